@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "checkpoint/input_file.h"
+#include "checkpoint/untrusted_file.h"
 
 namespace swav::checkpoint {
 namespace {

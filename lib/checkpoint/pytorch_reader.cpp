@@ -18,7 +18,7 @@ constexpr std::string_view zip_magic = "PK\3\4";
 constexpr std::string_view legacy_magic = "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
 constexpr size_t max_name_bytes = 1024;
 
-std::string read_up_to(const InputFile& file, uint64_t count) {
+std::string read_up_to(const UntrustedFile& file, uint64_t count) {
   return file.read(0, std::min(file.size(), count));
 }
 
@@ -60,7 +60,7 @@ struct StorageId {
 // Does what torch._utils would, for the few calls that make tensors. Each storage is read once.
 class TensorBuilder {
  public:
-  TensorBuilder(const InputFile& file, Extents extents)
+  TensorBuilder(const UntrustedFile& file, Extents extents)
       : file_(file), extents_(std::move(extents)) {}
 
   // Undefined if `value` is not a tensor.
@@ -112,7 +112,7 @@ class TensorBuilder {
     return flat;
   }
 
-  const InputFile& file_;
+  const UntrustedFile& file_;
   Extents extents_;
   std::map<std::pair<std::string_view, at::ScalarType>, at::Tensor> storages_;
   uint64_t bytes_read_ = 0;
@@ -145,7 +145,7 @@ Tensors named_tensors(const Value& root, TensorBuilder builder) {
 }
 
 // ARCHIVE/data.pkl is the object, and ARCHIVE/data/KEY a storage.
-Tensors read_zip(const InputFile& file) {
+Tensors read_zip(const UntrustedFile& file) {
   const std::map<std::string, Extent> members = list_zip(file);
   std::string pickled;
   Extents storages;
@@ -163,7 +163,7 @@ Tensors read_zip(const InputFile& file) {
 }
 
 // Five pickles, and then each storage after its count of elements.
-Tensors read_legacy(const InputFile& file) {
+Tensors read_legacy(const UntrustedFile& file) {
   const std::string pickled = read_up_to(file, max_header_bytes);
   std::string_view rest = pickled;
   const Pickle magic(rest);
@@ -197,12 +197,12 @@ Tensors read_legacy(const InputFile& file) {
 
 }  // namespace
 
-bool is_pytorch_file(const InputFile& file) {
+bool is_pytorch_file(const UntrustedFile& file) {
   const std::string start = file.explain([&] { return read_up_to(file, 32); });
   return start.starts_with(zip_magic) || start.find(legacy_magic) != std::string::npos;
 }
 
-Tensors read_pytorch_file(const InputFile& file) {
+Tensors read_pytorch_file(const UntrustedFile& file) {
   return file.explain([&] {
     return read_up_to(file, zip_magic.size()) == zip_magic ? read_zip(file) : read_legacy(file);
   });

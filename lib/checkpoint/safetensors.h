@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "checkpoint/input_file.h"
 #include "checkpoint/tensors.h"
+#include "checkpoint/untrusted_file.h"
 
 namespace swav::checkpoint {
 
@@ -47,7 +47,7 @@ class SafetensorsFile {
   uint64_t hash_data() const;
 
  private:
-  InputFile file_;
+  UntrustedFile file_;
   Header header_;
   uint64_t data_start_ = 0;
 };

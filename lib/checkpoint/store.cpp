@@ -38,7 +38,7 @@ void remove_old(const fs::path& run, int64_t newest, int keep) {
       } else if (!read_contents(SafetensorsFile(path).header(), path).is_milestone) {
         remove_or_warn(path);
       }
-    } catch (const InputError& error) {
+    } catch (const Error& error) {
       if (whole < keep) log::warn("not counting a damaged checkpoint: {}", error.what());
     }
   }

@@ -57,7 +57,7 @@ Weights weights_of(const Checkpoint& checkpoint) {
 Weights read_any(const fs::path& source) {
   if (std::error_code unreadable; fs::is_directory(source, unreadable))
     return weights_of(Checkpoint::open(source));
-  const InputFile input(source);
+  const UntrustedFile input(source);
   if (is_pytorch_file(input)) return {source, read_pytorch_file(input)};
   if (input.size() <= 8 || input.explain([&] { return input.read(8, 1); }) != "{") {
     throw InputError(

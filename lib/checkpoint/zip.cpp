@@ -28,7 +28,7 @@ void require_signature(std::string_view record, std::string_view signature) {
   if (!record.starts_with(signature)) throw InputError("its zip structure is damaged");
 }
 
-Extent find_directory(const InputFile& file) {
+Extent find_directory(const UntrustedFile& file) {
   const uint64_t count =
       std::min(file.size(), locator_bytes + end_record_bytes + max_comment_bytes);
   const std::string tail = file.read(file.size() - count, count);
@@ -48,7 +48,7 @@ std::string_view zip64_field(std::string_view extras) {
   return slice(extras, 4, number(extras, 2, 2));
 }
 
-Extent locate(const InputFile& file, std::string_view entry, std::string_view extras) {
+Extent locate(const UntrustedFile& file, std::string_view entry, std::string_view extras) {
   uint64_t unpacked = number(entry, 24, 4);
   uint64_t packed = number(entry, 20, 4);
   uint64_t start = number(entry, 42, 4);
@@ -70,7 +70,7 @@ Extent locate(const InputFile& file, std::string_view entry, std::string_view ex
 
 }  // namespace
 
-std::map<std::string, Extent> list_zip(const InputFile& file) {
+std::map<std::string, Extent> list_zip(const UntrustedFile& file) {
   const Extent place = find_directory(file);
   if (place.bytes > max_header_bytes)
     throw InputError("its zip directory is larger than the limit of {} bytes", max_header_bytes);

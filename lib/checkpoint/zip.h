@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "checkpoint/input_file.h"
+#include "checkpoint/untrusted_file.h"
 
 namespace swav::checkpoint {
 
@@ -15,6 +15,6 @@ struct Extent {
 };
 
 // Where each member of an uncompressed zip or zip64 archive lies. Throws InputError.
-std::map<std::string, Extent> list_zip(const InputFile& file);
+std::map<std::string, Extent> list_zip(const UntrustedFile& file);
 
 }  // namespace swav::checkpoint

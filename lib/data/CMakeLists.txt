@@ -16,7 +16,7 @@ swav_module(data
     options.cpp pack.cpp pairs.cpp renderer.cpp sampler.cpp shapes.cpp survey.cpp worker.cpp
     codecs/depth.cpp codecs/headers.cpp codecs/jpeg.cpp codecs/jpeg_entropy.cpp
     codecs/jpeg_reduced.cpp codecs/opencv.cpp codecs/png.cpp codecs/pnm.cpp codecs/tiff.cpp
-    sources/census.cpp sources/dialect.cpp sources/folder.cpp sources/input_file.cpp
+    sources/census.cpp sources/dialect.cpp sources/folder.cpp
     sources/listing.cpp sources/name_list.cpp sources/path_list.cpp sources/shards.cpp
     sources/table.cpp sources/tar.cpp
   PUBLIC swav::base swav::config swav::image_kernels

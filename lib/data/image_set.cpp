@@ -7,11 +7,11 @@
 #include <fmt/ranges.h>
 
 #include "base/hash.h"
+#include "base/input_file.h"
 #include "base/text.h"
 #include "data/decode.h"
 #include "data/format.h"
 #include "data/sources/census.h"
-#include "data/sources/input_file.h"
 #include "data/sources/shards.h"
 
 namespace swav::data {
@@ -153,7 +153,7 @@ fs::path ImageSet::file(int64_t image) const {
   return listing_->members.empty() ? listing_->base / name(image) : fs::path();
 }
 
-void ImageSet::read(int64_t image, std::string& bytes) const {
+void ImageSet::read(int64_t image, std::string& bytes) const try {
   if (!listing_->members.empty()) {
     const Member& member = listing_->members.at(entry(image));
     const InputFile shard(listing_->base / listing_->shards[member.shard].name);
@@ -161,9 +161,10 @@ void ImageSet::read(int64_t image, std::string& bytes) const {
     return;
   }
   const InputFile input(file(image));
-  const uint64_t size = input.size();
-  if (size > max_image_bytes) throw BrokenImage("the file is over the limit of 2 GiB");
-  input.read(0, size, bytes);
+  if (input.size() > max_image_bytes) throw BrokenImage("the file is over the limit of 2 GiB");
+  input.read(0, input.size(), bytes);
+} catch (const UnreadableFile& error) {
+  throw BrokenImage("{}", error.cause());
 }
 
 uint64_t ImageSet::fingerprint() const {

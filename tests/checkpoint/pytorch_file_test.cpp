@@ -28,7 +28,7 @@ std::string image_of(Container container, const std::string& object) {
 
 Tensors read_image(const std::string& image) {
   const test::Scratch scratch;
-  return read_pytorch_file(InputFile(scratch.write("a.pth", image)));
+  return read_pytorch_file(UntrustedFile(scratch.write("a.pth", image)));
 }
 
 }  // namespace
@@ -88,7 +88,7 @@ TEST_CASE("a written .pth reads back, and holds only a view's own elements") {
   const Tensors tensors = {{"view", ramp({100'000, 2}).narrow(0, 5, 3).t()},
                            {"count", ramp({}, 3).to(at::kLong)}};
   write_pytorch_file(scratch / "a.pth", tensors);
-  const InputFile file(scratch / "a.pth");
+  const UntrustedFile file(scratch / "a.pth");
   CHECK(is_pytorch_file(file));
   CHECK(file.size() < 10'000);
   const Tensors read = read_pytorch_file(file);

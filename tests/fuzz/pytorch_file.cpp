@@ -7,7 +7,7 @@ namespace swav::fuzz {
 
 // The zip and pickle readers, and the tensors that they describe.
 void parse(std::string_view input) {
-  for (const auto& [name, tensor] : read_pytorch_file(checkpoint::InputFile(as_file(input)))) {
+  for (const auto& [name, tensor] : read_pytorch_file(checkpoint::UntrustedFile(as_file(input)))) {
     // LibTorch is not built with the sanitizer, so it would copy from a bad address unnoticed.
     int64_t last = tensor.storage_offset();
     for (int64_t dim = 0; dim < tensor.dim(); ++dim)

@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <set>
 
+#include "base/input_file.h"
 #include "base/text.h"
 #include "data/format.h"
 #include "data/image.h"
 #include "data/sources/census.h"
-#include "data/sources/input_file.h"
 #include "data/sources/listing.h"
 
 namespace swav::data {
@@ -80,7 +80,7 @@ class Walk {
       std::string bytes;
       try {
         InputFile(listing_.base / name).read(0, signature_bytes, bytes);
-      } catch (const BrokenImage&) {
+      } catch (const UnreadableFile&) {
         bytes.clear();
       }
       return bytes;

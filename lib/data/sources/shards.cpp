@@ -25,8 +25,8 @@ std::string sample_key(std::string_view name) {
   return std::string(name.substr(0, name.find('.', name.rfind('/') + 1)));
 }
 
-void add_shard(const std::string& file, Census& census, Listing& listing) {
-  const InputFile archive(listing.base / file);
+void add_shard(const std::string& file, const InputFile& archive, Census& census,
+               Listing& listing) {
   const auto shard = static_cast<uint32_t>(listing.shards.size());
   listing.shards.push_back({file, archive.size()});
   std::vector<std::string> keys;
@@ -101,9 +101,10 @@ Listing list_shards(const fs::path& folder, const std::vector<std::string>& file
   Listing listing{.base = folder};
   Census census;
   for (const std::string& file : files) {
+    const InputFile archive(folder / file);
     try {
-      add_shard(file, census, listing);
-    } catch (const Error& error) {
+      add_shard(file, archive, census, listing);
+    } catch (const InputError& error) {
       throw InputError("cannot use {}: {}; copy it again or remove it", (folder / file).string(),
                        error.what());
     }

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "data/sources/input_file.h"
+#include "base/input_file.h"
 
 namespace swav::data {
 

@@ -4,22 +4,17 @@
 #include <span>
 #include <string>
 
-#include "base/error.h"
-#include "base/files.h"
+#include "base/input_file.h"
 
 namespace swav::checkpoint {
 
-// An open file whose contents are not trusted: reading past its end is an InputError. It stays
-// readable if its name is removed.
-class InputFile {
+// A file whose contents say where to read: reading past its end is an InputError.
+class UntrustedFile {
  public:
-  explicit InputFile(fs::path path);
-  InputFile(const InputFile&) = delete;
-  InputFile& operator=(const InputFile&) = delete;
-  ~InputFile();
+  explicit UntrustedFile(fs::path path) : file_(std::move(path)) {}
 
-  const fs::path& path() const { return path_; }
-  uint64_t size() const { return size_; }
+  const fs::path& path() const { return file_.path(); }
+  uint64_t size() const { return file_.size(); }
 
   // Throws unless the file has `count` bytes at `offset`.
   void require(uint64_t offset, uint64_t count) const;
@@ -34,14 +29,12 @@ class InputFile {
       return parse();
     } catch (const InputError& error) {
       throw InputError("cannot read {}: {}; check that it is the right file, and whole",
-                       path_.string(), error.what());
+                       path().string(), error.what());
     }
   }
 
  private:
-  fs::path path_;
-  int descriptor_;
-  uint64_t size_ = 0;
+  InputFile file_;
 };
 
 // The number that up to 8 bytes spell, lowest first.
