@@ -78,6 +78,15 @@ TEST_CASE_METHOD(Pets, "archives made by tar are read, long names too") {
   CHECK(images.classes().size() == 2);
 }
 
+TEST_CASE_METHOD(Pets, "links in an archive are left out by name") {
+  fs::create_hard_link(scratch / "pets/cat/001.png", scratch / "pets/cat/hard.png");
+  fs::create_symlink("001.png", scratch / "pets/cat/soft.png");
+  tar({"-cf", scratch / "a.tar", "-C", scratch / "pets/cat", "001.png", "hard.png", "soft.png"});
+  const ImageSet images = ImageSet::open(scratch / "a.tar");
+  CHECK(names_of(images) == Names{"001.png"});
+  CHECK_THAT(images.notes().at(0), ContainsSubstring("hard.png") && ContainsSubstring("soft.png"));
+}
+
 TEST_CASE_METHOD(Pets, "an unreadable image keeps its place in the shards") {
   const ImageSet images = labelled();
   fs::remove(images.file(2));

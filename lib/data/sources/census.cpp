@@ -62,6 +62,11 @@ std::vector<std::string> Census::notes() const {
     notes.push_back(fmt::format("left out {} with no image: {}", count_of(others_.count(), "file"),
                                 others_.text()));
   }
+  if (links_.count() > 0) {
+    notes.push_back(
+        fmt::format("left out links: {}; make the tar file with --dereference --hard-dereference",
+                    links_.text()));
+  }
   return notes;
 }
 

@@ -30,11 +30,15 @@ class Census {
   // Calls `first_bytes` only if the name does not settle it, which keeps listing quick.
   bool admit(std::string_view name, const std::function<std::string()>& first_bytes);
 
+  // A link in a tar file, which is left out.
+  void add_link(std::string_view name) { links_.add(name); }
+
   std::vector<std::string> notes() const;
 
  private:
   std::map<std::string_view, Examples> unreadable_;  // by format
   Examples others_;
+  Examples links_;
 };
 
 }  // namespace swav::data

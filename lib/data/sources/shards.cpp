@@ -39,7 +39,9 @@ void add_shard(const std::string& file, const InputFile& archive, Census& census
       return bytes;
     };
     if (is_in_litter(name)) return;
-    if (has_extension(name, " cls ")) {
+    if (entry.is_link) {
+      census.add_link(name);
+    } else if (has_extension(name, " cls ")) {
       labels[sample_key(name)] = trim(start(max_label_bytes));
     } else if (census.admit(name, [&] { return start(signature_bytes); })) {
       if (entry.size > max_image_bytes) throw InputError("{} is over the limit of 2 GiB", name);

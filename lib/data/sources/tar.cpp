@@ -85,8 +85,9 @@ void for_each_tar_entry(const InputFile& archive,
       archive.read(offset, size, long_name);
       long_name = type == "x" ? pax_path(long_name) : long_name.substr(0, long_name.find('\0'));
     } else {
-      if (type.empty() || type == "0") {
-        visit({long_name.empty() ? name_in(header) : long_name, offset, size});
+      const bool is_link = type == "1" || type == "2";
+      if (type.empty() || type == "0" || is_link) {
+        visit({long_name.empty() ? name_in(header) : long_name, offset, size, is_link});
       }
       long_name.clear();
     }

@@ -17,9 +17,10 @@ struct TarEntry {
   std::string name;
   uint64_t offset;  // of the content
   uint64_t size;
+  bool is_link;  // hard or symbolic, and so without content
 };
 
-// Visits the regular files of a ustar, GNU or pax archive, reading only headers. Throws an
+// Visits the files and links of a ustar, GNU or pax archive, reading only headers. Throws an
 // InputError that gives only the reason.
 void for_each_tar_entry(const InputFile& archive,
                         const std::function<void(const TarEntry&)>& visit);
