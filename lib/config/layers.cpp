@@ -108,7 +108,8 @@ void merge(Node& config, Node layer) {
   }
   const Node* old_name = config.find("name");
   const Node* new_name = layer.find("name");
-  if (new_name && (!old_name || old_name->text != new_name->text)) {
+  // Only a method has keys that depend on its name.
+  if (config.key == "method" && new_name && (!old_name || old_name->text != new_name->text)) {
     for (Node& child : config.children) child.superseded = true;
   }
   for (Node& child : layer.children) {

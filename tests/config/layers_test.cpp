@@ -34,6 +34,13 @@ TEST_CASE("a file saved on Windows reads as the clean one") {
   }
 }
 
+TEST_CASE("another method excuses the keys of the last, and another optimiser none") {
+  Node config = parse_yaml("method: {epsilon: 1}\noptim: {weight_decy: 0}", "run.yaml");
+  apply_overrides(config, {"method.name=simclr", "optim.name=adamw"});
+  CHECK(config.find("method")->find("epsilon")->superseded);
+  CHECK_FALSE(config.find("optim")->find("weight_decy")->superseded);
+}
+
 TEST_CASE("anchors and merges work") {
   const Node config = parse_yaml("a: &crop {x: 1, y: 2}\nb: {<<: *crop, y: 3}", "run.yaml");
   CHECK(config.find("b")->find("x")->text == "1");
