@@ -54,7 +54,7 @@ int LaunchArguments::ranks() const {
 void LaunchArguments::run(device::Kind kind, const dist::Options& distributed,
                           const std::function<void(const dist::World&, c10::Device)>& work) const {
   dist::catch_stop_signals();
-  if (const std::optional<int> status = dist::supervise(options, device::gpu_count)) {
+  if (const std::optional<int> status = dist::supervise(options, device::gpu_count, environment)) {
     throw CLI::RuntimeError(*status);
   }
   const dist::Placement placement = dist::find_placement(environment);

@@ -17,7 +17,7 @@ struct Arguments {
   fs::path train;
   fs::path test;
   fs::path pairs;
-  double false_accept_rate = 0.001;
+  double false_accept_rate = tasks::usual_false_accept_rate;
   eval::KnnRule rule;
   bool json = false;
 };

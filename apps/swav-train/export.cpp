@@ -24,7 +24,7 @@ void complete(checkpoint::Weights& weights, const features::Overrides& overrides
   const model::ResNet backbone(model::Scope(state, at::kMeta, 0).frozen(), description.model);
   checkpoint::load_weights(weights, state);
   for (const std::string key : {"arch", "width"})
-    weights.metadata.try_emplace(key, description.value("model." + key));
+    weights.metadata.try_emplace(key, description.resolved.value("model." + key));
   for (const auto& [key, yaml] : overrides) weights.metadata[key] = yaml;
 }
 

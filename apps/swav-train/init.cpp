@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "train/benchmark.h"
 #include "train/memory_check.h"
+#include "train/network.h"
 #include "train/starter.h"
 
 namespace swav::app {

@@ -11,8 +11,6 @@ namespace {
 
 using namespace swav;
 
-enum Status { finished = 0, failed = 1, bad_input = 2, stopped = 75 };
-
 constexpr std::string_view footer = R"(Examples:
   swav-train init photos -o photos.yaml && swav-train photos.yaml
   swav-train swav data.path=photos output=runs/photos
@@ -55,10 +53,10 @@ int run(int argc, char** argv) {
     throw InputError("{}; see --help", error.what());
   }
   if (std::fflush(stdout) != 0) throw Error("cannot write to standard output");
-  return finished;
+  return exit_status::finished;
 }
 
-int report(log::Level level, std::string_view message, Status status) {
+int report(log::Level level, std::string_view message, int status) {
   log::write(level, message);
   return status;
 }
@@ -70,12 +68,12 @@ int main(int argc, char** argv) {
   try {
     return run(argc, argv);
   } catch (const Interrupted& stop) {
-    return report(log::Level::info, stop.what(), stopped);
+    return report(log::Level::info, stop.what(), exit_status::stopped);
   } catch (const InputError& error) {
-    return report(log::Level::error, error.what(), bad_input);
+    return report(log::Level::error, error.what(), exit_status::bad_input);
   } catch (const c10::Error& error) {
-    return report(log::Level::error, error.what_without_backtrace(), failed);
+    return report(log::Level::error, error.what_without_backtrace(), exit_status::failed);
   } catch (const std::exception& error) {
-    return report(log::Level::error, error.what(), failed);
+    return report(log::Level::error, error.what(), exit_status::failed);
   }
 }

@@ -1,7 +1,6 @@
 #include "apps/swav-train/original_flags.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include <fmt/ranges.h>
 
@@ -106,9 +105,8 @@ std::vector<std::string> OriginalFlags::values(const std::string& flag) const {
 
 int64_t OriginalFlags::count(const std::string& flag) const {
   const std::string text = value(flag);
-  int number = 0;
-  const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || *rest != '\0' || number < 1) {
+  const int number = parse_int(text).value_or(0);
+  if (number < 1) {
     throw InputError("--{} must be a whole number from 1, got {}", flag, text);
   }
   return number;

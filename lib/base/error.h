@@ -7,6 +7,13 @@
 
 namespace swav {
 
+namespace exit_status {
+constexpr int finished = 0;
+constexpr int failed = 1;
+constexpr int bad_input = 2;
+constexpr int stopped = 75;
+}  // namespace exit_status
+
 // A failure while running: exit status 1. Messages name the place, the cause and the remedy.
 class Error : public std::runtime_error {
  public:

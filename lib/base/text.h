@@ -15,6 +15,9 @@ std::string decode_text(std::string bytes, std::string_view name);
 std::string_view trim(std::string_view text);
 std::string lowercase(std::string_view text);
 
+// Nothing unless all of `text` is a whole number that fits.
+std::optional<int> parse_int(std::string_view text);
+
 // The choice that `word` is most likely a slip for, if any is close.
 std::optional<std::string> nearest(std::string_view word, const std::vector<std::string>& choices);
 

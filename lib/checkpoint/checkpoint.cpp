@@ -44,9 +44,9 @@ std::string problem_with(const State::Entry& entry, const Header& header) {
   const auto found = header.entries.find(entry.name);
   if (found == header.entries.end()) return "is not in the checkpoint";
   const Header::Entry& saved = found->second;
-  if (saved.shape != whole_shape(entry)) {
+  if (saved.shape != entry.whole_shape()) {
     return fmt::format("has the shape {} in the checkpoint and {} in this run",
-                       describe(saved.shape), describe(whole_shape(entry)));
+                       describe(saved.shape), describe(entry.whole_shape()));
   }
   const bool converts = at::isFloatingType(saved.type) && entry.tensor.is_floating_point();
   if (saved.type != entry.tensor.scalar_type() && !converts) {

@@ -34,19 +34,13 @@ void require_own_share(const State::Entry& entry, const dist::Group& group) {
 
 }  // namespace
 
-std::vector<int64_t> whole_shape(const State::Entry& entry) {
-  std::vector<int64_t> shape = entry.tensor.sizes().vec();
-  if (entry.sharding) shape.at(entry.sharding->dim) = entry.sharding->total;
-  return shape;
-}
-
 at::Tensor collect(const State::Entry& entry, const dist::Group& group) {
   const bool is_first = group.rank() == 0;
   if (!entry.sharding) return is_first ? compact_copy(entry.tensor) : at::Tensor();
 
   require_own_share(entry, group);
   at::Tensor whole;
-  if (is_first) whole = at::empty(whole_shape(entry), entry.tensor.scalar_type());
+  if (is_first) whole = at::empty(entry.whole_shape(), entry.tensor.scalar_type());
   for (int rank = 0; rank < group.size(); ++rank) {
     const dist::Share share = share_of(entry, rank, group);
     at::Tensor piece = entry.tensor.detach();

@@ -1,9 +1,7 @@
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <string>
-#include <vector>
 
 #include "dist/group.h"
 #include "state/state.h"
@@ -11,9 +9,6 @@
 // Moves state between rank 0 and the others, one rank's share at a time, so that no other rank ever
 // holds a whole sharded tensor. Every rank of the CPU group makes each call.
 namespace swav::checkpoint {
-
-// The shape in a checkpoint, which is the same for any number of ranks.
-std::vector<int64_t> whole_shape(const State::Entry& entry);
 
 // On rank 0, a row-major CPU copy of the whole tensor; undefined elsewhere.
 at::Tensor collect(const State::Entry& entry, const dist::Group& group);

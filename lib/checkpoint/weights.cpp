@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/pytorch_file.h"
-#include "checkpoint/transfer.h"
+#include "dist/group.h"
 
 namespace swav::checkpoint {
 namespace {
@@ -75,9 +75,9 @@ std::string problem_with(const State::Entry& entry, const Tensors& tensors) {
   const auto found = tensors.find(entry.name);
   if (found == tensors.end()) return is_optional(entry.name) ? "" : entry.name + " is missing";
   const at::Tensor& given = found->second;
-  if (given.sizes() != whole_shape(entry)) {
+  if (given.sizes() != entry.whole_shape()) {
     return fmt::format("{} has the shape {}, not {}", entry.name, describe(given.sizes()),
-                       describe(whole_shape(entry)));
+                       describe(entry.whole_shape()));
   }
   if (entry.tensor.is_floating_point() && !given.is_floating_point())
     return entry.name + " holds integers";

@@ -1,13 +1,19 @@
 #include "config/resolved.h"
 
 #include <algorithm>
+#include <stdexcept>
 
-#include "base/error.h"
 #include "config/render.h"
 
 namespace swav::config {
 
 std::string Resolved::yaml() const { return to_yaml(options); }
+
+const std::string& Resolved::value(std::string_view key) const {
+  const auto option = std::ranges::find(options, key, &Option::key);
+  if (option == options.end()) throw std::logic_error(fmt::format("there is no option {}", key));
+  return option->value;
+}
 
 std::string Resolved::mention(std::string_view key) const {
   const auto option = std::ranges::find(options, key, &Option::key);

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "base/error.h"
+
 namespace swav::dist {
 namespace {
 
@@ -70,7 +72,7 @@ void BackendChannel::wait(const c10::intrusive_ptr<c10d::Work>& work) const {
     work->wait();
   } catch (const std::exception& error) {
     // The rank at the other end has most likely died, and the watchdog is about to name it.
-    watchdog_.fail(1, fmt::format("a collective failed: {}", error.what()),
+    watchdog_.fail(exit_status::failed, fmt::format("a collective failed: {}", error.what()),
                    std::chrono::seconds(3));
   }
 }

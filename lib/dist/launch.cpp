@@ -1,9 +1,9 @@
 #include "dist/launch.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "dist/socket.h"
 
 namespace swav::dist {
@@ -17,13 +17,11 @@ int in_range(std::string_view flag, int value, int low, int high) {
 int ranks_per_node(const std::string& nproc, const std::function<int()>& count_gpus) {
   if (nproc.empty()) return 1;
   if (nproc == "auto") return std::max(1, count_gpus());
-  int count = 0;
-  const char* const end = nproc.data() + nproc.size();
-  const auto parsed = std::from_chars(nproc.data(), end, count);
-  if (parsed.ec != std::errc() || parsed.ptr != end) {
+  const std::optional<int> count = parse_int(nproc);
+  if (!count) {
     throw InputError("--nproc must be a number, or auto for one rank a GPU, got '{}'", nproc);
   }
-  return in_range("--nproc", count, 1, 1024);
+  return in_range("--nproc", *count, 1, 1024);
 }
 
 StoreAddress store_for(const LaunchOptions& options, int nodes, const Placement& outer,
@@ -32,7 +30,8 @@ StoreAddress store_for(const LaunchOptions& options, int nodes, const Placement&
   if (nodes == 1) {
     store = {.host = loopback};
   } else if (outer.size == 1) {
-    store = {.host = environment("MASTER_ADDR").value_or(""), .port = default_port};
+    store = {.host = environment("MASTER_ADDR").value_or(""),
+             .port = master_port(environment, default_port)};
   }
   if (options.master_addr && nodes > 1) store.host = *options.master_addr;
   if (options.master_port) store.port = in_range("--master-port", *options.master_port, 1, 65'535);

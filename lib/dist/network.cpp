@@ -26,7 +26,7 @@ auto guard_against_frozen_store(const config::Duration& timeout, Work work) {
     if (finished.wait_for(limit) == std::future_status::ready) return;
     log::write(log::Level::error,
                "rank 0 or its launcher has stalled while the ranks were meeting");
-    std::_Exit(1);
+    std::_Exit(exit_status::failed);
   });
   return work();
 }

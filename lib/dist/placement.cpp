@@ -1,10 +1,10 @@
 #include "dist/placement.h"
 
-#include <charconv>
 #include <cstdlib>
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/text.h"
 #include "dist/slurm.h"
 #include "dist/socket.h"
 
@@ -23,14 +23,12 @@ class Variables {
   int number(const std::string& name, int low, int high, std::optional<int> fallback = {}) const {
     if (fallback && !has(name)) return *fallback;
     const std::string value = text(name);
-    const char* const end = value.data() + value.size();
-    int number = 0;
-    const auto parsed = std::from_chars(value.data(), end, number);
-    if (parsed.ec != std::errc() || parsed.ptr != end || number < low || number > high) {
+    const std::optional<int> number = parse_int(value);
+    if (!number || *number < low || *number > high) {
       throw InputError("the environment variable {} must be a number from {} to {}, but is {}",
                        name, low, high, has(name) ? fmt::format("'{}'", value) : "not set");
     }
-    return number;
+    return *number;
   }
 
   int count(const std::string& name, std::optional<int> fallback = {}) const {
@@ -100,12 +98,13 @@ std::optional<Placement> from_innermost_launcher(const Variables& variables) {
   return std::nullopt;
 }
 
-std::optional<Placement> from_launcher(const Variables& variables) {
+std::optional<Placement> from_launcher(const Environment& environment) {
+  const Variables variables(environment);
   std::optional<Placement> place = from_innermost_launcher(variables);
   if (!place) return std::nullopt;
   StoreAddress& store = place->store;
   if (variables.has("MASTER_ADDR")) store.host = variables.text("MASTER_ADDR");
-  store.port = variables.number("MASTER_PORT", 1, 65'535, store.port);
+  store.port = master_port(environment, store.port);
   if (place->local_size == place->size && !store.is_launchers) store.host = loopback;
   return place;
 }
@@ -124,16 +123,13 @@ std::optional<std::string> process_environment(const std::string& name) {
   return value && *value ? std::optional<std::string>(value) : std::nullopt;
 }
 
-int64_t Placement::batch_per_rank(int64_t batch_size) const {
-  if (batch_size % size == 0) return batch_size / size;
-  const int64_t below = batch_size / size * size;
-  throw InputError("train.batch_size, {}, does not divide among {} ranks; {}{} would", batch_size,
-                   size, below > 0 ? fmt::format("{} or ", below) : "", below + size);
+int master_port(const Environment& environment, int fallback) {
+  return Variables(environment).number("MASTER_PORT", 1, 65'535, fallback);
 }
 
 Placement find_placement(const Environment& environment) {
   const Variables variables(environment);
-  if (const std::optional<Placement> place = from_launcher(variables)) {
+  if (const std::optional<Placement> place = from_launcher(environment)) {
     if (place->size > 1 && place->store.host.empty()) {
       throw InputError(
           "the ranks are on several nodes, and nothing says which holds rank 0. Set MASTER_ADDR to "
@@ -155,7 +151,7 @@ Placement find_placement(const Environment& environment) {
 
 Placement find_supervisor_placement(const Environment& environment) {
   const Variables variables(environment);
-  if (const std::optional<Placement> place = from_launcher(variables)) return *place;
+  if (const std::optional<Placement> place = from_launcher(environment)) return *place;
   if (const int nodes = variables.count("SLURM_JOB_NUM_NODES", 1); nodes > 1) {
     throw_missing_srun(nodes, "nodes");
   }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -31,11 +30,10 @@ struct Placement {
 
   // The device to use of `visible` GPUs, whether the launcher shows a rank all of them or its own.
   int gpu_index(int visible) const { return local_rank % visible; }
-
-  // A rank's part of train.batch_size. Throws InputError, with sizes that would do, if it is
-  // uneven.
-  int64_t batch_per_rank(int64_t batch_size) const;
 };
+
+// MASTER_PORT, if it is set.
+int master_port(const Environment& environment, int fallback);
 
 // Asks the innermost launcher: --nproc or torchrun, then Open MPI, then a Slurm step. Throws
 // InputError for contradictory variables, and in an allocation of several tasks without srun.

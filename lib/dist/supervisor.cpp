@@ -28,9 +28,6 @@ using Words = std::vector<std::string>;
 constexpr auto poll_interval = std::chrono::milliseconds(20);
 // When one rank has ended badly, the others' watchdogs end them well within this.
 constexpr double grace_seconds = 3;
-constexpr int failed = 1;
-constexpr int bad_input = 2;
-constexpr int stopped = 75;
 
 struct Command {
   fs::path program;
@@ -84,13 +81,14 @@ pid_t start_rank(Command command, const Placement& placement) {
 int judge_exit(int rank, int raw) {
   const bool killed = WIFSIGNALED(raw);
   const int status = killed ? WTERMSIG(raw) : WEXITSTATUS(raw);
-  if (!killed && (status <= bad_input || status == stopped)) return status;
+  if (!killed && (status <= exit_status::bad_input || status == exit_status::stopped))
+    return status;
   log::write(
       log::Level::error,
       killed ? fmt::format("rank {} was ended by signal {} ({}){}", rank, status, strsignal(status),
                            status == SIGKILL ? "; if by no one, memory ran out" : "")
              : fmt::format("rank {} exited with status {}", rank, status));
-  return failed;
+  return exit_status::failed;
 }
 
 // One attempt at the job on this node.
@@ -138,8 +136,9 @@ class Ranks {
 
 }  // namespace
 
-std::optional<int> supervise(const LaunchOptions& options, const std::function<int()>& count_gpus) {
-  std::optional<Placement> first = plan_launch(options, count_gpus);
+std::optional<int> supervise(const LaunchOptions& options, const std::function<int()>& count_gpus,
+                             const Environment& environment) {
+  std::optional<Placement> first = plan_launch(options, count_gpus, environment);
   if (!first) return std::nullopt;
   std::optional<Socket> reserved;
   if (first->store.port == 0) {
@@ -151,7 +150,8 @@ std::optional<int> supervise(const LaunchOptions& options, const std::function<i
   const Command command = Command::of_this_process();
   for (int restarts = 0;; ++restarts) {
     const int status = Ranks(command, *first).wait();
-    if (status != failed || restarts == options.max_restarts || stop_requested()) return status;
+    if (status != exit_status::failed || restarts == options.max_restarts || stop_requested())
+      return status;
     log::warn("restarting the ranks ({} of at most {})", restarts + 1, options.max_restarts);
   }
 }

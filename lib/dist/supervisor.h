@@ -12,6 +12,7 @@ namespace swav::dist {
 // flag asks for any. `count_gpus` is called only for "auto". Check the config first, so that a
 // mistake in it is reported once. Call catch_stop_signals() before, and call this on the main
 // thread.
-std::optional<int> supervise(const LaunchOptions& options, const std::function<int()>& count_gpus);
+std::optional<int> supervise(const LaunchOptions& options, const std::function<int()>& count_gpus,
+                             const Environment& environment = process_environment);
 
 }  // namespace swav::dist

@@ -7,6 +7,7 @@
 
 #include <pthread.h>
 
+#include "base/error.h"
 #include "base/log.h"
 
 namespace swav::dist {
@@ -120,16 +121,19 @@ void Watchdog::tick() {
   if (is_over(last_heard_)) {
     lose_previous(fmt::format("has stalled: it was silent {}", period()));
   } else if (is_over(last_ran_)) {
-    conclude(1, fmt::format("{} has stalled: it did nothing {}. Check its disks and its data",
-                            name(place_.rank), period()));
+    conclude(exit_status::failed,
+             fmt::format("{} has stalled: it did nothing {}. Check its disks and its data",
+                         name(place_.rank), period()));
   } else if (is_over(last_progress_, lap)) {
-    conclude(1, fmt::format("all ranks have waited for one another {}", period()));
+    conclude(exit_status::failed,
+             fmt::format("all ranks have waited for one another {}", period()));
   }
 }
 
 void Watchdog::lose_previous(std::string_view how) {
   if (place_.local_rank == 1) prints_ = true;  // The lost rank would have spoken for this node.
-  conclude(1, fmt::format("{} {}", name((place_.rank + place_.size - 1) % place_.size), how));
+  conclude(exit_status::failed,
+           fmt::format("{} {}", name((place_.rank + place_.size - 1) % place_.size), how));
 }
 
 void Watchdog::conclude(int status, const std::string& text) {

@@ -118,9 +118,10 @@ void World::run(const std::function<void()>& work) {
 void World::end_job_on(const std::exception_ptr& exception) const {
   const Failure failure = Failure::of(exception);
   if (!network_ || !exception || failure.kind == Failure::Kind::interrupted) return;
+  const bool is_bad_input = failure.kind == Failure::Kind::input_error;
   // Most errors strike every rank alike, and then rank 0's report is the only one.
-  network_->watchdog().fail(failure.kind == Failure::Kind::input_error ? 2 : 1, failure.message,
-                            std::chrono::seconds(is_lead() ? 0 : 1));
+  network_->watchdog().fail(is_bad_input ? exit_status::bad_input : exit_status::failed,
+                            failure.message, std::chrono::seconds(is_lead() ? 0 : 1));
 }
 
 const Group& World::neighbours(int count) const {

@@ -26,7 +26,8 @@ class Network;
 // run at all for the timeout; slow work is waited for.
 class World {
  public:
-  // Waits for the other ranks. Throws if one is missing, duplicated or on another's GPU.
+  // Waits for the other ranks. Throws if one is missing or duplicated, and ends the job if two
+  // share a GPU.
   explicit World(const Placement& placement = {}, const Options& options = {},
                  at::Device device = at::kCPU);
   World(const World&) = delete;
@@ -51,7 +52,7 @@ class World {
   const Channel& gradients() const { return *gradients_; }  // for GradientAverager
 
   // The `count` consecutive ranks that include this one, on the device. `count` divides size(). The
-  // first call for a count connects the groups, so make it before training starts.
+  // first call for a count connects the groups.
   const Group& neighbours(int count) const;
 
   // Every rank's `text`, in rank order.

@@ -117,10 +117,6 @@ void warn_of_guesses(const Weights& weights, const Overrides& overrides, const D
 
 }  // namespace
 
-const std::string& Description::value(std::string_view key) const {
-  return std::ranges::find(resolved.options, key, &config::Option::key)->value;
-}
-
 Description describe(const Weights& weights, const Overrides& overrides) {
   Description description;
   Facts facts = head_facts(weights);

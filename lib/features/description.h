@@ -35,9 +35,6 @@ struct Description {
   std::array<double, 3> deviation = {0.229, 0.224, 0.225};
   data::CenterCrop view;
   config::Resolved resolved;  // the same under a config's keys
-
-  // The YAML of a key such as `model.stem`.
-  const std::string& value(std::string_view key) const;
 };
 
 // From the tensors' names and shapes, then the file's metadata, then `overrides`. It warns of what

@@ -36,9 +36,10 @@ Trained::Trained(const checkpoint::Weights& weights, const Overrides& overrides,
   }
   log::info("{}: {}", weights.file.string(), report.summary());
   log::info("{} of width {} with the {} stem, on {} of {} pixels with mean {} and std {}",
-            description_.model.arch, description_.model.width, description_.value("model.stem"),
-            description_.view.size, description_.view.resize, description_.value("mean"),
-            description_.value("std"));
+            description_.model.arch, description_.model.width,
+            description_.resolved.value("model.stem"), description_.view.size,
+            description_.view.resize, description_.resolved.value("mean"),
+            description_.resolved.value("std"));
 }
 
 eval::Extractor Trained::extractor(const dist::World& world,

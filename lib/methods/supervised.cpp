@@ -16,7 +16,7 @@ struct SupervisedOptions {
   tasks::HeadOptions head;
   std::optional<fs::path> validation;
   std::optional<fs::path> pairs;
-  double false_accept_rate = 0.001;
+  double false_accept_rate = tasks::usual_false_accept_rate;
   config::Duration validate_every = config::epochs(1);
   std::string keep_best = "auto";
 };
@@ -37,7 +37,9 @@ void require_readable(const data::ImageSet& images) {
 class Supervised : public Method {
  public:
   Supervised(SupervisedOptions options, const Context& context)
-      : options_(std::move(options)), images_(context.images) {
+      : options_(std::move(options)),
+        images_(context.images),
+        class_names_(tasks::join_class_names(images_.classes())) {
     const std::vector<std::string>& classes = images_.classes();
     if (classes.size() < 2) {
       context.config.refuse(
@@ -50,12 +52,10 @@ class Supervised : public Method {
                               context.world.host(), context.seed, context.features,
                               std::ssize(classes)});
     const auto add = [&](std::string_view key, const auto& open) {
-      try {
+      context.config.blaming(key, [&] {
         validations_.push_back(open());
         require_readable(validations_.back()->images());
-      } catch (const InputError& error) {
-        throw InputError("{}: {}", context.config.mention(key), error.what());
-      }
+      });
       context.world.require_same(key, std::to_string(validations_.back()->fingerprint()));
     };
     if (options_.validation) {
@@ -97,8 +97,7 @@ class Supervised : public Method {
 
   std::map<std::string, std::string> metadata() const override {
     std::map<std::string, std::string> facts;
-    if (std::string names = tasks::join_class_names(images_.classes()); fit_a_header(names))
-      facts["classes"] = std::move(names);
+    if (fit_a_header(class_names_)) facts["classes"] = class_names_;
     if (options_.head.kind != tasks::HeadOptions::Kind::linear)
       facts["logit_scale"] = fmt::format("{}", options_.head.scale);
     return facts;
@@ -110,7 +109,7 @@ class Supervised : public Method {
 
   std::vector<std::string> advice(int64_t /*total_steps*/) const override {
     std::vector<std::string> found;
-    if (!fit_a_header(tasks::join_class_names(images_.classes()))) {
+    if (!fit_a_header(class_names_)) {
       found.emplace_back(
           "the classes' names take over 8 MiB, so the weights will know them only by their numbers "
           "in sorted order; shorter names avoid that");
@@ -123,6 +122,7 @@ class Supervised : public Method {
  private:
   SupervisedOptions options_;
   const data::ImageSet& images_;
+  std::string class_names_;
   std::unique_ptr<tasks::Head> head_;
   std::vector<std::unique_ptr<tasks::Validation>> validations_;
 };

@@ -5,6 +5,12 @@
 
 namespace swav {
 
+std::vector<int64_t> State::Entry::whole_shape() const {
+  std::vector<int64_t> shape = tensor.sizes().vec();
+  if (sharding) shape.at(sharding->dim) = sharding->total;
+  return shape;
+}
+
 at::Tensor State::add(Entry entry) {
   if (find(entry.name))
     throw std::logic_error("the state already has a tensor named " + entry.name);

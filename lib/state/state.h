@@ -31,6 +31,9 @@ class State {
     at::Tensor tensor;  // on the CPU or the run's device; dense, but not always row-major
     Role role = Role::internal;
     std::optional<Sharding> sharding;  // none: replicated
+
+    // The shape in a checkpoint, which is the same for any number of ranks.
+    std::vector<int64_t> whole_shape() const;
   };
 
   // Returns the tensor.

@@ -19,8 +19,7 @@ class Validation {
   virtual ~Validation() = default;
 
   // Each readable image counts once, and every rank gets the result, which has a NaN if the model
-  // gives one. Broken images are named the
-  // first time. Throws Interrupted on a stop signal.
+  // gives one. Broken images are named the first time. Throws Interrupted on a stop signal.
   virtual Figures score(const Head& head, const eval::Extractor& extractor) = 0;
 
   virtual const data::ImageSet& images() const = 0;
@@ -35,6 +34,8 @@ class Validation {
 // `loss` (plain cross-entropy), `top1` and `top5` (percent) and `images`, for a set whose labels
 // follow the head's classes.
 std::unique_ptr<Validation> validate_classes(data::ImageSet images);
+
+constexpr double usual_false_accept_rate = 0.001;
 
 // `pair_accuracy`, `pair_accuracy_std` and `pair_tar`, in percent, for a list of pairs.
 std::unique_ptr<Validation> validate_pairs(const fs::path& list, double false_accept_rate);

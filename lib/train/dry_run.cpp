@@ -1,6 +1,7 @@
 #include "train/dry_run.h"
 
 #include "train/advice.h"
+#include "train/network.h"
 
 namespace swav::train {
 

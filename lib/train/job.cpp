@@ -2,25 +2,21 @@
 
 #include <algorithm>
 
-#include "base/error.h"
-#include "base/log.h"
 #include "base/text.h"
-#include "checkpoint/weights.h"
 #include "data/balance.h"
-#include "dist/placement.h"
-#include "optim/optimiser.h"
+#include "model/pass.h"
 
 namespace swav::train {
 namespace {
 
-// Runs `work`, and puts the place of the option `key` before any InputError from it.
-template <typename Work>
-auto blaming(const Settings& settings, std::string_view key, Work work) {
-  try {
-    return work();
-  } catch (const InputError& error) {
-    throw InputError("{}: {}", settings.config.mention(key), error.what());
-  }
+int64_t share_of_batch(const Settings& settings, int ranks) {
+  const int64_t batch = settings.batch_size;
+  if (batch % ranks == 0) return batch / ranks;
+  const int64_t below = batch / ranks * ranks;
+  settings.config.refuse(
+      "train.batch_size",
+      fmt::format("is {}, which does not divide among {} ranks; {}{} would", batch, ranks,
+                  below > 0 ? fmt::format("{} or ", below) : "", below + ranks));
 }
 
 data::ImageSet open_images(const Settings& settings, const fs::path& listing) {
@@ -30,43 +26,17 @@ data::ImageSet open_images(const Settings& settings, const fs::path& listing) {
                               settings.seed);
 }
 
-model::Scope backbone_scope(const Settings& settings, State& state, at::Device device) {
-  const model::Scope scope(state, device, settings.seed);
-  return settings.model.freeze_backbone ? scope.frozen() : scope;
-}
-
-// A classifier of other classes is no start for this one, even where the shapes agree.
-void drop_foreign_classifier(checkpoint::Weights& weights, const methods::Method& method) {
-  const auto theirs = weights.metadata.find("classes");
-  if (theirs == weights.metadata.end() || theirs->second == method.metadata()["classes"]) return;
-  std::erase_if(weights.tensors, [](const auto& named) {
-    return named.first.starts_with("fc.") || named.first.starts_with("class_centres.");
-  });
-}
-
-// The tensors would fit all the same.
-void warn_of_other_settings(const checkpoint::Weights& weights, const config::Resolved& config) {
-  for (const std::string key : {"model.stem", "model.norm_groups", "augment.mean", "augment.std"}) {
-    const auto theirs = weights.metadata.find(key.substr(key.find('.') + 1));
-    const std::string& ours = std::ranges::find(config.options, key, &config::Option::key)->value;
-    if (theirs == weights.metadata.end() || theirs->second == ours) continue;
-    log::warn("{} is {}, but model.init was trained with {}; set it to that, unless you mean to",
-              config.mention(key), ours, theirs->second);
-  }
-}
-
 }  // namespace
 
 Job::Job(const Settings& job_settings, int rank_count)
     : settings(job_settings),
       ranks(rank_count),
-      images_per_rank(blaming(
-          settings, "train.batch_size",
-          [&] { return dist::Placement{.size = ranks}.batch_per_rank(settings.batch_size); })),
+      images_per_rank(share_of_batch(settings, ranks)),
       piece(std::min(settings.micro_batch.value_or(images_per_rank), images_per_rank)),
-      images(blaming(settings, "data.path", [&] { return open_images(settings, listing_file()); })),
-      sampler(blaming(
-          settings, "train.batch_size",
+      images(settings.config.blaming("data.path",
+                                     [&] { return open_images(settings, listing_file()); })),
+      sampler(settings.config.blaming(
+          "train.batch_size",
           [&] { return data::Sampler(settings.seed, images.size(), settings.batch_size); })),
       steps_per_epoch(sampler.steps_per_epoch()),
       total_steps(settings.length.steps(steps_per_epoch)) {}
@@ -107,52 +77,14 @@ std::vector<std::string> Job::warnings() const {
     found.push_back(fmt::format("{} is above optim.lr, so the rate will rise; {:.3g} is usual",
                                 config.mention("schedule.final_lr"), settings.optim.lr / 1000));
   }
+  const int64_t wanted = settings.model.batch_norm_images.value_or(0);
+  const int64_t group = model::batch_norm_images(settings.model, piece, ranks);
+  if (group < std::min(wanted, piece * ranks)) {
+    found.push_back(
+        fmt::format("{} leaves batch norm groups of {}, not {}; make it a multiple of {}",
+                    config.mention("train.micro_batch"), count_of(group, "image"), wanted, wanted));
+  }
   return found;
-}
-
-Network::Network(const Job& job, const dist::World& world, at::Device device)
-    : encoder{{backbone_scope(job.settings, state, device), job.settings.model},
-              job.settings.augment.mean,
-              job.settings.augment.std} {
-  const Settings& settings = job.settings;
-  method = settings.method.builder.make({.config = settings.config,
-                                         .model = settings.model,
-                                         .images = job.images,
-                                         .world = world,
-                                         .state = state,
-                                         .scope = model::Scope(state, device, settings.seed),
-                                         .device = device,
-                                         .seed = static_cast<uint64_t>(settings.seed),
-                                         .features = encoder.backbone.features(),
-                                         .batch_size = settings.batch_size,
-                                         .steps_per_epoch = job.steps_per_epoch});
-  optim::check_prefixes(settings.optim, state, settings.config);
-}
-
-void Network::load_init(const Settings& settings, const dist::World& world) const {
-  if (const std::optional<fs::path>& file = settings.model.init) {
-    const checkpoint::LoadReport report = blaming(settings, "model.init", [&] {
-      checkpoint::Weights weights = checkpoint::read_weights(*file);
-      warn_of_other_settings(weights, settings.config);
-      drop_foreign_classifier(weights, *method);
-      return checkpoint::load_weights(weights, state, world.all());
-    });
-    log::info("starting from {}: {}", file->string(), report.summary());
-  }
-}
-
-int64_t Network::parameter_count() const {
-  int64_t count = 0;
-  for (const State::Entry& entry : state.entries()) {
-    if (entry.role != State::Role::parameter) continue;
-    int64_t values = 1;
-    for (int64_t dim = 0; dim < entry.tensor.dim(); ++dim) {
-      values *= entry.sharding && entry.sharding->dim == dim ? entry.sharding->total
-                                                             : entry.tensor.size(dim);
-    }
-    count += values;
-  }
-  return count;
 }
 
 }  // namespace swav::train

@@ -1,14 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <vector>
 
 #include "data/image_set.h"
 #include "data/loader.h"
 #include "data/sampler.h"
-#include "model/encoder.h"
 #include "train/settings.h"
 
 namespace swav::train {
@@ -37,21 +35,6 @@ struct Job {
 
   // Settings that are valid, but cannot be what was meant.
   std::vector<std::string> warnings() const;
-};
-
-// The model, and the state that holds its tensors.
-struct Network {
-  // On the meta device it takes no memory.
-  Network(const Job& job, const dist::World& world, at::Device device);
-
-  // Loads model.init, if it is set.
-  void load_init(const Settings& settings, const dist::World& world) const;
-
-  int64_t parameter_count() const;
-
-  State state;
-  model::Encoder encoder;
-  std::unique_ptr<methods::Method> method;
 };
 
 }  // namespace swav::train

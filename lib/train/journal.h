@@ -10,7 +10,7 @@
 #include "monitor/metrics_file.h"
 #include "monitor/progress.h"
 #include "monitor/tally.h"
-#include "train/job.h"
+#include "train/network.h"
 #include "train/run_folder.h"
 
 namespace swav::train {

@@ -8,7 +8,7 @@
 #include "monitor/tally.h"
 #include "optim/loss_scale.h"
 #include "optim/optimiser.h"
-#include "train/job.h"
+#include "train/network.h"
 #include "train/statistics.h"
 
 namespace swav::train {

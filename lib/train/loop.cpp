@@ -115,7 +115,7 @@ Loop::Loop(const Job& job, const dist::World& world, Learner& learner, monitor::
   if (folder.origin() == RunFolder::Origin::fresh) {
     learner.start();
   } else {
-    folder.restore(learner.state());
+    folder.restore(learner.network());
     evaluations_.resume();
     broken_.forget_if_too_many();
   }

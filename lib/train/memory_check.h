@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "model/resnet.h"
 #include "train/job.h"
 
 namespace swav::train {

@@ -17,12 +17,9 @@ checkpoint::Label describe_run(const Job& job, const methods::Method& method, in
       {"images", describe_images(job.images)},
       {"image_size", std::to_string(job.settings.augment.largest_size())},
       {"method", job.settings.method.name}};
-  const std::set<std::string_view> keys = {"model.arch", "model.width",       "model.stem",
-                                           "model.norm", "model.norm_groups", "augment.mean",
-                                           "augment.std"};
-  for (const config::Option& option : job.settings.config.options) {
-    if (keys.contains(option.key))
-      metadata[option.key.substr(option.key.find('.') + 1)] = option.value;
+  for (const std::string key : {"model.arch", "model.width", "model.stem", "model.norm",
+                                "model.norm_groups", "augment.mean", "augment.std"}) {
+    metadata[key.substr(key.find('.') + 1)] = job.settings.config.value(key);
   }
   metadata.merge(method.metadata());
   return {step, job.settings.config.yaml(), std::move(metadata)};
@@ -59,7 +56,8 @@ RunFolder::RunFolder(const Job& job, const ResumeFlags& flags, const dist::World
   });
 }
 
-void RunFolder::restore(const State& state) const {
+void RunFolder::restore(const Network& network) const {
+  const State& state = network.state;
   std::set<std::string> afresh;
   if (has_other_images(job_, *start_)) afresh = {"method", "data"};
   if (origin_ == Origin::branched) afresh.insert("health");  // so that it can warn again
@@ -74,6 +72,11 @@ void RunFolder::restore(const State& state) const {
     if (entry.role != State::Role::internal || !afresh.contains(owner(entry.name))) kept.add(entry);
   }
   start_->restore(kept, world_.host());
+  if (network.has_other_classes(start_->label().metadata)) {
+    log::warn(
+        "the classifier goes on from one that was trained on other classes; for a fresh one, "
+        "start a new run with model.init");
+  }
   log::info("{} from {}", origin_ == Origin::resumed ? "resuming" : "branching",
             start_->path().string());
 }
@@ -96,6 +99,7 @@ void RunFolder::record() {
 }
 
 void RunFolder::save(const Network& network, int64_t step, const std::function<void()>& sync) {
+  check_lock();  // Saving clears away unfinished files, which might be a new holder's.
   record();
   store_.save(network.state, describe_run(job_, *network.method, step), [this, sync] {
     check_lock();
@@ -104,6 +108,7 @@ void RunFolder::save(const Network& network, int64_t step, const std::function<v
 }
 
 void RunFolder::save_best(const Network& network, int64_t step) {
+  check_lock();
   store_.save_best(network.state, describe_run(job_, *network.method, step),
                    [this] { check_lock(); });
 }

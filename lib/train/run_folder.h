@@ -7,7 +7,7 @@
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/run_lock.h"
 #include "checkpoint/store.h"
-#include "train/job.h"
+#include "train/network.h"
 
 namespace swav::train {
 
@@ -29,7 +29,7 @@ class RunFolder {
   int64_t first_step() const { return start_ ? start_->label().step : 0; }
 
   // Loads the checkpoint that the run starts from. Not for a fresh one.
-  void restore(const State& state) const;
+  void restore(const Network& network) const;
 
   // Starts train.log. Call it once nothing more can refuse the job.
   void open();

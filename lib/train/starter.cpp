@@ -130,8 +130,8 @@ void write_augment(Writer& out, const Situation& s, const Plan& plan) {
   }
   if (plan.size <= largest_small_crop) out.line("small crops have no detail to spare", "  blur: 0");
   if (!s.start) return;
-  out.line("as the weights expect", "  mean: {}", s.start->description.value("mean"));
-  out.line("", "  std: {}", s.start->description.value("std"));
+  out.line("as the weights expect", "  mean: {}", s.start->description.resolved.value("mean"));
+  out.line("", "  std: {}", s.start->description.resolved.value("std"));
 }
 
 void write_model(Writer& out, const Situation& s, const model::Options& model) {

@@ -27,6 +27,8 @@ TEST_CASE("the launch flags place a node's ranks") {
         "2 from 0 of 2 at 127.0.0.1:7000");
   CHECK(plan({.nproc = "2", .nnodes = 3, .node_rank = 1, .master_addr = "head"}) ==
         "2 from 2 of 6 at head:29500");
+  CHECK(plan({.nproc = "2", .nnodes = 3, .node_rank = 1},
+             {{"MASTER_ADDR", "head"}, {"MASTER_PORT", "7000"}}) == "2 from 2 of 6 at head:7000");
 }
 
 TEST_CASE("Slurm places the nodes when the flags do not") {

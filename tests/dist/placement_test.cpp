@@ -104,12 +104,5 @@ TEST_CASE("a rank finds its GPU, and knows when Slurm gave the job some") {
   CHECK_FALSE(dist::allocation_has_gpus(environment_of(slurm_step)));
 }
 
-TEST_CASE("an uneven batch is refused with sizes that would do") {
-  const dist::Placement three{.size = 3};
-  CHECK(three.batch_per_rank(255) == 85);
-  CHECK_THROWS_WITH(three.batch_per_rank(256), ContainsSubstring("; 255 or 258 would"));
-  CHECK_THROWS_WITH(three.batch_per_rank(2), ContainsSubstring("; 3 would"));
-}
-
 }  // namespace
 }  // namespace swav::test

@@ -147,6 +147,9 @@ TEST_CASE("model.init takes a head only of the same classes, on any number of ra
   CHECK(distance("same") == 0);
   fs::rename(*fs::directory_iterator(tiny.images()), tiny.images() / "another");
   CHECK(distance("other") > 1e-5);
+  const Arguments branch = {"--branch-from", first, "train.length=11steps"};
+  CHECK_THAT(tiny.attempt("branch", tiny_method("arcface") + branch).err,
+             ContainsSubstring("trained on other classes"));
 }
 
 TEST_CASE("labels that cannot work are refused before step 1") {

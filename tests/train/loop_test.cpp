@@ -81,6 +81,18 @@ TEST_CASE("batch norm groups mean the same on one, two and three ranks") {
   CHECK(largest_difference(column(global, "loss"), column(one, "loss")) > 1e-2);
 }
 
+TEST_CASE("a batch that ranks or pieces cut unevenly is pointed out, with sizes that would do") {
+  const TinyRun tiny;
+  const auto check = [&](const Arguments& extra) {
+    return tiny.attempt("run", extra + Arguments{"--dry-run"}).err;
+  };
+  CHECK_THAT(check({"--nproc", "5"}), ContainsSubstring("5 ranks; 10 or 15 would"));
+  CHECK_THAT(check({"--nproc", "13"}), ContainsSubstring("13 ranks; 13 would"));
+  CHECK_THAT(check({"model.batch_norm_images=4", "train.micro_batch=6"}),
+             ContainsSubstring("groups of 2 images, not 4"));
+  CHECK(check({"model.batch_norm_images=4", "train.micro_batch=8"}).empty());
+}
+
 TEST_CASE("non-finite steps in a row stop every rank, and the last good checkpoint survives") {
   const TinyRun tiny;
   const Outcome outcome =
