@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 
 #include "kernels/convolution/convolution.h"
@@ -18,6 +19,14 @@ struct Block {
   Span inputs;
   Span outputs;
 };
+
+// The power of two nearest below `wanted` whose partial gradients take little memory.
+inline int64_t count_parts(const Convolution& shape, int64_t wanted) {
+  constexpr int64_t most_parts = 64;
+  constexpr int64_t most_partial_sums = 1 << 22;
+  const int64_t fitting = std::min({wanted, most_parts, most_partial_sums / shape.weights()});
+  return static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(fitting, 1)));
+}
 
 // Calls work(part, block) in parallel, with `rows` cut into `parts` and the channels of either kind
 // into blocks of at most `side`.

@@ -4,6 +4,8 @@
 
 #include "kernels/context.h"
 
+#define SWAV_UNROLL _Pragma("GCC unroll 16")
+
 // Convolution with float32 sums, for x86 processors on which it beats oneDNN. It multiplies nothing
 // by padding and transposes nothing, which is where oneDNN loses time on small maps and in the
 // weights' gradient. Activations are [images, height, width, channels].

@@ -111,6 +111,10 @@ AtomicFile::~AtomicFile() {
 
 void AtomicFile::write(std::string_view bytes) { write_all(descriptor_, bytes, path_); }
 
+void AtomicFile::rewind() {
+  if (lseek(descriptor_, 0, SEEK_SET) < 0) throw_write_error(path_, errno);
+}
+
 void AtomicFile::commit() {
   if (fsync(descriptor_) != 0 || close(std::exchange(descriptor_, -1)) != 0 ||
       std::rename(partial_.c_str(), path_.c_str()) != 0) {

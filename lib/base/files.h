@@ -36,6 +36,7 @@ class AtomicFile {
   ~AtomicFile();
 
   void write(std::string_view bytes);
+  void rewind();  // so that the next write replaces the start
   void commit();
 
  private:

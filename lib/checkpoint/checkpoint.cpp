@@ -94,8 +94,7 @@ std::vector<Mismatch> Checkpoint::mismatches(const State& state) const {
     if (!is_internal) {
       throw InputError(
           "{} is of another model: {} {}; use the checkpoint's settings, or start a new run from "
-          "its "
-          "weights with model.init",
+          "its weights with model.init",
           path_.string(), name, problem);
     }
     found.push_back({name, std::move(problem)});

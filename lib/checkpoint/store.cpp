@@ -76,9 +76,7 @@ Store::Store(fs::path run, const Options& options, int64_t steps_per_epoch,
              const dist::Group& group)
     : run_(std::move(run)),
       keep_(options.keep),
-      milestone_steps_(options.milestones
-                           ? std::max<int64_t>(options.milestones->steps(steps_per_epoch), 1)
-                           : 0),
+      milestone_steps_(options.milestones ? options.milestones->steps(steps_per_epoch) : 0),
       group_(group) {}
 
 bool Store::is_milestone(int64_t step) const {

@@ -83,11 +83,9 @@ std::string from_first_rank(const dist::Group& group, const std::function<std::s
     text = error.what();
     failed = true;
   }
-  std::array<uint64_t, 2> notice = {text.size(), failed};
-  broadcast({reinterpret_cast<char*>(notice.data()), sizeof(notice)}, 0, group);
-  text.resize(notice[0]);
-  broadcast(text, 0, group);
-  if (notice[1]) throw InputError("{}", text);
+  broadcast({reinterpret_cast<char*>(&failed), sizeof(failed)}, 0, group);
+  text = dist::text_of_rank(group, 0, text);
+  if (failed) throw InputError("{}", text);
   return text;
 }
 

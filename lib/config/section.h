@@ -71,9 +71,8 @@ struct Option {
 class Section {
  public:
   // T is bool, int, int64_t, double, std::string, std::filesystem::path or Duration; a
-  // std::optional
-  // (`null`) or Auto of those; or a std::vector, std::array or std::map by name. values.cpp lists
-  // the combinations in use.
+  // std::optional (`null`) or Auto of those; or a std::vector, std::array or std::map by name.
+  // values.cpp lists the combinations in use.
   template <typename T>
   Option& read(std::string_view key, T& field, std::string_view description, Range range = {});
 

@@ -8,7 +8,7 @@ find_library(PNG_LIBRARY NAMES png16 png REQUIRED)
 add_library(swav::codecs INTERFACE IMPORTED GLOBAL)
 target_include_directories(swav::codecs INTERFACE ${PNG_INCLUDE_DIR})
 target_link_libraries(swav::codecs INTERFACE
-  JPEG::JPEG ${PNG_LIBRARY} TIFF::TIFF opencv_core opencv_imgcodecs)
+  JPEG::JPEG ${PNG_LIBRARY} TIFF::TIFF opencv_core opencv_imgcodecs opencv_imgproc)
 
 swav_module(data
   SOURCES

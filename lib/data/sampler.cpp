@@ -30,6 +30,10 @@ int64_t Permutation::operator[](int64_t position) const {
   return static_cast<int64_t>(value);
 }
 
+Permutation epoch_order(uint64_t seed, int64_t images, int64_t epoch) {
+  return {images, Random(seed, Purpose::order, {static_cast<uint64_t>(epoch)})};
+}
+
 Sampler::Sampler(uint64_t seed, int64_t images, int64_t batch_size)
     : seed_(seed), images_(images), batch_size_(batch_size) {
   if (batch_size > images) {
@@ -41,7 +45,7 @@ Sampler::Sampler(uint64_t seed, int64_t images, int64_t batch_size)
 Rows Sampler::rows(int64_t step, int rank, int ranks) const {
   const int64_t epoch = step / steps_per_epoch();
   const int64_t start = step % steps_per_epoch() * batch_size_;
-  const Permutation order(images_, Random(seed_, Purpose::order, {static_cast<uint64_t>(epoch)}));
+  const Permutation order = epoch_order(seed_, images_, epoch);
   Rows slice{.epoch = epoch, .first_position = start + rank * batch_size_ / ranks};
   const int64_t end = start + (rank + 1) * batch_size_ / ranks;
   for (int64_t position = slice.first_position; position < end; ++position) {

@@ -23,6 +23,11 @@ class Permutation {
   std::array<uint64_t, 12> keys_;
 };
 
+// One that training never has, so a pass in it repeats none of training's crops.
+constexpr int64_t spare_epoch = -1;
+
+Permutation epoch_order(uint64_t seed, int64_t images, int64_t epoch);
+
 // Row i of a batch shows images[i], with the random choices of (epoch, first_position + i).
 struct Rows {
   int64_t epoch = 0;
@@ -54,8 +59,7 @@ class Sampler {
   int64_t batch_size_;
 };
 
-// The images [begin, end) in order, with a short last batch. An image's position is its index. The
-// default epoch is one that training never has, so such a pass repeats none of its crops.
-Plan in_order(int64_t begin, int64_t end, int64_t batch_size, int64_t epoch = -1);
+// The images [begin, end) in order, with a short last batch. An image's position is its index.
+Plan in_order(int64_t begin, int64_t end, int64_t batch_size, int64_t epoch = spare_epoch);
 
 }  // namespace swav::data

@@ -1,5 +1,5 @@
 swav_module(device
-  SOURCES arena.cpp feed.cpp hardware.cpp memory.cpp
+  SOURCES arena.cpp feed.cpp hardware.cpp memory.cpp upload.cpp
   PUBLIC swav::config swav::data swav::dist swav::torch
   PRIVATE swav::ops)
 if(SWAV_CUDA)

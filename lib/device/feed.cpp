@@ -2,16 +2,13 @@
 
 #include <algorithm>
 
-#include <ATen/ops/empty.h>
 #include <c10/core/StreamGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
+#include "device/upload.h"
+
 namespace swav::device {
 namespace {
-
-at::Tensor host_buffer(int64_t size, at::ScalarType type, at::Device destination) {
-  return at::empty({size}, at::TensorOptions(type).pinned_memory(!destination.is_cpu()));
-}
 
 std::vector<at::Tensor> allocate_slots(const data::LoaderSettings& settings, at::Device device) {
   const int64_t bytes = data::Layout(settings.views, settings.batch_size).bytes;
@@ -75,12 +72,6 @@ std::optional<Views> Feed::next() {
                              .view({views.images(), run.crops, run.size, run.size, 3}));
   }
   return views;
-}
-
-at::Tensor upload(std::span<const int64_t> values, at::Device device) {
-  const at::Tensor staged = host_buffer(std::ssize(values), at::kLong, device);
-  std::ranges::copy(values, staged.data_ptr<int64_t>());
-  return staged.to(device, at::kLong, /*non_blocking=*/true);
 }
 
 }  // namespace swav::device

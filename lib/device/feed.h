@@ -2,7 +2,6 @@
 
 #include <deque>
 #include <optional>
-#include <span>
 #include <vector>
 
 #include <ATen/core/Tensor.h>
@@ -46,8 +45,5 @@ class Feed {
   data::Loader loader_;
   std::deque<Lent> lent_;
 };
-
-// int64 [values] on the device, without making the host wait.
-at::Tensor upload(std::span<const int64_t> values, at::Device device);
 
 }  // namespace swav::device

@@ -1,8 +1,8 @@
 swav_module(dist
   SOURCES
-    backend_channel.cpp cpus.cpp gloo.cpp gradient_averager.cpp launch.cpp network.cpp options.cpp
-    placement.cpp rendezvous.cpp roll.cpp signals.cpp slurm.cpp socket.cpp supervisor.cpp
-    watchdog.cpp world.cpp
+    backend_channel.cpp cpus.cpp gloo.cpp gradient_averager.cpp group.cpp launch.cpp network.cpp
+    options.cpp placement.cpp rendezvous.cpp roll.cpp signals.cpp slurm.cpp socket.cpp
+    supervisor.cpp watchdog.cpp world.cpp
   PUBLIC swav::base swav::config swav::torch)
 
 # Searched last, so Gloo's own headers win where they are installed.

@@ -36,7 +36,9 @@ double quota_of(const fs::path& cgroup) {
   return quota > 0 && period > 0 ? quota / period : 0;
 }
 
-// The folders of this process's cgroups and their ancestors, from "id:controllers:path" lines.
+}  // namespace
+
+// The lines are "id:controllers:path".
 std::vector<fs::path> cgroup_folders(const fs::path& root) {
   std::vector<fs::path> folders;
   std::ifstream lines(root / "proc/self/cgroup");
@@ -49,8 +51,6 @@ std::vector<fs::path> cgroup_folders(const fs::path& root) {
   }
   return folders;
 }
-
-}  // namespace
 
 CpuAllowance CpuAllowance::of_this_process(const fs::path& root) {
   // Containers rename hosts and cgroups, but not the boot or the inode.

@@ -23,6 +23,9 @@ struct CpuAllowance {
   int share_among(const std::vector<CpuAllowance>& all) const;
 };
 
+// The folders of this process's cgroups and their ancestors.
+std::vector<std::filesystem::path> cgroup_folders(const std::filesystem::path& root = "/");
+
 // The CPUs of a process that works alone. A rank of a job asks World::cpus().
 int usable_cpus();
 

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
+#include <string_view>
 
 #include <ATen/core/Tensor.h>
 
@@ -30,6 +32,9 @@ inline const Group& alone() {
   static const Group group;
   return group;
 }
+
+// The text that rank `source` of a CPU group gives as its `own`.
+std::string text_of_rank(const Group& group, int source, std::string_view own);
 
 // A rank's part of `total` things that are dealt out in order, as evenly as possible.
 struct Share {

@@ -49,15 +49,6 @@ std::exception_ptr attempt(const std::function<void()>& work) try {
   return std::current_exception();
 }
 
-std::string text_of_rank(const Group& group, int source, std::string_view own) {
-  auto length = std::ssize(own);
-  group.broadcast(at::from_blob(&length, {1}, at::kLong), source);
-  std::string text(own);
-  text.resize(length);
-  group.broadcast(at::from_blob(text.data(), {length}, at::kByte), source);
-  return text;
-}
-
 std::string first_difference(const std::string& usual, int usual_rank, const std::string& odd,
                              int odd_rank) {
   const auto at = static_cast<size_t>(std::ranges::mismatch(usual, odd).in1 - usual.begin());

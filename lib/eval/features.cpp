@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "device/feed.h"
+#include "device/upload.h"
 
 namespace swav::eval {
 namespace {

@@ -1,8 +1,5 @@
 #include "features/npy_file.h"
 
-#include <cerrno>
-#include <cstdio>
-
 #include <fmt/format.h>
 
 #include "checkpoint/tensors.h"
@@ -19,30 +16,19 @@ std::string header(int64_t rows, int64_t columns) {
 
 }  // namespace
 
-NpyFile::NpyFile(fs::path path, int64_t columns)
-    : path_(std::move(path)),
-      partial_(path_.string() + std::string(AtomicFile::suffix)),
-      file_(partial_, std::ios::binary),
-      columns_(columns) {
-  write(header(0, columns));
-}
-
-NpyFile::~NpyFile() { std::remove(partial_.c_str()); }
-
-void NpyFile::write(std::string_view bytes) {
-  if (!(file_ << bytes)) throw_write_error(path_, errno);
+NpyFile::NpyFile(fs::path path, int64_t columns) : file_(std::move(path)), columns_(columns) {
+  file_.write(header(0, columns));
 }
 
 void NpyFile::append(const at::Tensor& rows) {
-  write(checkpoint::bytes_of(rows));
+  file_.write(checkpoint::bytes_of(rows));
   rows_ += rows.size(0);
 }
 
 void NpyFile::commit() {
-  file_.seekp(0);
-  write(header(rows_, columns_));
-  file_.close();
-  if (!file_ || std::rename(partial_.c_str(), path_.c_str()) != 0) throw_write_error(path_, errno);
+  file_.rewind();
+  file_.write(header(rows_, columns_));
+  file_.commit();
 }
 
 }  // namespace swav::features

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <fstream>
 
 #include <ATen/core/Tensor.h>
 
@@ -14,20 +13,13 @@ namespace swav::features {
 class NpyFile {
  public:
   NpyFile(fs::path path, int64_t columns);
-  NpyFile(const NpyFile&) = delete;
-  NpyFile& operator=(const NpyFile&) = delete;
-  ~NpyFile();
 
   // `rows` is row-major and on the CPU.
   void append(const at::Tensor& rows);
   void commit();
 
  private:
-  void write(std::string_view bytes);
-
-  fs::path path_;
-  fs::path partial_;
-  std::ofstream file_;
+  AtomicFile file_;
   int64_t columns_;
   int64_t rows_ = 0;
 };

@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "checkpoint/tensors.h"
-#include "device/feed.h"
+#include "device/upload.h"
 
 namespace swav::features {
 namespace {

@@ -1,7 +1,6 @@
 #include "ops/kernel_choice.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "ops/trials.h"
 

@@ -7,7 +7,7 @@
 #include <c10/core/Device.h>
 #include <c10/core/ScalarType.h>
 
-// Every operation in this folder has a fused kernel for the CPU, one for CUDA, and a twin made of
+// Each Kernel has a fused body for the CPU, one for CUDA, and a twin made of
 // stock ATen operations, which other devices run. Both bodies make the same collectives, so ranks
 // may choose differently. The choice holds for the process: make it before any other thread
 // computes.

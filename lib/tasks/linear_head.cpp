@@ -2,7 +2,7 @@
 
 #include <ATen/ops/linear.h>
 
-#include "device/feed.h"
+#include "device/upload.h"
 #include "model/head.h"
 #include "tasks/head.h"
 #include "tasks/softmax.h"

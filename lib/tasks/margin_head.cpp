@@ -8,7 +8,7 @@
 #include <ATen/core/List.h>
 
 #include "data/sampler.h"
-#include "device/feed.h"
+#include "device/upload.h"
 #include "model/head.h"
 #include "ops/gather.h"
 #include "tasks/head.h"

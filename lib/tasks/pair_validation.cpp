@@ -8,7 +8,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "data/pairs.h"
-#include "device/feed.h"
+#include "device/upload.h"
 #include "tasks/validation.h"
 #include "tasks/verification.h"
 
@@ -73,8 +73,7 @@ class PairValidation : public Validation {
     if (different * false_accept_rate_ >= 1) return {};
     return {fmt::format(
         "{} has {}, too few to measure a false-accept rate of {:g}, so the true-accept rate is "
-        "that "
-        "at none; add pairs or raise the rate",
+        "that at none; add pairs or raise the rate",
         list_.images.source().string(), count_of(different, "different pair"), false_accept_rate_)};
   }
 

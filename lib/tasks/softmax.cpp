@@ -2,7 +2,7 @@
 
 #include <ATen/ops/stack.h>
 
-#include "device/feed.h"
+#include "device/upload.h"
 #include "ops/gather.h"
 
 namespace swav::tasks {

@@ -128,8 +128,7 @@ void Journal::check_finite() {
       "by step {}, {} steps in a row had a non-finite loss or gradient; none of them changed the "
       "weights or a checkpoint.\nLikely causes: optim.lr is too high (it was {:.3g} then) or "
       "schedule.warmup too short; fp16 overflows (try precision=bf16 or fp32); method.temperature "
-      "is "
-      "tiny; or model.init holds extreme values.",
+      "is tiny; or model.init holds extreme values.",
       *failed_step, job_.settings.max_skipped_steps, job_.lr(*failed_step - 1));
 }
 

@@ -147,11 +147,10 @@ void Learner::prepare(int64_t step) {
 }
 
 void Learner::run(const methods::FirstPass& first_pass, int64_t step) {
-  constexpr int64_t epoch = -1;  // one that training never has
-  const data::Permutation order(job_.images.size(), Random(job_.settings.seed, Purpose::order,
-                                                           {static_cast<uint64_t>(epoch)}));
+  const data::Permutation order =
+      data::epoch_order(job_.settings.seed, job_.images.size(), data::spare_epoch);
   const auto rows = [&](int64_t first, int64_t count) {
-    data::Rows chosen{.epoch = epoch, .first_position = first};
+    data::Rows chosen{.epoch = data::spare_epoch, .first_position = first};
     for (int64_t i = first; i < first + count; ++i)
       chosen.images.push_back(order[i % job_.images.size()]);
     return chosen;

@@ -10,7 +10,7 @@
 #include <catch2/generators/catch_generators.hpp>
 
 #include "config/reader.h"
-#include "device/feed.h"
+#include "device/upload.h"
 #include "tasks/class_names.h"
 #include "tasks/margin_head.h"
 #include "tests/support/tensors.h"

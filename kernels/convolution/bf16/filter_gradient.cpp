@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 
 #include "kernels/convolution/bf16/tile.h"
 #include "kernels/convolution/blocks.h"
@@ -16,7 +15,6 @@ namespace {
 constexpr int64_t chunk = 128;  // pixel pairs: one panel of their inputs stays in the L1 cache
 constexpr int64_t largest_block = 256;  // channels of either kind in a task
 constexpr int64_t pixels_per_part = 2048;
-constexpr int64_t most_parts = 64;
 
 struct Task {
   const Convolution& shape;
@@ -150,9 +148,7 @@ int64_t pixel_pairs(const Convolution& shape) {
 }  // namespace
 
 int64_t gradient_parts(const Convolution& shape) {
-  const int64_t parts =
-      std::clamp<int64_t>(2 * pixel_pairs(shape) / pixels_per_part, 1, most_parts);
-  return static_cast<int64_t>(std::bit_floor<uint64_t>(parts));
+  return count_parts(shape, 2 * pixel_pairs(shape) / pixels_per_part);
 }
 
 void filter_gradient(Context& context, const Convolution& shape, const void* input,

@@ -5,7 +5,6 @@
 #include "kernels/convolution/convolution.h"
 
 #define SWAV_BF16 __attribute__((target("avx512f,avx512bw,avx512vl,avx512bf16")))
-#define SWAV_UNROLL _Pragma("GCC unroll 16")
 
 namespace swav::kernels::bf16 {
 

@@ -4,7 +4,6 @@
 #include "kernels/convolution/fp32/filter_gradient.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "kernels/convolution/blocks.h"
 #include "kernels/convolution/fp32/tile.h"
@@ -14,8 +13,6 @@ namespace {
 
 constexpr int64_t chunk = 128;
 constexpr int64_t pixels_per_part = 2048;
-constexpr int64_t most_parts = 64;
-constexpr int64_t most_partial_sums = 1 << 22;
 constexpr Pitch pitch = panels_of(chunk);
 
 SWAV_AVX2 void pack_row(const float* values, int64_t count, float* row) {
@@ -161,9 +158,7 @@ class Accumulator {
 }  // namespace
 
 int64_t gradient_parts(const Convolution& shape) {
-  const int64_t wanted =
-      std::min(shape.output_pixels() / pixels_per_part, most_partial_sums / shape.weights());
-  return static_cast<int64_t>(std::bit_floor<uint64_t>(std::clamp<int64_t>(wanted, 1, most_parts)));
+  return count_parts(shape, shape.output_pixels() / pixels_per_part);
 }
 
 void filter_gradient(Context& context, const Convolution& shape, const void* input,

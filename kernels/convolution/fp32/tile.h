@@ -6,8 +6,9 @@
 
 #include <immintrin.h>
 
+#include "kernels/convolution/convolution.h"
+
 #define SWAV_AVX2 __attribute__((target("avx2,fma")))
-#define SWAV_UNROLL _Pragma("GCC unroll 16")
 
 namespace swav::kernels::fp32 {
 

@@ -2,7 +2,6 @@
 // multiplications. A packed filter is [panels of the channels written, 36, depth, panel].
 
 #include <algorithm>
-#include <bit>
 #include <numeric>
 
 #include "kernels/convolution/blocks.h"
@@ -15,7 +14,6 @@ constexpr int64_t planes = 36;
 constexpr int64_t patches_per_task = 4 * tile_rows;
 constexpr int64_t chunk = 64;  // patches that the filter's gradient sums at once
 constexpr int64_t patches_per_part = 256;
-constexpr int64_t most_parts = 64;
 constexpr int64_t block_side = 128;
 
 int64_t patch_count(const Convolution& shape) {
@@ -163,8 +161,7 @@ void pack_filter(Context& context, const Convolution& shape, Direction direction
 int64_t packed_bytes(const Convolution& shape) { return planes * shape.inputs * shape.outputs * 4; }
 
 int64_t gradient_parts(const Convolution& shape) {
-  return static_cast<int64_t>(std::bit_floor<uint64_t>(
-      std::clamp<int64_t>(patch_count(shape) / patches_per_part, 1, most_parts)));
+  return count_parts(shape, patch_count(shape) / patches_per_part);
 }
 
 SWAV_AVX2 void write_gradient(const Convolution& shape, const Block& block, const Planes& sums,

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "data/codecs/jpeg_entropy.h"
+#include "kernels/context.h"
 
 namespace swav::data::jpeg {
 namespace {
@@ -237,7 +238,7 @@ bool decode_reduced(const jpeg_decompress_struct& header, int reduction, Image& 
       {reinterpret_cast<const char*>(header.src->next_input_byte), header.src->bytes_in_buffer});
   if (!scan) return false;
 
-  const auto divide_up = [](int64_t a, int64_t b) { return (a + b - 1) / b; };
+  using kernels::divide_up;
   out.reshape(divide_up(header.image_width, reduction), divide_up(header.image_height, reduction));
   Unit unit(header, reduction);
   const int across = divide_up(out.width, unit.width());

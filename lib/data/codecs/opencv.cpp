@@ -3,6 +3,7 @@
 #include <opencv2/core.hpp>
 #include <opencv2/core/utils/logger.hpp>
 #include <opencv2/imgcodecs.hpp>
+#include <opencv2/imgproc.hpp>
 
 #include "data/codecs/codecs.h"
 #include "data/codecs/headers.h"
@@ -21,12 +22,6 @@ void quieten_opencv() {
 
 cv::Mat view_of(const Image& image) {
   return {image.height, image.width, CV_8UC3, const_cast<uint8_t*>(image.pixels.data())};
-}
-
-void swap_red_and_blue(Image& image) {
-  for (size_t i = 0; i < image.pixels.size(); i += 3) {
-    std::swap(image.pixels[i], image.pixels[i + 2]);
-  }
 }
 
 cv::Mat decode_or_empty(std::string_view bytes) {
@@ -50,7 +45,7 @@ int decode_with_opencv(std::string_view bytes, std::string_view format, Image& o
   if (stored.empty()) throw BrokenImage("damaged or unusual {}", format);
   out.reshape(stored.cols, stored.rows);
   stored.convertTo(view_of(out), CV_8U);
-  swap_red_and_blue(out);
+  cv::cvtColor(view_of(out), view_of(out), cv::COLOR_BGR2RGB);
   return header.orientation;
 }
 
@@ -72,10 +67,10 @@ void make_upright(Image& image, int orientation) {
 
 std::string encode(const Image& image, std::string_view extension) {
   quieten_opencv();
-  Image bgr = image;
-  swap_red_and_blue(bgr);
+  cv::Mat bgr;
+  cv::cvtColor(view_of(image), bgr, cv::COLOR_RGB2BGR);
   std::vector<uint8_t> bytes;
-  if (!cv::imencode(std::string(extension), view_of(bgr), bytes)) {
+  if (!cv::imencode(std::string(extension), bgr, bytes)) {
     throw Error("cannot encode {} x {} pixels as {}", image.width, image.height, extension);
   }
   return {bytes.begin(), bytes.end()};
