@@ -3,6 +3,8 @@
 
 # shellcheck source=scripts/environment.sh
 source "$(dirname "${BASH_SOURCE[0]}")/environment.sh"
+forget_slurm
+type -P pgrep >/dev/null || fail "pgrep is not on PATH; install procps"
 
 program=${SWAV_TRAIN:-$root/build/cpu/swav-train}
 [[ ${SWAV_TRAIN:-} ]] || build_preset cpu cpu swav-train

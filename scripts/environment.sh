@@ -12,6 +12,9 @@ fail() {
   exit 2
 }
 
+# Tests start ranks of their own, and must not take an allocation around them for theirs.
+forget_slurm() { unset "${!SLURM_@}"; }
+
 find_installer() {
   local installer
   for installer in micromamba mamba conda; do

@@ -114,7 +114,8 @@ def cifar(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
         "--device",
         args.device,
     ]
-    peer += ["--epochs", str(args.epochs), "--workers", str(max(1, (os.cpu_count() or 1) // 2))]
+    workers = max(1, len(os.sched_getaffinity(0)) // 2)
+    peer += ["--epochs", str(args.epochs), "--workers", str(workers)]
     (ours,), (theirs,) = in_turn(1, [*job, knn, f"train.length={args.epochs}epochs"], peer)
     lines = map(json.loads, (scratch / "metrics.jsonl").read_text().splitlines())
     score = [line["knn_top1"] for line in lines if "knn_top1" in line][-1]

@@ -183,11 +183,8 @@ def main() -> None:
     cli.add_argument("--samples", type=int, default=3)
     cli.add_argument("--epochs", type=int, default=10)
     cli.add_argument("--workers", type=int, default=1)
-    cli.add_argument("--threads", type=int)
     args = cli.parse_args()
     torch.multiprocessing.set_start_method("fork")  # The workers need no import of their own.
-    if args.threads:
-        torch.set_num_threads(args.threads)
     torch.backends.cudnn.benchmark = True
     torch.set_float32_matmul_precision("high" if args.device == "cuda" else "highest")
     result = jobs[args.job](args)
