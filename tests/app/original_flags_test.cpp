@@ -2,6 +2,7 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
+#include "dist/socket.h"
 #include "tests/support/tiny_run.h"
 
 namespace swav::test {
@@ -65,6 +66,16 @@ TEST_CASE("a mistake in the original's flags is named by its flag") {
   const Outcome outcome = launch(TinyRun(), flags);
   CHECK(outcome.status == 2);
   CHECK_THAT(outcome.err, ContainsSubstring(message));
+}
+
+TEST_CASE("the address in --dist_url reaches the ranks that --nnodes starts") {
+  const dist::Socket unanswered = dist::Socket::reserve_port();
+  const std::string port = std::to_string(unanswered.port());
+  const Outcome outcome = launch(TinyRun(),
+                                 "--nnodes 2 --node-rank 1 distributed.timeout=1second "
+                                 "--dist_url tcp://127.0.0.1:" +
+                                     port);
+  CHECK_THAT(outcome.err, ContainsSubstring("127.0.0.1") && ContainsSubstring(port));
 }
 
 TEST_CASE("the original's flags train") {

@@ -156,7 +156,9 @@ TEST_CASE("every orientation comes out upright") {
   CHECK(error_of(png_file(stored.width, stored.height, samples, {.exif = exif}), image) == 0);
   CHECK(error_of(tiff_file(stored.width, stored.height, samples, {.orientation = orientation}),
                  image) == 0);
-  CHECK(error_of(opencv_file(stored, ".webp", exif), image) == 0);
+  const std::string webp = opencv_file(stored, ".webp", exif);
+  if (webp.empty()) SKIP("this OpenCV cannot write WebP");
+  CHECK(error_of(webp, image) == 0);
   const std::string avif = opencv_file(stored, ".avif", exif);
   if (avif.empty()) SKIP("this OpenCV cannot write AVIF");
   CHECK(error_of(avif, image) <= 8);
@@ -182,6 +184,7 @@ TEST_CASE("a cut-off file is broken, never half grey") {
   }
   const std::string progressive = jpeg_file(noise(width, height), {.progressive = true});
   CHECK_THROWS_AS(decode(progressive.substr(0, progressive.rfind("\xff\xda"))), BrokenImage);
+  if (one_of_each_format().size() < 10) SKIP("this OpenCV cannot write every format");
 }
 
 TEST_CASE("a file that has all its pixels is whole") {

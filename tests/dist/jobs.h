@@ -68,10 +68,4 @@ class Ranks {
   std::deque<Process> processes_;
 };
 
-inline int occurrences(const std::string& text, const std::string& part) {
-  int count = 0;
-  for (size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++count;
-  return count;
-}
-
 }  // namespace swav::test

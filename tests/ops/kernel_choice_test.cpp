@@ -81,10 +81,13 @@ TEST_CASE("without a race, batch norm takes the stock path unless it has slices"
                     "no code for this card");
 }
 
-TEST_CASE("the winner of the race runs batch norm") {
+TEST_CASE("a fused batch norm that loses the race is not used") {
   const CpuBackend cpu;
-  const bool fused = ops::choose_batch_norm(at::kCPU, at::kFloat);
-  CHECK(ops::prefers_stock_batch_norm(at::kCPU) == !fused);
+  cpu.current.bodies->batch_norm.affine = [](kernels::Context&, const kernels::Affine&) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(500));
+  };
+  CHECK_FALSE(ops::choose_batch_norm(at::kCPU, at::kFloat));
+  CHECK(ops::prefers_stock_batch_norm(at::kCPU));
 }
 
 TEST_CASE("CPU kernels use ATen's threads, whose number changes no result") {

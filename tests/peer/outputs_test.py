@@ -1,10 +1,7 @@
 """Reads what the swav-train named by $SWAV_TRAIN writes with NumPy, PyTorch and TensorBoard."""
 
-import csv
 import io
 import json
-import os
-import subprocess
 import tempfile
 import unittest
 from pathlib import Path
@@ -14,30 +11,12 @@ import timm
 import torch
 import torchvision
 from PIL import Image
+from program import embed, features_of, swav_train
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torchvision import transforms
 
 TINY = Path(__file__).parents[1] / "fixtures" / "tiny.yaml"
-
-
-def swav_train(*arguments):
-    command = [os.environ["SWAV_TRAIN"], *map(str, arguments)]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
-    if result.returncode != 0:
-        raise AssertionError(result.stderr)
-
-
-def embed(source, images, folder):
-    swav_train("embed", source, images, "-o", folder)
-    with open(folder / "images.csv", newline="") as file:
-        return torch.from_numpy(np.load(folder / "features.npy")), list(csv.DictReader(file))
-
-
-@torch.no_grad()
-def features_of(model, rows, transform):
-    pictures = [transform(Image.open(row["path"]).convert("RGB")) for row in rows]
-    return model.eval()(torch.stack(pictures))
 
 
 class Outputs(unittest.TestCase):

@@ -7,8 +7,8 @@ from pathlib import Path
 import timm
 import torch
 from huggingface_hub import hf_hub_download
-from outputs_test import embed, features_of
 from PIL import Image
+from program import embed, features_of
 from timm.data import create_transform
 
 MODELS = ("resnet18.a1_in1k", "resnet50.a1_in1k")

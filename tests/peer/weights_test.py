@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import subprocess
 import tempfile
 import unittest
 from pathlib import Path
@@ -11,6 +10,7 @@ import timm
 import torch
 import torchvision
 from PIL import Image
+from program import swav_train
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
@@ -47,14 +47,8 @@ class WeightFiles(unittest.TestCase):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         torch.manual_seed(0)
 
-    def swav_train(self, *arguments, status=0):
-        command = [os.environ["SWAV_TRAIN"], *map(str, arguments)]
-        result = subprocess.run(command, capture_output=True, text=True, check=False)
-        self.assertEqual(result.returncode, status, result.stderr)
-        return result.stderr
-
     def export(self, source, name, *flags):
-        self.swav_train("export", source, "-o", self.folder / name, *flags)
+        swav_train("export", source, "-o", self.folder / name, *flags)
         return load(self.folder / name)
 
     def train(self, name, *overrides):
@@ -65,7 +59,7 @@ class WeightFiles(unittest.TestCase):
             Image.fromarray(pixels.numpy()).save(images / f"{index}.png")
         config = self.folder / "config.yaml"
         config.write_text(CONFIG)
-        self.swav_train(config, f"data.path={images}", f"output={self.folder / name}", *overrides)
+        swav_train(config, f"data.path={images}", f"output={self.folder / name}", *overrides)
         return self.folder / name
 
     def assert_same(self, got, want):
@@ -136,7 +130,7 @@ class WeightFiles(unittest.TestCase):
         file = self.folder / "module.pth"
         for is_zip in (True, False):
             torch.save(torch.nn.Linear(2, 2), file, _use_new_zipfile_serialization=is_zip)
-            message = self.swav_train("export", file, "-o", self.folder / "out.pth", status=2)
+            message = swav_train("export", file, "-o", self.folder / "out.pth", status=2)
             self.assertIn("state_dict()", message)
 
 

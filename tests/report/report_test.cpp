@@ -74,7 +74,8 @@ TEST_CASE("a run ends with a whole page, on which file names are only text") {
     CHECK_THAT(page, ContainsSubstring(part));
   }
   CHECK_THAT(page, ContainsSubstring(has_prototypes ? "nearest prototype" : "k-means"));
-  CHECK_THAT(page, !ContainsSubstring("<script") && !ContainsSubstring("http:"));
+  CHECK_THAT(page, !ContainsSubstring("<script") && !ContainsSubstring("http:") &&
+                       !ContainsSubstring("https:"));
 }
 
 TEST_CASE("a report makes do without images or a checkpoint, and cannot fail a run") {

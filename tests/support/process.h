@@ -49,6 +49,8 @@ Arguments swav_train(const Arguments& arguments);
 // Polls until `condition` holds; false if it has not after `seconds`.
 bool eventually(const std::function<bool()>& condition, double seconds = 120);
 
+int occurrences(const std::string& text, const std::string& part);
+
 Arguments operator+(Arguments first, const Arguments& second);
 
 }  // namespace swav::test

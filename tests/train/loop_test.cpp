@@ -10,17 +10,8 @@
 #include "tests/support/tiny_run.h"
 
 namespace swav::test {
-namespace {
 
 using Catch::Matchers::ContainsSubstring;
-
-int occurrences(const std::string& text, const std::string& word) {
-  int count = 0;
-  for (size_t at = text.find(word); at != std::string::npos; at = text.find(word, at + 1)) ++count;
-  return count;
-}
-
-}  // namespace
 
 TEST_CASE("lines hold the mean loss since the last, and kNN comes first, periodically and last") {
   const TinyRun tiny;

@@ -1,0 +1,29 @@
+"""Runs the swav-train named by $SWAV_TRAIN."""
+
+import csv
+import os
+import subprocess
+
+import numpy as np
+import torch
+from PIL import Image
+
+
+def swav_train(*arguments, status=0):
+    command = [os.environ["SWAV_TRAIN"], *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    if result.returncode != status:
+        raise AssertionError(result.stderr)
+    return result.stderr
+
+
+def embed(source, images, folder):
+    swav_train("embed", source, images, "-o", folder)
+    with open(folder / "images.csv", newline="") as file:
+        return torch.from_numpy(np.load(folder / "features.npy")), list(csv.DictReader(file))
+
+
+@torch.no_grad()
+def features_of(model, rows, transform):
+    pictures = [transform(Image.open(row["path"]).convert("RGB")) for row in rows]
+    return model.eval()(torch.stack(pictures))
