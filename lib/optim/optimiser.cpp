@@ -10,6 +10,8 @@
 namespace swav::optim {
 namespace {
 
+using Name = Options::Name;
+
 std::vector<State::Entry> learned_parameters(const State& state) {
   std::vector<State::Entry> learned = state.entries();
   std::erase_if(learned, [](const State::Entry& entry) { return !entry.tensor.requires_grad(); });
@@ -27,21 +29,22 @@ std::vector<dist::GradientAverager::Parameter> to_average(
 
 ops::UpdateRule make_rule(const Options& options) {
   using Kind = ops::UpdateRule::Kind;
-  constexpr std::array kinds = {Kind::sgd, Kind::adam, Kind::adamw};
-  ops::UpdateRule rule{.kind = kinds.at(static_cast<size_t>(options.name)),
-                       .momentum = options.momentum,
+  ops::UpdateRule rule{.momentum = options.momentum,
                        .nesterov = options.nesterov,
                        .beta1 = options.betas[0],
                        .beta2 = options.betas[1],
                        .epsilon = options.eps,
                        .max_gradient_norm = options.clip_gradients};
+  if (options.name == Name::adam) rule.kind = Kind::adam;
+  if (options.name == Name::adamw) rule.kind = Kind::adamw;
+  if (options.name == Name::muon) rule.momentum = 0;  // Its directions hold theirs already.
   if (options.larc) rule.larc = {options.larc->trust, options.larc->clip};
   return rule;
 }
 
 ops::Optimiser make_update(const Options& options, const std::vector<State::Entry>& learned,
                            State& state) {
-  const bool is_adam = options.name != Options::Name::sgd;
+  const bool is_adam = options.name == Name::adam || options.name == Name::adamw;
   std::vector<ops::Parameter> parameters;
   for (const State::Entry& entry : learned) {
     const auto add_moment = [&](std::string_view kind) {
@@ -54,7 +57,8 @@ ops::Optimiser make_update(const Options& options, const std::vector<State::Entr
     parameters.push_back({
         .weight = entry.tensor,
         .gradient = entry.tensor.grad(),
-        .first_moment = add_moment(is_adam ? "mean" : "momentum"),
+        .first_moment = options.name == Name::muon ? at::zeros_like(entry.tensor)
+                                                   : add_moment(is_adam ? "mean" : "momentum"),
         .second_moment = is_adam ? add_moment("square") : at::Tensor(),
         .lr_multiplier = options.lr_multiplier(entry.name),
         .weight_decay = is_matrix || options.decay_norm_and_bias ? options.weight_decay : 0,
@@ -91,14 +95,20 @@ Optimiser::Optimiser(const Options& options, State& state, const dist::World& wo
     : learned_(learned_parameters(state)),
       ranks_(world.all()),
       gradients_(to_average(learned_), world.gradients(), distributed),
-      update_(make_update(options, learned_, state)) {}
+      update_(make_update(options, learned_, state)) {
+  if (options.name == Name::muon) muon_.emplace(options, learned_, state);
+}
 
 at::Tensor Optimiser::step(double lr, const std::function<bool(std::string_view)>& is_frozen,
                            const at::Tensor& loss_scale, const at::Tensor& veto) {
   std::vector<bool> frozen;
   frozen.reserve(learned_.size());
   for (const State::Entry& entry : learned_) frozen.push_back(is_frozen(entry.name));
-  return update_.step(lr, frozen, loss_scale, veto, ranks_);
+  if (!muon_) return update_.step(lr, frozen, loss_scale, veto, ranks_);
+  muon_->redirect(frozen, loss_scale);
+  at::Tensor accepted = update_.step(lr, frozen, loss_scale.new_ones({}), veto, ranks_);
+  muon_->finish(accepted);
+  return accepted;
 }
 
 }  // namespace swav::optim

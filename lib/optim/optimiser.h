@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,6 +9,7 @@
 #include "dist/gradient_averager.h"
 #include "dist/world.h"
 #include "ops/optimiser.h"
+#include "optim/muon.h"
 #include "optim/options.h"
 #include "state/state.h"
 
@@ -35,6 +37,7 @@ class Optimiser {
   const dist::Group& ranks_;
   dist::GradientAverager gradients_;
   ops::Optimiser update_;
+  std::optional<Muon> muon_;
 };
 
 }  // namespace swav::optim

@@ -18,7 +18,7 @@ void read_larc(config::Section section, LarcOptions& larc) {
 }  // namespace
 
 void Options::read(config::Section section) {
-  section.choose("name", name, "The optimiser", {"sgd", "adam", "adamw"});
+  section.choose("name", name, "The optimiser", {"sgd", "adam", "adamw", "muon"});
   section.read("lr", lr, "The learning rate after warm-up", at_least(0));
   section.choose(
       "lr_scaling", lr_scaling,
@@ -29,7 +29,7 @@ void Options::read(config::Section section) {
   section.read("lr_multipliers", lr_multipliers,
                "Factors on the rate by how a parameter's name starts; the longest match counts",
                at_least(0));
-  section.read("momentum", momentum, "SGD's momentum", config::fraction);
+  section.read("momentum", momentum, "The momentum of SGD or Muon", config::fraction);
   section.read("nesterov", nesterov, "Whether that is Nesterov's");
   section.read("betas", betas, "Adam's decay rates for the mean and the square", config::fraction);
   section.read("eps", eps, "Added to Adam's denominator", above(0));
@@ -43,6 +43,10 @@ void Options::read(config::Section section) {
 
   if (nesterov && name == Name::sgd && momentum == 0) {
     section.reject("nesterov", "needs momentum; set optim.momentum to 0.9, or this to false");
+  }
+  if (name == Name::muon && clip_gradients) {
+    section.reject("clip_gradients",
+                   "does not suit muon, which sets a step's size itself; remove it");
   }
 }
 

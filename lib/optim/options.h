@@ -19,7 +19,7 @@ struct LarcOptions {
 
 // The config section `optim`.
 struct Options {
-  enum class Name { sgd, adam, adamw };
+  enum class Name { sgd, adam, adamw, muon };
   enum class Scaling { none, linear, sqrt };
 
   Name name = Name::sgd;

@@ -17,6 +17,7 @@ std::vector<Arguments> variants() {
       {"method.queue_first_pass=true", "method.hard_assignments=3steps"},
       {"train.micro_batch=6", "optim.larc.clip=true", "optim.nesterov=true"},
       {"optim.name=adamw", "optim.lr=0.001", "model.norm=group"},
+      {"optim.name=muon"},
       {"optim.larc=null", "optim.lr=0.001", "model.norm=frozen", "model.stem=imagenet"},
       {"method.name=supervised", "model.freeze_backbone=true", "method.label_smoothing=0.1"},
   };

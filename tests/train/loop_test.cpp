@@ -51,6 +51,17 @@ TEST_CASE("a signal saves and exits 75, and the same command finishes the unbrok
   CHECK(largest_difference(final_state(run), final_state(whole)) == 0);
 }
 
+TEST_CASE("a run with Muon resumes exactly, and is the same on two ranks") {
+  const TinyRun tiny;
+  const Arguments arguments = {"optim={name: muon, lr: 0.02}", "checkpoint.every=5steps"};
+  const fs::path one = tiny.train("one", arguments);
+  const checkpoint::Tensors unbroken = final_state(one);
+  fs::remove(checkpoint::checkpoint_path(one, 10));
+  CHECK(largest_difference(final_state(tiny.train("one", arguments)), unbroken) == 0);
+  const fs::path two = tiny.train("two", arguments + Arguments{"--nproc", "2"});
+  CHECK(largest_difference(column(two, "loss"), column(one, "loss")) < 1e-3);
+}
+
 TEST_CASE("batch norm groups mean the same on one, two and three ranks") {
   // Of 12 images, groups of 2 lie within a rank; those of 4 and 6 straddle two or three ranks.
   const std::string group = GENERATE("2", "4", "6");
