@@ -24,7 +24,7 @@ A config is built in layers, later ones winning: the defaults below, the file na
   line. Clock time is allowed only for what cannot change the weights. An epoch drops its last
   partial batch.
 - An item of `augment.crops` has `size` (pixels a side), `count` and `scale` (the least and the most
-  of the image's area), and may override any key of `augment` but `mean` and `std`.
+  of the image's area), and may override any key of `augment` but `mean`, `std` and `start_small`.
 - A resumed run may freely change the keys marked *, and raise `train.length`.
 - A file may be UTF-8, UTF-16 or UTF-32, with any line ends. It may have 1 MiB, 32 levels of nesting,
   100,000 values once aliases are expanded, and 32 files in its chain of bases.

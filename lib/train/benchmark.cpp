@@ -70,7 +70,7 @@ Rate time_steps(const Job& job, const dist::World& world, const device::Hardware
   check_memory(job, hardware, learner.network().encoder.backbone);
   learner.start();
   learner.prepare(0);
-  device::Feed feed = learner.feed(0, 1);
+  device::Feed feed = learner.feed(job.full_size_step, job.full_size_step + 1);
   const device::Views views = feed.next().value();
   const auto steps = [&](int64_t count) {
     monitor::Outcome outcome;
@@ -90,7 +90,7 @@ Rate time_training(const Job& job, const device::Hardware& hardware) {
   check_memory(job, hardware, learner.network().encoder.backbone);
   learner.start();
   learner.prepare(0);
-  device::Feed feed = learner.feed(0, std::numeric_limits<int32_t>::max());
+  device::Feed feed = learner.feed(job.full_size_step, std::numeric_limits<int32_t>::max());
   const auto steps = [&](int64_t count) {
     monitor::Outcome outcome;
     for (int64_t i = 0; i < count; ++i) outcome = learner.step(0, feed.next().value());

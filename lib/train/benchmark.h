@@ -4,7 +4,8 @@
 
 #include "train/job.h"
 
-// Timings of the code that training runs. Each sample lasts at least `seconds`, after a warm-up.
+// Timings of the code that training runs, with full-size crops. Each sample lasts at least
+// `seconds`, after a warm-up.
 namespace swav::train {
 
 struct Sampling {

@@ -1,6 +1,7 @@
 #include "train/job.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/text.h"
 #include "data/balance.h"
@@ -39,11 +40,21 @@ Job::Job(const Settings& job_settings, int rank_count)
           "train.batch_size",
           [&] { return data::Sampler(settings.seed, images.size(), settings.batch_size); })),
       steps_per_epoch(sampler.steps_per_epoch()),
-      total_steps(settings.length.steps(steps_per_epoch)) {}
+      total_steps(settings.length.steps(steps_per_epoch)),
+      full_size_step(settings.small_start ? settings.small_start->until.steps(steps_per_epoch)
+                                          : 0) {}
 
 double Job::lr(int64_t step) const {
   return settings.optim.batch_factor(settings.batch_size) *
          settings.schedule.rate(settings.optim.lr, step, total_steps, steps_per_epoch);
+}
+
+std::vector<data::CropGroup> Job::crops(int64_t step) const {
+  std::vector<data::CropGroup> groups = settings.augment.crops;
+  if (!settings.small_start || step >= full_size_step) return groups;
+  for (data::CropGroup& group : groups)
+    group.size = std::max<int>(1, std::lround(group.size * settings.small_start->factor));
+  return groups;
 }
 
 data::LoaderSettings Job::loader_settings(int workers) const {

@@ -24,10 +24,13 @@ struct Job {
   data::Sampler sampler;
   int64_t steps_per_epoch;
   int64_t total_steps;
+  int64_t full_size_step;  // the first whose crops have the size of augment.crops
 
   double lr(int64_t step) const;
 
-  // For one rank's batches, with an empty cache.
+  std::vector<data::CropGroup> crops(int64_t step) const;
+
+  // For one rank's batches of full-size crops, with an empty cache.
   data::LoaderSettings loader_settings(int workers) const;
 
   // Where the images' listing is kept, so that a resume need not list them again.

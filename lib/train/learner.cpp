@@ -44,12 +44,14 @@ void Learner::start() {
   }
 }
 
-device::Feed Learner::feed(data::Plan plan) const {
-  return {job_.images, std::move(plan), loader_settings_, hardware_.device};
+device::Feed Learner::feed(data::Plan plan, int64_t step) const {
+  data::LoaderSettings settings = loader_settings_;
+  settings.views = job_.crops(step);
+  return {job_.images, std::move(plan), std::move(settings), hardware_.device};
 }
 
 device::Feed Learner::feed(int64_t first_step, int64_t end_step) const {
-  return feed(job_.sampler.plan(first_step, end_step, world_.rank(), world_.size()));
+  return feed(job_.sampler.plan(first_step, end_step, world_.rank(), world_.size()), first_step);
 }
 
 eval::Extractor Learner::extractor() const {
@@ -156,10 +158,11 @@ void Learner::run(const methods::FirstPass& first_pass, int64_t step) {
     return chosen;
   };
   const int64_t batch_size = job_.settings.batch_size;
-  device::Feed batches = feed([&](int64_t batch) -> std::optional<data::Rows> {
+  const auto plan = [&](int64_t batch) -> std::optional<data::Rows> {
     if (batch >= first_pass.batches) return std::nullopt;
     return rows(batch * batch_size + world_.rank() * job_.images_per_rank, job_.images_per_rank);
-  });
+  };
+  device::Feed batches = feed(plan, step);
 
   log::info("a first pass over {} batches", first_pass.batches);
   const c10::NoGradGuard no_gradients;

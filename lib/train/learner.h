@@ -24,7 +24,7 @@ class Learner {
   // Sets the first weights of a run that does not resume.
   void start();
 
-  // This rank's batches for the steps [first_step, end_step).
+  // This rank's batches for the steps [first_step, end_step), with the first one's crops.
   device::Feed feed(int64_t first_step, int64_t end_step) const;
 
   // The method's long work before a step. If a signal abandons it, a resume does it again.
@@ -37,7 +37,7 @@ class Learner {
   eval::Extractor extractor() const;
 
  private:
-  device::Feed feed(data::Plan plan) const;
+  device::Feed feed(data::Plan plan, int64_t step) const;
   model::Pass pass(model::Mode mode) const;
   at::Tensor encode(std::span<const at::Tensor> runs, int64_t first, model::Pass& pass) const;
   at::Tensor encode_in_pieces(std::span<const at::Tensor> runs, model::Mode mode) const;

@@ -1,5 +1,7 @@
 #include "train/loop.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -34,7 +36,7 @@ class Loop {
   void run();
 
  private:
-  void take_steps();
+  void take_steps(int64_t end_step);
   Agenda agree(const data::Batch& batch) const;
   void log();
   void save();
@@ -51,10 +53,9 @@ class Loop {
   int64_t step_;  // steps completed
 };
 
-void Loop::take_steps() {
-  evaluations_.run(evaluations_.owed(), step_);
-  device::Feed feed = learner_.feed(step_, job_.total_steps);
-  while (step_ < job_.total_steps) {
+void Loop::take_steps(int64_t end_step) {
+  device::Feed feed = learner_.feed(step_, end_step);
+  while (step_ < end_step) {
     learner_.prepare(step_);
     const Stopwatch watch;
     const double waited = feed.seconds_waited();
@@ -86,7 +87,9 @@ void Loop::run() {
   folder_.open();
   journal_.open();
   try {
-    take_steps();
+    evaluations_.run(evaluations_.owed(), step_);
+    if (step_ < job_.full_size_step) take_steps(std::min(job_.full_size_step, job_.total_steps));
+    take_steps(job_.total_steps);
   } catch (const Interrupted&) {
     save();
     folder_.store().wait();

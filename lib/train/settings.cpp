@@ -36,6 +36,12 @@ void read_train(config::Section section, Settings& settings) {
       .harmless();
 }
 
+void read_small_start(config::Section section, SmallStart& start) {
+  section.read("factor", start.factor, "Multiplies the size of every crop",
+               {.low = 0, .high = 1, .excludes_low = true});
+  section.read("until", start.until, "When they get their full size");
+}
+
 void read_all(config::Section root, Settings& settings) {
   root.read("seed", settings.seed, "Every random choice follows from it", at_least(0));
   root.read("output", settings.output, "The run's folder; if it holds a run, that is resumed")
@@ -44,6 +50,9 @@ void read_all(config::Section root, Settings& settings) {
   data::read(root.section("data"), settings.data);
   settings.device.workers = settings.data.workers;
   data::read(root.section("augment"), settings.augment);
+  root.section("augment").optional_section("start_small", settings.small_start,
+                                           "Begin with smaller crops, whose steps are cheaper",
+                                           read_small_start);
   settings.model.read(root.section("model"));
   settings.method.read(root.section("method"), settings.augment.crop_count());
   settings.optim.read(root.section("optim"));

@@ -18,6 +18,12 @@
 
 namespace swav::train {
 
+// The config section `augment.start_small`.
+struct SmallStart {
+  double factor = 0.5;
+  config::Duration until = config::epochs(10);
+};
+
 // A whole config, checked.
 struct Settings {
   int64_t seed = 31;
@@ -25,6 +31,7 @@ struct Settings {
   device::Options device;
   data::DataOptions data;
   data::AugmentOptions augment;
+  std::optional<SmallStart> small_start;
   model::Options model;
   methods::Options method;
   optim::Options optim;

@@ -51,6 +51,23 @@ TEST_CASE("a signal saves and exits 75, and the same command finishes the unbrok
   CHECK(largest_difference(final_state(run), final_state(whole)) == 0);
 }
 
+TEST_CASE("a run that starts small has smaller crops until their step, and resumes exactly") {
+  const TinyRun tiny;
+  const Arguments arguments = {"augment.start_small={factor: 0.5, until: 6 steps}",
+                               "checkpoint={every: 4 steps, milestones: 6 steps}"};
+  const fs::path grown = tiny.train("grown", arguments);
+  const std::vector<double> losses = column(grown, "loss");
+  const std::vector<double> small =
+      column(tiny.train("small", {"augment.crops.0.size=8", "augment.crops.1.size=4"}), "loss");
+  CHECK(std::ranges::mismatch(losses, small).in1 - losses.begin() == 6);
+  const fs::path full =
+      tiny.train("full", {"--branch-from", checkpoint::checkpoint_path(grown, 6)});
+  CHECK(column(full, "loss") == std::vector(losses.begin() + 6, losses.end()));
+
+  for (const int64_t step : {6, 8, 10}) fs::remove(checkpoint::checkpoint_path(grown, step));
+  CHECK(column(tiny.train("grown", arguments), "loss") == losses);
+}
+
 TEST_CASE("a run with Muon resumes exactly, and is the same on two ranks") {
   const TinyRun tiny;
   const Arguments arguments = {"optim={name: muon, lr: 0.02}", "checkpoint.every=5steps"};
