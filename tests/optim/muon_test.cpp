@@ -87,4 +87,19 @@ TEST_CASE("Muon follows the momentum, orthogonalised for a filter, and forgets a
   CHECK(max_error(state.find("optim.muon.filter")->tensor, momentum) < 1e-5);
 }
 
+TEST_CASE("Muon orthogonalises the head's layers, and not the prototypes") {
+  State state;
+  const at::Tensor layer =
+      state.add({"projection_head.0.weight", at::zeros({4, 9}).requires_grad_()});
+  const at::Tensor prototypes =
+      state.add({"prototypes.weight", at::zeros({4, 9}).requires_grad_()});
+  const at::Tensor slope = noise({4, 9}, 1);
+  layer.mutable_grad() = slope.clone();
+  prototypes.mutable_grad() = slope.clone();
+  Muon({}, {*state.find("projection_head.0.weight"), *state.find("prototypes.weight")}, state)
+      .redirect({false, false}, at::full({}, 1.0));
+  CHECK(max_error(layer.grad(), by_singular_values(slope)) < 1e-4);
+  CHECK(max_error(prototypes.grad(), slope) == 0);
+}
+
 }  // namespace swav::optim
