@@ -11,15 +11,17 @@ using Catch::Matchers::ContainsSubstring;
 // Each fixture is a run of 8 steps that has lost its last checkpoint. Add to them when the format
 // changes, and never write them again.
 TEST_CASE("run folders of every released format resume whole, and export") {
+  const fs::path fixtures = source_dir() / "tests/fixtures/released";
   const fs::path released =
-      source_dir() / "tests/fixtures/released" / GENERATE("1-swav", "1-deepcluster_v2");
+      fixtures / GENERATE("1-swav", "1-deepcluster_v2", "1-supervised", "1-muon");
   const Scratch scratch;
   fs::copy(released, scratch / "run", fs::copy_options::recursive);
   CHECK(run(swav_train({"export", scratch / "run", "-o", scratch / "backbone.pth"})).status == 0);
 
+  // Their configs name the images from that folder.
   const Outcome resumed =
-      run(swav_train({released / "config.yaml", "output=" + (scratch / "run").string(),
-                      "data.path=" + (source_dir() / "tests/fixtures/parity/images").string()}));
+      run(Arguments{"env", "-C", fixtures} +
+          swav_train({released / "config.yaml", "output=" + (scratch / "run").string()}));
   CAPTURE(released, resumed.err);
   REQUIRE(resumed.status == 0);
   CHECK_THAT(resumed.err, ContainsSubstring("step-00000005") && !ContainsSubstring("afresh"));
