@@ -46,8 +46,8 @@ int64_t steps_within(double seconds, const train::Settings& settings) {
   double rate = 0;
   train::explain_out_of_memory(job, [&] { rate = train::time_training(job, hardware).median; });
   const auto steps = static_cast<int64_t>(share_for_steps * seconds * rate / settings.batch_size);
-  log::info("{} takes {:.1f} images a second, so {} fit in {}", hardware.describe(), rate,
-            count_of(steps, "step"), format_seconds(seconds));
+  log::info("{} takes {:.1f} images a second, so {} at full size fit in {}", hardware.describe(),
+            rate, count_of(steps, "step"), format_seconds(seconds));
   return std::max<int64_t>(steps, 1);
 }
 

@@ -24,7 +24,14 @@ constexpr double values_for_a_cpu = 5e10;  // of the backbone, over the run: som
 constexpr double bytes_for_a_value = 12;   // float32, and room for the rest of a step
 constexpr int64_t long_run = 20'000;       // steps, from which the paper's rate is best
 
+// A run that cannot afford these epochs does better on more steps with crops of half the size.
+constexpr int64_t few_epochs = 20;
+constexpr int least_size_to_halve = 32;
+constexpr double halved_share = 0.9;     // of the steps
+constexpr double halved_cost = 1.0 / 3;  // of a step at full size
+
 struct Plan {
+  bool is_quick;  // a small network from scratch, set as in configs/cifar10/15min
   int size;
   int small_crops;
   model::Options model;
@@ -32,6 +39,7 @@ struct Plan {
   int64_t piece;  // the images that fit in memory
   int64_t steps_per_epoch;
   int64_t steps;
+  bool starts_small;
   int64_t prototypes;
 
   int small_size() const { return size * 3 / 7 / 8 * 8; }
@@ -83,8 +91,17 @@ int64_t choose_steps(const Situation& s, const Plan& plan, double cost) {
   return std::clamp<int64_t>(affordable, 100, useful);
 }
 
+int64_t choose_prototypes(const Situation& s, const Plan& plan) {
+  const int64_t seen = std::min(s.count, plan.steps * plan.batch);
+  if (s.start && s.start->prototypes > 0 && s.start->prototypes * 10 <= seen)
+    return s.start->prototypes;
+  const int64_t root = std::llround(std::sqrt(seen));
+  if (plan.is_quick) return std::max<int64_t>(std::min({4 * root, 4 * plan.batch, seen / 4}), 2);
+  return std::clamp<int64_t>(root, 2, s.gpus > 0 ? 3000 : 2 * plan.batch);
+}
+
 Plan make_plan(const Situation& s, std::optional<int64_t> steps) {
-  Plan plan{.size = choose_size(s)};
+  Plan plan{.is_quick = s.gpus == 0 && !s.start, .size = choose_size(s)};
   plan.small_crops = s.gpus > 0 && plan.size > largest_small_crop ? 6 : 0;
   plan.model = choose_model(s, plan.size);
   const double cost = cost_of(plan);
@@ -92,13 +109,12 @@ Plan make_plan(const Situation& s, std::optional<int64_t> steps) {
   plan.piece = power_of_two_below(s.memory / bytes_for_a_value / cost);
   plan.steps_per_epoch = s.count / plan.batch;
   plan.steps = steps.value_or(choose_steps(s, plan, cost));
+  plan.starts_small = plan.is_quick && plan.size >= least_size_to_halve &&
+                      plan.steps < few_epochs * plan.steps_per_epoch;
+  if (plan.starts_small)
+    plan.steps = std::llround(plan.steps / (halved_share * halved_cost + 1 - halved_share));
   if (plan.steps >= 10 * plan.steps_per_epoch) plan.steps -= plan.steps % plan.steps_per_epoch;
-
-  const int64_t seen = std::min(s.count, plan.steps * plan.batch);
-  const int64_t most = s.gpus > 0 ? 3000 : 2 * plan.batch;
-  plan.prototypes = std::clamp<int64_t>(std::llround(std::sqrt(seen)), 2, most);
-  if (s.start && s.start->prototypes > 0 && s.start->prototypes * 10 <= seen)
-    plan.prototypes = s.start->prototypes;
+  plan.prototypes = choose_prototypes(s, plan);
   return plan;
 }
 
@@ -129,6 +145,10 @@ void write_augment(Writer& out, const Situation& s, const Plan& plan) {
     out.line("lower it if colour is what tells your images apart", "  jitter_strength: 0.5");
   }
   if (plan.size <= largest_small_crop) out.line("small crops have no detail to spare", "  blur: 0");
+  if (plan.starts_small) {
+    out.line("more steps in the same time", "  start_small: {{factor: 0.5, until: {} steps}}",
+             std::llround(halved_share * plan.steps));
+  }
   if (!s.start) return;
   out.line("as the weights expect", "  mean: {}", s.start->description.resolved.value("mean"));
   out.line("", "  std: {}", s.start->description.resolved.value("std"));
@@ -153,6 +173,11 @@ void write_model(Writer& out, const Situation& s, const model::Options& model) {
 void write_method(Writer& out, const Plan& plan) {
   out.line("", "method:\n  name: swav");
   out.line("clusters; several for each kind of image is best", "  prototypes: {}", plan.prototypes);
+  if (plan.is_quick) {
+    out.line("sharp targets learn sooner", "  epsilon: 0.02");
+    out.line("", "  sinkhorn_iterations: 10\n  freeze_prototypes: 0 steps");
+    return;
+  }
   out.line("", "  freeze_prototypes: {} steps", std::min<int64_t>(plan.steps / 20, 1000));
   const int64_t batches = plan.prototypes / plan.batch;
   if (plan.prototypes <= 2 * plan.batch || batches >= plan.steps / 2) return;
@@ -161,10 +186,16 @@ void write_method(Writer& out, const Plan& plan) {
   out.line("", "  queue_start: {} steps", plan.steps / 10);
 }
 
-void write_training(Writer& out, const Situation& s, const Plan& plan) {
-  const double lr = (plan.steps < long_run ? 2.4 : 0.6) * std::sqrt(plan.batch / 256.0);
+void write_optimiser(Writer& out, const Situation& s, const Plan& plan) {
+  const double for_batch = std::sqrt(plan.batch / 256.0);
+  const double lr = (plan.steps < long_run ? 2.4 : 0.6) * for_batch;
   out.line("", "optim:");
-  if (s.start) {
+  if (plan.is_quick) {
+    out.line("gets further than SGD in a short run", "  name: muon");
+    out.line("for this batch", "  lr: {:.2g}", 0.6 * for_batch);
+    out.line("", "  nesterov: true\n  larc: {{trust: 0.035, norm_and_bias: false}}");
+    out.line("", "  lr_multipliers: {{prototypes: 8}}");
+  } else if (s.start) {
     out.line("gentle, to keep what the weights know", "  lr: {:.2g}", lr / 20);
     out.line("", "  lr_multipliers: {{projection_head: 20, prototypes: 20}}");
   } else {
@@ -172,6 +203,9 @@ void write_training(Writer& out, const Situation& s, const Plan& plan) {
   }
   out.line("", "schedule: {{warmup: {} steps, final_lr: 0}}",
            std::min<int64_t>(plan.steps / 20, 2000));
+}
+
+void write_training(Writer& out, const Plan& plan) {
   out.line("", "train:\n  batch_size: {}", plan.batch);
   if (plan.piece < plan.batch) out.line("what fits in memory", "  micro_batch: {}", plan.piece);
   const int64_t epochs = plan.steps / plan.steps_per_epoch;
@@ -233,7 +267,8 @@ std::string starter_config(const Situation& situation, std::optional<int64_t> st
   write_augment(out, s, plan);
   write_model(out, s, plan.model);
   write_method(out, plan);
-  write_training(out, s, plan);
+  write_optimiser(out, s, plan);
+  write_training(out, plan);
   return out.text();
 }
 

@@ -33,7 +33,8 @@ struct Situation {
                         const features::Overrides& overrides);
 };
 
-// A short commented config. Without `steps`, it is as long as the hardware finishes in fair time.
+// A short commented config that lasts as long as `steps` with full-size crops would, or else as
+// long as the hardware finishes in fair time.
 std::string starter_config(const Situation& situation, std::optional<int64_t> steps = {});
 
 }  // namespace swav::train

@@ -39,6 +39,26 @@ TEST_CASE("a starter config fits any collection on any machine") {
   }
 }
 
+TEST_CASE("a starter config for a CPU starts with small crops only when time is short") {
+  const train::Situation cifar{.images = "images",
+                               .output = "run",
+                               .count = 50'000,
+                               .short_side = 32,
+                               .memory = 8'000'000'000};
+  const auto affording = [&](int64_t steps) {
+    return train::read_settings(config::parse_yaml(train::starter_config(cifar, steps), "starter"));
+  };
+  const int64_t steps_per_epoch = cifar.count / affording(1).batch_size;
+  const train::Settings hurried = affording(4 * steps_per_epoch);
+  CHECK(hurried.optim.name == optim::Options::Name::muon);
+  CHECK(hurried.length.steps(steps_per_epoch) == 10 * steps_per_epoch);
+  CHECK(hurried.small_start.value().until.steps(steps_per_epoch) == 9 * steps_per_epoch);
+
+  const train::Settings patient = affording(100 * steps_per_epoch);
+  CHECK_FALSE(patient.small_start.has_value());
+  CHECK(patient.length.steps(steps_per_epoch) == 100 * steps_per_epoch);
+}
+
 TEST_CASE("init writes a config that draws no advice, and keeps an existing file") {
   const TinyRun tiny(GENERATE(3, 300));
   const Arguments command = swav_train({"init", tiny.images(), "-o", tiny / "a/b.yaml"});
