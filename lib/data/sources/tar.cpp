@@ -62,6 +62,10 @@ std::string name_in(std::string_view header) {
   return fmt::format("{}{}{}", prefix, prefix.empty() ? "" : "/", text_of(header, name_field));
 }
 
+std::string name_in_extension(std::string_view type, const std::string& contents) {
+  return type == "x" ? pax_path(contents) : contents.substr(0, contents.find('\0'));
+}
+
 }  // namespace
 
 void for_each_tar_entry(const InputFile& archive,
@@ -83,7 +87,7 @@ void for_each_tar_entry(const InputFile& archive,
     const std::string_view type = text_of(header, type_field);
     if ((type == "L" || type == "x") && size <= max_extension_bytes) {
       archive.read(offset, size, long_name);
-      long_name = type == "x" ? pax_path(long_name) : long_name.substr(0, long_name.find('\0'));
+      long_name = name_in_extension(type, long_name);
     } else {
       const bool is_link = type == "1" || type == "2";
       if (type.empty() || type == "0" || is_link) {
