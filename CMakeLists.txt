@@ -1,18 +1,23 @@
 cmake_minimum_required(VERSION 3.25)
 project(swav-train VERSION 0.1.0 LANGUAGES CXX)
 
-option(SWAV_CUDA "Build the CUDA kernels and NCCL" OFF)
+option(SWAV_PROGRAM "Build the program" ON)
+option(SWAV_CUDA "Build libswav-cuda.so, with the CUDA kernels and NCCL" OFF)
 option(SWAV_TESTS "Build the tests" OFF)
 option(SWAV_WERROR "Treat warnings as errors" OFF)
 set(SWAV_SANITIZE "" CACHE STRING "Sanitizers for the whole build, such as address,undefined")
 
 include(cmake/settings.cmake)
+include(cmake/torch.cmake)
 if(SWAV_CUDA)
-  include(cmake/cuda.cmake)
+  add_subdirectory(lib/gpu/cuda)
 endif()
+if(NOT SWAV_PROGRAM)
+  return()
+endif()
+
 include(cmake/dependencies.cmake)
 include(cmake/module.cmake)
-include(cmake/precompiled.cmake)
 
 # A module uses only modules listed before it.
 set(modules
@@ -20,6 +25,7 @@ set(modules
   kernels
   lib/config
   lib/data
+  lib/gpu
   lib/dist
   lib/state
   lib/ops
@@ -38,10 +44,6 @@ set(modules
 foreach(module IN LISTS modules)
   add_subdirectory(${module})
 endforeach()
-
-swav_precompiled_headers(product_headers)
-swav_use_precompiled(product_headers swav_dist swav_device swav_model swav_optim swav_checkpoint
-  swav_eval swav_tasks swav_features swav_methods swav_monitor swav_train swav_report swav-train)
 
 include(cmake/install.cmake)
 

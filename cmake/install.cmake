@@ -1,8 +1,9 @@
 # scripts/install puts the libraries in lib/swav-train, and a conda package has them in lib. After
-# those come the ones that were linked with.
+# those come the ones that were linked with. The built program has the same search path: to change
+# it on installing, CMake would pad it with empty entries, which stand for the working directory.
 set_target_properties(swav-train PROPERTIES
-  INSTALL_RPATH "$ORIGIN/../lib/swav-train/lib;$ORIGIN/../lib"
-  INSTALL_RPATH_USE_LINK_PATH ON)
+  INSTALL_RPATH "$ORIGIN/../lib/swav-train/lib;$ORIGIN/../lib;${CMAKE_BUILD_RPATH}"
+  INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
 install(TARGETS swav-train DESTINATION bin)
 install(DIRECTORY configs DESTINATION share/swav-train)
 install(DIRECTORY scripts/slurm DESTINATION share/swav-train/scripts USE_SOURCE_PERMISSIONS)

@@ -10,6 +10,15 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${SWAV_WERROR})
 
+# Most of a source's compile time goes to LibTorch's and the standard library's headers, so each
+# module is compiled as one. Its private names must therefore differ from file to file.
+option(CMAKE_UNITY_BUILD "Compile the sources of a module together" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
+# With no absolute path in an object, checkouts can share a compiler cache.
+set(CMAKE_UNITY_BUILD_RELOCATABLE ON)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=>")
+
 add_compile_options(
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers>")
 if(SWAV_SANITIZE)

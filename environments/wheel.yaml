@@ -1,17 +1,13 @@
-# The libraries other than LibTorch, for checking a build against a pip wheel.
+# What builds the wheel: a compiler for glibc 2.28, and the libraries that are compiled in.
 channels: [conda-forge, nodefaults]
 dependencies:
   - python=3.12
-  - libopencv=4.13=headless*
-  - libjpeg-turbo=3
-  - libpng=1.6
-  - libtiff=4
-  - libhwy=1
-  - cli11=2.7
-  - yaml-cpp=0.8
-  - fmt=12
-  - nlohmann_json=3.12
-  - xxhash=0.8
+  - pip
+  - unearth
   - gxx_linux-64=14
+  - sysroot_linux-64=2.28
   - cmake=4
   - ninja=1.13
+  - mold=2
+  - ccache=4
+  - patchelf

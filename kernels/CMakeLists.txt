@@ -4,6 +4,7 @@ target_link_libraries(swav::highway INTERFACE hwy::hwy)
 target_compile_definitions(swav::highway INTERFACE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_SPR|HWY_AVX10_2)")
 
+set(CMAKE_UNITY_BUILD OFF)
 include(training.cmake)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   set(convolvers product.cpp bf16/convolve.cpp bf16/filter_gradient.cpp
@@ -13,6 +14,5 @@ endif()
 swav_module(cpu_kernels
   SOURCES ${cpu_kernel_sources} ${convolvers} convolution/choice.cpp max_pool/cpu.cpp
   PRIVATE swav::highway)
-target_compile_definitions(swav_cpu_kernels INTERFACE SWAV_CPU_KERNELS)
 
 add_subdirectory(image)

@@ -22,7 +22,7 @@ inline Bodies cpu_bodies() {
   return {cpu_sinkhorn(), cpu_swapped_loss(), cpu_optimiser(), cpu_batch_norm(), cpu_normalise()};
 }
 
-// Link swav::cuda_kernels.
+// They are in libswav-cuda.so.
 inline Bodies cuda_bodies() {
   return {cuda_sinkhorn(), cuda_swapped_loss(), cuda_optimiser(), cuda_batch_norm(),
           cuda_normalise()};

@@ -56,7 +56,6 @@ configure_preset() {
   use_environment "$2"
   # Paths relative to the checkout let every clone share one compiler cache.
   export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1 CCACHE_DIR=${CCACHE_DIR:-$swav_home/ccache}
-  export CCACHE_SLOPPINESS=pch_defines,time_macros # as precompiled headers need
   if [[ $(cat "$folder/.environment" 2>/dev/null) != "$SWAV_PREFIX" ]]; then
     rm -rf "$folder"
     mkdir -p "$folder"

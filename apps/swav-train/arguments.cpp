@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "config/layers.h"
 #include "config/recipes.h"
-#include "device/gpu.h"
+#include "gpu/gpu.h"
 #include "dist/signals.h"
 #include "dist/world.h"
 
@@ -47,14 +47,14 @@ void LaunchArguments::add_to(CLI::App& command) {
 
 int LaunchArguments::ranks() const {
   const std::optional<dist::Placement> planned =
-      dist::plan_launch(options, device::gpu_count, environment);
+      dist::plan_launch(options, gpu::count, environment);
   return (planned ? *planned : dist::find_placement(environment)).size;
 }
 
 void LaunchArguments::run(device::Kind kind, const dist::Options& distributed,
                           const std::function<void(const dist::World&, c10::Device)>& work) const {
   dist::catch_stop_signals();
-  if (const std::optional<int> status = dist::supervise(options, device::gpu_count, environment)) {
+  if (const std::optional<int> status = dist::supervise(options, gpu::count, environment)) {
     throw CLI::RuntimeError(*status);
   }
   const dist::Placement placement = dist::find_placement(environment);

@@ -74,8 +74,8 @@ Json bench_step(train::Settings settings, const dist::World& world,
   return result;
 }
 
-Json bench_kernels(const train::Settings& settings, const dist::World& world, c10::Device device) {
-  const ops::KernelBenchmark benchmark = ops::benchmark_kernels(device);
+Json bench_kernels(const train::Settings& settings, const dist::World& world, c10::Device device, int samples) {
+  const ops::KernelBenchmark benchmark = ops::benchmark_kernels(device, samples);
   if (world.is_lead()) fmt::print("{}", ops::to_table(benchmark));
   Json result;
   double seconds = 0;
@@ -118,7 +118,7 @@ void run(const Arguments& arguments) {
       result = bench_loader(settings, hardware.workers, arguments.sampling);
     if (arguments.part == "step")
       result = bench_step(settings, world, hardware, arguments.sampling);
-    if (arguments.part == "kernels") result = bench_kernels(settings, world, device);
+    if (arguments.part == "kernels") result = bench_kernels(settings, world, device, arguments.sampling.samples);
     rusage usage{};
     getrusage(RUSAGE_SELF, &usage);
     result["peak_resident_bytes"] = usage.ru_maxrss * 1024;

@@ -5,7 +5,7 @@
 
 #include "apps/swav-train/commands.h"
 #include "checkpoint/format.h"
-#include "device/gpu.h"
+#include "gpu/gpu.h"
 
 namespace swav::app {
 
@@ -16,7 +16,7 @@ std::string version_text() {
       "CLI11 {}\nfmt {}.{}.{}\n{}",
       SWAV_VERSION, checkpoint::format_version, TORCH_VERSION, cv::getVersionString(), HWY_MAJOR,
       HWY_MINOR, HWY_PATCH, SWAV_YAML_VERSION, CLI11_VERSION, FMT_VERSION / 10000,
-      FMT_VERSION / 100 % 100, FMT_VERSION % 100, device::gpu_library_versions());
+      FMT_VERSION / 100 % 100, FMT_VERSION % 100, gpu::versions());
   text.pop_back();
   return text;
 }

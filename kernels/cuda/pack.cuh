@@ -52,7 +52,11 @@ __device__ void store(const Pack<Width>& pack, T* to) {
   for (int i = 0; i < Width; ++i) narrow(pack[i], elements[i]);
   Word<T, Width> word;
   memcpy(&word, elements, sizeof(word));
-  *reinterpret_cast<Word<T, Width>*>(to) = word;
+  if constexpr (sizeof(word) == 16) {
+    __stwb(reinterpret_cast<uint4*>(to), word);  // nvcc would split an assignment into four stores.
+  } else {
+    *reinterpret_cast<Word<T, Width>*>(to) = word;
+  }
 }
 
 template <typename... Pointers>

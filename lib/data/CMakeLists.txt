@@ -11,13 +11,5 @@ target_link_libraries(swav::codecs INTERFACE
   JPEG::JPEG ${PNG_LIBRARY} TIFF::TIFF opencv_core opencv_imgcodecs opencv_imgproc)
 
 swav_module(data
-  SOURCES
-    balance.cpp cache.cpp crop.cpp decode.cpp format.cpp image_set.cpp layout.cpp loader.cpp
-    options.cpp pack.cpp pairs.cpp renderer.cpp sampler.cpp shapes.cpp survey.cpp worker.cpp
-    codecs/depth.cpp codecs/headers.cpp codecs/jpeg.cpp codecs/jpeg_entropy.cpp
-    codecs/jpeg_reduced.cpp codecs/opencv.cpp codecs/png.cpp codecs/pnm.cpp codecs/tiff.cpp
-    sources/census.cpp sources/dialect.cpp sources/folder.cpp
-    sources/listing.cpp sources/name_list.cpp sources/path_list.cpp sources/shards.cpp
-    sources/table.cpp sources/tar.cpp
   PUBLIC swav::base swav::config swav::image_kernels
   PRIVATE swav::codecs)

@@ -10,7 +10,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "device/arena.h"
-#include "device/gpu.h"
+#include "gpu/gpu.h"
 #include "ops/kernel_choice.h"
 
 namespace swav::device {
@@ -29,7 +29,7 @@ c10::ScalarType choose_type(Precision precision, c10::Device device) {
   if (precision == Precision::bf16) return c10::kBFloat16;
   if (precision == Precision::fp16) return c10::kHalf;
   if (device.is_cuda()) {
-    return describe_gpu(device.index()).compute_capability >= 80 ? c10::kBFloat16 : c10::kHalf;
+    return gpu::cuda().describe(device.index()).compute_capability >= 80 ? c10::kBFloat16 : c10::kHalf;
   }
   return device.is_cpu() && cpu_has_bfloat16() ? c10::kBFloat16 : c10::kFloat;
 }
@@ -54,8 +54,7 @@ void check_cuda_kernels(const Options& options, const Hardware& hardware) {
                            "runs instead; please report this with the output of --version",
                            name, hardware.device.str()));
   }
-  ops::choose_batch_norm(hardware.device,
-                         options.deterministic ? std::nullopt : std::optional(hardware.type));
+  ops::choose_batch_norm(hardware.device, hardware.type, options.deterministic);
 }
 
 }  // namespace
@@ -78,7 +77,7 @@ void Options::read(config::Section root) {
 
 std::string Hardware::describe() const {
   const std::string name =
-      device.is_cuda() ? fmt::format(" ({})", describe_gpu(device.index()).name) : "";
+      device.is_cuda() ? fmt::format(" ({})", gpu::cuda().describe(device.index()).name) : "";
   const char* half = type == c10::kHalf ? "fp16" : "bf16";
   return fmt::format("{}{} in {}, {}, {}", device.str(), name, type == c10::kFloat ? "fp32" : half,
                      count_of(threads, "thread"), count_of(workers, "loader worker"));
@@ -86,19 +85,20 @@ std::string Hardware::describe() const {
 
 c10::Device choose_device(Kind kind, const dist::Placement& placement) {
   if (kind == Kind::cpu) return c10::kCPU;
-  if (const int visible = gpu_count(); visible > 0) {
+  if (const int visible = gpu::count(); visible > 0) {
     const int index = placement.gpu_index(visible);
-    select_gpu(index);
+    gpu::cuda().select(index);
     return {c10::kCUDA, static_cast<c10::DeviceIndex>(index)};
   }
   if (kind == Kind::cuda)
-    throw InputError("device is cuda, but no GPU is usable: {}", why_no_gpu());
+    throw InputError("device is cuda, but no GPU is usable: {}", gpu::why_none());
   if (dist::allocation_has_gpus()) {
     throw InputError(
         "this allocation has GPUs, but none is usable: {}. To use its CPUs all the "
         "same, set device=cpu",
-        why_no_gpu());
+        gpu::why_none());
   }
+  if (gpu::has_driver()) log::warn("using the CPU, since no GPU is usable: {}", gpu::why_none());
   return c10::kCPU;
 }
 

@@ -14,6 +14,7 @@ class BackendChannel final : public Channel {
 
   int rank() const override { return backend_->getRank(); }
   int size() const override { return backend_->getSize(); }
+  bool is_connected() const override { return true; }
   void sum(const at::Tensor& tensor) const override;
   at::Tensor gather(const at::Tensor& tensor) const override;
   void broadcast(const at::Tensor& tensor, int source) const override;

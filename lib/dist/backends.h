@@ -6,6 +6,8 @@
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 #include <torch/csrc/distributed/c10d/Store.hpp>
 
+#include "gpu/gpu.h"
+
 namespace swav::dist {
 
 using BackendPointer = c10::intrusive_ptr<c10d::Backend>;
@@ -14,20 +16,7 @@ using BackendPointer = c10::intrusive_ptr<c10d::Backend>;
 // hold.
 constexpr std::chrono::days gloo_patience(24);
 
-// A group of consecutive ranks that is about to connect.
-struct BackendPlan {
-  c10::intrusive_ptr<c10d::Store> store;  // its own
-  int first = 0;                          // in the world
-  int rank = 0;                           // in the group
-  int size = 0;
-  std::chrono::milliseconds timeout{};
-};
-
 // Listens on `address` unless GLOO_SOCKET_IFNAME is set. Only connecting is subject to the timeout.
-BackendPointer connect_gloo(const BackendPlan& plan, const std::string& address);
-
-// These come from nccl.cpp, or else from no_nccl.cpp.
-BackendPointer connect_nccl(const BackendPlan& plan, at::Device device);
-std::string gpu_identity(at::Device device);
+BackendPointer connect_gloo(const gpu::GroupPlan& plan, const std::string& address);
 
 }  // namespace swav::dist

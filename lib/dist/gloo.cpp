@@ -41,7 +41,7 @@ c10::intrusive_ptr<Gloo::Options> open_device(std::chrono::milliseconds timeout,
 
 }  // namespace
 
-BackendPointer connect_gloo(const BackendPlan& plan, const std::string& address) {
+BackendPointer connect_gloo(const gpu::GroupPlan& plan, const std::string& address) {
   const auto options = open_device(plan.timeout, address);
   options->threads = 1;
 

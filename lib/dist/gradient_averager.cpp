@@ -62,7 +62,7 @@ GradientAverager::GradientAverager(const std::vector<Parameter>& parameters, con
     if (megabytes < options.bucket_megabytes && i + 1 < replicated_.size()) continue;
     const at::Tensor gradients = buffer_.slice(0, std::exchange(bucket_start, offset), offset);
     const bool is_halved =
-        options.gradient_precision == GradientPrecision::bfloat16 && ranks_.size() > 1;
+        options.gradient_precision == GradientPrecision::bfloat16 && ranks_.is_connected();
     buckets_.push_back(
         {gradients, is_halved ? at::empty_like(gradients, at::kBFloat16) : gradients, i + 1});
   }
@@ -71,7 +71,7 @@ GradientAverager::GradientAverager(const std::vector<Parameter>& parameters, con
     if (is_sharded) place(tensor);
   }
 
-  if (ranks_.size() == 1) return;
+  if (!ranks_.is_connected()) return;
   is_awaited_.resize(replicated_.size());
   for (size_t i = 0; i < replicated_.size(); ++i) {
     autograd::impl::set_post_acc_grad_hooks(
@@ -112,7 +112,7 @@ void GradientAverager::send_next_bucket() {
 
 void GradientAverager::finish() {
   phase_ = Phase::accumulating;
-  if (ranks_.size() == 1) return;
+  if (!ranks_.is_connected()) return;
   while (sent_ < buckets_.size()) send_next_bucket();
   sharded_.div_(ranks_.size());
   for (Bucket& bucket : buckets_) {

@@ -18,6 +18,9 @@ class Group {
   virtual int rank() const { return 0; }
   virtual int size() const { return 1; }
 
+  // If not, a caller may leave out the collectives and what prepares for them.
+  virtual bool is_connected() const { return size() > 1; }
+
   // Replaces `tensor` by its sum over the ranks.
   virtual void sum(const at::Tensor& /*tensor*/) const {}
 

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <future>
 #include <map>
+#include <mutex>
 #include <optional>
 
 #include <sys/resource.h>
@@ -12,6 +13,7 @@
 #include "base/log.h"
 #include "dist/backend_channel.h"
 #include "dist/rendezvous.h"
+#include "dist/socket.h"
 
 namespace swav::dist {
 namespace {
@@ -31,7 +33,9 @@ auto guard_against_frozen_store(const config::Duration& timeout, Work work) {
   return work();
 }
 
-void prepare_process() {
+void prepare_process(const Placement& placement) {
+  set_nccl_defaults(placement);
+
   // c10d logs a stack trace for each lost connection, which buries the message that names the rank.
   if (!process_environment("TORCH_CPP_LOG_LEVEL")) FLAGS_caffe2_log_level = c10::GLOG_ERROR;
   // Each Gloo group connects every pair of ranks.
@@ -41,8 +45,25 @@ void prepare_process() {
   setrlimit(RLIMIT_NOFILE, &files);
 }
 
+// Gloo cannot send to the sender, so a lone rank hears its own latest note.
+Watchdog::Ring ring_of_one() {
+  const auto mutex = std::make_shared<std::mutex>();
+  const auto note = std::make_shared<std::vector<std::byte>>();
+  const auto send = [=](std::span<std::byte> bytes) {
+    const std::scoped_lock lock(*mutex);
+    note->assign(bytes.begin(), bytes.end());
+  };
+  const auto receive = [=](std::span<std::byte> bytes) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    const std::scoped_lock lock(*mutex);
+    std::ranges::copy(*note, bytes.begin());
+  };
+  return {send, receive};
+}
+
 Watchdog::Ring ring_over(const BackendPointer& backend) {
   const int size = backend->getSize();
+  if (size == 1) return ring_of_one();
   const int next = (backend->getRank() + 1) % size;
   const int previous = (backend->getRank() + size - 1) % size;
   const auto wrap = [](std::span<std::byte> bytes) {
@@ -82,19 +103,19 @@ class C10dNetwork final : public Network {
   const Channel& on_device(const std::string& name, int count) override {
     const std::string key = fmt::format("{}/{}", name, count);
     if (const auto found = channels_.find(key); found != channels_.end()) return found->second;
-    const BackendPlan group = plan(key, count);
+    const gpu::GroupPlan group = plan(key, count);
     const Watchdog::Excused excused(*watchdog_, Watchdog::Excuse::waiting_for_ranks);
     host_->gather(
         at::zeros({1}));  // Connecting has a timeout, and waiting for a slow rank has not.
     BackendPointer backend =
-        device_.is_cpu() ? connect_gloo(group, meeting_.address) : connect_nccl(group, device_);
+        device_.is_cpu() ? connect_gloo(group, meeting_.address) : gpu::cuda().connect_nccl(group, device_);
     return channels_.try_emplace(key, std::move(backend), *watchdog_).first->second;
   }
 
-  std::string gpu() const override { return device_.is_cpu() ? "" : gpu_identity(device_); }
+  std::string gpu() const override { return device_.is_cpu() ? "" : gpu::cuda().describe(device_.index()).uuid; }
 
  private:
-  BackendPlan plan(const std::string& name, int count) const {
+  gpu::GroupPlan plan(const std::string& name, int count) const {
     const int first = place_.rank / count * count;
     const std::chrono::duration<double> timeout(timeout_.seconds());
     return {.store = c10::make_intrusive<c10d::PrefixStore>(fmt::format("{}/{}", name, first),
@@ -116,9 +137,21 @@ class C10dNetwork final : public Network {
 
 }  // namespace
 
-std::unique_ptr<Network> Network::join(const Placement& placement, const config::Duration& timeout,
+void set_nccl_defaults(const Placement& placement) {
+  // Two communicators run at once, which can deadlock unless NCCL orders their kernels, and unless
+  // every algorithm has connected before the first of them is in flight.
+  setenv("NCCL_LAUNCH_ORDER_IMPLICIT", "1", /*overwrite=*/0);
+  setenv("NCCL_RUNTIME_CONNECT", "0", /*overwrite=*/0);
+  if (placement.local_size == placement.size) setenv("NCCL_SOCKET_IFNAME", "lo", /*overwrite=*/0);
+}
+
+std::unique_ptr<Network> Network::join(Placement placement, const config::Duration& timeout,
                                        at::Device device) {
-  prepare_process();
+  prepare_process(placement);
+  std::optional<Socket> reserved;
+  if (placement.size == 1) {
+    placement.store = {.host = loopback, .port = reserved.emplace(Socket::reserve_port()).port()};
+  }
   try {
     return guard_against_frozen_store(
         timeout, [&] { return std::make_unique<C10dNetwork>(placement, timeout, device); });

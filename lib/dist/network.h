@@ -12,11 +12,14 @@
 
 namespace swav::dist {
 
+// Sets those of NCCL's environment variables that the user has not.
+void set_nccl_defaults(const Placement& placement);
+
 // The c10d side of a World of several ranks: its store, its channels and its watchdog. All ranks
 // destroy it together.
 class Network {
  public:
-  static std::unique_ptr<Network> join(const Placement& placement, const config::Duration& timeout,
+  static std::unique_ptr<Network> join(Placement placement, const config::Duration& timeout,
                                        at::Device device);
   virtual ~Network() = default;
 

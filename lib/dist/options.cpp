@@ -13,6 +13,10 @@ void Options::read(config::Section section) {
   section.read("bucket_megabytes", bucket_megabytes,
                "How many gradients to collect before sending them during the backward pass",
                config::above(0));
+  section
+      .read("connect_alone", connect_alone,
+            "Make every collective with one rank too, so that a single card can test NCCL")
+      .harmless();
 }
 
 }  // namespace swav::dist

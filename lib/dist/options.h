@@ -11,6 +11,7 @@ struct Options {
   config::Duration timeout = config::minutes(10);
   GradientPrecision gradient_precision = GradientPrecision::float32;
   double bucket_megabytes = 25;
+  bool connect_alone = false;
 
   void read(config::Section section);
 };

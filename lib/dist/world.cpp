@@ -77,7 +77,7 @@ void require_own_gpus(const std::vector<std::string>& gpus) {
 
 World::World(const Placement& placement, const Options& options, at::Device device)
     : rank_(placement.rank), size_(placement.size) {
-  if (placement.size == 1) {
+  if (placement.size == 1 && !options.connect_alone) {
     cpus_ = usable_cpus();
     return;
   }
@@ -119,8 +119,8 @@ const Group& World::neighbours(int count) const {
   if (count < 1 || size() % count != 0) {
     throw InputError("{} ranks cannot be divided into groups of {}", size(), count);
   }
-  if (count == 1) return alone();
-  return count == size() ? all() : network_->on_device("neighbours", count);
+  if (count == size()) return all();
+  return count == 1 ? alone() : network_->on_device("neighbours", count);
 }
 
 std::vector<std::string> World::gather_text(std::string_view text) const {

@@ -19,7 +19,8 @@ namespace swav::dist {
 class Network;
 
 // All the ranks of a job. Every rank makes the same calls in the same order, from the thread that
-// built it. With one rank it opens nothing, starts no thread and takes any device.
+// built it. With one rank it opens nothing, starts no thread and takes any device, unless the
+// options say connect_alone.
 //
 // When one of several ranks dies, stalls or fails, a watchdog ends every process with a message
 // that names it, wherever their main threads are. A rank has stalled when its main thread has not

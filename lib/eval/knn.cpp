@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include <ATen/ops/cat.h>
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/zeros.h>
 
@@ -11,7 +12,10 @@
 namespace swav::eval {
 namespace {
 
+// Similarities are computed in tiles of up to 1,024 queries by 8,192 training images, so that a pass
+// over the training features serves many queries.
 constexpr int64_t tile_similarities = 1 << 23;
+constexpr int64_t tile_columns = 1 << 13;
 constexpr int64_t no_label = -1;
 constexpr double no_similarity = -std::numeric_limits<double>::infinity();
 
@@ -22,17 +26,38 @@ at::Tensor pad(const at::Tensor& tensor, int64_t dim, int64_t size, const at::Sc
   return at::constant_pad_nd(tensor, padding, value).contiguous();
 }
 
+struct Neighbours {
+  at::Tensor similarities;  // [queries, at most k]
+  at::Tensor labels;
+};
+
+Neighbours nearest_on_rank(const at::Tensor& queries, const Labelled& train,
+                           const at::Tensor& train_norms, int64_t k) {
+  Neighbours best{queries.new_empty({queries.size(0), 0}),
+                  train.labels.new_empty({queries.size(0), 0})};
+  for (int64_t first = 0; first < train.labels.size(0); first += tile_columns) {
+    const auto tile = [&](const at::Tensor& all) {
+      return all.slice(0, first, first + tile_columns);
+    };
+    const at::Tensor similarities = queries.mm(tile(train.features).t()).div_(tile(train_norms));
+    const auto [nearest, rows] = similarities.topk(std::min(k, similarities.size(1)), 1);
+    const at::Tensor joined = at::cat({best.similarities, nearest}, 1);
+    const auto [kept, places] = joined.topk(std::min(k, joined.size(1)), 1);
+    best = {kept, at::cat({best.labels, tile(train.labels).take(rows)}, 1).gather(1, places)};
+  }
+  return best;
+}
+
 // The votes of the nearest training images on all ranks: [queries, classes].
 at::Tensor vote(const at::Tensor& queries, const Labelled& train, const at::Tensor& train_norms,
                 int64_t classes, const KnnRule& rule, const dist::Group& ranks) {
   const int64_t k = rule.neighbours;
-  const auto [nearest, rows] =
-      queries.mm(train.features.t()).div_(train_norms).topk(std::min(k, train.labels.size(0)), 1);
+  const Neighbours nearest = nearest_on_rank(queries, train, train_norms, k);
   const auto candidates = [&](const at::Tensor& own, const at::Scalar& filler) {
     return ranks.gather(pad(own, 1, k, filler)).transpose(0, 1).flatten(1);
   };
-  const auto [similarities, chosen] = candidates(nearest, no_similarity).topk(k, 1);
-  const at::Tensor labels = candidates(train.labels.take(rows), 0).gather(1, chosen);
+  const auto [similarities, chosen] = candidates(nearest.similarities, no_similarity).topk(k, 1);
+  const at::Tensor labels = candidates(nearest.labels, 0).gather(1, chosen);
   const at::Tensor weights = similarities.div(rule.temperature).softmax(1);
   return at::zeros({queries.size(0), classes}, weights.options()).scatter_add_(1, labels, weights);
 }
@@ -42,7 +67,9 @@ at::Tensor vote(const at::Tensor& queries, const Labelled& train, const at::Tens
 Accuracy weighted_knn(const Labelled& train, const Labelled& test, int64_t classes,
                       const KnnRule& rule, const dist::World& world) {
   const std::vector<int64_t> most = world.agree({train.labels.size(0), test.labels.size(0)});
-  const int64_t tile = std::max<int64_t>(1, tile_similarities / (most[0] + 1) / world.size());
+  const int64_t widest =
+      std::max({std::min(most[0] + 1, tile_columns), classes, rule.neighbours * world.size()});
+  const int64_t tile = std::max<int64_t>(1, tile_similarities / widest / world.size());
   const at::Tensor queries = pad(model::unit_length(test.features), 0, most[1], 0);
   const at::Tensor answers = pad(test.labels, 0, most[1], no_label);
   const at::Tensor train_norms = train.features.norm(2, {1}).clamp_min(1e-12);

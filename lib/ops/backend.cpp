@@ -7,11 +7,8 @@
 #include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
 
+#include "gpu/gpu.h"
 #include "ops/kernel_choice.h"
-
-#ifdef SWAV_CUDA
-#include <c10/cuda/CUDAStream.h>
-#endif
 
 namespace swav::ops {
 namespace {
@@ -21,12 +18,7 @@ thread_local std::optional<Insist::Body> insisted;
 
 auto built_in_backends() {
   std::array<Backend, c10::COMPILE_TIME_MAX_DEVICE_TYPES> backends;
-#ifdef SWAV_CPU_KERNELS
   backends[static_cast<size_t>(at::kCPU)].bodies = kernels::cpu_bodies();
-#endif
-#ifdef SWAV_CUDA
-  backends[static_cast<size_t>(at::kCUDA)].bodies = kernels::cuda_bodies();
-#endif
   return backends;
 }
 
@@ -39,6 +31,10 @@ const char* name_of(Kernel kernel) {
 }
 
 Backend& backend(c10::DeviceType type) {
+  if (type == at::kCUDA) {
+    static Backend cuda{.bodies = gpu::cuda().bodies()};
+    return cuda;
+  }
   static auto backends = built_in_backends();
   return backends.at(static_cast<size_t>(type));
 }
@@ -68,10 +64,7 @@ std::optional<kernels::Type> kernel_type(at::ScalarType type) {
 }
 
 void* Launch::stream() const {
-#ifdef SWAV_CUDA
-  if (device_.is_cuda()) return c10::cuda::getCurrentCUDAStream(device_.index()).stream();
-#endif
-  return nullptr;
+  return device_.is_cuda() ? gpu::cuda().current_stream(device_.index()) : nullptr;
 }
 
 // A GPU's allocator reuses memory in stream order, so it may be freed before the kernel has run.

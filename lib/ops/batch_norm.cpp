@@ -134,7 +134,7 @@ at::Tensor batch_norm(const at::Tensor& input, const BatchNorm& layer, const Epi
 
   // Stock batch norm would make the running variance of a single value NaN.
   const bool stock_can =
-      call.sharing.ranks->size() == 1 && call.sharing.slices == 1 && input.numel() > input.size(1);
+      !call.sharing.ranks->is_connected() && call.sharing.slices == 1 && input.numel() > input.size(1);
   if (stock_can && (!call.bodies || prefers_stock_batch_norm(input.device()))) {
     return stock(input, layer, epilogue, /*training=*/true);
   }

@@ -49,7 +49,7 @@ inline kernels::SliceGroups groups_of(const Sharing& sharing) {
 
 // From this rank's [slices, ...] to that of every rank's slices.
 inline at::Tensor gather_slices(const Sharing& sharing, const at::Tensor& local) {
-  if (sharing.ranks->size() == 1) return local;
+  if (!sharing.ranks->is_connected()) return local;
   return sharing.ranks->gather(local).flatten(0, 1).contiguous();
 }
 

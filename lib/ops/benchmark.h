@@ -30,7 +30,7 @@ struct KernelBenchmark {
 };
 
 // Checks and times every fused kernel against its twin, at the sizes of a ResNet-50 SwAV run.
-KernelBenchmark benchmark_kernels(c10::Device device, int samples = 9);
+KernelBenchmark benchmark_kernels(c10::Device device, int samples);
 
 // A Markdown table with a row for each kernel.
 std::string to_table(const KernelBenchmark& benchmark);

@@ -3,7 +3,7 @@
 namespace swav::ops {
 
 at::Tensor gather_with_gradient(const at::Tensor& tensor, const dist::Group& group) {
-  if (group.size() == 1) return tensor.unsqueeze(0);
+  if (!group.is_connected()) return tensor.unsqueeze(0);
   at::Tensor gathered = group.gather(tensor.detach().contiguous()).clone();
   if (!tensor.requires_grad()) return gathered;
   // Copying its own part in ties the result to the graph; the hook adds the other ranks' gradients.

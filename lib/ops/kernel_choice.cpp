@@ -29,6 +29,18 @@ double best_seconds(Insist::Body body, const Trial& trial, c10::Device device) {
   return std::min(time_call(work, device), time_call(work, device));
 }
 
+bool wins_race(c10::Device device, c10::ScalarType type) {
+  const int64_t images = device.is_cpu() ? 1 : 64;
+  double lead = 0;
+  // A ResNet-50 block has two narrow layers, and a wide one with the residual.
+  for (const bool wide : {false, true}) {
+    const Trial trial = batch_norm_trial({images, wide ? 256 : 64, 56, 56}, type, wide, device);
+    lead += (wide ? 1 : 2) * (best_seconds(Insist::on_twins, trial, device) -
+                              best_seconds(Insist::on_fused, trial, device));
+  }
+  return lead > 0;
+}
+
 }  // namespace
 
 std::vector<std::string> self_check(c10::Device device) {
@@ -41,20 +53,11 @@ std::vector<std::string> self_check(c10::Device device) {
   return mismatched;
 }
 
-bool choose_batch_norm(c10::Device device, std::optional<c10::ScalarType> race_in) {
-  double lead = 0;
-  if (race_in && fused(Kernel::batch_norm, device)) {
-    const int64_t images = device.is_cpu() ? 1 : 64;
-    // A ResNet-50 block has two narrow layers, and a wide one with the residual.
-    for (const bool wide : {false, true}) {
-      const Trial trial =
-          batch_norm_trial({images, wide ? 256 : 64, 56, 56}, *race_in, wide, device);
-      lead += (wide ? 1 : 2) * (best_seconds(Insist::on_twins, trial, device) -
-                                best_seconds(Insist::on_fused, trial, device));
-    }
-  }
-  backend(device.type()).stock_batch_norm = lead <= 0;
-  return lead > 0;
+bool choose_batch_norm(c10::Device device, c10::ScalarType type, bool is_repeatable) {
+  const bool is_fused = fused(Kernel::batch_norm, device) &&
+                        (type == at::kBFloat16 || (!is_repeatable && wins_race(device, type)));
+  backend(device.type()).stock_batch_norm = !is_fused;
+  return is_fused;
 }
 
 }  // namespace swav::ops

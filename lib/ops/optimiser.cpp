@@ -129,7 +129,7 @@ struct Optimiser::Tables {
         .factors = static_cast<kernels::Factors*>(factors.data_ptr()),
         .accepted = accepted.data_ptr<bool>()};
     body.measure(launch, job);
-    if (sharded > 0 && group.size() > 1) group.sum(squares.narrow(0, 0, 1 + sharded));
+    if (sharded > 0 && group.is_connected()) group.sum(squares.narrow(0, 0, 1 + sharded));
     body.decide(launch, job);
     body.update(launch, job);
     for (const Active& each : active) each.parameter.weight.unsafeGetTensorImpl()->bump_version();

@@ -81,7 +81,7 @@ at::Tensor optimiser_twin(const std::vector<Active>& active, int64_t sharded,
     sums.push_back(gradients.back().square().sum());
   }
   const at::Tensor table = at::stack(sums).view({-1, 2});
-  if (sharded > 0 && group.size() > 1) group.sum(table.narrow(0, 0, 1 + sharded));
+  if (sharded > 0 && group.is_connected()) group.sum(table.narrow(0, 0, 1 + sharded));
 
   const at::Tensor squares = table.slice(0, 1);
   const at::Tensor total_norm = squares.select(1, 1).sum().sqrt();

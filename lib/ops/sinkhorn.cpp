@@ -16,7 +16,7 @@ at::Tensor twin(const at::Tensor& scores, double epsilon, int iterations, int64_
         iteration == 0 ? logits
                        : logits.sub(logits.sub(log_totals.unsqueeze(1)).logsumexp(2, true));
     log_totals = scaled.logsumexp(1);
-    if (group.size() > 1) log_totals = group.gather(log_totals).logsumexp(0);
+    if (group.is_connected()) log_totals = group.gather(log_totals).logsumexp(0);
   }
   return logits.narrow(1, scores.size(1) - keep, keep).sub(log_totals.unsqueeze(1)).softmax(2);
 }
@@ -37,7 +37,7 @@ at::Tensor run(const kernels::SinkhornBody& body, const at::Tensor& scores, doub
     const at::Tensor local = new_totals();
     body.totals(launch, input, floats(local));
     log_totals = local;
-    if (group.size() > 1) {
+    if (group.is_connected()) {
       const at::Tensor parts = group.gather(local).contiguous();
       log_totals = new_totals();
       body.merge(launch, floats(parts), group.size(), local.numel(), floats(log_totals));

@@ -1,1 +1,1 @@
-swav_module(state SOURCES state.cpp PUBLIC swav::torch)
+swav_module(state PUBLIC swav::torch)

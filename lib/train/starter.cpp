@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "config/render.h"
 #include "data/survey.h"
-#include "device/gpu.h"
+#include "gpu/gpu.h"
 #include "device/memory.h"
 #include "model/resnet.h"
 
@@ -233,8 +233,8 @@ Situation Situation::find(const fs::path& images, const fs::path& output,
               .count = set.size(),
               .short_side = survey.short_sides.quantile(0.5),
               .broken_share = 1.0 * survey.broken.size() / sample.size(),
-              .gpus = device::gpu_count()};
-  s.memory = s.gpus > 0 ? device::describe_gpu(0).bytes : device::host_memory_limit() / 2;
+              .gpus = gpu::count()};
+  s.memory = s.gpus > 0 ? gpu::cuda().describe(0).bytes : device::host_memory_limit() / 2;
   if (weights) {
     const checkpoint::Weights file = checkpoint::read_weights(*weights);
     s.start = {fs::absolute(*weights), features::describe(file, overrides)};

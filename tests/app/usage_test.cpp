@@ -20,6 +20,20 @@ TEST_CASE("the help and the version say what a user needs") {
   CHECK_THAT(run(swav_train({"exprot"})).err, ContainsSubstring("did you mean export?"));
 }
 
+TEST_CASE("no library is loaded from the working directory") {
+  const Scratch scratch;
+  for (const char* name : {"libc.so.6", "libstdc++.so.6", "libc10.so", "libtorch_cpu.so",
+                           "libtorch_cuda.so", "libcuda.so.1", "libswav-cuda.so"}) {
+    scratch.write(name, "not a library");
+  }
+  // The loader names each file that it tries.
+  const Outcome outcome =
+      run(Arguments{"env", "-C", scratch.path(), "LD_DEBUG=libs"} + swav_train({"--version"}));
+  CHECK(outcome.status == 0);
+  CHECK(occurrences(outcome.err, "trying file=/") > 0);
+  CHECK(occurrences(outcome.err, "trying file=/") == occurrences(outcome.err, "trying file="));
+}
+
 TEST_CASE("a mistake exits 2 before any work, with its place and remedy") {
   const auto [arguments, message] = GENERATE(table<Arguments, std::string>({
       {{"optim.learning_rate=1"}, "unknown key optim.learning_rate (optim has"},

@@ -51,6 +51,18 @@ TEST_CASE("gradients averaged in bfloat16 give nearly the same losses") {
   CHECK(difference < 0.02);
 }
 
+TEST_CASE("one rank that connects to itself sends its gradients, and trains as one that does not") {
+  const TinyRun tiny;
+  const auto losses = [&](const std::string& name, const Arguments& extra) {
+    return column(tiny.train(name, extra + Arguments{"train.length=3steps"}), "loss");
+  };
+  const std::string connected = "distributed.connect_alone=true";
+  const std::string rounded = "distributed.gradient_precision=bfloat16";  // on the wire only
+  const std::vector<double> plain = losses("plain", {rounded});
+  CHECK(largest_difference(losses("connected", {connected}), plain) < 1e-4);
+  CHECK(largest_difference(losses("rounded", {connected, rounded}), plain) > 1e-6);
+}
+
 TEST_CASE("a rank with another config or image list is named before anything is written") {
   const TinyRun tiny;
   Ranks configs;

@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "base/error.h"
+#include "dist/network.h"
 #include "tests/dist/jobs.h"
 
 namespace swav::test {
@@ -17,6 +18,21 @@ TEST_CASE("a world of one rank takes any device and opens nothing") {
   CHECK(world.gather_text("a") == std::vector<std::string>{"a"});
   CHECK(world.neighbours(1).size() == 1);
   CHECK_THROWS_AS(world.run([&] { world.on_lead([] { throw InputError("no"); }); }), InputError);
+}
+
+TEST_CASE("NCCL orders its kernels, keeps one node on loopback, and yields to the user") {
+  unsetenv("NCCL_LAUNCH_ORDER_IMPLICIT");
+  unsetenv("NCCL_SOCKET_IFNAME");
+  setenv("NCCL_RUNTIME_CONNECT", "1", /*overwrite=*/1);
+  dist::set_nccl_defaults({.size = 4, .local_size = 2});
+  CHECK(dist::process_environment("NCCL_LAUNCH_ORDER_IMPLICIT") == "1");
+  CHECK(dist::process_environment("NCCL_RUNTIME_CONNECT") == "1");
+  CHECK_FALSE(dist::process_environment("NCCL_SOCKET_IFNAME"));
+
+  unsetenv("NCCL_RUNTIME_CONNECT");
+  dist::set_nccl_defaults({.size = 4, .local_size = 4});
+  CHECK(dist::process_environment("NCCL_RUNTIME_CONNECT") == "0");
+  CHECK(dist::process_environment("NCCL_SOCKET_IFNAME") == "lo");
 }
 
 TEST_CASE("collectives take every dtype and size, among all ranks and among neighbours") {

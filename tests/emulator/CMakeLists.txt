@@ -1,11 +1,12 @@
 # The CUDA kernels' own source, compiled for the host with sanitizers, under the operations' tests.
-if(SWAV_CUDA OR SWAV_SANITIZE)
+if(SWAV_SANITIZE)
   set(name "emulated: only the plain CPU build has the emulator")
   add_test(NAME ${name} COMMAND sh -c "exit 4")
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 4)
   return()
 endif()
 
+set(CMAKE_UNITY_BUILD OFF)
 include(${PROJECT_SOURCE_DIR}/kernels/training.cmake)
 set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
 

@@ -3,4 +3,3 @@ swav_test(eval SOURCES kmeans_test.cpp knn_test.cpp probe_test.cpp LINK swav::ev
 add_executable(bench-kmeans kmeans_benchmark.cpp)
 set_target_properties(bench-kmeans PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_link_libraries(bench-kmeans PRIVATE swav::eval)
-swav_use_precompiled(test_headers bench-kmeans)

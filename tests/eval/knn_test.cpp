@@ -36,6 +36,30 @@ TEST_CASE("a class with no vote is not in the top five") {
   CHECK(accuracy.top5 == 0);
 }
 
+TEST_CASE("neighbours in different tiles of a large set vote together") {
+  // Each query's nearest has class 1. Its next two, which outvote that, are 9,000 rows apart.
+  constexpr int64_t queries = 1'100;
+  std::vector<float> degrees(20'000, 200);
+  std::vector<int64_t> labels(degrees.size(), 0);
+  std::vector<float> asked(queries);
+  for (int64_t query = 0; query < queries; ++query) {
+    asked[query] = static_cast<float>(query % 10 * 15);
+  }
+  for (int64_t place = 0; place < 10; ++place) {
+    for (int64_t tile = 0; tile < 3; ++tile) {
+      degrees[tile * 9'000 + place] = asked[place] + static_cast<float>(tile);
+      labels[tile * 9'000 + place] = tile == 0 ? 1 : 2;
+    }
+  }
+  const Labelled train = at_degrees(degrees, labels);
+  const auto share_of = [&](int64_t label, int64_t neighbours) {
+    const Labelled test = at_degrees(asked, std::vector(queries, label));
+    return weighted_knn(train, test, 3, {.neighbours = neighbours}, dist::World()).top1;
+  };
+  CHECK(share_of(1, 1) == 100);
+  CHECK(share_of(2, 3) == 100);
+}
+
 TEST_CASE("fewer training images than neighbours all vote") {
   CHECK(weighted_knn(at_degrees({0, 90}, {1, 0}), at_degrees({5, 80}, {1, 0}), 2, {}, dist::World())
             .top1 == 100);

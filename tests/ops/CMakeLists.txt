@@ -5,16 +5,10 @@ target_link_libraries(kernel_cases PUBLIC swav::ops swav::thread_ranks Catch2::C
 
 swav_test(ops SOURCES convolution_test.cpp cpu_candidates.cpp kernel_choice_test.cpp LINK kernel_cases swav::highway)
 
-# Catch2 exits with 4 when it skipped everything.
+# It is where the program is, since it loads the same library. Catch2 exits with 4 when it skipped
+# everything.
 add_executable(test-gpu gpu_candidates.cpp)
-set_target_properties(test-gpu PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-target_link_libraries(test-gpu PRIVATE kernel_cases)
+set_target_properties(test-gpu PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_link_libraries(test-gpu PRIVATE kernel_cases swav::gpu)
 add_test(NAME "gpu: the CUDA kernels pass the operations' tests" COMMAND test-gpu)
 set_tests_properties("gpu: the CUDA kernels pass the operations' tests" PROPERTIES SKIP_RETURN_CODE 4)
-
-# Its own project needs nvcc, so it is also built here, where every build sees it.
-add_executable(gpu-check ${PROJECT_SOURCE_DIR}/apps/gpu-check/main.cpp)
-target_link_libraries(gpu-check PRIVATE swav::ops)
-add_test(NAME "gpu: gpu-check says when there is no GPU" COMMAND gpu-check)
-set_tests_properties("gpu: gpu-check says when there is no GPU" PROPERTIES
-  ENVIRONMENT CUDA_VISIBLE_DEVICES= PASS_REGULAR_EXPRESSION "no usable GPU")

@@ -1,15 +1,12 @@
-#include <ATen/detail/CUDAHooksInterface.h>
-
 #include "each_body.h"
+#include "gpu/gpu.h"
 
 namespace swav::test {
 
 std::vector<Candidate> candidates() {
-  const std::optional<kernels::Bodies>& bodies = ops::backend(at::kCUDA).bodies;
-  if (!bodies) return {{.missing = "CUDA build"}};
-  if (!at::detail::getCUDAHooks().hasCUDA()) return {{.missing = "GPU"}};
+  if (gpu::count() == 0) return {{.missing = "GPU: " + gpu::why_none()}};
   const c10::Device device(at::kCUDA, 0);
-  return {{"the twins on a GPU", device}, {"CUDA", device, bodies}};
+  return {{"the twins on a GPU", device}, {"CUDA", device, gpu::cuda().bodies()}};
 }
 
 }  // namespace swav::test

@@ -74,20 +74,24 @@ TEST_CASE("without a race, batch norm takes the stock path unless it has slices"
   const CpuBackend cpu;
   cpu.current.bodies->batch_norm.affine = refuse;
   CHECK_THROWS(run_small(ops::Kernel::batch_norm));
-  CHECK_FALSE(ops::choose_batch_norm(at::kCPU, std::nullopt));
+  CHECK_FALSE(ops::choose_batch_norm(at::kCPU, at::kFloat, /*is_repeatable=*/true));
   CHECK_NOTHROW(run_small(ops::Kernel::batch_norm));
   const at::Tensor input = uniform({4, 3}).to(at::kFloat);
   CHECK_THROWS_WITH(ops::batch_norm(input, {input[0], input[1]}, {}, {.slices = 2}),
                     "no code for this card");
 }
 
-TEST_CASE("a fused batch norm that loses the race is not used") {
+TEST_CASE("a fused batch norm that loses the race is not used, except in bfloat16") {
   const CpuBackend cpu;
   cpu.current.bodies->batch_norm.affine = [](kernels::Context&, const kernels::Affine&) {
     std::this_thread::sleep_for(std::chrono::milliseconds(500));
   };
-  CHECK_FALSE(ops::choose_batch_norm(at::kCPU, at::kFloat));
+  CHECK_FALSE(ops::choose_batch_norm(at::kCPU, at::kFloat, /*is_repeatable=*/false));
   CHECK(ops::prefers_stock_batch_norm(at::kCPU));
+  for (const bool is_repeatable : {false, true}) {
+    CHECK(ops::choose_batch_norm(at::kCPU, at::kBFloat16, is_repeatable));
+    CHECK_FALSE(ops::prefers_stock_batch_norm(at::kCPU));
+  }
 }
 
 TEST_CASE("CPU kernels use ATen's threads, whose number changes no result") {

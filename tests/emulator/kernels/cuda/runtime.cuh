@@ -45,6 +45,7 @@ inline float __shfl_xor_sync(unsigned /*every lane*/, float value, int distance)
   return swav::test::simt::exchange_in_warp(value, distance);
 }
 inline void __threadfence() {}
+inline void __stwb(uint4* to, uint4 word) { *to = word; }
 inline uint32_t atomicAdd(uint32_t* address, uint32_t value) { return (*address += value) - value; }
 
 namespace swav::kernels {

@@ -1,0 +1,92 @@
+#include "gpu/gpu.h"
+
+#include <ATen/detail/CUDAHooksInterface.h>
+#include <dlfcn.h>
+
+#include "base/error.h"
+#include "base/files.h"
+
+namespace swav::gpu {
+namespace {
+
+struct Loaded {
+  const Cuda* cuda = nullptr;
+  std::string obstacle;  // if there is none
+};
+
+// It is beside the program, or under an installation's prefix. Empty in a CPU build.
+fs::path library_file() {
+  const fs::path folder = fs::read_symlink("/proc/self/exe").parent_path();
+  for (const char* place : {".", "../lib/swav-train"}) {
+    if (const fs::path file = folder / place / "libswav-cuda.so"; fs::exists(file)) return file;
+  }
+  return {};
+}
+
+fs::path libtorch_folder() {
+  Dl_info c10{};
+  dladdr(dlsym(RTLD_DEFAULT, "_ZTVN3c105ErrorE"), &c10);  // Any symbol of libc10.so would do.
+  return fs::path(c10.dli_fname).parent_path();
+}
+
+std::string dotted(int64_t version) {
+  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+}
+
+Loaded load() {
+  const fs::path file = library_file();
+  if (file.empty()) {
+    return {.obstacle =
+                "this is a CPU build, as scripts/build makes on a login node without a driver; "
+                "build with scripts/build --cuda"};
+  }
+  const fs::path torch_cuda = libtorch_folder() / "libtorch_cuda.so";
+  if (!fs::exists(torch_cuda)) {
+    return {.obstacle = fmt::format("the PyTorch in {} is for CPUs only; install one with CUDA",
+                                    torch_cuda.parent_path().string())};
+  }
+  if (!dlopen(torch_cuda.c_str(), RTLD_LAZY | RTLD_GLOBAL)) {
+    return {.obstacle = fmt::format("PyTorch's CUDA does not load: {}; reinstall it", dlerror())};
+  }
+  void* const library = dlopen(file.c_str(), RTLD_NOW);
+  const std::string failure = library ? "" : dlerror();
+  const Cuda* cuda =
+      library ? reinterpret_cast<decltype(&swav_cuda)>(dlsym(library, "swav_cuda"))() : nullptr;
+  const int64_t torchs = at::detail::getCUDAHooks().versionCUDART();
+  if (cuda && cuda->version() / 1000 == torchs / 1000) return {.cuda = cuda};
+  return {.obstacle = fmt::format(
+              "the kernels were not built for this PyTorch, which has CUDA {} ({}); install the "
+              "build of it that a plain pip install gives",
+              dotted(torchs), cuda ? "they need CUDA " + dotted(cuda->version()) : failure)};
+}
+
+const Loaded& loaded() {
+  static const Loaded once = load();
+  return once;
+}
+
+}  // namespace
+
+bool has_driver() { return dlopen("libcuda.so.1", RTLD_LAZY) != nullptr; }
+
+int count() { return has_driver() && loaded().cuda ? loaded().cuda->count() : 0; }
+
+std::string why_none() {
+  if (!has_driver() && !library_file().empty()) {
+    return "there is no NVIDIA driver here; run on a node with a GPU";
+  }
+  return loaded().cuda ? loaded().cuda->why_none() : loaded().obstacle;
+}
+
+const Cuda& cuda() {
+  if (!loaded().cuda) throw Error("{}", loaded().obstacle);
+  return *loaded().cuda;
+}
+
+std::string versions() {
+  if (library_file().empty()) return "built for the CPU only\n";
+  if (!loaded().cuda) return fmt::format("no GPU can be used: {}\n", loaded().obstacle);
+  return fmt::format("CUDA {}\nNCCL {}\n", dotted(cuda().version()), cuda().nccl_version());
+}
+
+}  // namespace swav::gpu
