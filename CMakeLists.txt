@@ -24,14 +24,18 @@ set(modules
   lib/base
   kernels
   lib/config
-  lib/data
+  lib/image
+  lib/dataset
+  lib/loader
+  lib/launch
   lib/gpu
-  lib/dist
+  lib/distributed
   lib/state
   lib/ops
   lib/device
   lib/model
   lib/optim
+  lib/formats
   lib/checkpoint
   lib/eval
   lib/tasks

@@ -14,6 +14,8 @@ set(CMAKE_COMPILE_WARNING_AS_ERROR ${SWAV_WERROR})
 # module is compiled as one. Its private names must therefore differ from file to file.
 option(CMAKE_UNITY_BUILD "Compile the sources of a module together" ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+# GCC takes each of those sources for a header.
+add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>")
 
 # With no absolute path in an object, checkouts can share a compiler cache.
 set(CMAKE_UNITY_BUILD_RELOCATABLE ON)

@@ -12,9 +12,12 @@ dependencies:
   - fmt=12
   - nlohmann_json=3.12
   - xxhash=0.8
+  - libutf8proc=2
+  - miniz=3
   - catch2=3
   - gxx_linux-64=14
   - cmake=4
   - ninja=1.13
   - mold=2
   - ccache=4
+  - patchelf

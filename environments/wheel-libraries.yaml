@@ -13,3 +13,5 @@ dependencies:
   - yaml-cpp-static=0.8
   - nlohmann_json=3.12
   - xxhash=0.8
+  - libutf8proc=2
+  - miniz=3

@@ -5,14 +5,13 @@ target_compile_definitions(swav::highway INTERFACE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_SPR|HWY_AVX10_2)")
 
 set(CMAKE_UNITY_BUILD OFF)
-include(training.cmake)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   set(convolvers product.cpp bf16/convolve.cpp bf16/filter_gradient.cpp
     fp32/convolve.cpp fp32/filter_gradient.cpp fp32/tile.cpp fp32/winograd.cpp)
   list(TRANSFORM convolvers PREPEND convolution/)
 endif()
 swav_module(cpu_kernels
-  SOURCES ${cpu_kernel_sources} ${convolvers} convolution/choice.cpp max_pool/cpu.cpp
+  SOURCES cpu/bodies.cpp convolution/choice.cpp ${convolvers}
   PRIVATE swav::highway)
 
 add_subdirectory(image)

@@ -18,9 +18,7 @@ struct Bodies {
 };
 
 // For the widest SIMD that this processor has. Link swav::cpu_kernels.
-inline Bodies cpu_bodies() {
-  return {cpu_sinkhorn(), cpu_swapped_loss(), cpu_optimiser(), cpu_batch_norm(), cpu_normalise()};
-}
+Bodies cpu_bodies();
 
 // They are in libswav-cuda.so.
 inline Bodies cuda_bodies() {

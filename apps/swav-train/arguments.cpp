@@ -5,9 +5,9 @@
 #include "base/log.h"
 #include "config/layers.h"
 #include "config/recipes.h"
+#include "distributed/world.h"
 #include "gpu/gpu.h"
-#include "dist/signals.h"
-#include "dist/world.h"
+#include "launch/signals.h"
 
 namespace swav::app {
 
@@ -46,18 +46,18 @@ void LaunchArguments::add_to(CLI::App& command) {
 }
 
 int LaunchArguments::ranks() const {
-  const std::optional<dist::Placement> planned =
-      dist::plan_launch(options, gpu::count, environment);
-  return (planned ? *planned : dist::find_placement(environment)).size;
+  const std::optional<launch::Placement> planned =
+      launch::plan_launch(options, gpu::count, environment);
+  return (planned ? *planned : launch::find_placement(environment)).size;
 }
 
 void LaunchArguments::run(device::Kind kind, const dist::Options& distributed,
                           const std::function<void(const dist::World&, c10::Device)>& work) const {
-  dist::catch_stop_signals();
-  if (const std::optional<int> status = dist::supervise(options, gpu::count, environment)) {
+  launch::catch_stop_signals();
+  if (const std::optional<int> status = launch::supervise(options, gpu::count, environment)) {
     throw CLI::RuntimeError(*status);
   }
-  const dist::Placement placement = dist::find_placement(environment);
+  const launch::Placement placement = launch::find_placement(environment);
   log::set_rank(placement.rank);
   const c10::Device device = device::choose_device(kind, placement);
   dist::World world(placement, distributed, device);

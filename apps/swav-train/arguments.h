@@ -8,8 +8,8 @@
 
 #include "config/node.h"
 #include "device/hardware.h"
-#include "dist/options.h"
-#include "dist/supervisor.h"
+#include "distributed/options.h"
+#include "launch/supervisor.h"
 
 namespace swav::dist {
 class World;
@@ -28,8 +28,8 @@ struct ConfigArguments {
 
 // --nproc and its companions.
 struct LaunchArguments {
-  dist::LaunchOptions options;
-  dist::Environment environment = dist::process_environment;
+  launch::LaunchOptions options;
+  launch::Environment environment = launch::process_environment;
 
   void add_to(CLI::App& command);
 

@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "config/layers.h"
-#include "data/shapes.h"
+#include "dataset/shapes.h"
 #include "ops/benchmark.h"
 #include "train/benchmark.h"
 #include "train/memory_check.h"
@@ -19,7 +19,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-struct Arguments {
+struct BenchArguments {
   std::string part;
   ConfigArguments config;
   LaunchArguments launch;
@@ -33,7 +33,7 @@ class GeneratedImages {
     std::string pattern = fs::temp_directory_path() / "swav-bench-XXXXXX";
     if (!mkdtemp(pattern.data())) throw_write_error(pattern, errno);
     folder_ = pattern;
-    data::write_shapes(folder_, {.train = count, .test = 0});
+    dataset::write_shapes(folder_, {.train = count, .test = 0});
   }
   GeneratedImages(const GeneratedImages&) = delete;
   GeneratedImages& operator=(const GeneratedImages&) = delete;
@@ -74,7 +74,8 @@ Json bench_step(train::Settings settings, const dist::World& world,
   return result;
 }
 
-Json bench_kernels(const train::Settings& settings, const dist::World& world, c10::Device device, int samples) {
+Json bench_kernels(const train::Settings& settings, const dist::World& world, c10::Device device,
+                   int samples) {
   const ops::KernelBenchmark benchmark = ops::benchmark_kernels(device, samples);
   if (world.is_lead()) fmt::print("{}", ops::to_table(benchmark));
   Json result;
@@ -95,7 +96,7 @@ Json bench_kernels(const train::Settings& settings, const dist::World& world, c1
 }
 
 // Only the loader needs real images.
-train::Settings read_settings(const Arguments& arguments) {
+train::Settings read_settings(const BenchArguments& arguments) {
   config::Node node = arguments.config.load();
   const config::Node* data = node.find("data");
   const config::Node* path = data ? data->find("path") : nullptr;
@@ -107,7 +108,7 @@ train::Settings read_settings(const Arguments& arguments) {
   return settings;
 }
 
-void run(const Arguments& arguments) {
+void run_bench(const BenchArguments& arguments) {
   const train::Settings settings = read_settings(arguments);
   const auto work = [&](const dist::World& world, c10::Device device) {
     device::Hardware hardware = device::set_up(settings.device, device, world.cpus());
@@ -118,7 +119,8 @@ void run(const Arguments& arguments) {
       result = bench_loader(settings, hardware.workers, arguments.sampling);
     if (arguments.part == "step")
       result = bench_step(settings, world, hardware, arguments.sampling);
-    if (arguments.part == "kernels") result = bench_kernels(settings, world, device, arguments.sampling.samples);
+    if (arguments.part == "kernels")
+      result = bench_kernels(settings, world, device, arguments.sampling.samples);
     rusage usage{};
     getrusage(RUSAGE_SELF, &usage);
     result["peak_resident_bytes"] = usage.ru_maxrss * 1024;
@@ -132,7 +134,7 @@ void run(const Arguments& arguments) {
 }  // namespace
 
 void add_bench(CLI::App& app) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<BenchArguments>();
   CLI::App* command = app.add_subcommand("bench", "Time a part of training; the last line is JSON");
   command->add_option("PART", arguments->part)
       ->required()
@@ -144,7 +146,7 @@ void add_bench(CLI::App& app) {
   command->add_option("--seconds", arguments->sampling.seconds, "The least that each lasts")
       ->capture_default_str();
   arguments->launch.add_to(*command);
-  command->callback([arguments] { run(*arguments); });
+  command->callback([arguments] { run_bench(*arguments); });
 }
 
 }  // namespace swav::app

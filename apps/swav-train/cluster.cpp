@@ -12,7 +12,7 @@
 namespace swav::app {
 namespace {
 
-struct Arguments {
+struct ClusterArguments {
   SourceArguments source;
   fs::path images;
   fs::path folder;
@@ -21,8 +21,8 @@ struct Arguments {
   bool links = false;
 };
 
-void write_groups(const Arguments& arguments, const data::ImageSet& images, eval::FeatureBatch& all,
-                  c10::Device device) {
+void write_groups(const ClusterArguments& arguments, const dataset::ImageSet& images,
+                  eval::FeatureBatch& all, c10::Device device) {
   all.features = features::directions(all.features).to(device);
   const features::Assignment assignment =
       features::cluster(all.features, arguments.clusters, arguments.seed);
@@ -41,8 +41,8 @@ void write_groups(const Arguments& arguments, const data::ImageSet& images, eval
             arguments.folder.string());
 }
 
-void run(const Arguments& arguments, const eval::Extractor& extractor) {
-  const data::ImageSet images = features::open_images(arguments.images, extractor.world);
+void run_cluster(const ClusterArguments& arguments, const eval::Extractor& extractor) {
+  const dataset::ImageSet images = features::open_images(arguments.images, extractor.world);
   if (arguments.clusters > images.size()) {
     throw InputError("cannot make {} groups of {}; lower -k", arguments.clusters,
                      count_of(images.size(), "image"));
@@ -56,7 +56,7 @@ void run(const Arguments& arguments, const eval::Extractor& extractor) {
 }  // namespace
 
 void add_cluster(CLI::App& app) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<ClusterArguments>();
   CLI::App* command =
       app.add_subcommand("cluster", "Group images by k-means on any backbone's features");
   arguments->source.add_to(*command);
@@ -72,7 +72,7 @@ void add_cluster(CLI::App& app) {
   command->add_option("--seed", arguments->seed, "Of k-means' starts")->capture_default_str();
   command->callback([arguments] {
     arguments->source.run([&](const features::Trained&, const eval::Extractor& extractor) {
-      run(*arguments, extractor);
+      run_cluster(*arguments, extractor);
     });
   });
 }

@@ -12,7 +12,7 @@
 namespace swav::app {
 namespace {
 
-struct Arguments {
+struct EvalArguments {
   SourceArguments source;
   fs::path train;
   fs::path test;
@@ -77,8 +77,8 @@ void add_pairs(Results& results, const tasks::Figures& list, double false_accept
       false_accept_rate);
 }
 
-void run(const Arguments& arguments, const features::Trained& model,
-         const eval::Extractor& extractor) {
+void run_eval(const EvalArguments& arguments, const features::Trained& model,
+              const eval::Extractor& extractor) {
   const double rate = arguments.false_accept_rate;
   // First, so that a mistake in the list is not found after the long work.
   const tasks::Figures of_pairs =
@@ -100,7 +100,7 @@ void run(const Arguments& arguments, const features::Trained& model,
 }  // namespace
 
 void add_eval(CLI::App& app) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<EvalArguments>();
   CLI::App* command = app.add_subcommand(
       "eval", "Score a backbone by kNN and a quick linear probe, or a trained classifier");
   arguments->source.add_to(*command);
@@ -125,7 +125,7 @@ void add_eval(CLI::App& app) {
     if (arguments->test.empty() && arguments->pairs.empty())
       throw InputError("eval has nothing to score; give --test or --pairs");
     arguments->source.run([&](const features::Trained& model, const eval::Extractor& extractor) {
-      run(*arguments, model, extractor);
+      run_eval(*arguments, model, extractor);
     });
   });
 }

@@ -10,7 +10,7 @@
 namespace swav::app {
 namespace {
 
-struct Arguments {
+struct ExportArguments {
   std::string source;
   std::string output;
   bool with_head = false;
@@ -28,7 +28,7 @@ void complete(checkpoint::Weights& weights, const features::Overrides& overrides
   for (const auto& [key, yaml] : overrides) weights.metadata[key] = yaml;
 }
 
-void run(const Arguments& arguments) {
+void run_export(const ExportArguments& arguments) {
   checkpoint::Weights weights = checkpoint::read_weights(expand_home(arguments.source));
   complete(weights, arguments.overrides);
   const fs::path output = expand_home(arguments.output);
@@ -40,7 +40,7 @@ void run(const Arguments& arguments) {
 }  // namespace
 
 void add_export(CLI::App& app) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<ExportArguments>();
   CLI::App* command = app.add_subcommand("export", "Write the backbone under torchvision's names");
   command->add_option("SOURCE", arguments->source, "A run folder, a checkpoint or a weight file")
       ->required();
@@ -50,7 +50,7 @@ void add_export(CLI::App& app) {
   command->add_flag("--with-head", arguments->with_head,
                     "Add the projection head, prototypes and any classifier");
   add_overrides(*command, arguments->overrides);
-  command->callback([arguments] { run(*arguments); });
+  command->callback([arguments] { run_export(*arguments); });
 }
 
 }  // namespace swav::app

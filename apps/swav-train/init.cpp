@@ -16,7 +16,7 @@ namespace {
 
 constexpr double share_for_steps = 0.9;  // of --time; the rest starts, saves and reports
 
-struct Arguments {
+struct InitArguments {
   fs::path images;
   fs::path file;
   std::optional<fs::path> weights;
@@ -51,7 +51,7 @@ int64_t steps_within(double seconds, const train::Settings& settings) {
   return std::max<int64_t>(steps, 1);
 }
 
-void run(const Arguments& arguments) {
+void run_init(const InitArguments& arguments) {
   const fs::path& file = arguments.file;
   if (!arguments.force && fs::exists(file))
     throw InputError("{} exists; choose another name, or add --force", file.string());
@@ -78,7 +78,7 @@ void run(const Arguments& arguments) {
 }  // namespace
 
 void add_init(CLI::App& app) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<InitArguments>();
   CLI::App* command =
       app.add_subcommand("init", "Write a config that fits these images and this machine");
   command->add_option("IMAGES", arguments->images, "A folder, a list of paths or shards")
@@ -91,7 +91,7 @@ void add_init(CLI::App& app) {
       ->type_name("DURATION");
   command->add_flag("--force", arguments->force, "Replace an existing file");
   add_overrides(*command, arguments->overrides);
-  command->callback([arguments] { run(*arguments); });
+  command->callback([arguments] { run_init(*arguments); });
 }
 
 }  // namespace swav::app

@@ -22,7 +22,7 @@ constexpr std::string_view footer = R"(Examples:
 `swav-train options` lists every config key.
 Exit status: 0 finished, 1 failed, 2 bad usage, config or input, 75 stopped by a signal after saving.)";
 
-int run(int argc, char** argv) {
+int run_command(int argc, char** argv) {
   CLI::App app("Pretrains ResNets on unlabelled images: SwAV, DeepCluster-v2 and SimCLR.",
                "swav-train");
   app.set_version_flag("--version", app::version_text, "Print this and its libraries' versions");
@@ -56,7 +56,7 @@ int run(int argc, char** argv) {
   return exit_status::finished;
 }
 
-int report(log::Level level, std::string_view message, int status) {
+int end_with(log::Level level, std::string_view message, int status) {
   log::write(level, message);
   return status;
 }
@@ -66,14 +66,14 @@ int report(log::Level level, std::string_view message, int status) {
 int main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);  // A file size limit is then an error with a message.
   try {
-    return run(argc, argv);
+    return run_command(argc, argv);
   } catch (const Interrupted& stop) {
-    return report(log::Level::info, stop.what(), exit_status::stopped);
+    return end_with(log::Level::info, stop.what(), exit_status::stopped);
   } catch (const InputError& error) {
-    return report(log::Level::error, error.what(), exit_status::bad_input);
+    return end_with(log::Level::error, error.what(), exit_status::bad_input);
   } catch (const c10::Error& error) {
-    return report(log::Level::error, error.what_without_backtrace(), exit_status::failed);
+    return end_with(log::Level::error, error.what_without_backtrace(), exit_status::failed);
   } catch (const std::exception& error) {
-    return report(log::Level::error, error.what(), exit_status::failed);
+    return end_with(log::Level::error, error.what(), exit_status::failed);
   }
 }

@@ -181,7 +181,7 @@ config::Node OriginalFlags::translate(int ranks, std::vector<std::string> overri
   return config;
 }
 
-dist::Environment OriginalFlags::environment() const {
+launch::Environment OriginalFlags::environment() const {
   // With env:// or file://, the launcher's own rendezvous serves.
   const std::string url = value("dist_url");
   const std::string_view scheme = "tcp://";
@@ -194,7 +194,7 @@ dist::Environment OriginalFlags::environment() const {
     throw InputError("--dist_url must be env://, tcp://HOST:PORT or file://PATH, got {}", url);
   }
   return [master](const std::string& name) {
-    std::optional<std::string> found = dist::process_environment(name);
+    std::optional<std::string> found = launch::process_environment(name);
     return found || !master.contains(name) ? found : master.at(name);
   };
 }

@@ -7,7 +7,7 @@
 #include <CLI/CLI.hpp>
 
 #include "config/node.h"
-#include "dist/placement.h"
+#include "launch/placement.h"
 
 namespace swav::app {
 
@@ -22,7 +22,7 @@ class OriginalFlags {
   config::Node translate(int ranks, std::vector<std::string> overrides) const;
 
   // The process's environment, with --dist_url as the master where it names none.
-  dist::Environment environment() const;
+  launch::Environment environment() const;
 
  private:
   std::vector<std::string> values(const std::string& flag) const;

@@ -1,4 +1,4 @@
-#include "data/pack.h"
+#include "dataset/pack.h"
 
 #include <memory>
 
@@ -10,29 +10,29 @@
 namespace swav::app {
 namespace {
 
-struct Arguments {
+struct PackArguments {
   std::string images;
   std::string output;
   double shard_mb = 1000;
 };
 
 // Labels come along only if every image has one, so that the shards hold the same set.
-data::ImageSet open_with_any_labels(const fs::path& source) {
-  data::ImageSet images = data::ImageSet::open(source);
+dataset::ImageSet open_with_any_labels(const fs::path& source) {
+  dataset::ImageSet images = dataset::ImageSet::open(source);
   try {
-    data::ImageSet labelled = data::ImageSet::open_labelled(source);
+    dataset::ImageSet labelled = dataset::ImageSet::open_labelled(source);
     return labelled.size() == images.size() ? labelled : images;
   } catch (const InputError&) {
     return images;
   }
 }
 
-void pack(const Arguments& arguments) {
-  const data::ImageSet images = open_with_any_labels(expand_home(arguments.images));
+void pack(const PackArguments& arguments) {
+  const dataset::ImageSet images = open_with_any_labels(expand_home(arguments.images));
   for (const std::string& note : images.notes()) log::warn("{}", note);
-  const data::Packed packed = data::pack(images, expand_home(arguments.output),
-                                         static_cast<int64_t>(arguments.shard_mb * 1e6),
-                                         Counter("packing", images.size()).listener());
+  const dataset::Packed packed = dataset::pack(images, expand_home(arguments.output),
+                                               static_cast<int64_t>(arguments.shard_mb * 1e6),
+                                               Counter("packing", images.size()).listener());
   for (const auto& [image, reason] : packed.unreadable) {
     log::warn("cannot read {}: {}; it is packed as an empty file", images.name(image), reason);
   }
@@ -45,7 +45,7 @@ void pack(const Arguments& arguments) {
 }  // namespace
 
 void add_pack(CLI::App& app) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<PackArguments>();
   CLI::App& command =
       *app.add_subcommand("pack", "Copy images into tar shards, which suit cluster file systems");
   command.add_option("IMAGES", arguments->images, "A folder, a list of paths, or shards")

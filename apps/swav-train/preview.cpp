@@ -12,24 +12,24 @@
 namespace swav::app {
 namespace {
 
-struct Arguments {
+struct PreviewArguments {
   ConfigArguments config;
   fs::path file = "crops.png";
   int count = 8;
 };
 
-void run(const Arguments& arguments) {
+void run_preview(const PreviewArguments& arguments) {
   const std::string extension = lowercase(arguments.file.extension().string());
   if (extension != ".png" && extension != ".jpg")
     throw InputError("cannot tell a format from {}; end it in .png or .jpg",
                      arguments.file.string());
   const train::Settings settings = train::read_settings(arguments.config.load());
-  const data::ImageSet images = data::ImageSet::open(*settings.data.path);
+  const dataset::ImageSet images = dataset::ImageSet::open(*settings.data.path);
   const int64_t count = std::min<int64_t>(arguments.count, images.size());
-  const data::Rows rows = data::Sampler(settings.seed, images.size(), count).rows(0);
-  const data::Image sheet = monitor::crop_sheet(images, settings.augment, settings.seed, rows);
+  const loader::Rows rows = loader::Sampler(settings.seed, images.size(), count).rows(0);
+  const image::Image sheet = monitor::crop_sheet(images, settings.augment, settings.seed, rows);
   make_folder(arguments.file.parent_path());
-  write_atomically(arguments.file, data::encode(sheet, extension));
+  write_atomically(arguments.file, image::encode(sheet, extension));
   log::info("wrote the run's first {}, each beside its crops, to {}", count_of(count, "image"),
             arguments.file.string());
 }
@@ -37,7 +37,7 @@ void run(const Arguments& arguments) {
 }  // namespace
 
 void add_preview(CLI::App& app) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<PreviewArguments>();
   CLI::App* command = app.add_subcommand("preview", "Draw images beside what the network will see");
   arguments->config.add_to(*command);
   command->add_option("-o,--output", arguments->file, "A .png or .jpg file")
@@ -46,7 +46,7 @@ void add_preview(CLI::App& app) {
   command->add_option("-n,--count", arguments->count, "How many images")
       ->check(CLI::Range(1, 256))
       ->capture_default_str();
-  command->callback([arguments] { run(*arguments); });
+  command->callback([arguments] { run_preview(*arguments); });
 }
 
 }  // namespace swav::app

@@ -6,15 +6,15 @@
 #include "apps/swav-train/commands.h"
 #include "base/counter.h"
 #include "base/text.h"
-#include "data/survey.h"
-#include "dist/cpus.h"
+#include "dataset/survey.h"
+#include "launch/cpus.h"
 
 namespace swav::app {
 namespace {
 
 using Json = nlohmann::ordered_json;
 
-struct Arguments {
+struct ScanArguments {
   std::string images;
   bool json = false;
 };
@@ -25,14 +25,14 @@ std::string printable(const std::string& text) {
   return std::ranges::any_of(text, is_control) ? fmt::format("{:?}", text) : text;
 }
 
-void print_text(const data::ImageSet& images, const data::Survey& found) {
+void print_text(const dataset::ImageSet& images, const dataset::Survey& found) {
   fmt::print("{}, {:.1f} MB: {} readable, {} broken\n", count_of(images.size(), "image"),
              static_cast<double>(found.bytes) / 1e6, with_commas(found.readable),
              with_commas(std::ssize(found.broken)));
   for (const auto& [format, count] : found.formats) {
     fmt::print("{:<7} {}\n", format, with_commas(count));
   }
-  const auto print_lengths = [](std::string_view side, const data::Lengths& lengths) {
+  const auto print_lengths = [](std::string_view side, const dataset::Lengths& lengths) {
     if (lengths.counts.empty()) return;
     fmt::print("{:<7} {} to {} pixels, median {}\n", side, lengths.quantile(0), lengths.quantile(1),
                lengths.quantile(0.5));
@@ -45,8 +45,8 @@ void print_text(const data::ImageSet& images, const data::Survey& found) {
   }
 }
 
-void print_json(const data::ImageSet& images, const data::Survey& found) {
-  const auto range = [](const data::Lengths& lengths) {
+void print_json(const dataset::ImageSet& images, const dataset::Survey& found) {
+  const auto range = [](const dataset::Lengths& lengths) {
     return Json{{"min", lengths.quantile(0)},
                 {"median", lengths.quantile(0.5)},
                 {"max", lengths.quantile(1)}};
@@ -62,17 +62,17 @@ void print_json(const data::ImageSet& images, const data::Survey& found) {
   fmt::print("{}\n", result.dump(-1, ' ', false, Json::error_handler_t::replace));
 }
 
-void scan(const Arguments& arguments) {
-  const auto images = data::ImageSet::open(expand_home(arguments.images));
-  const data::Survey found =
-      survey(images, dist::usable_cpus(), Counter("scanning", images.size()).listener());
+void scan(const ScanArguments& arguments) {
+  const auto images = dataset::ImageSet::open(expand_home(arguments.images));
+  const dataset::Survey found =
+      survey(images, launch::usable_cpus(), Counter("scanning", images.size()).listener());
   (arguments.json ? print_json : print_text)(images, found);
 }
 
 }  // namespace
 
 void add_scan(CLI::App& app) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<ScanArguments>();
   CLI::App& command =
       *app.add_subcommand("scan", "Decode every image; report sizes, formats and broken files");
   command.add_option("IMAGES", arguments->images, "A folder, a list of paths, or shards")

@@ -1,4 +1,4 @@
-#include "data/shapes.h"
+#include "dataset/shapes.h"
 
 #include <memory>
 
@@ -11,7 +11,7 @@ namespace swav::app {
 void add_shapes(CLI::App& app) {
   struct Arguments {
     fs::path folder;
-    data::ShapeSet set;
+    dataset::ShapeSet set;
   };
   const auto arguments = std::make_shared<Arguments>();
   CLI::App* command =
@@ -29,7 +29,7 @@ void add_shapes(CLI::App& app) {
   add_count("--test", arguments->set.test, "Test images", 10'000'000);
   add_count("--size", arguments->set.size, "Pixels a side", 4096);
   command->callback([arguments] {
-    data::write_shapes(arguments->folder, arguments->set);
+    dataset::write_shapes(arguments->folder, arguments->set);
     log::info("wrote {} to {}", count_of(arguments->set.train + arguments->set.test, "image"),
               arguments->folder.string());
   });

@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "config/recipes.h"
-#include "dist/signals.h"
+#include "launch/signals.h"
 #include "report/report.h"
 #include "train/dry_run.h"
 #include "train/loop.h"
@@ -16,7 +16,7 @@
 namespace swav::app {
 namespace {
 
-struct Arguments {
+struct TrainArguments {
   ConfigArguments config;
   OriginalFlags original;
   LaunchArguments launch;
@@ -37,8 +37,8 @@ void check_for_slip(const CLI::App& app, const std::vector<std::string>& words) 
   }
 }
 
-void run(Arguments& arguments) {
-  if (!arguments.dry_run) dist::catch_stop_signals();
+void run_train(TrainArguments& arguments) {
+  if (!arguments.dry_run) launch::catch_stop_signals();
   LaunchArguments& launch = arguments.launch;
   const bool is_original = arguments.original.are_given();
   if (is_original) launch.environment = arguments.original.environment();
@@ -62,7 +62,7 @@ void run(Arguments& arguments) {
 }  // namespace
 
 void add_train(CLI::App& app) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<TrainArguments>();
   arguments->config.add_to(app);
   app.add_flag("--dry-run", arguments->dry_run,
                "Check the config, and print it with what follows from it");
@@ -76,7 +76,7 @@ void add_train(CLI::App& app) {
   app.callback([&app, arguments] {
     if (!app.get_subcommands().empty()) return;
     check_for_slip(app, arguments->config.words);
-    run(*arguments);
+    run_train(*arguments);
   });
 }
 

@@ -91,7 +91,6 @@ struct BatchNormBody {
                          void* gradient);
 };
 
-BatchNormBody cpu_batch_norm();
 BatchNormBody cuda_batch_norm();
 
 }  // namespace swav::kernels

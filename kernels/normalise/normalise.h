@@ -18,7 +18,6 @@ struct Normalise {
 
 using NormaliseBody = void (*)(Context&, const Normalise&);
 
-NormaliseBody cpu_normalise();
 NormaliseBody cuda_normalise();
 
 }  // namespace swav::kernels

@@ -88,7 +88,6 @@ struct OptimiserBody {
   void (*update)(Context&, const OptimiserStep&);   // Writes weights and moments, if accepted.
 };
 
-OptimiserBody cpu_optimiser();
 OptimiserBody cuda_optimiser();
 
 }  // namespace swav::kernels

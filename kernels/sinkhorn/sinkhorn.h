@@ -29,7 +29,6 @@ struct SinkhornBody {
   void (*assign)(Context&, const SinkhornInput&, int64_t keep, float* codes);
 };
 
-SinkhornBody cpu_sinkhorn();
 SinkhornBody cuda_sinkhorn();
 
 }  // namespace swav::kernels

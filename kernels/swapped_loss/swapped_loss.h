@@ -26,7 +26,6 @@ struct SwappedLoss {
 
 using SwappedLossBody = void (*)(Context&, const SwappedLoss&);
 
-SwappedLossBody cpu_swapped_loss();
 SwappedLossBody cuda_swapped_loss();
 
 }  // namespace swav::kernels

@@ -1,6 +1,9 @@
 #include "base/random.h"
 
+#include <algorithm>
+#include <bit>
 #include <unordered_map>
+#include <utility>
 
 namespace swav {
 namespace {
@@ -41,6 +44,27 @@ std::vector<int64_t> Random::distinct(int64_t count, int64_t limit) {
     moved[other] = at(i);
   }
   return chosen;
+}
+
+Permutation::Permutation(int64_t size, Random random)
+    : size_(size), half_bits_(std::max<int>(3, (std::bit_width(size_ - 1) + 1) / 2)) {
+  for (uint64_t& key : keys_) key = random.bits();
+}
+
+int64_t Permutation::operator[](int64_t position) const {
+  const uint64_t mask = (uint64_t{1} << half_bits_) - 1;
+  uint64_t value = position;
+  do {
+    uint64_t left = value >> half_bits_;
+    uint64_t right = value & mask;
+    for (const uint64_t key : keys_) {
+      uint64_t noise = (right ^ key) * 0xbf58476d1ce4e5b9;
+      noise = (noise ^ (noise >> 32)) * 0x94d049bb133111eb;
+      left = std::exchange(right, left ^ (noise >> (64 - half_bits_)));
+    }
+    value = (left << half_bits_) | right;
+  } while (value >= size_);
+  return static_cast<int64_t>(value);
 }
 
 }  // namespace swav

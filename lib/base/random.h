@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <initializer_list>
 #include <vector>
@@ -35,6 +36,19 @@ class Random {
 
  private:
   uint64_t counter_;
+};
+
+// A random order of [0, size) that needs no table: a Feistel network over a power of four,
+// applied again until the result is in range.
+class Permutation {
+ public:
+  Permutation(int64_t size, Random random);
+  int64_t operator[](int64_t position) const;
+
+ private:
+  uint64_t size_;
+  int half_bits_;
+  std::array<uint64_t, 12> keys_;
 };
 
 }  // namespace swav

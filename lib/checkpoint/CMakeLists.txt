@@ -1,3 +1,3 @@
 swav_module(checkpoint
-  PUBLIC swav::base swav::config swav::dist swav::state
+  PUBLIC swav::formats swav::config swav::distributed swav::state
   PRIVATE nlohmann_json::nlohmann_json)

@@ -8,13 +8,13 @@
 namespace swav::checkpoint {
 namespace {
 
-std::shared_ptr<const SafetensorsFile> open_whole(const fs::path& path) {
-  auto file = std::make_shared<const SafetensorsFile>(path);
+std::shared_ptr<const formats::SafetensorsFile> open_whole(const fs::path& path) {
+  auto file = std::make_shared<const formats::SafetensorsFile>(path);
   verify(*file);
   return file;
 }
 
-std::shared_ptr<const SafetensorsFile> open_latest_whole(const fs::path& run) {
+std::shared_ptr<const formats::SafetensorsFile> open_latest_whole(const fs::path& run) {
   const std::vector<int64_t> steps = saved_steps(run);
   for (const int64_t step : steps) {
     const fs::path path = checkpoint_path(run, step);
@@ -40,13 +40,13 @@ std::shared_ptr<const SafetensorsFile> open_latest_whole(const fs::path& run) {
 }
 
 // Empty if the saved tensor can be restored.
-std::string problem_with(const State::Entry& entry, const Header& header) {
+std::string problem_with(const State::Entry& entry, const formats::Header& header) {
   const auto found = header.entries.find(entry.name);
   if (found == header.entries.end()) return "is not in the checkpoint";
-  const Header::Entry& saved = found->second;
+  const formats::Header::Entry& saved = found->second;
   if (saved.shape != entry.whole_shape()) {
     return fmt::format("has the shape {} in the checkpoint and {} in this run",
-                       describe(saved.shape), describe(entry.whole_shape()));
+                       formats::describe(saved.shape), formats::describe(entry.whole_shape()));
   }
   const bool converts = at::isFloatingType(saved.type) && entry.tensor.is_floating_point();
   if (saved.type != entry.tensor.scalar_type() && !converts) {
@@ -67,7 +67,7 @@ std::optional<Checkpoint> Checkpoint::share(const dist::Group& group,
   });
   if (found.path_.empty()) return std::nullopt;
   found.header_ =
-      Header::parse(from_first_rank(group, [&] { return found.file_->header().json(); }));
+      formats::Header::parse(from_first_rank(group, [&] { return found.file_->header().json(); }));
   found.contents_ = read_contents(found.header_, found.path_);
   return found;
 }
@@ -119,8 +119,8 @@ void Checkpoint::restore(const State& state, const dist::Group& group) const {
   }
 }
 
-Tensors Checkpoint::model_tensors() const {
-  Tensors tensors;
+formats::Tensors Checkpoint::model_tensors() const {
+  formats::Tensors tensors;
   for (const auto& [name, saved] : header_.entries) {
     if (contents_.model_names.contains(name)) tensors[name] = file_->read(name);
   }

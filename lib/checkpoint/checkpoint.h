@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "checkpoint/format.h"
-#include "dist/group.h"
+#include "distributed/group.h"
 #include "state/state.h"
 
 namespace swav::checkpoint {
@@ -43,10 +43,10 @@ class Checkpoint {
   void restore(const State& state, const dist::Group& group = dist::alone()) const;
 
   // The parameters and statistics. Only on rank 0.
-  Tensors model_tensors() const;
+  formats::Tensors model_tensors() const;
 
  private:
-  using File = std::shared_ptr<const SafetensorsFile>;
+  using File = std::shared_ptr<const formats::SafetensorsFile>;
 
   Checkpoint() = default;
 
@@ -55,7 +55,7 @@ class Checkpoint {
                                          const std::function<File()>& find);
 
   fs::path path_;
-  Header header_;
+  formats::Header header_;
   Contents contents_;
   File file_;  // null on other ranks
 };

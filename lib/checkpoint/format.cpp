@@ -32,12 +32,12 @@ std::optional<int64_t> leading_number(std::string_view text) {
 
 std::string hex(uint64_t checksum) { return fmt::format("{:016x}", checksum); }
 
-std::string checksum_of(Header header) {
+std::string checksum_of(formats::Header header) {
   header.metadata.erase(header_checksum_key);
   return hex(hash(header.json()));
 }
 
-std::string value_at(const Header& header, std::string_view key) {
+std::string value_at(const formats::Header& header, std::string_view key) {
   const auto found = header.metadata.find(key);
   return found == header.metadata.end() ? "" : found->second;
 }
@@ -70,14 +70,14 @@ std::vector<int64_t> saved_steps(const fs::path& run) {
   return steps;
 }
 
-void write_checkpoint(AtomicFile& file, const Tensors& tensors, const Contents& contents) {
+void write_checkpoint(AtomicFile& file, const formats::Tensors& tensors, const Contents& contents) {
   Hasher hasher;
   for (const auto& [name, tensor] : tensors) {
-    if (!is_finite(tensor))
+    if (!formats::is_finite(tensor))
       throw Error("{} holds NaN or infinity; resume with a lower optim.lr or precision=fp32", name);
-    hasher.add(bytes_of(tensor));
+    hasher.add(formats::bytes_of(tensor));
   }
-  Metadata metadata;
+  formats::Metadata metadata;
   for (const auto& [key, text] : contents.label.metadata) metadata[key] = percent_encode(text);
   metadata[version_key] = std::to_string(format_version);
   metadata[step_key] = std::to_string(contents.label.step);
@@ -85,16 +85,16 @@ void write_checkpoint(AtomicFile& file, const Tensors& tensors, const Contents& 
   metadata[model_key] = fmt::format("{}", fmt::join(contents.model_names, " "));
   metadata[milestone_key] = contents.is_milestone ? "true" : "false";
   metadata[data_checksum_key] = hex(hasher.value());
-  metadata[header_checksum_key] = checksum_of(Header::of(tensors, metadata));
-  write_safetensors(file, tensors, metadata);
+  metadata[header_checksum_key] = checksum_of(formats::Header::of(tensors, metadata));
+  formats::write_safetensors(file, tensors, metadata);
 }
 
-bool is_checkpoint(const Header& header) {
+bool is_checkpoint(const formats::Header& header) {
   return std::ranges::any_of(header.metadata | std::views::keys,
                              [](const auto& key) { return key.starts_with(reserved_prefix); });
 }
 
-Contents read_contents(const Header& header, const fs::path& path) {
+Contents read_contents(const formats::Header& header, const fs::path& path) {
   if (!is_checkpoint(header)) {
     throw InputError("{} is not a checkpoint; to start from its weights, set model.init",
                      path.string());
@@ -123,7 +123,7 @@ Contents read_contents(const Header& header, const fs::path& path) {
   return contents;
 }
 
-void verify(const SafetensorsFile& file) {
+void verify(const formats::SafetensorsFile& file) {
   read_contents(file.header(), file.path());
   if (value_at(file.header(), data_checksum_key) != hex(file.hash_data()))
     throw InputError("{} is damaged: its data does not match its checksum", file.path().string());

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "checkpoint/safetensors.h"
+#include "formats/safetensors.h"
 
 // How checkpoints are named and stored: docs/checkpoints.md is the specification.
 namespace swav::checkpoint {
@@ -15,9 +15,9 @@ constexpr int format_version = 1;
 
 // What a checkpoint says about its run. The texts may hold any bytes.
 struct Label {
-  int64_t step = 0;    // steps completed
-  std::string config;  // resolved, as YAML
-  Metadata metadata;   // the caller's own, such as `arch` and `mean`; exports carry it on
+  int64_t step = 0;            // steps completed
+  std::string config;          // resolved, as YAML
+  formats::Metadata metadata;  // the caller's own, such as `arch` and `mean`; exports carry it on
 };
 
 struct Contents {
@@ -40,13 +40,13 @@ fs::path best_path(const fs::path& run);                      // .../best.safete
 std::vector<int64_t> saved_steps(const fs::path& run);
 
 // Writes row-major CPU tensors, leaving the commit to the caller. Throws if a value is not finite.
-void write_checkpoint(AtomicFile& file, const Tensors& tensors, const Contents& contents);
+void write_checkpoint(AtomicFile& file, const formats::Tensors& tensors, const Contents& contents);
 
 // Whether the file claims to be a checkpoint, and not merely weights.
-bool is_checkpoint(const Header& header);
+bool is_checkpoint(const formats::Header& header);
 
 // These throw NewerFormat, or an InputError if a checksum fails. The first checks the header alone.
-Contents read_contents(const Header& header, const fs::path& path);
-void verify(const SafetensorsFile& file);
+Contents read_contents(const formats::Header& header, const fs::path& path);
+void verify(const formats::SafetensorsFile& file);
 
 }  // namespace swav::checkpoint

@@ -25,12 +25,12 @@
 namespace swav::checkpoint {
 namespace {
 
-constexpr std::string_view file_prefix = ".lock-";
+constexpr std::string_view lock_prefix = ".lock-";
 constexpr int beats_per_patience = 20;
 constexpr uint64_t max_file_bytes = 4096;
 
 fs::path lock_file(const fs::path& run, int64_t generation) {
-  return run / fmt::format("{}{}", file_prefix, generation);
+  return run / fmt::format("{}{}", lock_prefix, generation);
 }
 
 int whole_number(std::string_view text) {
@@ -45,8 +45,8 @@ std::vector<int64_t> generations(const fs::path& run) {
   std::error_code error;
   for (const fs::path& file : fs::directory_iterator(run, error)) {
     const std::string name = file.filename();
-    if (!name.starts_with(file_prefix)) continue;
-    const int generation = whole_number(name.substr(file_prefix.size()));
+    if (!name.starts_with(lock_prefix)) continue;
+    const int generation = whole_number(name.substr(lock_prefix.size()));
     if (lock_file(run, generation).filename() == name) found.push_back(generation);
   }
   if (error) throw Error("cannot list {}: {}; check the folder", run.string(), error.message());

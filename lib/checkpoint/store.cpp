@@ -33,9 +33,9 @@ void remove_old(const fs::path& run, int64_t newest, int keep) {
     const fs::path path = checkpoint_path(run, step);
     try {
       if (whole < keep) {
-        verify(SafetensorsFile(path));
+        verify(formats::SafetensorsFile(path));
         ++whole;
-      } else if (!read_contents(SafetensorsFile(path).header(), path).is_milestone) {
+      } else if (!read_contents(formats::SafetensorsFile(path).header(), path).is_milestone) {
         remove_or_warn(path);
       }
     } catch (const Error& error) {
@@ -44,7 +44,7 @@ void remove_old(const fs::path& run, int64_t newest, int keep) {
   }
 }
 
-void write(const fs::path& path, const Tensors& tensors, const Contents& contents,
+void write(const fs::path& path, const formats::Tensors& tensors, const Contents& contents,
            const std::function<void()>& before_commit) {
   try {
     make_folder(path.parent_path());
@@ -96,7 +96,7 @@ void Store::start_writing(const State& state, Label label, std::function<void()>
   wait();
   Contents contents{.is_milestone = is_milestone(label.step)};
   contents.label = std::move(label);
-  Tensors snapshot;
+  formats::Tensors snapshot;
   for (const State::Entry& entry : state.entries()) {
     snapshot[entry.name] = collect(entry, group_);
     if (entry.role != State::Role::internal) contents.model_names.insert(entry.name);

@@ -7,7 +7,7 @@
 
 #include "checkpoint/format.h"
 #include "config/section.h"
-#include "dist/group.h"
+#include "distributed/group.h"
 #include "state/state.h"
 
 namespace swav::checkpoint {

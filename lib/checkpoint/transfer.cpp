@@ -6,7 +6,7 @@
 #include <ATen/ops/from_blob.h>
 
 #include "base/error.h"
-#include "checkpoint/tensors.h"
+#include "formats/tensors.h"
 
 namespace swav::checkpoint {
 namespace {
@@ -36,7 +36,7 @@ void require_own_share(const State::Entry& entry, const dist::Group& group) {
 
 at::Tensor collect(const State::Entry& entry, const dist::Group& group) {
   const bool is_first = group.rank() == 0;
-  if (!entry.sharding) return is_first ? compact_copy(entry.tensor) : at::Tensor();
+  if (!entry.sharding) return is_first ? formats::compact_copy(entry.tensor) : at::Tensor();
 
   require_own_share(entry, group);
   at::Tensor whole;
@@ -45,8 +45,8 @@ at::Tensor collect(const State::Entry& entry, const dist::Group& group) {
     const dist::Share share = share_of(entry, rank, group);
     at::Tensor piece = entry.tensor.detach();
     if (rank > 0) {
-      piece = rank == group.rank() ? compact_copy(piece) : empty_share(entry, share);
-      broadcast(memory_of(piece), rank, group);
+      piece = rank == group.rank() ? formats::compact_copy(piece) : empty_share(entry, share);
+      broadcast(formats::memory_of(piece), rank, group);
     }
     if (is_first) whole.narrow(entry.sharding->dim, share.begin, share.count).copy_(piece);
   }
@@ -58,7 +58,7 @@ void distribute(const at::Tensor& whole, const State::Entry& entry, const dist::
   if (!entry.sharding) {
     const at::Tensor copy =
         is_first ? whole : at::empty(entry.tensor.sizes(), entry.tensor.scalar_type());
-    broadcast(memory_of(copy), 0, group);
+    broadcast(formats::memory_of(copy), 0, group);
     entry.tensor.detach().copy_(copy);
     return;
   }
@@ -69,7 +69,7 @@ void distribute(const at::Tensor& whole, const State::Entry& entry, const dist::
     const at::Tensor piece =
         is_first ? whole.narrow(entry.sharding->dim, share.begin, share.count).contiguous()
                  : empty_share(entry, share);
-    if (rank > 0) broadcast(memory_of(piece), 0, group);
+    if (rank > 0) broadcast(formats::memory_of(piece), 0, group);
     if (rank == group.rank()) entry.tensor.detach().copy_(piece);
   }
 }

@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "dist/group.h"
+#include "distributed/group.h"
 #include "state/state.h"
 
 // Moves state between rank 0 and the others, one rank's share at a time, so that no other rank ever

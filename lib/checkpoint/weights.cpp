@@ -7,8 +7,8 @@
 
 #include "base/text.h"
 #include "checkpoint/checkpoint.h"
-#include "checkpoint/pytorch_file.h"
-#include "dist/group.h"
+#include "distributed/group.h"
+#include "formats/pytorch_file.h"
 
 namespace swav::checkpoint {
 namespace {
@@ -31,15 +31,15 @@ bool is_resnet_layer(std::string_view name) {
 
 bool is_optional(std::string_view name) { return name.ends_with(".num_batches_tracked"); }
 
-void remove_prefix(Tensors& tensors, std::string_view prefix) {
-  Tensors renamed;
+void remove_prefix(formats::Tensors& tensors, std::string_view prefix) {
+  formats::Tensors renamed;
   for (const auto& [name, tensor] : tensors)
     renamed.emplace(name.starts_with(prefix) ? name.substr(prefix.size()) : name, tensor);
   tensors = std::move(renamed);
 }
 
 // DistributedDataParallel adds `module.`, and other wrappers such prefixes as `backbone.`.
-void unwrap(Tensors& tensors) {
+void unwrap(formats::Tensors& tensors) {
   remove_prefix(tensors, "module.");
   constexpr std::string_view landmark = "layer1.0.conv1.weight";
   std::vector<std::string> prefixes;
@@ -57,31 +57,32 @@ Weights weights_of(const Checkpoint& checkpoint) {
 Weights read_any(const fs::path& source) {
   if (std::error_code unreadable; fs::is_directory(source, unreadable))
     return weights_of(Checkpoint::open(source));
-  const UntrustedFile input(source);
-  if (is_pytorch_file(input)) return {source, read_pytorch_file(input)};
+  const formats::UntrustedFile input(source);
+  if (formats::is_pytorch_file(input)) return {source, formats::read_pytorch_file(input)};
   if (input.size() <= 8 || input.explain([&] { return input.read(8, 1); }) != "{") {
     throw InputError(
         "{} is neither a safetensors file nor a zip or legacy file from torch.save; check that the "
         "download is whole, or save the model's state_dict() with a current PyTorch",
         source.string());
   }
-  const SafetensorsFile file(source);
+  const formats::SafetensorsFile file(source);
   if (is_checkpoint(file.header())) return weights_of(Checkpoint::open(source));
   return {source, file.read_all(), file.header().metadata};
 }
 
 // Empty if the file can fill the entry, or need not.
-std::string problem_with(const State::Entry& entry, const Tensors& tensors) {
+std::string mismatch_of(const State::Entry& entry, const formats::Tensors& tensors) {
   const auto found = tensors.find(entry.name);
   if (found == tensors.end()) return is_optional(entry.name) ? "" : entry.name + " is missing";
   const at::Tensor& given = found->second;
   if (given.sizes() != entry.whole_shape()) {
-    return fmt::format("{} has the shape {}, not {}", entry.name, describe(given.sizes()),
-                       describe(entry.whole_shape()));
+    return fmt::format("{} has the shape {}, not {}", entry.name, formats::describe(given.sizes()),
+                       formats::describe(entry.whole_shape()));
   }
   if (entry.tensor.is_floating_point() && !given.is_floating_point())
     return entry.name + " holds integers";
-  if (!is_finite(given.to(entry.tensor.scalar_type()))) return entry.name + " is not finite";
+  if (!formats::is_finite(given.to(entry.tensor.scalar_type())))
+    return entry.name + " is not finite";
   return {};
 }
 
@@ -91,7 +92,7 @@ std::set<std::string_view> unfit_heads(const Weights& weights, const State& stat
   std::vector<std::string> problems;
   for (const State::Entry& entry : state.entries()) {
     if (entry.role == State::Role::internal) continue;
-    std::string problem = problem_with(entry, weights.tensors);
+    std::string problem = mismatch_of(entry, weights.tensors);
     if (problem.empty()) continue;
     if (is_head(entry.name)) {
       heads.insert(part_of(entry.name));
@@ -160,7 +161,7 @@ std::string LoadReport::summary() const {
 LoadReport load_weights(const Weights& weights, const State& state, const dist::Group& ranks) {
   const std::set<std::string_view> unfit = unfit_heads(weights, state);
   LoadReport report;
-  Tensors unused = weights.tensors;
+  formats::Tensors unused = weights.tensors;
   for (const State::Entry& entry : state.entries()) {
     if (entry.role == State::Role::internal) continue;
     if (unfit.contains(part_of(entry.name))) {
@@ -181,18 +182,18 @@ size_t export_weights(const Weights& weights, const fs::path& path, bool with_he
   if (std::error_code absent; fs::equivalent(path, weights.file, absent))
     throw InputError("{} is the source itself; choose another name", path.string());
 
-  Tensors chosen = weights.tensors;
+  formats::Tensors chosen = weights.tensors;
   std::erase_if(chosen, [&](const auto& named) {
     return !is_resnet_layer(named.first) && !(with_head && is_head(named.first));
   });
   make_folder(path.parent_path());
   if (extension == ".safetensors") {
-    Metadata metadata = weights.metadata;
+    formats::Metadata metadata = weights.metadata;
     metadata["format"] = "pt";  // Hugging Face's loaders ask for it.
     metadata["weights_version"] = "1";
-    write_safetensors(path, chosen, metadata);
+    formats::write_safetensors(path, chosen, metadata);
   } else {
-    write_pytorch_file(path, chosen);
+    formats::write_pytorch_file(path, chosen);
   }
   return chosen.size();
 }

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "base/files.h"
-#include "checkpoint/tensors.h"
-#include "dist/group.h"
+#include "distributed/group.h"
+#include "formats/tensors.h"
 #include "state/state.h"
 
 namespace swav::checkpoint {
@@ -14,8 +14,8 @@ namespace swav::checkpoint {
 // A model's tensors on the CPU, named as torchvision and the original SwAV name them.
 struct Weights {
   fs::path file;
-  Tensors tensors;
-  Metadata metadata;                  // a checkpoint's Label::metadata, or a safetensors file's own
+  formats::Tensors tensors;
+  formats::Metadata metadata;         // a checkpoint's Label::metadata, or a safetensors file's own
   std::optional<std::string> config;  // of the run, if the file is a checkpoint
 };
 

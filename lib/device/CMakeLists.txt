@@ -1,3 +1,3 @@
 swav_module(device
-  PUBLIC swav::config swav::data swav::dist swav::torch
+  PUBLIC swav::config swav::loader swav::distributed swav::torch
   PRIVATE swav::ops)

@@ -10,8 +10,8 @@
 namespace swav::device {
 namespace {
 
-std::vector<at::Tensor> allocate_slots(const data::LoaderSettings& settings, at::Device device) {
-  const int64_t bytes = data::Layout(settings.views, settings.batch_size).bytes;
+std::vector<at::Tensor> allocate_slots(const loader::LoaderSettings& settings, at::Device device) {
+  const int64_t bytes = loader::Layout(settings.views, settings.batch_size).bytes;
   std::vector<at::Tensor> slots(device.is_cpu() ? 2 : 4);
   for (at::Tensor& slot : slots) slot = host_buffer(bytes, at::kByte, device);
   return slots;
@@ -25,7 +25,8 @@ std::vector<uint8_t*> addresses(const std::vector<at::Tensor>& slots) {
 
 }  // namespace
 
-Feed::Feed(data::ImageSet images, data::Plan plan, data::LoaderSettings settings, at::Device device)
+Feed::Feed(dataset::ImageSet images, loader::Plan plan, loader::LoaderSettings settings,
+           at::Device device)
     : device_(device),
       slots_(allocate_slots(settings, device)),
       loader_(std::move(images), std::move(plan), std::move(settings), addresses(slots_)) {
@@ -63,11 +64,11 @@ void Feed::release_slots() {
 
 std::optional<Views> Feed::next() {
   release_slots();
-  std::optional<data::Batch> batch = loader_.next();
+  std::optional<loader::Batch> batch = loader_.next();
   if (!batch) return std::nullopt;
   const at::Tensor pixels = lend(batch->slot);
   Views views{.batch = std::move(*batch)};
-  for (const data::Run& run : loader_.layout().runs) {
+  for (const loader::Run& run : loader_.layout().runs) {
     views.runs.push_back(pixels.narrow(0, run.offset, views.images() * run.crops * run.crop_bytes())
                              .view({views.images(), run.crops, run.size, run.size, 3}));
   }

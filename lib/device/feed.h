@@ -7,14 +7,14 @@
 #include <ATen/core/Tensor.h>
 #include <c10/core/Event.h>
 
-#include "data/loader.h"
+#include "loader/loader.h"
 
 namespace swav::device {
 
 // A batch on the device. It is valid until the feed's next one.
 struct Views {
-  data::Batch batch;
-  std::vector<at::Tensor> runs;  // uint8 [images, crops, size, size, 3] for each data::Run
+  loader::Batch batch;
+  std::vector<at::Tensor> runs;  // uint8 [images, crops, size, size, 3] for each loader::Run
 
   int64_t images() const { return std::ssize(batch.used); }
 };
@@ -23,7 +23,8 @@ struct Views {
 // a side stream while the step before still computes.
 class Feed {
  public:
-  Feed(data::ImageSet images, data::Plan plan, data::LoaderSettings settings, at::Device device);
+  Feed(dataset::ImageSet images, loader::Plan plan, loader::LoaderSettings settings,
+       at::Device device);
 
   // Nothing after the plan's last batch.
   std::optional<Views> next();
@@ -42,7 +43,7 @@ class Feed {
   at::Device device_;
   std::optional<c10::Stream> copy_stream_;  // none on the CPU, which reads the slots in place
   std::vector<at::Tensor> slots_;
-  data::Loader loader_;
+  loader::Loader loader_;
   std::deque<Lent> lent_;
 };
 

@@ -29,7 +29,8 @@ c10::ScalarType choose_type(Precision precision, c10::Device device) {
   if (precision == Precision::bf16) return c10::kBFloat16;
   if (precision == Precision::fp16) return c10::kHalf;
   if (device.is_cuda()) {
-    return gpu::cuda().describe(device.index()).compute_capability >= 80 ? c10::kBFloat16 : c10::kHalf;
+    return gpu::cuda().describe(device.index()).compute_capability >= 80 ? c10::kBFloat16
+                                                                         : c10::kHalf;
   }
   return device.is_cpu() && cpu_has_bfloat16() ? c10::kBFloat16 : c10::kFloat;
 }
@@ -83,7 +84,7 @@ std::string Hardware::describe() const {
                      count_of(threads, "thread"), count_of(workers, "loader worker"));
 }
 
-c10::Device choose_device(Kind kind, const dist::Placement& placement) {
+c10::Device choose_device(Kind kind, const launch::Placement& placement) {
   if (kind == Kind::cpu) return c10::kCPU;
   if (const int visible = gpu::count(); visible > 0) {
     const int index = placement.gpu_index(visible);
@@ -92,7 +93,7 @@ c10::Device choose_device(Kind kind, const dist::Placement& placement) {
   }
   if (kind == Kind::cuda)
     throw InputError("device is cuda, but no GPU is usable: {}", gpu::why_none());
-  if (dist::allocation_has_gpus()) {
+  if (launch::allocation_has_gpus()) {
     throw InputError(
         "this allocation has GPUs, but none is usable: {}. To use its CPUs all the "
         "same, set device=cpu",

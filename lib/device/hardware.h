@@ -6,7 +6,7 @@
 #include <c10/core/ScalarType.h>
 
 #include "config/section.h"
-#include "dist/placement.h"
+#include "launch/placement.h"
 
 namespace swav::device {
 
@@ -38,7 +38,7 @@ struct Hardware {
 };
 
 // This rank's device, made current. Throws InputError where the CPU is not what the user meant.
-c10::Device choose_device(Kind kind, const dist::Placement& placement);
+c10::Device choose_device(Kind kind, const launch::Placement& placement);
 
 // Settles what is `auto`, and sets this process up for it: threads, allocator, cuDNN and kernels.
 Hardware set_up(const Options& options, c10::Device device, int cpus);

@@ -9,7 +9,7 @@
 #include <c10/util/Exception.h>
 #include <sys/sysinfo.h>
 
-#include "dist/cpus.h"
+#include "launch/cpus.h"
 
 namespace swav::device {
 
@@ -17,7 +17,7 @@ int64_t host_memory_limit() {
   struct sysinfo machine{};
   sysinfo(&machine);
   int64_t limit = (machine.totalram + machine.totalswap) * machine.mem_unit;
-  for (const std::filesystem::path& folder : dist::cgroup_folders()) {
+  for (const std::filesystem::path& folder : launch::cgroup_folders()) {
     for (const char* file : {"memory.max", "memory.limit_in_bytes"}) {
       if (int64_t own = 0; std::ifstream(folder / file) >> own) limit = std::min(limit, own);
     }

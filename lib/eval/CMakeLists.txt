@@ -1,2 +1,2 @@
 swav_module(eval
-  PUBLIC swav::data swav::device swav::dist swav::model)
+  PUBLIC swav::loader swav::device swav::distributed swav::model)

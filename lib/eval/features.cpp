@@ -19,7 +19,7 @@ at::Tensor allocate(const Extractor& extractor, int64_t images) {
 
 }  // namespace
 
-data::CenterCrop evaluation_view(int size) {
+image::CenterCrop evaluation_view(int size) {
   return {.size = size, .resize = size <= 112 ? size : size * 256 / 224};
 }
 
@@ -29,25 +29,25 @@ void FeatureBatch::append(const FeatureBatch& batch) {
   std::ranges::copy(batch.broken, std::back_inserter(broken));
 }
 
-Labelled FeatureBatch::labelled(const data::ImageSet& set) const {
+Labelled FeatureBatch::labelled(const dataset::ImageSet& set) const {
   std::vector<int64_t> labels = images;
   for (int64_t& image : labels) image = set.label(image);
   return {features, device::upload(labels, features.device())};
 }
 
-void name_broken(std::span<const data::Broken> broken, const data::ImageSet& set,
+void name_broken(std::span<const dataset::Broken> broken, const dataset::ImageSet& set,
                  std::string_view consequence) {
-  for (const data::Broken& one : broken) {
+  for (const dataset::Broken& one : broken) {
     log::write(log::Level::rank_warning,
                fmt::format("{} {}: {}", consequence, set.name(one.image), one.reason));
   }
 }
 
-void Extractor::for_each_batch(const data::ImageSet& images,
+void Extractor::for_each_batch(const dataset::ImageSet& images,
                                const std::function<void(const FeatureBatch&)>& use) const {
   const c10::NoGradGuard no_gradients;
-  const data::Plan whole = data::in_order(0, images.size(), batch_size);
-  const data::Plan own = [whole, rank = world.rank(), ranks = world.size()](int64_t round) {
+  const loader::Plan whole = loader::in_order(0, images.size(), batch_size);
+  const loader::Plan own = [whole, rank = world.rank(), ranks = world.size()](int64_t round) {
     return whole(round * ranks + rank);
   };
   device::Feed feed(images, own,
@@ -63,7 +63,7 @@ void Extractor::for_each_batch(const data::ImageSet& images,
     if (std::optional<device::Views> views = feed.next()) {
       std::vector<int64_t> rows;
       for (int64_t row = 0; row < views->images(); ++row) {
-        if (views->batch.used[row] == data::Batch::no_image) continue;
+        if (views->batch.used[row] == loader::Batch::no_image) continue;
         rows.push_back(row);
         batch.images.push_back(views->batch.used[row]);
       }
@@ -77,7 +77,7 @@ void Extractor::for_each_batch(const data::ImageSet& images,
   }
 }
 
-FeatureBatch Extractor::all(const data::ImageSet& images) const {
+FeatureBatch Extractor::all(const dataset::ImageSet& images) const {
   FeatureBatch joined{.features = allocate(*this, images.size() / world.size() + batch_size)};
   for_each_batch(images, [&](const FeatureBatch& batch) { joined.append(batch); });
   joined.features = joined.features.narrow(0, 0, std::ssize(joined.images));

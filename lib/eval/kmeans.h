@@ -5,7 +5,7 @@
 #include <ATen/core/Tensor.h>
 
 #include "base/random.h"
-#include "dist/world.h"
+#include "distributed/world.h"
 
 namespace swav::eval {
 

@@ -12,8 +12,8 @@
 namespace swav::eval {
 namespace {
 
-// Similarities are computed in tiles of up to 1,024 queries by 8,192 training images, so that a pass
-// over the training features serves many queries.
+// Similarities are computed in tiles of up to 1,024 queries by 8,192 training images, so that a
+// pass over the training features serves many queries.
 constexpr int64_t tile_similarities = 1 << 23;
 constexpr int64_t tile_columns = 1 << 13;
 constexpr int64_t no_label = -1;

@@ -71,7 +71,7 @@ std::optional<Classifier> find_classifier(const Weights& weights, bool has_head)
     found.head.kind = tasks::HeadOptions::Kind::arcface;  // The margin plays no part in scoring.
   }
   if (classes == 0) return std::nullopt;
-  const checkpoint::Metadata& facts = weights.metadata;
+  const formats::Metadata& facts = weights.metadata;
   if (facts.contains("logit_scale"))
     found.head.scale = std::strtod(facts.at("logit_scale").c_str(), nullptr);
   if (facts.contains("classes")) found.classes = tasks::split_class_names(facts.at("classes"));
@@ -94,7 +94,7 @@ void read(config::Section root, Description& description) {
   description.model.read(root.section("model"));
   root.read("mean", description.mean, "", config::between(0, 1));
   root.read("std", description.deviation, "", config::above(0));
-  data::CenterCrop& view = description.view;
+  image::CenterCrop& view = description.view;
   root.read("image_size", view.size, "", config::between(1, 4096));
   view = eval::evaluation_view(view.size);
   root.read("resize", view.resize, "", config::between(view.size, 8192));

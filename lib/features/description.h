@@ -8,7 +8,7 @@
 
 #include "checkpoint/weights.h"
 #include "config/resolved.h"
-#include "data/layout.h"
+#include "loader/layout.h"
 #include "model/options.h"
 #include "tasks/options.h"
 
@@ -33,7 +33,7 @@ struct Description {
   std::optional<Classifier> classifier;
   std::array<double, 3> mean = {0.485, 0.456, 0.406};
   std::array<double, 3> deviation = {0.229, 0.224, 0.225};
-  data::CenterCrop view;
+  image::CenterCrop view;
   config::Resolved resolved;  // the same under a config's keys
 };
 

@@ -3,13 +3,13 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "features/npy_file.h"
 #include "features/pass.h"
 #include "features/table.h"
+#include "formats/npy_file.h"
 
 namespace swav::features {
 
-void embed(const Trained& model, const eval::Extractor& extractor, const data::ImageSet& images,
+void embed(const Trained& model, const eval::Extractor& extractor, const dataset::ImageSet& images,
            const fs::path& folder, bool with_head) {
   if (with_head && model.embedding_size() == 0)
     throw InputError("these weights have no projection head; leave out --with-head");
@@ -20,7 +20,7 @@ void embed(const Trained& model, const eval::Extractor& extractor, const data::I
   if (model.task()) extra = Table::Columns::classes;
   const fs::path matrix_path = folder / "features.npy";
   const fs::path table_path = folder / "images.csv";
-  std::optional<NpyFile> matrix;
+  std::optional<formats::NpyFile> matrix;
   std::optional<Table> table;
   extractor.world.on_lead([&] {
     make_folder(folder);

@@ -84,7 +84,7 @@ std::vector<Group> list_groups(const Assignment& assignment, std::span<const int
   return groups;
 }
 
-void check_linkable(const data::ImageSet& images, const fs::path& folder) {
+void check_linkable(const dataset::ImageSet& images, const fs::path& folder) {
   if (images.file(0).empty())
     throw InputError("images in shards have no files to link to; leave out --links");
   const fs::path way =
@@ -95,7 +95,7 @@ void check_linkable(const data::ImageSet& images, const fs::path& folder) {
   }
 }
 
-void write_links(std::span<const Group> groups, const data::ImageSet& images,
+void write_links(std::span<const Group> groups, const dataset::ImageSet& images,
                  const fs::path& folder) {
   remove_links(folder);
   for (const Group& group : groups) {

@@ -24,11 +24,11 @@ Assignment cluster(const at::Tensor& points, int64_t clusters, uint64_t seed);
 std::vector<Group> list_groups(const Assignment& assignment, std::span<const int64_t> images);
 
 // Throws InputError unless write_links() can link to `images` from `folder`.
-void check_linkable(const data::ImageSet& images, const fs::path& folder);
+void check_linkable(const dataset::ImageSet& images, const fs::path& folder);
 
 // Makes folder/CLUSTER/ for each group, with a symbolic link to each image, named by its place in
 // the group. It removes the links of an earlier call, and nothing else.
-void write_links(std::span<const Group> groups, const data::ImageSet& images,
+void write_links(std::span<const Group> groups, const dataset::ImageSet& images,
                  const fs::path& folder);
 
 }  // namespace swav::features

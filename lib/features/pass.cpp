@@ -9,8 +9,8 @@
 #include "base/counter.h"
 #include "base/error.h"
 #include "base/log.h"
-#include "checkpoint/tensors.h"
 #include "device/upload.h"
+#include "formats/tensors.h"
 
 namespace swav::features {
 namespace {
@@ -19,7 +19,7 @@ namespace {
 eval::FeatureBatch join(const eval::FeatureBatch& own, int64_t batch_size,
                         const dist::Group& ranks) {
   const at::Tensor features = at::zeros({batch_size, own.features.size(1)}, at::kFloat);
-  const at::Tensor images = at::full({batch_size}, data::Batch::no_image, at::kLong);
+  const at::Tensor images = at::full({batch_size}, loader::Batch::no_image, at::kLong);
   features.narrow(0, 0, own.features.size(0)).copy_(own.features);
   std::ranges::copy(own.images, images.data_ptr<int64_t>());
 
@@ -28,7 +28,7 @@ eval::FeatureBatch join(const eval::FeatureBatch& own, int64_t batch_size,
   std::vector<int64_t> rows;
   for (int64_t row = 0; row < everyones.size(0); ++row) {
     const int64_t image = everyones.const_data_ptr<int64_t>()[row];
-    if (image == data::Batch::no_image) continue;
+    if (image == loader::Batch::no_image) continue;
     rows.push_back(row);
     joined.images.push_back(image);
   }
@@ -39,14 +39,14 @@ eval::FeatureBatch join(const eval::FeatureBatch& own, int64_t batch_size,
 
 }  // namespace
 
-data::ImageSet open_images(const fs::path& source, const dist::World& world) {
-  data::ImageSet images = data::ImageSet::open(source);
+dataset::ImageSet open_images(const fs::path& source, const dist::World& world) {
+  dataset::ImageSet images = dataset::ImageSet::open(source);
   world.require_same("image list", std::to_string(images.fingerprint()));
   for (const std::string& note : images.notes()) log::warn("{}", note);
   return images;
 }
 
-void stream_to_lead(const eval::Extractor& extractor, const data::ImageSet& images,
+void stream_to_lead(const eval::Extractor& extractor, const dataset::ImageSet& images,
                     const std::function<void(const eval::FeatureBatch&)>& use) {
   Counter counter("embedding", images.size());
   eval::Extractor counted = extractor;
@@ -56,7 +56,7 @@ void stream_to_lead(const eval::Extractor& extractor, const data::ImageSet& imag
     eval::name_broken(own.broken, images, "the features leave out");
     const eval::FeatureBatch batch = join(own, extractor.batch_size, extractor.world.host());
     if (batch.images.empty()) return;
-    if (!checkpoint::is_finite(batch.features)) {
+    if (!formats::is_finite(batch.features)) {
       throw Error("the features are not finite at or soon after {}; try --precision fp32",
                   images.name(batch.images.front()));
     }
@@ -66,7 +66,8 @@ void stream_to_lead(const eval::Extractor& extractor, const data::ImageSet& imag
   if (!has_any) throw InputError("no image in {} is readable", images.source().string());
 }
 
-eval::FeatureBatch collect_on_lead(const eval::Extractor& extractor, const data::ImageSet& images) {
+eval::FeatureBatch collect_on_lead(const eval::Extractor& extractor,
+                                   const dataset::ImageSet& images) {
   const int64_t most = extractor.world.is_lead() ? images.size() : 0;
   eval::FeatureBatch all{at::empty({most, extractor.encoder.backbone.features()}, at::kFloat)};
   stream_to_lead(extractor, images, [&](const eval::FeatureBatch& batch) { all.append(batch); });

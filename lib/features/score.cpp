@@ -19,7 +19,7 @@ struct Embedded {
   int64_t images() const { return class_sizes.sum().item<int64_t>(); }
 };
 
-Embedded embed_labelled(eval::Extractor extractor, const data::ImageSet& images, int64_t classes,
+Embedded embed_labelled(eval::Extractor extractor, const dataset::ImageSet& images, int64_t classes,
                         const std::string& purpose) {
   extractor.world.require_same(purpose + " image list", std::to_string(images.fingerprint()));
   for (const std::string& note : images.notes()) log::warn("{}", note);
@@ -48,10 +48,10 @@ const tasks::Head& task_of(const Trained& model) {
   return *model.task();
 }
 
-data::ImageSet open_for_classifier(const Trained& model, const fs::path& test) {
+dataset::ImageSet open_for_classifier(const Trained& model, const fs::path& test) {
   task_of(model);
   const Classifier& classifier = model.classifier();
-  data::ImageSet images = data::ImageSet::open_labelled(test);
+  dataset::ImageSet images = dataset::ImageSet::open_labelled(test);
   if (classifier.has_names) {
     images.match_classes(classifier.classes);
   } else if (images.classes().size() != classifier.classes.size()) {
@@ -81,8 +81,8 @@ tasks::Figures run(tasks::Validation& validation, const Trained& model, eval::Ex
 
 Scores score(const eval::Extractor& extractor, const fs::path& train, const fs::path& test,
              const eval::KnnRule& rule) {
-  const data::ImageSet train_set = data::ImageSet::open_labelled(train);
-  data::ImageSet test_set = data::ImageSet::open_labelled(test);
+  const dataset::ImageSet train_set = dataset::ImageSet::open_labelled(train);
+  dataset::ImageSet test_set = dataset::ImageSet::open_labelled(test);
   test_set.match_classes(train_set.classes());
   const int64_t classes = std::ssize(train_set.classes());
   if (classes < 2)
@@ -114,7 +114,7 @@ bool can_classify(const Trained& model, const fs::path& test) {
 
 tasks::Figures score_classifier(const Trained& model, const eval::Extractor& extractor,
                                 const fs::path& test) {
-  data::ImageSet images = open_for_classifier(model, test);
+  dataset::ImageSet images = open_for_classifier(model, test);
   if (!model.classifier().has_names)
     log::warn("the weights name no classes, so those of {} are taken in order", test.string());
   return run(*tasks::validate_classes(std::move(images)), model, extractor);

@@ -10,7 +10,7 @@ namespace {
 bool looks_like_formula(std::string_view text) { return text.find_first_of("=+-@\t\r") == 0; }
 
 // An image in a shard has only a name, which a spreadsheet must not take for a formula.
-std::string path_of(const data::ImageSet& images, int64_t image) {
+std::string path_of(const dataset::ImageSet& images, int64_t image) {
   if (const fs::path file = images.file(image); !file.empty()) return fs::absolute(file);
   const std::string name = images.name(image);
   return looks_like_formula(name) ? "./" + name : name;
@@ -26,7 +26,7 @@ std::string cell(const std::string& text) {
 
 }  // namespace
 
-Table::Table(const fs::path& path, data::ImageSet images, Columns columns)
+Table::Table(const fs::path& path, dataset::ImageSet images, Columns columns)
     : file_(path), images_(std::move(images)) {
   constexpr std::array headers = {"path\n", "path,cluster,score\n", "path,class,probability\n"};
   file_.write(headers.at(static_cast<size_t>(columns)));

@@ -19,7 +19,7 @@ class Table {
     classes,   // `class` and `probability`
   };
 
-  Table(const fs::path& path, data::ImageSet images, Columns columns);
+  Table(const fs::path& path, dataset::ImageSet images, Columns columns);
 
   // One for each kind of columns.
   void append(std::span<const int64_t> images);
@@ -33,7 +33,7 @@ class Table {
   void write(std::span<const int64_t> images, const std::function<std::string(size_t row)>& rest);
 
   AtomicFile file_;
-  data::ImageSet images_;
+  dataset::ImageSet images_;
 };
 
 }  // namespace swav::features

@@ -14,8 +14,8 @@
 #include <ATen/core/Tensor.h>
 
 #include "config/resolved.h"
-#include "data/image_set.h"
-#include "dist/world.h"
+#include "dataset/image_set.h"
+#include "distributed/world.h"
 #include "model/head.h"
 #include "state/state.h"
 
@@ -29,7 +29,7 @@ namespace swav::methods {
 struct Context {
   const config::Resolved& config;
   const model::Options& model;
-  const data::ImageSet& images;
+  const dataset::ImageSet& images;
   const dist::World& world;
   State& state;        // for its own tensors, whose names start with `method.`
   model::Scope scope;  // for its parameters

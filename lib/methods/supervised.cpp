@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "data/survey.h"
+#include "dataset/survey.h"
 #include "methods/registry.h"
 #include "tasks/class_names.h"
 #include "tasks/validation.h"
@@ -27,8 +27,8 @@ bool fit_a_header(std::string_view class_names) { return class_names.size() <= 8
 bool is_of_pairs(std::string_view metric) { return metric.starts_with("val_pair"); }
 
 // A list with the wrong folder should not wait for the first validation to be noticed.
-void require_readable(const data::ImageSet& images) {
-  const data::Survey survey = data::survey(data::sample(images, 16), 1);
+void require_readable(const dataset::ImageSet& images) {
+  const dataset::Survey survey = dataset::survey(dataset::sample(images, 16), 1);
   if (survey.readable > 0) return;
   throw InputError("none of the {} images tried in {} is readable ({}); check its paths",
                    survey.broken.size(), images.source().string(), survey.broken.at(0).reason);
@@ -60,7 +60,7 @@ class Supervised : public Method {
     };
     if (options_.validation) {
       add("method.validation", [&] {
-        data::ImageSet held_out = data::ImageSet::open_labelled(*options_.validation);
+        dataset::ImageSet held_out = dataset::ImageSet::open_labelled(*options_.validation);
         held_out.match_classes(classes);
         return tasks::validate_classes(std::move(held_out));
       });
@@ -121,7 +121,7 @@ class Supervised : public Method {
 
  private:
   SupervisedOptions options_;
-  const data::ImageSet& images_;
+  const dataset::ImageSet& images_;
   std::string class_names_;
   std::unique_ptr<tasks::Head> head_;
   std::vector<std::unique_ptr<tasks::Validation>> validations_;

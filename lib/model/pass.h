@@ -5,7 +5,7 @@
 
 #include <ATen/core/Tensor.h>
 
-#include "dist/world.h"
+#include "distributed/world.h"
 #include "model/options.h"
 #include "ops/batch_norm.h"
 #include "ops/convolution.h"

@@ -6,7 +6,7 @@
 
 #include <ATen/core/Tensor.h>
 
-#include "dist/group.h"
+#include "distributed/group.h"
 #include "state/state.h"
 
 namespace swav::model {

@@ -91,10 +91,10 @@ void EventFile::write(int64_t step, const Fields& fields) {
   if (!summary.empty()) write_event(step, nested(event_summary, summary));
 }
 
-void EventFile::write(int64_t step, std::string_view tag, const data::Image& image) {
+void EventFile::write(int64_t step, std::string_view tag, const image::Image& image) {
   const std::string picture = whole(image_height, image.height) + whole(image_width, image.width) +
                               whole(image_channels, 3) +
-                              nested(image_png, data::encode(image, ".png"));
+                              nested(image_png, image::encode(image, ".png"));
   write_event(step, nested(event_summary, tagged(tag, nested(value_image, picture))));
 }
 

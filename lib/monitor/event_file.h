@@ -4,7 +4,7 @@
 #include <fstream>
 #include <string_view>
 
-#include "data/image.h"
+#include "image/image.h"
 #include "monitor/metrics_file.h"
 
 namespace swav::monitor {
@@ -18,7 +18,7 @@ class EventFile {
   // Each number becomes a scalar.
   void write(int64_t step, const Fields& fields);
 
-  void write(int64_t step, std::string_view tag, const data::Image& image);
+  void write(int64_t step, std::string_view tag, const image::Image& image);
 
  private:
   void write_event(int64_t step, std::string_view content);

@@ -12,7 +12,7 @@ namespace swav::monitor {
 namespace {
 
 // Places in the sums. Checkpoints depend on them.
-enum Place : int64_t { step_count, loss_sum, variance_sum, covariance_sum, places };
+enum HealthSum : int64_t { step_count, loss_sum, variance_sum, covariance_sum, health_sums };
 
 constexpr int64_t most_dimensions = 512;  // for RankMe, whose sums grow with their square
 
@@ -49,7 +49,7 @@ Health::Health(const methods::Method& method, int64_t feature_dim, const dist::G
     return state.add({name, at::zeros(shape, at::TensorOptions(device).dtype(at::kDouble))});
   };
   const int64_t dimensions = std::min(feature_dim, most_dimensions);
-  sums_ = add("health.sums", {places});
+  sums_ = add("health.sums", {health_sums});
   gram_ = add("health.gram", {dimensions, dimensions});
   if (const at::Tensor prototypes = method.vitals().prototypes; prototypes.defined())
     counts_ = add("health.counts", {prototypes.size(0)});

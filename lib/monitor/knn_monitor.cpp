@@ -25,16 +25,16 @@ void KnnOptions::read(config::Section section) {
 }
 
 KnnMonitor::KnnMonitor(const KnnOptions& options)
-    : train_(data::ImageSet::open_labelled(*options.train)),
-      test_(data::ImageSet::open_labelled(*options.test)),
+    : train_(dataset::ImageSet::open_labelled(*options.train)),
+      test_(dataset::ImageSet::open_labelled(*options.test)),
       rule_(options.rule) {
   test_.match_classes(train_.classes());
-  for (const data::ImageSet* images : {&train_, &test_}) {
+  for (const dataset::ImageSet* images : {&train_, &test_}) {
     for (const std::string& note : images->notes()) log::warn("{}", note);
   }
 }
 
-eval::Labelled KnnMonitor::embed(const data::ImageSet& images,
+eval::Labelled KnnMonitor::embed(const dataset::ImageSet& images,
                                  const eval::Extractor& extractor) const {
   const eval::FeatureBatch all = extractor.all(images);
   if (!has_scored_) eval::name_broken(all.broken, images, "kNN leaves out");

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "config/section.h"
-#include "data/image_set.h"
+#include "dataset/image_set.h"
 #include "eval/features.h"
 #include "eval/knn.h"
 
@@ -29,14 +29,14 @@ class KnnMonitor {
   eval::Accuracy score(const eval::Extractor& extractor);
 
   double chance() const { return 100.0 / train_.classes().size(); }  // percent
-  const data::ImageSet& train() const { return train_; }
-  const data::ImageSet& test() const { return test_; }
+  const dataset::ImageSet& train() const { return train_; }
+  const dataset::ImageSet& test() const { return test_; }
 
  private:
-  eval::Labelled embed(const data::ImageSet& images, const eval::Extractor& extractor) const;
+  eval::Labelled embed(const dataset::ImageSet& images, const eval::Extractor& extractor) const;
 
-  data::ImageSet train_;
-  data::ImageSet test_;
+  dataset::ImageSet train_;
+  dataset::ImageSet test_;
   eval::KnnRule rule_;
   bool has_scored_ = false;
 };

@@ -2,32 +2,32 @@
 
 #include <algorithm>
 
-#include "data/loader.h"
-#include "data/renderer.h"
+#include "image/renderer.h"
+#include "loader/loader.h"
 
 namespace swav::monitor {
 namespace {
 
-using data::Image;
+using image::Image;
 
 constexpr int least_tile = 128;  // pixels
 constexpr int gap = 6;
 constexpr int most_crops = 16;
 constexpr uint8_t paper = 255;
 
-Image load(const data::ImageSet& images, int64_t image, int side) {
+Image load(const dataset::ImageSet& images, int64_t image, int side) {
   std::string bytes;
   images.read(image, bytes);
-  return data::decode(bytes, data::detail_for(data::CenterCrop{side, side}));
+  return image::decode(bytes, image::detail_for(image::CenterCrop{side, side}));
 }
 
 Image blank(int width, int height) {
   return {width, height, std::vector<uint8_t>(int64_t{width} * height * 3, paper)};
 }
 
-Image render(const Image& image, const data::Crop& crop, int side) {
+Image render(const Image& image, const image::Crop& crop, int side) {
   Image square = blank(side, side);
-  data::Renderer().render(image, crop, square.pixels.data());
+  image::Renderer().render(image, crop, square.pixels.data());
   return square;
 }
 
@@ -58,38 +58,38 @@ void paste_whole(Image& sheet, int left, int top, const Image& image, int tile) 
 
 }  // namespace
 
-Image thumbnail(const data::ImageSet& images, int64_t image, int side) {
+Image thumbnail(const dataset::ImageSet& images, int64_t image, int side) {
   const Image whole = load(images, image, side);
   side = std::min({side, whole.width, whole.height});
-  return render(whole, data::center_crop({side, side}, whole.width, whole.height), side);
+  return render(whole, image::center_crop({side, side}, whole.width, whole.height), side);
 }
 
-Image crop_sheet(const data::ImageSet& images, const data::AugmentOptions& augment, uint64_t seed,
-                 const data::Rows& rows) {
+Image crop_sheet(const dataset::ImageSet& images, const image::AugmentOptions& augment,
+                 uint64_t seed, const loader::Rows& rows) {
   const int count = static_cast<int>(rows.images.size());
-  const data::Layout layout(augment.crops, count);
+  const loader::Layout layout(augment.crops, count);
   std::vector<uint8_t> slot(layout.bytes);
   const auto once = [&](int64_t batch) { return batch == 0 ? std::optional(rows) : std::nullopt; };
-  const data::Batch batch =
-      data::Loader(images, once,
-                   {.views = augment.crops, .batch_size = count, .seed = seed, .workers = 0},
-                   {slot.data()})
+  const loader::Batch batch =
+      loader::Loader(images, once,
+                     {.views = augment.crops, .batch_size = count, .seed = seed, .workers = 0},
+                     {slot.data()})
           .next()
           .value();
 
   const int zoom = std::max(1, least_tile / augment.largest_size());
   const int tile = zoom * augment.largest_size();
-  const auto shown = [](const data::Run& run) {
+  const auto shown = [](const loader::Run& run) {
     return std::clamp(most_crops - run.first_crop, 0, run.crops);
   };
   int width = tile + 4 * gap;
-  for (const data::Run& run : layout.runs) width += shown(run) * (zoom * run.size + gap);
+  for (const loader::Run& run : layout.runs) width += shown(run) * (zoom * run.size + gap);
   Image sheet = blank(width, gap + count * (tile + gap));
   for (int row = 0; row < count; ++row) {
     const int top = gap + row * (tile + gap);
     paste_whole(sheet, gap, top, load(images, batch.used[row], tile), tile);
     int left = tile + 4 * gap;
-    for (const data::Run& run : layout.runs) {
+    for (const loader::Run& run : layout.runs) {
       const int side = zoom * run.size;
       for (int crop = 0; crop < shown(run); ++crop, left += side + gap) {
         const uint8_t* pixels = &slot[run.offset + (row * run.crops + crop) * run.crop_bytes()];

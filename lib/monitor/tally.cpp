@@ -6,18 +6,18 @@ namespace swav::monitor {
 namespace {
 
 // Places in the sums. Checkpoints depend on them.
-enum Place : int64_t { loss_sum, losses, skipped, in_a_row, failed_step, places };
+enum MeterSum : int64_t { loss_total, losses, skipped, in_a_row, failed_step, meter_sums };
 
 }  // namespace
 
 Tally::Tally(State& state, at::Device device, int64_t limit)
-    : sums_(state.add(
-          {"progress.tally", at::zeros({places}, at::TensorOptions(device).dtype(at::kDouble))})),
+    : sums_(state.add({"progress.tally",
+                       at::zeros({meter_sums}, at::TensorOptions(device).dtype(at::kDouble))})),
       limit_(limit) {}
 
 void Tally::add(int64_t steps_completed, const Outcome& outcome) {
   const at::Tensor rejected = outcome.accepted.logical_not();
-  sums_[loss_sum].add_(outcome.loss.nan_to_num(0, 0, 0));
+  sums_[loss_total].add_(outcome.loss.nan_to_num(0, 0, 0));
   sums_[losses].add_(outcome.loss.isfinite());
   sums_[skipped].add_(rejected);
   sums_[in_a_row].add_(outcome.excused.logical_not()).mul_(rejected);
@@ -29,7 +29,7 @@ Tally::Reading Tally::read() const {
   const at::Tensor copy = sums_.cpu();
   const auto* sums = copy.const_data_ptr<double>();
   Reading reading{.skipped = static_cast<int64_t>(sums[skipped])};
-  if (sums[losses] > 0) reading.loss = sums[loss_sum] / sums[losses];
+  if (sums[losses] > 0) reading.loss = sums[loss_total] / sums[losses];
   if (sums[failed_step] > 0) reading.failed_step = static_cast<int64_t>(sums[failed_step]);
   return reading;
 }

@@ -62,7 +62,7 @@ at::Tensor stock(const at::Tensor& input, const BatchNorm& layer, const Epilogue
 }
 
 // The arguments of a call that have no gradient.
-struct Call : torch::CustomClassHolder {
+struct BatchNormCall : torch::CustomClassHolder {
   const kernels::Bodies* bodies = nullptr;
   bool relu = false;
   bool residual = false;
@@ -74,7 +74,7 @@ struct SlicedBatchNorm : torch::autograd::Function<SlicedBatchNorm> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& input,
                             const at::Tensor& /*weight*/, const at::Tensor& /*bias*/,
                             const std::optional<at::Tensor>& residual, const BatchNorm& layer,
-                            const Call& call) {
+                            const BatchNormCall& call) {
     const at::Tensor rows = to_rows(input, call.sharing.slices);
     const Epilogue epilogue{to_rows(residual.value_or(at::Tensor()), call.sharing.slices),
                             call.relu};
@@ -84,13 +84,14 @@ struct SlicedBatchNorm : torch::autograd::Function<SlicedBatchNorm> {
     at::Tensor output = from_rows(result.output, input.sizes());
     context->save_for_backward(
         {input, result.statistics, call.residual && call.relu ? output : at::Tensor()});
-    context->saved_data["call"] = at::IValue::make_capsule(c10::make_intrusive<Call>(call));
+    context->saved_data["call"] =
+        at::IValue::make_capsule(c10::make_intrusive<BatchNormCall>(call));
     return output;
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& gradients) {
     const auto held = context->saved_data["call"].toCapsule();
-    const auto& call = static_cast<const Call&>(*held);
+    const auto& call = static_cast<const BatchNormCall&>(*held);
     const variable_list saved = context->get_saved_variables();
     const int64_t slices = call.sharing.slices;
     const Recorded recorded{to_rows(saved[0], slices), saved[1], to_rows(saved[2], slices),
@@ -126,15 +127,15 @@ at::Tensor batch_norm(const at::Tensor& input, const BatchNorm& layer, const Epi
       sharing.slices > 0 && sharing.slices_per_group > 0 && input.size(0) % sharing.slices == 0,
       "batch_norm cannot cut ", input.size(0), " images into ", sharing.slices,
       " equal slices with ", sharing.slices_per_group, " a group");
-  Call call;
+  BatchNormCall call;
   call.bodies = fused(Kernel::batch_norm, input.device());
   call.relu = epilogue.relu;
   call.residual = epilogue.residual.defined();
   call.sharing = coarsest(sharing);
 
   // Stock batch norm would make the running variance of a single value NaN.
-  const bool stock_can =
-      !call.sharing.ranks->is_connected() && call.sharing.slices == 1 && input.numel() > input.size(1);
+  const bool stock_can = !call.sharing.ranks->is_connected() && call.sharing.slices == 1 &&
+                         input.numel() > input.size(1);
   if (stock_can && (!call.bodies || prefers_stock_batch_norm(input.device()))) {
     return stock(input, layer, epilogue, /*training=*/true);
   }

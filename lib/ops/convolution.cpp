@@ -53,7 +53,7 @@ at::Tensor stock_convolution(const at::Tensor& input, const at::Tensor& weight, 
   return at::conv2d(input, weight, {}, stride, weight.size(2) / 2);
 }
 
-struct Call : torch::CustomClassHolder {
+struct ConvolutionCall : torch::CustomClassHolder {
   kernels::Convolution shape;
   const Convolver* convolver = nullptr;
   std::shared_ptr<Filter::Packed> packed;
@@ -67,20 +67,21 @@ struct Call : torch::CustomClassHolder {
 
 struct Convolve : torch::autograd::Function<Convolve> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& input,
-                            const at::Tensor& /*weight*/, const Call& call) {
+                            const at::Tensor& /*weight*/, const ConvolutionCall& call) {
     const kernels::Convolution& shape = call.shape;
     at::Tensor output = at::empty({shape.images, shape.outputs, shape.output_size(shape.height),
                                    shape.output_size(shape.width)},
                                   input.options(), channels_last);
     call.convolve(Direction::forward, input, output);
     context->save_for_backward({input});
-    context->saved_data["call"] = at::IValue::make_capsule(c10::make_intrusive<Call>(call));
+    context->saved_data["call"] =
+        at::IValue::make_capsule(c10::make_intrusive<ConvolutionCall>(call));
     return output;
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& gradients) {
     const auto held = context->saved_data["call"].toCapsule();
-    const auto& call = static_cast<const Call&>(*held);
+    const auto& call = static_cast<const ConvolutionCall&>(*held);
     const kernels::Convolution& shape = call.shape;
     const at::Tensor input = context->get_saved_variables()[0];
     const at::Tensor incoming = gradients[0].contiguous(channels_last);
@@ -141,7 +142,7 @@ Filter::Filter(at::Tensor weight) : weight_(std::move(weight)) {}
 at::Tensor Filter::convolve(const at::Tensor& input, int64_t stride) {
   TORCH_CHECK(input.dim() == 4 && input.size(1) == weight_.size(1), "a filter ", weight_.sizes(),
               " cannot convolve ", input.sizes());
-  Call call;
+  ConvolutionCall call;
   call.shape = {.images = input.size(0),
                 .height = input.size(2),
                 .width = input.size(3),

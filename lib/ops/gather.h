@@ -2,7 +2,7 @@
 
 #include <ATen/core/Tensor.h>
 
-#include "dist/group.h"
+#include "distributed/group.h"
 
 namespace swav::ops {
 

@@ -20,9 +20,9 @@ void force_twins(bool forced);
 // those that differ or fail to run. They run their twins from then on.
 std::vector<std::string> self_check(c10::Device device);
 
-// Call this on a GPU, for activations of `type`. In bfloat16 the fused batch norm always runs, since
-// the stock one is not cuDNN's there. Otherwise batch norm with nothing to synchronise takes the
-// stock path, unless the fused kernel is timed as faster; a run that must be repeatable times
+// Call this on a GPU, for activations of `type`. In bfloat16 the fused batch norm always runs,
+// since the stock one is not cuDNN's there. Otherwise batch norm with nothing to synchronise takes
+// the stock path, unless the fused kernel is timed as faster; a run that must be repeatable times
 // nothing. Returns whether the fused kernel was chosen.
 bool choose_batch_norm(c10::Device device, c10::ScalarType type, bool is_repeatable);
 

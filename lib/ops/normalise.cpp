@@ -8,8 +8,8 @@ namespace swav::ops {
 namespace {
 
 // A channel at a time, because a tensor of means would have to be copied to the device.
-at::Tensor twin(const at::Tensor& pixels, const std::array<double, 3>& mean,
-                const std::array<double, 3>& deviation, at::ScalarType type) {
+at::Tensor normalise_twin(const at::Tensor& pixels, const std::array<double, 3>& mean,
+                          const std::array<double, 3>& deviation, at::ScalarType type) {
   const at::Tensor values = pixels.to(at::kFloat).div_(255);
   for (int channel = 0; channel < 3; ++channel) {
     values.select(3, channel).sub_(mean.at(channel)).div_(deviation.at(channel));
@@ -17,9 +17,9 @@ at::Tensor twin(const at::Tensor& pixels, const std::array<double, 3>& mean,
   return values.to(type);
 }
 
-at::Tensor run(kernels::NormaliseBody body, const at::Tensor& pixels,
-               const std::array<double, 3>& mean, const std::array<double, 3>& deviation,
-               at::ScalarType type) {
+at::Tensor fused_normalise(kernels::NormaliseBody body, const at::Tensor& pixels,
+                           const std::array<double, 3>& mean,
+                           const std::array<double, 3>& deviation, at::ScalarType type) {
   Launch launch(pixels.device());
   at::Tensor values = at::empty(pixels.sizes(), pixels.options().dtype(type));
   kernels::Normalise job{.pixels = pixels.data_ptr<uint8_t>(),
@@ -44,8 +44,8 @@ at::Tensor normalise(const at::Tensor& pixels, const std::array<double, 3>& mean
   const at::Tensor dense = pixels.contiguous();
   const kernels::Bodies* bodies = fused(Kernel::normalise, pixels.device());
   const at::Tensor values = bodies && kernel_type(type) && pixels.numel() > 0
-                                ? run(bodies->normalise, dense, mean, deviation, type)
-                                : twin(dense, mean, deviation, type);
+                                ? fused_normalise(bodies->normalise, dense, mean, deviation, type)
+                                : normalise_twin(dense, mean, deviation, type);
   return values.permute({0, 3, 1, 2});
 }
 

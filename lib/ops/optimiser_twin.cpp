@@ -12,14 +12,14 @@ namespace {
 using kernels::Rule;
 
 // d = gradient · g + decay · w. Each member is a scalar on the device.
-struct Direction {
+struct Update {
   at::Tensor gradient;
   at::Tensor decay;
   at::Tensor safe;
 };
 
-Direction plan(const Parameter& parameter, const UpdateRule& rule, double rate,
-               const at::Tensor& weight_norm, const at::Tensor& gradient_norm) {
+Update plan(const Parameter& parameter, const UpdateRule& rule, double rate,
+            const at::Tensor& weight_norm, const at::Tensor& gradient_norm) {
   const bool decoupled = rule.kind == UpdateRule::Kind::adamw;
   at::Tensor decay = weight_norm.new_full({}, decoupled ? 0 : parameter.weight_decay);
   at::Tensor ratio = weight_norm.new_ones({});
@@ -93,7 +93,7 @@ at::Tensor optimiser_twin(const std::vector<Active>& active, int64_t sharded,
   const at::Tensor gradient_norms = squares.select(1, 1).sqrt() * clip;
 
   at::Tensor accepted = table[0][0].isfinite().logical_and(total_norm.isfinite());
-  std::vector<Direction> directions;
+  std::vector<Update> directions;
   for (size_t i = 0; i < active.size(); ++i) {
     const Parameter& parameter = active[i].parameter;
     directions.push_back(plan(parameter, rule, lr * parameter.lr_multiplier,

@@ -7,8 +7,8 @@
 namespace swav::ops {
 namespace {
 
-at::Tensor twin(const at::Tensor& scores, double epsilon, int iterations, int64_t keep,
-                const dist::Group& group) {
+at::Tensor sinkhorn_twin(const at::Tensor& scores, double epsilon, int iterations, int64_t keep,
+                         const dist::Group& group) {
   const at::Tensor logits = scores.div(epsilon);
   at::Tensor log_totals;  // [crops, prototypes]
   for (int iteration = 0; iteration < iterations; ++iteration) {
@@ -21,8 +21,8 @@ at::Tensor twin(const at::Tensor& scores, double epsilon, int iterations, int64_
   return logits.narrow(1, scores.size(1) - keep, keep).sub(log_totals.unsqueeze(1)).softmax(2);
 }
 
-at::Tensor run(const kernels::SinkhornBody& body, const at::Tensor& scores, double epsilon,
-               int iterations, int64_t keep, const dist::Group& group) {
+at::Tensor fused_sinkhorn(const kernels::SinkhornBody& body, const at::Tensor& scores,
+                          double epsilon, int iterations, int64_t keep, const dist::Group& group) {
   Launch launch(scores.device());
   kernels::SinkhornInput input{.scores = floats(scores),
                                .crops = scores.size(0),
@@ -62,8 +62,8 @@ at::Tensor sinkhorn(const at::Tensor& scores, double epsilon, int iterations, in
               " rows, got ", keep);
   const at::Tensor plain = scores.detach().contiguous();
   const kernels::Bodies* bodies = fused(Kernel::sinkhorn, scores.device());
-  return bodies ? run(bodies->sinkhorn, plain, epsilon, iterations, keep, group)
-                : twin(plain, epsilon, iterations, keep, group);
+  return bodies ? fused_sinkhorn(bodies->sinkhorn, plain, epsilon, iterations, keep, group)
+                : sinkhorn_twin(plain, epsilon, iterations, keep, group);
 }
 
 }  // namespace swav::ops

@@ -4,7 +4,7 @@
 
 #include <ATen/core/Tensor.h>
 
-#include "dist/group.h"
+#include "distributed/group.h"
 
 namespace swav::ops {
 

@@ -18,8 +18,8 @@ double weight_of(const at::Tensor& scores, at::IntArrayRef assigned) {
   return 1.0 / static_cast<double>(assigned.size() * (scores.size(0) - 1) * scores.size(1));
 }
 
-at::Tensor twin(const at::Tensor& scores, const at::Tensor& codes, at::IntArrayRef assigned,
-                double temperature) {
+at::Tensor swapped_loss_twin(const at::Tensor& scores, const at::Tensor& codes,
+                             at::IntArrayRef assigned, double temperature) {
   const at::Tensor predictions = scores.div(temperature).log_softmax(2);
   const at::Tensor all = predictions.sum(0);
   at::Tensor total = scores.new_zeros({});
@@ -81,7 +81,7 @@ at::Tensor swapped_loss(const at::Tensor& scores, const at::Tensor& assignments,
   const at::Tensor codes = assignments.detach().contiguous();
   const kernels::Bodies* bodies = fused(Kernel::swapped_loss, scores.device());
   if (!bodies || assigned.size() > kernels::SwappedLoss::max_assigned) {
-    return twin(scores, codes, assigned, temperature);
+    return swapped_loss_twin(scores, codes, assigned, temperature);
   }
   return FusedSwappedLoss::apply(scores.contiguous(), codes, assigned, temperature,
                                  bodies->swapped_loss);

@@ -1,2 +1,2 @@
 swav_module(optim
-  PUBLIC swav::config swav::dist swav::ops swav::state)
+  PUBLIC swav::config swav::distributed swav::ops swav::state)

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "config/resolved.h"
-#include "dist/gradient_averager.h"
-#include "dist/world.h"
+#include "distributed/gradient_averager.h"
+#include "distributed/world.h"
 #include "ops/optimiser.h"
 #include "optim/muon.h"
 #include "optim/options.h"

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "dist/signals.h"
+#include "launch/signals.h"
 #include "monitor/pictures.h"
 #include "report/chart.h"
 #include "report/html.h"
@@ -17,20 +17,20 @@ constexpr size_t line_length = 8;  // pictures, as in the page's style
 constexpr int64_t queries = 8;
 
 // Empty for an image that has broken since it was embedded.
-std::string picture(const data::ImageSet& images, int64_t image) {
-  if (dist::stop_requested()) throw Interrupted("stopped by a signal");
+std::string picture(const dataset::ImageSet& images, int64_t image) {
+  if (launch::stop_requested()) throw Interrupted("stopped by a signal");
   try {
-    const data::Image pixels = monitor::thumbnail(images, image, thumbnail_side);
+    const image::Image pixels = monitor::thumbnail(images, image, thumbnail_side);
     return fmt::format(R"(<img src="{0}" alt="{1}" title="{1}">)",
-                       data_url("image/jpeg", data::encode(pixels, ".jpg")),
+                       data_url("image/jpeg", image::encode(pixels, ".jpg")),
                        escape(images.name(image)));
-  } catch (const data::BrokenImage&) {
+  } catch (const image::BrokenImage&) {
     return {};
   }
 }
 
 std::string strip(std::string_view heading, std::string_view kind, std::span<const int64_t> shown,
-                  const data::ImageSet& images) {
+                  const dataset::ImageSet& images) {
   std::string pictures;
   for (const int64_t image : shown) pictures += picture(images, image);
   return fmt::format("<div class=\"card\"><h3>{}</h3><div class=\"strip {}\">{}</div></div>\n",
@@ -43,7 +43,7 @@ std::string strips(std::string_view content) {
 
 }  // namespace
 
-std::string gallery(std::span<const features::Group> groups, const data::ImageSet& images,
+std::string gallery(std::span<const features::Group> groups, const dataset::ImageSet& images,
                     size_t most_groups, size_t typical) {
   std::vector<double> sizes;
   for (const features::Group& group : groups) sizes.push_back(group.images.size());
@@ -64,7 +64,7 @@ std::string gallery(std::span<const features::Group> groups, const data::ImageSe
 }
 
 std::string neighbours(const at::Tensor& points, std::span<const int64_t> shown,
-                       const data::ImageSet& images) {
+                       const dataset::ImageSet& images) {
   const int64_t count = std::ssize(shown);
   const int64_t asked = std::min(queries, count);
   std::string cards;
@@ -81,7 +81,7 @@ std::string neighbours(const at::Tensor& points, std::span<const int64_t> shown,
   return strips(cards);
 }
 
-std::string gallery_page(std::span<const features::Group> groups, const data::ImageSet& images) {
+std::string gallery_page(std::span<const features::Group> groups, const dataset::ImageSet& images) {
   constexpr size_t most_groups = 300;
   const size_t lines = std::clamp<size_t>(60 / groups.size(), 1, 3);
   return page(

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "checkpoint/format.h"
 #include "config/layers.h"
-#include "data/survey.h"
+#include "dataset/survey.h"
 #include "features/pass.h"
 #include "report/chart.h"
 #include "report/gallery.h"
@@ -78,16 +78,16 @@ std::string show_curves(const History& history) {
 
 std::string show_images(const Request& request, const train::Settings& settings,
                         const device::Hardware& hardware) {
-  const data::ImageSet all =
-      request.images ? data::ImageSet::open(*request.images)
-                     : data::ImageSet::open(*settings.data.path, request.run / "images.listing");
+  const dataset::ImageSet all =
+      request.images ? dataset::ImageSet::open(*request.images)
+                     : dataset::ImageSet::open(*settings.data.path, request.run / "images.listing");
   checkpoint::Weights weights = checkpoint::read_weights(request.run);
   weights.tensors.erase("class_centres.weight");  // They may not fit on one device.
   const features::Trained model(weights, {}, hardware);
   const int64_t affordable = hardware.device.is_cpu() ? std::clamp(values_for_a_cpu / model.cost(),
                                                                    least_sample, most_sample)
                                                       : most_sample;
-  const data::ImageSet images = data::sample(all, request.sample.value_or(affordable));
+  const dataset::ImageSet images = dataset::sample(all, request.sample.value_or(affordable));
   const dist::World alone;
   const eval::FeatureBatch sample = features::collect_on_lead(model.extractor(alone), images);
   const at::Tensor points = features::directions(sample.features);

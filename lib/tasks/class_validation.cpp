@@ -43,7 +43,7 @@ at::Tensor tally(const Head& head, const eval::Labelled& own, int64_t rows, int6
 
 class ClassValidation : public Validation {
  public:
-  explicit ClassValidation(data::ImageSet images) : images_(std::move(images)) {}
+  explicit ClassValidation(dataset::ImageSet images) : images_(std::move(images)) {}
 
   Figures score(const Head& head, const eval::Extractor& extractor) override {
     model::Pass pass(model::Mode::evaluate, extractor.hardware.type);
@@ -73,18 +73,18 @@ class ClassValidation : public Validation {
             {"images", count}};
   }
 
-  const data::ImageSet& images() const override { return images_; }
+  const dataset::ImageSet& images() const override { return images_; }
   uint64_t fingerprint() const override { return images_.fingerprint(); }
   std::vector<std::string> notes() const override { return images_.notes(); }
 
  private:
-  data::ImageSet images_;
+  dataset::ImageSet images_;
   bool has_scored_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<Validation> validate_classes(data::ImageSet images) {
+std::unique_ptr<Validation> validate_classes(dataset::ImageSet images) {
   return std::make_unique<ClassValidation>(std::move(images));
 }
 

@@ -7,7 +7,7 @@
 
 #include <ATen/core/Tensor.h>
 
-#include "dist/world.h"
+#include "distributed/world.h"
 #include "model/options.h"
 #include "model/pass.h"
 #include "model/scope.h"

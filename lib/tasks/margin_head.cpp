@@ -7,8 +7,8 @@
 
 #include <ATen/core/List.h>
 
-#include "data/sampler.h"
 #include "device/upload.h"
+#include "loader/sampler.h"
 #include "model/head.h"
 #include "ops/gather.h"
 #include "tasks/head.h"
@@ -130,8 +130,7 @@ std::vector<int64_t> sample_classes(std::span<const int64_t> labels, int64_t cla
     is_chosen[label] = true;
   };
   std::ranges::for_each(labels, include);
-  const data::Permutation order(classes,
-                                Random(seed, Purpose::sampling, {static_cast<uint64_t>(step)}));
+  const Permutation order(classes, Random(seed, Purpose::sampling, {static_cast<uint64_t>(step)}));
   const int64_t wanted = std::llround(share * classes);
   for (int64_t position = 0; std::ssize(chosen) < wanted; ++position) include(order[position]);
   std::ranges::sort(chosen);

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/text.h"
-#include "data/pairs.h"
+#include "dataset/pairs.h"
 #include "device/upload.h"
 #include "tasks/validation.h"
 #include "tasks/verification.h"
@@ -34,7 +34,7 @@ void require_enough(const Pairs& pairs, const fs::path& list) {
 class PairValidation : public Validation {
  public:
   PairValidation(const fs::path& list, double false_accept_rate)
-      : list_(data::read_pairs(list)), false_accept_rate_(false_accept_rate) {
+      : list_(dataset::read_pairs(list)), false_accept_rate_(false_accept_rate) {
     require_enough(list_.pairs, list);
   }
 
@@ -42,7 +42,7 @@ class PairValidation : public Validation {
     const at::Tensor embeddings = embed(head, extractor);
     const int64_t columns = embeddings.size(1);
     std::vector<ScoredPair> scored;
-    for (const data::Pair& pair : list_.pairs) {
+    for (const dataset::Pair& pair : list_.pairs) {
       const float* first = embeddings.const_data_ptr<float>() + pair.first * columns;
       const float* second = embeddings.const_data_ptr<float>() + pair.second * columns;
       if (first[0] == 0 || second[0] == 0) continue;
@@ -58,12 +58,12 @@ class PairValidation : public Validation {
             {"pair_tar", true_accept_rate(scored, false_accept_rate_)}};
   }
 
-  const data::ImageSet& images() const override { return list_.images; }
+  const dataset::ImageSet& images() const override { return list_.images; }
 
   uint64_t fingerprint() const override {
     Hasher hasher;
     hasher.add(std::to_string(list_.images.fingerprint()));
-    for (const data::Pair& pair : list_.pairs)
+    for (const dataset::Pair& pair : list_.pairs)
       hasher.add(fmt::format(" {} {} {}", pair.first, pair.second, pair.is_same));
     return hasher.value();
   }
@@ -94,7 +94,7 @@ class PairValidation : public Validation {
     return all;
   }
 
-  data::PairList list_;
+  dataset::PairList list_;
   double false_accept_rate_;
   bool has_scored_ = false;
 };

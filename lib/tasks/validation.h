@@ -22,7 +22,7 @@ class Validation {
   // gives one. Broken images are named the first time. Throws Interrupted on a stop signal.
   virtual Figures score(const Head& head, const eval::Extractor& extractor) = 0;
 
-  virtual const data::ImageSet& images() const = 0;
+  virtual const dataset::ImageSet& images() const = 0;
 
   // A hash of the images and the right answers.
   virtual uint64_t fingerprint() const = 0;
@@ -33,7 +33,7 @@ class Validation {
 
 // `loss` (plain cross-entropy), `top1` and `top5` (percent) and `images`, for a set whose labels
 // follow the head's classes.
-std::unique_ptr<Validation> validate_classes(data::ImageSet images);
+std::unique_ptr<Validation> validate_classes(dataset::ImageSet images);
 
 constexpr double usual_false_accept_rate = 0.001;
 

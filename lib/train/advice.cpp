@@ -3,19 +3,19 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "data/survey.h"
+#include "dataset/survey.h"
 
 namespace swav::train {
 namespace {
 
-constexpr int64_t images_looked_at = 9;
-constexpr int largest_small_crop = 64;
+constexpr int64_t images_sampled = 9;
+constexpr int smallest_imagenet_crop = 64;
 constexpr int smallest_large_crop = 160;
 
 void check_crops(const Job& job) {
   const int size = job.settings.augment.largest_size();
   const int side =
-      data::survey(data::sample(job.images, images_looked_at), 1).short_sides.quantile(0.5);
+      dataset::survey(dataset::sample(job.images, images_sampled), 1).short_sides.quantile(0.5);
   if (side == 0 || size <= 2 * side) return;
   log::warn(
       "{} asks for {} pixels of images that have about {}, which only costs time; use a size "
@@ -26,7 +26,7 @@ void check_crops(const Job& job) {
 void check_stem(const Settings& settings) {
   const int size = settings.augment.largest_size();
   const std::string stem = settings.config.mention("model.stem");
-  if (settings.model.stem == model::Stem::imagenet && size < largest_small_crop) {
+  if (settings.model.stem == model::Stem::imagenet && size < smallest_imagenet_crop) {
     log::warn(
         "{} is imagenet, which shrinks crops of {} pixels to {} before the first block; use "
         "small or small_pool",

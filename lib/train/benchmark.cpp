@@ -37,10 +37,10 @@ Rate measure(const Job& job, const dist::World& world, Sampling sampling,
 }  // namespace
 
 Rate time_loader(const Job& job, int workers, bool cached, Sampling sampling) {
-  data::LoaderSettings settings = job.loader_settings(workers);
+  loader::LoaderSettings settings = job.loader_settings(workers);
   if (!cached) settings.cache.reset();
   const int64_t fitting = settings.cache ? job.settings.data.cache_bytes() : 0;
-  const std::shared_ptr<data::ImageCache> cache = settings.cache;
+  const std::shared_ptr<loader::ImageCache> cache = settings.cache;
   // One epoch's images over and over, so that the cache is judged on those that it has seen.
   int64_t batches = job.steps_per_epoch;
   if (cache) {
@@ -48,7 +48,7 @@ Rate time_loader(const Job& job, int workers, bool cached, Sampling sampling) {
     for (batches = 0; cache->bytes() < 0.9 * fitting && first.next();) ++batches;
   }
   const auto again = [&job, batches = std::max<int64_t>(batches, 1)](int64_t batch) {
-    data::Rows rows = job.sampler.rows(batch % batches);
+    loader::Rows rows = job.sampler.rows(batch % batches);
     rows.epoch = batch / batches;
     return std::optional(rows);
   };
@@ -56,7 +56,7 @@ Rate time_loader(const Job& job, int workers, bool cached, Sampling sampling) {
   feed.next();
   return measure(job, dist::World(), sampling, [&](int64_t count) {
     for (int64_t i = 0; i < count; ++i) {
-      const data::Batch batch = feed.next().value().batch;
+      const loader::Batch batch = feed.next().value().batch;
       if (batch.broken.empty()) continue;
       throw InputError("{} is broken, which would distort the timing: {}",
                        job.images.name(batch.broken[0].image), batch.broken[0].reason);

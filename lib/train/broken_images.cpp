@@ -20,13 +20,15 @@ bool BrokenImages::contains(int64_t image) const {
   return bits_.const_data_ptr<uint8_t>()[image / 8] >> (image % 8) & 1;
 }
 
-bool BrokenImages::has_new(std::span<const data::Broken> broken) const {
-  return !std::ranges::all_of(broken, [&](const data::Broken& one) { return contains(one.image); });
+bool BrokenImages::has_new(std::span<const dataset::Broken> broken) const {
+  return !std::ranges::all_of(broken,
+                              [&](const dataset::Broken& one) { return contains(one.image); });
 }
 
-void BrokenImages::add(std::span<const data::Broken> broken) {
+void BrokenImages::add(std::span<const dataset::Broken> broken) {
   std::string own;
-  for (const data::Broken& one : broken) own += fmt::format("{} {}{}", one.image, one.reason, '\0');
+  for (const dataset::Broken& one : broken)
+    own += fmt::format("{} {}{}", one.image, one.reason, '\0');
   for (const std::string& text : world_.gather_text(own)) {
     std::istringstream records(text);
     int64_t image = 0;

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-#include "data/loader.h"
+#include "loader/loader.h"
 #include "train/job.h"
 
 namespace swav::train {
@@ -15,10 +15,10 @@ class BrokenImages {
   BrokenImages(const Job& job, const dist::World& world, State& state);
 
   // Whether any of this rank's `broken` is news.
-  bool has_new(std::span<const data::Broken> broken) const;
+  bool has_new(std::span<const dataset::Broken> broken) const;
 
   // Called by all ranks together. Names the new ones.
-  void add(std::span<const data::Broken> broken);
+  void add(std::span<const dataset::Broken> broken);
 
   int64_t count() const { return count_.item<int64_t>(); }
 

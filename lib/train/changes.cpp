@@ -9,7 +9,7 @@ namespace swav::train {
 namespace {
 
 std::string saved_images(const checkpoint::Checkpoint& start) {
-  const checkpoint::Metadata& metadata = start.label().metadata;
+  const formats::Metadata& metadata = start.label().metadata;
   const auto found = metadata.find("images");
   return found == metadata.end() ? "unknown images" : found->second;
 }
@@ -42,7 +42,7 @@ void judge(const Job& job, const std::vector<config::Change>& changes, const fs:
 
 }  // namespace
 
-std::string describe_images(const data::ImageSet& images) {
+std::string describe_images(const dataset::ImageSet& images) {
   return fmt::format("{} images with fingerprint {:016x}", images.size(), images.fingerprint());
 }
 

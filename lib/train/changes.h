@@ -9,7 +9,7 @@
 namespace swav::train {
 
 // The form in which a checkpoint remembers its images.
-std::string describe_images(const data::ImageSet& images);
+std::string describe_images(const dataset::ImageSet& images);
 
 bool has_other_images(const Job& job, const checkpoint::Checkpoint& start);
 

@@ -50,7 +50,7 @@ void Evaluations::recall_best() {
   best_fingerprint_.zero_();
   if (!fs::exists(path)) return;
   try {
-    const checkpoint::SafetensorsFile file(path);
+    const formats::SafetensorsFile file(path);
     checkpoint::verify(file);
     for (const State::Entry& entry : learner_.state().entries()) {
       if (entry.name.starts_with("best.")) entry.tensor.copy_(file.read(entry.name));

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "base/text.h"
-#include "data/balance.h"
+#include "dataset/balance.h"
 #include "model/pass.h"
 
 namespace swav::train {
@@ -20,11 +20,11 @@ int64_t share_of_batch(const Settings& settings, int ranks) {
                   below > 0 ? fmt::format("{} or ", below) : "", below + ranks));
 }
 
-data::ImageSet open_images(const Settings& settings, const fs::path& listing) {
+dataset::ImageSet open_images(const Settings& settings, const fs::path& listing) {
   const std::optional<double> share = settings.method.builder.label_share;
-  if (!share) return data::ImageSet::open(*settings.data.path, listing);
-  return data::balanced_share(data::ImageSet::open_labelled(*settings.data.path, listing), *share,
-                              settings.seed);
+  if (!share) return dataset::ImageSet::open(*settings.data.path, listing);
+  return dataset::balanced_share(dataset::ImageSet::open_labelled(*settings.data.path, listing),
+                                 *share, settings.seed);
 }
 
 }  // namespace
@@ -38,7 +38,7 @@ Job::Job(const Settings& job_settings, int rank_count)
                                      [&] { return open_images(settings, listing_file()); })),
       sampler(settings.config.blaming(
           "train.batch_size",
-          [&] { return data::Sampler(settings.seed, images.size(), settings.batch_size); })),
+          [&] { return loader::Sampler(settings.seed, images.size(), settings.batch_size); })),
       steps_per_epoch(sampler.steps_per_epoch()),
       total_steps(settings.length.steps(steps_per_epoch)),
       full_size_step(settings.small_start ? settings.small_start->until.steps(steps_per_epoch)
@@ -49,20 +49,20 @@ double Job::lr(int64_t step) const {
          settings.schedule.rate(settings.optim.lr, step, total_steps, steps_per_epoch);
 }
 
-std::vector<data::CropGroup> Job::crops(int64_t step) const {
-  std::vector<data::CropGroup> groups = settings.augment.crops;
+std::vector<image::CropGroup> Job::crops(int64_t step) const {
+  std::vector<image::CropGroup> groups = settings.augment.crops;
   if (!settings.small_start || step >= full_size_step) return groups;
-  for (data::CropGroup& group : groups)
+  for (image::CropGroup& group : groups)
     group.size = std::max<int>(1, std::lround(group.size * settings.small_start->factor));
   return groups;
 }
 
-data::LoaderSettings Job::loader_settings(int workers) const {
+loader::LoaderSettings Job::loader_settings(int workers) const {
   return {.views = settings.augment.crops,
           .batch_size = images_per_rank,
           .seed = static_cast<uint64_t>(settings.seed),
           .workers = workers,
-          .cache = std::make_shared<data::ImageCache>(settings.data.cache_bytes())};
+          .cache = std::make_shared<loader::ImageCache>(settings.data.cache_bytes())};
 }
 
 std::vector<std::string> Job::warnings() const {

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "data/image_set.h"
-#include "data/loader.h"
-#include "data/sampler.h"
+#include "dataset/image_set.h"
+#include "loader/loader.h"
+#include "loader/sampler.h"
 #include "train/settings.h"
 
 namespace swav::train {
@@ -20,18 +20,18 @@ struct Job {
   int ranks;
   int64_t images_per_rank;  // in a step
   int64_t piece;            // of those, how many go through the backbone at once
-  data::ImageSet images;
-  data::Sampler sampler;
+  dataset::ImageSet images;
+  loader::Sampler sampler;
   int64_t steps_per_epoch;
   int64_t total_steps;
   int64_t full_size_step;  // the first whose crops have the size of augment.crops
 
   double lr(int64_t step) const;
 
-  std::vector<data::CropGroup> crops(int64_t step) const;
+  std::vector<image::CropGroup> crops(int64_t step) const;
 
   // For one rank's batches of full-size crops, with an empty cache.
-  data::LoaderSettings loader_settings(int workers) const;
+  loader::LoaderSettings loader_settings(int workers) const;
 
   // Where the images' listing is kept, so that a resume need not list them again.
   fs::path listing_file() const { return settings.output / "images.listing"; }

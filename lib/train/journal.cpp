@@ -51,7 +51,7 @@ void Journal::open_events(bool is_resumed) {
   const int64_t step = folder_.first_step();
   events_.emplace(settings.output / "tensorboard", is_resumed ? step + 1 : 0);
   if (is_resumed) return;
-  data::Rows rows = job_.sampler.rows(step);
+  loader::Rows rows = job_.sampler.rows(step);
   rows.images.resize(std::min(rows.images.size(), images_on_sheet));
   events_->write(step, "crops",
                  monitor::crop_sheet(job_.images, settings.augment, settings.seed, rows));

@@ -44,8 +44,8 @@ void Learner::start() {
   }
 }
 
-device::Feed Learner::feed(data::Plan plan, int64_t step) const {
-  data::LoaderSettings settings = loader_settings_;
+device::Feed Learner::feed(loader::Plan plan, int64_t step) const {
+  loader::LoaderSettings settings = loader_settings_;
   settings.views = job_.crops(step);
   return {job_.images, std::move(plan), std::move(settings), hardware_.device};
 }
@@ -149,16 +149,16 @@ void Learner::prepare(int64_t step) {
 }
 
 void Learner::run(const methods::FirstPass& first_pass, int64_t step) {
-  const data::Permutation order =
-      data::epoch_order(job_.settings.seed, job_.images.size(), data::spare_epoch);
+  const Permutation order =
+      loader::epoch_order(job_.settings.seed, job_.images.size(), loader::spare_epoch);
   const auto rows = [&](int64_t first, int64_t count) {
-    data::Rows chosen{.epoch = data::spare_epoch, .first_position = first};
+    loader::Rows chosen{.epoch = loader::spare_epoch, .first_position = first};
     for (int64_t i = first; i < first + count; ++i)
       chosen.images.push_back(order[i % job_.images.size()]);
     return chosen;
   };
   const int64_t batch_size = job_.settings.batch_size;
-  const auto plan = [&](int64_t batch) -> std::optional<data::Rows> {
+  const auto plan = [&](int64_t batch) -> std::optional<loader::Rows> {
     if (batch >= first_pass.batches) return std::nullopt;
     return rows(batch * batch_size + world_.rank() * job_.images_per_rank, job_.images_per_rank);
   };

@@ -37,7 +37,7 @@ class Learner {
   eval::Extractor extractor() const;
 
  private:
-  device::Feed feed(data::Plan plan, int64_t step) const;
+  device::Feed feed(loader::Plan plan, int64_t step) const;
   model::Pass pass(model::Mode mode) const;
   at::Tensor encode(std::span<const at::Tensor> runs, int64_t first, model::Pass& pass) const;
   at::Tensor encode_in_pieces(std::span<const at::Tensor> runs, model::Mode mode) const;
@@ -51,7 +51,7 @@ class Learner {
   Statistics statistics_;
   optim::Optimiser optimiser_;
   optim::LossScale loss_scale_;
-  data::LoaderSettings loader_settings_;
+  loader::LoaderSettings loader_settings_;
 };
 
 }  // namespace swav::train

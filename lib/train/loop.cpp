@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "checkpoint/format.h"
-#include "dist/signals.h"
+#include "launch/signals.h"
 #include "train/advice.h"
 #include "train/broken_images.h"
 #include "train/cadence.h"
@@ -37,7 +37,7 @@ class Loop {
 
  private:
   void take_steps(int64_t end_step);
-  Agenda agree(const data::Batch& batch) const;
+  Agenda agree(const loader::Batch& batch) const;
   void log();
   void save();
 
@@ -124,13 +124,13 @@ Loop::Loop(const Job& job, const dist::World& world, Learner& learner, monitor::
   }
 }
 
-Agenda Loop::agree(const data::Batch& batch) const {
+Agenda Loop::agree(const loader::Batch& batch) const {
   const bool lead = world_.is_lead();
   const std::vector<int64_t> any =
       world_.agree({broken_.has_new(batch.broken), lead && logging_.is_due(step_),
                     lead ? evaluations_.due(step_) : 0,
                     lead && (saving_.is_due(step_) || folder_.store().is_milestone(step_)),
-                    dist::stop_requested()});
+                    launch::stop_requested()});
   return {any[0] != 0, any[1] != 0, any[2], any[3] != 0, any[4] != 0};
 }
 

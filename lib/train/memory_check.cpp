@@ -24,7 +24,7 @@ std::string remedy(const Job& job, int64_t fitting) {
 void check_memory(const Job& job, const device::Hardware& hardware, const model::ResNet& backbone) {
   if (!hardware.device.is_cpu() || job.settings.model.freeze_backbone) return;
   double image_bytes = 0;
-  for (const data::CropGroup& group : job.settings.augment.crops) {
+  for (const image::CropGroup& group : job.settings.augment.crops) {
     image_bytes +=
         1.0 * group.count * backbone.activations(group.size) * c10::elementSize(hardware.type);
   }

@@ -64,7 +64,7 @@ void Network::load_init(const Settings& settings, const dist::World& world) cons
   }
 }
 
-bool Network::has_other_classes(const checkpoint::Metadata& metadata) const {
+bool Network::has_other_classes(const formats::Metadata& metadata) const {
   const auto theirs = metadata.find("classes");
   return theirs != metadata.end() && theirs->second != method->metadata()["classes"];
 }

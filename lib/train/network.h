@@ -17,7 +17,7 @@ struct Network {
   void load_init(const Settings& settings, const dist::World& world) const;
 
   // Whether the weights with this metadata name classes, and not the method's.
-  bool has_other_classes(const checkpoint::Metadata& metadata) const;
+  bool has_other_classes(const formats::Metadata& metadata) const;
 
   int64_t parameter_count() const;
 

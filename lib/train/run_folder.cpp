@@ -13,10 +13,9 @@ constexpr std::string_view config_heading = "# The run's config, fully resolved 
 
 // What a reader of the weights needs to know, and the images that the position refers to.
 checkpoint::Label describe_run(const Job& job, const methods::Method& method, int64_t step) {
-  checkpoint::Metadata metadata = {
-      {"images", describe_images(job.images)},
-      {"image_size", std::to_string(job.settings.augment.largest_size())},
-      {"method", job.settings.method.name}};
+  formats::Metadata metadata = {{"images", describe_images(job.images)},
+                                {"image_size", std::to_string(job.settings.augment.largest_size())},
+                                {"method", job.settings.method.name}};
   for (const std::string key : {"model.arch", "model.width", "model.stem", "model.norm",
                                 "model.norm_groups", "augment.mean", "augment.std"}) {
     metadata[key.substr(key.find('.') + 1)] = job.settings.config.value(key);

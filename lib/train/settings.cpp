@@ -47,9 +47,9 @@ void read_all(config::Section root, Settings& settings) {
   root.read("output", settings.output, "The run's folder; if it holds a run, that is resumed")
       .harmless();
   settings.device.read(root);
-  data::read(root.section("data"), settings.data);
+  read(root.section("data"), settings.data);
   settings.device.workers = settings.data.workers;
-  data::read(root.section("augment"), settings.augment);
+  read(root.section("augment"), settings.augment);
   root.section("augment").optional_section("start_small", settings.small_start,
                                            "Begin with smaller crops, whose steps are cheaper",
                                            read_small_start);

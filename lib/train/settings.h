@@ -7,9 +7,10 @@
 #include "checkpoint/store.h"
 #include "config/node.h"
 #include "config/resolved.h"
-#include "data/options.h"
 #include "device/hardware.h"
-#include "dist/options.h"
+#include "distributed/options.h"
+#include "image/augment.h"
+#include "loader/options.h"
 #include "methods/registry.h"
 #include "model/options.h"
 #include "monitor/knn_monitor.h"
@@ -29,8 +30,8 @@ struct Settings {
   int64_t seed = 31;
   fs::path output = "runs/swav";
   device::Options device;
-  data::DataOptions data;
-  data::AugmentOptions augment;
+  loader::DataOptions data;
+  image::AugmentOptions augment;
   std::optional<SmallStart> small_start;
   model::Options model;
   methods::Options method;

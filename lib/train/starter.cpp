@@ -8,9 +8,9 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "config/render.h"
-#include "data/survey.h"
-#include "gpu/gpu.h"
+#include "dataset/survey.h"
 #include "device/memory.h"
+#include "gpu/gpu.h"
 #include "model/resnet.h"
 
 namespace swav::train {
@@ -220,10 +220,10 @@ void write_training(Writer& out, const Plan& plan) {
 Situation Situation::find(const fs::path& images, const fs::path& output,
                           const std::optional<fs::path>& weights,
                           const features::Overrides& overrides) {
-  const data::ImageSet set = data::ImageSet::open(images);
+  const dataset::ImageSet set = dataset::ImageSet::open(images);
   for (const std::string& note : set.notes()) log::warn("{}", note);
-  const data::ImageSet sample = data::sample(set, images_looked_at);
-  const data::Survey survey = data::survey(sample, 4);
+  const dataset::ImageSet sample = dataset::sample(set, images_looked_at);
+  const dataset::Survey survey = dataset::survey(sample, 4);
   if (survey.readable < 2) {
     throw InputError("training takes at least 2 readable images, and {} has {} among the {} tried",
                      images.string(), survey.readable, sample.size());
@@ -260,7 +260,7 @@ std::string starter_config(const Situation& situation, std::optional<int64_t> st
     out.line("", "# So few images do far better from pretrained weights: `init --from WEIGHTS`.");
   out.line("", "output: {}", config::quote(s.output.string()));
   out.line("", "data:\n  path: {}", config::quote(s.images.string()));
-  if (s.broken_share > data::DataOptions().max_broken / 2) {
+  if (s.broken_share > loader::DataOptions().max_broken / 2) {
     out.line("some are broken; `swav-train scan` lists them", "  max_broken: {:.2f}",
              std::min(2 * s.broken_share + 0.05, 1.0));
   }

@@ -1,1 +1,1 @@
-swav_test(app SOURCES images_test.cpp original_flags_test.cpp usage_test.cpp LINK swav::tiny_run swav::train)
+swav_test(app LINK swav::tiny_run swav::train)

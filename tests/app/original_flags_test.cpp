@@ -2,7 +2,7 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "dist/socket.h"
+#include "launch/socket.h"
 #include "tests/support/tiny_run.h"
 
 namespace swav::test {
@@ -69,7 +69,7 @@ TEST_CASE("a mistake in the original's flags is named by its flag") {
 }
 
 TEST_CASE("the address in --dist_url reaches the ranks that --nnodes starts") {
-  const dist::Socket unanswered = dist::Socket::reserve_port();
+  const launch::Socket unanswered = launch::Socket::reserve_port();
   const std::string port = std::to_string(unanswered.port());
   const Outcome outcome = launch(TinyRun(),
                                  "--nnodes 2 --node-rank 1 distributed.timeout=1second "

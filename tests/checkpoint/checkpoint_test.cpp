@@ -6,8 +6,8 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "tests/checkpoint/file_images.h"
 #include "tests/checkpoint/fixtures.h"
+#include "tests/formats/file_images.h"
 #include "tests/support/scratch.h"
 #include "tests/support/thread_ranks.h"
 
@@ -142,7 +142,7 @@ TEST_CASE("the latest whole checkpoint is found") {
 TEST_CASE("a newer format is refused, not passed over") {
   const test::Scratch scratch;
   save_steps(scratch.path(), {1});
-  write_safetensors(checkpoint_path(scratch.path(), 2), {}, {{"swav.checkpoint", "2"}});
+  formats::write_safetensors(checkpoint_path(scratch.path(), 2), {}, {{"swav.checkpoint", "2"}});
   CHECK_THROWS_WITH(Checkpoint::latest(scratch.path()),
                     ContainsSubstring("step-00000002") && ContainsSubstring("format 2"));
 }

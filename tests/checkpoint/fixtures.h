@@ -3,17 +3,11 @@
 #include <cstdint>
 #include <string>
 
-#include <ATen/ops/arange.h>
-
 #include "base/files.h"
 #include "checkpoint/store.h"
+#include "tests/support/tensors.h"
 
 namespace swav::test {
-
-// first, first + 1, ... in the given shape.
-inline at::Tensor ramp(at::IntArrayRef shape, double first = 0) {
-  return at::arange(c10::multiply_integers(shape), at::kFloat).add(first).view(shape);
-}
 
 inline void flip_bit(const fs::path& file, int64_t offset_from_end) {
   std::string bytes = read_file(file);

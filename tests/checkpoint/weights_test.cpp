@@ -6,7 +6,7 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "checkpoint/pytorch_file.h"
+#include "formats/pytorch_file.h"
 #include "tests/checkpoint/fixtures.h"
 #include "tests/support/scratch.h"
 
@@ -16,7 +16,7 @@ namespace {
 using Catch::Matchers::ContainsSubstring;
 using test::ramp;
 
-Tensors network(double first) {
+formats::Tensors network(double first) {
   return {{"conv1.weight", ramp({2, 3}, first)},
           {"bn1.num_batches_tracked", ramp({}, first).to(at::kLong)},
           {"layer1.0.conv1.weight", ramp({2, 2}, first)},
@@ -25,14 +25,14 @@ Tensors network(double first) {
           {"prototypes.weight", ramp({5, 2}, first)}};
 }
 
-State state_of(const Tensors& tensors) {
+State state_with(const formats::Tensors& tensors) {
   State state;
   for (const auto& [name, tensor] : tensors) state.add({name, tensor, State::Role::parameter});
   state.add({"optim.momentum", ramp({2})});
   return state;
 }
 
-bool same(const Tensors& got, const Tensors& want) {
+bool same(const formats::Tensors& got, const formats::Tensors& want) {
   return std::ranges::equal(got, want, [](const auto& a, const auto& b) {
     return a.first == b.first && a.second.equal(b.second);
   });
@@ -43,12 +43,12 @@ bool same(const Tensors& got, const Tensors& want) {
 TEST_CASE("a run folder or a checkpoint gives the model alone, with its metadata") {
   const test::Scratch scratch;
   Store store(scratch.path(), {}, 1);
-  store.save(state_of(network(1)), {4, "seed: 2", {{"arch", "resnet10"}}});
+  store.save(state_with(network(1)), {4, "seed: 2", {{"arch", "resnet10"}}});
   store.wait();
   for (const fs::path& source : {scratch.path(), checkpoint_path(scratch.path(), 4)}) {
     const Weights weights = read_weights(source);
     CHECK(same(weights.tensors, network(1)));
-    CHECK(weights.metadata == Metadata{{"arch", "resnet10"}});
+    CHECK(weights.metadata == formats::Metadata{{"arch", "resnet10"}});
     CHECK(weights.config == "seed: 2");
   }
   test::flip_bit(checkpoint_path(scratch.path(), 4), 1);
@@ -58,17 +58,17 @@ TEST_CASE("a run folder or a checkpoint gives the model alone, with its metadata
 TEST_CASE("weight files are told by their contents, and lose their prefixes") {
   const test::Scratch scratch;
   const std::string prefix = GENERATE("", "module.", "module.backbone.");
-  Tensors prefixed;
+  formats::Tensors prefixed;
   for (const auto& [name, tensor] : network(1)) prefixed[prefix + name] = tensor;
-  write_safetensors(scratch / "a.pth", prefixed);
-  write_pytorch_file(scratch / "a.safetensors", prefixed);
+  formats::write_safetensors(scratch / "a.pth", prefixed);
+  formats::write_pytorch_file(scratch / "a.safetensors", prefixed);
   CHECK(same(read_weights(scratch / "a.pth").tensors, network(1)));
   CHECK(same(read_weights(scratch / "a.safetensors").tensors, network(1)));
 }
 
 TEST_CASE("what is not a ResNet's weights is refused by name") {
   const test::Scratch scratch;
-  write_safetensors(scratch / "vit", {{"cls_token", ramp({2})}});
+  formats::write_safetensors(scratch / "vit", {{"cls_token", ramp({2})}});
   CHECK_THROWS_WITH(read_weights(scratch / "vit"), ContainsSubstring("such as cls_token"));
   CHECK_THROWS_WITH(read_weights(scratch.write("a.pth", "<html>404 Not Found</html>")),
                     ContainsSubstring("a.pth is neither"));
@@ -81,13 +81,13 @@ TEST_CASE("a head is loaded only if all of it fits") {
   weights.tensors["conv1.weight"] = ramp({2, 3}, 1).to(at::kHalf);
   weights.tensors["projection_head.3.weight"] = ramp({3, 4});
   weights.tensors["fc.bias"] = ramp({9});
-  const Tensors model = network(50);
-  CHECK(load_weights(weights, state_of(model)).summary() ==
+  const formats::Tensors model = network(50);
+  CHECK(load_weights(weights, state_with(model)).summary() ==
         "loaded backbone (2 tensors), prototypes (1 tensor); "
         "left fresh, as the file has none to fit: projection_head (2 tensors); "
         "skipped in the file: fc (1 tensor), projection_head (2 tensors)");
 
-  Tensors expected = network(50);
+  formats::Tensors expected = network(50);
   for (const char* name : {"conv1.weight", "layer1.0.conv1.weight", "prototypes.weight"})
     expected[name] = network(1)[name];
   CHECK(same(model, expected));
@@ -103,8 +103,9 @@ TEST_CASE("a backbone that does not fit is refused, and nothing is loaded") {
   Weights weights{.tensors = network(1)};
   weights.tensors.erase(name);
   if (tensor.defined()) weights.tensors[name] = tensor;
-  const Tensors model = network(50);
-  CHECK_THROWS_WITH(load_weights(weights, state_of(model)), ContainsSubstring(name + " " + cause));
+  const formats::Tensors model = network(50);
+  CHECK_THROWS_WITH(load_weights(weights, state_with(model)),
+                    ContainsSubstring(name + " " + cause));
   CHECK(same(model, network(50)));
 }
 
@@ -117,7 +118,7 @@ TEST_CASE("exports hold the backbone, and the heads when asked") {
 
   export_weights(weights, file, /*with_head=*/false);
   const Weights backbone = read_weights(file);
-  Tensors expected = network(1);
+  formats::Tensors expected = network(1);
   expected.erase(expected.find("projection_head.0.weight"), expected.end());
   CHECK(same(backbone.tensors, expected));
   CHECK(backbone.metadata.contains("arch") == (file.extension() == ".safetensors"));

@@ -1,1 +1,1 @@
-swav_test(config SOURCES layers_test.cpp section_test.cpp LINK swav::config)
+swav_test(config LINK swav::config)

@@ -1,1 +1,1 @@
-swav_test(device SOURCES arena_test.cpp LINK swav::device)
+swav_test(device LINK swav::device)

@@ -7,7 +7,7 @@ if(SWAV_SANITIZE)
 endif()
 
 set(CMAKE_UNITY_BUILD OFF)
-include(${PROJECT_SOURCE_DIR}/kernels/training.cmake)
+include(${PROJECT_SOURCE_DIR}/kernels/cuda/sources.cmake)
 set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
 
 # emulate(NAME SOURCES...) defines an object library of .cu files.

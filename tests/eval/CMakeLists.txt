@@ -1,4 +1,4 @@
-swav_test(eval SOURCES kmeans_test.cpp knn_test.cpp probe_test.cpp LINK swav::eval)
+swav_test(eval LINK swav::eval)
 
 add_executable(bench-kmeans kmeans_benchmark.cpp)
 set_target_properties(bench-kmeans PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

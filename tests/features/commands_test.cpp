@@ -8,9 +8,9 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "checkpoint/safetensors.h"
 #include "checkpoint/weights.h"
-#include "data/image_set.h"
+#include "dataset/image_set.h"
+#include "formats/safetensors.h"
 #include "tests/support/tensors.h"
 #include "tests/support/tiny_run.h"
 
@@ -46,17 +46,17 @@ at::Tensor read_features(const fs::path& folder, int64_t rows) {
 
 TEST_CASE("export describes a bare weight file, and refuses an incomplete one") {
   const TinyRun tiny;
-  checkpoint::Tensors tensors = checkpoint::read_weights(tiny.train("run")).tensors;
-  checkpoint::write_safetensors(tiny / "bare.safetensors", tensors, {});
+  formats::Tensors tensors = checkpoint::read_weights(tiny.train("run")).tensors;
+  formats::write_safetensors(tiny / "bare.safetensors", tensors, {});
   const Arguments command = swav_train(
       {"export", tiny / "bare.safetensors", "-o", tiny / "out.safetensors", "--image-size", "16"});
   REQUIRE(run(command).status == 0);
-  const checkpoint::Metadata facts = checkpoint::read_weights(tiny / "out.safetensors").metadata;
+  const formats::Metadata facts = checkpoint::read_weights(tiny / "out.safetensors").metadata;
   CHECK(facts.at("arch") == "resnet10");
   CHECK(facts.at("image_size") == "16");
 
   tensors.erase("layer3.0.bn2.bias");
-  checkpoint::write_safetensors(tiny / "bare.safetensors", tensors, {});
+  formats::write_safetensors(tiny / "bare.safetensors", tensors, {});
   const Outcome refused = run(command);
   CHECK(refused.status == 2);
   CHECK_THAT(refused.err, ContainsSubstring("layer3.0.bn2.bias is missing"));
@@ -65,7 +65,7 @@ TEST_CASE("export describes a bare weight file, and refuses an incomplete one") 
 TEST_CASE("embed writes each readable image once and in order, at any batch size and ranks") {
   const TinyRun tiny;
   const fs::path source = tiny.train("run");
-  const data::ImageSet images = data::ImageSet::open(tiny.images());
+  const dataset::ImageSet images = dataset::ImageSet::open(tiny.images());
   tiny.scratch().write("shapes/train/0 cut off.png", "\x89PNG\r\n\x1a\n");
   const Outcome outcome = succeed({"embed", source, tiny.images(), "-o", tiny / "one"});
   CHECK_THAT(outcome.err, ContainsSubstring("0 cut off.png") && ContainsSubstring("16 of 16"));
@@ -98,7 +98,7 @@ TEST_CASE("embed writes each readable image once and in order, at any batch size
 TEST_CASE("cluster finds plain groups, numbers them from the largest, and links to them") {
   const TinyRun tiny;
   const fs::path source = tiny.train("run");
-  const data::ImageSet images = data::ImageSet::open(tiny.images());
+  const dataset::ImageSet images = dataset::ImageSet::open(tiny.images());
   for (int group = 0; group < 3; ++group) {
     for (int copy = 0; copy < 6 - group; ++copy) {
       tiny.scratch().write(fmt::format("copies/{}-{}.png", group, copy),

@@ -1,32 +1,32 @@
-#include "data/codecs/headers.h"
-#include "data/decode.h"
+#include "image/codecs/headers.h"
+#include "image/decode.h"
 #include "tests/fuzz/target.h"
 
 namespace swav::fuzz {
 
 // Telling the format, the headers that are read here, and the code around the codec libraries.
 void parse(std::string_view input) {
-  data::exif_orientation(input);
-  for (const char* format : {"BMP", "WebP", "AVIF", "GIF"}) data::read_header(input, format);
+  image::exif_orientation(input);
+  for (const char* format : {"BMP", "WebP", "AVIF", "GIF"}) image::read_header(input, format);
   try {
     // By the length, so that mutations reach both the full and the reduced decoders.
-    const data::Image image =
-        data::decode(input, input.size() % 3 == 0 ? data::Detail() : data::Detail{.short_side = 1});
+    const image::Image image = image::decode(
+        input, input.size() % 3 == 0 ? image::Detail() : image::Detail{.short_side = 1});
     require(image.width > 0 && std::ssize(image.pixels) == int64_t{3} * image.width * image.height,
             "an image has the pixels that its size says");
-  } catch (const data::BrokenImage& error) {
+  } catch (const image::BrokenImage& error) {
     throw InputError("{}", error.what());
   }
 }
 
 std::vector<std::string> seeds() {
   using namespace std::string_literals;
-  data::Image image;
+  image::Image image;
   image.reshape(9, 6);
   for (size_t i = 0; i < image.pixels.size(); ++i) image.pixels[i] = i * 7;
   std::vector<std::string> files = {"P2\n# note\n2 2\n1000\n0 1 500 1000\n"};
   for (const char* extension : {".jpg", ".png", ".tif", ".bmp", ".webp", ".ppm", ".avif", ".gif"})
-    files.push_back(data::encode(image, extension));
+    files.push_back(image::encode(image, extension));
   const std::string turned =
       "\xff\xe1\0\x22"
       "Exif\0\0MM\0*\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1\0\6\0\0\0\0\0\0"s;

@@ -1,12 +1,12 @@
-#include "data/pairs.h"
+#include "dataset/pairs.h"
 
 #include "tests/fuzz/target.h"
 
 namespace swav::fuzz {
 
 void parse(std::string_view input) {
-  const data::PairList list = data::read_pairs(as_file(input, "pairs.csv"));
-  for (const data::Pair& pair : list.pairs) {
+  const dataset::PairList list = dataset::read_pairs(as_file(input, "pairs.csv"));
+  for (const dataset::Pair& pair : list.pairs) {
     require(pair.first < list.images.size() && pair.second < list.images.size(),
             "every pair is of listed images");
   }

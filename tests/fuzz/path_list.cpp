@@ -1,12 +1,12 @@
-#include "data/sources/listing.h"
+#include "dataset/listing.h"
 #include "tests/fuzz/target.h"
 
 namespace swav::fuzz {
 
 void parse(std::string_view input) {
   const fs::path file = as_file(input, "list.csv");
-  data::read_path_list(file, /*with_labels=*/false);
-  const data::Listing labelled = data::read_path_list(file, /*with_labels=*/true);
+  dataset::read_path_list(file, /*with_labels=*/false);
+  const dataset::Listing labelled = dataset::read_path_list(file, /*with_labels=*/true);
   require(std::ssize(labelled.labels.numbers()) == labelled.names.size(),
           "every image has a label");
 }

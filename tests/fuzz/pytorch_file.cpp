@@ -1,13 +1,13 @@
-#include "checkpoint/pytorch_file.h"
+#include "formats/pytorch_file.h"
 
-#include "tests/checkpoint/file_images.h"
+#include "tests/formats/file_images.h"
 #include "tests/fuzz/target.h"
 
 namespace swav::fuzz {
 
 // The zip and pickle readers, and the tensors that they describe.
 void parse(std::string_view input) {
-  for (const auto& [name, tensor] : read_pytorch_file(checkpoint::UntrustedFile(as_file(input)))) {
+  for (const auto& [name, tensor] : read_pytorch_file(formats::UntrustedFile(as_file(input)))) {
     // LibTorch is not built with the sanitizer, so it would copy from a bad address unnoticed.
     int64_t last = tensor.storage_offset();
     for (int64_t dim = 0; dim < tensor.dim(); ++dim)
@@ -15,7 +15,7 @@ void parse(std::string_view input) {
     require(tensor.numel() == 0 ||
                 static_cast<size_t>(last) * tensor.itemsize() < tensor.storage().nbytes(),
             "a tensor lies within its storage");
-    checkpoint::compact_copy(tensor);
+    formats::compact_copy(tensor);
   }
 }
 

@@ -1,8 +1,8 @@
-#include "checkpoint/safetensors.h"
+#include "formats/safetensors.h"
 
 #include "base/hash.h"
 #include "checkpoint/format.h"
-#include "tests/checkpoint/file_images.h"
+#include "tests/formats/file_images.h"
 #include "tests/fuzz/target.h"
 
 namespace swav::fuzz {
@@ -10,11 +10,11 @@ namespace swav::fuzz {
 // A whole file, or a bare header, whose length and checksum mutation need not keep right.
 void parse(std::string_view input) {
   if (!input.starts_with('{')) {
-    checkpoint::SafetensorsFile(as_file(input)).read_all();
+    formats::SafetensorsFile(as_file(input)).read_all();
     return;
   }
-  auto header = checkpoint::Header::parse(input);
-  require(checkpoint::Header::parse(header.json()).json() == header.json(),
+  auto header = formats::Header::parse(input);
+  require(formats::Header::parse(header.json()).json() == header.json(),
           "a header reads back as itself");
   header.metadata.erase("swav.header_checksum");
   const std::string checksum = fmt::format("{:016x}", hash(header.json()));

@@ -1,4 +1,4 @@
-#include "dist/slurm.h"
+#include "launch/slurm.h"
 
 #include "tests/fuzz/target.h"
 
@@ -7,9 +7,9 @@ namespace swav::fuzz {
 // A host list, or after a `#` a list of task counts.
 void parse(std::string_view input) {
   if (input.starts_with('#')) {
-    for (const int node : {0, 3}) dist::slurm::tasks_on_node(input.substr(1), node);
+    for (const int node : {0, 3}) launch::slurm::tasks_on_node(input.substr(1), node);
   } else {
-    require(!dist::slurm::first_host(input).empty(), "a host has a name");
+    require(!launch::slurm::first_host(input).empty(), "a host has a name");
   }
 }
 

@@ -1,10 +1,10 @@
-#include "data/sources/tar.h"
+#include "dataset/tar.h"
 
 #include <numeric>
 
 #include <fmt/format.h>
 
-#include "data/sources/shards.h"
+#include "dataset/shards.h"
 #include "tests/fuzz/target.h"
 
 namespace swav::fuzz {
@@ -12,33 +12,34 @@ namespace {
 
 // Mends each header's checksum, which would turn every mutation away.
 std::string sealed(std::string archive) {
-  for (size_t start = 0; start + data::tar_block <= archive.size(); start += data::tar_block) {
+  for (size_t start = 0; start + dataset::tar_block <= archive.size();
+       start += dataset::tar_block) {
     if (archive.compare(start + 257, 5, "ustar") != 0) continue;
     archive.replace(start + 148, 8, 8, ' ');
     const auto* header = reinterpret_cast<const uint8_t*>(&archive[start]);
     archive.replace(
         start + 148, 7,
-        fmt::format("{:06o}{}", std::accumulate(header, header + data::tar_block, 0), '\0'));
+        fmt::format("{:06o}{}", std::accumulate(header, header + dataset::tar_block, 0), '\0'));
   }
   return archive;
 }
 
 std::string entry(std::string_view name, const std::string& content, char type = '0') {
-  std::string header = data::tar_header(name, content.size());
+  std::string header = dataset::tar_header(name, content.size());
   header[156] = type;
-  return header + content + std::string(data::tar_padding(content.size()), '\0');
+  return header + content + std::string(dataset::tar_padding(content.size()), '\0');
 }
 
 }  // namespace
 
 void parse(std::string_view input) {
   const fs::path file = as_file(sealed(std::string(input)), "0.tar");
-  for (const data::Member& member : data::list_shards(file.parent_path(), {"0.tar"}).members)
+  for (const dataset::Member& member : dataset::list_shards(file.parent_path(), {"0.tar"}).members)
     require(member.offset + member.size <= input.size(), "an image lies within its shard");
 }
 
 std::vector<std::string> seeds() {
-  const std::string end(2 * data::tar_block, '\0');
+  const std::string end(2 * dataset::tar_block, '\0');
   return {entry("a.jpg", "pixels") + entry("a.cls", "7") + end,
           entry("././@LongLink", "long/name.png", 'L') + entry("short", "pixels") + end,
           entry("pax", "14 path=b.jpg\n9 size=6\n", 'x') + entry("short", "pixels") + end};

@@ -1,1 +1,2 @@
-swav_test(image SOURCES color_test.cpp rows_test.cpp LINK swav::image_kernels swav::highway)
+swav_module(test_pictures SOURCES encoders.cpp pictures.cpp PUBLIC swav::image swav::codecs)
+swav_test(image LINK swav::test_pictures swav::highway)

@@ -1,3 +1,1 @@
-swav_test(methods
-  SOURCES options_test.cpp registry_test.cpp supervised_test.cpp
-  LINK swav::methods swav::tiny_run)
+swav_test(methods LINK swav::methods swav::tiny_run)

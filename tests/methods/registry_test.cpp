@@ -76,7 +76,7 @@ TEST_CASE("each method saved on two ranks resumes on three") {
   const Arguments arguments = tiny_method(method) + steady + Arguments{"checkpoint.every=3steps"};
   const fs::path run = tiny.train("run", arguments + Arguments{"--nproc", "2"});
   const std::vector<double> losses = column(run, "loss");
-  const checkpoint::Tensors state = final_state(run);
+  const formats::Tensors state = final_state(run);
   fs::remove(checkpoint::checkpoint_path(run, 6));
   tiny.train("run", arguments + Arguments{"--nproc", "3"});
   CAPTURE(method);

@@ -108,7 +108,7 @@ TEST_CASE("a resume from before the best checkpoint does not replace it with a w
                 "checkpoint.every=3steps", "model.norm=group"};
   const fs::path folder = tiny.train("run", arguments);
   const double loss = column(folder, "val_loss").at(0);
-  const checkpoint::Tensors best = best_state(folder);
+  const formats::Tensors best = best_state(folder);
   fs::remove(checkpoint::checkpoint_path(folder, 6));
   tiny.train("run", arguments + Arguments{"optim={lr: 50, larc: null}", "--force-resume"});
   REQUIRE(column(folder, "val_loss").at(0) > loss);
@@ -123,8 +123,8 @@ TEST_CASE("a frozen backbone keeps its weights and statistics while the classifi
                                                  "model.freeze_backbone=true",
                                                  "train={length: 10 epochs, log_every: 5 epochs}",
                                                  "optim={larc: null, lr: 0.1}", "--nproc", "2"});
-  const checkpoint::Tensors before = final_state(pretrained);
-  const checkpoint::Tensors after = final_state(probe);
+  const formats::Tensors before = final_state(pretrained);
+  const formats::Tensors after = final_state(probe);
   for (const char* name : {"conv1.weight", "bn1.running_mean", "layer4.0.bn2.weight"})
     CHECK(max_error(after.at(name), before.at(name)) == 0);
   CHECK(column(probe, "loss").at(1) < column(probe, "loss").at(0));

@@ -1,1 +1,1 @@
-swav_test(model SOURCES pass_test.cpp resnet_test.cpp LINK swav::model)
+swav_test(model LINK swav::model)

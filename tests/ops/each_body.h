@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "dist/group.h"
+#include "distributed/group.h"
 #include "ops/backend.h"
 
 // The operations' tests are compiled once and linked into three programs, which differ only in the

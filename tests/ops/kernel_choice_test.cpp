@@ -47,12 +47,12 @@ TEST_CASE("the self-check names kernels that are wrong, NaN or cannot run, and r
   cpu.current.bodies->sinkhorn.assign = [](kernels::Context& context,
                                            const kernels::SinkhornInput& input, int64_t keep,
                                            float* codes) {
-    kernels::cpu_sinkhorn().assign(context, input, keep, codes);
+    kernels::cpu_bodies().sinkhorn.assign(context, input, keep, codes);
     codes[1] += 0.01F;
   };
   cpu.current.bodies->swapped_loss = [](kernels::Context& context,
                                         const kernels::SwappedLoss& job) {
-    kernels::cpu_swapped_loss()(context, job);
+    kernels::cpu_bodies().swapped_loss(context, job);
     job.gradient[1] = NAN;
   };
   cpu.current.bodies->batch_norm.affine = refuse;

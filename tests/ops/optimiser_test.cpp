@@ -104,7 +104,7 @@ struct Subject {
   }
 };
 
-void compare(const Parameter& got, const Parameter& want) {
+void compare_steps(const Parameter& got, const Parameter& want) {
   CHECK(relative_error(got.weight, want.weight) < 2e-6);
   CHECK(relative_error(got.first_moment, want.first_moment) < 1e-5);
   CHECK(relative_error(got.second_moment, want.second_moment) < 1e-5);
@@ -151,7 +151,7 @@ TEST_CASE("every update rule follows plain arithmetic, with a tensor frozen for 
   }
   for (int64_t i = 0; i < std::ssize(exact); ++i) {
     CAPTURE(which, i);
-    compare(subject.parameters[i], exact[i]);
+    compare_steps(subject.parameters[i], exact[i]);
     CHECK(subject.counts[i].item<int64_t>() == (rule.kind == Kind::sgd ? 0 : steps[i]));
   }
 }
@@ -183,7 +183,7 @@ TEST_CASE("a model with more tensors than a block has threads is updated to its 
   Subject subject(body, exact, rule);
   REQUIRE(subject.step(0.1));
   expect_step(exact.back(), rule, 0.1, 1, 1);
-  compare(subject.parameters.back(), exact.back());
+  compare_steps(subject.parameters.back(), exact.back());
   CHECK(subject.counts.eq(1).all().item<bool>());
 }
 
@@ -194,7 +194,7 @@ TEST_CASE("clipping LARC takes a step at a rate of zero") {
   Subject subject(body, {exact}, rule);
   REQUIRE(subject.step(0));
   expect_step(exact, rule, 0, 1, 1);
-  compare(subject.parameters[0], exact);
+  compare_steps(subject.parameters[0], exact);
 }
 
 TEST_CASE("shards step like the whole tensor, and one rank's trouble stops them all") {
@@ -232,8 +232,8 @@ TEST_CASE("shards step like the whole tensor, and one rank's trouble stops them 
   for (const Parameter& p : {replicated, whole}) expect_step(p, rule, 0.1, 0.5 / (total + 1e-6), 1);
   for (int rank = 0; rank < 3; ++rank) {
     CHECK(verdicts[rank] == std::vector{true, false, false, false});
-    compare(results[rank][0], replicated);
-    compare(results[rank][1], shard_for(rank));
+    compare_steps(results[rank][0], replicated);
+    compare_steps(results[rank][1], shard_for(rank));
   }
 }
 

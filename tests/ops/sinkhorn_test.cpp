@@ -11,7 +11,7 @@ namespace swav::test {
 namespace {
 
 // The paper's algorithm, which rewrites the matrix, and which float64 keeps from overflowing.
-at::Tensor expected(const at::Tensor& scores, double epsilon, int iterations) {
+at::Tensor expected_codes(const at::Tensor& scores, double epsilon, int iterations) {
   at::Tensor codes = scores.div(epsilon).exp();
   for (int i = 0; i < iterations; ++i) {
     codes.div_(codes.sum(1, true));
@@ -35,7 +35,8 @@ TEST_CASE("Sinkhorn gives the paper's codes", "[sinkhorn]") {
   const at::Tensor scores = uniform({c.crops, c.rows, c.prototypes});
   const at::Tensor placed = body.place(scores.to(at::kFloat), c.offset).requires_grad_();
   const at::Tensor codes = ops::sinkhorn(placed, 0.05, c.iterations, c.keep);
-  CHECK(max_error(codes, expected(scores, 0.05, c.iterations).slice(1, c.rows - c.keep)) < 1e-5);
+  CHECK(max_error(codes, expected_codes(scores, 0.05, c.iterations).slice(1, c.rows - c.keep)) <
+        1e-5);
   CHECK_FALSE(codes.requires_grad());
 }
 
@@ -45,7 +46,7 @@ TEST_CASE("Sinkhorn survives scores of 1 and -1 at epsilon 0.01") {
   scores.select(2, 3).fill_(-1);  // A prototype that no image wants,
   scores.select(1, 9).fill_(-1);  // and an image that wants none.
   const at::Tensor codes = ops::sinkhorn(body.place(scores.to(at::kFloat)), 0.01, 3, 35);
-  CHECK(max_error(codes, expected(scores, 0.01, 3)) < 1e-4);
+  CHECK(max_error(codes, expected_codes(scores, 0.01, 3)) < 1e-4);
   CHECK(max_error(codes.sum(2), scores.new_ones({1, 35})) < 1e-6);
 }
 
@@ -67,7 +68,7 @@ TEST_CASE("Sinkhorn over ranks of uneven size equals one rank, at one collective
     codes[group.rank()] = ops::sinkhorn(own, 0.01, 3, share.count, group);
   });
   CHECK(collectives == 3);
-  CHECK(max_error(at::cat(codes, 1), expected(scores, 0.01, 3)) < 1e-4);
+  CHECK(max_error(at::cat(codes, 1), expected_codes(scores, 0.01, 3)) < 1e-4);
 }
 
 }  // namespace swav::test

@@ -1,1 +1,1 @@
-swav_test(optim SOURCES muon_test.cpp optimiser_test.cpp schedule_test.cpp LINK swav::optim)
+swav_test(optim LINK swav::optim)

@@ -3,7 +3,7 @@
 
 #include "checkpoint/format.h"
 #include "config/layers.h"
-#include "dist/world.h"
+#include "distributed/world.h"
 #include "tests/placement/stand_in.h"
 #include "tests/support/tiny_run.h"
 #include "train/loop.h"
@@ -69,7 +69,7 @@ TEST_CASE("a run on the device evaluates, saves, and resumes into its next epoch
   const Arguments settings =
       variant + Arguments{"train.length=5steps", "checkpoint.every=3steps", tiny.knn("4steps")};
   const fs::path run = train_on(stand_in(), tiny, "run", settings);
-  const checkpoint::Tensors unbroken = final_state(run);
+  const formats::Tensors unbroken = final_state(run);
   const std::vector<double> scores = column(run, "knn_top1");
   CHECK(scores.size() == 3);
 

@@ -1,1 +1,1 @@
-swav_test(report SOURCES report_test.cpp LINK swav::tiny_run swav::report)
+swav_test(report LINK swav::tiny_run swav::report)

@@ -3,7 +3,7 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "checkpoint/format.h"
-#include "data/image_set.h"
+#include "dataset/image_set.h"
 #include "report/chart.h"
 #include "report/html.h"
 #include "report/verdict.h"
@@ -60,7 +60,7 @@ TEST_CASE("a chart stays small and finite for one point, a flat line and a long 
 
 TEST_CASE("a run ends with a whole page, on which file names are only text") {
   const TinyRun tiny;
-  const data::ImageSet images = data::ImageSet::open(tiny.images());
+  const dataset::ImageSet images = dataset::ImageSet::open(tiny.images());
   for (int image = 0; image < images.size(); ++image)
     fs::rename(images.file(image), tiny.images() / fmt::format("\"><script>{}.png", image));
   const bool has_prototypes = GENERATE(true, false);

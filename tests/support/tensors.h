@@ -3,8 +3,14 @@
 #include <limits>
 
 #include <ATen/core/Tensor.h>
+#include <ATen/ops/arange.h>
 
 namespace swav::test {
+
+// first, first + 1, ... in the given shape.
+inline at::Tensor ramp(at::IntArrayRef shape, double first = 0) {
+  return at::arange(c10::multiply_integers(shape), at::kFloat).add(first).view(shape);
+}
 
 // The largest absolute difference. A NaN or another shape gives infinity, so it fails every bound.
 inline double max_error(const at::Tensor& got, const at::Tensor& want) {

@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "dist/group.h"
+#include "distributed/group.h"
 
 namespace swav::test {
 

@@ -8,8 +8,8 @@
 
 #include "base/error.h"
 #include "checkpoint/format.h"
-#include "data/image_set.h"
-#include "data/shapes.h"
+#include "dataset/image_set.h"
+#include "dataset/shapes.h"
 #include "methods/registry.h"
 #include "tests/support/tensors.h"
 
@@ -46,13 +46,13 @@ double json_number(const std::string& json, const std::string& field) {
   return nlohmann::json::parse(json).at(field);
 }
 
-checkpoint::Tensors final_state(const fs::path& run) {
+formats::Tensors final_state(const fs::path& run) {
   const int64_t step = checkpoint::saved_steps(run).at(0);
-  return checkpoint::SafetensorsFile(checkpoint::checkpoint_path(run, step)).read_all();
+  return formats::SafetensorsFile(checkpoint::checkpoint_path(run, step)).read_all();
 }
 
-checkpoint::Tensors best_state(const fs::path& run) {
-  return checkpoint::SafetensorsFile(checkpoint::best_path(run)).read_all();
+formats::Tensors best_state(const fs::path& run) {
+  return formats::SafetensorsFile(checkpoint::best_path(run)).read_all();
 }
 
 double largest_difference(const std::vector<double>& a, const std::vector<double>& b) {
@@ -65,7 +65,7 @@ double largest_difference(const std::vector<double>& a, const std::vector<double
   return largest;
 }
 
-double largest_difference(const checkpoint::Tensors& a, const checkpoint::Tensors& b) {
+double largest_difference(const formats::Tensors& a, const formats::Tensors& b) {
   if (a.empty() || a.size() != b.size()) return infinity;
   double largest = 0;
   for (const auto& [name, tensor] : a) {
@@ -75,8 +75,8 @@ double largest_difference(const checkpoint::Tensors& a, const checkpoint::Tensor
 }
 
 TinyRun::TinyRun(int64_t image_count) {
-  data::write_shapes(scratch_ / "shapes",
-                     {.train = image_count, .test = std::max<int64_t>(image_count / 4, 24)});
+  dataset::write_shapes(scratch_ / "shapes",
+                        {.train = image_count, .test = std::max<int64_t>(image_count / 4, 24)});
 }
 
 Arguments TinyRun::command(const std::string& output, const Arguments& extra) const {
@@ -102,7 +102,7 @@ std::string TinyRun::knn(const std::string& every) const {
 }
 
 Arguments TinyRun::validation() const {
-  const data::ImageSet set = data::ImageSet::open_labelled(test_images());
+  const dataset::ImageSet set = dataset::ImageSet::open_labelled(test_images());
   std::string lines;
   for (int64_t pair = 0; pair < 40; ++pair) {
     const int64_t first = pair % set.size();

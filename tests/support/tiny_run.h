@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "checkpoint/tensors.h"
+#include "formats/tensors.h"
 #include "tests/support/process.h"
 
 namespace swav::test {
@@ -22,14 +22,14 @@ std::vector<double> column(const fs::path& run, const std::string& field);
 double json_number(const std::string& json, const std::string& field);
 
 // Every tensor of the latest checkpoint.
-checkpoint::Tensors final_state(const fs::path& run);
+formats::Tensors final_state(const fs::path& run);
 
 // Likewise of the best.
-checkpoint::Tensors best_state(const fs::path& run);
+formats::Tensors best_state(const fs::path& run);
 
 // The largest difference. A NaN, or another length, name or shape, gives infinity.
 double largest_difference(const std::vector<double>& a, const std::vector<double>& b);
-double largest_difference(const checkpoint::Tensors& a, const checkpoint::Tensors& b);
+double largest_difference(const formats::Tensors& a, const formats::Tensors& b);
 
 // Runs of tests/fixtures/tiny.yaml on 50 generated images (4 steps an epoch), in a scratch folder.
 class TinyRun {

@@ -1,5 +1,1 @@
-swav_test(train
-  SOURCES kill_test.cpp learner_test.cpp loop_test.cpp parity_test.cpp
-    released_test.cpp run_folder_test.cpp
-    starter_test.cpp warnings_test.cpp
-  LINK swav::tiny_run swav::train)
+swav_test(train LINK swav::tiny_run swav::train)

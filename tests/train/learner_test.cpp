@@ -41,8 +41,8 @@ struct TinyLearner {
     return learner.step(steps++, feed.next().value()).accepted.item<bool>();
   }
 
-  checkpoint::Tensors snapshot() {
-    checkpoint::Tensors copies;
+  formats::Tensors snapshot() {
+    formats::Tensors copies;
     for (const State::Entry& entry : learner.state().entries())
       copies[entry.name] = entry.tensor.detach().clone();
     return copies;
@@ -62,7 +62,7 @@ TEST_CASE("a step that meets a non-finite value changes no tensor") {
   const at::Tensor weight = run.tensor("layer2.0.conv1.weight").detach();
   const at::Tensor sound = weight.clone();
   weight.fill_(3e38);
-  const checkpoint::Tensors before = run.snapshot();
+  const formats::Tensors before = run.snapshot();
   CAPTURE(method, optimiser);
   CHECK(!run.step());
   CHECK(largest_difference(run.snapshot(), before) == 0);

@@ -6,7 +6,7 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "checkpoint/format.h"
-#include "data/image_set.h"
+#include "dataset/image_set.h"
 #include "tests/support/tiny_run.h"
 
 namespace swav::test {
@@ -25,9 +25,9 @@ TEST_CASE("lines hold the mean loss since the last, and kNN comes first, periodi
   CHECK_THAT(read_file(run / "train.log"), ContainsSubstring("step 10/10"));
 
   // Monitoring changes no weight.
-  checkpoint::Tensors monitored = final_state(run);
+  formats::Tensors monitored = final_state(run);
   monitored.at("progress.metrics_lines").fill_(10);
-  const checkpoint::Tensors plain = final_state(tiny / "each");
+  const formats::Tensors plain = final_state(tiny / "each");
   monitored.at("health.alarms") = plain.at("health.alarms");  // It follows the lines.
   CHECK(largest_difference(monitored, plain) == 0);
 }
@@ -72,7 +72,7 @@ TEST_CASE("a run with Muon resumes exactly, and is the same on two ranks") {
   const TinyRun tiny;
   const Arguments arguments = {"optim={name: muon, lr: 0.02}", "checkpoint.every=5steps"};
   const fs::path one = tiny.train("one", arguments);
-  const checkpoint::Tensors unbroken = final_state(one);
+  const formats::Tensors unbroken = final_state(one);
   fs::remove(checkpoint::checkpoint_path(one, 10));
   CHECK(largest_difference(final_state(tiny.train("one", arguments)), unbroken) == 0);
   const fs::path two = tiny.train("two", arguments + Arguments{"--nproc", "2"});
@@ -156,7 +156,7 @@ TEST_CASE("a broken image is named once and replaced alike on any number of rank
   CHECK(strict.status == 2);
   CHECK_THAT(strict.err, ContainsSubstring("1 of 51 images are broken"));
   tiny.scratch().write("shapes/train/cut off.jpg",
-                       read_file(data::ImageSet::open(tiny.test_images()).file(0)));
+                       read_file(dataset::ImageSet::open(tiny.test_images()).file(0)));
   CHECK(tiny.attempt("strict", arguments + Arguments{"data.max_broken=0"}).status == 0);
 }
 

@@ -6,7 +6,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 
-#include "checkpoint/safetensors.h"
+#include "formats/safetensors.h"
 #include "model/head.h"
 #include "tests/support/tiny_run.h"
 
@@ -31,8 +31,8 @@ std::vector<double> recorded_losses(const fs::path& file) {
   return losses;
 }
 
-checkpoint::Tensors read_weights(const fs::path& file) {
-  checkpoint::Tensors tensors = checkpoint::SafetensorsFile(file).read_all();
+formats::Tensors read_weights(const fs::path& file) {
+  formats::Tensors tensors = formats::SafetensorsFile(file).read_all();
   for (auto& [name, tensor] : tensors) {
     if (name.starts_with("prototypes")) tensor = model::unit_length(tensor);
   }
@@ -41,8 +41,8 @@ checkpoint::Tensors read_weights(const fs::path& file) {
 
 // The distance from the recorded weights, as a share of how far those moved.
 double update_error(const fs::path& recording, const fs::path& result, bool of_statistics) {
-  const checkpoint::Tensors first = read_weights(recording / "init.safetensors");
-  const checkpoint::Tensors got = read_weights(result);
+  const formats::Tensors first = read_weights(recording / "init.safetensors");
+  const formats::Tensors got = read_weights(result);
   double error = 0;
   double update = 0;
   for (const auto& [name, want] : read_weights(recording / "final.safetensors")) {

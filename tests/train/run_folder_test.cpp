@@ -82,7 +82,7 @@ TEST_CASE("a damaged checkpoint is named and the one before used, but a run neve
   const TinyRun tiny;
   const Arguments arguments = {"checkpoint.every=5steps"};
   const fs::path run = tiny.train("run", arguments);
-  const checkpoint::Tensors state = final_state(run);
+  const formats::Tensors state = final_state(run);
   fs::resize_file(checkpoint::checkpoint_path(run, 10), 20'000);
   CHECK_THAT(tiny.attempt("run", arguments).err,
              ContainsSubstring("step-00000010") && ContainsSubstring("damaged"));

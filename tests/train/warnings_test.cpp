@@ -6,8 +6,8 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "checkpoint/format.h"
-#include "data/decode.h"
-#include "data/image_set.h"
+#include "dataset/image_set.h"
+#include "image/decode.h"
 #include "methods/registry.h"
 #include "tests/support/tiny_run.h"
 
@@ -19,7 +19,7 @@ TEST_CASE("identical images raise collapse within 300 steps, and once across a r
   const std::string method = GENERATE(filter(
       [](const std::string& name) { return name != "supervised"; }, from_range(methods::names())));
   const TinyRun tiny;
-  const std::string picture = read_file(data::ImageSet::open(tiny.images()).file(0));
+  const std::string picture = read_file(dataset::ImageSet::open(tiny.images()).file(0));
   for (int copy = 0; copy < 48; ++copy)
     tiny.scratch().write(fmt::format("same/{}.png", copy), picture);
   const Arguments arguments =
@@ -72,7 +72,7 @@ TEST_CASE("preview draws each image beside its crops") {
        "augment={jitter: 0, grayscale: 0, blur: 0, flip: 0, ratio: [1, 1]}",
        "augment.crops=[{size: 32, count: 2, scale: [1, 1]}]", "-n", "3", "-o", tiny / "a/b.png"}));
   REQUIRE(outcome.status == 0);
-  const data::Image sheet = data::decode(read_file(tiny / "a/b.png"));
+  const image::Image sheet = image::decode(read_file(tiny / "a/b.png"));
   REQUIRE((sheet.width == 3 * 128 + 36 && sheet.height == 3 * 128 + 24));
   const auto line = [&](int x, int y) {
     const auto start = sheet.pixels.begin() + (y * sheet.width + x) * 3;

@@ -1,6 +1,6 @@
 # libswav-cuda.so, which the program loads where there is a card.
 include(${PROJECT_SOURCE_DIR}/cmake/cuda.cmake)
-include(${PROJECT_SOURCE_DIR}/kernels/training.cmake)
+include(${PROJECT_SOURCE_DIR}/kernels/cuda/sources.cmake)
 
 add_library(cuda_kernels OBJECT ${cuda_kernel_sources})
 set_target_properties(cuda_kernels PROPERTIES UNITY_BUILD OFF)

@@ -1,0 +1,1 @@
+swav_module(dataset PUBLIC swav::image)

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+#include "image/image.h"
+
+namespace swav::dataset {
+
+struct Listing;
+
+struct Broken {
+  int64_t image = 0;
+  std::string reason;
+};
+
+// The images of a folder, a list of paths or tar shards, in a stable order. Copies are cheap, and
+// const functions may be called from any thread.
+class ImageSet {
+ public:
+  // Throws InputError if `source` holds no images. `saved` may name a file from save_listing(): it
+  // stands in for listing the source again unless it is absent or damaged or a folder has changed.
+  static ImageSet open(const fs::path& source, const fs::path& saved = {});
+
+  // The same with labels: from class folders, a `path,label` list, or shards that have them.
+  static ImageSet open_labelled(const fs::path& source, const fs::path& saved = {});
+
+  // Without labels. `source` is where the listing came from.
+  ImageSet(fs::path source, Listing listing);
+
+  // Writes nothing for a list of paths or indexed shards, which are as quick to read again.
+  void save_listing(const fs::path& file) const;
+
+  const fs::path& source() const { return source_; }
+  int64_t size() const;
+
+  // Relative to the folder, or as a list has it. Packing keeps the names.
+  std::string name(int64_t image) const;
+
+  // The image's own file; empty for an image in a shard.
+  fs::path file(int64_t image) const;
+
+  // Replaces `bytes` with the encoded image. Throws BrokenImage if it is missing or forbidden.
+  void read(int64_t image, std::string& bytes) const;
+
+  // A hash of the names in order, and of any labels. Moving or packing a folder keeps it.
+  uint64_t fingerprint() const;
+
+  // What was left out and why, as sentences for the user.
+  const std::vector<std::string>& notes() const { return notes_; }
+
+  // Sorted, by value if all are whole numbers. Empty without labels.
+  const std::vector<std::string>& classes() const { return classes_; }
+  int64_t label(int64_t image) const { return labels_->at(entry(image)); }
+
+  // Renumbers the labels to follow `classes`, those of the training set or of a classifier. Throws
+  // an InputError that names the classes found only here. Those absent here are named in a note.
+  void match_classes(const std::vector<std::string>& classes);
+
+  // These images in this order, with the same classes.
+  ImageSet subset(std::span<const int64_t> images) const;
+
+ private:
+  int64_t entry(int64_t image) const { return selection_ ? selection_->at(image) : image; }
+  void take_labels();
+  void label_by_folder();
+  void renumber(std::vector<int32_t> labels, const std::vector<std::string>& classes);
+
+  fs::path source_;
+  std::shared_ptr<const Listing> listing_;
+  std::shared_ptr<const std::vector<int64_t>> selection_;  // entries of the listing; null for all
+  std::shared_ptr<const std::vector<int32_t>> labels_;     // for each entry of the listing
+  std::vector<std::string> classes_;
+  std::vector<std::string> notes_;
+};
+
+}  // namespace swav::dataset

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "base/files.h"
+#include "dataset/name_list.h"
+
+namespace swav::dataset {
+
+// How a folder or a shard was when it was listed.
+struct Stamp {
+  std::string name;  // relative to the listing's base
+  uint64_t value;    // a folder's time of last change, or a file's size
+
+  static Stamp of(const fs::path& base, std::string name);
+  bool holds(const fs::path& base) const { return of(base, name).value == value; }
+};
+
+// Where an image's bytes lie in a shard.
+struct Member {
+  uint64_t offset;
+  uint32_t size;
+  uint32_t shard;
+};
+
+// Each image's class, numbered in order of first appearance.
+class Labels {
+ public:
+  void append(const std::string& name);
+  void clear() { *this = {}; }
+
+  const std::vector<std::string>& classes() const { return classes_; }
+  const std::vector<int32_t>& numbers() const { return numbers_; }
+
+ private:
+  std::vector<std::string> classes_;
+  std::vector<int32_t> numbers_;
+  std::unordered_map<std::string, int32_t> known_;
+};
+
+// What a source holds.
+struct Listing {
+  fs::path base;  // of relative names and of stamps
+  NameList names;
+  Labels labels;                // one for each name, or none
+  std::vector<Member> members;  // one for each name, or none
+  std::vector<Stamp> shards;
+  std::vector<Stamp> folders;  // every folder that was read
+  std::vector<std::string> notes;
+};
+
+// A versioned, checksummed file: the index of shards, and a run's memory of its folder.
+std::string serialize(const Listing& listing);
+
+// Throws an InputError that gives only the reason.
+Listing parse_listing(std::string_view bytes);
+
+// Each of these throws InputError if the source cannot be read.
+Listing list_folder(const fs::path& folder);
+Listing read_path_list(const fs::path& file, bool with_labels);
+
+}  // namespace swav::dataset

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "dataset/image_set.h"
+
+namespace swav::dataset {
+
+struct Packed {
+  int64_t shards = 0;
+  int64_t bytes = 0;
+  std::vector<Broken> unreadable;  // packed as empty entries, so every image keeps its place
+};
+
+// Copies the images' bytes, in order, into tar shards of about `shard_bytes` in the WebDataset
+// layout, and writes their index. `folder` must be new, empty, or left by an unfinished pack.
+// `progress` hears how many images are done.
+Packed pack(const ImageSet& images, const fs::path& folder, int64_t shard_bytes,
+            const std::function<void(int64_t)>& progress = {});
+
+}  // namespace swav::dataset

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "dataset/image_set.h"
+
+namespace swav::dataset {
+
+// How many images have each length of some side, in pixels.
+struct Lengths {
+  std::map<int, int64_t> counts;
+
+  // 0 is the least, 0.5 the median and 1 the greatest. 0 if there are none.
+  int quantile(double share) const;
+};
+
+// What a set's files hold. All but `bytes` and `broken` count only the images that decode.
+struct Survey {
+  int64_t readable = 0;
+  int64_t bytes = 0;
+  std::map<std::string, int64_t> formats;  // by content
+  Lengths widths;                          // when upright
+  Lengths heights;
+  Lengths short_sides;
+  std::vector<Broken> broken;  // in order of index
+};
+
+// At most `count` of the images, in their order, and the same ones every time.
+ImageSet sample(const ImageSet& images, int64_t count);
+
+// Decodes every image; for a quick estimate, give it a sample(). `progress` hears how many are
+// done, on the calling thread.
+Survey survey(const ImageSet& images, int threads,
+              const std::function<void(int64_t)>& progress = {});
+
+}  // namespace swav::dataset

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "base/input_file.h"
+
+namespace swav::dataset {
+
+inline constexpr uint64_t tar_block = 512;
+
+constexpr uint64_t tar_padding(uint64_t size) { return (tar_block - size % tar_block) % tar_block; }
+
+struct TarEntry {
+  std::string name;
+  uint64_t offset;  // of the content
+  uint64_t size;
+  bool is_link;  // hard or symbolic, and so without content
+};
+
+// Visits the files and links of a ustar, GNU or pax archive, reading only headers. Throws an
+// InputError that gives only the reason.
+void for_each_tar_entry(const InputFile& archive,
+                        const std::function<void(const TarEntry&)>& visit);
+
+// The ustar block before a file. It has no time or owner, so packing is repeatable.
+std::string tar_header(std::string_view name, uint64_t size);
+
+}  // namespace swav::dataset

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "formats/tensors.h"
+#include "formats/untrusted_file.h"
+
+// The files of torch.save and torch.load.
+namespace swav::formats {
+
+// Whether the file starts as the zip format or the legacy one does.
+bool is_pytorch_file(const UntrustedFile& file);
+
+// The tensors of the saved dict, or of the dict under its `state_dict`, `model_state_dict` or
+// `model`, on the CPU wherever they were saved. Nothing in the file is executed. Throws InputError.
+Tensors read_pytorch_file(const UntrustedFile& file);
+
+// Writes a plain dict that torch.load(weights_only=True) accepts.
+void write_pytorch_file(const fs::path& path, const Tensors& tensors);
+
+}  // namespace swav::formats

@@ -1,0 +1,211 @@
+#include <algorithm>
+
+#include <ATen/ops/empty.h>
+
+#include "formats/pickle.h"
+#include "formats/pytorch_file.h"
+#include "formats/zip.h"
+
+namespace swav::formats {
+namespace {
+
+using Value = Pickle::Value;
+using Kind = Value::Kind;
+using Extents = std::map<std::string_view, Extent>;  // of the storages, by key
+
+constexpr std::string_view zip_magic = "PK\3\4";
+// A pickled 10-byte integer, which a frame precedes from protocol 4 on.
+constexpr std::string_view legacy_magic = "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
+constexpr size_t max_name_bytes = 1024;
+
+std::string read_up_to(const UntrustedFile& file, uint64_t count) {
+  return file.read(0, std::min(file.size(), count));
+}
+
+const Value& expect(const Value& value, Kind kind) {
+  if (value.kind != kind) throw InputError("a tensor is not described as torch.save describes one");
+  return value;  // NOLINT(bugprone-return-const-ref-from-parameter): its Pickle owns it
+}
+
+const Value& item(const Value& parent, size_t index, Kind kind) {
+  static const Value missing;
+  return expect(index < parent.items.size() ? *parent.items[index] : missing, kind);
+}
+
+std::vector<int64_t> integers(const Value& sequence) {
+  std::vector<int64_t> numbers;
+  numbers.reserve(sequence.items.size());
+  for (const Value* number : sequence.items)
+    numbers.push_back(expect(*number, Kind::integer).integer);
+  return numbers;
+}
+
+// A persistent id is ("storage", type, key, device, elements), and in legacy files a view or None.
+struct StorageId {
+  std::string_view key;
+  at::ScalarType type;
+
+  static StorageId of(const Value& reference) {
+    const Value& id = item(reference, 0, Kind::sequence);
+    const std::string_view name = item(id, 1, Kind::global).text;
+    const auto* element = std::ranges::find(element_types, name, &ElementType::storage);
+    if (element == element_types.end()) throw InputError("it holds an unsupported {:.40}", name);
+    const std::string_view key = item(id, 2, Kind::text).text;
+    if (key.size() > max_name_bytes) throw InputError("a storage has an overlong key");
+    if (id.items.size() > 5) expect(*id.items[5], Kind::other);
+    return {key, element->type};
+  }
+};
+
+// Does what torch._utils would, for the few calls that make tensors. Each storage is read once.
+class TensorBuilder {
+ public:
+  TensorBuilder(const UntrustedFile& file, Extents extents)
+      : file_(file), extents_(std::move(extents)) {}
+
+  // Undefined if `value` is not a tensor.
+  at::Tensor build(const Value& value, std::string_view name) {
+    const bool is_parameter =
+        calls(value, "_rebuild_parameter") || calls(value, "_rebuild_parameter_with_state");
+    const Value& call = is_parameter ? item(item(value, 1, Kind::sequence), 0, Kind::call) : value;
+    if (!calls(call, "_rebuild_tensor_v2") && !calls(call, "_rebuild_tensor")) return {};
+
+    const Value& arguments = item(call, 1, Kind::sequence);
+    const at::Tensor flat = storage(StorageId::of(item(arguments, 0, Kind::reference)));
+    const int64_t offset = item(arguments, 1, Kind::integer).integer;
+    const std::vector<int64_t> shape = integers(item(arguments, 2, Kind::sequence));
+    const std::vector<int64_t> strides = integers(item(arguments, 3, Kind::sequence));
+    const uint64_t bytes = size_in_bytes(flat.scalar_type(), shape, name);
+    if (bytes == 0) return at::empty(shape, flat.scalar_type());
+    if (bytes > flat.nbytes() || !fits(shape, strides, offset, flat.numel()))
+      throw InputError("{} reaches outside its storage", name);
+    return flat.as_strided(shape, strides, offset);
+  }
+
+ private:
+  static bool calls(const Value& value, std::string_view function) {
+    return value.kind == Kind::call && value.items[0]->is_global("torch._utils", function);
+  }
+
+  static bool fits(at::IntArrayRef shape, at::IntArrayRef strides, int64_t offset,
+                   int64_t elements) {
+    if (strides.size() != shape.size() || offset < 0 || offset >= elements) return false;
+    int64_t room = elements - 1 - offset;
+    for (size_t dim = 0; dim < shape.size(); ++dim) {
+      const int64_t steps = shape[dim] - 1;
+      if (strides[dim] < 0 || strides[dim] > (steps > 0 ? room / steps : elements)) return false;
+      room -= steps * strides[dim];
+    }
+    return true;
+  }
+
+  at::Tensor storage(StorageId id) {
+    at::Tensor& flat = storages_[{id.key, id.type}];
+    if (flat.defined()) return flat;
+    const auto found = extents_.find(id.key);
+    if (found == extents_.end()) throw InputError("its storage {} is missing", id.key);
+    const Extent extent = found->second;
+    bytes_read_ += extent.bytes;
+    if (bytes_read_ > file_.size()) throw InputError("its storages overlap");
+    flat = at::empty(static_cast<int64_t>(extent.bytes / at::elementSize(id.type)), id.type);
+    file_.read(extent.offset, memory_of(flat));
+    return flat;
+  }
+
+  const UntrustedFile& file_;
+  Extents extents_;
+  std::map<std::pair<std::string_view, at::ScalarType>, at::Tensor> storages_;
+  uint64_t bytes_read_ = 0;
+};
+
+const Value& state_dict_in(const Value& root) {
+  if (root.kind != Kind::dict)
+    throw InputError("it holds no dict of tensors, as torch.save(model.state_dict(), ...) writes");
+  for (const std::string_view wrapper : {"state_dict", "model_state_dict", "model"}) {
+    for (size_t i = 0; i < root.items.size(); i += 2) {
+      if (root.items[i]->text == wrapper && root.items[i + 1]->kind == Kind::dict)
+        return *root.items[i + 1];
+    }
+  }
+  return root;  // NOLINT(bugprone-return-const-ref-from-parameter): its Pickle owns it
+}
+
+Tensors named_tensors(const Value& root, TensorBuilder builder) {
+  const auto& items = state_dict_in(root).items;
+  if (items.size() / 2 > max_tensors)
+    throw InputError("it has more than the limit of {} entries", max_tensors);
+  Tensors tensors;
+  for (size_t i = 0; i < items.size(); i += 2) {
+    const std::string_view name = items[i]->text;
+    if (items[i]->kind != Kind::text || name.size() > max_name_bytes) continue;
+    if (const at::Tensor tensor = builder.build(*items[i + 1], name); tensor.defined())
+      tensors[std::string(name)] = tensor;
+  }
+  return tensors;
+}
+
+// ARCHIVE/data.pkl is the object, and ARCHIVE/data/KEY a storage.
+Tensors read_zip(const UntrustedFile& file) {
+  const std::map<std::string, Extent> members = list_zip(file);
+  std::string pickled;
+  Extents storages;
+  for (const auto& [path, extent] : members) {
+    const std::string_view name = std::string_view(path).substr(path.find('/') + 1);
+    if (name.starts_with("data/")) storages[name.substr(5)] = extent;
+    if (name == "data.pkl" && pickled.empty())
+      pickled = file.read(extent.offset, std::min(extent.bytes, max_header_bytes));
+    if (name == "byteorder" && file.read(extent.offset, 3) == "big")
+      throw InputError("it was saved on a big-endian machine");
+  }
+  if (pickled.empty()) throw InputError("it is a zip archive, but not one from torch.save");
+  std::string_view rest = pickled;
+  return named_tensors(Pickle(rest).root(), {file, std::move(storages)});
+}
+
+// Five pickles, and then each storage after its count of elements.
+Tensors read_legacy(const UntrustedFile& file) {
+  const std::string pickled = read_up_to(file, max_header_bytes);
+  std::string_view rest = pickled;
+  const Pickle magic(rest);
+  const Pickle version(rest);
+  const Pickle system(rest);
+  const Pickle object(rest);
+  const Pickle keys(rest);
+
+  std::map<std::string_view, at::ScalarType> types;
+  for (const Value& value : object.values()) {
+    // The other kind of reference carries the source code of a pickled module.
+    if (value.kind != Kind::reference ||
+        item(item(value, 0, Kind::sequence), 0, Kind::text).text != "storage")
+      continue;
+    const StorageId id = StorageId::of(value);
+    types[id.key] = id.type;
+  }
+  Extents storages;
+  uint64_t offset = pickled.size() - rest.size();
+  for (const Value* key : keys.root().items) {
+    const auto type = types.find(key->text);
+    if (type == types.end()) throw InputError("it lists a storage that nothing uses");
+    const auto elements = static_cast<int64_t>(little_endian(file.read(offset, 8)));
+    const Extent extent{offset + 8, size_in_bytes(type->second, elements, "a storage")};
+    file.require(extent.offset, extent.bytes);
+    storages[key->text] = extent;
+    offset = extent.offset + extent.bytes;
+  }
+  return named_tensors(object.root(), {file, std::move(storages)});
+}
+
+}  // namespace
+
+bool is_pytorch_file(const UntrustedFile& file) {
+  const std::string start = file.explain([&] { return read_up_to(file, 32); });
+  return start.starts_with(zip_magic) || start.find(legacy_magic) != std::string::npos;
+}
+
+Tensors read_pytorch_file(const UntrustedFile& file) {
+  return file.explain([&] {
+    return read_up_to(file, zip_magic.size()) == zip_magic ? read_zip(file) : read_legacy(file);
+  });
+}
+
+}  // namespace swav::formats

@@ -1,0 +1,88 @@
+#include "image/augment.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+namespace swav::image {
+namespace {
+
+using config::between;
+using config::probability;
+
+void read_interval(config::Section section, std::string_view key, std::array<double, 2>& ends,
+                   std::string_view description, config::Range range) {
+  section.read(key, ends, description, range);
+  if (section.has(key) && ends[0] > ends[1]) {
+    section.reject(key, fmt::format("must have its smaller end first, got [{}, {}]; swap them",
+                                    ends[0], ends[1]));
+  }
+}
+
+void read_distortion(config::Section section, Distortion& d) {
+  read_interval(section, "ratio", d.ratio, "Least and greatest width over height of a crop",
+                between(0.01, 100));
+  section.read("flip", d.flip, "Probability of mirroring left to right", probability);
+  section.read("vertical_flip", d.vertical_flip, "Probability of mirroring top to bottom",
+               probability);
+  section.read("turn", d.turn,
+               "Probability of one to three quarter turns; 0.75 makes all four ways equally likely",
+               probability);
+  section.read("jitter", d.jitter, "Probability of colour jitter", probability);
+  section.read("jitter_strength", d.jitter_strength,
+               "Multiplies brightness, contrast, saturation and hue", between(0, 10));
+  section.read("brightness", d.brightness, "Jitter scales brightness by 1 plus or minus up to this",
+               between(0, 10));
+  section.read("contrast", d.contrast, "Jitter scales contrast by 1 plus or minus up to this",
+               between(0, 10));
+  section.read("saturation", d.saturation, "Jitter scales saturation by 1 plus or minus up to this",
+               between(0, 10));
+  section.read("hue", d.hue, "Jitter shifts hue by up to this share of the colour circle",
+               between(0, 0.5));
+  section.read("grayscale", d.grayscale, "Probability of turning grey", probability);
+  section.read("blur", d.blur, "Probability of a Gaussian blur of 0.1 to 2 pixels", probability);
+
+  const bool sets_strength = section.has("jitter_strength");
+  if (d.hue * d.jitter_strength > 0.5 && (sets_strength || section.has("hue"))) {
+    section.reject(sets_strength ? "jitter_strength" : "hue",
+                   fmt::format("makes hue x jitter_strength {:g}, but a hue can shift by 0.5 at "
+                               "most; lower either",
+                               d.hue * d.jitter_strength));
+  }
+}
+
+void read_group(config::Section section, CropGroup& group) {
+  section.read("size", group.size, "Side of these crops in pixels", between(1, 4096));
+  section.read("count", group.count, "Crops of this kind from each image", between(1, 256));
+  read_interval(section, "scale", group.scale, "Least and greatest share of the image's area",
+                {.low = 0, .high = 1, .excludes_low = true});
+  read_distortion(section, group.distortion);
+}
+
+}  // namespace
+
+int AugmentOptions::crop_count() const {
+  int count = 0;
+  for (const CropGroup& group : crops) count += group.count;
+  return count;
+}
+
+int AugmentOptions::largest_size() const {
+  return std::ranges::max(crops, {}, &CropGroup::size).size;
+}
+
+void read(config::Section section, AugmentOptions& options) {
+  CropGroup blank;
+  read_distortion(section, blank.distortion);
+  for (CropGroup& group : options.crops) group.distortion = blank.distortion;
+  section.list("crops", options.crops, blank, "Groups of crops; a group may override any key above",
+               read_group);
+  if (options.crops.empty()) {
+    section.reject("crops", "must have at least one group, such as [{size: 224, count: 2}]");
+  }
+  section.read("mean", options.mean, "Subtracted from red, green and blue, which run from 0 to 1",
+               between(0, 1));
+  section.read("std", options.std, "Then divides red, green and blue", config::above(0));
+}
+
+}  // namespace swav::image

@@ -1,0 +1,121 @@
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <memory>
+
+#include <jpeglib.h>
+// jerror.h needs the settings that jpeglib.h has read.
+#include <jerror.h>
+
+#include "image/codecs/codecs.h"
+#include "image/codecs/headers.h"
+#include "image/codecs/jpeg_reduced.h"
+
+namespace swav::image {
+namespace {
+
+[[noreturn]] void fail_jpeg(j_common_ptr jpeg) {
+  std::array<char, JMSG_LENGTH_MAX> message;
+  jpeg->err->format_message(jpeg, message.data());
+  throw BrokenImage("damaged JPEG: {}", message.data());
+}
+
+// libjpeg only warns when it makes up pixels, and also warns about harmless oddities.
+void judge_warning(j_common_ptr common, int /*level*/) {
+  const auto* jpeg = reinterpret_cast<j_decompress_ptr>(common);
+  switch (jpeg->err->msg_code) {
+    case JWRN_JPEG_EOF:
+      // One Huffman scan that lacks only its end marker is whole. If not, JWRN_HIT_MARKER follows.
+      if (jpeg->output_height > 0 && !jpeg->progressive_mode && !jpeg->arith_code &&
+          jpeg->comps_in_scan == jpeg->num_components) {
+        return;
+      }
+      [[fallthrough]];
+    case JWRN_HIT_MARKER:
+      throw BrokenImage("damaged JPEG: the data ends before the picture does");
+    case JWRN_HUFF_BAD_CODE:
+    case JWRN_MUST_RESYNC:
+      fail_jpeg(common);
+    default:
+      return;
+  }
+}
+
+int orientation_of(const jpeg_decompress_struct& jpeg) {
+  for (const auto* marker = jpeg.marker_list; marker; marker = marker->next) {
+    const std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);
+    if (data.starts_with("Exif")) return exif_orientation(data);
+  }
+  return 1;
+}
+
+template <typename Sample, typename Read>
+void read_rows(jpeg_decompress_struct& jpeg, Sample* pixels, Read read) {
+  const size_t stride = size_t{jpeg.output_width} * jpeg.output_components;
+  std::array<Sample*, 16> rows;
+  while (jpeg.output_scanline < jpeg.output_height) {
+    const size_t count = std::min<size_t>(rows.size(), jpeg.output_height - jpeg.output_scanline);
+    for (size_t i = 0; i < count; ++i) rows[i] = pixels + (jpeg.output_scanline + i) * stride;
+    read(&jpeg, rows.data(), count);
+  }
+}
+
+void read_samples(jpeg_decompress_struct& jpeg, std::vector<uint8_t>& samples) {
+#if LIBJPEG_TURBO_VERSION_NUMBER >= 3000000
+  if (jpeg.data_precision == 12) {
+    std::vector<J12SAMPLE> deep(samples.size());
+    read_rows(jpeg, deep.data(), jpeg12_read_scanlines);
+    std::ranges::transform(deep, samples.begin(), [](int sample) { return sample >> 4; });
+    return;
+  }
+#endif
+  read_rows(jpeg, samples.data(), jpeg_read_scanlines);
+}
+
+// JPEG stores inks inverted, as Photoshop began to: 255 is none.
+void read_inks(jpeg_decompress_struct& jpeg, Image& out) {
+  std::vector<uint8_t> inks(out.pixels.size() / 3 * 4);
+  read_samples(jpeg, inks);
+  for (size_t i = 0; i < inks.size() / 4; ++i) {
+    for (size_t c = 0; c < 3; ++c) {
+      out.pixels[3 * i + c] = (inks[4 * i + c] * inks[4 * i + 3] + 127) / 255;
+    }
+  }
+}
+
+}  // namespace
+
+int decode_jpeg(std::string_view bytes, const Detail& need, Decoded& out) {
+  jpeg_error_mgr errors;
+  jpeg_decompress_struct jpeg{};
+  jpeg.err = jpeg_std_error(&errors);
+  errors.error_exit = fail_jpeg;
+  errors.emit_message = judge_warning;
+  jpeg_create_decompress(&jpeg);
+  const std::unique_ptr<jpeg_decompress_struct, void (*)(j_decompress_ptr)> owner(
+      &jpeg, jpeg_destroy_decompress);
+  jpeg_mem_src(&jpeg, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+  jpeg_save_markers(&jpeg, JPEG_APP0 + 1, 0xffff);
+  jpeg_read_header(&jpeg, TRUE);
+  check_size(jpeg.image_width, jpeg.image_height);
+
+  out.full_width = static_cast<int>(jpeg.image_width);
+  out.full_height = static_cast<int>(jpeg.image_height);
+  out.is_reducible = true;
+  out.reduction = need.reduction(out.full_width, out.full_height);
+  if (jpeg::decode_reduced(jpeg, out.reduction, out.image)) return orientation_of(jpeg);
+  jpeg.scale_num = 1;
+  jpeg.scale_denom = out.reduction;
+  const bool has_inks = jpeg.out_color_space == JCS_CMYK;
+  if (!has_inks) jpeg.out_color_space = JCS_RGB;
+  jpeg_start_decompress(&jpeg);
+  out.image.reshape(static_cast<int>(jpeg.output_width), static_cast<int>(jpeg.output_height));
+  if (has_inks) {
+    read_inks(jpeg, out.image);
+  } else {
+    read_samples(jpeg, out.image.pixels);
+  }
+  return orientation_of(jpeg);
+}
+
+}  // namespace swav::image

@@ -1,0 +1,78 @@
+#include <algorithm>
+#include <charconv>
+
+#include "image/codecs/codecs.h"
+
+namespace swav::image {
+namespace {
+
+[[noreturn]] void fail_pnm() {
+  throw BrokenImage("damaged PNM: a number is missing or out of range");
+}
+
+int take_number(std::string_view& rest, size_t max_digits = 9) {
+  const auto skip_to = [&](size_t place) { rest.remove_prefix(std::min(place, rest.size())); };
+  for (skip_to(rest.find_first_not_of(" \t\r\n\v\f")); rest.starts_with('#');) {
+    skip_to(rest.find_first_of("\r\n"));
+    skip_to(rest.find_first_not_of(" \t\r\n\v\f"));
+  }
+  int value = -1;
+  const std::string_view digits = rest.substr(0, max_digits);
+  skip_to(std::from_chars(digits.begin(), digits.end(), value).ptr - digits.begin());
+  if (value < 0) fail_pnm();
+  return value;
+}
+
+// Rows of `count` samples with 1, 8 or 16 bits each, most significant first.
+std::vector<uint16_t> read_binary(std::string_view data, int64_t rows, int64_t count, int bits) {
+  const int64_t stride = (count * bits + 7) / 8;
+  if (std::ssize(data) < rows * stride) fail_pnm();
+  std::vector<uint16_t> samples(rows * count);
+  for (int64_t y = 0; y < rows; ++y) {
+    const auto* row = reinterpret_cast<const uint8_t*>(data.data()) + y * stride;
+    uint16_t* to = &samples[y * count];
+    for (int64_t i = 0; bits == 1 && i < count; ++i) to[i] = row[i / 8] >> (7 - i % 8) & 1;
+    for (int64_t i = 0; bits == 8 && i < count; ++i) to[i] = row[i];
+    for (int64_t i = 0; bits == 16 && i < count; ++i) to[i] = row[2 * i] << 8 | row[2 * i + 1];
+  }
+  return samples;
+}
+
+}  // namespace
+
+int decode_pnm(std::string_view bytes, Image& out) {
+  // P1, P2 and P3 are bits, grey and colour as text; P4, P5 and P6 are the same as bytes.
+  const int kind = bytes[1] - '0';
+  const bool is_bitmap = kind % 3 == 1;
+  const int64_t channels = kind % 3 == 0 ? 3 : 1;
+  bytes.remove_prefix(2);
+  const int width = take_number(bytes);
+  const int height = take_number(bytes);
+  const int white = is_bitmap ? 1 : take_number(bytes);
+  check_size(width, height);
+  if (white == 0 || white > 65535 || bytes.empty()) fail_pnm();
+
+  std::vector<uint16_t> samples;
+  if (kind > 3) {
+    const int deep_bits = white > 255 ? 16 : 8;
+    samples = read_binary(bytes.substr(1), height, width * channels, is_bitmap ? 1 : deep_bits);
+  }
+  while (std::ssize(samples) < channels * width * height) {
+    samples.push_back(std::min(take_number(bytes, is_bitmap ? 1 : 9), white));
+  }
+
+  out.reshape(width, height);
+  if (white == 65535) {
+    narrow(samples, out.pixels.data());
+  } else {
+    std::ranges::transform(samples, out.pixels.begin(), [&](int sample) {
+      return is_bitmap ? 255 * (1 - sample) : (std::min(sample, white) * 255 + white / 2) / white;
+    });
+  }
+  for (int64_t i = std::ssize(out.pixels) - 1; channels == 1 && i > 0; --i) {
+    out.pixels[i] = out.pixels[i / 3];
+  }
+  return 1;
+}
+
+}  // namespace swav::image

@@ -1,0 +1,94 @@
+#include "image/crop.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace swav::image {
+namespace {
+
+// Python's round(), which takes halves to the even neighbour.
+int64_t round_even(double x) { return std::llrint(x); }
+
+Crop box(int64_t left, int64_t top, int64_t width, int64_t height, int size) {
+  return {.left = static_cast<int>(left),
+          .top = static_cast<int>(top),
+          .x = {.length = static_cast<int>(width), .resized = size},
+          .y = {.length = static_cast<int>(height), .resized = size}};
+}
+
+Crop draw_box(const CropGroup& group, int width, int height, Random& random) {
+  const auto [narrowest, widest] = group.distortion.ratio;
+  for (int attempt = 0; attempt < 10; ++attempt) {
+    const double area = random.uniform(group.scale[0], group.scale[1]) * width * height;
+    const double ratio = narrowest * std::pow(widest / narrowest, random.uniform());
+    const int64_t w = round_even(std::sqrt(area * ratio));
+    const int64_t h = round_even(std::sqrt(area / ratio));
+    if (w > 0 && w <= width && h > 0 && h <= height) {
+      const int64_t top = random.below(height - h + 1);
+      return box(random.below(width - w + 1), top, w, h, group.size);
+    }
+  }
+  const int64_t w = std::clamp<int64_t>(round_even(height * widest), 1, width);
+  const int64_t h = std::clamp<int64_t>(round_even(width / narrowest), 1, height);
+  return box((width - w) / 2, (height - h) / 2, w, h, group.size);
+}
+
+// One, two or three quarter turns anticlockwise, after any flips.
+void turn(Crop& crop, int64_t quarters) {
+  crop.x.reversed ^= quarters <= 2;
+  crop.y.reversed ^= quarters >= 2;
+  crop.is_transposed = quarters != 2;
+}
+
+std::array<std::optional<Jitter>, 4> draw_jitters(const Distortion& d, Random& random) {
+  const std::array strengths = {d.brightness, d.contrast, d.saturation, d.hue};
+  std::array<std::optional<Jitter>, 4> jitters;
+  for (int i = 0; i < 4; ++i) {
+    const auto kind = static_cast<Jitter::Kind>(i);
+    if (const double x = strengths[i] * d.jitter_strength; x > 0) {
+      jitters[i] = {kind, kind == Jitter::Kind::hue ? random.uniform(-x, x)
+                                                    : random.uniform(std::max(0.0, 1 - x), 1 + x)};
+    }
+    std::swap(jitters[i], jitters[random.below(i + 1)]);
+  }
+  return jitters;
+}
+
+}  // namespace
+
+Crop draw_crop(const CropGroup& group, int width, int height, Random random) {
+  const Distortion& d = group.distortion;
+  Crop crop = draw_box(group, width, height, random);
+  crop.x.reversed = random.chance(d.flip);
+  crop.y.reversed = random.chance(d.vertical_flip);
+  if (random.chance(d.turn)) turn(crop, 1 + random.below(3));
+  if (random.chance(d.jitter)) crop.jitters = draw_jitters(d, random);
+  crop.is_grey = random.chance(d.grayscale);
+  if (random.chance(d.blur)) crop.blur_sigma = random.uniform(0.1, 2);
+  return crop;
+}
+
+Crop center_crop(const CenterCrop& view, int width, int height) {
+  const int64_t short_side = std::min(width, height);
+  const auto axis = [&](int length) -> kernels::Resampling {
+    const int64_t resized = int64_t{view.resize} * length / short_side;
+    return {length, resized, round_even(static_cast<double>(resized - view.size) / 2), view.size};
+  };
+  return {.x = axis(width), .y = axis(height)};
+}
+
+Detail detail_for(const Views& views) {
+  // The margin leaves the last halving to the antialiasing filter, as other tools' evaluation does.
+  if (const auto* center = std::get_if<CenterCrop>(&views)) return {2.0 * center->resize, 0};
+
+  Detail need{0, 0};
+  for (const CropGroup& group : std::get<std::vector<CropGroup>>(views)) {
+    const auto [narrowest, widest] = group.distortion.ratio;
+    const double elongation = std::max(1 / narrowest, widest);
+    need.area = std::max(need.area, elongation * group.size * group.size / group.scale[0]);
+    need.short_side = std::max(need.short_side, elongation * group.size);
+  }
+  return need;
+}
+
+}  // namespace swav::image

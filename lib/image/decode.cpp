@@ -1,0 +1,79 @@
+#include "image/decode.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "image/codecs/codecs.h"
+#include "image/format.h"
+
+namespace swav::image {
+namespace {
+
+const Format& readable_format(std::string_view bytes) {
+  if (bytes.empty()) throw BrokenImage("the file is empty");
+  const Format* format = format_of_content(bytes);
+  if (!format) {
+    if (bytes.starts_with("version https://git-lfs")) {
+      throw BrokenImage("a Git LFS pointer; fetch the image with `git lfs pull`");
+    }
+    if (trim(bytes).starts_with('<')) throw BrokenImage("a web page or other markup, not an image");
+    throw BrokenImage("not an image in a known format");
+  }
+  if (!format->is_readable) {
+    throw BrokenImage("{} cannot be read; convert it to JPEG or PNG", format->name);
+  }
+  return *format;
+}
+
+int decode_whole(std::string_view bytes, std::string_view format, Decoded& out) {
+  int orientation = 1;
+  if (format == "PNG") {
+    orientation = decode_png(bytes, out.image);
+  } else if (format == "TIFF") {
+    orientation = decode_tiff(bytes, out.image);
+  } else if (format == "PNM") {
+    orientation = decode_pnm(bytes, out.image);
+  } else {
+    orientation = decode_with_opencv(bytes, format, out.image);
+  }
+  out.full_width = out.image.width;
+  out.full_height = out.image.height;
+  out.reduction = 1;
+  out.is_reducible = false;
+  return orientation;
+}
+
+}  // namespace
+
+int Detail::reduction(int width, int height) const {
+  int factor = 8;
+  while (factor > 1 && (std::min(width, height) < short_side * factor ||
+                        static_cast<double>(width) * height < area * factor * factor)) {
+    factor /= 2;
+  }
+  return factor;
+}
+
+void check_size(int64_t width, int64_t height) {
+  if (width < 1 || height < 1) throw BrokenImage("its header gives no size");
+  if (std::max(width, height) > max_image_side || width * height > max_image_pixels) {
+    throw BrokenImage("{} x {} pixels is over the limit of {} in all or {} a side; cut it up",
+                      width, height, with_commas(max_image_pixels), with_commas(max_image_side));
+  }
+}
+
+void decode(std::string_view bytes, const Detail& need, Decoded& out) {
+  const std::string_view format = readable_format(bytes).name;
+  const int orientation =
+      format == "JPEG" ? decode_jpeg(bytes, need, out) : decode_whole(bytes, format, out);
+  make_upright(out.image, orientation);
+  if (orientation >= 5) std::swap(out.full_width, out.full_height);
+}
+
+Image decode(std::string_view bytes, const Detail& need) {
+  Decoded decoded;
+  decode(bytes, need, decoded);
+  return std::move(decoded.image);
+}
+
+}  // namespace swav::image

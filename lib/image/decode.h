@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <string_view>
+
+#include "image/image.h"
+
+namespace swav::image {
+
+inline constexpr int64_t max_image_pixels = int64_t{1} << 28;
+inline constexpr int64_t max_image_side = int64_t{1} << 20;
+inline constexpr int64_t max_image_bytes = (int64_t{1} << 31) - 1;
+
+// The least that a decoded image must keep. The default keeps everything.
+struct Detail {
+  double short_side = std::numeric_limits<double>::infinity();
+  double area = 0;
+
+  // The largest of 1, 2, 4 and 8 by which an image of this size may be divided.
+  int reduction(int width, int height) const;
+};
+
+struct Decoded {
+  Image image;         // upright
+  int full_width = 0;  // upright, before any reduction
+  int full_height = 0;
+  int reduction = 1;
+  bool is_reducible = false;  // only JPEG is
+};
+
+// Decodes any readable format, told by its content, to 8-bit RGB as docs/images.md describes,
+// reusing the memory of `out`. Throws BrokenImage.
+void decode(std::string_view bytes, const Detail& need, Decoded& out);
+
+Image decode(std::string_view bytes, const Detail& need = {});
+
+}  // namespace swav::image

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+
+namespace swav::image {
+
+struct Image {
+  int width = 0;
+  int height = 0;
+  std::vector<uint8_t> pixels;  // [height, width, 3], RGB
+
+  // Keeps the allocation where it is large enough. The pixels are then arbitrary.
+  void reshape(int new_width, int new_height) {
+    width = new_width;
+    height = new_height;
+    pixels.resize(int64_t{width} * height * 3);
+  }
+};
+
+// A file that gives no picture. The message is the reason alone, without the file's name.
+class BrokenImage : public Error {
+ public:
+  using Error::Error;
+};
+
+// The bytes of a file that holds `image`. `extension` is ".png" or ".jpg".
+std::string encode(const Image& image, std::string_view extension);
+
+}  // namespace swav::image

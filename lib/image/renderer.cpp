@@ -1,0 +1,90 @@
+#include "image/renderer.h"
+
+#include <algorithm>
+
+#include "kernels/image/rows.h"
+
+namespace swav::image {
+namespace {
+
+uint8_t* at_least(std::vector<uint8_t>& buffer, int64_t bytes) {
+  if (std::ssize(buffer) < bytes) buffer.resize(bytes);
+  return buffer.data();
+}
+
+void apply(const Jitter& jitter, const kernels::Planes& image) {
+  const auto factor = static_cast<float>(jitter.amount);
+  switch (jitter.kind) {
+    case Jitter::Kind::brightness:
+      kernels::adjust_brightness(image, factor);
+      break;
+    case Jitter::Kind::contrast:
+      kernels::adjust_contrast(image, factor);
+      break;
+    case Jitter::Kind::saturation:
+      kernels::adjust_saturation(image, factor);
+      break;
+    case Jitter::Kind::hue:
+      kernels::adjust_hue(image, jitter.amount);
+      break;
+  }
+}
+
+void transpose_pixels(uint8_t* square, int64_t size) {
+  for (int64_t y = 0; y < size; ++y) {
+    for (int64_t x = 0; x < y; ++x) {
+      uint8_t* pixel = square + (y * size + x) * 3;
+      std::swap_ranges(pixel, pixel + 3, square + (x * size + y) * 3);
+    }
+  }
+}
+
+}  // namespace
+
+// Transposing the bytes of [y, x, 3] gives [x, 3, y]. That one step lets the second axis be
+// filtered as rows, and parts the channels for the colour kernels; the step back joins them again.
+void Renderer::render(const Image& image, const Crop& crop, uint8_t* out) {
+  const int64_t size = crop.x.count;
+  const kernels::Planes columns = resize(image, crop);
+  for (const std::optional<Jitter>& jitter : crop.jitters) {
+    if (jitter) apply(*jitter, columns);
+  }
+  if (crop.is_grey) kernels::adjust_saturation(columns, 0);
+  if (crop.blur_sigma) {
+    blur(columns, *crop.blur_sigma, out);
+  } else {
+    kernels::transpose(columns.data, columns.pitch(), out, size * 3, size * 3, size);
+  }
+  if (crop.is_transposed) transpose_pixels(out, size);
+}
+
+kernels::Planes Renderer::resize(const Image& image, const Crop& crop) {
+  across_.set_resize(crop.x);
+  down_.set_resize(crop.y);
+  const int size = crop.x.count;
+  const int64_t pitch = kernels::Planes::pitch_for(size);
+  const int64_t width = int64_t{across_.inputs()} * 3;
+  const int64_t stride = int64_t{image.width} * 3;
+  const uint8_t* corner = image.pixels.data() + (crop.top + down_.first_input()) * stride +
+                          int64_t{crop.left + across_.first_input()} * 3;
+  uint8_t* rows = at_least(rows_, size * width);
+  uint8_t* wide = at_least(wide_columns_, width * pitch);
+  uint8_t* columns = at_least(columns_, size * 3 * pitch);
+  kernels::filter_rows(down_, corner, stride, rows, width, width);
+  kernels::transpose(rows, width, wide, pitch, size, width);
+  kernels::filter_rows(across_, wide, 3 * pitch, columns, 3 * pitch, 3 * pitch);
+  return {columns, size, size};
+}
+
+void Renderer::blur(const kernels::Planes& columns, double sigma, uint8_t* out) {
+  const int64_t size = columns.lines;
+  const int64_t pitch = columns.pitch();
+  uint8_t* blurred = at_least(wide_columns_, size * 3 * pitch);
+  uint8_t* rows = at_least(rows_, size * size * 3);
+  across_.set_blur(columns.lines, sigma);
+  kernels::filter_rows(across_, columns.data, 3 * pitch, blurred, 3 * pitch, 3 * pitch);
+  kernels::transpose(blurred, pitch, rows, size * 3, size * 3, size);
+  kernels::filter_rows(across_, rows, size * 3, out, size * 3, size * 3);
+}
+
+}  // namespace swav::image

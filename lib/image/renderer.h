@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "image/crop.h"
+#include "image/image.h"
+#include "kernels/image/color.h"
+#include "kernels/image/filter.h"
+
+namespace swav::image {
+
+// Turns choices into pixels. It keeps its buffers from crop to crop, so a thread needs its own.
+class Renderer {
+ public:
+  // `out` is [size, size, 3].
+  void render(const Image& image, const Crop& crop, uint8_t* out);
+
+ private:
+  kernels::Planes resize(const Image& image, const Crop& crop);
+  void blur(const kernels::Planes& columns, double sigma, uint8_t* out);
+
+  kernels::Filter across_;
+  kernels::Filter down_;
+  std::vector<uint8_t> rows_;          // [size, any width, 3]
+  std::vector<uint8_t> wide_columns_;  // [any width, 3, pitch]
+  std::vector<uint8_t> columns_;       // [size, 3, pitch]
+};
+
+}  // namespace swav::image

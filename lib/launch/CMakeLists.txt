@@ -1,0 +1,1 @@
+swav_module(launch PUBLIC swav::base)

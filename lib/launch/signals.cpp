@@ -1,0 +1,36 @@
+#include "launch/signals.h"
+
+#include <array>
+#include <atomic>
+#include <csignal>
+
+namespace swav::launch {
+namespace {
+
+constexpr std::array stop_signals = {SIGUSR1, SIGTERM, SIGINT};
+
+std::atomic<bool> signalled = false;
+static_assert(decltype(signalled)::is_always_lock_free);
+
+void mask_stop_signals(int how) {
+  sigset_t set;
+  sigemptyset(&set);
+  for (const int number : stop_signals) sigaddset(&set, number);
+  pthread_sigmask(how, &set, nullptr);
+}
+
+}  // namespace
+
+void catch_stop_signals() {
+  struct sigaction action{};
+  action.sa_handler = [](int) { signalled = true; };
+  action.sa_flags = SA_RESTART;
+  for (const int number : stop_signals) sigaction(number, &action, nullptr);
+  mask_stop_signals(SIG_UNBLOCK);
+}
+
+bool stop_requested() { return signalled; }
+
+void defer_stop_signals() { mask_stop_signals(SIG_BLOCK); }
+
+}  // namespace swav::launch

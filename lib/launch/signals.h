@@ -1,0 +1,15 @@
+#pragma once
+
+namespace swav::launch {
+
+// Makes SIGUSR1, SIGTERM and SIGINT ask for a stop instead of ending the process. Call it first in
+// main. Launchers repeat signals, so a second one changes nothing.
+void catch_stop_signals();
+
+// Whether this process has had one. Ranks must decide together: see World::agree.
+bool stop_requested();
+
+// Keeps those signals pending, across exec too, until the next catch_stop_signals().
+void defer_stop_signals();
+
+}  // namespace swav::launch

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace swav::launch {
+
+constexpr auto loopback = "127.0.0.1";
+constexpr int default_port = 29'500;
+
+bool is_loopback(std::string_view host);
+
+class Socket {
+ public:
+  // Listens on `port`: on `host` alone if that is a loopback address, else on every interface.
+  static Socket listen(const std::string& host, int port);
+
+  // Takes a free loopback port, which other programs are not given but listen() may use.
+  static Socket reserve_port();
+
+  // Nothing if `host` is unknown, or has not accepted within a few seconds.
+  static std::optional<Socket> connect(const std::string& host, int port);
+
+  Socket(Socket&& other) noexcept : descriptor_(other.release()) {}
+  ~Socket();
+
+  int release() { return std::exchange(descriptor_, -1); }
+  int port() const;
+  std::string local_address() const;
+  std::string remote_address() const;
+
+ private:
+  explicit Socket(int family);
+
+  int descriptor_;
+};
+
+}  // namespace swav::launch

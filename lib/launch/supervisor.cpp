@@ -1,0 +1,159 @@
+#include "launch/supervisor.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+#include <map>
+#include <sstream>
+#include <thread>
+#include <vector>
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "base/stopwatch.h"
+#include "launch/signals.h"
+#include "launch/socket.h"
+
+namespace swav::launch {
+namespace {
+
+using Words = std::vector<std::string>;
+
+constexpr auto poll_interval = std::chrono::milliseconds(20);
+// When one rank has ended badly, the others' watchdogs end them well within this.
+constexpr double grace_seconds = 3;
+
+struct Command {
+  fs::path program;
+  Words arguments;
+
+  static Command of_this_process() {
+    Command command{.program = fs::read_symlink("/proc/self/exe")};
+    std::istringstream line(read_file("/proc/self/cmdline"));
+    for (std::string word; std::getline(line, word, '\0');) command.arguments.push_back(word);
+    return command;
+  }
+};
+
+Words environment_with(Words variables) {
+  const Words own = variables;
+  for (char** entry = environ; *entry; ++entry) {
+    const std::string_view name(*entry, std::strcspn(*entry, "=") + 1);
+    const auto replaces_it = [&](const std::string& other) { return other.starts_with(name); };
+    if (std::ranges::none_of(own, replaces_it)) variables.emplace_back(*entry);
+  }
+  return variables;
+}
+
+std::vector<char*> pointers_to(Words& words) {
+  std::vector<char*> pointers(words.size() + 1, nullptr);
+  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+  return pointers;
+}
+
+// Ranks stay in the supervisor's process group, so that a terminal's keys reach them all.
+pid_t start_rank(Command command, const Placement& placement) {
+  Words variables = environment_with(variables_for(placement));
+  const std::vector<char*> argv = pointers_to(command.arguments);
+  const std::vector<char*> envp = pointers_to(variables);
+  const pid_t supervisor = getpid();
+
+  defer_stop_signals();
+  const pid_t child = fork();
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() == supervisor) execve(command.program.c_str(), argv.data(), envp.data());
+    _exit(127);
+  }
+  const int error = errno;
+  catch_stop_signals();
+  if (child < 0) throw Error("cannot start rank {}: {}", placement.rank, std::strerror(error));
+  return child;
+}
+
+// The job's exit status if a rank ends with the wait status `raw`. Says what the rank could not.
+int judge_exit(int rank, int raw) {
+  const bool killed = WIFSIGNALED(raw);
+  const int status = killed ? WTERMSIG(raw) : WEXITSTATUS(raw);
+  if (!killed && (status <= exit_status::bad_input || status == exit_status::stopped))
+    return status;
+  log::write(
+      log::Level::error,
+      killed ? fmt::format("rank {} was ended by signal {} ({}){}", rank, status, strsignal(status),
+                           status == SIGKILL ? "; if by no one, memory ran out" : "")
+             : fmt::format("rank {} exited with status {}", rank, status));
+  return exit_status::failed;
+}
+
+// One attempt at the job on this node.
+class Ranks {
+ public:
+  Ranks(const Command& command, Placement placement) {
+    for (; placement.local_rank < placement.local_size; ++placement.local_rank, ++placement.rank) {
+      running_[start_rank(command, placement)] = placement.rank;
+    }
+  }
+
+  // The first status other than 0 decides, since later ones follow from it.
+  int wait() {
+    bool is_forwarded = false;
+    while (reap(), !running_.empty()) {
+      if ((stop_requested() || status_ != 0) && !std::exchange(is_forwarded, true)) signal(SIGTERM);
+      if (status_ != 0 && since_first_exit_.seconds() > grace_seconds) signal(SIGKILL);
+      std::this_thread::sleep_for(poll_interval);
+    }
+    return status_;
+  }
+
+ private:
+  void reap() {
+    std::erase_if(running_, [&](const auto& entry) {
+      const auto [pid, rank] = entry;
+      int raw = 0;
+      if (waitpid(pid, &raw, WNOHANG) != pid) return false;
+      if (status_ == 0) {
+        status_ = judge_exit(rank, raw);
+        since_first_exit_.restart();
+      }
+      return true;
+    });
+  }
+
+  void signal(int number) const {
+    for (const auto& [pid, rank] : running_) kill(pid, number);
+  }
+
+  std::map<pid_t, int> running_;
+  int status_ = 0;
+  Stopwatch since_first_exit_;
+};
+
+}  // namespace
+
+std::optional<int> supervise(const LaunchOptions& options, const std::function<int()>& count_gpus,
+                             const Environment& environment) {
+  std::optional<Placement> first = plan_launch(options, count_gpus, environment);
+  if (!first) return std::nullopt;
+  std::optional<Socket> reserved;
+  if (first->store.port == 0) {
+    first->store.port =
+        first->size > 1 ? reserved.emplace(Socket::reserve_port()).port() : default_port;
+  }
+  std::signal(SIGCHLD, SIG_DFL);  // An inherited "ignore" would discard the exit statuses.
+
+  const Command command = Command::of_this_process();
+  for (int restarts = 0;; ++restarts) {
+    const int status = Ranks(command, *first).wait();
+    if (status != exit_status::failed || restarts == options.max_restarts || stop_requested())
+      return status;
+    log::warn("restarting the ranks ({} of at most {})", restarts + 1, options.max_restarts);
+  }
+}
+
+}  // namespace swav::launch

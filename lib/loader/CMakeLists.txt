@@ -1,0 +1,1 @@
+swav_module(loader PUBLIC swav::dataset)

@@ -1,0 +1,168 @@
+#include "loader/loader.h"
+
+#include <algorithm>
+#include <condition_variable>
+#include <csignal>
+#include <deque>
+#include <exception>
+#include <mutex>
+#include <stop_token>
+#include <thread>
+
+#include "base/stopwatch.h"
+#include "loader/worker.h"
+
+namespace swav::loader {
+namespace {
+
+// Threads inherit the signal mask, so those started meanwhile never take a signal.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous_);
+  }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
+
+ private:
+  sigset_t previous_;
+};
+
+// A batch on its way. Threads claim its rows one at a time.
+struct Job {
+  Batch batch;
+  int64_t claimed = 0;
+  int64_t finished = 0;
+  std::exception_ptr error;
+
+  bool has_free_row() const { return !error && claimed < std::ssize(batch.rows.images); }
+  bool is_done() const { return !has_free_row() && finished == claimed; }
+};
+
+}  // namespace
+
+class Loader::Workshop {
+ public:
+  Workshop(dataset::ImageSet images, Plan plan, LoaderSettings settings,
+           std::vector<uint8_t*> slots)
+      : images_(std::move(images)),
+        plan_(std::move(plan)),
+        settings_(std::move(settings)),
+        layout_(settings_.views, settings_.batch_size),
+        slots_(std::move(slots)),
+        own_worker_(images_, settings_, layout_) {
+    for (int slot = 0; slot < std::ssize(slots_); ++slot) plan_batch(slot);
+    const SignalsBlocked blocked;
+    for (int i = 0; i < settings_.workers; ++i) {
+      threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
+    }
+  }
+  Workshop(const Workshop&) = delete;
+  Workshop& operator=(const Workshop&) = delete;
+  ~Workshop() {
+    for (std::jthread& thread : threads_) thread.request_stop();
+  }
+
+  const Layout& layout() const { return layout_; }
+  double seconds_waited() const { return seconds_waited_; }
+
+  std::optional<Batch> next() {
+    const Stopwatch watch;
+    std::unique_lock lock(mutex_);
+    if (jobs_.empty()) {
+      if (!plan_(planned_)) return std::nullopt;
+      throw Error("the loader cannot fill a batch while its caller holds every slot");
+    }
+    Job& job = jobs_.front();
+    while (threads_.empty() && job.has_free_row()) fill_row(job, own_worker_, lock);
+    job_done_.wait(lock, [&] { return job.is_done(); });
+    seconds_waited_ += watch.seconds();
+    if (job.error) std::rethrow_exception(job.error);
+
+    Batch batch = std::move(job.batch);
+    jobs_.pop_front();
+    std::ranges::sort(batch.broken, {}, &dataset::Broken::image);
+    const auto repeats = std::ranges::unique(batch.broken, {}, &dataset::Broken::image);
+    batch.broken.erase(repeats.begin(), repeats.end());
+    return batch;
+  }
+
+  void plan_batch(int slot) {
+    const std::scoped_lock lock(mutex_);
+    std::optional<Rows> rows = plan_(planned_);
+    if (!rows) return;
+    if (std::ssize(rows->images) > layout_.images) {
+      throw Error("a batch of {} images does not fit the loader's slots of {}", rows->images.size(),
+                  layout_.images);
+    }
+    std::vector<int64_t> used(rows->images.size());
+    jobs_.push_back({.batch = {slot, std::move(*rows), std::move(used)}});
+    ++planned_;
+    row_free_.notify_all();
+  }
+
+ private:
+  void work(const std::stop_token& stop) {
+    Worker worker(images_, settings_, layout_);
+    std::unique_lock lock(mutex_);
+    auto job = jobs_.end();
+    const auto find_job = [&] {
+      job = std::ranges::find_if(jobs_, &Job::has_free_row);
+      return job != jobs_.end();
+    };
+    while (row_free_.wait(lock, stop, find_job) && !stop.stop_requested()) {
+      fill_row(*job, worker, lock);
+    }
+  }
+
+  // Lets go of `lock` for the work itself. The job stays, since it has an unfinished row.
+  void fill_row(Job& job, Worker& worker, std::unique_lock<std::mutex>& lock) {
+    const int64_t row = job.claimed++;
+    Batch& batch = job.batch;
+    std::vector<dataset::Broken> broken;
+    std::exception_ptr error;
+    lock.unlock();
+    try {
+      batch.used[row] = worker.fill(batch.rows, row, slots_[batch.slot], broken);
+    } catch (...) {
+      error = std::current_exception();
+    }
+    lock.lock();
+    batch.broken.insert(batch.broken.end(), broken.begin(), broken.end());
+    if (!job.error) job.error = std::move(error);
+    ++job.finished;
+    if (job.is_done()) job_done_.notify_one();
+  }
+
+  const dataset::ImageSet images_;
+  const Plan plan_;
+  const LoaderSettings settings_;
+  const Layout layout_;
+  const std::vector<uint8_t*> slots_;
+  Worker own_worker_;
+  double seconds_waited_ = 0;
+
+  std::mutex mutex_;
+  std::condition_variable_any row_free_;
+  std::condition_variable job_done_;
+  std::deque<Job> jobs_;  // in the plan's order, at most one for each slot
+  int64_t planned_ = 0;
+  std::vector<std::jthread> threads_;  // last, so that they end before what they use
+};
+
+Loader::Loader(dataset::ImageSet images, Plan plan, LoaderSettings settings,
+               std::vector<uint8_t*> slots)
+    : workshop_(std::make_unique<Workshop>(std::move(images), std::move(plan), std::move(settings),
+                                           std::move(slots))) {}
+
+Loader::~Loader() = default;
+
+const Layout& Loader::layout() const { return workshop_->layout(); }
+std::optional<Batch> Loader::next() { return workshop_->next(); }
+void Loader::release(int slot) { workshop_->plan_batch(slot); }
+double Loader::seconds_waited() const { return workshop_->seconds_waited(); }
+
+}  // namespace swav::loader

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "dataset/image_set.h"
+#include "loader/cache.h"
+#include "loader/layout.h"
+#include "loader/sampler.h"
+
+namespace swav::loader {
+
+struct Batch {
+  static constexpr int64_t no_image = -1;
+
+  int slot = 0;  // holds the pixels, as Layout describes, until Loader::release()
+  Rows rows;     // what the plan asked for
+  // The image that each row shows. A broken one is replaced by another, chosen from (seed, epoch,
+  // position); without `replace_broken` its row is black and has `no_image`.
+  std::vector<int64_t> used;
+  // Every broken image met, failed replacements too, once each and in order of index.
+  std::vector<dataset::Broken> broken;
+};
+
+struct LoaderSettings {
+  image::Views views;
+  int64_t batch_size = 0;  // the most rows that the plan asks for
+  uint64_t seed = 0;
+  int workers = 1;  // threads; with 0, next() does the work itself
+  bool replace_broken = true;
+  std::shared_ptr<ImageCache> cache;  // optional; loaders of one set may share it
+};
+
+// Fills batches ahead of their use, as far as free slots allow. The pixels depend on the set, the
+// views, the seed and the rows alone. It prints nothing, and its threads take no signals.
+class Loader {
+ public:
+  // Each slot has Layout(settings.views, settings.batch_size).bytes and outlives the loader. `plan`
+  // is called only from the constructor, next() and release().
+  Loader(dataset::ImageSet images, Plan plan, LoaderSettings settings, std::vector<uint8_t*> slots);
+  Loader(const Loader&) = delete;
+  Loader& operator=(const Loader&) = delete;
+  ~Loader();
+
+  const Layout& layout() const;
+
+  // Waits for the plan's next batch; nothing after the last. Rethrows what a worker threw for it.
+  std::optional<Batch> next();
+
+  // Hands a batch's slot back to be filled again. Slots may come back in any order.
+  void release(int slot);
+
+  // The time spent inside next() so far.
+  double seconds_waited() const;
+
+ private:
+  class Workshop;
+  std::unique_ptr<Workshop> workshop_;
+};
+
+}  // namespace swav::loader

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "image/renderer.h"
+#include "loader/loader.h"
+
+namespace swav::loader {
+
+// What one thread needs to fill rows of a batch: read, decode once, and render every crop.
+class Worker {
+ public:
+  Worker(const dataset::ImageSet& images, const LoaderSettings& settings, const Layout& layout);
+
+  // Returns the image that the row now shows, and appends the broken ones it met to `broken`.
+  int64_t fill(const Rows& rows, int64_t row, uint8_t* slot, std::vector<dataset::Broken>& broken);
+
+ private:
+  const image::Image* load(int64_t image, std::vector<dataset::Broken>& broken);
+  uint8_t* place(uint8_t* slot, int64_t row, int crop) const;
+  void render(const image::Image& image, const Rows& rows, int64_t row, uint8_t* slot);
+
+  const dataset::ImageSet& images_;
+  const LoaderSettings& settings_;
+  const Layout& layout_;
+  image::Detail need_;
+  std::string bytes_;
+  image::Decoded decoded_;
+  image::Renderer renderer_;
+};
+
+}  // namespace swav::loader

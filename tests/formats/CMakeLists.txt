@@ -1,0 +1,1 @@
+swav_test(formats LINK swav::formats)

@@ -1,0 +1,232 @@
+#include "image/decode.h"
+
+#include <array>
+#include <cmath>
+
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators_all.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+
+#include "base/random.h"
+#include "tests/image/encoders.h"
+#include "tests/image/pictures.h"
+
+namespace swav::test {
+namespace {
+
+using namespace std::string_literals;
+using Catch::Matchers::ContainsSubstring;
+using image::BrokenImage;
+using image::decode;
+
+constexpr int width = 37;
+constexpr int height = 21;
+
+int error_of(const std::string& file, const Image& expected) {
+  return largest_difference(decode(file), expected);
+}
+
+std::vector<int> greys_of(const std::string& file) {
+  const Image image = decode(file);
+  std::vector<int> greys(image.pixels.size() / 3);
+  for (size_t i = 0; i < greys.size(); ++i) greys[i] = image.pixels[3 * i + 1];
+  return greys;
+}
+
+template <typename T>
+std::vector<int> narrowed(const std::vector<T>& row, int format) {
+  const std::string samples(reinterpret_cast<const char*>(row.data()), row.size() * sizeof(T));
+  return greys_of(tiff_file(static_cast<int>(row.size()), 1, samples,
+                            {PHOTOMETRIC_MINISBLACK, 1, sizeof(T) * 8, format}));
+}
+
+std::vector<std::string> one_of_each_format() {
+  const Image image = noise(width, height);
+  std::vector files = {jpeg_file(image), jpeg_file(image, {.progressive = true}),
+                       tiff_file(width, height, samples_of(image, 3), {}),
+                       tiff_file(width, height, samples_of<uint16_t>(image, 3), {.bits = 16})};
+  for (const char* extension : {".png", ".webp", ".bmp", ".ppm", ".avif", ".gif"}) {
+    files.push_back(opencv_file(image, extension));
+  }
+  std::erase(files, "");
+  return files;
+}
+
+}  // namespace
+
+TEST_CASE("JPEG gives the right colours in every colour model") {
+  const Image image = slopes(width, height);
+  CHECK(error_of(jpeg_file(image), image) <= 4);
+  CHECK(error_of(jpeg_file(image, {.progressive = true}), decode(jpeg_file(image))) == 0);
+  CHECK(error_of(jpeg_file(grey_of(image), {JpegKind::grey}), grey_of(image)) <= 1);
+  CHECK(error_of(jpeg_file(image, {JpegKind::cmyk}), image) <= 4);
+  CHECK(error_of(jpeg_file(image, {JpegKind::ycck}), image) <= 4);
+}
+
+TEST_CASE("PNG gives its twin's pixels at any depth, with or without alpha") {
+  const Image image = noise(width, height);
+  const int channels = GENERATE(1, 2, 3, 4);
+  constexpr std::array types = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GA, PNG_COLOR_TYPE_RGB,
+                                PNG_COLOR_TYPE_RGBA};
+  PngKind kind{.color_type = types[channels - 1], .interlaced = GENERATE(false, true)};
+  const Image twin = channels < 3 ? grey_of(image) : image;
+  CHECK(error_of(png_file(width, height, samples_of(image, channels), kind), twin) == 0);
+  kind.bits = 16;
+  for (const int scale : {257, 256, 16, 4, 1}) {
+    const std::string samples = samples_of<uint16_t>(image, channels, scale);
+    CHECK(error_of(png_file(width, height, samples, kind), twin) == 0);
+  }
+}
+
+TEST_CASE("PNG palettes and few bits expand") {
+  const PngKind kind{.color_type = PNG_COLOR_TYPE_PALETTE, .bits = 2, .palette = "abcdefghi"};
+  CHECK(samples_of(decode(png_file(3, 1, "\2\0\1"s, kind)), 3) == "ghiabcdef");
+  CHECK(greys_of(png_file(3, 1, "\3\0\1"s, {PNG_COLOR_TYPE_GRAY, 2})) == std::vector{255, 0, 85});
+}
+
+TEST_CASE("TIFF gives its twin's pixels in any layout") {
+  const Image image = noise(width, height);
+  const int channels = GENERATE(1, 2, 3, 4);
+  TiffKind kind{.photometric = channels < 3 ? PHOTOMETRIC_MINISBLACK : PHOTOMETRIC_RGB,
+                .channels = channels,
+                .planar = GENERATE(false, true),
+                .tiled = GENERATE(false, true),
+                .mode = GENERATE("w", "wb8")};
+  CAPTURE(channels, kind.planar, kind.tiled, kind.mode);
+  const Image twin = channels < 3 ? grey_of(image) : image;
+  CHECK(error_of(tiff_file(width, height, samples_of(image, channels), kind), twin) == 0);
+  kind.bits = 16;
+  CHECK(error_of(tiff_file(width, height, samples_of<uint16_t>(image, channels, 16), kind), twin) ==
+        0);
+  kind.bits = 32;
+  kind.format = SAMPLEFORMAT_IEEEFP;
+  CHECK(error_of(tiff_file(width, height, samples_of<float>(image, channels, 1.0 / 255), kind),
+                 twin) == 0);
+}
+
+TEST_CASE("TIFF inks are inverted") {
+  const std::vector<int> expected = {255, 0, 127};
+  CHECK(greys_of(tiff_file(3, 1, "\0\xff\x80"s, {PHOTOMETRIC_MINISWHITE, 1})) == expected);
+  CHECK(greys_of(tiff_file(3, 1, "\0\0\xff\xff\x80\x80"s, {PHOTOMETRIC_MINISWHITE, 1, 16})) ==
+        expected);
+  const Image dark_red{1, 1, {127, 0, 0}};
+  CHECK(error_of(tiff_file(1, 1, "\0\xff\xff\x80"s, {PHOTOMETRIC_SEPARATED, 4}), dark_red) == 0);
+  CHECK(error_of(tiff_file(1, 1, "\0\0\xff\xff\xff\xff\x80\x80"s, {PHOTOMETRIC_SEPARATED, 4, 16}),
+                 dark_red) == 0);
+}
+
+TEST_CASE("deep samples keep their contrast") {
+  using Levels = std::vector<int>;
+  CHECK(narrowed<uint16_t>({0, 2048, 4095}, SAMPLEFORMAT_UINT) == Levels{0, 128, 255});
+  CHECK(narrowed<uint16_t>({0, 257, 257 * 9}, SAMPLEFORMAT_UINT) == Levels{0, 1, 9});
+  CHECK(narrowed<int16_t>({-1000, -600, 1000}, SAMPLEFORMAT_INT) == Levels{0, 51, 255});
+  CHECK(narrowed<uint32_t>({100'000, 120'000, 200'000}, SAMPLEFORMAT_UINT) == Levels{0, 51, 255});
+  CHECK(narrowed<float>({0.2, 0.4, NAN}, SAMPLEFORMAT_IEEEFP) == Levels{51, 102, 0});
+  CHECK(narrowed<float>({10, 20, 200}, SAMPLEFORMAT_IEEEFP) == Levels{10, 20, 200});
+  CHECK(narrowed<double>({1e-4, 2e-4, 6e-4}, SAMPLEFORMAT_IEEEFP) == Levels{0, 51, 255});
+  CHECK(narrowed<uint16_t>({0x3400, 0x3c00}, SAMPLEFORMAT_IEEEFP) == Levels{64, 255});
+}
+
+TEST_CASE("PNM is scaled by its own white") {
+  const std::vector<int> expected = {0, 51, 255};
+  CHECK(greys_of("P2\n# made by hand\n3 1\n1000\n0 200 1000") == expected);
+  CHECK(greys_of("P5 3 1 15\n\0\3\17"s) == expected);
+  CHECK(greys_of("P5 3 1 1000\n\0\0\0\xc8\x03\xe8"s) == expected);
+  CHECK(greys_of("P3 1 1 255\r\n1 2 3\r\n") == std::vector{2});
+  CHECK(greys_of("P1 2 2\n01\n1 1") == std::vector{255, 0, 0, 0});
+  CHECK(greys_of("P4 2 2\n\x40\xc0") == std::vector{255, 0, 0, 0});
+}
+
+TEST_CASE("WebP, BMP, PPM and AVIF give their pixels") {
+  const std::string extension = GENERATE(".webp", ".bmp", ".ppm", ".avif");
+  const Image image = slopes(64, 48);
+  const std::string file = opencv_file(image, extension);
+  if (file.empty()) SKIP("this OpenCV cannot write " << extension);
+  CHECK(error_of(file, image) <= (extension == ".avif" ? 8 : 0));
+}
+
+TEST_CASE("every orientation comes out upright") {
+  const int orientation = GENERATE(range(1, 9));
+  CAPTURE(orientation);
+  const Image image = slopes(64, 48);
+  const Image stored = stored_for(image, orientation);
+  const std::string exif = exif_with(orientation, orientation % 2 == 0);
+  const std::string samples = samples_of(stored, 3);
+  CHECK(error_of(jpeg_file(stored, {.exif = exif}), image) <= 4);
+  CHECK(error_of(png_file(stored.width, stored.height, samples, {.exif = exif}), image) == 0);
+  CHECK(error_of(tiff_file(stored.width, stored.height, samples, {.orientation = orientation}),
+                 image) == 0);
+  const std::string webp = opencv_file(stored, ".webp", exif);
+  if (webp.empty()) SKIP("this OpenCV cannot write WebP");
+  CHECK(error_of(webp, image) == 0);
+  const std::string avif = opencv_file(stored, ".avif", exif);
+  if (avif.empty()) SKIP("this OpenCV cannot write AVIF");
+  CHECK(error_of(avif, image) <= 8);
+}
+
+TEST_CASE("a JPEG is reduced only as far as its detail allows") {
+  const std::string file = jpeg_file(slopes(160, 320), {.exif = exif_with(6)});
+  const auto width_for = [&](image::Detail need) { return decode(file, need).width; };
+  CHECK(width_for({}) == 320);
+  CHECK(width_for({.short_side = 81}) == 320);
+  CHECK(width_for({.short_side = 80}) == 160);
+  CHECK(width_for({.short_side = 1, .area = 80 * 40}) == 80);
+  CHECK(width_for({.short_side = 1}) == 40);
+  CHECK(largest_difference(decode(file, {.short_side = 80}), stored_for(slopes(80, 160), 8)) <= 6);
+}
+
+TEST_CASE("a cut-off file is broken, never half grey") {
+  for (const std::string& file : one_of_each_format()) {
+    for (size_t size = 0; size < file.size() * 9 / 10; size += 1 + size / 8) {
+      CAPTURE(file.substr(0, 12), size);
+      CHECK_THROWS_AS(decode(file.substr(0, size)), BrokenImage);
+    }
+  }
+  const std::string progressive = jpeg_file(noise(width, height), {.progressive = true});
+  CHECK_THROWS_AS(decode(progressive.substr(0, progressive.rfind("\xff\xda"))), BrokenImage);
+  if (one_of_each_format().size() < 10) SKIP("this OpenCV cannot write every format");
+}
+
+TEST_CASE("a file that has all its pixels is whole") {
+  const Image image = noise(width, height);
+  const std::string jpeg = jpeg_file(image);
+  const std::string png = encode(image, ".png");
+  CHECK(error_of(jpeg.substr(0, jpeg.size() - 2), decode(jpeg)) == 0);
+  CHECK(error_of(jpeg + "a camera's video", decode(jpeg)) == 0);
+  CHECK(error_of(jpeg.substr(0, 20) + "junk" + jpeg.substr(20), decode(jpeg)) == 0);
+  CHECK(error_of(png.substr(0, png.size() - 12), image) == 0);
+}
+
+TEST_CASE("a file with flipped bytes gives a picture or a reason") {
+  Random random(1, Purpose::generated_images);
+  for (const std::string& whole : one_of_each_format()) {
+    for (int trial = 0; trial < 40; ++trial) {
+      std::string file = whole;
+      file[random.below(trial % 2 == 0 ? 200 : std::ssize(file))] ^= 1 << random.below(8);
+      try {
+        const Image image = decode(file);
+        CHECK(std::ssize(image.pixels) == int64_t{image.width} * image.height * 3);
+      } catch (const BrokenImage& error) {
+        CHECK_FALSE(std::string_view(error.what()).empty());
+      }
+    }
+  }
+}
+
+TEST_CASE("what cannot be decoded says why") {
+  CHECK_THROWS_WITH(decode(""), ContainsSubstring("empty"));
+  CHECK_THROWS_WITH(decode("<!DOCTYPE html>"), ContainsSubstring("web page"));
+  CHECK_THROWS_WITH(decode("\0\0\0\x18"
+                           "ftypheic\0\0\0\0mif1heic"s),
+                    ContainsSubstring("HEIC"));
+
+  std::string jpeg = jpeg_file(noise(8, 8));
+  jpeg.replace(jpeg.find("\xff\xc0") + 5, 4, "NNNN");
+  std::string bmp = opencv_file(noise(8, 8), ".bmp");
+  bmp.replace(18, 8, "NN\0\0NN\0\0"s);
+  for (const std::string& file : {jpeg, bmp, "P6 20046 20046 255\n"s, "GIF89aNNNN"s}) {
+    CHECK_THROWS_WITH(decode(file), ContainsSubstring("20046 x 20046 pixels is over the limit"));
+  }
+}
+
+}  // namespace swav::test

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+
+#include "image/image.h"
+
+namespace swav::test {
+
+using image::Image;
+
+Image noise(int width, int height, uint64_t seed = 0);
+
+// Slopes that differ by channel and direction, which lossy formats keep well.
+Image slopes(int width, int height);
+
+// The red channel in all three.
+Image grey_of(Image image);
+
+// What a camera stores for an upright picture when it writes this EXIF orientation.
+Image stored_for(const Image& upright, int orientation);
+
+// 256 if the sizes differ.
+int largest_difference(const Image& a, const Image& b);
+
+}  // namespace swav::test

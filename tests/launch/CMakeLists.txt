@@ -1,0 +1,1 @@
+swav_test(launch LINK swav::launch)

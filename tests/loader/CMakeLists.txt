@@ -1,0 +1,1 @@
+swav_test(loader LINK swav::loader swav::test_folders)
