@@ -6,52 +6,10 @@
 #include <cmath>
 #include <numeric>
 
-#include <iconv.h>
-
-#include "base/error.h"
+#include <fmt/format.h>
 
 namespace swav {
 namespace {
-
-using namespace std::string_view_literals;
-
-// The wide encoding of `bytes`, from its byte-order mark or the zeros in a first ASCII character.
-const char* wide_encoding(std::string_view bytes) {
-  if (bytes.starts_with("\xff\xfe\0\0"sv)) return "UTF-32LE";
-  if (bytes.starts_with("\0\0\xfe\xff"sv)) return "UTF-32BE";
-  if (bytes.size() < 2) return nullptr;
-  if (bytes.starts_with("\xff\xfe") || (bytes[0] != 0 && bytes[1] == 0)) return "UTF-16LE";
-  if (bytes.starts_with("\xfe\xff") || (bytes[0] == 0 && bytes[1] != 0)) return "UTF-16BE";
-  return nullptr;
-}
-
-std::string to_utf8(std::string& bytes, const char* encoding, std::string_view name) {
-  std::string text(bytes.size() / 2 * 3 + 4, '\0');
-  char* in = bytes.data();
-  char* out = text.data();
-  size_t in_left = bytes.size();
-  size_t out_left = text.size();
-  iconv_t converter = iconv_open("UTF-8", encoding);
-  if (reinterpret_cast<intptr_t>(converter) != -1) {
-    iconv(converter, &in, &in_left, &out, &out_left);
-    iconv_close(converter);
-  }
-  if (in_left > 0) {
-    throw InputError("{} starts as {} text but byte {} is not; save it as UTF-8", name, encoding,
-                     bytes.size() - in_left);
-  }
-  text.resize(text.size() - out_left);
-  return text;
-}
-
-void unify_line_ends(std::string& text) {
-  size_t kept = std::min(text.find('\r'), text.size());
-  for (size_t i = kept; i < text.size(); ++i) {
-    if (text[i] == '\r' && text[i + 1] == '\n') continue;
-    text[kept++] = text[i] == '\r' ? '\n' : text[i];
-  }
-  text.resize(kept);
-}
 
 // Insertions, deletions, substitutions and swaps of neighbours that turn `a` into `b`.
 size_t edit_distance(std::string_view a, std::string_view b) {
@@ -75,13 +33,6 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 }
 
 }  // namespace
-
-std::string decode_text(std::string bytes, std::string_view name) {
-  if (const char* encoding = wide_encoding(bytes)) bytes = to_utf8(bytes, encoding, name);
-  if (bytes.starts_with("\xef\xbb\xbf")) bytes.erase(0, 3);
-  unify_line_ends(bytes);
-  return bytes;
-}
 
 std::string_view trim(std::string_view text) {
   constexpr std::string_view blank = " \t\r\n";
@@ -117,6 +68,32 @@ std::optional<std::string> nearest(std::string_view word, const std::vector<std:
     }
   }
   return best;
+}
+
+std::string percent_encode(std::string_view bytes, std::string_view reserved) {
+  std::string text;
+  for (const char byte : bytes) {
+    const auto code = static_cast<unsigned char>(byte);
+    if (byte == '%' || code >= 0x7f || reserved.find(byte) != std::string_view::npos) {
+      text += fmt::format("%{:02X}", code);
+    } else {
+      text += byte;
+    }
+  }
+  return text;
+}
+
+std::string percent_decode(std::string_view text) {
+  std::string bytes;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const std::string_view digits = text.substr(i + 1, 2);
+    unsigned char code = 0;
+    const bool is_escape =
+        text[i] == '%' && std::from_chars(digits.begin(), digits.end(), code, 16).ec == std::errc();
+    bytes += is_escape ? static_cast<char>(code) : text[i];
+    if (is_escape) i += 2;
+  }
+  return bytes;
 }
 
 std::string with_commas(int64_t number) { return fmt::to_string(fmt::group_digits(number)); }

@@ -9,7 +9,7 @@
 #include <fmt/ranges.h>
 
 #include "base/hash.h"
-#include "base/percent.h"
+#include "base/text.h"
 
 namespace swav::checkpoint {
 namespace {

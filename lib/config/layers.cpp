@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "base/unicode.h"
 #include "config/recipes.h"
 
 namespace swav::config {

@@ -1,6 +1,7 @@
 #include "dataset/image_set.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 #include <unordered_map>
 
@@ -8,8 +9,10 @@
 
 #include "base/hash.h"
 #include "base/input_file.h"
+#include "base/random.h"
 #include "base/text.h"
-#include "dataset/census.h"
+#include "base/unicode.h"
+#include "dataset/folder.h"
 #include "dataset/shards.h"
 #include "image/decode.h"
 #include "image/format.h"
@@ -93,7 +96,7 @@ Examples lookalikes(const std::vector<std::string>& classes) {
   std::unordered_map<std::string, std::string_view> first_of;
   Examples twins;
   for (const std::string& name : classes) {
-    const std::string key = lowercase(name.substr(0, name.find_last_not_of('.') + 1));
+    const std::string key = fold(name.substr(0, name.find_last_not_of('.') + 1));
     const auto [first, is_new] = first_of.try_emplace(key, name);
     if (!is_new) twins.add(fmt::format("`{}` and `{}`", first->second, name));
   }
@@ -236,6 +239,21 @@ void ImageSet::renumber(std::vector<int32_t> labels, const std::vector<std::stri
   for (int32_t& label : labels) label = numbers.at(classes_[label]);
   labels_ = std::make_shared<std::vector<int32_t>>(std::move(labels));
   classes_ = classes;
+}
+
+ImageSet balanced_share(const ImageSet& images, double share, uint64_t seed) {
+  if (share == 1) return images;
+  const int64_t classes = std::ssize(images.classes());
+  std::vector<int64_t> wanted(classes,
+                              std::max<int64_t>(std::llround(share * images.size() / classes), 1));
+  const Permutation order(images.size(), Random(seed, Purpose::sampling));
+  std::vector<int64_t> chosen;
+  for (int64_t position = 0; position < images.size(); ++position) {
+    const int64_t image = order[position];
+    if (wanted[images.label(image)]-- > 0) chosen.push_back(image);
+  }
+  std::ranges::sort(chosen);
+  return images.subset(chosen);
 }
 
 }  // namespace swav::dataset

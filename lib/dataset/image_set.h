@@ -18,8 +18,8 @@ struct Broken {
   std::string reason;
 };
 
-// The images of a folder, a list of paths or tar shards, in a stable order. Copies are cheap, and
-// const functions may be called from any thread.
+// The images of a source, such as a folder, a list or tar shards, in a stable order. Copies are
+// cheap, and const functions may be called from any thread.
 class ImageSet {
  public:
   // Throws InputError if `source` holds no images. `saved` may name a file from save_listing(): it
@@ -77,5 +77,9 @@ class ImageSet {
   std::vector<std::string> classes_;
   std::vector<std::string> notes_;
 };
+
+// About `share` of a labelled set: equally many images of each class, at least one, or all that a
+// class has. With one seed, a smaller share is part of a larger one. A share of 1 is the whole set.
+ImageSet balanced_share(const ImageSet& images, double share, uint64_t seed);
 
 }  // namespace swav::dataset

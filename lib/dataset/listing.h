@@ -1,15 +1,39 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
 
 #include "base/files.h"
-#include "dataset/name_list.h"
 
 namespace swav::dataset {
+
+// Millions of paths in little memory. Each is stored as how much it shares with the one before and
+// the rest, in blocks that start afresh so that any can be found quickly.
+class NameList {
+ public:
+  int64_t size() const { return size_; }
+  std::string operator[](int64_t index) const;
+  void append(std::string_view name);
+
+  // Of the names in order.
+  uint64_t hash() const { return hash_; }
+
+  // Appends every name to `out`, and reads them back from the front of `in`.
+  void save(std::string& out) const;
+  static NameList load(std::string_view& in);
+
+ private:
+  static constexpr int64_t block_size = 32;
+
+  std::deque<std::string> blocks_;
+  std::string last_;
+  int64_t size_ = 0;
+  uint64_t hash_ = 0;
+};
 
 // How a folder or a shard was when it was listed.
 struct Stamp {
@@ -59,8 +83,7 @@ std::string serialize(const Listing& listing);
 // Throws an InputError that gives only the reason.
 Listing parse_listing(std::string_view bytes);
 
-// Each of these throws InputError if the source cannot be read.
-Listing list_folder(const fs::path& folder);
+// Throws InputError.
 Listing read_path_list(const fs::path& file, bool with_labels);
 
 }  // namespace swav::dataset

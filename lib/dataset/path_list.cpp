@@ -5,8 +5,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "dataset/census.h"
 #include "dataset/dialect.h"
+#include "dataset/folder.h"
 #include "dataset/listing.h"
 #include "dataset/table.h"
 #include "image/format.h"

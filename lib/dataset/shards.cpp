@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "base/text.h"
-#include "dataset/census.h"
+#include "dataset/folder.h"
 #include "dataset/tar.h"
 #include "image/decode.h"
 #include "image/format.h"

@@ -34,7 +34,8 @@ bool take_quoted(std::string_view& rest, std::string& field) {
 
 }  // namespace
 
-LineReader::LineReader(fs::path path) : path_(std::move(path)), file_(path_, std::ios::binary) {
+LineReader::LineReader(fs::path path)
+    : path_(std::move(path)), file_(path_, std::ios::binary), decoder_(path_) {
   if (!file_) {
     throw InputError("cannot read {}: {}; check the path and its permissions", path_.string(),
                      std::generic_category().message(errno));
@@ -42,7 +43,7 @@ LineReader::LineReader(fs::path path) : path_(std::move(path)), file_(path_, std
 }
 
 std::optional<std::string_view> LineReader::next() {
-  if (position_ >= text_.size()) refill();
+  while (file_ && text_.find('\n', position_) == std::string::npos) refill();
   if (position_ >= text_.size()) return std::nullopt;
   const size_t end = std::min(text_.find('\n', position_), text_.size());
   const size_t start = std::exchange(position_, end + 1);
@@ -52,17 +53,9 @@ std::optional<std::string_view> LineReader::next() {
 void LineReader::refill() {
   std::string piece(piece_size, '\0');
   piece.resize(file_.read(piece.data(), piece_size).gcount());
-  // A piece must end with a line, and in wide text only the file's end is sure to.
-  const bool is_wide =
-      piece.starts_with("\xff\xfe") || piece.starts_with("\xfe\xff") || piece.find('\0') < 2;
-  if (is_wide) {
-    piece.append(std::istreambuf_iterator<char>(file_), {});
-  } else if (std::string rest; piece.find('\0') == std::string::npos && std::getline(file_, rest)) {
-    piece += rest + '\n';
-  }
   if (file_.bad()) throw Error("cannot read {}; check its file system", path_.string());
-  text_ = decode_text(std::move(piece), path_.string());
-  position_ = 0;
+  text_.erase(0, std::exchange(position_, 0));
+  text_ += decoder_.decode(std::move(piece), file_.eof());
   if (text_.find('\0') != std::string::npos) {
     throw InputError(
         "{} is not text; give a folder, a list of paths (save a spreadsheet as CSV) or "

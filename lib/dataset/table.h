@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/files.h"
+#include "base/unicode.h"
 
 namespace swav::dataset {
 
@@ -24,6 +25,7 @@ class LineReader {
 
   fs::path path_;
   std::ifstream file_;
+  TextDecoder decoder_;
   std::string text_;
   size_t position_ = 0;
 };

@@ -2,7 +2,7 @@
 
 #include <ranges>
 
-#include "base/percent.h"
+#include "base/text.h"
 
 namespace swav::tasks {
 

@@ -4,7 +4,7 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <sys/stat.h>
 
-#include "dataset/name_list.h"
+#include "dataset/listing.h"
 #include "dataset/shapes.h"
 #include "image/decode.h"
 #include "tests/dataset/folders.h"

@@ -8,7 +8,7 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <fmt/format.h>
 
-#include "dataset/balance.h"
+#include "dataset/image_set.h"
 #include "dataset/pairs.h"
 #include "tests/support/scratch.h"
 

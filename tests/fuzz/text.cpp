@@ -1,5 +1,4 @@
-#include "base/text.h"
-
+#include "base/unicode.h"
 #include "tests/fuzz/target.h"
 
 namespace swav::fuzz {

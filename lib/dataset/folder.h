@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "dataset/listing.h"
+
 namespace swav::dataset {
 
 // A count of names that keeps the first few to show.
@@ -40,5 +42,8 @@ class Census {
   Examples others_;
   Examples links_;
 };
+
+// Throws InputError if it cannot be read.
+Listing list_folder(const fs::path& folder);
 
 }  // namespace swav::dataset

@@ -1,0 +1,79 @@
+#include "base/unicode.h"
+
+#include <cerrno>
+#include <cstdlib>
+#include <memory>
+
+#include <iconv.h>
+#include <utf8proc.h>
+
+#include "base/error.h"
+
+namespace swav {
+namespace {
+
+using namespace std::string_view_literals;
+
+// The wide encoding of `bytes`, from its byte-order mark or the zeros in a first ASCII character.
+const char* wide_encoding(std::string_view bytes) {
+  if (bytes.starts_with("\xff\xfe\0\0"sv)) return "UTF-32LE";
+  if (bytes.starts_with("\0\0\xfe\xff"sv)) return "UTF-32BE";
+  if (bytes.size() < 2) return nullptr;
+  if (bytes.starts_with("\xff\xfe") || (bytes[0] != 0 && bytes[1] == 0)) return "UTF-16LE";
+  if (bytes.starts_with("\xfe\xff") || (bytes[0] == 0 && bytes[1] != 0)) return "UTF-16BE";
+  return nullptr;
+}
+
+std::string map_unicode(std::string_view text, int options) {
+  utf8proc_uint8_t* mapped = nullptr;
+  const utf8proc_ssize_t size =
+      utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text),
+                   &mapped, static_cast<utf8proc_option_t>(options));
+  const std::unique_ptr<void, void (*)(void*)> owner(mapped, std::free);
+  return size < 0 ? std::string(text) : std::string(mapped, mapped + size);
+}
+
+}  // namespace
+
+std::string TextDecoder::decode(std::string piece, bool is_last) {
+  const bool is_first = bytes_seen_ == 0;
+  bytes_seen_ += piece.size();
+  if (is_first) encoding_ = wide_encoding(piece);
+  if (encoding_) piece = convert(unfinished_ + piece, is_last);
+  if (is_first && piece.starts_with("\xef\xbb\xbf")) piece.erase(0, 3);
+  if (!follows_return_ && piece.find('\r') == std::string::npos) return piece;
+  size_t kept = 0;
+  for (const char c : piece) {
+    if (c != '\n' || !follows_return_) piece[kept++] = c == '\r' ? '\n' : c;
+    follows_return_ = c == '\r';
+  }
+  piece.resize(kept);
+  return piece;
+}
+
+std::string TextDecoder::convert(std::string bytes, bool is_last) {
+  std::string text(bytes.size() / 2 * 3 + 4, '\0');
+  char* in = bytes.data();
+  char* out = text.data();
+  size_t in_left = bytes.size();
+  size_t out_left = text.size();
+  iconv_t converter = iconv_open("UTF-8", encoding_);
+  if (reinterpret_cast<intptr_t>(converter) == -1) throw Error("iconv lacks {}", encoding_);
+  iconv(converter, &in, &in_left, &out, &out_left);
+  const bool may_go_on = errno == EINVAL && !is_last;
+  iconv_close(converter);
+  if (in_left > 0 && !may_go_on) {
+    throw InputError("{} starts as {} text but byte {} is not; save it as UTF-8", name_, encoding_,
+                     bytes_seen_ - in_left);
+  }
+  unfinished_.assign(in, in_left);
+  text.resize(text.size() - out_left);
+  return text;
+}
+
+std::string fold(std::string_view text) {
+  return map_unicode(text,
+                     UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE);
+}
+
+}  // namespace swav
