@@ -9,14 +9,14 @@ namespace {
 // Python's round(), which takes halves to the even neighbour.
 int64_t round_even(double x) { return std::llrint(x); }
 
-Crop box(int64_t left, int64_t top, int64_t width, int64_t height, int size) {
+Geometry box(int64_t left, int64_t top, int64_t width, int64_t height, int size) {
   return {.left = static_cast<int>(left),
           .top = static_cast<int>(top),
           .x = {.length = static_cast<int>(width), .resized = size},
           .y = {.length = static_cast<int>(height), .resized = size}};
 }
 
-Crop draw_box(const CropGroup& group, int width, int height, Random& random) {
+Geometry draw_box(const CropGroup& group, int width, int height, Random& random) {
   const auto [narrowest, widest] = group.distortion.ratio;
   for (int attempt = 0; attempt < 10; ++attempt) {
     const double area = random.uniform(group.scale[0], group.scale[1]) * width * height;
@@ -33,11 +33,17 @@ Crop draw_box(const CropGroup& group, int width, int height, Random& random) {
   return box((width - w) / 2, (height - h) / 2, w, h, group.size);
 }
 
-// One, two or three quarter turns anticlockwise, after any flips.
-void turn(Crop& crop, int64_t quarters) {
-  crop.x.reversed ^= quarters <= 2;
-  crop.y.reversed ^= quarters >= 2;
-  crop.is_transposed = quarters != 2;
+Geometry draw_geometry(const CropGroup& group, int width, int height, Random& random) {
+  Geometry geometry = draw_box(group, width, height, random);
+  geometry.x.reversed = random.chance(group.distortion.flip);
+  geometry.y.reversed = random.chance(group.distortion.vertical_flip);
+  if (random.chance(group.distortion.turn)) {
+    const int64_t quarters = 1 + random.below(3);  // anticlockwise, after the flips
+    geometry.x.reversed ^= quarters <= 2;
+    geometry.y.reversed ^= quarters >= 2;
+    geometry.is_transposed = quarters != 2;
+  }
+  return geometry;
 }
 
 std::array<std::optional<Jitter>, 4> draw_jitters(const Distortion& d, Random& random) {
@@ -54,18 +60,18 @@ std::array<std::optional<Jitter>, 4> draw_jitters(const Distortion& d, Random& r
   return jitters;
 }
 
+Colour draw_colour(const Distortion& d, Random& random) {
+  Colour colour;
+  if (random.chance(d.jitter)) colour.jitters = draw_jitters(d, random);
+  colour.is_grey = random.chance(d.grayscale);
+  if (random.chance(d.blur)) colour.blur_sigma = random.uniform(0.1, 2);
+  return colour;
+}
+
 }  // namespace
 
 Crop draw_crop(const CropGroup& group, int width, int height, Random random) {
-  const Distortion& d = group.distortion;
-  Crop crop = draw_box(group, width, height, random);
-  crop.x.reversed = random.chance(d.flip);
-  crop.y.reversed = random.chance(d.vertical_flip);
-  if (random.chance(d.turn)) turn(crop, 1 + random.below(3));
-  if (random.chance(d.jitter)) crop.jitters = draw_jitters(d, random);
-  crop.is_grey = random.chance(d.grayscale);
-  if (random.chance(d.blur)) crop.blur_sigma = random.uniform(0.1, 2);
-  return crop;
+  return {draw_geometry(group, width, height, random), draw_colour(group.distortion, random)};
 }
 
 Crop center_crop(const CenterCrop& view, int width, int height) {
@@ -74,7 +80,7 @@ Crop center_crop(const CenterCrop& view, int width, int height) {
     const int64_t resized = int64_t{view.resize} * length / short_side;
     return {length, resized, round_even(static_cast<double>(resized - view.size) / 2), view.size};
   };
-  return {.x = axis(width), .y = axis(height)};
+  return {.geometry = {.x = axis(width), .y = axis(height)}};
 }
 
 Detail detail_for(const Views& views) {

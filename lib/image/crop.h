@@ -17,16 +17,25 @@ struct Jitter {
   double amount = 1;  // a factor, or for hue a share of the colour circle
 };
 
-// Every choice for one square crop, in the order in which they apply.
-struct Crop {
+// Which part of an image a square crop shows, and which way up.
+struct Geometry {
   int left = 0;
   int top = 0;
   kernels::Resampling x;  // of the box at (left, top); x.count == y.count is the crop's size
   kernels::Resampling y;
+  bool is_transposed = false;  // afterwards; with a flip, a quarter turn
+};
+
+// What changes the pixels' values and moves none, in the order in which it applies.
+struct Colour {
   std::array<std::optional<Jitter>, 4> jitters;
   bool is_grey = false;
   std::optional<double> blur_sigma;
-  bool is_transposed = false;  // with a flip, a quarter turn
+};
+
+struct Crop {
+  Geometry geometry;
+  Colour colour;
 };
 
 // SwAV's augmentation: torchvision's RandomResizedCrop, flip, ColorJitter, grey and blur.

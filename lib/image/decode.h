@@ -29,7 +29,7 @@ struct Decoded {
   bool is_reducible = false;  // only JPEG is
 };
 
-// Decodes any readable format, told by its content, to 8-bit RGB as docs/images.md describes,
+// Decodes any readable format, told by its content, to 8-bit RGB as docs/formats.md describes,
 // reusing the memory of `out`. Throws BrokenImage.
 void decode(std::string_view bytes, const Detail& need, Decoded& out);
 

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "kernels/image/rows.h"
-
 namespace swav::image {
 namespace {
 
@@ -44,29 +42,30 @@ void transpose_pixels(uint8_t* square, int64_t size) {
 // Transposing the bytes of [y, x, 3] gives [x, 3, y]. That one step lets the second axis be
 // filtered as rows, and parts the channels for the colour kernels; the step back joins them again.
 void Renderer::render(const Image& image, const Crop& crop, uint8_t* out) {
-  const int64_t size = crop.x.count;
-  const kernels::Planes columns = resize(image, crop);
-  for (const std::optional<Jitter>& jitter : crop.jitters) {
+  const auto& [geometry, colour] = crop;
+  const int64_t size = geometry.x.count;
+  const kernels::Planes columns = resize(image, geometry);
+  for (const std::optional<Jitter>& jitter : colour.jitters) {
     if (jitter) apply(*jitter, columns);
   }
-  if (crop.is_grey) kernels::adjust_saturation(columns, 0);
-  if (crop.blur_sigma) {
-    blur(columns, *crop.blur_sigma, out);
+  if (colour.is_grey) kernels::adjust_saturation(columns, 0);
+  if (colour.blur_sigma) {
+    blur(columns, *colour.blur_sigma, out);
   } else {
     kernels::transpose(columns.data, columns.pitch(), out, size * 3, size * 3, size);
   }
-  if (crop.is_transposed) transpose_pixels(out, size);
+  if (geometry.is_transposed) transpose_pixels(out, size);
 }
 
-kernels::Planes Renderer::resize(const Image& image, const Crop& crop) {
-  across_.set_resize(crop.x);
-  down_.set_resize(crop.y);
-  const int size = crop.x.count;
+kernels::Planes Renderer::resize(const Image& image, const Geometry& geometry) {
+  across_.set_resize(geometry.x);
+  down_.set_resize(geometry.y);
+  const int size = geometry.x.count;
   const int64_t pitch = kernels::Planes::pitch_for(size);
   const int64_t width = int64_t{across_.inputs()} * 3;
   const int64_t stride = int64_t{image.width} * 3;
-  const uint8_t* corner = image.pixels.data() + (crop.top + down_.first_input()) * stride +
-                          int64_t{crop.left + across_.first_input()} * 3;
+  const uint8_t* corner = image.pixels.data() + (geometry.top + down_.first_input()) * stride +
+                          int64_t{geometry.left + across_.first_input()} * 3;
   uint8_t* rows = at_least(rows_, size * width);
   uint8_t* wide = at_least(wide_columns_, width * pitch);
   uint8_t* columns = at_least(columns_, size * 3 * pitch);

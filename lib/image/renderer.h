@@ -17,7 +17,7 @@ class Renderer {
   void render(const Image& image, const Crop& crop, uint8_t* out);
 
  private:
-  kernels::Planes resize(const Image& image, const Crop& crop);
+  kernels::Planes resize(const Image& image, const Geometry& geometry);
   void blur(const kernels::Planes& columns, double sigma, uint8_t* out);
 
   kernels::Filter across_;

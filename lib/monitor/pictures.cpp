@@ -48,10 +48,8 @@ void paste_whole(Image& sheet, int left, int top, const Image& image, int tile) 
   const int width = fitted(image.width);
   const int height = fitted(image.height);
   const int side = std::min<int>(tile, longest);
-  const Image square = render(image,
-                              {.x = {.length = image.width, .resized = side},
-                               .y = {.length = image.height, .resized = side}},
-                              side);
+  const Image square =
+      render(image, {.geometry = {.x = {image.width, side}, .y = {image.height, side}}}, side);
   paste(sheet, left + (tile - width) / 2, top + (tile - height) / 2, square.pixels.data(), side,
         width, height);
 }

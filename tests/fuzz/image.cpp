@@ -1,4 +1,4 @@
-#include "image/codecs/headers.h"
+#include "image/codecs/codecs.h"
 #include "image/decode.h"
 #include "tests/fuzz/target.h"
 

@@ -37,37 +37,48 @@ bool is_near(double value, double expected, double tolerance = 0.03) {
 
 TEST_CASE("boxes are uniform in area, log ratio and place") {
   const auto crops = draw_many({.scale = {0.05, 0.15}}, 500, 400);
-  const auto area = [](const Crop& c) { return c.x.length * c.y.length / 200'000.0; };
-  const auto log_ratio = [](const Crop& c) { return std::log(1.0 * c.x.length / c.y.length); };
+  const auto area = [](const Crop& c) {
+    return c.geometry.x.length * c.geometry.y.length / 200'000.0;
+  };
+  const auto log_ratio = [](const Crop& c) {
+    return std::log(1.0 * c.geometry.x.length / c.geometry.y.length);
+  };
   CHECK(std::ranges::all_of(crops, [&](const Crop& c) {
-    return c.left >= 0 && c.left + c.x.length <= 500 && c.top >= 0 && c.top + c.y.length <= 400 &&
+    return c.geometry.left >= 0 && c.geometry.left + c.geometry.x.length <= 500 &&
+           c.geometry.top >= 0 && c.geometry.top + c.geometry.y.length <= 400 &&
            is_near(area(c), 0.1, 0.052) && is_near(log_ratio(c), 0, 0.3);
   }));
   CHECK(is_near(mean_of(crops, area), 0.1, 0.002));
   CHECK(is_near(mean_of(crops, log_ratio), 0, 0.008));
-  CHECK(is_near(mean_of(crops, [](const Crop& c) { return c.left / (500.0 - c.x.length); }), 0.5));
-  CHECK(is_near(mean_of(crops, [](const Crop& c) { return c.top / (400.0 - c.y.length); }), 0.5));
+  CHECK(is_near(
+      mean_of(crops, [](const Crop& c) { return c.geometry.left / (500.0 - c.geometry.x.length); }),
+      0.5));
+  CHECK(is_near(
+      mean_of(crops, [](const Crop& c) { return c.geometry.top / (400.0 - c.geometry.y.length); }),
+      0.5));
 }
 
 TEST_CASE("an image that fits no box gives its middle") {
-  const Crop wide = draw_many({.scale = {0.5, 1}}, 1000, 30)[0];
+  const image::Geometry wide = draw_many({.scale = {0.5, 1}}, 1000, 30)[0].geometry;
   CHECK(std::tuple(wide.left, wide.top, wide.x.length, wide.y.length) ==
         std::tuple(480, 0, 40, 30));
-  const Crop tall = draw_many({.scale = {0.5, 1}}, 30, 1001)[0];
+  const image::Geometry tall = draw_many({.scale = {0.5, 1}}, 30, 1001)[0].geometry;
   CHECK(std::tuple(tall.left, tall.top, tall.x.length, tall.y.length) ==
         std::tuple(0, 480, 30, 40));
 }
 
 TEST_CASE("distortions come with SwAV's probabilities, in every order") {
   const auto crops = draw_many({}, 100, 100);
-  CHECK(is_near(mean_of(crops, [](const Crop& c) { return c.x.reversed; }), 0.5));
-  CHECK(is_near(mean_of(crops, [](const Crop& c) { return c.jitters[0].has_value(); }), 0.8));
-  CHECK(is_near(mean_of(crops, [](const Crop& c) { return c.is_grey; }), 0.2));
-  CHECK(is_near(mean_of(crops, [](const Crop& c) { return c.blur_sigma.value_or(0); }), 0.525));
+  CHECK(is_near(mean_of(crops, [](const Crop& c) { return c.geometry.x.reversed; }), 0.5));
+  CHECK(
+      is_near(mean_of(crops, [](const Crop& c) { return c.colour.jitters[0].has_value(); }), 0.8));
+  CHECK(is_near(mean_of(crops, [](const Crop& c) { return c.colour.is_grey; }), 0.2));
+  CHECK(is_near(mean_of(crops, [](const Crop& c) { return c.colour.blur_sigma.value_or(0); }),
+                0.525));
   std::set<int> orders;
   for (const Crop& crop : crops) {
     int order = 0;
-    for (const auto& jitter : crop.jitters)
+    for (const auto& jitter : crop.colour.jitters)
       order = 4 * order + (jitter ? static_cast<int>(jitter->kind) : 0);
     if (order > 0) orders.insert(order);
   }
@@ -79,7 +90,7 @@ TEST_CASE("each jitter has its own strength, and none at 0") {
       .distortion = {.jitter_strength = 0.5, .brightness = 3, .contrast = 0.4, .saturation = 0}};
   std::array<std::set<double>, 4> amounts;
   for (const Crop& crop : draw_many(group, 100, 100)) {
-    for (const auto& jitter : crop.jitters) {
+    for (const auto& jitter : crop.colour.jitters) {
       if (jitter) amounts[static_cast<int>(jitter->kind)].insert(jitter->amount);
     }
   }
@@ -102,7 +113,7 @@ TEST_CASE("no crop of a reduced image is enlarged") {
   for (const CropGroup& group : groups) {
     CHECK(
         std::ranges::all_of(draw_many(group, width / factor, height / factor), [&](const Crop& c) {
-          return factor == 1 || std::min(c.x.length, c.y.length) >= group.size;
+          return factor == 1 || std::min(c.geometry.x.length, c.geometry.y.length) >= group.size;
         }));
   }
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/random.h"
+#include "image/decode.h"
+#include "tests/support/scratch.h"
 
 namespace swav::test {
 
@@ -13,6 +15,22 @@ Image noise(int width, int height, uint64_t seed) {
   for (uint8_t& value : image.pixels) value = random.below(256);
   return image;
 }
+
+Image scramble(int width, int height) {
+  Image image;
+  image.reshape(width, height);
+  for (uint32_t i = 0; i < image.pixels.size(); ++i) {
+    const uint32_t mixed = i * 2654435761U;
+    image.pixels[i] = (mixed ^ mixed >> 15) * 2246822519U >> 24;
+  }
+  return image;
+}
+
+std::string pillow_file(const std::string& name) {
+  return read_file(source_dir() / "tests/fixtures/pillow" / name);
+}
+
+Image from_pillow(const std::string& name) { return image::decode(pillow_file(name + ".png")); }
 
 Image slopes(int width, int height) {
   Image image{width, height};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "image/image.h"
 
@@ -9,6 +10,13 @@ namespace swav::test {
 using image::Image;
 
 Image noise(int width, int height, uint64_t seed = 0);
+
+// The noise that tests/fixtures/pillow/write.py also makes.
+Image scramble(int width, int height);
+
+// The bytes of a file that this script wrote, and the picture in one named `name`.png.
+std::string pillow_file(const std::string& name);
+Image from_pillow(const std::string& name);
 
 // Slopes that differ by channel and direction, which lossy formats keep well.
 Image slopes(int width, int height);

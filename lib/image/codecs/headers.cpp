@@ -1,9 +1,9 @@
-#include "image/codecs/headers.h"
-
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdlib>
+
+#include "image/codecs/codecs.h"
 
 namespace swav::image {
 namespace {

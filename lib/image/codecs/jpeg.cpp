@@ -8,7 +8,6 @@
 #include <jerror.h>
 
 #include "image/codecs/codecs.h"
-#include "image/codecs/headers.h"
 #include "image/codecs/jpeg_reduced.h"
 
 namespace swav::image {

@@ -6,7 +6,6 @@
 #include <opencv2/imgproc.hpp>
 
 #include "image/codecs/codecs.h"
-#include "image/codecs/headers.h"
 
 namespace swav::image {
 namespace {

@@ -4,7 +4,6 @@
 #include <png.h>
 
 #include "image/codecs/codecs.h"
-#include "image/codecs/headers.h"
 
 namespace swav::image {
 namespace {

@@ -1,4 +1,4 @@
-#include "kernels/image/rows.h"
+#include "kernels/image/filter.h"
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
