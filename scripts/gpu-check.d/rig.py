@@ -118,6 +118,7 @@ class Rig:
                 stdout=stdout,
                 stderr=stderr,
                 env=self.environment,
+                cwd=self.scratch,  # A file named as a recipe would be taken for it.
                 start_new_session=True,
             )
         problem = self.watch(process, kill_when)
