@@ -8,7 +8,7 @@ dependencies:
   - cuda-libraries-dev
   - cuda-nvtx-dev
   - cuda-nvrtc-dev
-  - nccl
+  - nccl=2.29 # as LibTorch was compiled with
   - libopencv=4.13=headless*
   - libjpeg-turbo=3
   - libpng=1.6
@@ -21,7 +21,6 @@ dependencies:
   - xxhash=0.8
   - libutf8proc=2
   - miniz=3
-  - catch2=3
   - gxx_linux-64=14
   - cmake=4
   - ninja=1.13

@@ -1,8 +1,9 @@
-# What builds the wheel: a compiler for glibc 2.28, and the libraries that are compiled in.
+# What builds the wheel: a compiler for glibc 2.28, and the tools.
 channels: [conda-forge, nodefaults]
 dependencies:
   - python=3.12
   - pip
+  - hatchling
   - unearth
   - gxx_linux-64=14
   - sysroot_linux-64=2.28

@@ -15,33 +15,56 @@ fail() {
 # Tests start ranks of their own, and must not take an allocation around them for theirs.
 forget_slurm() { unset "${!SLURM_@}"; }
 
-find_installer() {
-  local installer
-  for installer in micromamba mamba conda; do
-    type -P "$installer" && return
+fingerprint() { grep -hv '^#' "$@" | sha256sum | cut -c1-8; }
+
+build_jobs() { echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"; }
+
+# install_once NAME COMMAND...: prints the folder NAME of $SWAV_HOME. If that is not complete, COMMAND
+# fills it first, with the folder as its first argument.
+install_once() {
+  local prefix
+  mkdir -p "$swav_home" || fail "cannot create $swav_home; set SWAV_HOME to a folder of your own"
+  prefix=$(realpath "$swav_home/$1")
+  (
+    flock 9 2>/dev/null || true # Some cluster file systems have no locks.
+    [[ -e $prefix/.complete ]] && exit
+    echo "Installing $prefix" >&2
+    rm -rf "$prefix"
+    "$2" "$prefix" "${@:3}" >&2 || fail "could not install $prefix"
+    touch "$prefix/.complete"
+  ) 9>"$prefix.lock" || return
+  echo "$prefix"
+}
+
+create_installer() {
+  python3 -I -m venv "$1" && "$1/bin/python" -I -m pip install --quiet 'py-rattler==0.30.*' 'pyyaml==6.*'
+}
+
+# installer ARGUMENT...: runs micromamba, mamba or conda, or else a stand-in that needs only python3.
+installer() {
+  local program
+  for program in micromamba mamba conda; do
+    if type -P "$program" >/dev/null; then
+      command "$program" "$@"
+      return
+    fi
   done
-  fail "the dependencies come from conda-forge, and none of micromamba, mamba and conda is on PATH.
-micromamba is a single file and needs no root: https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
+  program=$(install_once "installer-$(fingerprint <(declare -f create_installer))" create_installer) ||
+    fail "the dependencies come from conda-forge. That takes one of micromamba, mamba and conda on PATH,
+or python3 3.10 or later with its venv module (on Debian and Ubuntu: apt install python3-venv)."
+  "$program/bin/python" -I "$root/scripts/installer.py" --cache "$swav_home/packages" "$@"
+}
+
+create_environment() {
+  local prefix=$1 name=$2
+  # Login nodes and CI have no driver, and the solver would refuse CUDA packages there.
+  [[ $name == cuda* ]] && export CONDA_OVERRIDE_CUDA=${name#cuda}.9
+  installer env create --yes --quiet --prefix "$prefix" --file "$root/environments/$name.yaml"
 }
 
 # install_environment NAME: installs environments/NAME.yaml if need be, and prints its folder.
 install_environment() {
-  local name=$1 file=$root/environments/$1.yaml prefix installer
-  prefix=$swav_home/$name-$(grep -v '^#' "$file" | sha256sum | cut -c1-8)
-  mkdir -p "$swav_home" || fail "cannot create $swav_home; set SWAV_HOME to a folder of your own"
-  (
-    flock 9 2>/dev/null || true # Some cluster file systems have no locks.
-    [[ -e $prefix/.complete ]] && exit
-    installer=$(find_installer) || exit
-    echo "Installing the $name environment into $prefix" >&2
-    rm -rf "$prefix"
-    # Login nodes and CI have no driver, and the solver would refuse CUDA packages there.
-    [[ $name == cuda* ]] && export CONDA_OVERRIDE_CUDA=${name#cuda}.9
-    "$installer" env create --yes --quiet --prefix "$prefix" --file "$file" >&2 ||
-      fail "$installer could not install $file"
-    touch "$prefix/.complete"
-  ) 9>"$prefix.lock" || return
-  realpath "$prefix"
+  install_once "$1-$(fingerprint "$root/environments/$1.yaml")" create_environment "$1"
 }
 
 # use_environment NAME: installs it, puts its programs on PATH and sets SWAV_PREFIX to its folder.
@@ -50,26 +73,42 @@ use_environment() {
   export SWAV_PREFIX PATH=$SWAV_PREFIX/bin:$PATH
 }
 
-# configure_preset PRESET ENVIRONMENT: makes build/PRESET ready to build with that environment.
-configure_preset() {
-  local folder=$root/build/$1
-  use_environment "$2"
+# configure_folder FOLDER PRESET [OPTION...]: runs CMake, afresh if the environment or an option is new.
+configure_folder() {
+  local folder=$1 settings
+  settings=$(printf '%s\n' "$SWAV_PREFIX" "${@:3}")
   # Paths relative to the checkout let every clone share one compiler cache.
   export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1 CCACHE_DIR=${CCACHE_DIR:-$swav_home/ccache}
-  if [[ $(cat "$folder/.environment" 2>/dev/null) != "$SWAV_PREFIX" ]]; then
+  if [[ $(cat "$folder/.environment" 2>/dev/null) != "$settings" ]]; then
     rm -rf "$folder"
     mkdir -p "$folder"
-    cmake -S "$root" --preset "$1" >"$folder/configure.log" 2>&1 ||
+    cmake -S "$root" -B "$folder" --preset "${@:2}" >"$folder/configure.log" 2>&1 ||
       fail "CMake failed:"$'\n'"$(cat "$folder/configure.log")"
-    echo "$SWAV_PREFIX" >"$folder/.environment"
+    echo "$settings" >"$folder/.environment"
   fi
   cmake --build "$folder" --target build.ninja >"$folder/configure.log" 2>&1 ||
     fail "CMake failed:"$'\n'"$(cat "$folder/configure.log")"
 }
 
+# configure_preset PRESET ENVIRONMENT: makes build/PRESET ready to build with that environment.
+configure_preset() {
+  use_environment "$2"
+  configure_folder "$root/build/$1" "$1"
+}
+
 # build_preset PRESET ENVIRONMENT TARGET...: builds those targets in build/PRESET.
 build_preset() {
   configure_preset "$1" "$2"
-  cmake --build "$root/build/$1" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \
-    --target "${@:3}" >&2
+  cmake --build "$root/build/$1" --parallel "$(build_jobs)" --target "${@:3}" >&2
+}
+
+# copy_for_cuda PROGRAM: copies build/cpu/PROGRAM into build/cuda, beside libswav-cuda.so, and has
+# it load the libraries of that folder's environment, whose LibTorch has CUDA.
+copy_for_cuda() {
+  local from=$root/build/cpu/$1 to=$root/build/cuda/${1##*/}
+  [[ $to -nt $from ]] && return
+  "$(cat "$root/build/cpu/.environment")/bin/patchelf" --force-rpath \
+    --set-rpath "$(cat "$root/build/cuda/.environment")/lib" --output "$to.new" "$from"
+  chmod +x "$to.new"
+  mv "$to.new" "$to"
 }

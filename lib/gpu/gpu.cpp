@@ -2,6 +2,7 @@
 
 #include <ATen/detail/CUDAHooksInterface.h>
 #include <dlfcn.h>
+#include <link.h>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -24,9 +25,9 @@ fs::path library_file() {
 }
 
 fs::path libtorch_folder() {
-  Dl_info c10{};
-  dladdr(dlsym(RTLD_DEFAULT, "_ZTVN3c105ErrorE"), &c10);  // Any symbol of libc10.so would do.
-  return fs::path(c10.dli_fname).parent_path();
+  const link_map* c10 = nullptr;
+  dlinfo(dlopen("libc10.so", RTLD_LAZY | RTLD_NOLOAD), RTLD_DI_LINKMAP, static_cast<void*>(&c10));
+  return fs::path(c10->l_name).parent_path();
 }
 
 std::string dotted(int64_t version) {

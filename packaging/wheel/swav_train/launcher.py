@@ -1,0 +1,58 @@
+"""Replaces this process with the program that was compiled for the installed torch."""
+
+import os
+import re
+import signal
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NoReturn
+
+PACKAGE = Path(__file__).parent
+
+
+def refuse(found: str) -> NoReturn:
+    minors = sorted(folder.name.removeprefix("torch-") for folder in PACKAGE.glob("torch-*"))
+    choices = " or ".join(filter(None, [", ".join(minors[:-1]), minors[-1]]))
+    print(
+        f"error: this swav-train works with torch {choices}, and {sys.executable} has {found}. "
+        f"Install one of them, such as with: pip install 'torch=={minors[-1]}.*'",
+        file=sys.stderr,
+    )
+    sys.exit(2)
+
+
+def package_folders(name: str) -> list[Path]:
+    """Without importing it, which takes torch seconds."""
+    spec = find_spec(name)
+    return [Path(folder).absolute() for folder in spec and spec.submodule_search_locations or []]
+
+
+def find_torch() -> tuple[Path, str]:
+    for folder in package_folders("torch"):
+        if (file := folder / "version.py").is_file() and (
+            match := re.search(r"__version__ = ['\"](.*)['\"]", file.read_text())
+        ):
+            return folder, match[1]
+    refuse("no torch")
+
+
+def library_path(torch: Path) -> str:
+    # In conda's torch these are links into the environment's lib, where their dependencies are.
+    folders = [(torch / "lib/libtorch_cpu.so").resolve().parent]
+    for nvidia in package_folders("nvidia"):
+        folders += sorted(nvidia.glob("*/lib"))
+    # An empty entry would stand for the working directory.
+    inherited = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
+    return ":".join(dict.fromkeys([*map(str, folders), *inherited]))
+
+
+def main() -> NoReturn:
+    torch, version = find_torch()
+    # A nightly build, such as 2.11.0.dev1 or 2.11.0a0, has not yet the interface of its release.
+    release = re.fullmatch(r"(\d+\.\d+)\.\d+(\.post\d+)?(\+.*)?", version)
+    if not release or not (program := PACKAGE / f"torch-{release[1]}/swav-train").exists():
+        refuse(f"torch {version}")
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and exec would keep that.
+        signal.signal(number, signal.SIG_DFL)
+    os.execve(program, sys.argv, os.environ | {"LD_LIBRARY_PATH": library_path(torch)})
