@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <iterator>
 #include <memory>
 
 #include <nlohmann/json.hpp>
@@ -25,6 +26,12 @@ std::string printable(const std::string& text) {
   return std::ranges::any_of(text, is_control) ? fmt::format("{:?}", text) : text;
 }
 
+std::vector<std::string> notes_of(const dataset::ImageSet& images, const dataset::Survey& found) {
+  std::vector<std::string> notes = images.notes();
+  std::ranges::move(found.notes(), std::back_inserter(notes));
+  return notes;
+}
+
 void print_text(const dataset::ImageSet& images, const dataset::Survey& found) {
   fmt::print("{}, {:.1f} MB: {} readable, {} broken\n", count_of(images.size(), "image"),
              static_cast<double>(found.bytes) / 1e6, with_commas(found.readable),
@@ -39,7 +46,7 @@ void print_text(const dataset::ImageSet& images, const dataset::Survey& found) {
   };
   print_lengths("width", found.widths);
   print_lengths("height", found.heights);
-  for (const std::string& note : images.notes()) fmt::print("{}\n", printable(note));
+  for (const std::string& note : notes_of(images, found)) fmt::print("{}\n", printable(note));
   for (const auto& [image, reason] : found.broken) {
     fmt::print("broken  {}: {}\n", printable(images.name(image)), printable(reason));
   }
@@ -55,10 +62,14 @@ void print_json(const dataset::ImageSet& images, const dataset::Survey& found) {
   for (const auto& [image, reason] : found.broken) {
     broken.push_back({{"path", images.name(image)}, {"reason", reason}});
   }
-  const Json result = {{"images", images.size()},      {"readable", found.readable},
-                       {"bytes", found.bytes},         {"formats", found.formats},
-                       {"width", range(found.widths)}, {"height", range(found.heights)},
-                       {"notes", images.notes()},      {"broken", broken}};
+  const Json result = {{"images", images.size()},
+                       {"readable", found.readable},
+                       {"bytes", found.bytes},
+                       {"formats", found.formats},
+                       {"width", range(found.widths)},
+                       {"height", range(found.heights)},
+                       {"notes", notes_of(images, found)},
+                       {"broken", broken}};
   fmt::print("{}\n", result.dump(-1, ' ', false, Json::error_handler_t::replace));
 }
 

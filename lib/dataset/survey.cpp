@@ -6,11 +6,18 @@
 #include <mutex>
 
 #include "base/random.h"
+#include "base/text.h"
 #include "image/decode.h"
 #include "image/format.h"
 
 namespace swav::dataset {
 namespace {
+
+// A reduced picture of a few pixels says nothing of the full one.
+bool is_blank(const image::Image& image) {
+  const std::vector<uint8_t>& values = image.pixels;
+  return values.size() >= 3 * 16 && std::equal(values.begin() + 3, values.end(), values.begin());
+}
 
 class Surveyor {
  public:
@@ -41,20 +48,36 @@ class Surveyor {
     bytes.clear();
     try {
       images_.read(image, bytes);
-      image::decode(bytes, {.short_side = 0},
-                    decoded);  // The smallest scale still reads all the data.
+      // The smallest scale still reads all the data.
+      image::decode(bytes, {.short_side = 0}, decoded);
+      const bool has_one_colour = is_blank(decoded.image);
       const std::scoped_lock lock(mutex_);
       ++survey_.readable;
       ++survey_.formats[std::string(image::format_of_content(bytes)->name)];
       ++survey_.widths.counts[decoded.full_width];
       ++survey_.heights.counts[decoded.full_height];
       ++survey_.short_sides.counts[std::min(decoded.full_width, decoded.full_height)];
+      count_losses(image, decoded.losses);
+      if (has_one_colour) count(image, survey_.blank);
     } catch (const image::BrokenImage& error) {
       const std::scoped_lock lock(mutex_);
       survey_.broken.push_back({image, error.what()});
     }
     const std::scoped_lock lock(mutex_);
     survey_.bytes += std::ssize(bytes);
+  }
+
+  void count(int64_t image, Finding& finding) const {
+    if (finding.images++ > 0 && finding.first < image) return;
+    finding.first = image;
+    finding.first_name = images_.name(image);
+  }
+
+  void count_losses(int64_t image, const image::Losses& losses) {
+    if (losses.bands > 0) count(image, survey_.dropped_bands[losses.bands]);
+    if (losses.has_more_pages) count(image, survey_.dropped_pages);
+    if (losses.alpha == image::Losses::Alpha::dropped) count(image, survey_.dropped_alpha);
+    if (losses.alpha == image::Losses::Alpha::drawn) count(image, survey_.drawn_alpha);
   }
 
   const ImageSet& images_;
@@ -74,6 +97,29 @@ int Lengths::quantile(double share) const {
     if (static_cast<double>(seen) >= share * static_cast<double>(total)) return length;
   }
   return 0;
+}
+
+std::vector<std::string> Survey::notes() const {
+  std::vector<std::string> found;
+  const auto say = [&](const Finding& finding, std::string_view what, std::string_view remedy) {
+    if (finding.images == 0) return;
+    found.push_back(fmt::format("{} in {} of {} looked at ({}{}); {}", what,
+                                with_commas(finding.images), count_of(readable, "image"),
+                                finding.images > 1 ? "such as " : "", finding.first_name, remedy));
+  };
+  for (const auto& [bands, finding] : dropped_bands) {
+    say(finding, fmt::format("{} dropped", count_of(bands, "band")),
+        "only the first band of a grey TIFF is used, or the first three of an RGB one, so save "
+        "those that matter as RGB");
+  }
+  say(dropped_pages, "further pages or frames dropped",
+      "only the first is used, so if they are channels or slices, merge or split them");
+  say(dropped_alpha, "alpha channel dropped",
+      "transparent pixels show their stored colours, so if that hides anything, flatten them");
+  say(drawn_alpha, "a drawing only in the alpha channel",
+      "it is painted on white, or on black if its ink is light");
+  say(blank, "only one colour", "a blank picture teaches nothing, so check how it was saved");
+  return found;
 }
 
 ImageSet sample(const ImageSet& images, int64_t count) {

@@ -18,6 +18,13 @@ struct Lengths {
   int quantile(double share) const;
 };
 
+// Something that several images share, and that a user may not expect.
+struct Finding {
+  int64_t images = 0;
+  int64_t first = 0;
+  std::string first_name;
+};
+
 // What a set's files hold. All but `bytes` and `broken` count only the images that decode.
 struct Survey {
   int64_t readable = 0;
@@ -26,7 +33,15 @@ struct Survey {
   Lengths widths;                          // when upright
   Lengths heights;
   Lengths short_sides;
-  std::vector<Broken> broken;  // in order of index
+  std::vector<Broken> broken;            // in order of index
+  std::map<int, Finding> dropped_bands;  // by how many each image loses
+  Finding dropped_pages;
+  Finding dropped_alpha;
+  Finding drawn_alpha;
+  Finding blank;
+
+  // A sentence for each of those findings, to be shown to the user.
+  std::vector<std::string> notes() const;
 };
 
 // At most `count` of the images, in their order, and the same ones every time.

@@ -25,22 +25,14 @@ const Format& readable_format(std::string_view bytes) {
   return *format;
 }
 
-int decode_whole(std::string_view bytes, std::string_view format, Decoded& out) {
-  int orientation = 1;
-  if (format == "PNG") {
-    orientation = decode_png(bytes, out.image);
-  } else if (format == "TIFF") {
-    orientation = decode_tiff(bytes, out.image);
-  } else if (format == "PNM") {
-    orientation = decode_pnm(bytes, out.image);
-  } else {
-    orientation = decode_with_opencv(bytes, format, out.image);
-  }
-  out.full_width = out.image.width;
-  out.full_height = out.image.height;
-  out.reduction = 1;
-  out.is_reducible = false;
-  return orientation;
+Extras decode_stored(std::string_view bytes, const Detail& need, Decoded& out) {
+  const std::string_view format = readable_format(bytes).name;
+  out.is_reducible = format == "JPEG";
+  if (format == "JPEG") return decode_jpeg(bytes, need, out);
+  if (format == "PNG") return decode_png(bytes, out.image);
+  if (format == "TIFF") return decode_tiff(bytes, out.image);
+  if (format == "PNM") return decode_pnm(bytes, out.image);
+  return decode_with_opencv(bytes, format, out.image);
 }
 
 }  // namespace
@@ -63,11 +55,16 @@ void check_size(int64_t width, int64_t height) {
 }
 
 void decode(std::string_view bytes, const Detail& need, Decoded& out) {
-  const std::string_view format = readable_format(bytes).name;
-  const int orientation =
-      format == "JPEG" ? decode_jpeg(bytes, need, out) : decode_whole(bytes, format, out);
-  make_upright(out.image, orientation);
-  if (orientation >= 5) std::swap(out.full_width, out.full_height);
+  const Extras extras = decode_stored(bytes, need, out);
+  if (!out.is_reducible) {
+    out.full_width = out.image.width;
+    out.full_height = out.image.height;
+    out.reduction = 1;
+  }
+  out.losses = extras.losses;
+  if (!extras.alpha.empty()) out.losses.alpha = apply_alpha(out.image, extras.alpha, extras.noise);
+  make_upright(out.image, extras.orientation);
+  if (extras.orientation >= 5) std::swap(out.full_width, out.full_height);
 }
 
 Image decode(std::string_view bytes, const Detail& need) {

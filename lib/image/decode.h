@@ -21,12 +21,22 @@ struct Detail {
   int reduction(int width, int height) const;
 };
 
+// What a file holds that its RGB picture does not.
+struct Losses {
+  enum class Alpha { none, dropped, drawn };
+
+  int bands = 0;                // besides the picture's own and alpha
+  bool has_more_pages = false;  // or frames
+  Alpha alpha = Alpha::none;    // `none` also if it is the same everywhere
+};
+
 struct Decoded {
   Image image;         // upright
   int full_width = 0;  // upright, before any reduction
   int full_height = 0;
   int reduction = 1;
   bool is_reducible = false;  // only JPEG is
+  Losses losses;
 };
 
 // Decodes any readable format, told by its content, to 8-bit RGB as docs/formats.md describes,

@@ -4,6 +4,7 @@
 #include <catch2/generators/catch_generators.hpp>
 
 #include "tests/dataset/folders.h"
+#include "tests/image/encoders.h"
 
 namespace swav::test {
 
@@ -23,6 +24,29 @@ TEST_CASE("a survey counts formats by content, full sizes and broken files") {
   CHECK(found.heights.quantile(1) == 200);
   REQUIRE(found.broken.size() == 1);
   CHECK(found.broken[0].image == 5);
+  CHECK(found.notes().empty());
+}
+
+TEST_CASE("a survey says what the pictures lose, with a count and the first name") {
+  const Scratch scratch;
+  for (const char* name : {"a.tif", "b.tif"}) {
+    scratch.write(name, tiff_file(9, 9, samples_of(noise(9, 9), 3), {PHOTOMETRIC_MINISBLACK}));
+  }
+  scratch.write("c.gif", pillow_file("decode/frames.gif"));
+  scratch.write("d.png", pillow_file("decode/alpha-rgb.png"));
+  scratch.write("e.png", pillow_file("ink/rgb.png"));
+  scratch.write("f.png", encode(Image{9, 9, std::vector<uint8_t>(243, 7)}, ".png"));
+  scratch.write("opaque.png", png_file(2, 1, "a\xffz\xff", {PNG_COLOR_TYPE_GA}));
+
+  std::vector<std::string> notes =
+      survey(dataset::ImageSet::open(scratch.path()), GENERATE(1, 3)).notes();
+  for (std::string& note : notes) note.resize(note.find(';'));
+  CHECK(notes == std::vector<std::string>{
+                     "2 bands dropped in 2 of 7 images looked at (such as a.tif)",
+                     "further pages or frames dropped in 1 of 7 images looked at (c.gif)",
+                     "alpha channel dropped in 1 of 7 images looked at (d.png)",
+                     "a drawing only in the alpha channel in 1 of 7 images looked at (e.png)",
+                     "only one colour in 1 of 7 images looked at (f.png)"});
 }
 
 }  // namespace swav::test

@@ -1,12 +1,17 @@
+#include <algorithm>
+
 #include "image/codecs/codecs.h"
 #include "image/decode.h"
 #include "tests/fuzz/target.h"
+#include "tests/support/scratch.h"
 
 namespace swav::fuzz {
 
 // Telling the format, the headers that are read here, and the code around the codec libraries.
 void parse(std::string_view input) {
-  image::exif_orientation(input);
+  image::orientation_of(input, input);
+  image::lists_more_pictures(input);
+  image::avif_plane(input, image::AvifPlane::alpha);
   for (const char* format : {"BMP", "WebP", "AVIF", "GIF"}) image::read_header(input, format);
   try {
     // By the length, so that mutations reach both the full and the reduced decoders.
@@ -31,6 +36,11 @@ std::vector<std::string> seeds() {
       "\xff\xe1\0\x22"
       "Exif\0\0MM\0*\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1\0\6\0\0\0\0\0\0"s;
   files.push_back(std::string(files[1]).insert(2, turned));
+  for (const fs::path& path :
+       fs::directory_iterator(test::source_dir() / "tests/fixtures/pillow/decode")) {
+    if (!path.stem().has_extension()) files.push_back(read_file(path));
+  }
+  std::ranges::sort(files);  // A folder's order differs between machines.
   return files;
 }
 

@@ -1,7 +1,6 @@
 #include "image/decode.h"
 
 #include <array>
-#include <cmath>
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators_all.hpp>
@@ -10,6 +9,7 @@
 #include "base/random.h"
 #include "tests/image/encoders.h"
 #include "tests/image/pictures.h"
+#include "tests/support/scratch.h"
 
 namespace swav::test {
 namespace {
@@ -18,27 +18,10 @@ using namespace std::string_literals;
 using Catch::Matchers::ContainsSubstring;
 using image::BrokenImage;
 using image::decode;
+using Alpha = image::Losses::Alpha;
 
 constexpr int width = 37;
 constexpr int height = 21;
-
-int error_of(const std::string& file, const Image& expected) {
-  return largest_difference(decode(file), expected);
-}
-
-std::vector<int> greys_of(const std::string& file) {
-  const Image image = decode(file);
-  std::vector<int> greys(image.pixels.size() / 3);
-  for (size_t i = 0; i < greys.size(); ++i) greys[i] = image.pixels[3 * i + 1];
-  return greys;
-}
-
-template <typename T>
-std::vector<int> narrowed(const std::vector<T>& row, int format) {
-  const std::string samples(reinterpret_cast<const char*>(row.data()), row.size() * sizeof(T));
-  return greys_of(tiff_file(static_cast<int>(row.size()), 1, samples,
-                            {PHOTOMETRIC_MINISBLACK, 1, sizeof(T) * 8, format}));
-}
 
 std::vector<std::string> one_of_each_format() {
   const Image image = noise(width, height);
@@ -84,47 +67,60 @@ TEST_CASE("PNG palettes and few bits expand") {
   CHECK(greys_of(png_file(3, 1, "\3\0\1"s, {PNG_COLOR_TYPE_GRAY, 2})) == std::vector{255, 0, 85});
 }
 
-TEST_CASE("TIFF gives its twin's pixels in any layout") {
-  const Image image = noise(width, height);
-  const int channels = GENERATE(1, 2, 3, 4);
-  TiffKind kind{.photometric = channels < 3 ? PHOTOMETRIC_MINISBLACK : PHOTOMETRIC_RGB,
-                .channels = channels,
-                .planar = GENERATE(false, true),
-                .tiled = GENERATE(false, true),
-                .mode = GENERATE("w", "wb8")};
-  CAPTURE(channels, kind.planar, kind.tiled, kind.mode);
-  const Image twin = channels < 3 ? grey_of(image) : image;
-  CHECK(error_of(tiff_file(width, height, samples_of(image, channels), kind), twin) == 0);
-  kind.bits = 16;
-  CHECK(error_of(tiff_file(width, height, samples_of<uint16_t>(image, channels, 16), kind), twin) ==
-        0);
-  kind.bits = 32;
-  kind.format = SAMPLEFORMAT_IEEEFP;
-  CHECK(error_of(tiff_file(width, height, samples_of<float>(image, channels, 1.0 / 255), kind),
-                 twin) == 0);
+TEST_CASE("a 16-bit PNG's colour key sets no scale") {
+  const PngKind kind{.color_type = PNG_COLOR_TYPE_GRAY, .bits = 16, .key = 65535};
+  CHECK(greys_of(png_file(3, 1, "\x10\0\0\x08\xff\xff"s, kind)) == std::vector{1, 128, 255});
 }
 
-TEST_CASE("TIFF inks are inverted") {
-  const std::vector<int> expected = {255, 0, 127};
-  CHECK(greys_of(tiff_file(3, 1, "\0\xff\x80"s, {PHOTOMETRIC_MINISWHITE, 1})) == expected);
-  CHECK(greys_of(tiff_file(3, 1, "\0\0\xff\xff\x80\x80"s, {PHOTOMETRIC_MINISWHITE, 1, 16})) ==
-        expected);
-  const Image dark_red{1, 1, {127, 0, 0}};
-  CHECK(error_of(tiff_file(1, 1, "\0\xff\xff\x80"s, {PHOTOMETRIC_SEPARATED, 4}), dark_red) == 0);
-  CHECK(error_of(tiff_file(1, 1, "\0\0\xff\xff\xff\xff\x80\x80"s, {PHOTOMETRIC_SEPARATED, 4, 16}),
-                 dark_red) == 0);
+TEST_CASE("files come out as Pillow reads them, and tell what they lose") {
+  int files = 0;
+  for (const fs::path& path :
+       fs::directory_iterator(source_dir() / "tests/fixtures/pillow/decode")) {
+    const std::string name = path.filename();
+    if (path.stem().has_extension()) continue;
+    CAPTURE(name);
+    ++files;
+    image::Decoded decoded;
+    decode(read_file(path), {}, decoded);
+    // Pillow's libavif rounds with libyuv, and its Lab is in 16 bits.
+    const int slack = name.ends_with(".avif") ? 2 : name == "lab.tif" ? 1 : 0;
+    CHECK(largest_difference(decoded.image, from_pillow("decode/" + name)) <= slack);
+    CHECK(decoded.full_width == decoded.image.width);
+    CHECK(decoded.losses.bands == 0);
+    CHECK(decoded.losses.has_more_pages == name.starts_with("frames"));
+    CHECK((decoded.losses.alpha == Alpha::dropped) == name.starts_with("alpha"));
+  }
+  CHECK(files == 35);
 }
 
-TEST_CASE("deep samples keep their contrast") {
-  using Levels = std::vector<int>;
-  CHECK(narrowed<uint16_t>({0, 2048, 4095}, SAMPLEFORMAT_UINT) == Levels{0, 128, 255});
-  CHECK(narrowed<uint16_t>({0, 257, 257 * 9}, SAMPLEFORMAT_UINT) == Levels{0, 1, 9});
-  CHECK(narrowed<int16_t>({-1000, -600, 1000}, SAMPLEFORMAT_INT) == Levels{0, 51, 255});
-  CHECK(narrowed<uint32_t>({100'000, 120'000, 200'000}, SAMPLEFORMAT_UINT) == Levels{0, 51, 255});
-  CHECK(narrowed<float>({0.2, 0.4, NAN}, SAMPLEFORMAT_IEEEFP) == Levels{51, 102, 0});
-  CHECK(narrowed<float>({10, 20, 200}, SAMPLEFORMAT_IEEEFP) == Levels{10, 20, 200});
-  CHECK(narrowed<double>({1e-4, 2e-4, 6e-4}, SAMPLEFORMAT_IEEEFP) == Levels{0, 51, 255});
-  CHECK(narrowed<uint16_t>({0x3400, 0x3c00}, SAMPLEFORMAT_IEEEFP) == Levels{64, 255});
+TEST_CASE("ink that exists only in alpha is drawn") {
+  const std::string name =
+      GENERATE("rgb.png", "grey.png", "palette.png", "palette.gif", "rgb.tif", "grey.tif",
+               "palette.tif", "lossless.webp", "lossy.webp", "rgb.avif", "grey.avif");
+  CAPTURE(name);
+  image::Decoded decoded;
+  decode(pillow_file("ink/" + name), {}, decoded);
+  CHECK(largest_difference(decoded.image, from_pillow("ink")) == 0);
+  CHECK(decoded.losses.alpha == Alpha::drawn);
+}
+
+TEST_CASE("light ink is drawn on black, and colours that show anything are left") {
+  const auto seen = [](const std::string& samples) {
+    return greys_of(png_file(3, 1, samples, {PNG_COLOR_TYPE_GA}));
+  };
+  CHECK(seen("\xff\0\xff\x80\xff\xff"s) == std::vector{0, 128, 255});
+  CHECK(seen("\x09\0\x09\0\0\xff"s) == std::vector{9, 9, 0});
+  CHECK(seen("\0\0\1\xff\0\xff"s) == std::vector{0, 1, 0});
+  CHECK(seen("\7\0\7\0\7\0"s) == std::vector{7, 7, 7});
+}
+
+TEST_CASE("a BMP's alpha counts") {
+  std::string file = "BM\x82\0\0\0\0\0\0\0\x7a\0\0\0\x6c\0\0\0\2\0\0\0\1\0\0\0\1\0\x20\0\3"s;
+  file.resize(54);
+  file += "\0\0\xff\0\0\xff\0\0\xff\0\0\0\0\0\0\xff"s;  // the masks of red, green, blue and alpha
+  file.resize(122);
+  CHECK(greys_of(file + "\0\0\0\xff\0\0\0\0"s) == std::vector{0, 255});
+  CHECK(greys_of(file + "\0\1\0\xff\0\2\0\x80"s) == std::vector{1, 2});
 }
 
 TEST_CASE("PNM is scaled by its own white") {

@@ -81,6 +81,10 @@ std::string png_file(int width, int height, std::string samples, const PngKind& 
     const png_byte transparent = 0;
     png_set_tRNS(png, info, &transparent, 1, nullptr);
   }
+  if (kind.key) {
+    const png_color_16 key{.gray = *kind.key};
+    png_set_tRNS(png, info, nullptr, 0, &key);
+  }
   std::vector<png_byte> exif(kind.exif.begin(), kind.exif.end());
   if (!exif.empty()) png_set_eXIf_1(png, info, exif.size(), exif.data());
   std::vector<png_bytep> rows(height);
@@ -94,7 +98,7 @@ std::string png_file(int width, int height, std::string samples, const PngKind& 
 }
 
 std::string tiff_file(int width, int height, const std::string& samples, const TiffKind& kind) {
-  constexpr int side = 16;
+  const int side = kind.side;
   const Scratch scratch;
   TIFF* tiff = TIFFOpen((scratch / "a.tif").c_str(), kind.mode);
   for (const auto& [tag, value] : std::initializer_list<std::pair<uint32_t, int>>{
@@ -106,12 +110,19 @@ std::string tiff_file(int width, int height, const std::string& samples, const T
            {TIFFTAG_PHOTOMETRIC, kind.photometric},
            {TIFFTAG_PLANARCONFIG, kind.planar ? PLANARCONFIG_SEPARATE : PLANARCONFIG_CONTIG},
            {TIFFTAG_ORIENTATION, kind.orientation},
-           {TIFFTAG_COMPRESSION, COMPRESSION_LZW},
+           {TIFFTAG_COMPRESSION, kind.compression},
            {kind.tiled ? TIFFTAG_TILELENGTH : TIFFTAG_ROWSPERSTRIP, side}}) {
     TIFFSetField(tiff, tag, value);
   }
   if (kind.tiled) TIFFSetField(tiff, TIFFTAG_TILEWIDTH, side);
-  const uint16_t alpha = EXTRASAMPLE_UNASSALPHA;
+  if (!kind.no_data.empty()) {
+    static std::string name = "GDAL_NODATA";
+    const TIFFFieldInfo field{TIFFTAG_GDAL_NODATA, -1, -1, TIFF_ASCII,
+                              FIELD_CUSTOM,        1,  0,  name.data()};
+    TIFFMergeFieldInfo(tiff, &field, 1);
+    TIFFSetField(tiff, TIFFTAG_GDAL_NODATA, kind.no_data.c_str());
+  }
+  const uint16_t alpha = kind.last_band;
   if (kind.channels % 2 == 0 && kind.photometric != PHOTOMETRIC_SEPARATED) {
     TIFFSetField(tiff, TIFFTAG_EXTRASAMPLES, 1, &alpha);
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -46,6 +47,7 @@ struct PngKind {
   bool interlaced = false;
   std::string palette;  // RGB; its first colour is transparent
   std::string exif;
+  std::optional<uint16_t> key;  // the transparent grey
 };
 std::string png_file(int width, int height, std::string samples, const PngKind& kind);
 
@@ -58,6 +60,10 @@ struct TiffKind {
   bool tiled = false;
   int orientation = 1;
   const char* mode = "w";  // "wb" is big-endian, "w8" BigTIFF
+  int side = 16;           // of a tile, or the rows of a strip
+  int compression = COMPRESSION_LZW;
+  int last_band = EXTRASAMPLE_UNASSALPHA;  // of two or four
+  std::string no_data;
 };
 std::string tiff_file(int width, int height, const std::string& samples, const TiffKind& kind);
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "image/image.h"
 
@@ -29,5 +30,9 @@ Image stored_for(const Image& upright, int orientation);
 
 // 256 if the sizes differ.
 int largest_difference(const Image& a, const Image& b);
+
+// These decode `file`. The greys are its green channel.
+int error_of(const std::string& file, const Image& expected);
+std::vector<int> greys_of(const std::string& file);
 
 }  // namespace swav::test

@@ -1,42 +1,73 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "image/decode.h"
 
 namespace swav::image {
 
-// Each decoder fills the image as it is stored, returns its EXIF orientation (1 to 8, with 1 for
-// upright) and throws BrokenImage. The first four avoid OpenCV, which lets libjpeg and libpng
-// print, fills in damaged JPEGs, multiplies a TIFF by its alpha and misreads some of PNM's value
-// ranges.
-int decode_jpeg(std::string_view bytes, const Detail& need, Decoded& out);
-int decode_png(std::string_view bytes, Image& out);
-int decode_tiff(std::string_view bytes, Image& out);
-int decode_pnm(std::string_view bytes, Image& out);
-int decode_with_opencv(std::string_view bytes, std::string_view format, Image& out);
+// What a file holds beside the colours of its first picture.
+struct Extras {
+  int orientation = 1;         // EXIF's, from 1 for upright to 8
+  std::vector<uint8_t> alpha;  // [height, width], or empty
+  int noise = 0;               // levels by which a lossy format may blur one colour
+  Losses losses;
+};
+
+// Each decoder fills the image as it is stored, and throws BrokenImage. The first four avoid
+// OpenCV, which lets libjpeg and libpng print, fills in damaged JPEGs, multiplies a TIFF by its
+// alpha and misreads some of PNM's value ranges.
+Extras decode_jpeg(std::string_view bytes, const Detail& need, Decoded& out);
+Extras decode_png(std::string_view bytes, Image& out);
+Extras decode_tiff(std::string_view bytes, Image& out);
+Extras decode_pnm(std::string_view bytes, Image& out);
+Extras decode_with_opencv(std::string_view bytes, std::string_view format, Image& out);
+
+// Every decoder calls this before it allocates.
+void check_size(int64_t width, int64_t height);
 
 // What OpenCV does not tell about a file, or tells only after allocating for it.
 struct Header {
   int64_t width = 1;
   int64_t height = 1;
   int orientation = 1;
+  bool may_have_alpha = false;
+  bool has_more_frames = false;
+  std::string_view clear_colour;  // the red, green and blue of a GIF's transparent pixels
 };
 
 // For BMP, GIF, WebP and AVIF. A damaged header gives arbitrary values, never an error.
 Header read_header(std::string_view bytes, std::string_view format);
+Header avif_header(std::string_view bytes);
 
-// The orientation in an EXIF block, with or without its "Exif" prefix; 1 if it has none.
-int exif_orientation(std::string_view exif);
+// One plane of an AVIF, as a file of its own that OpenCV accepts.
+enum class AvifPlane { colour, alpha };
+std::string avif_plane(std::string_view bytes, AvifPlane plane);
 
-// Every decoder calls this before it allocates.
-void check_size(int64_t width, int64_t height);
+// EXIF's orientation, or failing that XMP's, as in Pillow. Either block may be empty.
+int orientation_of(std::string_view exif, std::string_view xmp);
+
+// Whether a JPEG's multi-picture index lists a second picture that is not a preview.
+bool lists_more_pictures(std::string_view index);
+
+// These give 0 and nothing past the end.
+uint64_t number_at(std::string_view bytes, uint64_t offset, int size,
+                   std::endian order = std::endian::big);
+std::string_view after(std::string_view bytes, uint64_t count);
 
 // Brings deep samples to 8 bits by the rule in docs/formats.md. `out` is as long as `samples`.
-void narrow(std::span<const uint16_t> samples, uint8_t* out);
-void narrow(std::span<const float> samples, uint8_t* out);
+// What is declared to be no data, by its value or by an RGB pixel's 0 in `mask`, sets no scale.
+void narrow(std::span<const uint16_t> samples, uint8_t* out, std::span<const uint8_t> mask = {});
+void narrow(std::span<const float> samples, uint8_t* out, std::optional<float> no_data = {});
+
+// Paints a picture that has only one colour through its alpha. Any other keeps its colours.
+Losses::Alpha apply_alpha(Image& image, std::span<const uint8_t> alpha, int noise);
 
 void make_upright(Image& image, int orientation);
 

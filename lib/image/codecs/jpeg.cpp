@@ -40,12 +40,20 @@ void judge_warning(j_common_ptr common, int /*level*/) {
   }
 }
 
-int orientation_of(const jpeg_decompress_struct& jpeg) {
+// What follows `prefix` in the first saved marker that starts with it.
+std::string_view find_marker(const jpeg_decompress_struct& jpeg, std::string_view prefix) {
   for (const auto* marker = jpeg.marker_list; marker; marker = marker->next) {
     const std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);
-    if (data.starts_with("Exif")) return exif_orientation(data);
+    if (data.starts_with(prefix)) return data.substr(prefix.size());
   }
-  return 1;
+  return {};
+}
+
+Extras extras_of(const jpeg_decompress_struct& jpeg) {
+  using namespace std::string_view_literals;
+  return {.orientation = orientation_of(find_marker(jpeg, "Exif\0\0"sv),
+                                        find_marker(jpeg, "http://ns.adobe.com/xap/1.0/")),
+          .losses = {.has_more_pages = lists_more_pictures(find_marker(jpeg, "MPF\0"sv))}};
 }
 
 template <typename Sample, typename Read>
@@ -84,7 +92,7 @@ void read_inks(jpeg_decompress_struct& jpeg, Image& out) {
 
 }  // namespace
 
-int decode_jpeg(std::string_view bytes, const Detail& need, Decoded& out) {
+Extras decode_jpeg(std::string_view bytes, const Detail& need, Decoded& out) {
   jpeg_error_mgr errors;
   jpeg_decompress_struct jpeg{};
   jpeg.err = jpeg_std_error(&errors);
@@ -95,14 +103,14 @@ int decode_jpeg(std::string_view bytes, const Detail& need, Decoded& out) {
       &jpeg, jpeg_destroy_decompress);
   jpeg_mem_src(&jpeg, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
   jpeg_save_markers(&jpeg, JPEG_APP0 + 1, 0xffff);
+  jpeg_save_markers(&jpeg, JPEG_APP0 + 2, 1024);  // enough for the index of pictures
   jpeg_read_header(&jpeg, TRUE);
   check_size(jpeg.image_width, jpeg.image_height);
 
   out.full_width = static_cast<int>(jpeg.image_width);
   out.full_height = static_cast<int>(jpeg.image_height);
-  out.is_reducible = true;
   out.reduction = need.reduction(out.full_width, out.full_height);
-  if (jpeg::decode_reduced(jpeg, out.reduction, out.image)) return orientation_of(jpeg);
+  if (jpeg::decode_reduced(jpeg, out.reduction, out.image)) return extras_of(jpeg);
   jpeg.scale_num = 1;
   jpeg.scale_denom = out.reduction;
   const bool has_inks = jpeg.out_color_space == JCS_CMYK;
@@ -114,7 +122,7 @@ int decode_jpeg(std::string_view bytes, const Detail& need, Decoded& out) {
   } else {
     read_samples(jpeg, out.image.pixels);
   }
-  return orientation_of(jpeg);
+  return extras_of(jpeg);
 }
 
 }  // namespace swav::image

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <mutex>
 
 #include <opencv2/core.hpp>
@@ -23,29 +24,70 @@ cv::Mat view_of(const Image& image) {
   return {image.height, image.width, CV_8UC3, const_cast<uint8_t*>(image.pixels.data())};
 }
 
-cv::Mat decode_or_empty(std::string_view bytes) {
+cv::Mat decode_or_empty(std::string_view bytes, int mode) {
   try {
     return cv::imdecode(
         {reinterpret_cast<const uint8_t*>(bytes.data()), static_cast<int>(bytes.size())},
-        cv::IMREAD_COLOR | cv::IMREAD_IGNORE_ORIENTATION);
+        mode | cv::IMREAD_IGNORE_ORIENTATION);
   } catch (const cv::Exception& error) {
     if (error.code == cv::Error::StsNoMem) throw std::bad_alloc();
     return {};
   }
 }
 
+void keep_alpha(const cv::Mat& stored, std::vector<uint8_t>& alpha) {
+  cv::Mat plane;
+  cv::extractChannel(stored, plane, stored.channels() - 1);
+  alpha.resize(plane.total());
+  if (plane.depth() == CV_8U) {
+    std::copy_n(plane.data, alpha.size(), alpha.data());
+  } else {
+    narrow({plane.ptr<uint16_t>(), alpha.size()}, alpha.data());
+  }
+}
+
+// Blue, green and red of 8 bits, with or without a fourth channel. Empty if the file is refused.
+cv::Mat decode_colours(std::string_view bytes, const Header& header, std::vector<uint8_t>& alpha) {
+  if (header.may_have_alpha) {
+    cv::Mat stored = decode_or_empty(bytes, cv::IMREAD_UNCHANGED);
+    if (stored.empty()) return stored;
+    if (stored.channels() == 4) keep_alpha(stored, alpha);
+    if (stored.depth() == CV_8U && stored.channels() >= 3) return stored;
+  }
+  return decode_or_empty(bytes, cv::IMREAD_COLOR);
+}
+
+cv::Mat decode_avif_planes(std::string_view bytes, const Header& header,
+                           std::vector<uint8_t>& alpha) {
+  cv::Mat stored = decode_or_empty(avif_plane(bytes, AvifPlane::colour), cv::IMREAD_COLOR);
+  alpha.clear();
+  if (header.may_have_alpha && !stored.empty()) {
+    const cv::Mat plane =
+        decode_or_empty(avif_plane(bytes, AvifPlane::alpha), cv::IMREAD_GRAYSCALE);
+    if (plane.size() == stored.size()) keep_alpha(plane, alpha);
+  }
+  return stored;
+}
+
 }  // namespace
 
-int decode_with_opencv(std::string_view bytes, std::string_view format, Image& out) {
+Extras decode_with_opencv(std::string_view bytes, std::string_view format, Image& out) {
   quieten_opencv();
   const Header header = read_header(bytes, format);
   check_size(header.width, header.height);
-  const cv::Mat stored = decode_or_empty(bytes);
+  Extras extras{.orientation = header.orientation,
+                .noise = format == "WebP" || format == "AVIF" ? 8 : 0,
+                .losses = {.has_more_pages = header.has_more_frames}};
+  cv::Mat stored = decode_colours(bytes, header, extras.alpha);
+  if (stored.empty() && format == "AVIF") stored = decode_avif_planes(bytes, header, extras.alpha);
   if (stored.empty()) throw BrokenImage("damaged or unusual {}", format);
   out.reshape(stored.cols, stored.rows);
-  stored.convertTo(view_of(out), CV_8U);
-  cv::cvtColor(view_of(out), view_of(out), cv::COLOR_BGR2RGB);
-  return header.orientation;
+  stored.convertTo(stored, CV_8U);
+  cv::cvtColor(stored, view_of(out), cv::COLOR_BGR2RGB);
+  for (size_t i = 0; i < extras.alpha.size() && !header.clear_colour.empty(); ++i) {
+    if (extras.alpha[i] == 0) std::ranges::copy(header.clear_colour, &out.pixels[3 * i]);
+  }
+  return extras;
 }
 
 void make_upright(Image& image, int orientation) {

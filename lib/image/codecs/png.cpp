@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <bit>
+#include <charconv>
 #include <cstring>
 
 #include <png.h>
@@ -41,21 +43,64 @@ void read_rows(const PngReader& reader, void* pixels) {
   }
 }
 
-// EXIF may follow the pixels. Damage there costs the picture nothing.
-int orientation_of(const PngReader& reader) {
+// Reads RGBA, and returns the alpha apart.
+template <typename Sample>
+std::vector<uint8_t> read_with_alpha(const PngReader& reader, std::vector<Sample>& colours) {
+  std::vector<uint8_t> alpha(colours.size() / 3);
+  std::vector<Sample> all(alpha.size() * 4);
+  read_rows(reader, all.data());
+  for (size_t i = 0; i < alpha.size(); ++i) {
+    std::memcpy(&colours[3 * i], &all[4 * i], 3 * sizeof(Sample));
+    alpha[i] = all[4 * i + 3] >> (8 * sizeof(Sample) - 8);
+  }
+  return alpha;
+}
+
+// ImageMagick's form: three lines of heading, then hexadecimal.
+std::string raw_profile(std::string_view text) {
+  for (int line = 0; line < 3; ++line) text = after(text, text.find('\n') + 1);
+  std::string bytes;
+  for (; text.size() >= 2; text.remove_prefix(text[0] == '\n' ? 1 : 2)) {
+    uint8_t byte = 0;
+    if (text[0] == '\n') continue;
+    std::from_chars(text.begin(), text.begin() + 2, byte, 16);
+    bytes += static_cast<char>(byte);
+  }
+  return bytes;
+}
+
+// Metadata may follow the pixels. Damage there costs the picture nothing.
+int read_orientation(const PngReader& reader) {
   try {
     png_read_end(reader.png, reader.info);
   } catch (const BrokenImage&) {  // NOLINT(bugprone-empty-catch): see above
   }
   png_uint_32 size = 0;
-  png_bytep exif = nullptr;
-  png_get_eXIf_1(reader.png, reader.info, &size, &exif);
-  return exif_orientation({reinterpret_cast<const char*>(exif), size});
+  png_bytep chunk = nullptr;
+  png_get_eXIf_1(reader.png, reader.info, &size, &chunk);
+  std::string exif(chunk, chunk + size);
+  std::string_view xmp;
+  png_textp texts = nullptr;
+  const int count = png_get_text(reader.png, reader.info, &texts, nullptr);
+  for (const png_text& text : std::span(texts, count)) {
+    const std::string_view key = text.key;
+    if (key == "XML:com.adobe.xmp") xmp = text.text;
+    if (key == "Raw profile type exif" && exif.empty()) exif = raw_profile(text.text);
+  }
+  return orientation_of(exif, xmp);
+}
+
+bool is_animated(std::string_view file) {
+  for (file = after(file, 8); file.size() >= 12; file = after(file, 12 + number_at(file, 0, 4))) {
+    if (file.substr(4, 4) == "fdAT") return true;
+  }
+  return false;
 }
 
 }  // namespace
 
-int decode_png(std::string_view bytes, Image& out) {
+Extras decode_png(std::string_view bytes, Image& out) {
+  Extras extras{.losses = {.has_more_pages = is_animated(bytes)}};
   const PngReader reader;
   if (!reader.info) throw std::bad_alloc();
   png_set_read_fn(reader.png, &bytes, take_bytes);
@@ -65,19 +110,28 @@ int decode_png(std::string_view bytes, Image& out) {
   const png_uint_32 height = png_get_image_height(reader.png, reader.info);
   check_size(width, height);
 
+  const bool has_key = png_get_valid(reader.png, reader.info, PNG_INFO_tRNS) != 0;
+  const bool has_alpha = (png_get_color_type(reader.png, reader.info) & PNG_COLOR_MASK_ALPHA) != 0;
+  const auto read = [&](auto& colours) {
+    if (has_alpha || has_key) {
+      extras.alpha = read_with_alpha(reader, colours);
+    } else {
+      read_rows(reader, colours.data());
+    }
+  };
   png_set_expand(reader.png);
-  png_set_strip_alpha(reader.png);
   png_set_gray_to_rgb(reader.png);
   out.reshape(static_cast<int>(width), static_cast<int>(height));
   if (png_get_bit_depth(reader.png, reader.info) == 16) {
     if constexpr (std::endian::native == std::endian::little) png_set_swap(reader.png);
     std::vector<uint16_t> deep(out.pixels.size());
-    read_rows(reader, deep.data());
-    narrow(deep, out.pixels.data());
+    read(deep);
+    narrow(deep, out.pixels.data(), has_key ? extras.alpha : std::span<const uint8_t>());
   } else {
-    read_rows(reader, out.pixels.data());
+    read(out.pixels);
   }
-  return orientation_of(reader);
+  extras.orientation = read_orientation(reader);
+  return extras;
 }
 
 }  // namespace swav::image

@@ -40,7 +40,7 @@ std::vector<uint16_t> read_binary(std::string_view data, int64_t rows, int64_t c
 
 }  // namespace
 
-int decode_pnm(std::string_view bytes, Image& out) {
+Extras decode_pnm(std::string_view bytes, Image& out) {
   // P1, P2 and P3 are bits, grey and colour as text; P4, P5 and P6 are the same as bytes.
   const int kind = bytes[1] - '0';
   const bool is_bitmap = kind % 3 == 1;
@@ -72,7 +72,7 @@ int decode_pnm(std::string_view bytes, Image& out) {
   for (int64_t i = std::ssize(out.pixels) - 1; channels == 1 && i > 0; --i) {
     out.pixels[i] = out.pixels[i / 3];
   }
-  return 1;
+  return {};
 }
 
 }  // namespace swav::image

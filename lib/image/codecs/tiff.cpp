@@ -1,226 +1,215 @@
+// What a TIFF's samples stand for: its colour model, alpha and further bands.
+
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstdio>
-#include <cstring>
-#include <memory>
-
-#include <tiffio.h>
 
 #include "image/codecs/codecs.h"
+#include "image/codecs/tiff_file.h"
 
 namespace swav::image {
 namespace {
 
-// The first page of a TIFF file in memory.
-class Tiff {
- public:
-  explicit Tiff(std::string_view bytes) : bytes_(bytes) {
-    TIFFOpenOptions* options = TIFFOpenOptionsAlloc();
-    TIFFOpenOptionsSetMaxSingleMemAlloc(options, max_image_bytes);
-    TIFFOpenOptionsSetErrorHandlerExtR(options, keep_error, this);
-    TIFFOpenOptionsSetWarningHandlerExtR(options, [](auto...) { return 1; }, nullptr);
-    tiff_.reset(TIFFClientOpenExt(
-        "file", "rm", this, read, [](thandle_t, void*, tmsize_t) -> tmsize_t { return 0; }, seek,
-        [](thandle_t) { return 0; }, size, nullptr, nullptr, options));
-    TIFFOpenOptionsFree(options);
-    require(tiff_ != nullptr);
-  }
-  Tiff(const Tiff&) = delete;
-  Tiff& operator=(const Tiff&) = delete;
-
-  TIFF* get() const { return tiff_.get(); }
-
-  template <typename T = uint16_t>
-  T field(uint32_t tag, T missing = 0) const {
-    TIFFGetFieldDefaulted(get(), tag, &missing);
-    return missing;
+// The bands of a pixel: first its colours, then any others.
+struct Bands {
+  explicit Bands(const TiffFile& tiff)
+      : model(tiff.field<uint16_t>(TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK)),
+        bits(tiff.field(TIFFTAG_BITSPERSAMPLE)),
+        format(tiff.field(TIFFTAG_SAMPLEFORMAT)),
+        count(tiff.field(TIFFTAG_SAMPLESPERPIXEL)) {
+    const std::span<const uint16_t> extras = tiff.extra_samples();
+    if (format == SAMPLEFORMAT_VOID) format = SAMPLEFORMAT_UINT;
+    if (is_grey() || model == PHOTOMETRIC_PALETTE) colours = 1;
+    if (model == PHOTOMETRIC_SEPARATED) colours = 4;
+    if (is_lab() && count < 3) colours = 1;
+    const auto found = std::ranges::find_if(extras, [](int kind) {
+      return kind == EXTRASAMPLE_ASSOCALPHA || kind == EXTRASAMPLE_UNASSALPHA;
+    });
+    const auto place = static_cast<int>(count - (extras.end() - found));
+    if (found == extras.end() || place < colours) return;
+    alpha = place;
+    is_premultiplied = *found == EXTRASAMPLE_ASSOCALPHA;
   }
 
-  void require(bool is_sound) const {
-    if (!is_sound) throw BrokenImage("damaged or unusual TIFF: {}", error_.data());
+  bool is_grey() const {
+    return model == PHOTOMETRIC_MINISBLACK || model == PHOTOMETRIC_MINISWHITE;
   }
+  bool is_rgba() const { return model == PHOTOMETRIC_RGB && alpha == 3; }
+  bool is_lab() const { return model >= PHOTOMETRIC_CIELAB && model <= PHOTOMETRIC_ITULAB; }
 
- private:
-  static Tiff& self(thandle_t handle) { return *static_cast<Tiff*>(handle); }
-  static toff_t size(thandle_t handle) { return self(handle).bytes_.size(); }
-
-  static tmsize_t read(thandle_t handle, void* to, tmsize_t count) {
-    Tiff& file = self(handle);
-    if (file.position_ >= size(handle)) return 0;
-    const size_t copied = file.bytes_.copy(static_cast<char*>(to), count, file.position_);
-    file.position_ += copied;
-    return static_cast<tmsize_t>(copied);
-  }
-
-  static toff_t seek(thandle_t handle, toff_t offset, int whence) {
-    if (whence == SEEK_CUR) offset += self(handle).position_;
-    if (whence == SEEK_END) offset += size(handle);
-    return self(handle).position_ = offset;
-  }
-
-  static int keep_error(TIFF* /*tiff*/, void* handle, const char* /*module*/, const char* format,
-                        va_list arguments) {
-    std::vsnprintf(self(handle).error_.data(), self(handle).error_.size(), format, arguments);
-    return 1;
-  }
-
-  std::string_view bytes_;
-  toff_t position_ = 0;
-  std::array<char, 256> error_ = {"its layout is not supported"};
-  std::unique_ptr<TIFF, void (*)(TIFF*)> tiff_{nullptr, TIFFClose};
+  int model;
+  int bits;
+  int format;
+  int count;
+  int colours = 3;
+  std::optional<int> alpha;
+  bool is_premultiplied = false;
 };
 
-// Samples of up to 8 bits in any colour model, by libtiff's own conversions.
-void read_shallow(const Tiff& tiff, Image& out) {
-  uint16_t extras = 0;
-  const uint16_t* kinds = nullptr;
-  TIFFGetFieldDefaulted(tiff.get(), TIFFTAG_EXTRASAMPLES, &extras, &kinds);
-  const bool is_premultiplied = extras > 0 && kinds[0] == EXTRASAMPLE_ASSOCALPHA;
-  if (extras > 0) {
-    // libtiff leaves the colours alone only if it takes them to be premultiplied.
-    std::vector<uint16_t> claimed(extras, EXTRASAMPLE_UNSPECIFIED);
-    claimed[0] = EXTRASAMPLE_ASSOCALPHA;
-    TIFFSetField(tiff.get(), TIFFTAG_EXTRASAMPLES, extras, claimed.data());
-  }
-  std::vector<uint32_t> raster(out.pixels.size() / 3);
-  tiff.require(TIFFReadRGBAImageOriented(tiff.get(), out.width, out.height, raster.data(),
-                                         tiff.field(TIFFTAG_ORIENTATION), 1));
+// Alpha from 0 to 1, or nothing. Like the colours, it may use fewer bits than it has.
+std::vector<float> read_opacity(const TiffFile& tiff, const Bands& bands) {
+  if (!bands.alpha) return {};
+  std::vector<float> opacity = tiff.read_bands(*bands.alpha, 1, bands.format);
+  for (float& value : opacity) value = value > 0 ? std::min(value, 0x1p32F) : 0;
+  const float greatest = std::ranges::max(opacity);
+  float opaque = bands.format == SAMPLEFORMAT_IEEEFP && greatest < 2 ? 1 : 255;
+  while (opaque > 1 && opaque < greatest) opaque = 4 * opaque + 3;
+  for (float& value : opacity) value = std::min(value / opaque, 1.0F);
+  return opacity;
+}
+
+void read_by_libtiff(TiffFile& tiff, const Bands& bands, Image& out, std::vector<uint8_t>& alpha) {
+  const std::vector<uint32_t> raster = tiff.read_rgba();
   uint8_t* to = out.pixels.data();
   for (const uint32_t pixel : raster) {
-    const uint32_t alpha = is_premultiplied ? std::max(TIFFGetA(pixel), 1u) : 255;
+    const uint32_t share =
+        bands.is_premultiplied && bands.is_rgba() ? std::max(TIFFGetA(pixel), 1u) : 255;
     for (const uint32_t value : {TIFFGetR(pixel), TIFFGetG(pixel), TIFFGetB(pixel)}) {
-      *to++ = alpha == 255 ? value : std::min(value * 255 / alpha, 255u);
+      *to++ = share == 255 ? value : std::min(value * 255 / share, 255u);
     }
+  }
+  if (bands.is_rgba()) {
+    alpha.resize(raster.size());
+    std::ranges::transform(raster, alpha.begin(), [](uint32_t pixel) { return TIFFGetA(pixel); });
   }
 }
 
-using SampleReader = float (*)(const uint8_t* row, int64_t index, int bits);
-
-template <typename T>
-float plain_sample(const uint8_t* row, int64_t index, int /*bits*/) {
-  T value;
-  std::memcpy(&value, row + index * sizeof(T), sizeof(T));
-  return static_cast<float>(value);
-}
-
-float packed_sample(const uint8_t* row, int64_t index, int bits) {
-  int value = 0;
-  for (int64_t bit = index * bits; bit < (index + 1) * bits; ++bit) {
-    value = value << 1 | (row[bit / 8] >> (7 - bit % 8) & 1);
+void undo_alpha(std::span<float> planes, std::span<const float> opacity, const Bands& bands) {
+  const bool is_whole = bands.format != SAMPLEFORMAT_IEEEFP;
+  const float white = is_whole ? std::exp2(static_cast<float>(bands.bits)) - 1
+                               : std::max(std::ranges::max(planes), 1.0F);
+  for (size_t i = 0; i < planes.size(); ++i) {
+    const float share = opacity[i % opacity.size()];
+    if (share == 0) continue;
+    planes[i] = std::min(is_whole ? std::round(planes[i] / share) : planes[i] / share, white);
   }
-  return static_cast<float>(value);
 }
 
-float half_sample(const uint8_t* row, int64_t index, int bits) {
-  const int half = static_cast<int>(plain_sample<uint16_t>(row, index, bits));
-  const int exponent = half >> 10 & 31;
-  if (exponent == 31) return NAN;
-  const int digits = (half & 1023) + (exponent > 0 ? 1024 : 0);
-  return std::ldexp(static_cast<float>(half >> 15 ? -digits : digits), std::max(exponent, 1) - 25);
-}
-
-SampleReader sample_reader(int format, int bits) {
-  if (format == SAMPLEFORMAT_IEEEFP) {
-    if (bits == 16) return half_sample;
-    if (bits == 32) return plain_sample<float>;
-    if (bits == 64) return plain_sample<double>;
-  } else if (format == SAMPLEFORMAT_INT) {
-    if (bits == 16) return plain_sample<int16_t>;
-    if (bits == 32) return plain_sample<int32_t>;
-  } else if (format == SAMPLEFORMAT_UINT) {
-    if (bits == 8) return plain_sample<uint8_t>;
-    if (bits < 16) return packed_sample;
-    if (bits == 16) return plain_sample<uint16_t>;
-    if (bits == 32) return plain_sample<uint32_t>;
-  }
-  throw BrokenImage("a TIFF with {}-bit samples of format {} cannot be read", bits, format);
-}
-
-// The first `channels` samples of each pixel, as [channels, height, width]. A strip is read as a
-// tile as wide as the image.
-std::vector<float> read_planes(const Tiff& tiff, int channels, int64_t width, int64_t height) {
-  const int bits = tiff.field(TIFFTAG_BITSPERSAMPLE);
-  const SampleReader sample = sample_reader(tiff.field(TIFFTAG_SAMPLEFORMAT), bits);
-  const bool is_planar = tiff.field(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;
-  const int step = is_planar ? 1 : tiff.field(TIFFTAG_SAMPLESPERPIXEL);
-  const bool is_tiled = TIFFIsTiled(tiff.get());
-  const int64_t tile_width = is_tiled ? tiff.field<uint32_t>(TIFFTAG_TILEWIDTH) : width;
-  const int64_t tile_height =
-      is_tiled ? tiff.field<uint32_t>(TIFFTAG_TILELENGTH)
-               : std::min<int64_t>(tiff.field<uint32_t>(TIFFTAG_ROWSPERSTRIP), height);
-  check_size(tile_width, tile_height);
-  const int64_t stride = (tile_width * step * bits + 7) / 8;
-  tiff.require(stride * tile_height <= max_image_bytes);
-
-  std::vector<uint8_t> tile(stride * tile_height);
-  std::vector<float> planes(channels * height * width);
-  const auto read_tile = [&](int64_t left, int64_t top, int channel) {
-    const int plane = is_planar ? channel : 0;
-    if (channel == plane) {
-      const uint32_t number = is_tiled ? TIFFComputeTile(tiff.get(), left, top, 0, plane)
-                                       : TIFFComputeStrip(tiff.get(), top, plane);
-      const auto read = is_tiled ? TIFFReadEncodedTile : TIFFReadEncodedStrip;
-      tiff.require(read(tiff.get(), number, tile.data(), std::ssize(tile)) > 0);
-    }
-    for (int64_t y = 0; y < std::min(tile_height, height - top); ++y) {
-      float* to = &planes[(channel * height + top + y) * width + left];
-      for (int64_t x = 0; x < std::min(tile_width, width - left); ++x) {
-        to[x] = sample(&tile[y * stride], x * step + channel - plane, bits);
-      }
-    }
-  };
-  for (int64_t top = 0; top < height; top += tile_height) {
-    for (int64_t left = 0; left < width; left += tile_width) {
-      for (int channel = 0; channel < channels; ++channel) read_tile(left, top, channel);
-    }
-  }
-  return planes;
-}
-
-// 0 for a colour model that only libtiff's conversions know.
-int channels_of(int photometric) {
-  if (photometric == PHOTOMETRIC_MINISBLACK || photometric == PHOTOMETRIC_MINISWHITE) return 1;
-  if (photometric == PHOTOMETRIC_RGB) return 3;
-  return photometric == PHOTOMETRIC_SEPARATED ? 4 : 0;
-}
-
-void read_deep(const Tiff& tiff, int photometric, Image& out) {
-  const int channels = channels_of(photometric);
-  tiff.require(tiff.field(TIFFTAG_SAMPLESPERPIXEL) >= channels);
-  const std::vector<float> deep = read_planes(tiff, channels, out.width, out.height);
+// Grey, RGB and inks of any depth.
+void read_levels(const TiffFile& tiff, const Bands& bands, std::span<const float> opacity,
+                 Image& out) {
+  std::vector<float> deep = tiff.read_bands(0, bands.colours, bands.format);
+  if (bands.is_premultiplied) undo_alpha(deep, opacity, bands);
   std::vector<uint8_t> planes(deep.size());
-  narrow(deep, planes.data());
-  const size_t pixels = planes.size() / channels;
-  const bool is_ink = photometric == PHOTOMETRIC_MINISWHITE || photometric == PHOTOMETRIC_SEPARATED;
+  narrow(deep, planes.data(), tiff.no_data());
+  const size_t pixels = planes.size() / bands.colours;
+  const bool is_ink = bands.model == PHOTOMETRIC_MINISWHITE || bands.model == PHOTOMETRIC_SEPARATED;
   for (size_t i = 0; i < pixels; ++i) {
-    const int paper = channels == 4 ? 255 - planes[3 * pixels + i] : 255;
+    const int paper = bands.colours == 4 ? 255 - planes[3 * pixels + i] : 255;
     for (size_t c = 0; c < 3; ++c) {
-      const int value = planes[c % channels * pixels + i];
+      const int value = planes[c % bands.colours * pixels + i];
       out.pixels[3 * i + c] = is_ink ? (255 - value) * paper / 255 : value;
     }
   }
 }
 
+void read_palette(const TiffFile& tiff, const Bands& bands, Image& out) {
+  std::array<const uint16_t*, 3> maps{};
+  tiff.require(bands.bits <= 16 &&
+               TIFFGetField(tiff.get(), TIFFTAG_COLORMAP, maps.data(), &maps[1], &maps[2]));
+  const auto is_deep = [&](const uint16_t* map) {
+    return std::ranges::max(std::span(map, 1 << bands.bits)) > 255;
+  };
+  const int shift = std::ranges::any_of(maps, is_deep) ? 8 : 0;  // Old writers give 8 bits.
+  uint8_t* to = out.pixels.data();
+  for (const float index : tiff.read_bands(0, 1, SAMPLEFORMAT_UINT)) {
+    for (const uint16_t* map : maps) *to++ = map[static_cast<size_t>(index)] >> shift;
+  }
+}
+
+// L*, a* and b* from their samples: TIFF 6.0, Adobe's technical note 4, and RFC 3949.
+std::array<float, 3> lab_of(std::array<float, 3> samples, const Bands& bands) {
+  if (bands.format == SAMPLEFORMAT_IEEEFP) return samples;
+  const auto [l, a, b] = samples;
+  const auto range = static_cast<float>(std::ldexp(1, bands.bits));
+  const float step = 256 / range;
+  if (bands.model == PHOTOMETRIC_ICCLAB)
+    return {l * step * 100 / 255, a * step - 128, b * step - 128};
+  const float top = range - 1;
+  if (bands.model == PHOTOMETRIC_ITULAB) {
+    return {l * 100 / top, (a - range / 2) * 170 / top, (b - range * 3 / 8) * 200 / top};
+  }
+  const auto with_sign = [&](float value) {
+    return (value < range / 2 ? value : value - range) * step;
+  };
+  return {l * 100 / top, with_sign(a), with_sign(b)};
+}
+
+// Lab's white, D50, becomes sRGB's, by Bradford's adaptation. libtiff leaves it cream.
+void write_srgb(std::array<float, 3> lab, uint8_t* out) {
+  // From X, Y and Z as shares of the white's.
+  constexpr std::array<std::array<float, 3>, 3> to_linear = {{{3.02173F, -1.61687F, -0.40486F},
+                                                              {-0.94375F, 1.91614F, 0.02761F},
+                                                              {0.06937F, -0.22899F, 1.15962F}}};
+  const auto expand = [](float f) {
+    return f > 6.0F / 29 ? f * f * f : (116 * f - 16) * 27 / 24389;
+  };
+  const float middle = (lab[0] + 16) / 116;
+  const float x = expand(middle + lab[1] / 500);
+  const float y = expand(middle);
+  const float z = expand(middle - lab[2] / 200);
+  for (const auto& row : to_linear) {
+    const float light = std::fmin(std::fmax(row[0] * x + row[1] * y + row[2] * z, 0.0F), 1.0F);
+    *out++ = std::lrint(
+        255 * (light > 0.0031308F ? 1.055F * std::pow(light, 1 / 2.4F) - 0.055F : 12.92F * light));
+  }
+}
+
+void read_lab(const TiffFile& tiff, const Bands& bands, Image& out) {
+  const int format = bands.format == SAMPLEFORMAT_IEEEFP ? bands.format : SAMPLEFORMAT_UINT;
+  const std::vector<float> planes = tiff.read_bands(0, bands.colours, format);
+  const size_t pixels = planes.size() / bands.colours;
+  for (size_t i = 0; i < pixels; ++i) {
+    const auto at = [&](size_t band) { return planes[band % bands.colours * pixels + i]; };
+    std::array<float, 3> lab = lab_of({at(0), at(1), at(2)}, bands);
+    if (bands.colours == 1) lab[1] = lab[2] = 0;
+    write_srgb(lab, &out.pixels[3 * i]);
+  }
+}
+
+// Returns the alpha.
+std::vector<uint8_t> read_picture(TiffFile& tiff, const Bands& bands, Image& out) {
+  // libtiff's conversion knows no signs, and of extra bands it gets only RGB's right.
+  const bool is_odd =
+      bands.format == SAMPLEFORMAT_INT || (bands.colours != 3 && bands.count > bands.colours);
+  const bool is_beyond_libtiff = bands.bits > 8 || (bands.bits == 8 && is_odd);
+  const bool has_levels =
+      bands.is_grey() || bands.model == PHOTOMETRIC_RGB || bands.model == PHOTOMETRIC_SEPARATED;
+  std::vector<uint8_t> alpha;
+  std::vector<float> opacity;
+  if (is_beyond_libtiff || !bands.is_rgba()) opacity = read_opacity(tiff, bands);
+  for (const float share : opacity) alpha.push_back(std::lrint(255 * share));
+  if (bands.is_lab()) {
+    read_lab(tiff, bands, out);
+  } else if (is_beyond_libtiff && has_levels) {
+    read_levels(tiff, bands, opacity, out);
+  } else if (is_beyond_libtiff && bands.model == PHOTOMETRIC_PALETTE) {
+    read_palette(tiff, bands, out);
+  } else {
+    read_by_libtiff(tiff, bands, out, alpha);
+  }
+  return alpha;
+}
+
 }  // namespace
 
-int decode_tiff(std::string_view bytes, Image& out) {
-  const Tiff tiff(bytes);
+Extras decode_tiff(std::string_view bytes, Image& out) {
+  TiffFile tiff(bytes);
   const auto width = tiff.field<uint32_t>(TIFFTAG_IMAGEWIDTH);
   const auto height = tiff.field<uint32_t>(TIFFTAG_IMAGELENGTH);
   check_size(width, height);
   out.reshape(static_cast<int>(width), static_cast<int>(height));
-  const int photometric = tiff.field<uint16_t>(TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK);
-  const int bits = tiff.field(TIFFTAG_BITSPERSAMPLE);
-  const int channels = channels_of(photometric);
-  // libtiff's conversion shears the edge tiles of grey with alpha.
-  const bool is_grey_with_extras = channels == 1 && tiff.field(TIFFTAG_SAMPLESPERPIXEL) > 1;
-  if (channels > 0 && (bits > 8 || (bits == 8 && is_grey_with_extras))) {
-    read_deep(tiff, photometric, out);
-  } else {
-    read_shallow(tiff, out);
-  }
-  return tiff.field(TIFFTAG_ORIENTATION);
+  const Bands bands(tiff);
+  Extras extras{.alpha = read_picture(tiff, bands, out)};
+  uint16_t orientation = 0;
+  extras.orientation = TIFFGetField(tiff.get(), TIFFTAG_ORIENTATION, &orientation)
+                           ? orientation
+                           : orientation_of("", tiff.text(TIFFTAG_XMLPACKET));
+  const TiffFile::Rest rest = tiff.read_rest();
+  extras.losses = {.bands = std::max(bands.count - bands.colours - (bands.alpha ? 1 : 0), 0),
+                   .has_more_pages = rest.has_pages,
+                   .alpha = rest.has_mask ? Losses::Alpha::dropped : Losses::Alpha::none};
+  return extras;
 }
 
 }  // namespace swav::image

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include <tiffio.h>
+
+namespace swav::image {
+
+// The first page of a TIFF file in memory: its tags and samples, whatever they stand for. What
+// cannot be read throws BrokenImage.
+class TiffFile {
+ public:
+  explicit TiffFile(std::string_view bytes);
+  TiffFile(const TiffFile&) = delete;
+  TiffFile& operator=(const TiffFile&) = delete;
+
+  TIFF* get() const { return tiff_.get(); }
+  void require(bool is_sound) const;
+
+  template <typename T = uint16_t>
+  T field(uint32_t tag, T missing = 0) const {
+    TIFFGetFieldDefaulted(get(), tag, &missing);
+    return missing;
+  }
+
+  std::string_view text(uint32_t tag) const;  // empty if it is missing
+  std::span<const uint16_t> extra_samples() const;
+  std::optional<float> no_data() const;
+
+  // The bands [first, first + count), as [count, height, width].
+  std::vector<float> read_bands(int first, int count, int sample_format) const;
+
+  // Red, green, blue and alpha of up to 8 bits in any colour model, by libtiff's own conversions.
+  std::vector<uint32_t> read_rgba();
+
+  struct Rest {
+    bool has_pages = false;  // Smaller copies of the first do not count.
+    bool has_mask = false;
+  };
+
+  // Leaves the first page for good.
+  Rest read_rest();
+
+ private:
+  static TiffFile& self(thandle_t handle) { return *static_cast<TiffFile*>(handle); }
+
+  std::string_view bytes_;
+  toff_t position_ = 0;
+  std::array<char, 256> error_ = {"its layout is not supported"};
+  std::vector<uint8_t> raw_tile_;
+  std::unique_ptr<TIFF, void (*)(TIFF*)> tiff_{nullptr, TIFFClose};
+};
+
+}  // namespace swav::image
