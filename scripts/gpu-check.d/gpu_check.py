@@ -102,8 +102,12 @@ def find_product(arguments: argparse.Namespace, takes_wheels: bool) -> Path:
         require(status == 0, "scripts/wheel failed")
     if takes_wheels and any(wheels.glob("*.whl")):
         return max(wheels.glob("*.whl"), key=os.path.getmtime)
-    remedy = "run scripts/wheel or scripts/build, or name one with --wheel or --program"
-    require(built.exists(), f"there is no {'wheel and no ' * takes_wheels}{built}; {remedy}")
+    first = "there is no wheel, which scripts/wheel makes"
+    if not takes_wheels:
+        first = "a wheel cannot use a bare LibTorch"
+    require(
+        built.exists(), f"{first}, and there is no {built}; run scripts/build, or use --program"
+    )
     return built
 
 
