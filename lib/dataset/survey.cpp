@@ -74,7 +74,8 @@ class Surveyor {
   }
 
   void count_losses(int64_t image, const image::Losses& losses) {
-    if (losses.bands > 0) count(image, survey_.dropped_bands[losses.bands]);
+    if (losses.bands > 0) count(image, survey_.dropped_bands);
+    survey_.most_bands_dropped = std::max(survey_.most_bands_dropped, losses.bands);
     if (losses.has_more_pages) count(image, survey_.dropped_pages);
     if (losses.alpha == image::Losses::Alpha::dropped) count(image, survey_.dropped_alpha);
     if (losses.alpha == image::Losses::Alpha::drawn) count(image, survey_.drawn_alpha);
@@ -107,11 +108,9 @@ std::vector<std::string> Survey::notes() const {
                                 with_commas(finding.images), count_of(readable, "image"),
                                 finding.images > 1 ? "such as " : "", finding.first_name, remedy));
   };
-  for (const auto& [bands, finding] : dropped_bands) {
-    say(finding, fmt::format("{} dropped", count_of(bands, "band")),
-        "only the first band of a grey TIFF is used, or the first three of an RGB one, so save "
-        "those that matter as RGB");
-  }
+  say(dropped_bands, fmt::format("up to {} dropped", count_of(most_bands_dropped, "band")),
+      "only the first band of a grey TIFF is used, or the first three of an RGB one, so save "
+      "those that matter as RGB");
   say(dropped_pages, "further pages or frames dropped",
       "only the first is used, so if they are channels or slices, merge or split them");
   say(dropped_alpha, "alpha channel dropped",

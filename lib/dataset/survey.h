@@ -33,8 +33,9 @@ struct Survey {
   Lengths widths;                          // when upright
   Lengths heights;
   Lengths short_sides;
-  std::vector<Broken> broken;            // in order of index
-  std::map<int, Finding> dropped_bands;  // by how many each image loses
+  std::vector<Broken> broken;  // in order of index
+  int most_bands_dropped = 0;
+  Finding dropped_bands;
   Finding dropped_pages;
   Finding dropped_alpha;
   Finding drawn_alpha;

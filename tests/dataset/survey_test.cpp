@@ -42,7 +42,7 @@ TEST_CASE("a survey says what the pictures lose, with a count and the first name
       survey(dataset::ImageSet::open(scratch.path()), GENERATE(1, 3)).notes();
   for (std::string& note : notes) note.resize(note.find(';'));
   CHECK(notes == std::vector<std::string>{
-                     "2 bands dropped in 2 of 7 images looked at (such as a.tif)",
+                     "up to 2 bands dropped in 2 of 7 images looked at (such as a.tif)",
                      "further pages or frames dropped in 1 of 7 images looked at (c.gif)",
                      "alpha channel dropped in 1 of 7 images looked at (d.png)",
                      "a drawing only in the alpha channel in 1 of 7 images looked at (e.png)",

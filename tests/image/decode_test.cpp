@@ -82,8 +82,8 @@ TEST_CASE("files come out as Pillow reads them, and tell what they lose") {
     ++files;
     image::Decoded decoded;
     decode(read_file(path), {}, decoded);
-    // Pillow's libavif rounds with libyuv, and its Lab is in 16 bits.
-    const int slack = name.ends_with(".avif") ? 2 : name == "lab.tif" ? 1 : 0;
+    // Builds of libavif round differently, and so do conversions of Lab.
+    const int slack = name.ends_with(".avif") ? 2 : static_cast<int>(name == "lab.tif");
     CHECK(largest_difference(decoded.image, from_pillow("decode/" + name)) <= slack);
     CHECK(decoded.full_width == decoded.image.width);
     CHECK(decoded.losses.bands == 0);

@@ -175,10 +175,11 @@ std::vector<uint8_t> read_picture(TiffFile& tiff, const Bands& bands, Image& out
   const bool is_beyond_libtiff = bands.bits > 8 || (bands.bits == 8 && is_odd);
   const bool has_levels =
       bands.is_grey() || bands.model == PHOTOMETRIC_RGB || bands.model == PHOTOMETRIC_SEPARATED;
-  std::vector<uint8_t> alpha;
   std::vector<float> opacity;
   if (is_beyond_libtiff || !bands.is_rgba()) opacity = read_opacity(tiff, bands);
-  for (const float share : opacity) alpha.push_back(std::lrint(255 * share));
+  std::vector<uint8_t> alpha(opacity.size());
+  std::ranges::transform(opacity, alpha.begin(),
+                         [](float share) { return std::lrint(255 * share); });
   if (bands.is_lab()) {
     read_lab(tiff, bands, out);
   } else if (is_beyond_libtiff && has_levels) {

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <tuple>
 
 #include "image/codecs/codecs.h"
 
@@ -37,22 +38,23 @@ float half_sample(const uint8_t* row, int64_t index, int bits) {
 }
 
 SampleReader sample_reader(int format, int bits) {
-  if (format == SAMPLEFORMAT_IEEEFP) {
-    if (bits == 16) return half_sample;
-    if (bits == 32) return plain_sample<float>;
-    if (bits == 64) return plain_sample<double>;
-  } else if (format == SAMPLEFORMAT_INT) {
-    if (bits == 8) return plain_sample<int8_t>;
-    if (bits == 16) return plain_sample<int16_t>;
-    if (bits == 32) return plain_sample<int32_t>;
-    if (bits == 64) return plain_sample<int64_t>;
-  } else if (format == SAMPLEFORMAT_UINT) {
-    if (bits == 8) return plain_sample<uint8_t>;
-    if (bits < 16) return packed_sample;
-    if (bits == 16) return plain_sample<uint16_t>;
-    if (bits == 32) return plain_sample<uint32_t>;
-    if (bits == 64) return plain_sample<uint64_t>;
+  constexpr std::array<std::tuple<int, int, SampleReader>, 11> readers = {{
+      {SAMPLEFORMAT_UINT, 8, plain_sample<uint8_t>},
+      {SAMPLEFORMAT_UINT, 16, plain_sample<uint16_t>},
+      {SAMPLEFORMAT_UINT, 32, plain_sample<uint32_t>},
+      {SAMPLEFORMAT_UINT, 64, plain_sample<uint64_t>},
+      {SAMPLEFORMAT_INT, 8, plain_sample<int8_t>},
+      {SAMPLEFORMAT_INT, 16, plain_sample<int16_t>},
+      {SAMPLEFORMAT_INT, 32, plain_sample<int32_t>},
+      {SAMPLEFORMAT_INT, 64, plain_sample<int64_t>},
+      {SAMPLEFORMAT_IEEEFP, 16, half_sample},
+      {SAMPLEFORMAT_IEEEFP, 32, plain_sample<float>},
+      {SAMPLEFORMAT_IEEEFP, 64, plain_sample<double>},
+  }};
+  for (const auto& [its_format, its_bits, reader] : readers) {
+    if (its_format == format && its_bits == bits) return reader;
   }
+  if (format == SAMPLEFORMAT_UINT && bits < 16) return packed_sample;
   throw BrokenImage("a TIFF with {}-bit samples of format {} cannot be read", bits, format);
 }
 
@@ -179,6 +181,7 @@ std::vector<uint32_t> TiffFile::read_rgba() {
   return raster;
 }
 
+// NOLINTNEXTLINE(readability-make-member-function-const): it moves libtiff to another page
 TiffFile::Rest TiffFile::read_rest() {
   // ImageJ and tifffile may describe a stack in words, and give only its first page a directory.
   const std::string_view words = text(TIFFTAG_IMAGEDESCRIPTION);
