@@ -33,17 +33,15 @@ set(modules
   lib/state
   lib/ops
   lib/device
-  lib/model
   lib/optim
   lib/formats
   lib/checkpoint
+  lib/model
   lib/eval
-  lib/tasks
-  lib/features
   lib/methods
   lib/monitor
   lib/train
-  lib/report
+  lib/tools
   apps/swav-train)
 foreach(module IN LISTS modules)
   add_subdirectory(${module})

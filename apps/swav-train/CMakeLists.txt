@@ -7,4 +7,4 @@ target_compile_definitions(swav-train PRIVATE
 # It only reads arguments, and CLI11 takes long to optimise.
 target_compile_options(swav-train PRIVATE -O0)
 target_link_libraries(swav-train PRIVATE
-  swav::report swav::train CLI11::CLI11 hwy::hwy nlohmann_json::nlohmann_json opencv_core)
+  swav::tools CLI11::CLI11 hwy::hwy nlohmann_json::nlohmann_json opencv_core)

@@ -11,7 +11,7 @@
 #include "config/layers.h"
 #include "dataset/shapes.h"
 #include "ops/benchmark.h"
-#include "train/benchmark.h"
+#include "tools/benchmark.h"
 #include "train/memory_check.h"
 
 namespace swav::app {
@@ -23,7 +23,7 @@ struct BenchArguments {
   std::string part;
   ConfigArguments config;
   LaunchArguments launch;
-  train::Sampling sampling;
+  tools::Sampling sampling;
 };
 
 // A step's speed does not depend on the pictures, so it may be timed without any.
@@ -48,28 +48,28 @@ class GeneratedImages {
   fs::path folder_;
 };
 
-void add_rate(Json& result, const std::string& name, const train::Rate& rate) {
+void add_rate(Json& result, const std::string& name, const tools::Rate& rate) {
   log::info("{}: {:.1f}, from {:.1f} to {:.1f}", name, rate.median, rate.least, rate.most);
   result[name] = rate.median;
   result[name + "_range"] = {rate.least, rate.most};
 }
 
-Json bench_loader(const train::Settings& settings, int workers, train::Sampling sampling) {
+Json bench_loader(const train::Settings& settings, int workers, tools::Sampling sampling) {
   const train::Job job(settings, 1);
   Json result;
-  add_rate(result, "images_per_second", train::time_loader(job, workers, false, sampling));
-  add_rate(result, "cached_images_per_second", train::time_loader(job, workers, true, sampling));
+  add_rate(result, "images_per_second", tools::time_loader(job, workers, false, sampling));
+  add_rate(result, "cached_images_per_second", tools::time_loader(job, workers, true, sampling));
   return result;
 }
 
 Json bench_step(train::Settings settings, const dist::World& world,
-                const device::Hardware& hardware, train::Sampling sampling) {
+                const device::Hardware& hardware, tools::Sampling sampling) {
   std::optional<GeneratedImages> generated;
   if (!settings.data.path) settings.data.path = generated.emplace(settings.batch_size).path();
   const train::Job job(settings, world.size());
   Json result;
   train::explain_out_of_memory(job, [&] {
-    add_rate(result, "images_per_second", train::time_steps(job, world, hardware, sampling));
+    add_rate(result, "images_per_second", tools::time_steps(job, world, hardware, sampling));
   });
   return result;
 }

@@ -5,9 +5,9 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "features/pass.h"
-#include "features/table.h"
-#include "report/gallery.h"
+#include "tools/embed.h"
+#include "tools/report/gallery.h"
+#include "tools/table.h"
 
 namespace swav::app {
 namespace {
@@ -23,33 +23,32 @@ struct ClusterArguments {
 
 void write_groups(const ClusterArguments& arguments, const dataset::ImageSet& images,
                   eval::FeatureBatch& all, c10::Device device) {
-  all.features = features::directions(all.features).to(device);
-  const features::Assignment assignment =
-      features::cluster(all.features, arguments.clusters, arguments.seed);
-  features::Table table(arguments.folder / "clusters.csv", images,
-                        features::Table::Columns::clusters);
+  all.features = tools::directions(all.features).to(device);
+  const tools::Assignment assignment =
+      tools::cluster(all.features, arguments.clusters, arguments.seed);
+  tools::Table table(arguments.folder / "clusters.csv", images, tools::Table::Columns::clusters);
   table.append(all.images, assignment);
   table.commit();
 
-  const std::vector<features::Group> groups = features::list_groups(assignment, all.images);
+  const std::vector<tools::Group> groups = tools::list_groups(assignment, all.images);
   if (std::ssize(groups) < arguments.clusters)
     log::warn("the images are too alike to fill more than {} of the groups", groups.size());
   write_atomically(arguments.folder / "gallery.html", report::gallery_page(groups, images));
-  if (arguments.links) features::write_links(groups, images, arguments.folder / "groups");
+  if (arguments.links) tools::write_links(groups, images, arguments.folder / "groups");
   log::info("put {} into {}; see gallery.html and clusters.csv in {}",
             count_of(std::ssize(all.images), "image"), count_of(std::ssize(groups), "group"),
             arguments.folder.string());
 }
 
 void run_cluster(const ClusterArguments& arguments, const eval::Extractor& extractor) {
-  const dataset::ImageSet images = features::open_images(arguments.images, extractor.world);
+  const dataset::ImageSet images = tools::open_images(arguments.images, extractor.world);
   if (arguments.clusters > images.size()) {
     throw InputError("cannot make {} groups of {}; lower -k", arguments.clusters,
                      count_of(images.size(), "image"));
   }
-  if (arguments.links) features::check_linkable(images, arguments.folder);
+  if (arguments.links) tools::check_linkable(images, arguments.folder);
   extractor.world.on_lead([&] { make_folder(arguments.folder); });
-  eval::FeatureBatch all = features::collect_on_lead(extractor, images);
+  eval::FeatureBatch all = extractor.collect_on_lead(images);
   extractor.world.on_lead([&] { write_groups(arguments, images, all, extractor.hardware.device); });
 }
 
@@ -71,9 +70,8 @@ void add_cluster(CLI::App& app) {
   command->add_flag("--links", arguments->links, "Also make groups/N/, with a link to each image");
   command->add_option("--seed", arguments->seed, "Of k-means' starts")->capture_default_str();
   command->callback([arguments] {
-    arguments->source.run([&](const features::Trained&, const eval::Extractor& extractor) {
-      run_cluster(*arguments, extractor);
-    });
+    arguments->source.run(
+        [&](const eval::Extractor& extractor) { run_cluster(*arguments, extractor); });
   });
 }
 

@@ -1,10 +1,9 @@
-#include "features/embed.h"
+#include "tools/embed.h"
 
 #include <memory>
 
 #include "apps/swav-train/commands.h"
 #include "apps/swav-train/source_arguments.h"
-#include "features/pass.h"
 
 namespace swav::app {
 
@@ -27,9 +26,9 @@ void add_embed(CLI::App& app) {
   command->add_flag("--with-head", arguments->with_head,
                     "Write the projection head's output in place of the backbone's features");
   command->callback([arguments] {
-    arguments->source.run([&](const features::Trained& model, const eval::Extractor& extractor) {
-      features::embed(model, extractor, features::open_images(arguments->images, extractor.world),
-                      arguments->folder, arguments->with_head);
+    arguments->source.run([&](const eval::Extractor& extractor) {
+      tools::embed(extractor, tools::open_images(arguments->images, extractor.world),
+                   arguments->folder, arguments->with_head);
     });
   });
 }

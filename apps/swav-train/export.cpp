@@ -4,8 +4,7 @@
 #include "apps/swav-train/source_arguments.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "checkpoint/weights.h"
-#include "model/resnet.h"
+#include "methods/registry.h"
 
 namespace swav::app {
 namespace {
@@ -14,25 +13,27 @@ struct ExportArguments {
   std::string source;
   std::string output;
   bool with_head = false;
-  features::Overrides overrides;
+  model::Overrides overrides;
 };
 
-// Refuses an incomplete backbone, and adds what the tensors and the user tell to the metadata.
-void complete(checkpoint::Weights& weights, const features::Overrides& overrides) {
-  const features::Description description = features::describe(weights, overrides);
-  State state;
-  const model::ResNet backbone(model::Scope(state, at::kMeta, 0).frozen(), description.model);
-  checkpoint::load_weights(weights, state);
-  for (const std::string key : {"arch", "width"})
-    weights.metadata.try_emplace(key, description.resolved.value("model." + key));
-  for (const auto& [key, yaml] : overrides) weights.metadata[key] = yaml;
-}
-
 void run_export(const ExportArguments& arguments) {
-  checkpoint::Weights weights = checkpoint::read_weights(expand_home(arguments.source));
-  complete(weights, arguments.overrides);
+  model::Weights weights = model::read_weights(expand_home(arguments.source));
+  model::Model model(model::spec_of(weights, arguments.overrides), at::kMeta);
+  model::load_weights(weights, model.state);  // It refuses an incomplete backbone.
+  for (const model::HeadRecogniser recognise : methods::head_recognisers()) {
+    if (arguments.with_head && !model.head) recognise(weights, model);
+  }
+  // What the tensors and the user tell joins the metadata.
+  const std::vector<std::string>& unseen = weights.family->unseen_keys;
+  weights.metadata.try_emplace("arch", model.spec.options.arch);
+  for (const std::string& key : weights.family->keys) {
+    if (!std::ranges::count(unseen, key))
+      weights.metadata.try_emplace(key, model.spec.config.value("model." + key));
+  }
+  for (const auto& [key, yaml] : arguments.overrides) weights.metadata[key] = yaml;
+
   const fs::path output = expand_home(arguments.output);
-  const size_t count = checkpoint::export_weights(weights, output, arguments.with_head);
+  const size_t count = model::export_weights(weights, model.state, output);
   log::info("wrote {} of {} in {} to {}", count, count_of(std::ssize(weights.tensors), "tensor"),
             weights.file.string(), output.string());
 }

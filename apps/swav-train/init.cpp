@@ -6,10 +6,10 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "train/benchmark.h"
+#include "tools/benchmark.h"
+#include "tools/starter.h"
+#include "train/learner.h"
 #include "train/memory_check.h"
-#include "train/network.h"
-#include "train/starter.h"
 
 namespace swav::app {
 namespace {
@@ -20,7 +20,7 @@ struct InitArguments {
   fs::path images;
   fs::path file;
   std::optional<fs::path> weights;
-  features::Overrides overrides;
+  model::Overrides overrides;
   std::string time;
   bool force = false;
 };
@@ -44,7 +44,7 @@ int64_t steps_within(double seconds, const train::Settings& settings) {
       settings.device, device::choose_device(settings.device.kind, {}), alone.cpus());
   const train::Job job(settings, 1);
   double rate = 0;
-  train::explain_out_of_memory(job, [&] { rate = train::time_training(job, hardware).median; });
+  train::explain_out_of_memory(job, [&] { rate = tools::time_training(job, hardware).median; });
   const auto steps = static_cast<int64_t>(share_for_steps * seconds * rate / settings.batch_size);
   log::info("{} takes {:.1f} images a second, so {} at full size fit in {}", hardware.describe(),
             rate, count_of(steps, "step"), format_seconds(seconds));
@@ -57,15 +57,15 @@ void run_init(const InitArguments& arguments) {
     throw InputError("{} exists; choose another name, or add --force", file.string());
   const std::optional<double> seconds = read_seconds(arguments.time);
   const fs::path output = "runs" / (file.empty() ? "swav" : file.stem());
-  const auto situation =
-      train::Situation::find(arguments.images, output, arguments.weights, arguments.overrides);
-  std::string yaml = train::starter_config(situation);
+  const auto inputs =
+      tools::StarterInputs::find(arguments.images, output, arguments.weights, arguments.overrides);
+  std::string yaml = tools::starter_config(inputs);
   const train::Settings settings = read(yaml);
-  if (situation.start) {
+  if (inputs.start) {
     const dist::World alone;
-    train::Network(train::Job(settings, 1), alone, at::kCPU).load_init(settings, alone);
+    train::Objective(train::Job(settings, 1), alone, at::kCPU).load_init(alone);
   }
-  if (seconds) yaml = train::starter_config(situation, steps_within(*seconds, settings));
+  if (seconds) yaml = tools::starter_config(inputs, steps_within(*seconds, settings));
   if (file.empty()) {
     fmt::print("{}", yaml);
     return;

@@ -1,4 +1,4 @@
-#include "report/report.h"
+#include "tools/report/report.h"
 
 #include <memory>
 

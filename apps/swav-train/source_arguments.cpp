@@ -4,6 +4,8 @@
 
 #include <fmt/ranges.h>
 
+#include "methods/registry.h"
+
 namespace swav::app {
 namespace {
 
@@ -22,7 +24,7 @@ void add_choice(CLI::App& command, const std::string& name, Enum& field,
 
 }  // namespace
 
-void add_overrides(CLI::App& command, features::Overrides& overrides) {
+void add_overrides(CLI::App& command, model::Overrides& overrides) {
   const auto add = [&](std::string key, int values, const std::string& kind,
                        const std::string& description) {
     const auto keep = [&overrides, key, values](const std::vector<std::string>& words) {
@@ -71,17 +73,17 @@ void SourceArguments::add_to(CLI::App& command) {
   launch.add_to(command);
 }
 
-void SourceArguments::run(
-    const std::function<void(const features::Trained&, const eval::Extractor&)>& work) const {
+void SourceArguments::run(const std::function<void(const eval::Extractor&)>& work) const {
   launch.run(device.options.kind, {}, [&](const dist::World& world, c10::Device chosen) {
     const device::Hardware hardware = device::set_up(device.options, chosen, world.cpus());
-    const features::Trained model = [&] {
-      const checkpoint::Weights weights = checkpoint::read_weights(source);
+    const model::Model model = [&] {
+      const model::Weights weights = model::read_weights(source);
       // A run in progress may save between two ranks' looks at it.
       world.require_same("weight file", weights.file.string());
-      return features::Trained(weights, overrides, hardware);
+      return model::load_model(weights, overrides, methods::head_recognisers(), chosen);
     }();
-    work(model, model.extractor(world, batch_size));
+    work({model, hardware, world, batch_size.value_or(eval::inference_batch(model, chosen)),
+          /*shows_progress=*/true});
   });
 }
 

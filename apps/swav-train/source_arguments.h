@@ -4,13 +4,13 @@
 #include <optional>
 
 #include "apps/swav-train/arguments.h"
-#include "features/trained.h"
+#include "eval/extractor.h"
 
 // Arguments of the subcommands that apply a trained model.
 namespace swav::app {
 
 // --image-size and its companions.
-void add_overrides(CLI::App& command, features::Overrides& overrides);
+void add_overrides(CLI::App& command, model::Overrides& overrides);
 
 // --device and its companions. Features are float32 unless they ask otherwise.
 struct DeviceArguments {
@@ -22,7 +22,7 @@ struct DeviceArguments {
 // SOURCE, and all that says how to apply it.
 struct SourceArguments {
   fs::path source;
-  features::Overrides overrides;
+  model::Overrides overrides;
   DeviceArguments device;
   std::optional<int64_t> batch_size;
   LaunchArguments launch;
@@ -30,7 +30,7 @@ struct SourceArguments {
   void add_to(CLI::App& command);
 
   // Loads the model and runs `work` on every rank.
-  void run(const std::function<void(const features::Trained&, const eval::Extractor&)>& work) const;
+  void run(const std::function<void(const eval::Extractor&)>& work) const;
 };
 
 }  // namespace swav::app

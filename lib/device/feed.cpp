@@ -62,17 +62,18 @@ void Feed::release_slots() {
   }
 }
 
-std::optional<Views> Feed::next() {
+std::optional<Batch> Feed::next() {
   release_slots();
-  std::optional<loader::Batch> batch = loader_.next();
-  if (!batch) return std::nullopt;
-  const at::Tensor pixels = lend(batch->slot);
-  Views views{.batch = std::move(*batch)};
+  std::optional<loader::Batch> loaded = loader_.next();
+  if (!loaded) return std::nullopt;
+  Batch batch{*std::move(loaded)};
+  const at::Tensor pixels = lend(batch.slot);
   for (const loader::Run& run : loader_.layout().runs) {
-    views.runs.push_back(pixels.narrow(0, run.offset, views.images() * run.crops * run.crop_bytes())
-                             .view({views.images(), run.crops, run.size, run.size, 3}));
+    batch.views.push_back(
+        pixels.narrow(0, run.offset, batch.images() * run.crops * run.crop_bytes())
+            .view({batch.images(), run.crops, run.size, run.size, 3}));
   }
-  return views;
+  return batch;
 }
 
 }  // namespace swav::device

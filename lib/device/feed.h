@@ -12,11 +12,10 @@
 namespace swav::device {
 
 // A batch on the device. It is valid until the feed's next one.
-struct Views {
-  loader::Batch batch;
-  std::vector<at::Tensor> runs;  // uint8 [images, crops, size, size, 3] for each loader::Run
+struct Batch : loader::Batch {
+  std::vector<at::Tensor> views;  // uint8 [images, crops, size, size, 3] for each loader::Run
 
-  int64_t images() const { return std::ssize(batch.used); }
+  int64_t images() const { return std::ssize(used); }
 };
 
 // A loader whose batches arrive on a device. For a GPU its slots are pinned, and each is copied on
@@ -27,7 +26,7 @@ class Feed {
        at::Device device);
 
   // Nothing after the plan's last batch.
-  std::optional<Views> next();
+  std::optional<Batch> next();
 
   double seconds_waited() const { return loader_.seconds_waited(); }
 

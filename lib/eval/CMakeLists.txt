@@ -1,2 +1,1 @@
-swav_module(eval
-  PUBLIC swav::loader swav::device swav::distributed swav::model)
+swav_module(eval PUBLIC swav::device swav::model)

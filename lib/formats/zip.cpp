@@ -4,7 +4,8 @@
 
 #include "formats/tensors.h"
 
-// Field positions are those of PKWARE's APPNOTE.TXT, section 4.3.
+// LibTorch's reader inflates a record of any size as it opens a file, and its exported copy of
+// miniz clashes with any other. Field positions are those of PKWARE's APPNOTE.TXT, section 4.3.
 namespace swav::formats {
 namespace {
 

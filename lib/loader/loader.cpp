@@ -44,10 +44,9 @@ struct Job {
 
 }  // namespace
 
-class Loader::Workshop {
+class Loader::Pool {
  public:
-  Workshop(dataset::ImageSet images, Plan plan, LoaderSettings settings,
-           std::vector<uint8_t*> slots)
+  Pool(dataset::ImageSet images, Plan plan, LoaderSettings settings, std::vector<uint8_t*> slots)
       : images_(std::move(images)),
         plan_(std::move(plan)),
         settings_(std::move(settings)),
@@ -60,9 +59,9 @@ class Loader::Workshop {
       threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
     }
   }
-  Workshop(const Workshop&) = delete;
-  Workshop& operator=(const Workshop&) = delete;
-  ~Workshop() {
+  Pool(const Pool&) = delete;
+  Pool& operator=(const Pool&) = delete;
+  ~Pool() {
     for (std::jthread& thread : threads_) thread.request_stop();
   }
 
@@ -84,6 +83,10 @@ class Loader::Workshop {
 
     Batch batch = std::move(job.batch);
     jobs_.pop_front();
+    if (!images_.classes().empty()) {
+      for (const int64_t image : batch.used)
+        batch.targets.push_back(image == Batch::no_image ? image : images_.label(image));
+    }
     std::ranges::sort(batch.broken, {}, &dataset::Broken::image);
     const auto repeats = std::ranges::unique(batch.broken, {}, &dataset::Broken::image);
     batch.broken.erase(repeats.begin(), repeats.end());
@@ -155,14 +158,14 @@ class Loader::Workshop {
 
 Loader::Loader(dataset::ImageSet images, Plan plan, LoaderSettings settings,
                std::vector<uint8_t*> slots)
-    : workshop_(std::make_unique<Workshop>(std::move(images), std::move(plan), std::move(settings),
-                                           std::move(slots))) {}
+    : pool_(std::make_unique<Pool>(std::move(images), std::move(plan), std::move(settings),
+                                   std::move(slots))) {}
 
 Loader::~Loader() = default;
 
-const Layout& Loader::layout() const { return workshop_->layout(); }
-std::optional<Batch> Loader::next() { return workshop_->next(); }
-void Loader::release(int slot) { workshop_->plan_batch(slot); }
-double Loader::seconds_waited() const { return workshop_->seconds_waited(); }
+const Layout& Loader::layout() const { return pool_->layout(); }
+std::optional<Batch> Loader::next() { return pool_->next(); }
+void Loader::release(int slot) { pool_->plan_batch(slot); }
+double Loader::seconds_waited() const { return pool_->seconds_waited(); }
 
 }  // namespace swav::loader

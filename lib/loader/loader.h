@@ -21,6 +21,7 @@ struct Batch {
   // The image that each row shows. A broken one is replaced by another, chosen from (seed, epoch,
   // position); without `replace_broken` its row is black and has `no_image`.
   std::vector<int64_t> used;
+  std::vector<int64_t> targets;  // the class of each of those, if the set has labels
   // Every broken image met, failed replacements too, once each and in order of index.
   std::vector<dataset::Broken> broken;
 };
@@ -57,8 +58,8 @@ class Loader {
   double seconds_waited() const;
 
  private:
-  class Workshop;
-  std::unique_ptr<Workshop> workshop_;
+  class Pool;
+  std::unique_ptr<Pool> pool_;
 };
 
 }  // namespace swav::loader

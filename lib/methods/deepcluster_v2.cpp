@@ -25,28 +25,34 @@ struct DeepClusterOptions {
   int kmeans_rounds = 10;
 };
 
+const model::PrototypeHead& attach_centroids(const DeepClusterOptions& options,
+                                             const Context& context) {
+  std::vector<model::PrototypeHead::Prototypes> sets;
+  for (const int64_t clusters : options.prototypes) {
+    if (clusters > context.images.size()) {
+      context.config.refuse(
+          "method.prototypes",
+          fmt::format("asks for {} clusters of {}; use far fewer than there are images", clusters,
+                      count_of(context.images.size(), "image")));
+    }
+    sets.push_back({.name = fmt::format("prototypes.prototypes{}.weight", sets.size()),
+                    .count = clusters,
+                    .is_learned = false});
+  }
+  return context.model.attach_projection(sets);
+}
+
 class DeepCluster : public Method {
  public:
   DeepCluster(DeepClusterOptions options, const Context& context)
       : options_(std::move(options)),
         context_(context),
-        head_(context.scope, context.model, context.features),
-        share_(dist::Share::of(context.images.size(), context.world.all())) {
+        head_(attach_centroids(options_, context)),
+        share_(dist::Share::of(context.images.size(), context.world.all())),
+        centroids_(head_.prototypes) {
     const int64_t images = context.images.size();
-    const int64_t dimensions = context.model.feature_dim;
-    for (const int64_t clusters : options_.prototypes) {
-      if (clusters > images) {
-        context.config.refuse(
-            "method.prototypes",
-            fmt::format("asks for {} clusters of {}; use far fewer than there are "
-                        "images",
-                        clusters, count_of(images, "image")));
-      }
-      centroids_.push_back(context.scope.frozen().parameter(
-          fmt::format("prototypes.prototypes{}.weight", centroids_.size()), {clusters, dimensions},
-          model::Init::uniform(1 / std::sqrt(dimensions))));
-    }
-    State& state = context.state;
+    const int64_t dimensions = context.feature_dim();
+    State& state = context.model.state;
     bank_ = state.add(
         {.name = "method.bank",
          .tensor = at::zeros({std::ssize(options_.assign_crops), share_.count, dimensions},
@@ -57,6 +63,8 @@ class DeepCluster : public Method {
     bank_is_filled_ = state.add({"method.bank_is_filled", at::zeros({}, at::kLong)});
     clustered_epoch_ = state.add({"method.clustered_epoch", at::full({}, -1, at::kLong)});
     empty_clusters_ = state.add({"method.empty_clusters", at::zeros({}, at::kLong)});
+    context.setup.facts.push_back(fmt::format("memory bank: {:.1f} MB over all ranks",
+                                              bank_.nbytes() / 1e6 * context.world.size()));
   }
 
   void prepare(int64_t step, const std::function<void(const FirstPass&)>& run) override {
@@ -64,7 +72,7 @@ class DeepCluster : public Method {
       run({.batches = (context_.images.size() + context_.batch_size - 1) / context_.batch_size,
            .crops = options_.assign_crops,
            .mode = model::Mode::train,
-           .head = head_,
+           .head = head_.projection,
            .use = [&](const at::Tensor& embeddings, const Step& at) {
              remember(embeddings, at, {});
            }});
@@ -74,11 +82,12 @@ class DeepCluster : public Method {
     if (clustered_epoch_.item<int64_t>() != epoch) cluster(epoch);
   }
 
-  at::Tensor loss(const at::Tensor& features, const Step& step) override {
-    const at::Tensor embeddings = head_(features, step.pass);  // [images, crops, feature_dim]
+  at::Tensor loss(const model::Features& features, const Step& step) override {
+    const at::Tensor embeddings =
+        head_.projection(features.pooled, step.pass);  // [images, crops, feature_dim]
     embeddings_ = embeddings.detach();
     assigned_ = embeddings_.transpose(0, 1).index_select(0, upload(options_.assign_crops));
-    const at::Tensor targets = assignments_.index_select(1, upload(step.shown))
+    const at::Tensor targets = assignments_.index_select(1, upload(step.batch.used))
                                    .unsqueeze(2)
                                    .expand({-1, -1, embeddings.size(1)})
                                    .flatten(1);
@@ -95,20 +104,14 @@ class DeepCluster : public Method {
     remember(assigned_, step, accepted);
   }
 
-  std::vector<std::string> describe() const override {
-    return {fmt::format("memory bank: {:.1f} MB over all ranks",
-                        bank_.nbytes() / 1e6 * context_.world.size())};
-  }
-
-  Figures figures() const override { return {{"empty_clusters", empty_clusters_.item<double>()}}; }
-
-  Vitals vitals() const override {
+  Diagnostics diagnostics() const override {
     double ln_k = 0;
     for (const int64_t clusters : options_.prototypes) ln_k += std::log(clusters);
     return {.embeddings = embeddings_,
             .prototypes = centroids_.front(),
             .ln_k = ln_k / options_.prototypes.size(),
-            .collapse_remedies = "more method.prototypes or a higher method.temperature"};
+            .collapse_remedies = "more method.prototypes or a higher method.temperature",
+            .metrics = {{"empty_clusters", empty_clusters_.item<double>()}}};
   }
 
  private:
@@ -153,7 +156,7 @@ class DeepCluster : public Method {
 
   DeepClusterOptions options_;
   Context context_;
-  model::ProjectionHead head_;
+  const model::PrototypeHead& head_;
   dist::Share share_;
   std::vector<at::Tensor> centroids_;  // [clusters, feature_dim] for each head
   at::Tensor bank_;                    // [assigned crops, this rank's images, feature_dim]

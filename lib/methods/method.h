@@ -2,43 +2,48 @@
 
 #include <cstdint>
 #include <functional>
-#include <map>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
-#include <ATen/core/Tensor.h>
-
-#include "config/resolved.h"
-#include "dataset/image_set.h"
-#include "distributed/world.h"
-#include "model/head.h"
-#include "state/state.h"
-
-namespace swav::eval {
-struct Extractor;
-}  // namespace swav::eval
+#include "device/feed.h"
+#include "eval/evaluator.h"
 
 namespace swav::methods {
+
+// How a run is scored on held-out images, and which score makes a checkpoint the best.
+struct Validation {
+  std::vector<std::unique_ptr<eval::Evaluator>> evaluators;
+  config::Duration every;
+  std::string metric;  // with `val_` before it, as metrics.jsonl has it
+  bool is_lower_better = false;
+  uint64_t fingerprint = 0;  // of the metric and the images: other scores do not compare
+};
+
+// What a method tells the run as it is built.
+struct Setup {
+  std::vector<std::string> facts;   // that follow from its options and the data, as `name: value`
+  std::vector<std::string> advice;  // on settings that cannot take effect or suit the data badly
+  std::optional<Validation> validation;
+};
 
 // What a method is built from. The references outlive it.
 struct Context {
   const config::Resolved& config;
-  const model::Options& model;
   const dataset::ImageSet& images;
   const dist::World& world;
-  State& state;        // for its own tensors, whose names start with `method.`
-  model::Scope scope;  // for its parameters
+  model::Model& model;  // It attaches its head, and names its other tensors `method.*`.
+  Setup& setup;
   at::Device device;
   uint64_t seed;
-  int64_t features;    // of the backbone
   int64_t batch_size;  // over all ranks
   int64_t steps_per_epoch;
+  int64_t total_steps;
 
+  int64_t feature_dim() const { return model.spec.options.feature_dim; }
   at::TensorOptions on_device(at::ScalarType type) const {
     return at::TensorOptions(device).dtype(type);
   }
@@ -47,7 +52,7 @@ struct Context {
 struct Step {
   int64_t number;                   // counts from 0
   std::span<const int64_t> images;  // the indices of the global batch
-  std::span<const int64_t> shown;   // this rank's slice of it, with broken images replaced
+  const device::Batch& batch;       // this rank's slice of it, with broken images replaced
   model::Pass& pass;
 };
 
@@ -62,23 +67,14 @@ struct FirstPass {
   std::function<void(const at::Tensor& embeddings, const Step& step)> use;
 };
 
-using Figures = std::vector<std::pair<std::string, double>>;
-
 // What the health monitor may look at. Without embeddings it has nothing to say.
-struct Vitals {
+struct Diagnostics {
   at::Tensor embeddings;  // this rank's in the last step, detached: [images, crops, feature_dim]
   at::Tensor prototypes;  // detached [prototypes, feature_dim], if the method has any
   double ln_k = 0;        // the loss of guessing evenly among the K answers
   std::optional<int64_t> queue_step;   // the first in which a queue takes part
   std::string_view collapse_remedies;  // in the method's own keys; it reads on from "try"
-};
-
-// How a method that has held-out images is judged on them.
-struct Judging {
-  config::Duration every;
-  std::string metric;  // the figure by which the best checkpoint is kept
-  bool is_lower_better;
-  uint64_t fingerprint;  // of the metric and the images: other scores do not compare
+  eval::Metrics metrics;               // added to each training line
 };
 
 // A head and a loss over backbone features. The loop owns everything else.
@@ -93,9 +89,9 @@ class Method {
   // Interrupted, so it must reach the same result when called again.
   virtual void prepare(int64_t /*step*/, const std::function<void(const FirstPass&)>& /*run*/) {}
 
-  // The mean loss of this rank's images, from float32 [images, crops, features]. It leaves the
-  // state alone, since the step may yet be rejected.
-  virtual at::Tensor loss(const at::Tensor& features, const Step& step) = 0;
+  // The mean loss of this rank's images, from features as Model::encode() gives them. It leaves
+  // the state alone, since the step may yet be rejected.
+  virtual at::Tensor loss(const model::Features& features, const Step& step) = 0;
 
   virtual bool is_frozen(std::string_view /*parameter*/, int64_t /*step*/) const { return false; }
 
@@ -103,30 +99,14 @@ class Method {
   // is false the state must stay as it is.
   virtual void finish(const Step& /*step*/, const at::Tensor& /*accepted*/) {}
 
-  // What follows from the options and the data, as `name: value` lines for --dry-run.
-  virtual std::vector<std::string> describe() const { return {}; }
-
-  // Added to each training line of the metrics.
-  virtual Figures figures() const { return {}; }
-
-  virtual Vitals vitals() const { return {}; }
-
-  virtual std::optional<Judging> judging() const { return {}; }
-
-  // The figures on its held-out images, on every rank. It changes no state.
-  virtual Figures validate(const eval::Extractor& /*extractor*/) { return {}; }
-
-  // What a reader of the weights needs to know of the head.
-  virtual std::map<std::string, std::string> metadata() const { return {}; }
-
-  // Its settings that cannot take effect or that suit the data badly, each with a remedy.
-  virtual std::vector<std::string> advice(int64_t /*total_steps*/) const { return {}; }
+  virtual Diagnostics diagnostics() const { return {}; }
 };
 
 // A method as its options have it, before there are images or a model.
 struct Builder {
   std::function<std::unique_ptr<Method>(const Context&)> make;
   std::optional<double> label_share;  // for one that needs labels: the share of the images it uses
+  model::Want want = model::Want::pooled;
 };
 
 // The builder of a method that is constructed from its options and the context.

@@ -8,6 +8,33 @@
 namespace swav::methods {
 namespace {
 
+struct Task {
+  std::string_view head;
+  Builder (*read)(config::Section, std::string_view);
+};
+
+constexpr Task tasks[] = {
+    {"linear", read_classification},
+    {"arcface", read_classification},
+    {"cosface", read_classification},
+};
+
+constexpr model::HeadRecogniser recognisers[] = {recognise_classifier, model::recognise_projection};
+
+Builder read_supervised(config::Section section, int /*crops*/) {
+  double label_share = 1;
+  section.read("label_share", label_share,
+               "Train on this share of the images, equally many of each class, chosen by the seed",
+               {.low = 0, .high = 1, .excludes_low = true});
+  std::vector<std::string> heads;
+  for (const Task& task : tasks) heads.emplace_back(task.head);
+  std::string head = heads.front();
+  section.choose("head", head, "A linear classifier, or class centres with a margin", heads);
+  Builder found = std::ranges::find(tasks, head, &Task::head)->read(section, head);
+  found.label_share = label_share;
+  return found;
+}
+
 struct Entry {
   std::string_view name;
   Builder (*read)(config::Section, int);
@@ -21,6 +48,8 @@ constexpr Entry registry[] = {
 };
 
 }  // namespace
+
+std::span<const model::HeadRecogniser> head_recognisers() { return recognisers; }
 
 std::vector<std::string> names() {
   std::vector<std::string> all;

@@ -13,7 +13,13 @@ namespace swav::methods {
 Builder read_swav(config::Section section, int crops);
 Builder read_deepcluster_v2(config::Section section, int crops);
 Builder read_simclr(config::Section section, int crops);
-Builder read_supervised(config::Section section, int crops);
+
+// Each labelled task, in tasks/, reads its options given method.head, and knows its heads' weights.
+Builder read_classification(config::Section section, std::string_view head);
+void recognise_classifier(const model::Weights& weights, model::Model& model);
+
+// For every kind of head, in the order in which they are tried.
+std::span<const model::HeadRecogniser> head_recognisers();
 
 std::vector<std::string> names();
 

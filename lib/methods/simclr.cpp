@@ -16,14 +16,13 @@ struct SimClrOptions {
 class SimClr : public Method {
  public:
   SimClr(SimClrOptions options, const Context& context)
-      : options_(options),
-        ranks_(context.world.all()),
-        head_(context.scope, context.model, context.features) {}
+      : options_(options), ranks_(context.world.all()), head_(context.model.attach_projection()) {}
 
   // NT-Xent (equation 1) against the global batch. With more than two crops, it is averaged over
   // each of an anchor's other views as the positive.
-  at::Tensor loss(const at::Tensor& features, const Step& step) override {
-    const at::Tensor embeddings = head_(features, step.pass);  // [images, crops, feature_dim]
+  at::Tensor loss(const model::Features& features, const Step& step) override {
+    const at::Tensor embeddings =
+        head_.projection(features.pooled, step.pass);  // [images, crops, feature_dim]
     embeddings_ = embeddings.detach();
     const at::Tensor anchors = embeddings.flatten(0, 1);
     const at::Tensor everyones = ops::gather_with_gradient(anchors, ranks_).flatten(0, 1);
@@ -37,7 +36,7 @@ class SimClr : public Method {
     return logits.logsumexp(1).mean().sub(positives.mean());
   }
 
-  Vitals vitals() const override {
+  Diagnostics diagnostics() const override {
     if (!embeddings_.defined()) return {};
     return {.embeddings = embeddings_,
             .ln_k = std::log(ranks_.size() * embeddings_.size(0) * embeddings_.size(1) - 1),
@@ -47,7 +46,7 @@ class SimClr : public Method {
  private:
   SimClrOptions options_;
   const dist::Group& ranks_;
-  model::ProjectionHead head_;
+  const model::PrototypeHead& head_;
   at::Tensor embeddings_;  // of the last step
 };
 

@@ -37,13 +37,13 @@ struct SwavOptions {
 class Queue {
  public:
   Queue(const Context& context, int64_t crops, int64_t batches)
-      : rows_(context.state.add(
+      : rows_(context.model.state.add(
             {.name = "method.queue",
-             .tensor = at::zeros({crops, batches, context.batch_size / context.world.size(),
-                                  context.model.feature_dim},
-                                 context.on_device(at::kFloat)),
+             .tensor = at::zeros(
+                 {crops, batches, context.batch_size / context.world.size(), context.feature_dim()},
+                 context.on_device(at::kFloat)),
              .sharding = State::Sharding{.dim = 2, .total = context.batch_size}})),
-        pushed_(context.state.add(
+        pushed_(context.model.state.add(
             {"method.queue_pushed", at::zeros({1}, context.on_device(at::kLong))})) {}
 
   int64_t batches() const { return rows_.size(1); }
@@ -80,16 +80,19 @@ class Swav : public Method {
   Swav(SwavOptions options, const Context& context)
       : options_(std::move(options)),
         context_(context),
-        head_(context.scope, context.model, context.features),
-        prototypes_(context.scope.parameter(
-            "prototypes.weight", {options_.prototypes, context.model.feature_dim},
-            model::Init::uniform(1 / std::sqrt(context.model.feature_dim)))) {
+        head_(context.model.attach_projection({{"prototypes.weight", options_.prototypes}})),
+        prototypes_(head_.prototypes.at(0)) {
     if (const int64_t batches = options_.queue_length / context.batch_size; batches > 0) {
       queue_.emplace(context, std::ssize(options_.assign_crops), batches);
     } else if (options_.queue_length > 0) {
       log::warn("{} is rounded down to whole batches, so there is no queue; make it {} or more",
                 context.config.mention("method.queue_length"), context.batch_size);
     }
+    context.setup.facts.push_back(queue_ ? fmt::format("queue: {} images, from step {}",
+                                                       queue_->batches() * context.batch_size,
+                                                       steps(options_.queue_start))
+                                         : "queue: 0 images");
+    advise();
   }
 
   void start() override { prototypes_.detach().copy_(model::unit_length(prototypes_.detach())); }
@@ -99,15 +102,16 @@ class Swav : public Method {
     if (!options_.queue_first_pass || !has_queue(step) || queue_->is_full()) return;
     run({.batches = queue_->batches(),
          .crops = options_.assign_crops,
-         .mode = model::Mode::rehearse,
-         .head = head_,
+         .mode = model::Mode::recompute,
+         .head = head_.projection,
          .use = [&](const at::Tensor& embeddings, const Step& at) {
            queue_->put(at.number, embeddings);
          }});
   }
 
-  at::Tensor loss(const at::Tensor& features, const Step& step) override {
-    const at::Tensor embeddings = head_(features, step.pass).transpose(0, 1).contiguous();
+  at::Tensor loss(const model::Features& features, const Step& step) override {
+    const at::Tensor embeddings =
+        head_.projection(features.pooled, step.pass).transpose(0, 1).contiguous();
     const at::Tensor scores = embeddings.matmul(prototypes_.t());  // [crops, images, prototypes]
     embeddings_ = embeddings.detach().transpose(0, 1);
     assigned_ = assigned_crops(embeddings);
@@ -125,13 +129,7 @@ class Swav : public Method {
     if (has_queue(step.number)) queue_->push(assigned_, accepted);
   }
 
-  std::vector<std::string> describe() const override {
-    if (!queue_) return {"queue: 0 images"};
-    return {fmt::format("queue: {} images, from step {}", queue_->batches() * context_.batch_size,
-                        steps(options_.queue_start))};
-  }
-
-  Vitals vitals() const override {
+  Diagnostics diagnostics() const override {
     return {.embeddings = embeddings_,
             .prototypes = prototypes_.detach(),
             .ln_k = std::log(options_.prototypes),
@@ -141,10 +139,11 @@ class Swav : public Method {
                 "method.freeze_prototypes or fewer method.prototypes"};
   }
 
-  std::vector<std::string> advice(int64_t total_steps) const override {
-    std::vector<std::string> found;
+ private:
+  void advise() const {
+    const int64_t total_steps = context_.total_steps;
     const auto say = [&](std::string_view key, const std::string& problem) {
-      found.push_back(context_.config.mention(key) + ' ' + problem);
+      context_.setup.advice.push_back(context_.config.mention(key) + ' ' + problem);
     };
     const int64_t images = context_.images.size();
     const int64_t batch = context_.batch_size;
@@ -176,10 +175,8 @@ class Swav : public Method {
                       "steps",
                       frozen, total_steps, total_steps / 20));
     }
-    return found;
   }
 
- private:
   int64_t queue_step() const {
     return steps(options_.queue_start) + (options_.queue_first_pass ? 0 : queue_->batches());
   }
@@ -210,7 +207,7 @@ class Swav : public Method {
 
   SwavOptions options_;
   Context context_;
-  model::ProjectionHead head_;
+  const model::PrototypeHead& head_;
   at::Tensor prototypes_;  // [prototypes, feature_dim], of unit length between steps
   std::optional<Queue> queue_;
   at::Tensor embeddings_;  // this step's: [images, crops, feature_dim]

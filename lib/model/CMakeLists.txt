@@ -1,2 +1,1 @@
-swav_module(model
-  PUBLIC swav::config swav::distributed swav::ops swav::state)
+swav_module(model PUBLIC swav::checkpoint swav::image swav::ops)

@@ -1,5 +1,7 @@
 #include "model/head.h"
 
+#include <cmath>
+
 namespace swav::model {
 
 at::Tensor unit_length(const at::Tensor& x) {
@@ -24,6 +26,17 @@ at::Tensor ProjectionHead::operator()(const at::Tensor& features, Pass& pass) co
     x = norm_ ? (*norm_)(x, pass, {.relu = true}) : x.relu();
   }
   return unit_length((*output_)(x, pass).to(at::kFloat)).unflatten(0, features.sizes().slice(0, 2));
+}
+
+PrototypeHead::PrototypeHead(const Scope& root, const Options& options, int64_t features,
+                             const std::vector<Prototypes>& sets)
+    : Head({.embedding = options.feature_dim, .clusters = sets.empty() ? 0 : sets[0].count}),
+      projection(root, options, features) {
+  for (const Prototypes& set : sets) {
+    const Scope scope = (set.is_learned ? root : root.frozen()).of(State::Kind::output);
+    prototypes.push_back(scope.parameter(set.name, {set.count, options.feature_dim},
+                                         Init::uniform(1 / std::sqrt(options.feature_dim))));
+  }
 }
 
 }  // namespace swav::model

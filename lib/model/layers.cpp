@@ -10,8 +10,9 @@ namespace swav::model {
 // He's initialisation by fan-out, as in torchvision.
 Convolution::Convolution(const Scope& scope, int64_t inputs, int64_t outputs, int64_t kernel,
                          int64_t stride)
-    : weight_(scope.parameter("weight", {outputs, inputs, kernel, kernel},
-                              Init::normal(std::sqrt(2.0 / (outputs * kernel * kernel))))),
+    : weight_(scope.of(State::Kind::hidden)
+                  .parameter("weight", {outputs, inputs, kernel, kernel},
+                             Init::normal(std::sqrt(2.0 / (outputs * kernel * kernel))))),
       stride_(stride) {}
 
 at::Tensor Convolution::operator()(const at::Tensor& x, Pass& pass) const {
@@ -19,7 +20,8 @@ at::Tensor Convolution::operator()(const at::Tensor& x, Pass& pass) const {
 }
 
 Linear::Linear(const Scope& scope, int64_t inputs, int64_t outputs)
-    : weight_(scope.parameter("weight", {outputs, inputs}, Init::uniform(1 / std::sqrt(inputs)))),
+    : weight_(scope.of(State::Kind::hidden)
+                  .parameter("weight", {outputs, inputs}, Init::uniform(1 / std::sqrt(inputs)))),
       bias_(scope.parameter("bias", {outputs}, Init::uniform(1 / std::sqrt(inputs)))) {}
 
 at::Tensor Linear::operator()(const at::Tensor& x, Pass& pass) const {
@@ -50,7 +52,7 @@ at::Tensor Norm::operator()(const at::Tensor& x, const Pass& pass,
   if (kind_ == NormKind::frozen || pass.mode == Mode::evaluate) {
     return ops::batch_norm_inference(x, tensors_, epilogue);
   }
-  if (pass.mode == Mode::rehearse) {
+  if (pass.mode == Mode::recompute) {
     return ops::batch_norm(x, {.weight = tensors_.weight, .bias = tensors_.bias}, epilogue,
                            pass.sharing);
   }

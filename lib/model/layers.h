@@ -4,7 +4,6 @@
 
 #include <ATen/core/Tensor.h>
 
-#include "model/options.h"
 #include "model/pass.h"
 #include "model/scope.h"
 #include "ops/batch_norm.h"
@@ -35,12 +34,16 @@ class Linear {
   at::Tensor bias_;
 };
 
+enum class NormKind { batch, group, frozen };
+
 // A norm layer, with the residual sum and the ReLU that follow it. In a frozen scope, batch norm
 // keeps its statistics too.
 class Norm {
  public:
   Norm(const Scope& scope, int64_t channels, NormKind kind = NormKind::batch, int64_t groups = 1);
   at::Tensor operator()(const at::Tensor& x, const Pass& pass, const ops::Epilogue& epilogue) const;
+
+  NormKind kind() const { return kind_; }
 
  private:
   NormKind kind_;

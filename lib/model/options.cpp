@@ -3,38 +3,22 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/error.h"
-
 namespace swav::model {
 
-std::span<const Architecture> architectures() {
-  static constexpr Architecture all[] = {
-      {"resnet10", {1, 1, 1, 1}, false},     {"resnet18", {2, 2, 2, 2}, false},
-      {"resnet34", {3, 4, 6, 3}, false},     {"resnet50", {3, 4, 6, 3}, true},
-      {"resnet101", {3, 4, 23, 3}, true},    {"resnet152", {3, 8, 36, 3}, true},
-      {"resnet50w2", {3, 4, 6, 3}, true, 2}, {"resnet50w4", {3, 4, 6, 3}, true, 4},
-      {"resnet50w5", {3, 4, 6, 3}, true, 5}};
+std::span<const Family> families() {
+  static const Family all[] = {resnet_family()};
   return all;
 }
 
 void Options::read(config::Section section) {
   using config::between;
   std::vector<std::string> names;
-  for (const Architecture& architecture : architectures()) names.emplace_back(architecture.name);
+  for (const Family& each : families())
+    std::ranges::copy(each.architectures, std::back_inserter(names));
   section.choose("arch", arch, "The backbone; w2, w4 and w5 widen every layer", names);
-  section.read("width", width, "Channels of the first stage; every layer scales with it",
-               between(1, 4096));
-  section.choose(
-      "stem", stem,
-      "The first layer: imagenet is 7x7 with stride 2 and a pool, small is 3x3 with neither",
-      {"imagenet", "imagenet_no_pool", "small", "small_pool"});
-  section.choose("norm", norm,
-                 "The backbone's norm layers; frozen is batch norm that never changes",
-                 {"batch", "group", "frozen"});
-  section.read(
-      "norm_groups", norm_groups,
-      "Channel groups of GroupNorm; auto is the largest divisor of 32 that divides the width",
-      config::at_least(1));
+  family = &*std::ranges::find_if(
+      families(), [&](const Family& each) { return std::ranges::count(each.architectures, arch); });
+  make_backbone = family->read(section, arch);
   section.read("sync_batch_norm", sync_batch_norm,
                "Share batch norm's statistics between ranks; off, results depend on their number");
   section.read("batch_norm_images", batch_norm_images,
@@ -47,24 +31,27 @@ void Options::read(config::Section section) {
   section.read("feature_dim", feature_dim, "Length of an embedding", between(1, 1 << 20));
   section.read("head_batch_norm", head_batch_norm, "Whether the projection head has batch norm");
   section.read("init", init, "Weights to start from; not a resume");
-
-  if (norm == NormKind::group && stem_channels() % group_count() != 0) {
-    section.reject("norm_groups", fmt::format("must divide the first stage's {} channels, got {} "
-                                              "(auto does)",
-                                              stem_channels(), group_count()));
-  }
   if (batch_norm_images && !sync_batch_norm) {
     section.reject("batch_norm_images",
                    "needs model.sync_batch_norm; set that to true, or this to null");
   }
 }
 
-const Architecture& Options::architecture() const {
-  const auto found = std::ranges::find(architectures(), arch, &Architecture::name);
-  if (found == architectures().end()) throw InputError("there is no architecture {}", arch);
-  return *found;
+int64_t batch_norm_images(const Options& options, int64_t images, int ranks) {
+  if (!options.sync_batch_norm) return images;
+  const int64_t present = images * ranks;
+  const int64_t wanted = options.batch_norm_images.value_or(present);
+  return wanted >= present ? present : std::gcd(wanted, present);
 }
 
-int64_t Options::group_count() const { return norm_groups.value_or(std::gcd(32, stem_channels())); }
+ops::Sharing share_statistics(const Options& options, int64_t images, const dist::World& world) {
+  const int64_t group = batch_norm_images(options, images, world.size());
+  const int64_t slice = std::gcd(group, images);
+  // The fewest consecutive ranks that hold whole groups.
+  const auto ranks = static_cast<int>(group / slice);
+  return {.ranks = &world.neighbours(ranks),
+          .slices = images / slice,
+          .slices_per_group = group / slice};
+}
 
 }  // namespace swav::model

@@ -5,17 +5,15 @@
 
 #include <ATen/core/Tensor.h>
 
-#include "distributed/world.h"
-#include "model/options.h"
 #include "ops/batch_norm.h"
 #include "ops/convolution.h"
 
 namespace swav::model {
 
 enum class Mode {
-  train,     // batch norm uses the batch's statistics, and updates its running ones
-  rehearse,  // it uses the batch's, and changes nothing
-  evaluate,  // it uses the running ones
+  train,      // batch norm uses the batch's statistics, and updates its running ones
+  recompute,  // it uses the batch's, and changes nothing
+  evaluate,   // it uses the running ones
 };
 
 // How images go through the model, for as long as the weights and the gradient mode stay the same.
@@ -24,7 +22,9 @@ class Pass {
   Pass(Mode pass_mode, at::ScalarType activations) : mode(pass_mode), type(activations) {}
 
   // A convolution's weight, converted once however many crop sizes and pieces use it.
-  ops::Filter& filter(const at::Tensor& weight);
+  ops::Filter& filter(const at::Tensor& weight) {
+    return filters_.try_emplace(weight.unsafeGetTensorImpl(), weight).first->second;
+  }
 
   const Mode mode;
   const at::ScalarType type;
@@ -33,11 +33,5 @@ class Pass {
  private:
   std::unordered_map<const c10::TensorImpl*, ops::Filter> filters_;
 };
-
-// The images that share batch norm's statistics when each of `ranks` puts `images` through at once.
-int64_t batch_norm_images(const Options& options, int64_t images, int ranks);
-
-// Which ranks and slices that makes a group.
-ops::Sharing share_statistics(const Options& options, int64_t images, const dist::World& world);
 
 }  // namespace swav::model

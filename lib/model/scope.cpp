@@ -28,6 +28,18 @@ Scope Scope::operator/(std::string_view name) const {
   return inner;
 }
 
+Scope Scope::of(State::Kind kind) const {
+  Scope same = *this;
+  same.kind_ = kind;
+  return same;
+}
+
+at::Tensor Scope::add(std::string name, const at::Tensor& tensor, State::Role role,
+                      std::optional<State::Sharding> sharding) const {
+  tensor.set_requires_grad(is_learned_ && role == State::Role::parameter);
+  return state_->add({std::move(name), tensor, role, sharding, part_, kind_});
+}
+
 Scope Scope::frozen() const {
   Scope same = *this;
   same.is_learned_ = false;
@@ -41,7 +53,7 @@ at::Tensor Scope::parameter(std::string_view name, at::IntArrayRef shape, Init i
   const at::Tensor tensor = at::empty(shape, at::TensorOptions(device_).dtype(at::kFloat), layout);
   if (!device_.is_meta())
     tensor.copy_(draw(shape, init, Random(seed_, Purpose::weights, {hash(full_name)})));
-  return state_->add({full_name, tensor.set_requires_grad(is_learned_), State::Role::parameter});
+  return add(full_name, tensor, State::Role::parameter);
 }
 
 at::Tensor Scope::sharded_matrix(std::string_view name, int64_t rows, int64_t columns, Init init,
@@ -59,16 +71,14 @@ at::Tensor Scope::sharded_matrix(std::string_view name, int64_t rows, int64_t co
         .copy_(draw({block, columns}, init, random).narrow(0, row % block, count));
     row += count;
   }
-  return state_->add({full_name, tensor.set_requires_grad(is_learned_), State::Role::parameter,
-                      State::Sharding{.total = rows}});
+  return add(full_name, tensor, State::Role::parameter, State::Sharding{.total = rows});
 }
 
 at::Tensor Scope::statistic(std::string_view name, at::IntArrayRef shape,
                             const at::Scalar& value) const {
   const auto options =
       at::TensorOptions(device_).dtype(value.isFloatingPoint() ? at::kFloat : at::kLong);
-  return state_->add(
-      {prefix_ + std::string(name), at::full(shape, value, options), State::Role::statistic});
+  return add(prefix_ + std::string(name), at::full(shape, value, options), State::Role::statistic);
 }
 
 }  // namespace swav::model

@@ -22,14 +22,18 @@ struct Init {
   static Init uniform(double bound) { return {Kind::uniform, bound}; }
 };
 
-// Creates a part of the model's tensors in the state, under one prefix. A tensor's first values
-// depend on the seed and its name alone. On the meta device they take no memory.
+// Creates a part of the model's tensors in the state, under one prefix and of one kind. A
+// tensor's first values depend on the seed and its name alone. On the meta device they take no
+// memory.
 class Scope {
  public:
-  Scope(State& state, at::Device device, uint64_t seed)
-      : state_(&state), device_(device), seed_(seed) {}
+  Scope(State& state, at::Device device, uint64_t seed, State::Part part)
+      : state_(&state), device_(device), seed_(seed), part_(part) {}
 
   Scope operator/(std::string_view name) const;
+
+  // The same scope, for tensors of that kind.
+  Scope of(State::Kind kind) const;
 
   // The same scope, whose parameters are not learned.
   Scope frozen() const;
@@ -45,9 +49,14 @@ class Scope {
   at::Tensor statistic(std::string_view name, at::IntArrayRef shape, const at::Scalar& value) const;
 
  private:
+  at::Tensor add(std::string name, const at::Tensor& tensor, State::Role role,
+                 std::optional<State::Sharding> sharding = {}) const;
+
   State* state_;
   at::Device device_;
   uint64_t seed_;
+  State::Part part_;
+  State::Kind kind_ = State::Kind::other;
   std::string prefix_;
   bool is_learned_ = true;
 };

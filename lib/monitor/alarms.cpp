@@ -48,8 +48,8 @@ Alarms::Alarms(State& state, int64_t total_steps)
     : memory_(state.add({"health.alarms", at::zeros({places}, at::kDouble)})),
       patience_(std::clamp(total_steps / 2.0, 2 * least_stretch, 3000.0)) {}
 
-std::vector<Warning> Alarms::judge(int64_t steps_completed, const Health::Reading& reading,
-                                   const methods::Vitals& vitals) {
+std::vector<Warning> Alarms::check(int64_t steps_completed, const Health::Reading& reading,
+                                   const methods::Diagnostics& diagnostics) {
   std::vector<Warning> warnings;
   if (const std::optional<std::string> sign = find_collapse(reading)) {
     warnings.push_back(
@@ -58,10 +58,10 @@ std::vector<Warning> Alarms::judge(int64_t steps_completed, const Health::Readin
              "{}, so the network is learning nothing. Check with `swav-train preview` that "
              "the images differ and the crops keep what matters (augment.crops, "
              "augment.jitter_strength). Then try another optim.lr or schedule.warmup, or {}",
-             *sign, vitals.collapse_remedies)});
+             *sign, diagnostics.collapse_remedies)});
   }
-  if (!vitals.queue_step) return warnings;
-  if (const auto sign = find_queue_rise(steps_completed, reading, *vitals.queue_step)) {
+  if (!diagnostics.queue_step) return warnings;
+  if (const auto sign = find_queue_rise(steps_completed, reading, *diagnostics.queue_step)) {
     warnings.push_back(
         {"queue_rise",
          fmt::format("{}; its embeddings are probably too old. Take a checkpoint from before then "
@@ -126,7 +126,7 @@ void LoaderAlarm::add_step(double seconds, double waited) {
   waited_ += waited;
 }
 
-std::optional<Warning> LoaderAlarm::judge() {
+std::optional<Warning> LoaderAlarm::check() {
   if (seconds_ < least_seconds) return std::nullopt;
   const double share = std::exchange(waited_, 0) / std::exchange(seconds_, 0);
   if (share < most_data_wait) return std::nullopt;

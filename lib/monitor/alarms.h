@@ -21,8 +21,8 @@ class Alarms {
   Alarms(State& state, int64_t total_steps);
 
   // Takes the reading of the line at `steps_completed`.
-  std::vector<Warning> judge(int64_t steps_completed, const Health::Reading& reading,
-                             const methods::Vitals& vitals);
+  std::vector<Warning> check(int64_t steps_completed, const Health::Reading& reading,
+                             const methods::Diagnostics& diagnostics);
 
  private:
   std::optional<std::string> find_collapse(const Health::Reading& reading);
@@ -40,7 +40,7 @@ class LoaderAlarm {
   void add_step(double seconds, double waited);
 
   // Once a minute of steps has passed, judges it and starts the next.
-  std::optional<Warning> judge();
+  std::optional<Warning> check();
 
  private:
   int64_t steps_ = 0;

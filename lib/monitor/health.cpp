@@ -51,17 +51,17 @@ Health::Health(const methods::Method& method, int64_t feature_dim, const dist::G
   const int64_t dimensions = std::min(feature_dim, most_dimensions);
   sums_ = add("health.sums", {health_sums});
   gram_ = add("health.gram", {dimensions, dimensions});
-  if (const at::Tensor prototypes = method.vitals().prototypes; prototypes.defined())
+  if (const at::Tensor prototypes = method.diagnostics().prototypes; prototypes.defined())
     counts_ = add("health.counts", {prototypes.size(0)});
 }
 
-void Health::add(const Outcome& outcome) {
-  const methods::Vitals vitals = method_.vitals();
-  if (!vitals.embeddings.defined()) return;
-  const at::Tensor rejected = outcome.accepted.logical_not();
-  const at::Tensor counted = outcome.accepted.to(at::kDouble);
+void Health::add(const StepResult& result) {
+  const methods::Diagnostics diagnostics = method_.diagnostics();
+  if (!diagnostics.embeddings.defined()) return;
+  const at::Tensor rejected = result.accepted.logical_not();
+  const at::Tensor counted = result.accepted.to(at::kDouble);
   // [images of all ranks, one or two crops, feature_dim]
-  const at::Tensor crops = ranks_.gather(vitals.embeddings.slice(1, 0, 2).contiguous())
+  const at::Tensor crops = ranks_.gather(diagnostics.embeddings.slice(1, 0, 2).contiguous())
                                .flatten(0, 1)
                                .masked_fill(rejected, 0);
   const int64_t images = crops.size(0);
@@ -71,13 +71,13 @@ void Health::add(const Outcome& outcome) {
   const at::Tensor variance = offsets.square().sum().div(images * crops.size(1));
   const at::Tensor covariance = offsets.select(1, 0).mul(offsets.select(1, -1)).sum().div(images);
   sums_.add_(at::stack(
-      {counted.to(at::kFloat), outcome.loss.masked_fill(rejected, 0), variance, covariance}));
+      {counted.to(at::kFloat), result.loss.masked_fill(rejected, 0), variance, covariance}));
 
   const at::Tensor first = crops.select(1, 0);
   const at::Tensor precise = first.narrow(1, 0, gram_.size(0)).to(at::kDouble);
   gram_.addmm_(precise.t(), precise);
   if (counts_.defined())
-    counts_.index_add_(0, first.mm(vitals.prototypes.t()).argmax(1), counted.expand({images}));
+    counts_.index_add_(0, first.mm(diagnostics.prototypes.t()).argmax(1), counted.expand({images}));
 }
 
 std::optional<Health::Reading> Health::take() {
@@ -85,16 +85,16 @@ std::optional<Health::Reading> Health::take() {
   const auto* sums = copy.const_data_ptr<double>();
   if (sums[step_count] == 0) return std::nullopt;
 
-  const methods::Vitals vitals = method_.vitals();
+  const methods::Diagnostics diagnostics = method_.diagnostics();
   // Garrido et al.'s RankMe: the exponential of the entropy of the singular values.
   const at::Tensor singular_values = at::linalg_eigvalsh(gram_.cpu()).clamp_min(0).sqrt();
   Reading reading{.steps = sums[step_count],
-                  .batch_size = vitals.embeddings.size(0) * ranks_.size(),
+                  .batch_size = diagnostics.embeddings.size(0) * ranks_.size(),
                   .loss = sums[loss_sum] / sums[step_count],
-                  .ln_k = vitals.ln_k,
+                  .ln_k = diagnostics.ln_k,
                   .spread = std::sqrt(sums[variance_sum] / sums[step_count]),
                   .rankme = std::exp(entropy_of(singular_values))};
-  if (vitals.embeddings.size(1) > 1)
+  if (diagnostics.embeddings.size(1) > 1)
     reading.agreement = sums[covariance_sum] / std::max(sums[variance_sum], 1e-12);
   if (counts_.defined()) {
     const at::Tensor counts = counts_.cpu();

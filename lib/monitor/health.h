@@ -5,13 +5,13 @@
 #include <string>
 
 #include "methods/method.h"
+#include "monitor/loss_meter.h"
 #include "monitor/metrics_file.h"
-#include "monitor/tally.h"
 
 namespace swav::monitor {
 
 // What can be told of a run without labels, from the embeddings of every global batch since the
-// last line. Like the tally, its sums stay on the device and are part of the state.
+// last line. Like the loss meter, its sums stay on the device and are part of the state.
 class Health {
  public:
   struct Reading {
@@ -33,7 +33,7 @@ class Health {
          at::Device device);
 
   // After each step, on all ranks together.
-  void add(const Outcome& outcome);
+  void add(const StepResult& result);
 
   // Waits for the device, and starts the next line. Nothing if no step has counted since the last.
   std::optional<Reading> take();

@@ -1,5 +1,7 @@
 #include "ops/gather.h"
 
+#include <ATen/ops/stack.h>
+
 namespace swav::ops {
 
 at::Tensor gather_with_gradient(const at::Tensor& tensor, const dist::Group& group) {
@@ -14,6 +16,15 @@ at::Tensor gather_with_gradient(const at::Tensor& tensor, const dist::Group& gro
     return total;
   });
   return gathered;
+}
+
+at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& truth, int64_t classes,
+                         double smoothing, const dist::Group& holders) {
+  at::Tensor target = truth;
+  if (smoothing > 0) target = truth.mul(1 - smoothing).add(logits.sum(1), smoothing / classes);
+  const at::Tensor parts =  // [holders, 2, rows]
+      gather_with_gradient(at::stack({logits.logsumexp(1), target}), holders);
+  return parts.select(1, 0).logsumexp(0).sub(parts.select(1, 1).sum(0));
 }
 
 }  // namespace swav::ops

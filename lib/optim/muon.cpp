@@ -13,12 +13,6 @@ constexpr double a = 3.4445;
 constexpr double b = -4.775;
 constexpr double c = 2.0315;
 
-// Prototypes and classifiers are left alone: their rows belong to a cluster or a class each.
-bool is_hidden_layer(const State::Entry& entry) {
-  return entry.tensor.dim() == 4 ||
-         (entry.tensor.dim() == 2 && entry.name.starts_with("projection_head."));
-}
-
 }  // namespace
 
 // The rounds work on the small Gram matrix, so the wide one is multiplied only twice.
@@ -60,7 +54,7 @@ void Muon::redirect(const std::vector<bool>& frozen, const at::Tensor& loss_scal
     } else {
       gradient.copy_(next_[i]);
     }
-    if (!is_hidden_layer(learned_[i])) continue;
+    if (learned_[i].kind != State::Kind::hidden) continue;
     // Filters are channels-last, so this is a view with a row for each output.
     const at::Tensor rows = gradient.movedim(1, -1).view({gradient.size(0), -1});
     rows.copy_(orthogonalise(rows.div(rows.norm().add(1e-30))));

@@ -20,6 +20,15 @@ class State {
     internal,   // of the optimiser, the method or the loop
   };
 
+  // Where in the model a parameter or statistic is.
+  enum class Part { backbone, head };
+
+  enum class Kind {
+    other,
+    hidden,  // a hidden layer's matrix or filters
+    output,  // it has a row for each class or cluster
+  };
+
   // The whole tensor has `total` slices along `dim`, and each rank holds its dist::Share of them.
   struct Sharding {
     int64_t dim = 0;
@@ -31,6 +40,8 @@ class State {
     at::Tensor tensor;  // on the CPU or the run's device; dense, but not always row-major
     Role role = Role::internal;
     std::optional<Sharding> sharding;  // none: replicated
+    Part part = Part::backbone;
+    Kind kind = Kind::other;
 
     // The shape in a checkpoint, which is the same for any number of ranks.
     std::vector<int64_t> whole_shape() const;

@@ -1,2 +1,1 @@
-swav_module(train
-  PUBLIC swav::checkpoint swav::device swav::features swav::methods swav::monitor swav::optim)
+swav_module(train PUBLIC swav::methods swav::monitor swav::optim)

@@ -9,8 +9,6 @@ namespace swav::train {
 namespace {
 
 constexpr int64_t images_sampled = 9;
-constexpr int smallest_imagenet_crop = 64;
-constexpr int smallest_large_crop = 160;
 
 void check_crops(const Job& job) {
   const int size = job.settings.augment.largest_size();
@@ -23,27 +21,12 @@ void check_crops(const Job& job) {
       job.settings.config.mention("augment.crops"), size, side, side);
 }
 
-void check_stem(const Settings& settings) {
-  const int size = settings.augment.largest_size();
-  const std::string stem = settings.config.mention("model.stem");
-  if (settings.model.stem == model::Stem::imagenet && size < smallest_imagenet_crop) {
-    log::warn(
-        "{} is imagenet, which shrinks crops of {} pixels to {} before the first block; use "
-        "small or small_pool",
-        stem, size, (size + 3) / 4);
-  }
-  if (settings.model.stem == model::Stem::small && size >= smallest_large_crop) {
-    log::warn("{} is small, which is for tiny images and makes 16 times the work; use imagenet",
-              stem);
-  }
-}
-
 }  // namespace
 
-void give_advice(const Job& job, const methods::Method& method) {
+void give_advice(const Job& job, const Objective& objective) {
   const Settings& settings = job.settings;
   for (const std::string& warning : job.warnings()) log::warn("{}", warning);
-  for (const std::string& warning : method.advice(job.total_steps)) log::warn("{}", warning);
+  for (const std::string& warning : objective.setup.advice) log::warn("{}", warning);
   if (settings.schedule.warmup.steps(job.steps_per_epoch) == job.total_steps) {
     log::warn("{} is the whole run, so the rate never falls; a twentieth of it is usual",
               settings.config.mention("schedule.warmup"));
@@ -54,7 +37,9 @@ void give_advice(const Job& job, const methods::Method& method) {
               settings.config.mention("model.freeze_backbone"));
   }
   check_crops(job);
-  check_stem(settings);
+  for (const auto& [key, problem] :
+       objective.model.backbone->advice(settings.augment.largest_size()))
+    log::warn("{} {}", settings.config.mention("model." + key), problem);
 }
 
 }  // namespace swav::train

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "train/job.h"
+#include "train/learner.h"
 
 namespace swav::train {
 
 // Warns, before the first step, of settings that can never take effect or that suit the data badly.
-void give_advice(const Job& job, const methods::Method& method);
+void give_advice(const Job& job, const Objective& objective);
 
 }  // namespace swav::train

@@ -3,11 +3,14 @@
 #include <cstdint>
 #include <optional>
 
-#include "train/cadence.h"
-#include "train/journal.h"
+#include "train/interval.h"
 #include "train/learner.h"
+#include "train/logger.h"
 
 namespace swav::train {
+
+// The evaluator of monitor.knn; null if that is off.
+std::unique_ptr<eval::Evaluator> open_knn(const Settings& settings, const dist::World& world);
 
 // The scoring of a run on held-out images: the kNN monitor, and the method's own validation with
 // the best checkpoint. All ranks make every call.
@@ -16,8 +19,8 @@ class Evaluations {
   using Set = int64_t;  // a bit for each kind; 0 is none
 
   // Adds its tensors to the learner's state. `knn` may be null.
-  Evaluations(const Job& job, const dist::World& world, Learner& learner, monitor::KnnMonitor* knn,
-              Journal& journal, RunFolder& folder);
+  Evaluations(const Job& job, const dist::World& world, Learner& learner, eval::Evaluator* knn,
+              Logger& logger, RunFolder& folder);
 
   // Once the state is restored from a checkpoint, of this run or another.
   void resume();
@@ -41,16 +44,16 @@ class Evaluations {
   const Job& job_;
   const dist::World& world_;
   Learner& learner_;
-  monitor::KnnMonitor* knn_;
-  Journal& journal_;
+  eval::Evaluator* knn_;
+  Logger& logger_;
   RunFolder& folder_;
-  std::optional<methods::Judging> judging_;
-  Cadence knn_cadence_;
-  Cadence validation_cadence_;
+  const std::optional<methods::Validation>& validation_;
+  Interval knn_interval_;
+  Interval validation_interval_;
   at::Tensor owed_;  // these are scalars on the CPU, and rank 0's best is the true one
   at::Tensor best_score_;
   at::Tensor best_step_;
-  at::Tensor best_fingerprint_;  // the Judging that the score is of
+  at::Tensor best_fingerprint_;  // of the Validation that the score is of
 };
 
 }  // namespace swav::train

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "base/text.h"
-#include "model/pass.h"
 
 namespace swav::train {
 namespace {

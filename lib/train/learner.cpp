@@ -5,6 +5,7 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/stack.h>
 #include <c10/core/GradMode.h>
+#include <torch/csrc/autograd/autograd.h>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -16,29 +17,58 @@ using model::Mode;
 
 constexpr int64_t largest_evaluation_batch = 512;
 
-// One crop of every image, as a run of its own.
-at::Tensor single_crop(std::span<const at::Tensor> runs, int64_t crop) {
-  for (; crop >= runs.front().size(1); runs = runs.subspan(1)) crop -= runs.front().size(1);
-  return runs.front().narrow(1, crop, 1).contiguous();
+std::vector<at::Tensor> tensors_of(model::Features features) {
+  features.maps.push_back(std::move(features.pooled));
+  return std::move(features.maps);
+}
+
+// One crop of every image, as a view of its own.
+at::Tensor single_crop(std::span<const at::Tensor> views, int64_t crop) {
+  for (; crop >= views.front().size(1); views = views.subspan(1)) crop -= views.front().size(1);
+  return views.front().narrow(1, crop, 1).contiguous();
 }
 
 }  // namespace
+
+Objective::Objective(const Job& job, const dist::World& world, at::Device device)
+    : model(job.settings.spec(), device, job.settings.seed) {
+  const Settings& settings = job.settings;
+  method = settings.method.builder.make({.config = settings.config,
+                                         .images = job.images,
+                                         .world = world,
+                                         .model = model,
+                                         .setup = setup,
+                                         .device = device,
+                                         .seed = static_cast<uint64_t>(settings.seed),
+                                         .batch_size = settings.batch_size,
+                                         .steps_per_epoch = job.steps_per_epoch,
+                                         .total_steps = job.total_steps});
+  optim::check_prefixes(settings.optim, model.state, settings.config);
+}
+
+void Objective::load_init(const dist::World& world) const {
+  const std::optional<fs::path>& file = model.spec.options.init;
+  if (!file) return;
+  const model::LoadReport report = model.spec.config.blaming(
+      "model.init", [&] { return model.start_from(model::read_weights(*file), world.all()); });
+  log::info("starting from {}: {}", file->string(), report.summary());
+}
 
 Learner::Learner(const Job& job, const dist::World& world, const device::Hardware& hardware)
     : job_(job),
       world_(world),
       hardware_(hardware),
-      network_(job, world, hardware.device),
-      statistics_(network_.state, hardware.device),
-      optimiser_(job.settings.optim, network_.state, world, job.settings.distributed),
-      loss_scale_(network_.state, hardware.device, hardware.type, job.settings.optim.loss_scale),
+      objective_(job, world, hardware.device),
+      statistics_(state(), hardware.device),
+      optimiser_(job.settings.optim, state(), world, job.settings.distributed),
+      loss_scale_(state(), hardware.device, hardware.type, job.settings.optim.loss_scale),
       loader_settings_(job.loader_settings(hardware.workers)) {}
 
 void Learner::start() {
-  network_.load_init(job_.settings, world_);
-  network_.method->start();
+  objective_.load_init(world_);
+  objective_.method->start();
   // Processors of different kinds may round random numbers differently.
-  for (const State::Entry& entry : network_.state.entries()) {
+  for (const State::Entry& entry : state().entries()) {
     if (entry.role != State::Role::parameter || entry.sharding) continue;
     world_.all().broadcast(entry.tensor.detach().as_strided({entry.tensor.numel()}, {1}), 0);
   }
@@ -57,9 +87,7 @@ device::Feed Learner::feed(int64_t first_step, int64_t end_step) const {
 eval::Extractor Learner::extractor() const {
   statistics_.share(world_.all());
   // Keeping nothing for a backward pass leaves room for more images than a step takes.
-  return {network_.encoder, hardware_, world_,
-          eval::evaluation_view(job_.settings.augment.largest_size()),
-          std::min(4 * job_.piece, largest_evaluation_batch)};
+  return {model(), hardware_, world_, std::min(4 * job_.piece, largest_evaluation_batch)};
 }
 
 // For a rank's whole batch.
@@ -70,59 +98,73 @@ model::Pass Learner::pass(Mode mode) const {
 }
 
 // The features of the piece that starts at image `first`.
-at::Tensor Learner::encode(std::span<const at::Tensor> runs, int64_t first,
-                           model::Pass& pass) const {
+model::Features Learner::encode(std::span<const at::Tensor> views, int64_t first,
+                                model::Pass& pass) const {
   std::vector<at::Tensor> piece;
-  for (const at::Tensor& run : runs) piece.push_back(run.slice(0, first, first + job_.piece));
+  for (const at::Tensor& view : views) piece.push_back(view.slice(0, first, first + job_.piece));
   pass.sharing = model::share_statistics(job_.settings.model, piece.front().size(0), world_);
-  return network_.encoder(piece, pass);
+  return model().encode(piece, pass, job_.settings.method.builder.want);
 }
 
-at::Tensor Learner::encode_in_pieces(std::span<const at::Tensor> runs, Mode mode) const {
+model::Features Learner::encode_in_pieces(std::span<const at::Tensor> views, Mode mode) const {
   const c10::NoGradGuard no_gradients;
   model::Pass forward = pass(mode);
-  std::vector<at::Tensor> features;
+  std::vector<std::vector<at::Tensor>> pieces;  // of each tensor
   for (int64_t first = 0; first < job_.images_per_rank; first += job_.piece) {
-    features.push_back(encode(runs, first, forward));
+    const std::vector<at::Tensor> tensors = tensors_of(encode(views, first, forward));
+    pieces.resize(tensors.size());
+    for (size_t i = 0; i < tensors.size(); ++i) pieces[i].push_back(tensors[i]);
   }
-  return at::cat(features);
+  model::Features joined{at::cat(pieces.back())};
+  for (size_t i = 0; i + 1 < pieces.size(); ++i) joined.maps.push_back(at::cat(pieces[i]));
+  return joined;
 }
 
 // Adds the scaled gradients of this rank's loss, and returns that loss.
-at::Tensor Learner::find_gradients(const device::Views& views, const methods::Step& step) {
+at::Tensor Learner::find_gradients(const methods::Step& step) {
   dist::GradientAverager& gradients = optimiser_.gradients();
+  const std::span<const at::Tensor> views = step.batch.views;
   const bool is_frozen = job_.settings.model.freeze_backbone;
   if (is_frozen || job_.piece == job_.images_per_rank) {
-    const at::Tensor features =
-        is_frozen ? encode_in_pieces(views.runs, Mode::evaluate) : encode(views.runs, 0, step.pass);
-    const at::Tensor loss = network_.method->loss(features, step);
+    const at::Tensor loss = objective_.method->loss(
+        is_frozen ? encode_in_pieces(views, Mode::evaluate) : encode(views, 0, step.pass), step);
     gradients.arm();
     loss.backward(loss_scale_.value());
     return loss.detach();
   }
   // The loss sees the whole batch. Each piece is then computed again, with its share of the
   // gradient.
-  const at::Tensor features = encode_in_pieces(views.runs, Mode::train).requires_grad_();
-  const at::Tensor loss = network_.method->loss(features, step);
+  const model::Features features = encode_in_pieces(views, Mode::train);
+  const std::vector<at::Tensor> wholes = tensors_of(features);
+  for (const at::Tensor& whole : wholes) whole.requires_grad_();
+  const at::Tensor loss = objective_.method->loss(features, step);
   loss.backward(loss_scale_.value());
-  model::Pass again = pass(Mode::rehearse);
+  model::Pass again = pass(Mode::recompute);
   for (int64_t first = 0; first < job_.images_per_rank; first += job_.piece) {
-    const at::Tensor piece = encode(views.runs, first, again);
+    const std::vector<at::Tensor> pieces = tensors_of(encode(views, first, again));
+    std::vector<at::Tensor> used;
+    std::vector<at::Tensor> shares;
+    for (size_t i = 0; i < wholes.size(); ++i) {
+      if (!wholes[i].grad().defined()) continue;
+      const int64_t rows = wholes[i].size(0) / job_.images_per_rank;  // of an image
+      used.push_back(pieces[i]);
+      shares.push_back(wholes[i].grad().narrow(0, first * rows, pieces[i].size(0)));
+    }
     if (first + job_.piece >= job_.images_per_rank) gradients.arm();
-    piece.backward(features.grad().slice(0, first, first + job_.piece));
+    torch::autograd::backward(used, shares);
   }
   return loss.detach();
 }
 
-monitor::Outcome Learner::step(int64_t number, const device::Views& views) {
-  methods::Method& method = *network_.method;
+monitor::StepResult Learner::step(int64_t number, const device::Batch& batch) {
+  methods::Method& method = *objective_.method;
   const std::vector<int64_t> images = job_.sampler.rows(number).images;
   model::Pass forward = pass(Mode::train);
-  const methods::Step step{number, images, views.batch.used, forward};
+  const methods::Step step{number, images, batch, forward};
 
   statistics_.mark();
   optimiser_.gradients().zero();
-  const at::Tensor own_loss = find_gradients(views, step);
+  const at::Tensor own_loss = find_gradients(step);
   optimiser_.gradients().finish();
 
   // One rank's non-finite loss or statistic makes the sum non-finite, so all reject the step.
@@ -137,7 +179,7 @@ monitor::Outcome Learner::step(int64_t number, const device::Views& views) {
 }
 
 void Learner::prepare(int64_t step) {
-  network_.method->prepare(step, [&](const methods::FirstPass& first_pass) {
+  objective_.method->prepare(step, [&](const methods::FirstPass& first_pass) {
     statistics_.mark();
     try {
       run(first_pass, step);
@@ -168,18 +210,18 @@ void Learner::run(const methods::FirstPass& first_pass, int64_t step) {
   const c10::NoGradGuard no_gradients;
   model::Pass forward = pass(first_pass.mode);
   const at::Tensor poison = statistics_.poison();
-  for (int64_t batch = 0; const std::optional<device::Views> views = batches.next(); ++batch) {
+  for (int64_t batch = 0; const std::optional<device::Batch> loaded = batches.next(); ++batch) {
     world_.throw_if_stopped();
     std::vector<at::Tensor> crops;
     for (const int64_t crop : first_pass.crops) {
       const at::Tensor features =
-          encode_in_pieces(std::array{single_crop(views->runs, crop)}, first_pass.mode);
+          encode_in_pieces(std::array{single_crop(loaded->views, crop)}, first_pass.mode).pooled;
       crops.push_back(first_pass.head(features, forward).squeeze(1));
     }
     const at::Tensor embeddings = at::stack(crops);
     poison.add_(embeddings.sum());
-    first_pass.use(embeddings, {batch, rows(batch * batch_size, batch_size).images,
-                                views->batch.used, forward});
+    first_pass.use(embeddings,
+                   {batch, rows(batch * batch_size, batch_size).images, *loaded, forward});
   }
   if (!poison.add(statistics_.poison()).isfinite().item<bool>()) {
     throw Error(

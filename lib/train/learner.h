@@ -3,23 +3,37 @@
 #include <cstdint>
 #include <span>
 
-#include "device/feed.h"
-#include "eval/features.h"
-#include "monitor/tally.h"
+#include "monitor/loss_meter.h"
 #include "optim/loss_scale.h"
 #include "optim/optimiser.h"
-#include "train/network.h"
+#include "train/job.h"
 #include "train/statistics.h"
 
 namespace swav::train {
 
-// A network with all that trains it. It knows nothing of files, logs or signals.
+// A job's model, and the method that trains it.
+struct Objective {
+  // On the meta device it takes no memory.
+  Objective(const Job& job, const dist::World& world, at::Device device);
+  Objective(const Objective&) = delete;
+  Objective& operator=(const Objective&) = delete;
+
+  // Loads model.init, if it is set.
+  void load_init(const dist::World& world) const;
+
+  model::Model model;
+  methods::Setup setup;
+  std::unique_ptr<methods::Method> method;
+};
+
+// An objective with all that trains it. It knows nothing of files, logs or signals.
 class Learner {
  public:
   Learner(const Job& job, const dist::World& world, const device::Hardware& hardware);
 
-  Network& network() { return network_; }
-  State& state() { return network_.state; }
+  Objective& objective() { return objective_; }
+  const model::Model& model() const { return objective_.model; }
+  State& state() { return objective_.model.state; }
 
   // Sets the first weights of a run that does not resume.
   void start();
@@ -31,7 +45,7 @@ class Learner {
   void prepare(int64_t step);
 
   // One update, or none if it meets a non-finite value. It never waits for the device.
-  monitor::Outcome step(int64_t number, const device::Views& views);
+  monitor::StepResult step(int64_t number, const device::Batch& batch);
 
   // The backbone for evaluation, with the same statistics on every rank.
   eval::Extractor extractor() const;
@@ -39,16 +53,16 @@ class Learner {
  private:
   device::Feed feed(loader::Plan plan, int64_t step) const;
   model::Pass pass(model::Mode mode) const;
-  at::Tensor encode(std::span<const at::Tensor> runs, int64_t first, model::Pass& pass) const;
-  at::Tensor encode_in_pieces(std::span<const at::Tensor> runs, model::Mode mode) const;
-  at::Tensor find_gradients(const device::Views& views, const methods::Step& step);
+  model::Features encode(std::span<const at::Tensor> views, int64_t first, model::Pass& pass) const;
+  model::Features encode_in_pieces(std::span<const at::Tensor> views, model::Mode mode) const;
+  at::Tensor find_gradients(const methods::Step& step);
   void run(const methods::FirstPass& first_pass, int64_t step);
 
   const Job& job_;
   const dist::World& world_;
   const device::Hardware& hardware_;
-  Network network_;
-  Statistics statistics_;
+  Objective objective_;
+  RunningStatistics statistics_;
   optim::Optimiser optimiser_;
   optim::LossScale loss_scale_;
   loader::LoaderSettings loader_settings_;

@@ -9,18 +9,18 @@
 #include "launch/signals.h"
 #include "train/advice.h"
 #include "train/broken_images.h"
-#include "train/cadence.h"
 #include "train/changes.h"
 #include "train/evaluations.h"
-#include "train/journal.h"
+#include "train/interval.h"
 #include "train/learner.h"
+#include "train/logger.h"
 #include "train/memory_check.h"
 
 namespace swav::train {
 namespace {
 
 // What all ranks do after a step.
-struct Agenda {
+struct Due {
   bool name_broken;
   bool log;
   Evaluations::Set evaluate;
@@ -30,14 +30,14 @@ struct Agenda {
 
 class Loop {
  public:
-  Loop(const Job& job, const dist::World& world, Learner& learner, monitor::KnnMonitor* knn,
+  Loop(const Job& job, const dist::World& world, Learner& learner, eval::Evaluator* knn,
        RunFolder& folder, at::Device device);
 
   void run();
 
  private:
   void take_steps(int64_t end_step);
-  Agenda agree(const loader::Batch& batch) const;
+  Due agree(const loader::Batch& batch) const;
   void log();
   void save();
 
@@ -45,11 +45,11 @@ class Loop {
   const dist::World& world_;
   Learner& learner_;
   RunFolder& folder_;
-  Journal journal_;
+  Logger logger_;
   BrokenImages broken_;
   Evaluations evaluations_;
-  Cadence logging_;
-  Cadence saving_;
+  Interval logging_;
+  Interval saving_;
   int64_t step_;  // steps completed
 };
 
@@ -59,14 +59,14 @@ void Loop::take_steps(int64_t end_step) {
     learner_.prepare(step_);
     const Stopwatch watch;
     const double waited = feed.seconds_waited();
-    const device::Views views = feed.next().value();
-    const monitor::Outcome outcome = learner_.step(step_++, views);
-    const Agenda due = agree(views.batch);
-    journal_.add_step(step_, outcome, watch.seconds(), feed.seconds_waited() - waited);
+    const device::Batch batch = feed.next().value();
+    const monitor::StepResult result = learner_.step(step_++, batch);
+    const Due due = agree(batch);
+    logger_.add_step(step_, result, watch.seconds(), feed.seconds_waited() - waited);
 
     folder_.record();
     folder_.store().throw_if_failed();
-    if (due.name_broken) broken_.add(views.batch.broken);
+    if (due.name_broken) broken_.add(batch.broken);
     if (due.log) log();
     if (due.evaluate != 0) evaluations_.run(due.evaluate, step_);
     if (step_ == job_.total_steps) break;
@@ -85,7 +85,7 @@ void Loop::run() {
     return;
   }
   folder_.open();
-  journal_.open();
+  logger_.open();
   try {
     evaluations_.run(evaluations_.owed(), step_);
     if (step_ < job_.full_size_step) take_steps(std::min(job_.full_size_step, job_.total_steps));
@@ -103,28 +103,28 @@ void Loop::run() {
   evaluations_.name_best();
 }
 
-Loop::Loop(const Job& job, const dist::World& world, Learner& learner, monitor::KnnMonitor* knn,
+Loop::Loop(const Job& job, const dist::World& world, Learner& learner, eval::Evaluator* knn,
            RunFolder& folder, at::Device device)
     : job_(job),
       world_(world),
       learner_(learner),
       folder_(folder),
-      journal_(job, world, folder, learner.network(), device),
+      logger_(job, world, folder, learner.objective(), device),
       broken_(job, world, learner.state()),
-      evaluations_(job, world, learner, knn, journal_, folder),
+      evaluations_(job, world, learner, knn, logger_, folder),
       logging_(job.settings.log_every, job.steps_per_epoch, job.total_steps),
       saving_(job.settings.checkpoint.every, job.steps_per_epoch, job.total_steps),
       step_(folder.first_step()) {
   if (folder.origin() == RunFolder::Origin::fresh) {
     learner.start();
   } else {
-    folder.restore(learner.network());
+    folder.restore(learner.model());
     evaluations_.resume();
     broken_.forget_if_too_many();
   }
 }
 
-Agenda Loop::agree(const loader::Batch& batch) const {
+Due Loop::agree(const loader::Batch& batch) const {
   const bool lead = world_.is_lead();
   const std::vector<int64_t> any =
       world_.agree({broken_.has_new(batch.broken), lead && logging_.is_due(step_),
@@ -135,16 +135,13 @@ Agenda Loop::agree(const loader::Batch& batch) const {
 }
 
 void Loop::log() {
-  monitor::Fields extra = {{"broken_images", broken_.count()}};
-  for (const auto& [name, value] : learner_.network().method->figures())
-    extra.emplace_back(name, value);
-  journal_.write_line(step_, extra);
+  logger_.write_line(step_, broken_.count());
   logging_.done();
 }
 
 void Loop::save() {
-  journal_.check_finite();
-  folder_.save(learner_.network(), step_, journal_.syncer());
+  logger_.check_finite();
+  folder_.save(learner_.model(), step_, logger_.syncer());
   saving_.done();
 }
 
@@ -157,23 +154,18 @@ void train(const Settings& settings, const ResumeFlags& flags, const dist::World
   world.require_same("precision", c10::toString(hardware.type));
   const Job job(settings, world.size());
   world.require_same("image list", describe_images(job.images));
-  std::optional<monitor::KnnMonitor> knn;
-  if (settings.knn) {
-    knn.emplace(*settings.knn);
-    world.require_same("kNN image list",
-                       describe_images(knn->train()) + ", " + describe_images(knn->test()));
-  }
+  const std::unique_ptr<eval::Evaluator> knn = open_knn(settings, world);
 
   explain_out_of_memory(job, [&] {
     Learner learner(job, world, hardware);
-    check_memory(job, hardware, learner.network().encoder.backbone);
+    check_memory(job, hardware, *learner.model().backbone);
     RunFolder folder(job, flags, world);
-    Loop loop(job, world, learner, knn ? &*knn : nullptr, folder, device);
+    Loop loop(job, world, learner, knn.get(), folder, device);
     log::info("{} on {} with {}: {}, {} of {}; {} on {}", settings.method.name, settings.model.arch,
-              count_of(learner.network().parameter_count(), "parameter"),
+              count_of(learner.model().parameter_count(), "parameter"),
               count_of(job.images.size(), "image"), count_of(job.total_steps, "step"),
               settings.batch_size, count_of(world.size(), "rank"), hardware.describe());
-    if (world.is_lead()) give_advice(job, *learner.network().method);
+    if (world.is_lead()) give_advice(job, learner.objective());
     loop.run();
   });
 }

@@ -21,7 +21,8 @@ std::string remedy(const Job& job, int64_t fitting) {
 
 }  // namespace
 
-void check_memory(const Job& job, const device::Hardware& hardware, const model::ResNet& backbone) {
+void check_memory(const Job& job, const device::Hardware& hardware,
+                  const model::Backbone& backbone) {
   if (!hardware.device.is_cpu() || job.settings.model.freeze_backbone) return;
   double image_bytes = 0;
   for (const image::CropGroup& group : job.settings.augment.crops) {

@@ -12,15 +12,10 @@ namespace {
 constexpr std::string_view config_heading = "# The run's config, fully resolved by swav-train.\n";
 
 // What a reader of the weights needs to know, and the images that the position refers to.
-checkpoint::Label describe_run(const Job& job, const methods::Method& method, int64_t step) {
-  formats::Metadata metadata = {{"images", describe_images(job.images)},
-                                {"image_size", std::to_string(job.settings.augment.largest_size())},
-                                {"method", job.settings.method.name}};
-  for (const std::string key : {"model.arch", "model.width", "model.stem", "model.norm",
-                                "model.norm_groups", "augment.mean", "augment.std"}) {
-    metadata[key.substr(key.find('.') + 1)] = job.settings.config.value(key);
-  }
-  metadata.merge(method.metadata());
+checkpoint::Label describe_run(const Job& job, const model::Model& model, int64_t step) {
+  formats::Metadata metadata = model.metadata();
+  metadata["images"] = describe_images(job.images);
+  metadata["method"] = job.settings.method.name;
   return {step, job.settings.config.yaml(), std::move(metadata)};
 }
 
@@ -55,8 +50,8 @@ RunFolder::RunFolder(const Job& job, const ResumeFlags& flags, const dist::World
   });
 }
 
-void RunFolder::restore(const Network& network) const {
-  const State& state = network.state;
+void RunFolder::restore(const model::Model& model) const {
+  const State& state = model.state;
   std::set<std::string> afresh;
   if (has_other_images(job_, *start_)) afresh = {"method", "data"};
   if (origin_ == Origin::branched) afresh.insert("health");  // so that it can warn again
@@ -71,7 +66,7 @@ void RunFolder::restore(const Network& network) const {
     if (entry.role != State::Role::internal || !afresh.contains(owner(entry.name))) kept.add(entry);
   }
   start_->restore(kept, world_.host());
-  if (network.has_other_classes(start_->label().metadata)) {
+  if (model.has_other_classes(start_->label().metadata)) {
     log::warn(
         "the classifier goes on from one that was trained on other classes; for a fresh one, "
         "start a new run with model.init");
@@ -97,19 +92,18 @@ void RunFolder::record() {
   job_.images.save_listing(job_.listing_file());
 }
 
-void RunFolder::save(const Network& network, int64_t step, const std::function<void()>& sync) {
+void RunFolder::save(const model::Model& model, int64_t step, const std::function<void()>& sync) {
   check_lock();  // Saving clears away unfinished files, which might be a new holder's.
   record();
-  store_.save(network.state, describe_run(job_, *network.method, step), [this, sync] {
+  store_.save(model.state, describe_run(job_, model, step), [this, sync] {
     check_lock();
     sync();
   });
 }
 
-void RunFolder::save_best(const Network& network, int64_t step) {
+void RunFolder::save_best(const model::Model& model, int64_t step) {
   check_lock();
-  store_.save_best(network.state, describe_run(job_, *network.method, step),
-                   [this] { check_lock(); });
+  store_.save_best(model.state, describe_run(job_, model, step), [this] { check_lock(); });
 }
 
 void RunFolder::check_lock() const {

@@ -7,7 +7,7 @@
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/run_lock.h"
 #include "checkpoint/store.h"
-#include "train/network.h"
+#include "train/job.h"
 
 namespace swav::train {
 
@@ -29,7 +29,7 @@ class RunFolder {
   int64_t first_step() const { return start_ ? start_->label().step : 0; }
 
   // Loads the checkpoint that the run starts from. Not for a fresh one.
-  void restore(const Network& network) const;
+  void restore(const model::Model& model) const;
 
   // Starts train.log. Call it once nothing more can refuse the job.
   void open();
@@ -39,10 +39,10 @@ class RunFolder {
   void record();
 
   // Writes a checkpoint in the background. `sync` runs there, just before it takes effect.
-  void save(const Network& network, int64_t step, const std::function<void()>& sync);
+  void save(const model::Model& model, int64_t step, const std::function<void()>& sync);
 
   // The same for the best checkpoint.
-  void save_best(const Network& network, int64_t step);
+  void save_best(const model::Model& model, int64_t step);
 
   checkpoint::Store& store() { return store_; }
 

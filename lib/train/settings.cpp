@@ -60,9 +60,8 @@ void read_all(config::Section root, Settings& settings) {
   read_train(root.section("train"), settings);
   settings.checkpoint.read(root.section("checkpoint"));
   root.section("monitor")
-      .optional_section(
-          "knn", settings.knn, "Score the backbone by weighted kNN while it trains",
-          [](config::Section section, monitor::KnnOptions& knn) { knn.read(section); })
+      .optional_section("knn", settings.knn, "Score the backbone by weighted kNN while it trains",
+                        [](config::Section section, KnnOptions& knn) { knn.read(section); })
       .harmless();
   root.section("monitor")
       .read("report", settings.report, "Write report.html when the run finishes")
@@ -78,6 +77,30 @@ void read_all(config::Section root, Settings& settings) {
 }
 
 }  // namespace
+
+void KnnOptions::read(config::Section section) {
+  section.read("train", train, "Labelled images that vote: class folders or a path,label list")
+      .harmless();
+  section.read("test", test, "Labelled images to classify").harmless();
+  section
+      .read("every", every, "How often, besides before the first step and at the end",
+            config::interval)
+      .harmless();
+  section.read("neighbours", rule.neighbours, "How many vote", config::between(1, 10'000))
+      .harmless();
+  section
+      .read("temperature", rule.temperature, "A vote's weight is exp(similarity / temperature)",
+            config::above(0))
+      .harmless();
+  if (!train || !test) {
+    section.reject(train ? "test" : "train",
+                   "is required: a folder with a subfolder for each class");
+  }
+}
+
+model::Spec Settings::spec() const {
+  return {model, augment.mean, augment.std, model::evaluation_view(augment.largest_size()), config};
+}
 
 Settings read_settings(config::Node merged) {
   config::Reader reader(std::move(merged));

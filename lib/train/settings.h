@@ -13,7 +13,6 @@
 #include "loader/options.h"
 #include "methods/registry.h"
 #include "model/options.h"
-#include "monitor/knn_monitor.h"
 #include "optim/options.h"
 #include "optim/schedule.h"
 
@@ -23,6 +22,16 @@ namespace swav::train {
 struct SmallStart {
   double factor = 0.5;
   config::Duration until = config::epochs(10);
+};
+
+// The config section `monitor.knn`.
+struct KnnOptions {
+  std::optional<fs::path> train;
+  std::optional<fs::path> test;
+  config::Duration every = config::epochs(5);
+  eval::KnnRule rule;
+
+  void read(config::Section section);
 };
 
 // A whole config, checked.
@@ -43,11 +52,13 @@ struct Settings {
   config::Duration log_every = config::steps(50);
   int64_t max_skipped_steps = 10;
   checkpoint::Options checkpoint;
-  std::optional<monitor::KnnOptions> knn;
+  std::optional<KnnOptions> knn;
   bool report = true;
   dist::Options distributed;
 
   config::Resolved config;
+
+  model::Spec spec() const;
 };
 
 // Throws InputError for any mistake in the config.

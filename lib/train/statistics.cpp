@@ -11,7 +11,7 @@ int64_t padded(int64_t size) { return (size + 15) / 16 * 16; }
 
 }  // namespace
 
-Statistics::Buffer Statistics::gather(const State& state, at::TensorOptions options) {
+RunningStatistics::Buffer RunningStatistics::gather(const State& state, at::TensorOptions options) {
   std::vector<at::Tensor> tensors;
   int64_t size = 0;
   for (const State::Entry& entry : state.entries()) {
@@ -28,19 +28,19 @@ Statistics::Buffer Statistics::gather(const State& state, at::TensorOptions opti
   return {buffer, buffer.clone()};
 }
 
-Statistics::Statistics(const State& state, at::Device device)
+RunningStatistics::RunningStatistics(const State& state, at::Device device)
     : values_(gather(state, at::TensorOptions(device).dtype(at::kFloat))),
       counts_(gather(state, at::TensorOptions(device).dtype(at::kLong))) {}
 
-void Statistics::mark() {
+void RunningStatistics::mark() {
   for (const Buffer& buffer : {values_, counts_}) buffer.marked.copy_(buffer.now);
 }
 
-void Statistics::undo() {
+void RunningStatistics::undo() {
   for (const Buffer& buffer : {values_, counts_}) buffer.now.copy_(buffer.marked);
 }
 
-void Statistics::undo_unless(const at::Tensor& accepted) {
+void RunningStatistics::undo_unless(const at::Tensor& accepted) {
   for (const Buffer& buffer : {values_, counts_}) {
     buffer.now.copy_(at::where(accepted, buffer.now, buffer.marked));
   }

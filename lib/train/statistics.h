@@ -9,9 +9,9 @@ namespace swav::train {
 
 // Batch norm changes its running statistics during the forward pass, before anyone knows whether
 // the step will stand. This moves them all into two buffers, so that undoing that is cheap.
-class Statistics {
+class RunningStatistics {
  public:
-  Statistics(const State& state, at::Device device);
+  RunningStatistics(const State& state, at::Device device);
 
   // A float32 scalar: 0 if all are finite, else NaN.
   at::Tensor poison() const { return values_.now.mul(0).sum(); }

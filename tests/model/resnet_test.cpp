@@ -1,5 +1,3 @@
-#include "model/resnet.h"
-
 #include <cmath>
 
 #include <ATen/Context.h>
@@ -7,19 +5,13 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 
-#include "model/head.h"
+#include "tests/support/models.h"
 #include "tests/support/tensors.h"
 
 namespace swav::model {
 namespace {
 
-int64_t count_parameters(const State& state) {
-  int64_t count = 0;
-  for (const State::Entry& entry : state.entries()) {
-    if (entry.role == State::Role::parameter) count += entry.tensor.numel();
-  }
-  return count;
-}
+using test::make_model;
 
 at::Tensor images(int64_t count, int64_t size) {
   at::manual_seed(1);
@@ -42,60 +34,81 @@ TEST_CASE("each architecture has its published number of parameters") {
       {"resnet50w4", 375'378'176, 8192},
       {"resnet50w5", 586'450'240, 10240},
   }));
-  State state;
-  const ResNet backbone(Scope(state, at::kMeta, 0), {.arch = arch});
-  CHECK(count_parameters(state) == parameters);
-  CHECK(backbone.features() == features);
+  const Model model = make_model("arch: " + arch, at::kMeta);
+  CHECK(model.parameter_count() == parameters);
+  CHECK(model.backbone->features() == features);
 }
 
 TEST_CASE("tensors have torchvision's and the original SwAV's names") {
-  State state;
-  const Scope scope(state, at::kMeta, 0);
-  const ResNet backbone(scope, {});
+  const auto [yaml, last] = GENERATE(table<std::string, std::string>({
+      {"{}", "projection_head.3.bias"},
+      {"head_batch_norm: false", "projection_head.2.bias"},
+      {"hidden_dim: 0", "projection_head.bias"},
+  }));
+  Model model = make_model(yaml, at::kMeta);
+  const State& state = model.state;
   CHECK(state.entries().size() == 318);
   CHECK(state.find("layer2.0.downsample.0.weight")->tensor.sizes().vec() ==
         std::vector<int64_t>{512, 256, 1, 1});
   CHECK(state.find("layer4.2.bn3.num_batches_tracked"));
 
-  const auto [options, last] = GENERATE(table<Options, std::string>({
-      {Options{}, "projection_head.3.bias"},
-      {Options{.head_batch_norm = false}, "projection_head.2.bias"},
-      {Options{.hidden_dim = 0}, "projection_head.bias"},
-  }));
-  const ProjectionHead head(scope, options, backbone.features());
+  model.attach_projection();
   CHECK(state.entries().back().name == last);
 }
 
 TEST_CASE("each stem and norm trains, and evaluation changes nothing") {
-  const Stem stem = GENERATE(Stem::imagenet, Stem::imagenet_no_pool, Stem::small, Stem::small_pool);
-  const NormKind norm = GENERATE(NormKind::batch, NormKind::group, NormKind::frozen);
-  State state;
-  const ResNet backbone(Scope(state, at::kCPU, 0),
-                        {.arch = "resnet10", .width = 4, .stem = stem, .norm = norm});
+  const std::string stem = GENERATE("imagenet", "imagenet_no_pool", "small", "small_pool");
+  const std::string norm = GENERATE("batch", "group", "frozen");
+  const Model model = make_model(
+      fmt::format("{{arch: resnet10, width: 4, stem: {}, norm: {}}}", stem, norm), at::kCPU);
+  const State& state = model.state;
   const auto batches_tracked = [&] {
-    return norm == NormKind::group ? 0
-                                   : state.find("bn1.num_batches_tracked")->tensor.item<int64_t>();
+    return norm == "group" ? 0 : state.find("bn1.num_batches_tracked")->tensor.item<int64_t>();
   };
-  for (const Mode mode : {Mode::evaluate, Mode::rehearse}) {
+  for (const Mode mode : {Mode::evaluate, Mode::recompute}) {
     Pass pass(mode, at::kFloat);
-    backbone(images(3, 33), pass);
+    (*model.backbone)(images(3, 33), pass, Want::pooled);
   }
   CHECK(batches_tracked() == 0);
 
   Pass pass(Mode::train, at::kFloat);
-  const at::Tensor features = backbone(images(3, 33), pass);
+  const at::Tensor features = (*model.backbone)(images(3, 33), pass, Want::pooled).pooled;
   CHECK(features.sizes().vec() == std::vector<int64_t>{3, 32});
   features.square().sum().backward();
   CHECK(state.find("conv1.weight")->tensor.grad().abs().sum().item<double>() > 0);
-  CHECK(state.find("bn1.weight")->tensor.grad().defined() == (norm != NormKind::frozen));
-  CHECK(batches_tracked() == (norm == NormKind::batch ? 1 : 0));
+  CHECK(state.find("bn1.weight")->tensor.grad().defined() == (norm != "frozen"));
+  CHECK(batches_tracked() == (norm == "batch" ? 1 : 0));
+}
+
+TEST_CASE("a ResNet's maps are its stages, and the last is what is pooled") {
+  const Model model = make_model("{arch: resnet10, width: 4}", at::kCPU);
+  Pass pass(Mode::evaluate, at::kFloat);
+  const Features features = (*model.backbone)(images(2, 64), pass, Want::maps);
+  REQUIRE(features.maps.size() == 4);
+  CHECK(features.maps[0].sizes().vec() == std::vector<int64_t>{2, 4, 16, 16});
+  CHECK(features.maps[3].sizes().vec() == std::vector<int64_t>{2, 32, 2, 2});
+  CHECK(test::max_error(features.maps[3].mean({2, 3}), features.pooled) < 1e-6);
+  CHECK((*model.backbone)(images(2, 64), pass, Want::pooled).maps.empty());
+}
+
+TEST_CASE("a tensor knows its part and its kind") {
+  Model model = make_model("arch: resnet10", at::kMeta);
+  model.attach_projection({{"prototypes.weight", 5}});
+  const auto is = [&](const char* name, State::Part part, State::Kind kind) {
+    return model.state.find(name)->part == part && model.state.find(name)->kind == kind;
+  };
+  CHECK(is("conv1.weight", State::Part::backbone, State::Kind::hidden));
+  CHECK(is("bn1.weight", State::Part::backbone, State::Kind::other));
+  CHECK(is("projection_head.3.weight", State::Part::head, State::Kind::hidden));
+  CHECK(is("projection_head.3.bias", State::Part::head, State::Kind::other));
+  CHECK(is("prototypes.weight", State::Part::head, State::Kind::output));
 }
 
 TEST_CASE("first weights depend on the seed and the name alone") {
   const auto weight = [](uint64_t seed, const std::string& arch) {
-    State state;
-    const ResNet backbone(Scope(state, at::kCPU, seed), {.arch = arch, .width = 16});
-    return state.find("layer4.0.conv2.weight")->tensor;
+    return make_model("width: 16\narch: " + arch, at::kCPU, seed)
+        .state.find("layer4.0.conv2.weight")
+        ->tensor;
   };
   CHECK(test::max_error(weight(1, "resnet10"), weight(1, "resnet18")) == 0);
   CHECK(test::max_error(weight(1, "resnet10"), weight(2, "resnet10")) > 0.01);

@@ -22,8 +22,12 @@ struct Watched : methods::Method {
   State state;
   Health health{*this, 8, dist::alone(), state, at::kCPU};
 
-  at::Tensor loss(const at::Tensor& features, const methods::Step&) override { return features; }
-  methods::Vitals vitals() const override { return {embeddings, at::eye(8), std::log(8)}; }
+  at::Tensor loss(const model::Features& features, const methods::Step&) override {
+    return features.pooled;
+  }
+  methods::Diagnostics diagnostics() const override {
+    return {embeddings, at::eye(8), std::log(8)};
+  }
 
   void step(const at::Tensor& first, const at::Tensor& second, bool accepted = true) {
     embeddings = at::stack({first, second}, 1);
@@ -46,7 +50,7 @@ std::string warnings_of(int64_t every, std::optional<int64_t> queue_step,
     Health::Reading reading = healthy;
     reading.steps = every;
     change(step, reading);
-    for (const Warning& warning : alarms.judge(step, reading, {.queue_step = queue_step}))
+    for (const Warning& warning : alarms.check(step, reading, {.queue_step = queue_step}))
       names += fmt::format("{}@{}", warning.name, step);
   }
   return names;
@@ -110,12 +114,12 @@ TEST_CASE("the loader is blamed only after a minute of waiting for it") {
   LoaderAlarm alarm;
   alarm.add_step(100, 100);
   alarm.add_step(30, 29);
-  CHECK(!alarm.judge());
+  CHECK(!alarm.check());
   alarm.add_step(30, 1);
-  CHECK_THAT(alarm.judge().value().message,
+  CHECK_THAT(alarm.check().value().message,
              ContainsSubstring("50%") && ContainsSubstring("data.workers"));
   alarm.add_step(60, 6);
-  CHECK(!alarm.judge());
+  CHECK(!alarm.check());
 }
 
 }  // namespace swav::monitor

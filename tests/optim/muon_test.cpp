@@ -52,8 +52,10 @@ TEST_CASE("Muon follows the momentum, orthogonalised for a filter, and forgets a
   const bool nesterov = GENERATE(false, true);
   State state;
   const at::Tensor filter = state.add(
-      {"filter",
-       at::zeros({4, 2, 3, 3}).contiguous(at::MemoryFormat::ChannelsLast).requires_grad_()});
+      {.name = "filter",
+       .tensor =
+           at::zeros({4, 2, 3, 3}).contiguous(at::MemoryFormat::ChannelsLast).requires_grad_(),
+       .kind = State::Kind::hidden});
   const at::Tensor bias = state.add({"bias", at::zeros({4}).requires_grad_()});
   const dist::World world;
   Optimiser optimiser(
@@ -89,10 +91,12 @@ TEST_CASE("Muon follows the momentum, orthogonalised for a filter, and forgets a
 
 TEST_CASE("Muon orthogonalises the head's layers, and not the prototypes") {
   State state;
-  const at::Tensor layer =
-      state.add({"projection_head.0.weight", at::zeros({4, 9}).requires_grad_()});
-  const at::Tensor prototypes =
-      state.add({"prototypes.weight", at::zeros({4, 9}).requires_grad_()});
+  const at::Tensor layer = state.add({.name = "projection_head.0.weight",
+                                      .tensor = at::zeros({4, 9}).requires_grad_(),
+                                      .kind = State::Kind::hidden});
+  const at::Tensor prototypes = state.add({.name = "prototypes.weight",
+                                           .tensor = at::zeros({4, 9}).requires_grad_(),
+                                           .kind = State::Kind::output});
   const at::Tensor slope = noise({4, 9}, 1);
   layer.mutable_grad() = slope.clone();
   prototypes.mutable_grad() = slope.clone();

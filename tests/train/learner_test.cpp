@@ -15,10 +15,22 @@ namespace {
 
 using Catch::Matchers::ContainsSubstring;
 
-train::Settings tiny_settings(const TinyRun& tiny, const Arguments& arguments) {
+// A loss on two of the backbone's maps alone, as a dense task has.
+struct MapMethod : methods::Method {
+  at::Tensor loss(const model::Features& features, const methods::Step& /*step*/) override {
+    return features.maps.at(1).square().mean().add(features.maps.at(3).square().mean());
+  }
+};
+
+train::Settings tiny_settings(const TinyRun& tiny, const Arguments& arguments, bool on_maps) {
   config::Node node = config::load_file(source_dir() / "tests/fixtures/tiny.yaml");
   config::apply_overrides(node, Arguments{"data.path=" + tiny.images().string()} + arguments);
-  return train::read_settings(std::move(node));
+  train::Settings settings = train::read_settings(std::move(node));
+  if (on_maps) {
+    settings.method.builder = {.make = [](const auto&) { return std::make_unique<MapMethod>(); },
+                               .want = model::Want::maps};
+  }
+  return settings;
 }
 
 // A learner of the tiny config, in this process.
@@ -32,7 +44,8 @@ struct TinyLearner {
   device::Feed feed = learner.feed(0, job.total_steps);
   int64_t steps = 0;
 
-  explicit TinyLearner(const Arguments& arguments) : settings(tiny_settings(tiny, arguments)) {
+  explicit TinyLearner(const Arguments& arguments, bool on_maps = false)
+      : settings(tiny_settings(tiny, arguments, on_maps)) {
     learner.start();
   }
 
@@ -78,6 +91,18 @@ TEST_CASE("under GroupNorm, micro-batches give the unsplit gradients") {
   REQUIRE(pieces.step());
   for (const char* name :
        {"conv1.weight", "layer4.0.bn2.bias", "projection_head.3.weight", "prototypes.weight"}) {
+    CHECK(relative_error(pieces.tensor(name).grad(), whole.tensor(name).grad()) < 1e-4);
+  }
+}
+
+TEST_CASE("so they do for a loss on the maps") {
+  const Arguments group_norm = {"model={norm: group, norm_groups: 2}"};
+  TinyLearner whole(group_norm, /*on_maps=*/true);
+  TinyLearner pieces(group_norm + Arguments{"train.micro_batch=5"}, /*on_maps=*/true);
+  REQUIRE(whole.step());
+  REQUIRE(pieces.step());
+  for (const char* name : {"conv1.weight", "layer4.0.bn2.bias"}) {
+    CHECK(whole.tensor(name).grad().any().item<bool>());
     CHECK(relative_error(pieces.tensor(name).grad(), whole.tensor(name).grad()) < 1e-4);
   }
 }

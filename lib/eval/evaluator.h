@@ -1,0 +1,67 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "eval/extractor.h"
+
+namespace swav::eval {
+
+using Metrics = std::vector<std::pair<std::string, double>>;
+
+// One that is there.
+inline double value_of(const Metrics& metrics, std::string_view name) {
+  return std::ranges::find(metrics, name, &Metrics::value_type::first)->second;
+}
+
+// Held-out images, and the metrics that a model gets on them: during a run, or in `eval`.
+class Evaluator {
+ public:
+  virtual ~Evaluator() = default;
+
+  // Each readable image counts once, and every rank gets the result, which has a NaN if the model
+  // gives one. Broken images are named the first time. Throws Interrupted on a stop signal.
+  Metrics run(Extractor extractor) {
+    extractor.names_broken = !has_run_;
+    Metrics metrics = score(extractor);
+    has_run_ = true;
+    return metrics;
+  }
+
+  // Those that are scored.
+  virtual const dataset::ImageSet& images() const = 0;
+
+  // A hash of the images and the right answers.
+  virtual uint64_t fingerprint() const { return images().fingerprint(); }
+
+  // What the user should know of the images, as sentences.
+  virtual std::vector<std::string> notes() const { return images().notes(); }
+
+ private:
+  virtual Metrics score(const Extractor& extractor) = 0;
+
+  bool has_run_ = false;
+};
+
+// Scores are in percent.
+
+// The backbone's `knn_top1`, `knn_top5` and `knn_chance`. `with_probe` adds `linear_top1`,
+// `linear_top5`, `majority_top1`, and the counts `classes`, `train_images` and `test_images`.
+// Throws InputError if a set has no labels, or the classes differ.
+std::unique_ptr<Evaluator> backbone_evaluator(const fs::path& train, const fs::path& test,
+                                              const KnnRule& rule, bool with_probe);
+
+// The head's `loss` (plain cross-entropy), `top1`, `top5` and `images`, for a set whose labels
+// follow its classes.
+std::unique_ptr<Evaluator> classifier_evaluator(dataset::ImageSet images);
+
+constexpr double usual_false_accept_rate = 0.001;
+
+// The head's `pair_accuracy`, `pair_accuracy_std` and `pair_tar`, for a list of pairs.
+std::unique_ptr<Evaluator> pair_evaluator(const fs::path& list, double false_accept_rate);
+
+}  // namespace swav::eval

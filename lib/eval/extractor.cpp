@@ -1,0 +1,138 @@
+#include "eval/extractor.h"
+
+#include <algorithm>
+
+#include <ATen/ops/empty.h>
+#include <ATen/ops/full.h>
+#include <ATen/ops/zeros.h>
+#include <c10/core/GradMode.h>
+
+#include "base/counter.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "device/feed.h"
+#include "device/upload.h"
+
+namespace swav::eval {
+namespace {
+
+at::Tensor allocate(const Extractor& extractor, int64_t images) {
+  return at::empty({images, extractor.model.backbone->features()},
+                   at::TensorOptions(extractor.hardware.device).dtype(at::kFloat));
+}
+
+void name_broken(std::span<const dataset::Broken> broken, const dataset::ImageSet& set) {
+  for (const dataset::Broken& one : broken) {
+    log::write(log::Level::rank_warning,
+               fmt::format("leaving out {}: {}", set.name(one.image), one.reason));
+  }
+}
+
+// Every rank's batch in rank order, which is the images' order.
+FeatureBatch join(const FeatureBatch& own, int64_t batch_size, const dist::Group& ranks) {
+  const at::Tensor features = at::zeros({batch_size, own.features.size(1)}, at::kFloat);
+  const at::Tensor images = at::full({batch_size}, loader::Batch::no_image, at::kLong);
+  features.narrow(0, 0, own.features.size(0)).copy_(own.features);
+  std::ranges::copy(own.images, images.data_ptr<int64_t>());
+
+  const at::Tensor everyones = ranks.gather(images).flatten();
+  FeatureBatch joined;
+  std::vector<int64_t> rows;
+  for (int64_t row = 0; row < everyones.size(0); ++row) {
+    const int64_t image = everyones.const_data_ptr<int64_t>()[row];
+    if (image == loader::Batch::no_image) continue;
+    rows.push_back(row);
+    joined.images.push_back(image);
+  }
+  joined.features =
+      ranks.gather(features).flatten(0, 1).index_select(0, device::upload(rows, at::kCPU));
+  return joined;
+}
+
+}  // namespace
+
+void FeatureBatch::append(const FeatureBatch& batch) {
+  features.narrow(0, std::ssize(images), batch.features.size(0)).copy_(batch.features);
+  std::ranges::copy(batch.images, std::back_inserter(images));
+}
+
+Labelled FeatureBatch::labelled(const dataset::ImageSet& set) const {
+  std::vector<int64_t> labels = images;
+  for (int64_t& image : labels) image = set.label(image);
+  return {features, device::upload(labels, features.device())};
+}
+
+void Extractor::for_each_batch(const dataset::ImageSet& images,
+                               const std::function<void(const FeatureBatch&)>& use) const {
+  const c10::NoGradGuard no_gradients;
+  const loader::Plan whole = loader::in_order(0, images.size(), batch_size);
+  const loader::Plan own = [whole, rank = world.rank(), ranks = world.size()](int64_t round) {
+    return whole(round * ranks + rank);
+  };
+  device::Feed feed(images, own,
+                    {.views = model.spec.view,
+                     .batch_size = batch_size,
+                     .workers = hardware.workers,
+                     .replace_broken = false},
+                    hardware.device);
+  std::optional<Counter> counter;
+  if (shows_progress) counter.emplace("embedding", images.size());
+  model::Pass pass(model::Mode::evaluate, hardware.type);
+  for (int64_t done = 0; done < images.size(); done += batch_size * world.size()) {
+    world.throw_if_stopped();
+    FeatureBatch batch{.features = allocate(*this, 0)};
+    if (const std::optional<device::Batch> loaded = feed.next()) {
+      std::vector<int64_t> rows;
+      for (int64_t row = 0; row < loaded->images(); ++row) {
+        if (loaded->used[row] == loader::Batch::no_image) continue;
+        rows.push_back(row);
+        batch.images.push_back(loaded->used[row]);
+      }
+      batch.features = model.encode(loaded->views, pass)
+                           .pooled.squeeze(1)
+                           .index_select(0, device::upload(rows, hardware.device));
+      if (names_broken) name_broken(loaded->broken, images);
+    }
+    use(batch);
+    if (counter) counter->show(std::min(done + batch_size * world.size(), images.size()));
+  }
+}
+
+FeatureBatch Extractor::all(const dataset::ImageSet& images) const {
+  FeatureBatch joined{.features = allocate(*this, images.size() / world.size() + batch_size)};
+  for_each_batch(images, [&](const FeatureBatch& batch) { joined.append(batch); });
+  joined.features = joined.features.narrow(0, 0, std::ssize(joined.images));
+  return joined;
+}
+
+void Extractor::stream_to_lead(const dataset::ImageSet& images,
+                               const std::function<void(const FeatureBatch&)>& use) const {
+  bool has_any = false;
+  for_each_batch(images, [&](const FeatureBatch& own) {
+    const FeatureBatch batch = join(own, batch_size, world.host());
+    if (batch.images.empty()) return;
+    if (!formats::is_finite(batch.features)) {
+      throw Error("the features are not finite at or soon after {}; try --precision fp32",
+                  images.name(batch.images.front()));
+    }
+    has_any = true;
+    if (world.is_lead()) use(batch);
+  });
+  if (!has_any) throw InputError("no image in {} is readable", images.source().string());
+}
+
+FeatureBatch Extractor::collect_on_lead(const dataset::ImageSet& images) const {
+  const int64_t most = world.is_lead() ? images.size() : 0;
+  FeatureBatch all{at::empty({most, model.backbone->features()}, at::kFloat)};
+  stream_to_lead(images, [&](const FeatureBatch& batch) { all.append(batch); });
+  all.features = all.features.narrow(0, 0, std::ssize(all.images));
+  return all;
+}
+
+int64_t inference_batch(const model::Model& model, at::Device device) {
+  // A CPU is fastest while a layer's output fits its cache, and a GPU once it is full of work.
+  const int64_t values = device.is_cpu() ? 100'000'000 : 2'000'000'000;
+  return std::clamp<int64_t>(values / model.cost(), 1, 256);
+}
+
+}  // namespace swav::eval

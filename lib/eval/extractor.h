@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "dataset/image_set.h"
+#include "device/hardware.h"
+#include "distributed/world.h"
+#include "eval/knn.h"
+#include "model/model.h"
+
+namespace swav::eval {
+
+// This rank's part of one batch of an in-order pass. It may be empty.
+struct FeatureBatch {
+  at::Tensor features;          // float32 [images, features], on the device
+  std::vector<int64_t> images;  // their indices; broken ones are left out
+
+  // Copies `batch` into the rows that follow this one's images, which `features` must have.
+  void append(const FeatureBatch& batch);
+
+  // The features, with their images' labels in `set`.
+  Labelled labelled(const dataset::ImageSet& set) const;
+};
+
+// A model in evaluation mode, which changes nothing in it.
+struct Extractor {
+  const model::Model& model;
+  const device::Hardware& hardware;
+  const dist::World& world;
+  int64_t batch_size;  // on each rank
+  bool shows_progress = false;
+  bool names_broken = true;  // from whichever rank meets one
+
+  // Deals the images out in order, a batch a rank at a time, and calls `use` equally often on every
+  // rank, so it may make collective calls. Throws Interrupted on a stop signal.
+  void for_each_batch(const dataset::ImageSet& images,
+                      const std::function<void(const FeatureBatch&)>& use) const;
+
+  // All of this rank's batches, joined.
+  FeatureBatch all(const dataset::ImageSet& images) const;
+
+  // Gives rank 0 the features of every readable image, in order and a few at a time, on the CPU.
+  // `use` never gets an empty batch. Throws InputError if no image is readable.
+  void stream_to_lead(const dataset::ImageSet& images,
+                      const std::function<void(const FeatureBatch&)>& use) const;
+
+  // The same, joined. It is empty on the other ranks.
+  FeatureBatch collect_on_lead(const dataset::ImageSet& images) const;
+};
+
+// The batch that suits the model and the device, outside training.
+int64_t inference_batch(const model::Model& model, at::Device device);
+
+}  // namespace swav::eval

@@ -1,2 +1,0 @@
-swav_module(features
-  PUBLIC swav::checkpoint swav::eval swav::tasks)

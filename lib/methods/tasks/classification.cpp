@@ -1,0 +1,173 @@
+// Telling classes apart, and scoring that on labelled images or on pairs.
+
+#include <algorithm>
+#include <numbers>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "dataset/survey.h"
+#include "methods/registry.h"
+#include "methods/tasks/classifiers.h"
+
+namespace swav::methods {
+namespace {
+
+struct ClassificationOptions {
+  ClassifierOptions head;
+  std::optional<fs::path> validation;
+  std::optional<fs::path> pairs;
+  double false_accept_rate = eval::usual_false_accept_rate;
+  config::Duration validate_every = config::epochs(1);
+  std::string keep_best = "auto";
+};
+
+bool is_of_pairs(std::string_view metric) { return metric.starts_with("val_pair"); }
+
+// A list with the wrong folder should not wait for the first validation to be noticed.
+void require_readable(const dataset::ImageSet& images) {
+  const dataset::Survey survey = dataset::survey(dataset::sample(images, 16), 1);
+  if (survey.readable > 0) return;
+  throw InputError("none of the {} images tried in {} is readable ({}); check its paths",
+                   survey.broken.size(), images.source().string(), survey.broken.at(0).reason);
+}
+
+std::optional<Validation> make_validation(const ClassificationOptions& options,
+                                          const Context& context) {
+  Validation validation{.every = options.validate_every, .metric = options.keep_best};
+  auto& evaluators = validation.evaluators;
+  const auto add = [&](std::string_view key, const auto& open) {
+    context.config.blaming(key,
+                           [&] { require_readable(evaluators.emplace_back(open())->images()); });
+    context.world.require_same(key, std::to_string(evaluators.back()->fingerprint()));
+    std::ranges::copy(evaluators.back()->notes(), std::back_inserter(context.setup.advice));
+  };
+  if (options.validation) {
+    add("method.validation", [&] {
+      dataset::ImageSet held_out = dataset::ImageSet::open_labelled(*options.validation);
+      held_out.match_classes(context.images.classes());
+      return eval::classifier_evaluator(std::move(held_out));
+    });
+  }
+  if (options.pairs)
+    add("method.pairs",
+        [&] { return eval::pair_evaluator(*options.pairs, options.false_accept_rate); });
+  if (evaluators.empty()) return std::nullopt;
+
+  const std::string& metric = options.keep_best;
+  const auto& source = is_of_pairs(metric) ? evaluators.back() : evaluators.front();
+  const double rate = metric == "val_pair_tar" ? options.false_accept_rate : 0;
+  validation.is_lower_better = metric == "val_loss";
+  validation.fingerprint = hash(fmt::format("{} {} {}", metric, source->fingerprint(), rate));
+  return validation;
+}
+
+class Classification : public Method {
+ public:
+  Classification(const ClassificationOptions& options, const Context& context)
+      : head_(*attach_classifier(context.model, options.head, {.classes = context.images.classes()},
+                                 context.seed, context.world.all(), context.world.host())) {
+    const std::vector<std::string>& classes = context.images.classes();
+    if (classes.size() < 2) {
+      context.config.refuse(
+          "data.path",
+          fmt::format(
+              "has the one class `{}`; give it a folder for each class, or a `path,label` list",
+              classes.at(0)));
+    }
+    context.setup.facts.push_back(fmt::format("classes: {}", classes.size()));
+    if (!head_.metadata().contains("classes")) {
+      context.setup.advice.emplace_back(
+          "the classes' names take over 8 MiB, so the weights will know them only by their numbers "
+          "in sorted order; shorter names avoid that");
+    }
+    context.setup.validation = make_validation(options, context);
+  }
+
+  at::Tensor loss(const model::Features& features, const Step& step) override {
+    return head_.loss(features.pooled, step.batch.targets, step.number, step.pass);
+  }
+
+ private:
+  const Classifier& head_;
+};
+
+void read_validation(config::Section section, ClassificationOptions& options) {
+  section
+      .read("validation", options.validation,
+            "Labelled images to score: class folders or a path,label list")
+      .harmless();
+  section.read("pairs", options.pairs, "A list of path,path,same to score, where same is 1 or 0")
+      .harmless();
+  section
+      .read("false_accept_rate", options.false_accept_rate,
+            "The share of different pairs that val_pair_tar may accept", config::fraction)
+      .harmless();
+  section
+      .read("validate_every", options.validate_every, "How often to score them, besides at the end",
+            config::interval)
+      .harmless();
+  std::string& metric = options.keep_best;
+  section
+      .choose("keep_best", metric,
+              "The figure that picks best.safetensors; auto is val_top1, or else val_pair_accuracy",
+              {"auto", "val_top1", "val_top5", "val_loss", "val_pair_accuracy", "val_pair_tar"})
+      .harmless();
+  if (metric == "auto") {
+    metric = options.validation ? "val_top1" : "val_pair_accuracy";
+  } else if (is_of_pairs(metric) ? !options.pairs : !options.validation) {
+    section.reject("keep_best",
+                   fmt::format("is {}, which needs method.{}; set that, or this to auto", metric,
+                               is_of_pairs(metric) ? "pairs" : "validation"));
+  }
+}
+
+}  // namespace
+
+void ClassifierOptions::read(config::Section section, std::string_view head) {
+  if (head != "linear") kind = head == "arcface" ? Kind::arcface : Kind::cosface;
+  section.read("label_smoothing", label_smoothing,
+               "The share of each target that is spread over all classes", config::fraction);
+  section.read("classifier_std", classifier_std,
+               "Start a linear head normal with this deviation and no bias; null is as nn.Linear",
+               config::above(0));
+  config::Auto<double> m1;
+  config::Auto<double> m2;
+  config::Auto<double> m3;
+  section.read("m1", m1, "The true class's cosine becomes cos(m1 * angle + m2) - m3; auto is 1",
+               config::between(0.1, 2));
+  section.read("m2", m2, "In radians; auto is 0.5 for arcface, else 0", config::between(0, 1.5));
+  section.read("m3", m3, "auto is 0.35 for cosface, else 0", config::between(0, 1));
+  section.read("scale", scale, "A margin head's logits are its cosines times this",
+               config::above(0));
+  section.read("sample_classes", sample_classes,
+               "The share of class centres in each step, the batch's own among them (Partial FC)",
+               {.low = 0, .high = 1, .excludes_low = true});
+  margin = {m1.value_or(1), m2.value_or(kind == Kind::arcface ? 0.5 : 0),
+            m3.value_or(kind == Kind::cosface ? 0.35 : 0)};
+
+  if (kind != Kind::linear) {
+    if (classifier_std) section.reject("classifier_std", "is for method.head: linear; remove it");
+    if (margin.m1 * std::numbers::pi / 2 + margin.m2 >= std::numbers::pi) {
+      section.reject("m1",
+                     "with m2 takes a right angle, where training starts, past 180 degrees, so the "
+                     "loss would push images away from their class; lower either");
+    }
+    return;
+  }
+  for (const auto& [key, is_set] : {std::pair("m1", m1.has_value()),
+                                    {"m2", m2.has_value()},
+                                    {"m3", m3.has_value()},
+                                    {"scale", scale != ClassifierOptions().scale},
+                                    {"sample_classes", sample_classes != 1}}) {
+    if (is_set) section.reject(key, "needs a margin head; set method.head to arcface or cosface");
+  }
+}
+
+Builder read_classification(config::Section section, std::string_view head) {
+  ClassificationOptions options;
+  options.head.read(section, head);
+  read_validation(section, options);
+  return builder<Classification>(options);
+}
+
+}  // namespace swav::methods

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "config/section.h"
+#include "model/pass.h"
+#include "model/scope.h"
+#include "model/weights.h"
+
+namespace swav::model {
+
+enum class Want { pooled, maps };
+
+struct Features {
+  at::Tensor pooled;  // float32 [images, features]
+  // If they were wanted: channels-last [images, channels, height, width], the finest first.
+  std::vector<at::Tensor> maps;
+};
+
+class Backbone {
+ public:
+  virtual ~Backbone() = default;
+
+  // From channels-last [images, 3, height, width].
+  virtual Features operator()(at::Tensor x, Pass& pass, Want want) const = 0;
+
+  virtual int64_t features() const = 0;
+
+  // The values that training keeps for the backward pass of one square image, at the least.
+  virtual int64_t activations(int64_t size) const = 0;
+
+  // Whether training computes statistics over the batch.
+  virtual bool has_batch_norm() const { return false; }
+
+  // The keys of `model` that suit training from scratch on crops of `size` badly, and why.
+  virtual std::map<std::string, std::string> advice(int /*size*/) const { return {}; }
+};
+
+using BackboneMaker = std::function<std::unique_ptr<Backbone>(const Scope&)>;
+
+// YAML values by key.
+using Facts = std::map<std::string, std::string>;
+
+// Architectures that share their code, their options and their tensors' names.
+struct Family {
+  std::vector<std::string> architectures;
+  std::vector<std::string> keys;         // its own in the section `model`; weights record them
+  std::vector<std::string> unseen_keys;  // those that change what the same tensors compute
+  std::string landmark;                  // the name of a tensor that all of them have
+
+  BackboneMaker (*read)(config::Section section, const std::string& arch);
+
+  // The `arch` and keys of weights that have the landmark. It warns of what it has to guess, unless
+  // that is among `given`, and throws InputError if they are of none of its architectures.
+  Facts (*recognise)(const Weights& weights, const Facts& given);
+};
+
+// Each file in backbones/ defines one, which options.cpp lists.
+Family resnet_family();
+
+std::span<const Family> families();
+
+}  // namespace swav::model

@@ -1,0 +1,103 @@
+#include "model/model.h"
+
+#include <ATen/ops/cat.h>
+#include <c10/util/accumulate.h>
+
+#include "base/log.h"
+#include "ops/normalise.h"
+
+namespace swav::model {
+
+Model::Model(Spec model_spec, at::Device device, uint64_t seed)
+    : spec(std::move(model_spec)), device_(device), seed_(seed) {
+  const Scope scope(state, device, seed, State::Part::backbone);
+  backbone = spec.options.make_backbone(spec.options.freeze_backbone ? scope.frozen() : scope);
+}
+
+Features Model::encode(std::span<const at::Tensor> views, Pass& pass, Want want) const {
+  Features all;
+  std::vector<at::Tensor> pooled;
+  for (const at::Tensor& view : views) {
+    Features own =
+        (*backbone)(ops::normalise(view.flatten(0, 1), spec.mean, spec.deviation, pass.type), pass,
+                    pooled.empty() ? want : Want::pooled);
+    if (pooled.empty()) all.maps = std::move(own.maps);
+    pooled.push_back(own.pooled.unflatten(0, {view.size(0), view.size(1)}));
+  }
+  all.pooled = at::cat(pooled, 1);
+  return all;
+}
+
+LoadReport Model::start_from(Weights weights, const dist::Group& ranks) const {
+  // The tensors would fit all the same.
+  std::vector<std::string> keys = {"augment.mean", "augment.std"};
+  for (const std::string& key : spec.options.family->unseen_keys) keys.push_back("model." + key);
+  for (const std::string& key : keys) {
+    const auto theirs = weights.metadata.find(key.substr(key.find('.') + 1));
+    const std::string& ours = spec.config.value(key);
+    if (theirs == weights.metadata.end() || theirs->second == ours) continue;
+    log::warn("{} is {}, but model.init was trained with {}; set it to that, unless you mean to",
+              spec.config.mention(key), ours, theirs->second);
+  }
+  if (has_other_classes(weights.metadata)) {
+    for (const State::Entry& entry : state.entries()) {
+      if (entry.kind == State::Kind::output) weights.tensors.erase(entry.name);
+    }
+  }
+  return load_weights(weights, state, ranks);
+}
+
+bool Model::has_other_classes(const formats::Metadata& theirs) const {
+  return theirs.contains("classes") && theirs.at("classes") != metadata()["classes"];
+}
+
+formats::Metadata Model::metadata() const {
+  formats::Metadata facts = spec.metadata();
+  if (head) facts.merge(head->metadata());
+  return facts;
+}
+
+int64_t Model::parameter_count() const {
+  int64_t count = 0;
+  for (const State::Entry& entry : state.entries()) {
+    if (entry.role == State::Role::parameter) count += c10::multiply_integers(entry.whole_shape());
+  }
+  return count;
+}
+
+void recognise_projection(const Weights& weights, Model& model) {
+  if (projection_facts(weights).empty()) return;
+  std::vector<PrototypeHead::Prototypes> sets;
+  const auto add = [&](const std::string& name) {
+    const int64_t count = weights.extent(name, 2, 0);
+    const bool fits = count > 0 && weights.extent(name, 2, 1) == model.spec.options.feature_dim;
+    if (fits) sets.push_back({name, count});
+    return fits;
+  };
+  while (add(fmt::format("prototypes.prototypes{}.weight", sets.size()))) {
+  }
+  if (sets.empty()) add("prototypes.weight");
+  model.attach_projection(sets);
+}
+
+Model load_model(const Weights& weights, const Overrides& overrides,
+                 std::span<const HeadRecogniser> heads, at::Device device) {
+  Model model(spec_of(weights, overrides), device);
+  for (const HeadRecogniser recognise : heads) {
+    if (!model.head) recognise(weights, model);
+  }
+  for (const State::Entry& entry : model.state.entries()) entry.tensor.set_requires_grad(false);
+  const LoadReport report = load_weights(weights, model.state);
+  if (!report.fresh.empty()) model.head.reset();
+
+  log::info("{}: {}", weights.file.string(), report.summary());
+  const formats::Metadata facts = model.spec.metadata();
+  std::string shape = facts.at("arch");
+  for (const std::string& key : model.spec.options.family->keys)
+    shape += fmt::format(", {} {}", key, facts.at(key));
+  log::info("{}; on {} of {} pixels with mean {} and std {}", shape, model.spec.view.size,
+            model.spec.view.resize, facts.at("mean"), facts.at("std"));
+  return model;
+}
+
+}  // namespace swav::model

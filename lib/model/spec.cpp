@@ -1,0 +1,70 @@
+#include "model/spec.h"
+
+#include "config/layers.h"
+#include "config/reader.h"
+
+namespace swav::model {
+namespace {
+
+void lay_over(config::Node& node, const Facts& facts, const std::string& place) {
+  for (const auto& [key, yaml] : facts) {
+    std::string section = "model.";
+    if (key == "mean" || key == "std") section = "augment.";
+    if (key == "image_size" || key == "resize") section = "";
+    config::set_value(node, section + key, yaml, place);
+  }
+}
+
+void read_spec(config::Section root, Spec& spec) {
+  spec.options.read(root.section("model"));
+  root.section("augment").read("mean", spec.mean, "", config::between(0, 1));
+  root.section("augment").read("std", spec.deviation, "", config::above(0));
+  root.read("image_size", spec.view.size, "", config::between(1, 4096));
+  spec.view = evaluation_view(spec.view.size);
+  root.read("resize", spec.view.resize, "", config::between(spec.view.size, 8192));
+}
+
+}  // namespace
+
+formats::Metadata Spec::metadata() const {
+  formats::Metadata facts = {{"arch", options.arch},
+                             {"image_size", std::to_string(view.size)},
+                             {"mean", config.value("augment.mean")},
+                             {"std", config.value("augment.std")}};
+  for (const std::string& key : options.family->keys) facts[key] = config.value("model." + key);
+  return facts;
+}
+
+image::CenterCrop evaluation_view(int size) {
+  return {.size = size, .resize = size <= 112 ? size : size * 256 / 224};
+}
+
+Facts projection_facts(const Weights& weights) {
+  for (const std::string layer : {"", "3.", "2."}) {
+    const int64_t outputs = weights.extent("projection_head." + layer + "weight", 2, 0);
+    if (outputs == 0) continue;
+    return {{"hidden_dim", std::to_string(weights.extent("projection_head.0.weight", 2, 0))},
+            {"feature_dim", std::to_string(outputs)},
+            {"head_batch_norm", layer == "2." ? "false" : "true"}};
+  }
+  return {};
+}
+
+Spec spec_of(const Weights& weights, const Overrides& overrides) {
+  Facts facts = weights.family->recognise(weights, overrides);
+  facts.merge(projection_facts(weights));
+  for (const char* key : {"mean", "std", "image_size", "resize"}) {
+    if (weights.metadata.contains(key)) facts[key] = weights.metadata.at(key);
+  }
+  config::Node node;
+  lay_over(node, facts, weights.file.string());
+  lay_over(node, overrides, "the command line");
+
+  config::Reader reader(std::move(node));
+  Spec spec;
+  read_spec(reader.root(), spec);
+  spec.config = reader.finish();
+  return spec;
+}
+
+}  // namespace swav::model

@@ -1,0 +1,201 @@
+#include "model/weights.h"
+
+#include <algorithm>
+#include <set>
+
+#include <fmt/ranges.h>
+
+#include "base/text.h"
+#include "checkpoint/checkpoint.h"
+#include "formats/pytorch_file.h"
+#include "model/backbone.h"
+
+namespace swav::model {
+namespace {
+
+using checkpoint::Checkpoint;
+
+std::string_view module_of(std::string_view name) { return name.substr(0, name.find('.')); }
+
+bool is_optional(std::string_view name) { return name.ends_with(".num_batches_tracked"); }
+
+void remove_prefix(formats::Tensors& tensors, std::string_view prefix) {
+  formats::Tensors renamed;
+  for (const auto& [name, tensor] : tensors)
+    renamed.emplace(name.starts_with(prefix) ? name.substr(prefix.size()) : name, tensor);
+  tensors = std::move(renamed);
+}
+
+// DistributedDataParallel adds `module.`, and other wrappers such prefixes as `backbone.`.
+void unwrap(formats::Tensors& tensors, std::string_view landmark) {
+  remove_prefix(tensors, "module.");
+  std::vector<std::string> prefixes;
+  for (const auto& [name, tensor] : tensors) {
+    if (name.ends_with(landmark)) prefixes.push_back(name.substr(0, name.size() - landmark.size()));
+  }
+  if (prefixes.size() == 1) remove_prefix(tensors, prefixes[0]);
+}
+
+Weights weights_of(const Checkpoint& checkpoint) {
+  return {checkpoint.path(), checkpoint.model_tensors(), checkpoint.label().metadata,
+          checkpoint.label().config};
+}
+
+Weights read_any(const fs::path& source) {
+  if (std::error_code unreadable; fs::is_directory(source, unreadable))
+    return weights_of(Checkpoint::open(source));
+  const formats::UntrustedFile input(source);
+  if (formats::is_pytorch_file(input)) return {source, formats::read_pytorch_file(input)};
+  if (input.size() <= 8 || input.explain([&] { return input.read(8, 1); }) != "{") {
+    throw InputError(
+        "{} is neither a safetensors file nor a zip or legacy file from torch.save; check that the "
+        "download is whole, or save the model's state_dict() with a current PyTorch",
+        source.string());
+  }
+  const formats::SafetensorsFile file(source);
+  if (checkpoint::is_checkpoint(file.header())) return weights_of(Checkpoint::open(source));
+  return {source, file.read_all(), file.header().metadata};
+}
+
+// Empty if the file can fill the entry, or need not.
+std::string mismatch_of(const State::Entry& entry, const formats::Tensors& tensors) {
+  const auto found = tensors.find(entry.name);
+  if (found == tensors.end()) return is_optional(entry.name) ? "" : entry.name + " is missing";
+  const at::Tensor& given = found->second;
+  if (given.sizes() != entry.whole_shape()) {
+    return fmt::format("{} has the shape {}, not {}", entry.name, formats::describe(given.sizes()),
+                       formats::describe(entry.whole_shape()));
+  }
+  if (entry.tensor.is_floating_point() && !given.is_floating_point())
+    return entry.name + " holds integers";
+  if (!formats::is_finite(given.to(entry.tensor.scalar_type())))
+    return entry.name + " is not finite";
+  return {};
+}
+
+std::set<std::string_view> backbone_modules(const State& state) {
+  std::set<std::string_view> modules;
+  for (const State::Entry& entry : state.entries()) {
+    if (entry.role != State::Role::internal && entry.part == State::Part::backbone)
+      modules.insert(module_of(entry.name));
+  }
+  return modules;
+}
+
+// The head's modules that the file cannot fill. Throws if it cannot fill the backbone.
+std::set<std::string_view> unfit_heads(const Weights& weights, const State& state) {
+  std::set<std::string_view> heads;
+  std::vector<std::string> problems;
+  for (const State::Entry& entry : state.entries()) {
+    if (entry.role == State::Role::internal) continue;
+    std::string problem = mismatch_of(entry, weights.tensors);
+    if (problem.empty()) continue;
+    if (entry.part == State::Part::head) {
+      heads.insert(module_of(entry.name));
+    } else {
+      problems.push_back(std::move(problem));
+    }
+  }
+  // Every tensor of a ResNet-18 is also in a ResNet-34, which is another network all the same.
+  const std::set<std::string_view> backbone = backbone_modules(state);
+  for (const auto& [name, tensor] : weights.tensors) {
+    if (backbone.contains(module_of(name)) && !is_optional(name) && !state.find(name))
+      problems.push_back(name + " is not in the model");
+  }
+  if (problems.empty()) return heads;
+
+  constexpr size_t shown = 3;
+  if (problems.size() > shown + 1) {
+    problems[shown] = fmt::format("and {} more", problems.size() - shown);
+    problems.resize(shown + 1);
+  }
+  throw InputError(
+      "{} does not fit the backbone: {}; check that the file is complete, and that model.arch, "
+      "model.width and model.stem describe it",
+      weights.file.string(), fmt::join(problems, ", "));
+}
+
+at::Tensor own_part(const at::Tensor& whole, const State::Entry& entry, const dist::Group& ranks) {
+  if (!entry.sharding) return whole;
+  const dist::Share share = dist::Share::of(entry.sharding->total, ranks);
+  return whole.narrow(entry.sharding->dim, share.begin, share.count);
+}
+
+// "backbone (318 tensors), fc (2 tensors)"
+std::string list_parts(const LoadReport::Counts& counts) {
+  std::vector<std::string> parts;
+  parts.reserve(counts.size());
+  for (const auto& [part, count] : counts)
+    parts.push_back(fmt::format("{} ({})", part, count_of(count, "tensor")));
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+}  // namespace
+
+int64_t Weights::extent(std::string_view name, int64_t dimensions, int64_t dim) const {
+  const auto found = tensors.find(name);
+  return found != tensors.end() && found->second.dim() == dimensions ? found->second.size(dim) : 0;
+}
+
+Weights read_weights(const fs::path& source) {
+  Weights weights = read_any(source);
+  for (const Family& family : families()) {
+    unwrap(weights.tensors, family.landmark);
+    weights.family = &family;
+    if (weights.tensors.contains(family.landmark)) return weights;
+  }
+  throw InputError("{} has no backbone{}; it must hold one ResNet under torchvision's names",
+                   weights.file.string(),
+                   weights.tensors.empty()
+                       ? ", nor any other tensor"
+                       : ", only names such as " + weights.tensors.begin()->first);
+}
+
+std::string LoadReport::summary() const {
+  std::string text = "loaded " + list_parts(loaded);
+  if (!fresh.empty()) text += "; left fresh, as the file has none to fit: " + list_parts(fresh);
+  if (!skipped.empty()) text += "; skipped in the file: " + list_parts(skipped);
+  return text;
+}
+
+LoadReport load_weights(const Weights& weights, const State& state, const dist::Group& ranks) {
+  const std::set<std::string_view> unfit = unfit_heads(weights, state);
+  LoadReport report;
+  formats::Tensors unused = weights.tensors;
+  for (const State::Entry& entry : state.entries()) {
+    if (entry.role == State::Role::internal) continue;
+    const bool is_backbone = entry.part == State::Part::backbone;
+    const std::string module(is_backbone ? "backbone" : module_of(entry.name));
+    if (unfit.contains(module)) {
+      ++report.fresh[module];
+    } else if (const auto given = unused.extract(entry.name)) {
+      entry.tensor.detach().copy_(own_part(given.mapped(), entry, ranks));
+      ++report.loaded[module];
+    }
+  }
+  for (const auto& [name, tensor] : unused) ++report.skipped[std::string(module_of(name))];
+  return report;
+}
+
+size_t export_weights(const Weights& weights, const State& state, const fs::path& path) {
+  const std::string extension = lowercase(path.extension().string());
+  if (extension != ".safetensors" && extension != ".pth" && extension != ".pt")
+    throw InputError("cannot tell a format from {}; end it in .safetensors or .pth", path.string());
+  if (std::error_code absent; fs::equivalent(path, weights.file, absent))
+    throw InputError("{} is the source itself; choose another name", path.string());
+
+  formats::Tensors chosen = weights.tensors;
+  std::erase_if(chosen, [&](const auto& named) { return !state.find(named.first); });
+  make_folder(path.parent_path());
+  if (extension == ".safetensors") {
+    formats::Metadata metadata = weights.metadata;
+    metadata["format"] = "pt";  // Hugging Face's loaders ask for it.
+    metadata["weights_version"] = "1";
+    formats::write_safetensors(path, chosen, metadata);
+  } else {
+    formats::write_pytorch_file(path, chosen);
+  }
+  return chosen.size();
+}
+
+}  // namespace swav::model

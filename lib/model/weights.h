@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+#include "distributed/group.h"
+#include "formats/tensors.h"
+#include "state/state.h"
+
+namespace swav::model {
+
+struct Family;
+
+// A model's tensors on the CPU, named as torchvision and the original SwAV name them.
+struct Weights {
+  fs::path file;
+  formats::Tensors tensors;
+  formats::Metadata metadata;         // a checkpoint's Label::metadata, or a safetensors file's own
+  std::optional<std::string> config;  // of the run, if the file is a checkpoint
+  const Family* family = nullptr;     // of its backbone
+
+  // 0 unless the tensor is there, with that many dimensions.
+  int64_t extent(std::string_view name, int64_t dimensions, int64_t dim) const;
+};
+
+// Reads a run folder's latest whole checkpoint, a checkpoint, or a safetensors or PyTorch file of
+// any name. Wrappers such as `state_dict` and `module.` are removed. Throws InputError.
+Weights read_weights(const fs::path& source);
+
+struct LoadReport {
+  using Counts = std::map<std::string, int64_t>;  // of tensors, in the backbone and other modules
+
+  Counts loaded;
+  Counts fresh;    // the model's, left as they were
+  Counts skipped;  // the file's, not used
+
+  // For the log: "loaded backbone (318 tensors); skipped in the file: fc (2 tensors)".
+  std::string summary() const;
+};
+
+// Copies weights into the state's parameters and statistics, converting their type. Each module of
+// the head, such as `projection_head`, is loaded only if all of it fits, and of a sharded tensor
+// each of `ranks` takes its share. Throws InputError, with nothing changed, if the file's backbone
+// is incomplete, misshapen, deeper or not finite.
+LoadReport load_weights(const Weights& weights, const State& state,
+                        const dist::Group& ranks = dist::alone());
+
+// Writes those of the weights that the state has, as `.safetensors` (with the metadata) or `.pth`.
+// Returns their number.
+size_t export_weights(const Weights& weights, const State& state, const fs::path& path);
+
+}  // namespace swav::model

@@ -1,3 +1,0 @@
-swav_module(tasks
-  PUBLIC swav::config swav::eval swav::model
-  PRIVATE swav::device swav::ops)

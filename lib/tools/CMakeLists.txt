@@ -1,0 +1,3 @@
+swav_module(tools
+  PUBLIC swav::train
+  PRIVATE nlohmann_json::nlohmann_json)

@@ -1,0 +1,103 @@
+#include "tools/benchmark.h"
+
+#include <algorithm>
+#include <functional>
+#include <limits>
+
+#include "base/error.h"
+#include "base/stopwatch.h"
+#include "train/learner.h"
+#include "train/memory_check.h"
+
+namespace swav::tools {
+namespace {
+
+constexpr int warm_up_steps = 2;
+constexpr int most_skipped_steps = 20;  // fp16 needs some to find its loss scale
+
+// `work(count)` handles that many batches, and returns when they are done.
+Rate measure(const train::Job& job, const dist::World& world, Sampling sampling,
+             const std::function<void(int64_t)>& work) {
+  std::vector<double> rates;
+  for (int64_t count = 1; std::ssize(rates) < sampling.samples;) {
+    world.throw_if_stopped();
+    const Stopwatch watch;
+    work(count);
+    const double seconds = watch.seconds();
+    if (rates.empty() && world.agree({seconds < sampling.seconds})[0]) {
+      count *= 2;
+    } else {
+      rates.push_back(count * job.settings.batch_size / seconds);
+    }
+  }
+  std::ranges::sort(rates);
+  return {rates[rates.size() / 2], rates.front(), rates.back()};
+}
+
+}  // namespace
+
+Rate time_loader(const train::Job& job, int workers, bool cached, Sampling sampling) {
+  loader::LoaderSettings settings = job.loader_settings(workers);
+  if (!cached) settings.cache.reset();
+  const int64_t fitting = settings.cache ? job.settings.data.cache_bytes() : 0;
+  const std::shared_ptr<loader::ImageCache> cache = settings.cache;
+  // One epoch's images over and over, so that the cache is judged on those that it has seen.
+  int64_t batches = job.steps_per_epoch;
+  if (cache) {
+    device::Feed first(job.images, job.sampler.plan(0, batches), settings, at::kCPU);
+    for (batches = 0; cache->bytes() < 0.9 * fitting && first.next();) ++batches;
+  }
+  const auto again = [&job, batches = std::max<int64_t>(batches, 1)](int64_t batch) {
+    loader::Rows rows = job.sampler.rows(batch % batches);
+    rows.epoch = batch / batches;
+    return std::optional(rows);
+  };
+  device::Feed feed(job.images, again, settings, at::kCPU);
+  feed.next();
+  return measure(job, dist::World(), sampling, [&](int64_t count) {
+    for (int64_t i = 0; i < count; ++i) {
+      const device::Batch batch = feed.next().value();
+      if (batch.broken.empty()) continue;
+      throw InputError("{} is broken, which would distort the timing: {}",
+                       job.images.name(batch.broken[0].image), batch.broken[0].reason);
+    }
+  });
+}
+
+Rate time_steps(const train::Job& job, const dist::World& world, const device::Hardware& hardware,
+                Sampling sampling) {
+  train::Learner learner(job, world, hardware);
+  train::check_memory(job, hardware, *learner.model().backbone);
+  learner.start();
+  learner.prepare(0);
+  device::Feed feed = learner.feed(job.full_size_step, job.full_size_step + 1);
+  const device::Batch batch = feed.next().value();
+  const auto steps = [&](int64_t count) {
+    monitor::StepResult result;
+    for (int64_t i = 0; i < count; ++i) result = learner.step(0, batch);
+    return result.accepted.item<bool>();  // Waits for the device.
+  };
+  for (int skipped = 0; !steps(warm_up_steps); skipped += warm_up_steps) {
+    if (skipped >= most_skipped_steps)
+      throw Error("the steps give non-finite values; lower optim.lr");
+  }
+  return measure(job, world, sampling, steps);
+}
+
+Rate time_training(const train::Job& job, const device::Hardware& hardware) {
+  const dist::World alone;
+  train::Learner learner(job, alone, hardware);
+  train::check_memory(job, hardware, *learner.model().backbone);
+  learner.start();
+  learner.prepare(0);
+  device::Feed feed = learner.feed(job.full_size_step, std::numeric_limits<int32_t>::max());
+  const auto steps = [&](int64_t count) {
+    monitor::StepResult result;
+    for (int64_t i = 0; i < count; ++i) result = learner.step(0, feed.next().value());
+    result.accepted.item<bool>();  // Waits for the device.
+  };
+  steps(warm_up_steps);
+  return measure(job, alone, {.samples = 3}, steps);
+}
+
+}  // namespace swav::tools

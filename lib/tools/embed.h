@@ -1,0 +1,16 @@
+#pragma once
+
+#include "eval/extractor.h"
+
+namespace swav::tools {
+
+// Opens a set on every rank, and says what it leaves out.
+dataset::ImageSet open_images(const fs::path& source, const dist::World& world);
+
+// Writes features.npy and images.csv into `folder`, with a row in each for every readable image, in
+// the set's order. `with_head` writes the projection head's output for the backbone's. All ranks
+// call it, and rank 0 writes.
+void embed(const eval::Extractor& extractor, const dataset::ImageSet& images,
+           const fs::path& folder, bool with_head);
+
+}  // namespace swav::tools

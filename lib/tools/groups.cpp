@@ -1,0 +1,125 @@
+#include "tools/groups.h"
+
+#include <algorithm>
+#include <map>
+
+#include <ATen/ops/bincount.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "eval/kmeans.h"
+
+namespace swav::tools {
+namespace {
+
+constexpr int rounds = 20;
+constexpr double most_starts = 10;
+constexpr double products_for_all_starts = 1e11;  // some seconds of a CPU
+constexpr size_t longest_link_name = 200;         // bytes, with room for a number before it
+
+// In tiles, so that no copy of the points is made.
+at::Tensor scores_of(const at::Tensor& points, const eval::Clustering& clustering) {
+  constexpr int64_t tile = 8192;
+  at::Tensor scores = points.new_empty({points.size(0)});
+  for (int64_t first = 0; first < points.size(0); first += tile) {
+    const auto part = [&](const at::Tensor& all) { return all.slice(0, first, first + tile); };
+    const at::Tensor centres = clustering.centroids.index_select(0, part(clustering.assignments));
+    part(scores).copy_(centres.mul(part(points)).sum(1));
+  }
+  return scores;
+}
+
+void remove_links(const fs::path& folder) {
+  if (!fs::exists(folder)) return;
+  for (const fs::directory_entry& group : fs::directory_iterator(folder)) {
+    if (group.is_symlink() || !group.is_directory()) continue;
+    for (const fs::directory_entry& entry : fs::directory_iterator(group)) {
+      if (entry.is_symlink()) fs::remove(entry);
+    }
+    if (fs::is_empty(group)) fs::remove(group);
+  }
+}
+
+size_t digits(int64_t largest) { return std::to_string(largest).size(); }
+
+}  // namespace
+
+Assignment assign(const eval::Extractor& extractor, const at::Tensor& features) {
+  model::Pass pass(model::Mode::evaluate, extractor.hardware.type);
+  const auto [scores, clusters] =
+      extractor.model.head->scores(features.to(extractor.hardware.device), pass).max(1);
+  return {clusters.cpu(), scores.cpu()};
+}
+
+at::Tensor directions(const at::Tensor& features) {
+  at::Tensor points = model::unit_length(features);
+  points.sub_(points.mean(0));
+  return points.div_(points.norm(2, {1}, /*keepdim=*/true).clamp_min(1e-6));
+}
+
+Assignment cluster(const at::Tensor& points, int64_t clusters, uint64_t seed) {
+  if (clusters > points.size(0)) {
+    throw InputError("cannot make {} groups of {}; lower -k", clusters,
+                     count_of(points.size(0), "readable image"));
+  }
+  const dist::World alone;
+  const eval::KMeans kmeans{.clusters = clusters, .rounds = rounds};
+  const auto starts = static_cast<uint64_t>(
+      std::clamp(products_for_all_starts / rounds / clusters / points.numel(), 1.0, most_starts));
+  Assignment best;
+  for (uint64_t start = 0; start < starts; ++start) {
+    const eval::Clustering result =
+        kmeans(points, points.size(0), Random(seed, Purpose::clustering, {start}), alone);
+    const at::Tensor scores = scores_of(points, result).cpu();
+    if (start == 0 || scores.sum().gt(best.scores.sum()).item<bool>())
+      best = {result.assignments.cpu(), scores};
+  }
+  const at::Tensor by_size =
+      at::bincount(best.clusters, {}, clusters).argsort(/*stable=*/true, 0, /*descending=*/true);
+  return {by_size.argsort().take(best.clusters), best.scores};
+}
+
+std::vector<Group> list_groups(const Assignment& assignment, std::span<const int64_t> images) {
+  const at::Tensor order = assignment.scores.argsort(/*stable=*/true, 0, /*descending=*/true);
+  std::map<int64_t, std::vector<int64_t>> members;
+  for (const int64_t row : std::span(order.const_data_ptr<int64_t>(), images.size()))
+    members[assignment.clusters.const_data_ptr<int64_t>()[row]].push_back(images[row]);
+  std::vector<Group> groups;
+  groups.reserve(members.size());
+  for (auto& [number, own] : members) groups.push_back({number, std::move(own)});
+  std::ranges::stable_sort(groups, std::greater(), [](const Group& g) { return g.images.size(); });
+  return groups;
+}
+
+void check_linkable(const dataset::ImageSet& images, const fs::path& folder) {
+  if (images.file(0).empty())
+    throw InputError("images in shards have no files to link to; leave out --links");
+  const fs::path way =
+      fs::weakly_canonical(fs::absolute(folder)).lexically_relative(fs::canonical(images.source()));
+  if (*way.begin() != "..") {
+    throw InputError("links inside {} would be taken for more images; choose an output outside it",
+                     images.source().string());
+  }
+}
+
+void write_links(std::span<const Group> groups, const dataset::ImageSet& images,
+                 const fs::path& folder) {
+  remove_links(folder);
+  for (const Group& group : groups) {
+    const fs::path own =
+        folder / fmt::format("{:0{}}", group.cluster, digits(std::ssize(groups) - 1));
+    make_folder(own);
+    for (size_t place = 0; place < group.images.size(); ++place) {
+      const fs::path file = fs::absolute(images.file(group.images[place]));
+      std::string name = file.filename();
+      if (name.size() > longest_link_name) name = "image" + file.extension().string().substr(0, 8);
+      const fs::path link =
+          own / fmt::format("{:0{}}-{}", place, digits(std::ssize(group.images) - 1), name);
+      std::error_code error;
+      fs::create_symlink(file, link, error);
+      if (error) throw_write_error(link, error.value());
+    }
+  }
+}
+
+}  // namespace swav::tools

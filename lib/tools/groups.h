@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "eval/extractor.h"
+
+namespace swav::tools {
+
+// Each image's best cluster, and the cosine of the angle to its centre. On the CPU.
+struct Assignment {
+  at::Tensor clusters;  // int64 [images]
+  at::Tensor scores;    // float32 [images]
+};
+
+// The nearest of a head's prototypes to backbone features. Only for a model that has some.
+Assignment assign(const eval::Extractor& extractor, const at::Tensor& features);
+
+struct Group {
+  int64_t cluster;
+  std::vector<int64_t> images;  // the most typical first
+};
+
+// Features as directions from their mean. Those of a ReLU all point much the same way otherwise.
+at::Tensor directions(const at::Tensor& features);
+
+// Spherical k-means on `points` of unit length, by this process alone: the best of several starts,
+// with the clusters numbered from the largest. Throws InputError for more clusters than points.
+Assignment cluster(const at::Tensor& points, int64_t clusters, uint64_t seed);
+
+// The clusters that have any of `images`, the largest first.
+std::vector<Group> list_groups(const Assignment& assignment, std::span<const int64_t> images);
+
+// Throws InputError unless write_links() can link to `images` from `folder`.
+void check_linkable(const dataset::ImageSet& images, const fs::path& folder);
+
+// Makes folder/CLUSTER/ for each group, with a symbolic link to each image, named by its place in
+// the group. It removes the links of an earlier call, and nothing else.
+void write_links(std::span<const Group> groups, const dataset::ImageSet& images,
+                 const fs::path& folder);
+
+}  // namespace swav::tools

@@ -1,0 +1,93 @@
+#include "tools/report/gallery.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "launch/signals.h"
+#include "monitor/pictures.h"
+#include "tools/report/chart.h"
+#include "tools/report/html.h"
+
+namespace swav::report {
+namespace {
+
+constexpr int thumbnail_side = 96;
+constexpr size_t line_length = 8;  // pictures, as in the page's style
+constexpr int64_t queries = 8;
+
+// Empty for an image that has broken since it was embedded.
+std::string picture(const dataset::ImageSet& images, int64_t image) {
+  if (launch::stop_requested()) throw Interrupted("stopped by a signal");
+  try {
+    const image::Image pixels = monitor::thumbnail(images, image, thumbnail_side);
+    return fmt::format(R"(<img src="{0}" alt="{1}" title="{1}">)",
+                       data_url("image/jpeg", image::encode(pixels, ".jpg")),
+                       escape(images.name(image)));
+  } catch (const image::BrokenImage&) {
+    return {};
+  }
+}
+
+std::string strip(std::string_view heading, std::string_view kind, std::span<const int64_t> shown,
+                  const dataset::ImageSet& images) {
+  std::string pictures;
+  for (const int64_t image : shown) pictures += picture(images, image);
+  return fmt::format("<div class=\"card\"><h3>{}</h3><div class=\"strip {}\">{}</div></div>\n",
+                     heading, kind, pictures);
+}
+
+std::string strips(std::string_view content) {
+  return fmt::format("<div class=\"strips\">\n{}</div>\n", content);
+}
+
+}  // namespace
+
+std::string gallery(std::span<const tools::Group> groups, const dataset::ImageSet& images,
+                    size_t most_groups, size_t typical) {
+  std::vector<double> sizes;
+  for (const tools::Group& group : groups) sizes.push_back(group.images.size());
+  std::string cards;
+  for (const tools::Group& group : groups.first(std::min(most_groups, groups.size()))) {
+    cards += strip(fmt::format("Cluster {} <small>{}</small>", group.cluster,
+                               count_of(std::ssize(group.images), "image")),
+                   "typical", std::span(group.images).first(std::min(typical, group.images.size())),
+                   images);
+  }
+  const std::string rest =
+      groups.size() <= most_groups
+          ? ""
+          : fmt::format("<p class=\"note\">These are the {} largest of {}.</p>\n", most_groups,
+                        count_of(std::ssize(groups), "cluster"));
+  return fmt::format("<div class=\"card\"><h3>Cluster sizes</h3>{}</div>\n{}{}", bar_chart(sizes),
+                     strips(cards), rest);
+}
+
+std::string neighbours(const at::Tensor& points, std::span<const int64_t> shown,
+                       const dataset::ImageSet& images) {
+  const int64_t count = std::ssize(shown);
+  const int64_t asked = std::min(queries, count);
+  std::string cards;
+  for (int64_t query = 0; query < asked; ++query) {
+    const int64_t row = (2 * query + 1) * count / (2 * asked);
+    const at::Tensor similarities = points.mv(points[row]);
+    similarities[row].fill_(2);  // It comes first even among copies of itself.
+    const at::Tensor rows = std::get<1>(similarities.topk(std::min<int64_t>(line_length, count)));
+    std::vector<int64_t> nearest;
+    for (const int64_t near : std::span(rows.const_data_ptr<int64_t>(), rows.size(0)))
+      nearest.push_back(shown[near]);
+    cards += strip(escape(images.name(shown[row])), "query", nearest, images);
+  }
+  return strips(cards);
+}
+
+std::string gallery_page(std::span<const tools::Group> groups, const dataset::ImageSet& images) {
+  constexpr size_t most_groups = 300;
+  const size_t lines = std::clamp<size_t>(60 / groups.size(), 1, 3);
+  return page(
+      fmt::format("{} in {}", images.source().string(), count_of(std::ssize(groups), "cluster")),
+      "<p class=\"note\">Each shows its most typical images. Point at one for its name.</p>\n" +
+          gallery(groups, images, most_groups, lines * line_length));
+}
+
+}  // namespace swav::report

@@ -1,0 +1,169 @@
+#include "tools/report/report.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "checkpoint/format.h"
+#include "config/layers.h"
+#include "dataset/survey.h"
+#include "tools/report/chart.h"
+#include "tools/report/gallery.h"
+#include "tools/report/html.h"
+#include "tools/report/verdict.h"
+#include "train/settings.h"
+
+namespace swav::report {
+namespace {
+
+constexpr std::string_view file_name = "report.html";
+constexpr int64_t least_sample = 64;
+constexpr int64_t most_sample = 4096;
+constexpr int64_t values_for_a_cpu = 5'000'000'000;  // of the backbone, over the whole sample
+constexpr int64_t least_for_a_prototype = 4;         // images of the sample, on average
+constexpr size_t most_groups = 100;
+constexpr size_t typical = 8;
+
+struct Curve {
+  const char* field;
+  const char* title;
+  const char* hint;
+  const char* mark = "";  // the field whose value is the dashed line
+};
+
+constexpr Curve curves[] = {
+    {"loss", "Loss", "The dashed line is ln K", "ln_k"},
+    {"knn_top1", "kNN top-1, %", "The dashed line is chance", "knn_chance"},
+    {"val_top1", "Validation top-1, %", "Should rise"},
+    {"val_loss", "Validation loss", "A lasting rise is overfitting"},
+    {"val_pair_accuracy", "Pair accuracy, %", "Ten-fold"},
+    {"val_pair_tar", "True accepts, %", "At method.false_accept_rate"},
+    {"agreement", "Agreement", "Should rise; 0 is collapse"},
+    {"spread", "Spread", "From 0, which is collapse, to 1"},
+    {"rankme", "RankMe", "Dimensions in use"},
+    {"entropy", "Entropy", "Near ln K for even clusters", "ln_k"},
+    {"prototypes_in_use", "Prototypes in use", "Nearest to some image"},
+    {"lr", "Learning rate", "As scheduled"},
+    {"images_per_second", "Images a second", "Over all ranks"},
+    {"data_wait", "Data wait", "As a share of the time"},
+};
+
+std::string note(std::string_view text) {
+  return fmt::format("<p class=\"note\">{}</p>\n", escape(text));
+}
+
+std::string show_verdict(const Verdict& verdict) {
+  constexpr std::array moods = {"good", "unsure", "bad"};
+  std::string reasons;
+  for (const std::string& reason : verdict.reasons) reasons += "<p>" + escape(reason) + "</p>";
+  return fmt::format("<div class=\"card verdict {}\"><h2>{}</h2>{}</div>\n",
+                     moods.at(static_cast<size_t>(verdict.mood)), verdict.headline, reasons);
+}
+
+std::string show_curves(const History& history) {
+  std::string cards;
+  for (const Curve& curve : curves) {
+    const std::optional<double> last = history.last(curve.field);
+    if (!last) continue;
+    cards += fmt::format(
+        "<div class=\"card\"><h3>{} <small>{:.{}g}</small></h3><small>{}</small>{}</div>\n",
+        curve.title, *last, *last < 1000 ? 3 : 6, curve.hint,
+        line_chart(history.curves.at(curve.field), history.last(curve.mark)));
+  }
+  return fmt::format("<div class=\"charts\">\n{}</div>\n", cards);
+}
+
+std::string show_images(const Request& request, const train::Settings& settings,
+                        const device::Hardware& hardware) {
+  const dataset::ImageSet all =
+      request.images ? dataset::ImageSet::open(*request.images)
+                     : dataset::ImageSet::open(*settings.data.path, request.run / "images.listing");
+  const model::Weights weights = model::read_weights(request.run);
+  // Not a classifier, whose centres may not fit on one device.
+  const model::Model model =
+      model::load_model(weights, {}, std::array{model::recognise_projection}, hardware.device);
+  const int64_t affordable = hardware.device.is_cpu() ? std::clamp(values_for_a_cpu / model.cost(),
+                                                                   least_sample, most_sample)
+                                                      : most_sample;
+  const dataset::ImageSet images = dataset::sample(all, request.sample.value_or(affordable));
+  const dist::World alone;
+  const eval::Extractor extractor{model, hardware, alone,
+                                  eval::inference_batch(model, hardware.device),
+                                  /*shows_progress=*/true};
+  const eval::FeatureBatch sample = extractor.collect_on_lead(images);
+  const at::Tensor points = tools::directions(sample.features);
+
+  const int64_t count = std::ssize(sample.images);
+  const int64_t prototypes = model.head ? model.head->outputs.clusters : 0;
+  const bool by_prototype = prototypes > 0 && prototypes * least_for_a_prototype <= count;
+  const tools::Assignment assignment =
+      by_prototype ? tools::assign(extractor, sample.features)
+                   : tools::cluster(points, std::llround(std::sqrt(count / 2.0)), settings.seed);
+  const std::string caption =
+      fmt::format("The most typical of {} out of {}, grouped by {}, with the weights in {}.",
+                  count_of(count, "image"), with_commas(all.size()),
+                  by_prototype ? "their nearest prototype" : "k-means on the backbone's features",
+                  weights.file.filename().string());
+  return "<h2>Clusters</h2>\n" + note(caption) +
+         gallery(tools::list_groups(assignment, sample.images), images, most_groups, typical) +
+         "<h2>Nearest neighbours</h2>\n" +
+         note("Each marked image, then those whose backbone features are most like its own.") +
+         neighbours(points, sample.images, images);
+}
+
+std::string show_images_if_possible(const Request& request, const train::Settings& settings,
+                                    const device::Hardware& hardware) {
+  std::string reason = "the run has no checkpoint yet";
+  try {
+    if (!checkpoint::saved_steps(request.run).empty())
+      return show_images(request, settings, hardware);
+  } catch (const InputError& error) {
+    if (request.images) throw;
+    reason = fmt::format("{}. If the images have moved, name them with --images", error.what());
+  }
+  log::warn("the report shows no images: {}", reason);
+  return "<h2>Clusters</h2>\n" + note(fmt::format("There are no images to show: {}.", reason));
+}
+
+}  // namespace
+
+fs::path write_report(const Request& request, const device::Hardware& hardware) {
+  const fs::path config_file = request.run / "config.yaml";
+  const fs::path metrics_file = request.run / "metrics.jsonl";
+  if (!fs::exists(config_file) || !fs::exists(metrics_file)) {
+    throw InputError("{} holds no run that has taken a step; name the folder in a config's output",
+                     request.run.string());
+  }
+  const train::Settings settings = train::read_settings(config::load_file(config_file));
+  const History history = History::parse(read_file(metrics_file));
+  const std::string summary = fmt::format(
+      "{} on {}, from {}. At step {} and epoch {:.1f} of a run of {}.", settings.method.name,
+      settings.model.arch, settings.data.path->string(), with_commas(history.steps()),
+      history.last("epoch").value_or(0), settings.length.text());
+  const std::string body = note(summary) + show_verdict(judge(history)) + show_curves(history) +
+                           show_images_if_possible(request, settings, hardware) +
+                           "<h2>Config</h2>\n<pre>" + escape(settings.config.yaml()) + "</pre>\n";
+  fs::path file = request.run / file_name;
+  write_atomically(file, page(request.run.string(), body));
+  log::info("wrote {}", file.string());
+  return file;
+}
+
+void write_final_report(const fs::path& run, const device::Options& options, c10::Device device,
+                        int cpus) {
+  try {
+    const fs::path latest = checkpoint::checkpoint_path(run, checkpoint::saved_steps(run).at(0));
+    if (fs::exists(run / file_name) &&
+        fs::last_write_time(run / file_name) >= fs::last_write_time(latest)) {
+      return;
+    }
+    write_report({run}, device::set_up(options, device, cpus));
+  } catch (const std::exception& error) {
+    log::warn("the run is safe, but has no report ({}); `swav-train report` makes one",
+              error.what());
+  }
+}
+
+}  // namespace swav::report

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "eval/evaluator.h"
+
+namespace swav::tools {
+
+// What `eval` is asked for. An empty path is one that was not given.
+struct ScoreRequest {
+  fs::path train;
+  fs::path test;
+  fs::path pairs;
+  double false_accept_rate = eval::usual_false_accept_rate;
+  eval::KnnRule rule;
+  bool json = false;
+};
+
+// Scores the backbone, and any classifier. Every rank gets the table, or the line of JSON.
+std::string score(const ScoreRequest& request, const eval::Extractor& extractor);
+
+}  // namespace swav::tools

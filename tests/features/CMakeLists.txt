@@ -1,1 +1,0 @@
-swav_test(features LINK swav::tiny_run swav::features)

@@ -1,0 +1,138 @@
+#include "model/weights.h"
+
+#include <cmath>
+
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+
+#include "formats/pytorch_file.h"
+#include "tests/checkpoint/fixtures.h"
+#include "tests/support/scratch.h"
+
+namespace swav::model {
+namespace {
+
+using Catch::Matchers::ContainsSubstring;
+using checkpoint::checkpoint_path;
+using test::ramp;
+
+formats::Tensors network(double first) {
+  return {{"conv1.weight", ramp({2, 3}, first)},
+          {"bn1.num_batches_tracked", ramp({}, first).to(at::kLong)},
+          {"layer1.0.conv1.weight", ramp({2, 2}, first)},
+          {"projection_head.0.weight", ramp({4, 2}, first)},
+          {"projection_head.3.weight", ramp({2, 4}, first)},
+          {"prototypes.weight", ramp({5, 2}, first)}};
+}
+
+State state_with(const formats::Tensors& tensors) {
+  State state;
+  for (const auto& [name, tensor] : tensors) {
+    const bool is_head = name.starts_with("pro");
+    state.add({name,
+               tensor,
+               State::Role::parameter,
+               {},
+               is_head ? State::Part::head : State::Part::backbone});
+  }
+  state.add({"optim.momentum", ramp({2})});
+  return state;
+}
+
+bool same(const formats::Tensors& got, const formats::Tensors& want) {
+  return std::ranges::equal(got, want, [](const auto& a, const auto& b) {
+    return a.first == b.first && a.second.equal(b.second);
+  });
+}
+
+}  // namespace
+
+TEST_CASE("a run folder or a checkpoint gives the model alone, with its metadata") {
+  const test::Scratch scratch;
+  checkpoint::Store store(scratch.path(), {}, 1);
+  store.save(state_with(network(1)), {4, "seed: 2", {{"arch", "resnet10"}}});
+  store.wait();
+  for (const fs::path& source : {scratch.path(), checkpoint_path(scratch.path(), 4)}) {
+    const Weights weights = read_weights(source);
+    CHECK(same(weights.tensors, network(1)));
+    CHECK(weights.metadata == formats::Metadata{{"arch", "resnet10"}});
+    CHECK(weights.config == "seed: 2");
+  }
+  test::flip_bit(checkpoint_path(scratch.path(), 4), 1);
+  CHECK_THROWS_WITH(read_weights(checkpoint_path(scratch.path(), 4)), ContainsSubstring("damaged"));
+}
+
+TEST_CASE("weight files are told by their contents, and lose their prefixes") {
+  const test::Scratch scratch;
+  const std::string prefix = GENERATE("", "module.", "module.backbone.");
+  formats::Tensors prefixed;
+  for (const auto& [name, tensor] : network(1)) prefixed[prefix + name] = tensor;
+  formats::write_safetensors(scratch / "a.pth", prefixed);
+  formats::write_pytorch_file(scratch / "a.safetensors", prefixed);
+  CHECK(same(read_weights(scratch / "a.pth").tensors, network(1)));
+  CHECK(same(read_weights(scratch / "a.safetensors").tensors, network(1)));
+}
+
+TEST_CASE("what is not a ResNet's weights is refused by name") {
+  const test::Scratch scratch;
+  formats::write_safetensors(scratch / "vit", {{"cls_token", ramp({2})}});
+  CHECK_THROWS_WITH(read_weights(scratch / "vit"), ContainsSubstring("such as cls_token"));
+  CHECK_THROWS_WITH(read_weights(scratch.write("a.pth", "<html>404 Not Found</html>")),
+                    ContainsSubstring("a.pth is neither"));
+  CHECK_THROWS_AS(read_weights(scratch / "absent"), InputError);
+}
+
+TEST_CASE("a head is loaded only if all of it fits") {
+  Weights weights{.tensors = network(1)};
+  weights.tensors.erase("bn1.num_batches_tracked");
+  weights.tensors["conv1.weight"] = ramp({2, 3}, 1).to(at::kHalf);
+  weights.tensors["projection_head.3.weight"] = ramp({3, 4});
+  weights.tensors["fc.bias"] = ramp({9});
+  const formats::Tensors model = network(50);
+  CHECK(load_weights(weights, state_with(model)).summary() ==
+        "loaded backbone (2 tensors), prototypes (1 tensor); "
+        "left fresh, as the file has none to fit: projection_head (2 tensors); "
+        "skipped in the file: fc (1 tensor), projection_head (2 tensors)");
+
+  formats::Tensors expected = network(50);
+  for (const char* name : {"conv1.weight", "layer1.0.conv1.weight", "prototypes.weight"})
+    expected[name] = network(1)[name];
+  CHECK(same(model, expected));
+}
+
+TEST_CASE("a backbone that does not fit is refused, and nothing is loaded") {
+  const auto [name, tensor, cause] = GENERATE(table<std::string, at::Tensor, std::string>({
+      {"layer1.0.conv1.weight", {}, "is missing"},
+      {"layer1.0.conv1.weight", ramp({4, 4}), "has the shape [4, 4], not [2, 2]"},
+      {"layer1.0.conv1.weight", ramp({2, 2}, NAN), "is not finite"},
+      {"layer1.1.conv1.weight", ramp({2, 2}), "is not in the model"},
+  }));
+  Weights weights{.tensors = network(1)};
+  weights.tensors.erase(name);
+  if (tensor.defined()) weights.tensors[name] = tensor;
+  const formats::Tensors model = network(50);
+  CHECK_THROWS_WITH(load_weights(weights, state_with(model)),
+                    ContainsSubstring(name + " " + cause));
+  CHECK(same(model, network(50)));
+}
+
+TEST_CASE("exports hold what the model has") {
+  const test::Scratch scratch;
+  const Weights weights{.tensors = network(1), .metadata = {{"arch", "resnet10"}}};
+  const fs::path file = scratch / GENERATE("new/a.safetensors", "a.pth");
+  CHECK(export_weights(weights, state_with(network(0)), file) == 6);
+  CHECK(same(read_weights(file).tensors, network(1)));
+
+  formats::Tensors expected = network(1);
+  expected.erase(expected.find("projection_head.0.weight"), expected.end());
+  export_weights(weights, state_with(expected), file);
+  const Weights backbone = read_weights(file);
+  CHECK(same(backbone.tensors, expected));
+  CHECK(backbone.metadata.contains("arch") == (file.extension() == ".safetensors"));
+
+  CHECK_THROWS_WITH(export_weights(backbone, {}, file), ContainsSubstring("the source itself"));
+  CHECK_THROWS_AS(export_weights(weights, {}, scratch / "a.onnx"), InputError);
+}
+
+}  // namespace swav::model

@@ -1,1 +1,0 @@
-swav_test(report LINK swav::tiny_run swav::report)

@@ -1,1 +1,0 @@
-swav_test(tasks LINK swav::tasks swav::thread_ranks)

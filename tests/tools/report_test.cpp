@@ -1,0 +1,101 @@
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+
+#include "checkpoint/format.h"
+#include "dataset/image_set.h"
+#include "tests/support/tiny_run.h"
+#include "tools/report/chart.h"
+#include "tools/report/html.h"
+#include "tools/report/verdict.h"
+
+namespace swav::test {
+namespace {
+
+using Catch::Matchers::ContainsSubstring;
+
+std::string headline(const std::string& lines) {
+  return report::judge(report::History::parse(lines)).headline;
+}
+
+std::string training_line(int step, double loss, double agreement) {
+  return fmt::format("{{\"step\":{},\"loss\":{},\"ln_k\":4,\"agreement\":{}}}\n", step, loss,
+                     agreement);
+}
+
+}  // namespace
+
+TEST_CASE("text stays text, and data becomes base 64") {
+  CHECK(report::escape("<a b='c'>&\"é") == "&#60;a b=&#39;c&#39;&#62;&#38;&#34;é");
+  CHECK(report::escape("a\xff\x01\xc0\xbc\xe2\x82") == "a������");
+  CHECK(report::data_url("a/b", "\xfb\xff\xfeM") == "data:a/b;base64,+//+TQ==");
+  CHECK(report::data_url("a/b", "Ma") == "data:a/b;base64,TWE=");
+}
+
+TEST_CASE("the verdict follows the figures and the warnings") {
+  const std::string start = training_line(50, 4.1, 0.01);
+  const std::string learning = start + training_line(200, 2, 0.7);
+  const std::string collapse = "{\"step\":150,\"warning\":\"collapse\"}\n";
+  CHECK(headline("{\"ste") == "It is too early to tell");
+  CHECK(headline(start) == "The run has not clearly begun to learn");
+  CHECK(headline(start + collapse) == "The run has collapsed");
+  CHECK(headline(learning + "{\"step\":250,\"lo") == "The run is healthy");
+  CHECK(headline(collapse + learning) == "The run is learning, with warnings");
+  CHECK(headline(learning + R"({"step":250,"warning":"non_finite"})") ==
+        "The run has met non-finite values");
+  CHECK_THAT(headline("{\"step\":0,\"knn_top1\":60}\n{\"step\":9,\"knn_top1\":40}\n" + learning),
+             ContainsSubstring("less useful"));
+}
+
+TEST_CASE("a chart stays small and finite for one point, a flat line and a long run") {
+  for (const int count : {1, 2, 100'000}) {
+    std::vector<report::Point> points;
+    points.reserve(count);
+    for (int step = 0; step < count; ++step) points.emplace_back(step, 0.0);
+    const std::string chart = report::line_chart(points, {});
+    CHECK(chart.size() < 8000);
+    CHECK_THAT(chart, !ContainsSubstring("nan") && !ContainsSubstring("inf"));
+  }
+}
+
+TEST_CASE("a run ends with a whole page, on which file names are only text") {
+  const TinyRun tiny;
+  const dataset::ImageSet images = dataset::ImageSet::open(tiny.images());
+  for (int image = 0; image < images.size(); ++image)
+    fs::rename(images.file(image), tiny.images() / fmt::format("\"><script>{}.png", image));
+  const bool has_prototypes = GENERATE(true, false);
+  const Arguments arguments = {"monitor.report=true", "--nproc", has_prototypes ? "1" : "2",
+                               has_prototypes ? "method.name=swav" : "method.name=simclr"};
+  const fs::path file = tiny.train("run", arguments) / "report.html";
+  const std::string page = read_file(file);
+  for (const char* part :
+       {"card verdict", "RankMe", "Cluster sizes", "Nearest neighbours",
+        "data:image/jpeg;base64,/9j/", "&#34;&#62;&#60;script", "batch_size: 12"}) {
+    CHECK_THAT(page, ContainsSubstring(part));
+  }
+  CHECK_THAT(page, ContainsSubstring(has_prototypes ? "nearest prototype" : "k-means"));
+  CHECK_THAT(page, !ContainsSubstring("<script") && !ContainsSubstring("http:") &&
+                       !ContainsSubstring("https:"));
+}
+
+TEST_CASE("a report makes do without images or a checkpoint, and cannot fail a run") {
+  const TinyRun tiny;
+  fs::create_directories(tiny / "run/report.html/in the way");
+  const Outcome outcome = tiny.attempt("run", {"monitor.report=true"});
+  CHECK(outcome.status == 0);
+  CHECK_THAT(outcome.err, ContainsSubstring("has no report"));
+  fs::remove_all(tiny / "run/report.html");
+
+  const auto page = [&](const Arguments& flags) {
+    REQUIRE(run(swav_train(Arguments{"report", tiny / "run"} + flags)).status == 0);
+    return read_file(tiny / "run/report.html");
+  };
+  fs::rename(tiny.images(), tiny / "moved");
+  CHECK_THAT(page({}), ContainsSubstring("name them with --images") && ContainsSubstring("Loss"));
+  CHECK_THAT(page({"--images", tiny / "moved", "--sample", "1"}), ContainsSubstring("Cluster 0"));
+  fs::remove_all(checkpoint::checkpoint_folder(tiny / "run"));
+  CHECK_THAT(page({}), ContainsSubstring("no checkpoint yet") && ContainsSubstring("At step 10"));
+  CHECK(run(swav_train({"report", tiny / "moved"})).status == 2);
+}
+
+}  // namespace swav::test
