@@ -19,7 +19,9 @@ def read_file(file: Path) -> tuple[list[str], list[str]]:
     channels, specs = [], []
     for url in text.split()[1:]:
         channel, _platform, archive = url.rsplit("/", 2)
-        name, version, build = archive.removesuffix(".conda").removesuffix(".tar.bz2").rsplit("-", 2)
+        name, version, build = (
+            archive.removesuffix(".conda").removesuffix(".tar.bz2").rsplit("-", 2)
+        )
         channels.append(channel)
         specs.append(f"{name} =={version} {build}")
     return list(dict.fromkeys(channels)), specs

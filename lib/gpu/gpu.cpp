@@ -27,7 +27,20 @@ fs::path library_file() {
 fs::path libtorch_folder() {
   const link_map* c10 = nullptr;
   dlinfo(dlopen("libc10.so", RTLD_LAZY | RTLD_NOLOAD), RTLD_DI_LINKMAP, static_cast<void*>(&c10));
-  return fs::path(c10->l_name).parent_path();
+  return fs::absolute(c10->l_name).parent_path();
+}
+
+// pip's cuSPARSELt looks for the driver in the working directory, unless it is loaded already.
+// Without a driver, only --version comes here.
+bool open_torch_cuda(const fs::path& file) {
+  const auto open = [&] { return dlopen(file.c_str(), RTLD_LAZY | RTLD_GLOBAL) != nullptr; };
+  if (has_driver()) return open();
+  std::error_code gone;
+  const fs::path folder = fs::current_path(gone);
+  fs::current_path("/");
+  const bool opened = open();
+  fs::current_path(folder, gone);
+  return opened;
 }
 
 std::string dotted(int64_t version) {
@@ -46,7 +59,7 @@ Loaded load() {
     return {.obstacle = fmt::format("the PyTorch in {} is for CPUs only; install one with CUDA",
                                     torch_cuda.parent_path().string())};
   }
-  if (!dlopen(torch_cuda.c_str(), RTLD_LAZY | RTLD_GLOBAL)) {
+  if (!open_torch_cuda(torch_cuda)) {
     return {.obstacle = fmt::format("PyTorch's CUDA does not load: {}; reinstall it", dlerror())};
   }
   void* const library = dlopen(file.c_str(), RTLD_NOW);

@@ -34,9 +34,9 @@ pip_install_beside_torch() {
 }
 
 create_opencv() (
-  local prefix=$1 source=$1/source libraries
+  local prefix=$1 source=$1/source codecs
   use_environment wheel
-  libraries=$(install_environment wheel-libraries) || exit
+  codecs=$(install_environment wheel-libraries) || exit
   # PyPI has OpenCV's source inside that of its Python package. pip would try to build that.
   python -I -m unearth opencv-python-headless==4.14.0.94 --no-binary --download "$source" >/dev/null || exit
   cd "$source" || exit
@@ -49,7 +49,7 @@ create_opencv() (
   {
     CC=x86_64-conda-linux-gnu-gcc CXX=x86_64-conda-linux-gnu-g++ \
       cmake -S opencv -B build -G Ninja -C "$root/packaging/wheel/opencv.cmake" \
-      -DCMAKE_PREFIX_PATH="$libraries" -DCMAKE_INSTALL_PREFIX="$prefix" &&
+      -DCMAKE_PREFIX_PATH="$codecs" -DCMAKE_INSTALL_PREFIX="$prefix" &&
       cmake --build build --parallel "$(build_jobs)" --target install
   } >build.log 2>&1 || fail "OpenCV did not build; see $source/build.log"
   cp opencv/LICENSE "$prefix/share/licenses/opencv4/"

@@ -15,8 +15,8 @@ def refuse(found: str) -> NoReturn:
     minors = sorted(folder.name.removeprefix("torch-") for folder in PACKAGE.glob("torch-*"))
     choices = " or ".join(filter(None, [", ".join(minors[:-1]), minors[-1]]))
     print(
-        f"error: this swav-train works with torch {choices}, and {sys.executable} has {found}. "
-        f"Install one of them, such as with: pip install 'torch=={minors[-1]}.*'",
+        f"error: this swav-train works with torch {choices}, and {sys.executable} has {found}; "
+        f"pip install 'torch=={minors[-1]}.*' would do",
         file=sys.stderr,
     )
     sys.exit(2)
@@ -53,6 +53,7 @@ def main() -> NoReturn:
     release = re.fullmatch(r"(\d+\.\d+)\.\d+(\.post\d+)?(\+.*)?", version)
     if not release or not (program := PACKAGE / f"torch-{release[1]}/swav-train").exists():
         refuse(f"torch {version}")
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and exec would keep that.
+    # Python ignores these, and exec would keep that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     os.execve(program, sys.argv, os.environ | {"LD_LIBRARY_PATH": library_path(torch)})
