@@ -20,7 +20,7 @@ INCLUDE = re.compile(r'^\s*#\s*include "([^"]+)"', re.MULTILINE)
 def compile_commands() -> dict[Path, list[str]]:
     """Each source's command, from the CPU build or, for sources that only it has, the CUDA one."""
     commands = {}
-    for preset in ("cuda", "cuda-check", "cpu"):
+    for preset in ("cuda", "wheel/torch-2.11", "cpu"):
         database = ROOT / "build" / preset / "compile_commands.json"
         for entry in json.loads(database.read_text()) if database.exists() else []:
             commands[Path(entry["file"])] = shlex.split(entry["command"])
