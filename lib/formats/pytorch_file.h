@@ -9,8 +9,8 @@ namespace swav::formats {
 // Whether the file starts as the zip format or the legacy one does.
 bool is_pytorch_file(const UntrustedFile& file);
 
-// The tensors of the saved dict, or of the dict under its `state_dict`, `model_state_dict` or
-// `model`, on the CPU wherever they were saved. Nothing in the file is executed. Throws InputError.
+// The tensors of the saved dict and of those within it, whose keys are joined by dots, on the CPU
+// wherever they were saved. Nothing in the file is executed. Throws InputError.
 Tensors read_pytorch_file(const UntrustedFile& file);
 
 // Writes a plain dict that torch.load(weights_only=True) accepts.

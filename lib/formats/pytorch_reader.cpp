@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include <ATen/ops/empty.h>
 
@@ -17,6 +18,7 @@ constexpr std::string_view zip_magic = "PK\3\4";
 // A pickled 10-byte integer, which a frame precedes from protocol 4 on.
 constexpr std::string_view legacy_magic = "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
 constexpr size_t max_name_bytes = 1024;
+constexpr int max_nesting = 8;
 
 std::string read_up_to(const UntrustedFile& file, uint64_t count) {
   return file.read(0, std::min(file.size(), count));
@@ -118,31 +120,48 @@ class TensorBuilder {
   uint64_t bytes_read_ = 0;
 };
 
-const Value& state_dict_in(const Value& root) {
-  if (root.kind != Kind::dict)
-    throw InputError("it holds no dict of tensors, as torch.save(model.state_dict(), ...) writes");
-  for (const std::string_view wrapper : {"state_dict", "model_state_dict", "model"}) {
-    for (size_t i = 0; i < root.items.size(); i += 2) {
-      if (root.items[i]->text == wrapper && root.items[i + 1]->kind == Kind::dict)
-        return *root.items[i + 1];
+// The tensors of nested dicts and lists, each named by the way to it: `state_dict.conv1.weight`.
+class Flattener {
+ public:
+  explicit Flattener(TensorBuilder builder) : builder_(std::move(builder)) {}
+
+  Tensors flatten(const Value& root) && {
+    if (root.kind == Kind::dict || root.kind == Kind::sequence) visit(root, "", 0);
+    if (root.kind != Kind::dict && tensors_.empty())
+      throw InputError(
+          "it holds no dict of tensors, as torch.save(model.state_dict(), ...) writes");
+    return std::move(tensors_);
+  }
+
+ private:
+  // Containers may be shared, or hold themselves, so each is entered once.
+  void visit(const Value& container, const std::string& prefix, int depth) {
+    if (depth > max_nesting || !entered_.insert(&container).second) return;
+    const bool is_dict = container.kind == Kind::dict;
+    const auto& items = container.items;
+    for (size_t i = is_dict; i < items.size(); i += 1 + is_dict) {
+      const Value& value = *items[i];
+      const bool nests = value.kind == Kind::dict || value.kind == Kind::sequence;
+      // An optimiser's moments have numbers for keys, and a list's own tensors are no weights.
+      if (is_dict ? items[i - 1]->kind != Kind::text : !nests) continue;
+      const std::string index = std::to_string(i);
+      const std::string_view key = is_dict ? items[i - 1]->text : index;
+      if (prefix.size() + key.size() > max_name_bytes) continue;
+      const std::string name = prefix + std::string(key);
+      if (nests) {
+        visit(value, name + '.', depth + 1);
+      } else if (const at::Tensor tensor = builder_.build(value, name); tensor.defined()) {
+        tensors_[name] = tensor;
+      }
+      if (tensors_.size() > max_tensors)
+        throw InputError("it has more than the limit of {} tensors", max_tensors);
     }
   }
-  return root;  // NOLINT(bugprone-return-const-ref-from-parameter): its Pickle owns it
-}
 
-Tensors named_tensors(const Value& root, TensorBuilder builder) {
-  const auto& items = state_dict_in(root).items;
-  if (items.size() / 2 > max_tensors)
-    throw InputError("it has more than the limit of {} entries", max_tensors);
-  Tensors tensors;
-  for (size_t i = 0; i < items.size(); i += 2) {
-    const std::string_view name = items[i]->text;
-    if (items[i]->kind != Kind::text || name.size() > max_name_bytes) continue;
-    if (const at::Tensor tensor = builder.build(*items[i + 1], name); tensor.defined())
-      tensors[std::string(name)] = tensor;
-  }
-  return tensors;
-}
+  TensorBuilder builder_;
+  std::set<const Value*> entered_;
+  Tensors tensors_;
+};
 
 // ARCHIVE/data.pkl is the object, and ARCHIVE/data/KEY a storage.
 Tensors read_zip(const UntrustedFile& file) {
@@ -159,7 +178,7 @@ Tensors read_zip(const UntrustedFile& file) {
   }
   if (pickled.empty()) throw InputError("it is a zip archive, but not one from torch.save");
   std::string_view rest = pickled;
-  return named_tensors(Pickle(rest).root(), {file, std::move(storages)});
+  return Flattener({file, std::move(storages)}).flatten(Pickle(rest).root());
 }
 
 // Five pickles, and then each storage after its count of elements.
@@ -192,7 +211,7 @@ Tensors read_legacy(const UntrustedFile& file) {
     storages[key->text] = extent;
     offset = extent.offset + extent.bytes;
   }
-  return named_tensors(object.root(), {file, std::move(storages)});
+  return Flattener({file, std::move(storages)}).flatten(object.root());
 }
 
 }  // namespace

@@ -48,16 +48,25 @@ using BackboneMaker = std::function<std::unique_ptr<Backbone>(const Scope&)>;
 // YAML values by key.
 using Facts = std::map<std::string, std::string>;
 
+// A backbone within a file.
+struct Candidate {
+  std::string prefix;  // of its tensors' names, with its last dot
+  // Its family's own name for what follows the prefix; empty if that is not the backbone's.
+  std::function<std::string(const std::string&)> rename;
+};
+
 // Architectures that share their code, their options and their tensors' names.
 struct Family {
   std::vector<std::string> architectures;
   std::vector<std::string> keys;         // its own in the section `model`; weights record them
   std::vector<std::string> unseen_keys;  // those that change what the same tensors compute
-  std::string landmark;                  // the name of a tensor that all of them have
+
+  // Its backbones among any tensors, under any of the names that they are saved with.
+  std::vector<Candidate> (*find)(const formats::Tensors& tensors);
 
   BackboneMaker (*read)(config::Section section, const std::string& arch);
 
-  // The `arch` and keys of weights that have the landmark. It warns of what it has to guess, unless
+  // The `arch` and keys of weights that hold one. It warns of what it has to guess, unless
   // that is among `given`, and throws InputError if they are of none of its architectures.
   Facts (*recognise)(const Weights& weights, const Facts& given);
 };

@@ -6,56 +6,15 @@
 #include <fmt/ranges.h>
 
 #include "base/text.h"
-#include "checkpoint/checkpoint.h"
 #include "formats/pytorch_file.h"
-#include "model/backbone.h"
+#include "formats/safetensors.h"
 
 namespace swav::model {
 namespace {
 
-using checkpoint::Checkpoint;
-
 std::string_view module_of(std::string_view name) { return name.substr(0, name.find('.')); }
 
 bool is_optional(std::string_view name) { return name.ends_with(".num_batches_tracked"); }
-
-void remove_prefix(formats::Tensors& tensors, std::string_view prefix) {
-  formats::Tensors renamed;
-  for (const auto& [name, tensor] : tensors)
-    renamed.emplace(name.starts_with(prefix) ? name.substr(prefix.size()) : name, tensor);
-  tensors = std::move(renamed);
-}
-
-// DistributedDataParallel adds `module.`, and other wrappers such prefixes as `backbone.`.
-void unwrap(formats::Tensors& tensors, std::string_view landmark) {
-  remove_prefix(tensors, "module.");
-  std::vector<std::string> prefixes;
-  for (const auto& [name, tensor] : tensors) {
-    if (name.ends_with(landmark)) prefixes.push_back(name.substr(0, name.size() - landmark.size()));
-  }
-  if (prefixes.size() == 1) remove_prefix(tensors, prefixes[0]);
-}
-
-Weights weights_of(const Checkpoint& checkpoint) {
-  return {checkpoint.path(), checkpoint.model_tensors(), checkpoint.label().metadata,
-          checkpoint.label().config};
-}
-
-Weights read_any(const fs::path& source) {
-  if (std::error_code unreadable; fs::is_directory(source, unreadable))
-    return weights_of(Checkpoint::open(source));
-  const formats::UntrustedFile input(source);
-  if (formats::is_pytorch_file(input)) return {source, formats::read_pytorch_file(input)};
-  if (input.size() <= 8 || input.explain([&] { return input.read(8, 1); }) != "{") {
-    throw InputError(
-        "{} is neither a safetensors file nor a zip or legacy file from torch.save; check that the "
-        "download is whole, or save the model's state_dict() with a current PyTorch",
-        source.string());
-  }
-  const formats::SafetensorsFile file(source);
-  if (checkpoint::is_checkpoint(file.header())) return weights_of(Checkpoint::open(source));
-  return {source, file.read_all(), file.header().metadata};
-}
 
 // Empty if the file can fill the entry, or need not.
 std::string mismatch_of(const State::Entry& entry, const formats::Tensors& tensors) {
@@ -135,20 +94,6 @@ std::string list_parts(const LoadReport::Counts& counts) {
 int64_t Weights::extent(std::string_view name, int64_t dimensions, int64_t dim) const {
   const auto found = tensors.find(name);
   return found != tensors.end() && found->second.dim() == dimensions ? found->second.size(dim) : 0;
-}
-
-Weights read_weights(const fs::path& source) {
-  Weights weights = read_any(source);
-  for (const Family& family : families()) {
-    unwrap(weights.tensors, family.landmark);
-    weights.family = &family;
-    if (weights.tensors.contains(family.landmark)) return weights;
-  }
-  throw InputError("{} has no backbone{}; it must hold one ResNet under torchvision's names",
-                   weights.file.string(),
-                   weights.tensors.empty()
-                       ? ", nor any other tensor"
-                       : ", only names such as " + weights.tensors.begin()->first);
 }
 
 std::string LoadReport::summary() const {

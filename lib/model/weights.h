@@ -26,7 +26,7 @@ struct Weights {
 };
 
 // Reads a run folder's latest whole checkpoint, a checkpoint, or a safetensors or PyTorch file of
-// any name. Wrappers such as `state_dict` and `module.` are removed. Throws InputError.
+// any name, and finds the backbone in it. `FILE#NAME` names one of several. Throws InputError.
 Weights read_weights(const fs::path& source);
 
 struct LoadReport {

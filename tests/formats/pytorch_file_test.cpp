@@ -33,19 +33,22 @@ Tensors read_image(const std::string& image) {
 
 }  // namespace
 
-TEST_CASE("PyTorch files give their tensors, with or without a wrapper") {
+TEST_CASE("PyTorch files give their tensors, named by the way to them") {
   const auto container = GENERATE(Container::zip, Container::zip64, Container::legacy);
   std::string object = state_dict(
       text("columns") + tensor(0, {3, 2}, {1, 3}) + text("tail") + tensor(4, {2}, {1}) +
       text("learned") + "ctorch._utils\n_rebuild_parameter\n(" + tensor(5, {}, {}) + "\x88}tR");
-  if (GENERATE(false, true))
+  const std::string way = GENERATE("", "state_dict.", "nets.0.");
+  if (way == "state_dict.")
     object = "}(" + text("epoch") + integer(1LL << 40) + text("state_dict") + object + "u";
+  if (way == "nets.0.")  // in a dict that holds itself too
+    object = "}q\2(" + text("self") + "h\2" + text("nets") + "]" + object + "au";
 
   const Tensors tensors = read_image(image_of(container, object));
   REQUIRE(tensors.size() == 3);
-  CHECK(tensors.at("columns").equal(ramp({2, 3}).t()));
-  CHECK(tensors.at("tail").equal(ramp({2}, 4)));
-  CHECK(tensors.at("learned").equal(ramp({}, 5)));
+  CHECK(tensors.at(way + "columns").equal(ramp({2, 3}).t()));
+  CHECK(tensors.at(way + "tail").equal(ramp({2}, 4)));
+  CHECK(tensors.at(way + "learned").equal(ramp({}, 5)));
 }
 
 TEST_CASE("a call in a pickle is never made") {

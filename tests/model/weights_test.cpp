@@ -74,6 +74,69 @@ TEST_CASE("weight files are told by their contents, and lose their prefixes") {
   CHECK(same(read_weights(scratch / "a.safetensors").tensors, network(1)));
 }
 
+TEST_CASE("of several backbones the trained one is taken, with the head beside it") {
+  const test::Scratch scratch;
+  const auto [online, other] = GENERATE(table<std::string, std::string>({
+      {"state_dict.module.encoder_q.", "state_dict.module.encoder_k."},
+      {"online_network.", "target_network."},
+      {"net.backbone.", "net.backbone_momentum."},
+      {"model.", "best."},
+      {"", "teacher."},
+  }));
+  const std::string outer = online.substr(0, online.rfind('.', online.size() - 2) + 1);
+  formats::Tensors both;
+  for (const auto& [name, tensor] : network(1))
+    both[(name.starts_with("pro") ? outer : online) + name] = tensor;
+  for (const auto& [name, tensor] : network(2)) both[other + name] = tensor;
+  formats::write_safetensors(scratch / "a", both);
+  const formats::Tensors found = read_weights(scratch / "a").tensors;
+  for (const auto& [name, tensor] : network(1)) CHECK(found.at(name).equal(tensor));
+}
+
+TEST_CASE("where the choice is not clear, the backbones are listed and one can be named") {
+  const test::Scratch scratch;
+  formats::Tensors both;
+  for (const auto& [name, tensor] : network(1)) both["student.module." + name] = tensor;
+  for (const auto& [name, tensor] : network(2)) both["teacher." + name] = tensor;
+  formats::write_safetensors(scratch / "a#1", both);
+  CHECK_THROWS_WITH(read_weights(scratch / "a#1"),
+                    ContainsSubstring("`student.module`, `teacher`; name one"));
+  CHECK(same(read_weights(scratch / "a#1#student").tensors, network(1)));
+  CHECK(same(read_weights(scratch / "a#1#teacher").tensors, network(2)));
+  CHECK_THROWS_WITH(read_weights(scratch / "a#1#tutor"),
+                    ContainsSubstring("no backbone under `tutor`"));
+
+  for (const auto& [name, tensor] : network(1)) both["teacher." + name] = tensor;
+  formats::write_safetensors(scratch / "alike", both);
+  CHECK(same(read_weights(scratch / "alike").tensors, network(1)));
+}
+
+TEST_CASE("a ResNet is found under nn.Sequential's names and transformers'") {
+  const test::Scratch scratch;
+  using Names = std::map<std::string, std::string>;
+  const Names names =
+      GENERATE(Names{{"backbone.0.weight", "conv1.weight"},
+                     {"backbone.1.running_var", "bn1.running_var"},
+                     {"backbone.4.0.conv1.weight", "layer1.0.conv1.weight"},
+                     {"backbone.7.0.conv1.weight", "layer4.0.conv1.weight"},
+                     {"fc.weight", "fc.weight"}},
+               Names{{"0.0.weight", "conv1.weight"},
+                     {"0.3.0.conv1.weight", "layer1.0.conv1.weight"},
+                     {"0.6.0.conv1.weight", "layer4.0.conv1.weight"}},
+               Names{{"resnet.embedder.embedder.convolution.weight", "conv1.weight"},
+                     {"resnet.embedder.embedder.normalization.bias", "bn1.bias"},
+                     {"resnet.encoder.stages.2.layers.11.layer.1.convolution.weight",
+                      "layer3.11.conv2.weight"},
+                     {"resnet.encoder.stages.0.layers.0.shortcut.normalization.weight",
+                      "layer1.0.downsample.1.weight"}});
+  formats::Tensors theirs;
+  formats::Tensors ours;
+  for (const auto& [their, our] : names)
+    theirs[their] = ours[our] = ramp({1, 1, 1, 2}, ours.size());
+  formats::write_safetensors(scratch / "a", theirs);
+  CHECK(same(read_weights(scratch / "a").tensors, ours));
+}
+
 TEST_CASE("what is not a ResNet's weights is refused by name") {
   const test::Scratch scratch;
   formats::write_safetensors(scratch / "vit", {{"cls_token", ramp({2})}});

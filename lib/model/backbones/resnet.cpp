@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "model/backbone.h"
 #include "model/layers.h"
 
@@ -183,7 +184,60 @@ BackboneMaker read_resnet(config::Section section, const std::string& arch) {
   return [options](const Scope& scope) { return std::make_unique<ResNet>(scope, options); };
 }
 
-std::string_view find_resnet(const Weights& weights) {
+// As `nn.Sequential(*resnet.children())` numbers them, with the first stage at `first`.
+std::string from_sequential(const std::string& name, int first) {
+  const size_t dot = name.find('.');
+  const int child = parse_int(name.substr(0, dot)).value_or(-1);
+  if (dot == std::string::npos) return {};
+  if (child == 0 || child == 1) return (child == 0 ? "conv1" : "bn1") + name.substr(dot);
+  if (child < first || child >= first + 4) return {};
+  return fmt::format("layer{}{}", child - first + 1, name.substr(dot));
+}
+
+// From embedder.embedder.KIND.*, or encoder.stages.S.layers.B.{layer.N,shortcut}.KIND.*
+std::string from_transformers(const std::string& name) {
+  std::vector<std::string> part;
+  for (const auto word : std::views::split(name, '.')) part.emplace_back(word.begin(), word.end());
+  if (part.size() < 4) return {};
+  const bool is_norm = part[part.size() - 2] == "normalization";
+  const auto next = [&](size_t at) { return int64_t{parse_int(part[at]).value_or(0)} + 1; };
+  const char* kind = is_norm ? "bn" : "conv";
+  if (part[0] == "embedder") return fmt::format("{}1.{}", kind, part.back());
+  if (part.size() < 8 || part[0] != "encoder") return {};
+  const std::string layer = part[5] == "shortcut" ? fmt::format("downsample.{:d}", is_norm)
+                                                  : fmt::format("{}{}", kind, next(6));
+  return fmt::format("layer{}.{}.{}.{}", next(2), part[4], layer, part.back());
+}
+
+std::vector<Candidate> find_resnets(const formats::Tensors& tensors) {
+  std::vector<Candidate> found;
+  for (const auto& [name, tensor] : tensors) {
+    std::string prefix;
+    const auto ends_with = [&](std::string_view landmark) {
+      if (name.ends_with(landmark)) prefix = name.substr(0, name.size() - landmark.size());
+      return name.ends_with(landmark);
+    };
+    const auto has_stage = [&](int child) {
+      return tensors.contains(fmt::format("{}{}.0.conv1.weight", prefix, child));
+    };
+    if (ends_with("layer1.0.conv1.weight")) {
+      found.push_back({prefix, std::identity()});
+    } else if (ends_with("embedder.embedder.convolution.weight")) {
+      found.push_back({prefix, from_transformers});
+    } else if (ends_with("0.weight") && tensor.dim() == 4) {
+      // The ReLU and the pool have a number each, if they are children at all.
+      for (const int first : {2, 3, 4}) {
+        if (!has_stage(first) || !has_stage(first + 3)) continue;
+        found.push_back(
+            {prefix, [first](const std::string& rest) { return from_sequential(rest, first); }});
+        break;
+      }
+    }
+  }
+  return found;
+}
+
+std::string_view resnet_arch(const Weights& weights) {
   std::array<int, 4> blocks{};
   for (int stage = 0; stage < 4; ++stage) {
     int& count = blocks.at(stage);
@@ -204,7 +258,7 @@ Facts recognise_resnet(const Weights& weights, const Facts& given) {
   const bool has_statistics = std::ranges::any_of(
       weights.tensors, [](const auto& named) { return named.first.ends_with("bn1.running_mean"); });
   const int64_t width = weights.extent("conv1.weight", 4, 0);
-  Facts facts = {{"arch", std::string(find_resnet(weights))},
+  Facts facts = {{"arch", std::string(resnet_arch(weights))},
                  {"width", std::to_string(width)},
                  {"stem", weights.extent("conv1.weight", 4, 3) == 3 ? "small" : "imagenet"},
                  {"norm", has_statistics ? "batch" : "group"}};
@@ -230,7 +284,7 @@ Facts recognise_resnet(const Weights& weights, const Facts& given) {
 Family resnet_family() {
   Family family{.keys = {"width", "stem", "norm", "norm_groups"},
                 .unseen_keys = {"stem", "norm_groups"},
-                .landmark = "layer1.0.conv1.weight",
+                .find = find_resnets,
                 .read = read_resnet,
                 .recognise = recognise_resnet};
   for (const ResNetShape& shape : resnets) family.architectures.emplace_back(shape.name);

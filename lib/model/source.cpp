@@ -1,0 +1,175 @@
+// From what the user names to weights: the file, and the backbone wherever it lies in that.
+
+#include <algorithm>
+#include <ranges>
+
+#include <fmt/ranges.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "checkpoint/checkpoint.h"
+#include "formats/pytorch_file.h"
+#include "model/backbone.h"
+
+namespace swav::model {
+namespace {
+
+using checkpoint::Checkpoint;
+
+constexpr size_t most_candidates = 64;
+
+struct Found : Candidate {
+  const Family* family;
+
+  std::string_view name() const {
+    return std::string_view(prefix).substr(0, prefix.find_last_not_of('.') + 1);
+  }
+};
+
+Weights weights_of(const Checkpoint& checkpoint) {
+  return {checkpoint.path(), checkpoint.model_tensors(), checkpoint.label().metadata,
+          checkpoint.label().config};
+}
+
+Weights read_any(const fs::path& source) {
+  if (std::error_code unreadable; fs::is_directory(source, unreadable))
+    return weights_of(Checkpoint::open(source));
+  const formats::UntrustedFile input(source);
+  if (formats::is_pytorch_file(input)) return {source, formats::read_pytorch_file(input)};
+  if (input.size() <= 8 || input.explain([&] { return input.read(8, 1); }) != "{") {
+    throw InputError(
+        "{} is neither a safetensors file nor a zip or legacy file from torch.save; check that the "
+        "download is whole, or save the model's state_dict() with a current PyTorch",
+        source.string());
+  }
+  const formats::SafetensorsFile file(source);
+  if (checkpoint::is_checkpoint(file.header())) return weights_of(Checkpoint::open(source));
+  return {source, file.read_all(), file.header().metadata};
+}
+
+// An average of the trained network, by the words that MoCo, BYOL, ALBEF, timm and others have for
+// it. A teacher is not among them, since DINO's is the one to use.
+bool is_momentum_copy(const Found& found) {
+  constexpr std::string_view words[] = {"momentum", "ema", "k",   "key",      "m",     "target",
+                                        "slow",     "swa", "avg", "averaged", "shadow"};
+  std::string text = lowercase(found.prefix);
+  std::ranges::replace(text, '_', '.');
+  return std::ranges::any_of(words, [&](std::string_view word) {
+    return ('.' + text).find(fmt::format(".{}.", word)) != std::string::npos;
+  });
+}
+
+formats::Tensors tensors_of(const Found& found, const formats::Tensors& all) {
+  formats::Tensors own;
+  for (const auto& [name, tensor] : all) {
+    if (!name.starts_with(found.prefix)) continue;
+    if (std::string renamed = found.rename(name.substr(found.prefix.size())); !renamed.empty())
+      own.emplace(std::move(renamed), tensor);
+  }
+  return own;
+}
+
+bool are_equal(const formats::Tensors& some, const formats::Tensors& others) {
+  return std::ranges::equal(some, others, [](const auto& a, const auto& b) {
+    return a.first == b.first && a.second.dtype() == b.second.dtype() && a.second.equal(b.second);
+  });
+}
+
+// Keeps those of which it holds, if there are any, and says whether there are.
+bool prefer(std::vector<Found>& found, const std::function<bool(const Found&)>& holds) {
+  if (std::ranges::none_of(found, holds)) return false;
+  std::erase_if(found, std::not_fn(holds));
+  return true;
+}
+
+std::string list_names(const std::vector<Found>& found) {
+  return fmt::format("`{}`", fmt::join(found | std::views::transform(&Found::name), "`, `"));
+}
+
+Found choose(std::vector<Found> found, const Weights& weights,
+             const std::optional<std::string>& wanted) {
+  const std::string all = list_names(found);
+  const auto mentions = [&](const Found& one) {
+    return ('.' + one.prefix).find('.' + *wanted + '.') != std::string::npos;
+  };
+  if (wanted && !prefer(found, [&](const Found& one) { return one.name() == *wanted; }) &&
+      !prefer(found, mentions))
+    throw InputError("{} has no backbone under `{}`; name one of {}", weights.file.string(),
+                     *wanted, all);
+  // The usual places of the model in a training script's checkpoint.
+  for (const std::string place : {"state_dict.", "model_state_dict.", "model.", ""}) {
+    if (!prefer(found, [&](const Found& one) { return one.prefix.starts_with(place); })) continue;
+    prefer(found, [&](const Found& one) {
+      return one.prefix == place || one.prefix == place + "module.";
+    });
+    break;
+  }
+  prefer(found, std::not_fn(is_momentum_copy));
+  const formats::Tensors first = tensors_of(found.front(), weights.tensors);
+  const auto is_alias = [&](const Found& one) {
+    return are_equal(tensors_of(one, weights.tensors), first);
+  };
+  if (std::all_of(found.begin() + 1, found.end(), is_alias)) return found.front();
+  throw InputError("{0} holds several backbones, under {1}; name one, as in '{0}#{2}'",
+                   weights.file.string(), all, found.front().name());
+}
+
+// The chosen backbone under its own names, and whatever lies beside it, such as a head, without the
+// modules that they have in common.
+formats::Tensors unwrap(const formats::Tensors& all, const Found& chosen,
+                        const std::vector<Found>& found) {
+  formats::Tensors kept = tensors_of(chosen, all);
+  std::multimap<size_t, std::string, std::greater<>> beside;  // by what they share, the most first
+  for (const auto& [name, tensor] : all) {
+    const auto holds_it = [&](const Found& one) {
+      return name.starts_with(one.prefix) && !one.rename(name.substr(one.prefix.size())).empty();
+    };
+    if (std::ranges::any_of(found, holds_it)) continue;
+    const std::string common(name.begin(), std::ranges::mismatch(name, chosen.prefix).in1);
+    beside.emplace(common.rfind('.') + 1, name);
+  }
+  for (const auto& [shared, name] : beside) kept.emplace(name.substr(shared), all.at(name));
+  return kept;
+}
+
+}  // namespace
+
+Weights read_weights(const fs::path& source) {
+  std::optional<std::string> wanted;
+  std::string file = source;
+  std::error_code absent;
+  if (const size_t mark = file.rfind('#'); mark != std::string::npos && !fs::exists(file, absent) &&
+                                           fs::exists(file.substr(0, mark), absent)) {
+    wanted = file.substr(mark + 1);
+    file.resize(mark);
+  }
+  Weights weights = read_any(file);
+  std::vector<Found> found;
+  for (const Family& family : families()) {
+    for (Candidate& candidate : family.find(weights.tensors))
+      found.push_back({std::move(candidate), &family});
+  }
+  if (found.empty()) {
+    throw InputError(
+        "{} has no backbone{}; it must hold a ResNet under the names of torchvision, transformers "
+        "or nn.Sequential",
+        weights.file.string(),
+        weights.tensors.empty() ? ", nor any other tensor"
+                                : ", only names such as " + weights.tensors.begin()->first);
+  }
+  if (found.size() > most_candidates)
+    throw InputError("{} holds more than the limit of {} backbones; save one alone",
+                     weights.file.string(), most_candidates);
+  const Found chosen = choose(found, weights, wanted);
+  if (found.size() > 1) {
+    log::info("{} holds backbones under {}; taking `{}` (FILE#NAME takes another)",
+              weights.file.string(), list_names(found), chosen.name());
+  } else if (!chosen.prefix.empty()) {
+    log::info("{}: taking the backbone under `{}`", weights.file.string(), chosen.name());
+  }
+  weights.family = chosen.family;
+  weights.tensors = unwrap(weights.tensors, chosen, found);
+  return weights;
+}
+
+}  // namespace swav::model
