@@ -24,8 +24,7 @@ config::Node ConfigArguments::load() const {
         "name a config file or a recipe first, as in `swav-train swav data.path=IMAGES`; see "
         "--help");
   }
-  config::Node config =
-      config::load_file(config::find_config(words[0]).value_or(expand_home(words[0])));
+  config::Node config = config::load_file(config::find_config(words[0]).value_or(words[0]));
   config::apply_overrides(config, {words.begin() + 1, words.end()});
   return config;
 }
@@ -61,7 +60,11 @@ void LaunchArguments::run(device::Kind kind, const dist::Options& distributed,
   log::set_rank(placement.rank);
   const c10::Device device = device::choose_device(kind, placement);
   dist::World world(placement, distributed, device);
-  world.run([&] { work(world, device); });
+  world.run([&] {
+    for (const std::string& line : world.gather_text(launch::describe(placement, device.str())))
+      log::info("{}", line);
+    work(world, device);
+  });
 }
 
 }  // namespace swav::app

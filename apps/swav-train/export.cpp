@@ -17,7 +17,7 @@ struct ExportArguments {
 };
 
 void run_export(const ExportArguments& arguments) {
-  model::Weights weights = model::read_weights(expand_home(arguments.source));
+  model::Weights weights = model::read_weights(arguments.source);
   model::Model model(model::spec_of(weights, arguments.overrides), at::kMeta);
   model::load_weights(weights, model.state);  // It refuses an incomplete backbone.
   for (const model::HeadRecogniser recognise : methods::head_recognisers()) {
@@ -32,7 +32,7 @@ void run_export(const ExportArguments& arguments) {
   }
   for (const auto& [key, yaml] : arguments.overrides) weights.metadata[key] = yaml;
 
-  const fs::path output = expand_home(arguments.output);
+  const fs::path output = arguments.output;
   const size_t count = model::export_weights(weights, model.state, output);
   log::info("wrote {} of {} in {} to {}", count, count_of(std::ssize(weights.tensors), "tensor"),
             weights.file.string(), output.string());

@@ -5,7 +5,9 @@
 
 #include "apps/swav-train/commands.h"
 #include "base/error.h"
+#include "base/files.h"
 #include "base/log.h"
+#include "device/hardware.h"
 
 namespace {
 
@@ -21,6 +23,13 @@ constexpr std::string_view footer = R"(Examples:
 `swav` is one of `swav-train recipes`. The same command again resumes.
 `swav-train options` lists every config key.
 Exit status: 0 finished, 1 failed, 2 bad usage, config or input, 75 stopped by a signal after saving.)";
+
+// A shell leaves `~` alone in quotes, and after `--output=`.
+void take_home_folders(CLI::App& command) {
+  for (CLI::Option* option : command.get_options())
+    option->transform([](const std::string& value) { return expand_home(value).string(); });
+  for (CLI::App* inner : command.get_subcommands({})) take_home_folders(*inner);
+}
 
 int run_command(int argc, char** argv) {
   CLI::App app("Pretrains ResNets on unlabelled images: SwAV, DeepCluster-v2 and SimCLR.",
@@ -43,6 +52,7 @@ int run_command(int argc, char** argv) {
   // Last, so that the subcommands inherit none of it.
   app::add_train(app);
   app.footer(std::string(footer));
+  take_home_folders(app);
   try {
     app.parse(argc, argv);
   } catch (const CLI::RuntimeError& exit) {
@@ -64,6 +74,8 @@ int end_with(log::Level level, std::string_view message, int status) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  reserve_standard_streams();
+  device::shorten_spinning();
   std::signal(SIGXFSZ, SIG_IGN);  // A file size limit is then an error with a message.
   try {
     return run_command(argc, argv);

@@ -6,6 +6,7 @@
 #include "base/counter.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "dataset/survey.h"
 
 namespace swav::app {
 namespace {
@@ -28,11 +29,12 @@ dataset::ImageSet open_with_any_labels(const fs::path& source) {
 }
 
 void pack(const PackArguments& arguments) {
-  const dataset::ImageSet images = open_with_any_labels(expand_home(arguments.images));
+  const dataset::ImageSet images = open_with_any_labels(arguments.images);
   for (const std::string& note : images.notes()) log::warn("{}", note);
-  const dataset::Packed packed = dataset::pack(images, expand_home(arguments.output),
-                                               static_cast<int64_t>(arguments.shard_mb * 1e6),
-                                               Counter("packing", images.size()).listener());
+  dataset::require_readable(images);
+  const dataset::Packed packed =
+      dataset::pack(images, arguments.output, static_cast<int64_t>(arguments.shard_mb * 1e6),
+                    Counter("packing", images.size()).listener());
   for (const auto& [image, reason] : packed.unreadable) {
     log::warn("cannot read {}: {}; it is packed as an empty file", images.name(image), reason);
   }

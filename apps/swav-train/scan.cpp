@@ -74,7 +74,7 @@ void print_json(const dataset::ImageSet& images, const dataset::Survey& found) {
 }
 
 void scan(const ScanArguments& arguments) {
-  const auto images = dataset::ImageSet::open(expand_home(arguments.images));
+  const auto images = dataset::ImageSet::open(arguments.images);
   const dataset::Survey found =
       survey(images, launch::usable_cpus(), Counter("scanning", images.size()).listener());
   (arguments.json ? print_json : print_text)(images, found);

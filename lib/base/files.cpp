@@ -4,14 +4,18 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <system_error>
 
 #include <fcntl.h>
 #include <pwd.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace swav {
 namespace {
@@ -41,6 +45,28 @@ void flush_folder(const fs::path& folder) {
   close(descriptor);
 }
 
+// Removes what killed writers of `path` left. A living one has locked its file.
+void remove_abandoned(const fs::path& path, const fs::path& own) {
+  static std::mutex mutex;
+  static std::map<fs::path, std::vector<fs::path>> partials;  // Each folder is listed once.
+  const std::scoped_lock lock(mutex);
+  const fs::path folder = fs::absolute(path).parent_path();
+  const auto [listed, is_new] = partials.try_emplace(folder);
+  if (std::error_code unlisted; is_new) {
+    for (const fs::path& file : fs::directory_iterator(folder, unlisted)) {
+      if (file.extension() == AtomicFile::suffix) listed->second.push_back(file);
+    }
+  }
+  for (const fs::path& file : listed->second) {
+    const bool has_pid = parse_int(file.stem().extension().string().erase(0, 1)).has_value();
+    if (!has_pid || file.stem().stem() != path.filename() || file.filename() == own) continue;
+    const int descriptor = open(file.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+    if (descriptor < 0) continue;
+    if (flock(descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) unlink(file.c_str());
+    close(descriptor);
+  }
+}
+
 }  // namespace
 
 std::string read_file(const fs::path& path, uint64_t limit) {
@@ -67,7 +93,7 @@ std::string read_file(const fs::path& path, uint64_t limit) {
 }
 
 fs::path expand_home(std::string_view path) {
-  if (!path.starts_with('~')) return path;
+  if (std::error_code absent; !path.starts_with('~') || fs::exists(path, absent)) return path;
   const size_t slash = std::min(path.find('/'), path.size());
   const std::string user(path.substr(1, slash - 1));
   const char* home = user.empty() ? std::getenv("HOME") : nullptr;
@@ -77,6 +103,13 @@ fs::path expand_home(std::string_view path) {
     home = entry->pw_dir;
   }
   return home + std::string(path.substr(slash));
+}
+
+void reserve_standard_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0)
+      open("/dev/null", O_RDONLY);  // It takes the lowest free number.
+  }
 }
 
 void throw_write_error(const fs::path& path, int code) {
@@ -102,6 +135,8 @@ AtomicFile::AtomicFile(fs::path path)
       partial_(fmt::format("{}.{}{}", path_.string(), getpid(), suffix)),
       descriptor_(open(partial_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) {
   if (descriptor_ < 0) throw_write_error(path_, errno);
+  flock(descriptor_, LOCK_EX | LOCK_NB);
+  remove_abandoned(path_, partial_.filename());
 }
 
 AtomicFile::~AtomicFile() {

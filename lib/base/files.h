@@ -12,8 +12,12 @@ namespace fs = std::filesystem;
 // The whole of a file that the user named. Throws InputError if it is unreadable or over `limit`.
 std::string read_file(const fs::path& path, uint64_t limit = UINT64_MAX);
 
-// Replaces a leading `~` or `~user` as a shell would.
+// Replaces a leading `~` or `~user` as a shell would, unless the path exists as it is.
 fs::path expand_home(std::string_view path);
+
+// Keeps the number of a closed standard stream from going to the next file that is opened, which
+// would then get that stream's messages. Writing to the stream still fails.
+void reserve_standard_streams();
 
 // Throws the Error for a write to `path` that failed with the errno `code`, with its remedy.
 [[noreturn]] void throw_write_error(const fs::path& path, int code);
@@ -25,7 +29,7 @@ void make_folder(const fs::path& folder);
 void write_all(int descriptor, std::string_view bytes, const fs::path& path);
 
 // A file that appears whole or not at all, even across a power cut. Until commit() it is a sibling
-// whose name ends in `suffix`, which the destructor removes.
+// whose name ends in `suffix`, which the destructor removes, or else the next writer of that path.
 class AtomicFile {
  public:
   static constexpr std::string_view suffix = ".partial";

@@ -66,6 +66,12 @@ std::vector<int64_t> saved_steps(const fs::path& run) {
     throw InputError("cannot list {}: {}; check the path and its permissions",
                      checkpoint_folder(run).string(), error.message());
   }
+  if (std::error_code none; error && fs::is_symlink(checkpoint_folder(run), none)) {
+    throw InputError(
+        "{} links to {}, which is out of reach; mount it, or remove the link to start the run "
+        "again",
+        checkpoint_folder(run).string(), fs::read_symlink(checkpoint_folder(run)).string());
+  }
   std::ranges::sort(steps, std::greater());
   return steps;
 }

@@ -101,15 +101,21 @@ ProcessStatus status_of(pid_t pid) {
 
 enum class Holder { alive, dead, out_of_sight };
 
-Holder look_up(const std::string& signature) {
+// A holder keeps its file open, and so is none for a copy of that file.
+Holder look_up(const std::string& signature, const fs::path& file) {
   const std::string space = field(signature, "space");
   const pid_t pid = whole_number(field(signature, "pid"));
   if (pid == 0 || space.empty() || space != process_space()) return Holder::out_of_sight;
   if (kill(pid, 0) != 0 && errno == ESRCH) return Holder::dead;
   const ProcessStatus status = status_of(pid);
   if (status.started.empty()) return Holder::out_of_sight;
-  return status.state == "Z" || status.started != field(signature, "started") ? Holder::dead
-                                                                              : Holder::alive;
+  if (status.state == "Z" || status.started != field(signature, "started")) return Holder::dead;
+  std::error_code hidden;
+  for (fs::directory_iterator open(fmt::format("/proc/{}/fd", pid), hidden), end;
+       !hidden && open != end; open.increment(hidden)) {
+    if (std::error_code closed; fs::equivalent(*open, file, closed)) return Holder::alive;
+  }
+  return hidden ? Holder::out_of_sight : Holder::dead;
 }
 
 std::string name_of(const std::string& signature) {
@@ -124,7 +130,7 @@ bool is_abandoned(const fs::path& file, std::chrono::duration<double> patience) 
   const auto beat = patience / beats_per_patience;
   bool announced = false;
   for (const Stopwatch watch;; std::this_thread::sleep_for(beat / 10)) {
-    const Holder holder = look_up(first);
+    const Holder holder = look_up(first, file);
     if (holder == Holder::dead) return true;
     const std::string now = peek(file);
     if (std::error_code error; !fs::exists(fs::symlink_status(file, error))) return false;

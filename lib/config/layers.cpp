@@ -6,6 +6,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "config/paths.h"
 #include "config/recipes.h"
 
 namespace swav::config {
@@ -29,9 +30,11 @@ Node load_chain(const fs::path& file, std::vector<fs::path>& chain) {
   chain.push_back(file);
   Node config{.kind = Node::Kind::map};
   if (base->kind != Node::Kind::null) {
-    const fs::path next = find_config(base->text, file.parent_path())
-                              .value_or(file.parent_path() / expand_home(base->text));
     std::error_code ignored;
+    const bool is_beside = fs::exists(file.parent_path() / base->text, ignored);
+    const fs::path named = is_beside ? fs::path(base->text) : expand_path(base->text, *base);
+    const fs::path next =
+        find_config(named, file.parent_path()).value_or(file.parent_path() / named);
     if (!fs::is_regular_file(next, ignored)) {
       throw InputError(
           "{}: base must name a recipe or one file, relative to this one, and there is no file {}",

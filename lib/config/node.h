@@ -22,6 +22,7 @@ struct Node {
   std::vector<Node> children;
   // An earlier layer set this for another `name` of its section, so the key need not exist now.
   bool superseded = false;
+  bool is_saved = false;  // see as_saved()
 
   const Node* find(std::string_view child_key) const;
   Node* find(std::string_view child_key);

@@ -29,7 +29,7 @@ std::vector<std::string> recipe_names() {
 
 std::optional<fs::path> find_config(const std::string& name, const fs::path& folder) {
   std::error_code absent;
-  fs::path own = folder / expand_home(name);
+  fs::path own = folder / name;
   if (fs::exists(own, absent) && !fs::is_directory(own, absent)) return own;
   if (!std::ranges::binary_search(recipe_names(), name)) return std::nullopt;
   return recipe_folder() / (name + ".yaml");

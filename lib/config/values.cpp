@@ -11,6 +11,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "config/node.h"
+#include "config/paths.h"
 #include "config/render.h"
 #include "config/section.h"
 
@@ -92,7 +93,7 @@ struct Codec<fs::path> {
   static std::string accepts(Range) { return "a path"; }
   static std::optional<fs::path> parse(const Node& node, Range range) {
     const std::optional<std::string> text = Codec<std::string>::parse(node, range);
-    return text ? std::optional(expand_home(*text)) : std::nullopt;
+    return text ? std::optional(expand_path(*text, node)) : std::nullopt;
   }
   static std::string write(const fs::path& value) { return quote(value.string()); }
 };

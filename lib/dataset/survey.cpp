@@ -137,4 +137,14 @@ Survey survey(const ImageSet& images, int threads, const std::function<void(int6
   return std::move(surveyor).finish();
 }
 
+void require_readable(const ImageSet& images) {
+  if (survey(sample(images, 4), 1).readable > 0) return;
+  const ImageSet tried = sample(images, 1000);
+  const Survey found = survey(tried, 4);
+  if (found.readable > 0) return;
+  throw InputError(
+      "none of the {} images tried in {} is readable, such as {} ({}); check its paths",
+      tried.size(), images.source().string(), tried.name(0), found.broken.at(0).reason);
+}
+
 }  // namespace swav::dataset

@@ -53,4 +53,7 @@ ImageSet sample(const ImageSet& images, int64_t count);
 Survey survey(const ImageSet& images, int threads,
               const std::function<void(int64_t)>& progress = {});
 
+// Throws InputError if no image of a sample decodes.
+void require_readable(const ImageSet& images);
+
 }  // namespace swav::dataset

@@ -10,9 +10,11 @@
 namespace swav::device {
 namespace {
 
+int slot_count(at::Device device) { return device.is_cpu() ? 2 : 4; }
+
 std::vector<at::Tensor> allocate_slots(const loader::LoaderSettings& settings, at::Device device) {
   const int64_t bytes = loader::Layout(settings.views, settings.batch_size).bytes;
-  std::vector<at::Tensor> slots(device.is_cpu() ? 2 : 4);
+  std::vector<at::Tensor> slots(slot_count(device));
   for (at::Tensor& slot : slots) slot = host_buffer(bytes, at::kByte, device);
   return slots;
 }
@@ -32,6 +34,10 @@ Feed::Feed(dataset::ImageSet images, loader::Plan plan, loader::LoaderSettings s
       loader_(std::move(images), std::move(plan), std::move(settings), addresses(slots_)) {
   if (device.is_cpu()) return;
   copy_stream_ = c10::impl::VirtualGuardImpl(device.type()).getStreamFromGlobalPool(device);
+}
+
+int64_t Feed::bytes(const loader::LoaderSettings& settings, at::Device device) {
+  return slot_count(device) * loader::Layout(settings.views, settings.batch_size).bytes;
 }
 
 at::Tensor Feed::lend(int slot) {

@@ -25,6 +25,9 @@ class Feed {
   Feed(dataset::ImageSet images, loader::Plan plan, loader::LoaderSettings settings,
        at::Device device);
 
+  // The host memory that its slots take.
+  static int64_t bytes(const loader::LoaderSettings& settings, at::Device device);
+
   // Nothing after the plan's last batch.
   std::optional<Batch> next();
 

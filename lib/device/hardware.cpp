@@ -84,6 +84,10 @@ std::string Hardware::describe() const {
                      count_of(threads, "thread"), count_of(workers, "loader worker"));
 }
 
+void shorten_spinning() {
+  if (!std::getenv("OMP_WAIT_POLICY")) setenv("KMP_BLOCKTIME", "5us", /*overwrite=*/0);
+}
+
 c10::Device choose_device(Kind kind, const launch::Placement& placement) {
   if (kind == Kind::cpu) return c10::kCPU;
   if (const int visible = gpu::count(); visible > 0) {

@@ -37,6 +37,10 @@ struct Hardware {
   std::string describe() const;
 };
 
+// Makes idle compute threads sleep soon, unless the user has said otherwise: while they spin, a
+// busy neighbour keeps the one that they wait for off its core. Call it before any parallel work.
+void shorten_spinning();
+
 // This rank's device, made current. Throws InputError where the CPU is not what the user meant.
 c10::Device choose_device(Kind kind, const launch::Placement& placement);
 

@@ -13,12 +13,13 @@
 namespace swav::eval {
 namespace {
 
-constexpr int64_t tile = 8192;  // images whose scores exist at once
 constexpr double penalty = 10;  // times half the squared weights, beside the summed loss
 constexpr int most_iterations = 200;
 constexpr int most_halvings = 20;
-constexpr size_t remembered_steps = 10;
 constexpr double least_gain = 1e-5;  // in the mean loss, below which the fit has converged
+
+// How many images have their scores at once.
+int64_t tile_for(int64_t classes) { return std::clamp<int64_t>((1 << 24) / classes, 1, 8192); }
 
 double dot(const at::Tensor& a, const at::Tensor& b) { return a.mul(b).sum().item<double>(); }
 
@@ -46,6 +47,7 @@ struct Objective {
   Point operator()(const at::Tensor& weights) const {
     const at::Tensor gradient = at::zeros_like(weights);
     const at::Tensor loss = at::zeros({}, weights.options().dtype(at::kDouble));
+    const int64_t tile = tile_for(weights.size(1));
     for (int64_t first = 0; first < train.labels.size(0); first += tile) {
       const at::Tensor features = train.features.slice(0, first, first + tile);
       const at::Tensor labels = train.labels.slice(0, first, first + tile).unsqueeze(1);
@@ -92,6 +94,7 @@ at::Tensor minimise(const Objective& objective, const at::Tensor& start) {
   const auto anyone = [&](bool holds) { return objective.world.agree({holds})[0] != 0; };
   Point here = objective(start);
   std::deque<Move> moves;
+  const size_t remembered_steps = std::clamp<size_t>((size_t{1} << 29) / start.nbytes(), 2, 10);
   for (int iteration = 0; iteration < most_iterations; ++iteration) {
     objective.world.throw_if_stopped();
     at::Tensor step = descent(here.gradient, moves);
@@ -130,10 +133,15 @@ Accuracy linear_probe(const Labelled& train, const Labelled& test, int64_t class
 
   const at::Tensor weights =
       minimise({train, images, world}, at::zeros({mean.size(0) + 1, classes}, mean.options()));
-  const at::Tensor guesses =
-      std::get<1>(scores(test.features, weights).topk(std::min<int64_t>(5, classes), 1));
-  const at::Tensor hits = guesses.eq(test.labels.unsqueeze(1));
-  const at::Tensor totals = summed(at::stack({hits.select(1, 0).sum(), hits.sum()}), world);
+  const at::Tensor totals = test.labels.new_zeros({2});  // of top-1 and top-5 hits
+  const int64_t tile = tile_for(classes);
+  for (int64_t first = 0; first < test.labels.size(0); first += tile) {
+    const at::Tensor all = scores(test.features.slice(0, first, first + tile), weights);
+    const at::Tensor guesses = std::get<1>(all.topk(std::min<int64_t>(5, classes), 1));
+    const at::Tensor hits = guesses.eq(test.labels.slice(0, first, first + tile).unsqueeze(1));
+    totals.add_(at::stack({hits.select(1, 0).sum(), hits.sum()}));
+  }
+  summed(totals, world);
   const double tested = count(test, world);
   return {100 * totals[0].item<double>() / tested, 100 * totals[1].item<double>() / tested};
 }

@@ -2,7 +2,11 @@
 
 #include <cstdlib>
 
+#include <sys/utsname.h>
+#include <unistd.h>
+
 #include "base/error.h"
+#include "base/files.h"
 #include "base/hash.h"
 #include "base/text.h"
 #include "launch/slurm.h"
@@ -83,10 +87,20 @@ Placement from_slurm_step(const Variables& variables) {
   return place;
 }
 
+// Whether this is a command typed in the shell of `srun --pty`. The tasks of an srun that is typed
+// there inherit the shell's variables, but not its terminal.
+bool is_in_pty_shell(const Variables& variables) {
+  const std::string task = variables.text("SLURM_TASK_PID");
+  if (!variables.has("SLURM_PTY_PORT") || task == std::to_string(getpid())) return false;
+  std::error_code unknown;
+  const fs::path stream = fmt::format("/proc/{}/fd/2", task.empty() ? "self" : task);
+  return fs::read_symlink(stream, unknown).parent_path() == "/dev/pts";
+}
+
 // A shell from salloc or `srun --pty` is a step too, but only one of its tasks runs the command.
 bool in_slurm_step(const Variables& variables) {
   constexpr uint64_t first_reserved_step = 0xfffffffa;
-  return variables.has("SLURM_STEP_NUM_TASKS") && !variables.has("SLURM_PTY_PORT") &&
+  return variables.has("SLURM_STEP_NUM_TASKS") && !is_in_pty_shell(variables) &&
          std::strtoull(variables.text("SLURM_STEP_ID").c_str(), nullptr, 10) < first_reserved_step;
 }
 
@@ -121,6 +135,14 @@ std::optional<Placement> from_launcher(const Environment& environment) {
 std::optional<std::string> process_environment(const std::string& name) {
   const char* const value = std::getenv(name.c_str());
   return value && *value ? std::optional<std::string>(value) : std::nullopt;
+}
+
+std::string describe(const Placement& placement, std::string_view device) {
+  utsname names{};
+  uname(&names);
+  return fmt::format("rank {} of {} {}{}: process {} on {}, local rank {}, {}", placement.rank,
+                     placement.size, placement.launcher.empty() ? "with no launcher" : "under ",
+                     placement.launcher, getpid(), names.nodename, placement.local_rank, device);
 }
 
 int master_port(const Environment& environment, int fallback) {

@@ -7,7 +7,7 @@
 namespace swav::launch {
 namespace {
 
-constexpr std::array stop_signals = {SIGUSR1, SIGTERM, SIGINT};
+constexpr std::array stop_signals = {SIGUSR1, SIGUSR2, SIGTERM, SIGINT, SIGHUP, SIGXCPU};
 
 std::atomic<bool> signalled = false;
 static_assert(decltype(signalled)::is_always_lock_free);
@@ -25,7 +25,13 @@ void catch_stop_signals() {
   struct sigaction action{};
   action.sa_handler = [](int) { signalled = true; };
   action.sa_flags = SA_RESTART;
-  for (const int number : stop_signals) sigaction(number, &action, nullptr);
+  for (const int number : stop_signals) {
+    struct sigaction inherited{};
+    sigaction(number, nullptr, &inherited);
+    const bool is_under_nohup = number == SIGHUP && inherited.sa_handler == SIG_IGN;
+    if (!is_under_nohup) sigaction(number, &action, nullptr);
+  }
+  std::signal(SIGPIPE, SIG_IGN);
   mask_stop_signals(SIG_UNBLOCK);
 }
 

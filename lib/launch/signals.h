@@ -2,8 +2,9 @@
 
 namespace swav::launch {
 
-// Makes SIGUSR1, SIGTERM and SIGINT ask for a stop instead of ending the process. Call it first in
-// main. Launchers repeat signals, so a second one changes nothing.
+// Makes the signals of keyboards, terminals and schedulers ask for a stop instead of ending the
+// process, which also outlives the reader of its messages. Call it first in main. Launchers repeat
+// signals, so a second one changes nothing.
 void catch_stop_signals();
 
 // Whether this process has had one. Ranks must decide together: see World::agree.

@@ -84,9 +84,6 @@ class Swav : public Method {
         prototypes_(head_.prototypes.at(0)) {
     if (const int64_t batches = options_.queue_length / context.batch_size; batches > 0) {
       queue_.emplace(context, std::ssize(options_.assign_crops), batches);
-    } else if (options_.queue_length > 0) {
-      log::warn("{} is rounded down to whole batches, so there is no queue; make it {} or more",
-                context.config.mention("method.queue_length"), context.batch_size);
     }
     context.setup.facts.push_back(queue_ ? fmt::format("queue: {} images, from step {}",
                                                        queue_->batches() * context.batch_size,
@@ -158,6 +155,11 @@ class Swav : public Method {
                       "targets; set method.queue_length={}, or use fewer",
                       prototypes, batch + queued, prototypes / batch * batch));
     }
+    if (!queue_ && options_.queue_length > 0) {
+      say("method.queue_length",
+          fmt::format("is rounded down to whole batches, so there is no queue; make it {} or more",
+                      batch));
+    }
     if (queued > images) {
       say("method.queue_length",
           fmt::format("is more than the {} images, so it holds stale copies; shorten it", images));
@@ -195,10 +197,14 @@ class Swav : public Method {
   // The targets Q of equation 3: [assigned crops, images, prototypes].
   at::Tensor codes(const at::Tensor& scores, int64_t step) {
     const c10::NoGradGuard no_gradients;
+    const bool uses_queue = has_queue(step) && queue_->is_full();
+    if (uses_queue && (is_awaited_ || step == queue_step()))
+      log::info("the queue of {} images joins Sinkhorn at step {}",
+                queue_->batches() * context_.batch_size, step + 1);
+    is_awaited_ = !uses_queue;
     const at::Tensor candidates =
-        has_queue(step) && queue_->is_full()
-            ? at::cat({queue_->rows(), assigned_}, 1).matmul(prototypes_.t())
-            : assigned_crops(scores);
+        uses_queue ? at::cat({queue_->rows(), assigned_}, 1).matmul(prototypes_.t())
+                   : assigned_crops(scores);
     at::Tensor soft = ops::sinkhorn(candidates, options_.epsilon, options_.sinkhorn_iterations,
                                     /*keep=*/scores.size(1), context_.world.all());
     if (step >= steps(options_.hard_assignments)) return soft;
@@ -210,8 +216,9 @@ class Swav : public Method {
   const model::PrototypeHead& head_;
   at::Tensor prototypes_;  // [prototypes, feature_dim], of unit length between steps
   std::optional<Queue> queue_;
-  at::Tensor embeddings_;  // this step's: [images, crops, feature_dim]
-  at::Tensor assigned_;    // of those: [assigned crops, images, feature_dim]
+  bool is_awaited_ = false;  // whether the last step went without it
+  at::Tensor embeddings_;    // this step's: [images, crops, feature_dim]
+  at::Tensor assigned_;      // of those: [assigned crops, images, feature_dim]
 };
 
 }  // namespace

@@ -24,6 +24,16 @@ MetricsFile::MetricsFile(fs::path path, int64_t lines)
   if (ftruncate(descriptor_, bytes) != 0) throw_write_error(path_, errno);
 }
 
+int64_t MetricsFile::last_step(const fs::path& path) {
+  std::ifstream file(path);
+  int64_t step = 0;
+  constexpr std::string_view start = R"({"step":)";
+  for (std::string line; std::getline(file, line) && !file.eof();) {
+    if (line.starts_with(start)) step = std::strtoll(&line[start.size()], nullptr, 10);
+  }
+  return step;
+}
+
 MetricsFile::~MetricsFile() { close(descriptor_); }
 
 void MetricsFile::write(int64_t step, const Fields& fields) {

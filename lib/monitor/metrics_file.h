@@ -23,6 +23,9 @@ class MetricsFile {
   MetricsFile& operator=(const MetricsFile&) = delete;
   ~MetricsFile();
 
+  // The step of the last whole line; 0 if there is none.
+  static int64_t last_step(const fs::path& path);
+
   void write(int64_t step, const Fields& fields);
   int64_t lines() const { return lines_; }
 

@@ -24,7 +24,8 @@ Progress::Progress(int64_t first_step, int64_t total_steps, int64_t steps_per_ep
 Progress::~Progress() { log::set_status(""); }
 
 void Progress::add_step(double seconds, double waited) {
-  ++step_;
+  // What comes before, and the first step's warming up, say nothing of the time left.
+  if (++step_ == first_step_ + 1) since_start_.restart();
   ++recent_.steps;
   recent_.seconds += seconds;
   recent_.waited += waited;
@@ -38,7 +39,10 @@ Progress::Pace Progress::pace() const {
 
 std::string Progress::figures(std::string_view health) const {
   const auto [speed, data_wait] = pace();
-  const double left = since_start_.seconds() / (step_ - first_step_) * (total_steps_ - step_);
+  const int64_t timed = step_ - first_step_ - 1;
+  const double each =
+      timed > 0 ? since_start_.seconds() / timed : batch_size_ / std::max(speed, 1e-9);
+  const double left = each * (total_steps_ - step_);
   return fmt::format("loss {}{}{}  {:.{}f} images/s  data wait {:.0f}%  {} left",
                      loss_ ? fmt::format("{:.4f}", *loss_) : "-", health.empty() ? "" : " ", health,
                      speed, speed < 100 ? 1 : 0, 100 * data_wait, format_seconds(left));

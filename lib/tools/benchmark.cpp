@@ -66,8 +66,8 @@ Rate time_loader(const train::Job& job, int workers, bool cached, Sampling sampl
 
 Rate time_steps(const train::Job& job, const dist::World& world, const device::Hardware& hardware,
                 Sampling sampling) {
+  train::check_memory(job, world, hardware);
   train::Learner learner(job, world, hardware);
-  train::check_memory(job, hardware, *learner.model().backbone);
   learner.start();
   learner.prepare(0);
   device::Feed feed = learner.feed(job.full_size_step, job.full_size_step + 1);
@@ -86,8 +86,8 @@ Rate time_steps(const train::Job& job, const dist::World& world, const device::H
 
 Rate time_training(const train::Job& job, const device::Hardware& hardware) {
   const dist::World alone;
+  train::check_memory(job, alone, hardware);
   train::Learner learner(job, alone, hardware);
-  train::check_memory(job, hardware, *learner.model().backbone);
   learner.start();
   learner.prepare(0);
   device::Feed feed = learner.feed(job.full_size_step, std::numeric_limits<int32_t>::max());

@@ -1,5 +1,6 @@
 #include "tools/dry_run.h"
 
+#include "dataset/survey.h"
 #include "train/advice.h"
 #include "train/evaluations.h"
 
@@ -7,6 +8,7 @@ namespace swav::tools {
 
 std::string dry_run(const train::Settings& settings, int ranks) {
   const train::Job job(settings, ranks);
+  settings.config.blaming("data.path", [&] { dataset::require_readable(job.images); });
   const dist::World world;
   // Loading model.init takes real tensors.
   const train::Objective objective(job, world, settings.model.init ? at::kCPU : at::kMeta);

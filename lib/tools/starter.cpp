@@ -259,6 +259,7 @@ StarterInputs StarterInputs::find(const fs::path& images, const fs::path& output
   for (const std::string& note : set.notes()) log::warn("{}", note);
   const dataset::ImageSet sample = dataset::sample(set, images_looked_at);
   const dataset::Survey survey = dataset::survey(sample, 4);
+  for (const std::string& note : survey.notes()) log::warn("in a sample of the images: {}", note);
   if (survey.readable < 2) {
     throw InputError("training takes at least 2 readable images, and {} has {} among the {} tried",
                      images.string(), survey.readable, sample.size());

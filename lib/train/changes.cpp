@@ -1,12 +1,18 @@
 #include "train/changes.h"
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/log.h"
 #include "config/layers.h"
+#include "config/paths.h"
 #include "config/render.h"
+#include "dataset/survey.h"
 
 namespace swav::train {
 namespace {
+
+constexpr int64_t most_sampled_images = 1024;
+constexpr size_t most_sampled_bytes = 256 << 20;
 
 std::string saved_images(const checkpoint::Checkpoint& start) {
   const formats::Metadata& metadata = start.label().metadata;
@@ -46,19 +52,78 @@ std::string describe_images(const dataset::ImageSet& images) {
   return fmt::format("{} images with fingerprint {:016x}", images.size(), images.fingerprint());
 }
 
+ImageSample::ImageSample(const dataset::ImageSet& images) : images_(images) {
+  const Permutation order(images.size(), Random(0, Purpose::sampling));
+  const int64_t count = std::min(images.size(), most_sampled_images);
+  Hasher hasher;
+  std::string bytes;
+  for (size_t total = 0, i = 0; std::cmp_less(i, count) && total < most_sampled_bytes; ++i) {
+    try {
+      images.read(order[i], bytes);
+      hasher.add(bytes);
+      total += bytes.size();
+      present_.push_back(order[i]);
+    } catch (const image::BrokenImage&) {
+      hasher.add("unreadable");
+    }
+  }
+  hash_ = fmt::format("{:016x}", hasher.value());
+}
+
+void ImageSample::require_present(size_t most) const {
+  std::string bytes;
+  std::vector<dataset::Broken> gone;
+  const size_t tried = std::min(most, present_.size());
+  for (const int64_t image : std::span(present_).first(tried)) {
+    try {
+      images_.read(image, bytes);
+    } catch (const image::BrokenImage& error) {
+      gone.push_back({image, error.what()});
+    }
+  }
+  if (gone.size() < std::min<size_t>(2, std::max<size_t>(tried, 1))) return;
+  throw Error(
+      "images in {} have vanished since the job began, such as {} ({}); check its file system",
+      images_.source().string(), images_.name(gone[0].image), gone[0].reason);
+}
+
+bool has_trained_on_data(const Settings& settings) {
+  const fs::path file = settings.output / "config.yaml";
+  if (!fs::exists(settings.output / "metrics.jsonl")) return false;
+  try {
+    return read_settings(config::as_saved(config::load_file(file))).data.path == settings.data.path;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
 bool has_other_images(const Job& job, const checkpoint::Checkpoint& start) {
   return saved_images(start) != describe_images(job.images);
 }
 
-void check_changes(const Job& job, const checkpoint::Checkpoint& start, bool may_differ) {
+void check_changes(const Job& job, const checkpoint::Checkpoint& start,
+                   const formats::Metadata& circumstances, bool may_differ) {
   const int64_t step = start.label().step;
-  const Settings earlier =
-      read_settings(config::parse_yaml(start.label().config, start.path().string()));
+  const Settings earlier = read_settings(
+      config::as_saved(config::parse_yaml(start.label().config, start.path().string())));
   std::vector<config::Change> changes = find_changes(job, earlier);
   if (has_other_images(job, start)) {
     changes.push_back({"the image list", saved_images(start), describe_images(job.images)});
   }
+  const formats::Metadata& then = start.label().metadata;
+  const auto differs = [&](const char* key) {
+    return then.contains(key) && then.at(key) != circumstances.at(key);
+  };
+  if (differs("hardware"))
+    changes.push_back(
+        {"the hardware", then.at("hardware"), circumstances.at("hardware"), /*is_harmless=*/true});
   judge(job, changes, start.path(), may_differ);
+  if (differs("image_sample") && !has_other_images(job, start)) {
+    log::warn(
+        "images in {} have been replaced or removed under the same names since step {}; the run "
+        "goes on with them as they are now",
+        job.images.source().string(), step);
+  }
 
   const int64_t earlier_steps = earlier.length.steps(job.steps_per_epoch);
   if (earlier_steps != job.total_steps && step < job.total_steps) {
@@ -75,7 +140,7 @@ void check_changes(const Job& job, const checkpoint::Checkpoint& start, bool may
 void check_changes(const Job& job, const fs::path& config_file, bool may_differ) {
   std::optional<Settings> earlier;
   try {
-    config::Node node = config::load_file(config_file);
+    config::Node node = config::as_saved(config::load_file(config_file));
     // A user's own file may leave the images to the command line, and where they are is harmless.
     config::set_value(node, "data.path", config::quote(job.settings.data.path->string()), "");
     earlier = read_settings(std::move(node));

@@ -8,14 +8,35 @@
 // Whether a job is the same run as the one that it would continue.
 namespace swav::train {
 
-// The form in which a checkpoint remembers its images.
+// The form in which a checkpoint remembers its images' names and labels.
 std::string describe_images(const dataset::ImageSet& images);
+
+// The bytes of some of a set's images, as they were when the job began.
+class ImageSample {
+ public:
+  explicit ImageSample(const dataset::ImageSet& images);
+
+  const std::string& hash() const { return hash_; }
+
+  // Throws Error if several of the first `most` that could be read no longer can.
+  void require_present(size_t most = SIZE_MAX) const;
+
+ private:
+  dataset::ImageSet images_;
+  std::vector<int64_t> present_;
+  std::string hash_;
+};
 
 bool has_other_images(const Job& job, const checkpoint::Checkpoint& start);
 
 // These list what has changed. Unless `may_differ`, they throw InputError if that would make it
 // another run.
-void check_changes(const Job& job, const checkpoint::Checkpoint& start, bool may_differ);
+// `circumstances` are the metadata that may change freely: `hardware` and `image_sample`.
+void check_changes(const Job& job, const checkpoint::Checkpoint& start,
+                   const formats::Metadata& circumstances, bool may_differ);
 void check_changes(const Job& job, const fs::path& config_file, bool may_differ);
+
+// Whether the run in the output folder has trained on the images at data.path.
+bool has_trained_on_data(const Settings& settings);
 
 }  // namespace swav::train

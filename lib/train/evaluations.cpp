@@ -7,6 +7,7 @@
 #include <ATen/ops/zeros.h>
 
 #include "base/log.h"
+#include "dataset/survey.h"
 
 namespace swav::train {
 namespace {
@@ -21,6 +22,7 @@ std::unique_ptr<eval::Evaluator> open_knn(const Settings& settings, const dist::
   if (!settings.knn) return nullptr;
   auto knn = eval::backbone_evaluator(*settings.knn->train, *settings.knn->test, settings.knn->rule,
                                       /*with_probe=*/false);
+  settings.config.blaming("monitor.knn.test", [&] { dataset::require_readable(knn->images()); });
   for (const std::string& note : knn->notes()) log::warn("{}", note);
   world.require_same("kNN image list", std::to_string(knn->fingerprint()));
   return knn;
@@ -74,13 +76,17 @@ Evaluations::Set Evaluations::due(int64_t steps_completed) const {
          (validation_interval_.is_due(steps_completed) ? validation_bit : 0);
 }
 
-void Evaluations::run(Set set, int64_t steps_completed) {
+void Evaluations::run(Set set, int64_t steps_completed) try {
   owed_.fill_(set);
   if (knn_ && (set & knn_bit) != 0) score_knn(steps_completed);
   owed_.fill_(set & ~knn_bit);
   const bool is_best = validation_ && (set & validation_bit) != 0 && validate(steps_completed);
   owed_.fill_(0);
   if (is_best) folder_.save_best(learner_.model(), steps_completed);
+} catch (const InputError& error) {
+  // The images were found readable when the job began.
+  if (steps_completed > folder_.first_step()) throw Error("{}", error.what());
+  throw;
 }
 
 void Evaluations::score_knn(int64_t step) {

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "ops/threads.h"
 
 namespace swav::train {
 namespace {
@@ -129,6 +130,7 @@ at::Tensor Learner::find_gradients(const methods::Step& step) {
     const at::Tensor loss = objective_.method->loss(
         is_frozen ? encode_in_pieces(views, Mode::evaluate) : encode(views, 0, step.pass), step);
     gradients.arm();
+    const ops::ThreadsApart apart;
     loss.backward(loss_scale_.value());
     return loss.detach();
   }
@@ -151,6 +153,7 @@ at::Tensor Learner::find_gradients(const methods::Step& step) {
       shares.push_back(wholes[i].grad().narrow(0, first * rows, pieces[i].size(0)));
     }
     if (first + job_.piece >= job_.images_per_rank) gradients.arm();
+    const ops::ThreadsApart apart;
     torch::autograd::backward(used, shares);
   }
   return loss.detach();

@@ -42,6 +42,12 @@ void Logger::open() {
   const bool is_resumed = folder_.origin() == RunFolder::Origin::resumed;
   file_ = std::make_shared<monitor::MetricsFile>(job_.settings.output / "metrics.jsonl",
                                                  is_resumed ? lines_.item<int64_t>() : 0);
+  if (const int64_t lost = lines_.item<int64_t>() - file_->lines(); is_resumed && lost > 0) {
+    log::warn(
+        "metrics.jsonl lacks {} of the {} that the run had written by step {}; the weights are "
+        "unharmed",
+        lost, count_of(lines_.item<int64_t>(), "line"), folder_.first_step());
+  }
   lines_.fill_(file_->lines());
   open_events(is_resumed);
 }

@@ -26,6 +26,7 @@ struct Due {
   Evaluations::Set evaluate;
   bool save;
   bool stop;
+  bool check_images;
 };
 
 class Loop {
@@ -37,7 +38,11 @@ class Loop {
 
  private:
   void take_steps(int64_t end_step);
-  Due agree(const loader::Batch& batch) const;
+  std::optional<device::Batch> fetch(device::Feed& feed);
+  Due agree(std::span<const dataset::Broken> broken,
+            const std::optional<device::Batch>& next) const;
+  void prepare();
+  void check_images();
   void log();
   void save();
 
@@ -50,30 +55,39 @@ class Loop {
   Evaluations evaluations_;
   Interval logging_;
   Interval saving_;
-  int64_t step_;  // steps completed
+  std::string outage_;  // why this rank has no next batch
+  int64_t step_;        // steps completed
 };
 
 void Loop::take_steps(int64_t end_step) {
+  if (step_ >= end_step) return;
   device::Feed feed = learner_.feed(step_, end_step);
-  while (step_ < end_step) {
-    learner_.prepare(step_);
+  learner_.prepare(step_);
+  for (std::optional<device::Batch> batch = feed.next(); batch;) {
     const Stopwatch watch;
     const double waited = feed.seconds_waited();
-    const device::Batch batch = feed.next().value();
-    const monitor::StepResult result = learner_.step(step_++, batch);
-    const Due due = agree(batch);
+    const monitor::StepResult result = learner_.step(step_++, *batch);
+    const std::vector<dataset::Broken> broken = std::move(batch->broken);
+    // The next batch comes before the ranks agree, so that they can all save if it cannot.
+    batch = fetch(feed);
+    const Due due = agree(broken, batch);
     logger_.add_step(step_, result, watch.seconds(), feed.seconds_waited() - waited);
 
     folder_.record();
     folder_.store().throw_if_failed();
-    if (due.name_broken) broken_.add(batch.broken);
+    if (due.name_broken) broken_.add(broken);
     if (due.log) log();
     if (due.evaluate != 0) evaluations_.run(due.evaluate, step_);
     if (step_ == job_.total_steps) break;
     if (due.stop) throw Interrupted("a signal");
-    if (due.save || broken_.are_too_many()) save();
-    if (broken_.are_too_many()) broken_.refuse();
+    if (due.check_images || broken_.are_too_many()) check_images();
+    if (due.save) save();
+    if (batch) prepare();
   }
+}
+
+void Loop::prepare() try { learner_.prepare(step_); } catch (const InputError& error) {
+  throw Error("{}", error.what());  // The images served until now.
 }
 
 void Loop::run() {
@@ -124,14 +138,37 @@ Loop::Loop(const Job& job, const dist::World& world, Learner& learner, eval::Eva
   }
 }
 
-Due Loop::agree(const loader::Batch& batch) const {
+std::optional<device::Batch> Loop::fetch(device::Feed& feed) try {
+  return feed.next();
+} catch (const InputError& error) {
+  outage_ = error.what();
+  return std::nullopt;
+}
+
+// Saves and throws if the run cannot go on with its images.
+void Loop::check_images() try {
+  // A file system that has gone must not be trained through on stand-ins.
+  constexpr size_t quick_look = 8;
+  folder_.require_images(broken_.are_too_many() ? SIZE_MAX : quick_look);
+  for (const std::string& outage : world_.gather_text(outage_)) {
+    if (!outage.empty()) throw Error("{}", outage);
+  }
+  if (broken_.are_too_many()) broken_.refuse();
+} catch (const Error&) {
+  save();
+  world_.on_lead([&] { folder_.store().wait(); });
+  log::info("saved step {}; the same command resumes", step_);
+  throw;
+}
+
+Due Loop::agree(std::span<const dataset::Broken> broken,
+                const std::optional<device::Batch>& next) const {
   const bool lead = world_.is_lead();
-  const std::vector<int64_t> any =
-      world_.agree({broken_.has_new(batch.broken), lead && logging_.is_due(step_),
-                    lead ? evaluations_.due(step_) : 0,
-                    lead && (saving_.is_due(step_) || folder_.store().is_milestone(step_)),
-                    launch::stop_requested()});
-  return {any[0] != 0, any[1] != 0, any[2], any[3] != 0, any[4] != 0};
+  const std::vector<int64_t> any = world_.agree(
+      {broken_.has_new(broken), lead && logging_.is_due(step_), lead ? evaluations_.due(step_) : 0,
+       lead && (saving_.is_due(step_) || folder_.store().is_milestone(step_)),
+       launch::stop_requested(), !outage_.empty() || (next && broken_.has_new(next->broken))});
+  return {any[0] != 0, any[1] != 0, any[2], any[3] != 0, any[4] != 0, any[5] != 0};
 }
 
 void Loop::log() {
@@ -145,6 +182,29 @@ void Loop::save() {
   saving_.done();
 }
 
+Job open_job(const Settings& settings, const dist::World& world) try {
+  return {settings, world.size()};
+} catch (const InputError& error) {
+  std::error_code absent;
+  const fs::path& images = *settings.data.path;
+  // A restart during an outage is no mistake of the user's.
+  const bool is_gone = !fs::exists(images, absent) || fs::is_empty(images, absent);
+  if (is_gone && has_trained_on_data(settings))
+    throw Error("the run's images have vanished: {}", error.what());
+  throw;
+}
+
+void say_how_batches_go(const Job& job, const device::Hardware& hardware) {
+  if (job.piece < job.images_per_rank) {
+    log::info("a rank's {} go through the backbone in pieces of {} (train.micro_batch)",
+              count_of(job.images_per_rank, "image"), job.piece);
+  }
+  log::info(
+      "prefetching takes {:.1f} MB on each rank, and decoded images up to {:g} GB (data.cache_gb)",
+      device::Feed::bytes(job.loader_settings(hardware.workers), hardware.device) / 1e6,
+      job.settings.data.cache_gb);
+}
+
 }  // namespace
 
 void train(const Settings& settings, const ResumeFlags& flags, const dist::World& world,
@@ -152,19 +212,20 @@ void train(const Settings& settings, const ResumeFlags& flags, const dist::World
   world.require_same("config", settings.config.yaml());
   const device::Hardware hardware = device::set_up(settings.device, device, world.cpus());
   world.require_same("precision", c10::toString(hardware.type));
-  const Job job(settings, world.size());
+  const Job job = open_job(settings, world);
   world.require_same("image list", describe_images(job.images));
   const std::unique_ptr<eval::Evaluator> knn = open_knn(settings, world);
 
   explain_out_of_memory(job, [&] {
+    check_memory(job, world, hardware);
     Learner learner(job, world, hardware);
-    check_memory(job, hardware, *learner.model().backbone);
-    RunFolder folder(job, flags, world);
+    RunFolder folder(job, flags, world, hardware);
     Loop loop(job, world, learner, knn.get(), folder, device);
     log::info("{} on {} with {}: {}, {} of {}; {} on {}", settings.method.name, settings.model.arch,
               count_of(learner.model().parameter_count(), "parameter"),
               count_of(job.images.size(), "image"), count_of(job.total_steps, "step"),
               settings.batch_size, count_of(world.size(), "rank"), hardware.describe());
+    say_how_batches_go(job, hardware);
     if (world.is_lead()) give_advice(job, learner.objective());
     loop.run();
   });

@@ -4,35 +4,36 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "train/changes.h"
+#include "base/text.h"
+#include "monitor/metrics_file.h"
 
 namespace swav::train {
 namespace {
 
 constexpr std::string_view config_heading = "# The run's config, fully resolved by swav-train.\n";
 
-// What a reader of the weights needs to know, and the images that the position refers to.
-checkpoint::Label describe_run(const Job& job, const model::Model& model, int64_t step) {
-  formats::Metadata metadata = model.metadata();
-  metadata["images"] = describe_images(job.images);
-  metadata["method"] = job.settings.method.name;
-  return {step, job.settings.config.yaml(), std::move(metadata)};
-}
-
 // `method` for method.queue: the tensors of one component only make sense together.
 std::string owner(const std::string& name) { return name.substr(0, name.find('.')); }
 
 }  // namespace
 
-RunFolder::RunFolder(const Job& job, const ResumeFlags& flags, const dist::World& world)
+RunFolder::RunFolder(const Job& job, const ResumeFlags& flags, const dist::World& world,
+                     const device::Hardware& hardware)
     : job_(job),
       world_(world),
       store_(job.settings.output, job.settings.checkpoint, job.steps_per_epoch, world.host()) {
   const fs::path& folder = job.settings.output;
-  world.on_lead([&] { lock_.emplace(folder); });
+  world.on_lead([&] {
+    lock_.emplace(folder);
+    circumstances_ = {
+        {"hardware", fmt::format("{} on {}", count_of(world.size(), "rank"), hardware.describe())},
+        {"image_sample", sample_.emplace(job.images).hash()}};
+  });
   start_ = checkpoint::Checkpoint::latest(folder, world.host());
   if (start_) {
     origin_ = Origin::resumed;
+    if (flags.branch_from)
+      log::info("{} has checkpoints of its own, so --branch-from is not used", folder.string());
   } else if (flags.branch_from) {
     start_ = checkpoint::Checkpoint::open(*flags.branch_from, world.host());
     origin_ = Origin::branched;
@@ -46,7 +47,8 @@ RunFolder::RunFolder(const Job& job, const ResumeFlags& flags, const dist::World
     if (origin_ != Origin::resumed && fs::exists(folder / "config.yaml")) {
       check_changes(job, folder / "config.yaml", flags.force);
     }
-    if (start_) check_changes(job, *start_, flags.force || origin_ == Origin::branched);
+    if (start_)
+      check_changes(job, *start_, circumstances_, flags.force || origin_ == Origin::branched);
   });
 }
 
@@ -76,7 +78,55 @@ void RunFolder::restore(const model::Model& model) const {
 }
 
 void RunFolder::open() {
-  if (world_.is_lead()) log::copy_to(job_.settings.output / "train.log");
+  if (!world_.is_lead()) return;
+  const fs::path& folder = job_.settings.output;
+  log::copy_to(folder / "train.log");
+  const int64_t reached = monitor::MetricsFile::last_step(folder / "metrics.jsonl");
+  if (origin_ == Origin::resumed) {
+    if (reached > first_step()) {
+      log::info(
+          "the run had reached step {}, but its latest whole checkpoint is of step {}, so the "
+          "steps between are done again",
+          reached, first_step());
+    }
+  } else if (reached > 0 || fs::exists(checkpoint::best_path(folder))) {
+    set_history_aside(reached);
+  } else {
+    log::info("starting a new run in {}", fs::absolute(folder).string());
+  }
+}
+
+void RunFolder::set_history_aside(int64_t reached) const {
+  const fs::path& folder = job_.settings.output;
+  fs::path aside;
+  for (int attempt = 1; aside.empty() || fs::exists(aside); ++attempt)
+    aside = folder / fmt::format("attempt-{}", attempt);
+  log::warn(
+      "the run in {} had reached step {}, but has no checkpoint, so it starts over. Its history "
+      "goes to {}. If its checkpoints were moved, stop this job and put both back",
+      folder.string(), reached, aside.string());
+  make_folder(aside);
+  // The metrics go last, so that a kill meanwhile leaves the sign of an earlier attempt.
+  for (const fs::path& file : {checkpoint::best_path(folder), folder / "report.html",
+                               folder / "tensorboard", folder / "metrics.jsonl"}) {
+    if (!fs::exists(file)) continue;
+    fs::copy(file, aside / file.filename(),
+             fs::copy_options::recursive);  // It may be on another disk.
+    fs::remove_all(file);
+  }
+}
+
+void RunFolder::require_images(size_t most) const {
+  world_.on_lead([&] { sample_->require_present(most); });
+}
+
+// What a reader of the weights needs to know, and the images that the position refers to.
+checkpoint::Label RunFolder::label(const model::Model& model, int64_t step) const {
+  formats::Metadata metadata = model.metadata();
+  metadata.insert(circumstances_.begin(), circumstances_.end());
+  metadata["images"] = describe_images(job_.images);
+  metadata["method"] = job_.settings.method.name;
+  return {step, job_.settings.config.yaml(), std::move(metadata)};
 }
 
 void RunFolder::record() {
@@ -95,7 +145,7 @@ void RunFolder::record() {
 void RunFolder::save(const model::Model& model, int64_t step, const std::function<void()>& sync) {
   check_lock();  // Saving clears away unfinished files, which might be a new holder's.
   record();
-  store_.save(model.state, describe_run(job_, model, step), [this, sync] {
+  store_.save(model.state, label(model, step), [this, sync] {
     check_lock();
     sync();
   });
@@ -103,7 +153,7 @@ void RunFolder::save(const model::Model& model, int64_t step, const std::functio
 
 void RunFolder::save_best(const model::Model& model, int64_t step) {
   check_lock();
-  store_.save_best(model.state, describe_run(job_, model, step), [this] { check_lock(); });
+  store_.save_best(model.state, label(model, step), [this] { check_lock(); });
 }
 
 void RunFolder::check_lock() const {

@@ -7,7 +7,7 @@
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/run_lock.h"
 #include "checkpoint/store.h"
-#include "train/job.h"
+#include "train/changes.h"
 
 namespace swav::train {
 
@@ -23,7 +23,8 @@ class RunFolder {
   enum class Origin { fresh, resumed, branched };
 
   // Throws InputError, having changed nothing, if the folder is in use or holds another run.
-  RunFolder(const Job& job, const ResumeFlags& flags, const dist::World& world);
+  RunFolder(const Job& job, const ResumeFlags& flags, const dist::World& world,
+            const device::Hardware& hardware);
 
   Origin origin() const { return origin_; }
   int64_t first_step() const { return start_ ? start_->label().step : 0; }
@@ -31,7 +32,7 @@ class RunFolder {
   // Loads the checkpoint that the run starts from. Not for a fresh one.
   void restore(const model::Model& model) const;
 
-  // Starts train.log. Call it once nothing more can refuse the job.
+  // Starts train.log, and says where the run starts. Call it once nothing more can refuse the job.
   void open();
 
   // Writes config.yaml and the image listing, once. Until then the folder is no run's, so a config
@@ -44,15 +45,23 @@ class RunFolder {
   // The same for the best checkpoint.
   void save_best(const model::Model& model, int64_t step);
 
+  // Throws Error on all ranks if the images have vanished, judging by at most so many.
+  void require_images(size_t most = SIZE_MAX) const;
+
   checkpoint::Store& store() { return store_; }
 
   // Throws if another job has taken the folder while this one was suspended.
   void check_lock() const;
 
  private:
+  checkpoint::Label label(const model::Model& model, int64_t step) const;
+  void set_history_aside(int64_t reached) const;
+
   const Job& job_;
   const dist::World& world_;
   std::optional<checkpoint::RunLock> lock_;  // on rank 0
+  std::optional<ImageSample> sample_;        // likewise
+  formats::Metadata circumstances_;
   checkpoint::Store store_;
   std::optional<checkpoint::Checkpoint> start_;
   Origin origin_ = Origin::fresh;

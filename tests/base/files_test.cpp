@@ -4,6 +4,9 @@
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -24,6 +27,20 @@ TEST_CASE("an atomic file replaces the old one only when committed") {
   write_atomically(path, "new");
   CHECK(read_file(path) == "new");
   CHECK(std::distance(fs::directory_iterator(scratch.path()), {}) == 1);
+}
+
+TEST_CASE("it clears away what killed writers of that file left, and nothing else") {
+  const Scratch scratch;
+  const fs::path dead = scratch.write("a.npy.123.partial", "half");
+  const fs::path live = scratch.write("a.npy.124.partial", "half");
+  const std::vector others = {live, scratch.write("b.npy.123.partial", ""),
+                              scratch.write("a.npy.mine.partial", "")};
+  const int writer = open(live.c_str(), O_WRONLY);
+  REQUIRE(flock(writer, LOCK_EX) == 0);
+  write_atomically(scratch / "a.npy", "whole");
+  close(writer);
+  CHECK(!fs::exists(dead));
+  for (const fs::path& file : others) CHECK(fs::exists(file));
 }
 
 TEST_CASE("a file that cannot be read is named with the cause") {

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <barrier>
+#include <fstream>
 #include <optional>
 
 #include <catch2/catch_test_macros.hpp>
@@ -30,6 +31,14 @@ std::string signature_with(const std::string& key, const std::string& value) {
 const std::string remote = "version 1\nhost node7\npid 42\nstarted 1\nspace node7 a b\nbeat ";
 
 }  // namespace
+
+TEST_CASE("a copy of a folder in use is free at once") {
+  const test::Scratch scratch;
+  const RunLock original(scratch / "run");
+  fs::copy(scratch / "run", scratch / "copy");
+  CHECK_NOTHROW(RunLock(scratch / "copy", 1h).check());
+  CHECK_NOTHROW(original.check());
+}
 
 TEST_CASE("a second job is refused by name and changes nothing") {
   const test::Scratch scratch;
@@ -76,6 +85,7 @@ TEST_CASE("a silent lock from another node is taken over, whatever its clock say
 TEST_CASE("a suspended job on this host keeps its lock") {
   const test::Scratch scratch;
   scratch.write(".lock-1", signature_with("beat", "0"));
+  const std::ifstream held(scratch / ".lock-1");
   CHECK_THROWS_AS(RunLock(scratch.path(), 100ms), InputError);
 }
 

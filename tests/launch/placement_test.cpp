@@ -1,5 +1,8 @@
 #include "launch/placement.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "base/error.h"
 #include "launch/slurm.h"
 #include "tests/distributed/jobs.h"
@@ -68,8 +71,22 @@ TEST_CASE("an allocation of several tasks without srun is diagnosed") {
   CHECK_THROWS_WITH(place({{{"SLURM_NTASKS", "4"}, {"SLURM_PROCID", "0"}}}), diagnosis);
   CHECK_THROWS_WITH(place({{{"SLURM_JOB_NUM_NODES", "2"}}}), diagnosis);
   CHECK_THROWS_WITH(place({{{"SLURM_STEP_ID", "4294967290"}}, slurm_step}), diagnosis);
-  CHECK_THROWS_WITH(place({{{"SLURM_PTY_PORT", "40000"}}, slurm_step}), diagnosis);
   CHECK(place({{{"SLURM_NTASKS", "1"}, {"SLURM_PROCID", "0"}}}).size == 1);
+}
+
+TEST_CASE("a step's shell is told from an srun that is typed in it by the terminal") {
+  const int terminal = posix_openpt(O_RDWR | O_NOCTTY);
+  if (terminal < 0 || unlockpt(terminal) != 0) SKIP("there are no pseudo-terminals");
+  const auto place_under = [](const std::string& stream) {
+    const Process task({"sh", "-c", R"(exec 2>"$0" && exec sleep 60)", stream});
+    REQUIRE(eventually(
+        [&] { return read_file(fmt::format("/proc/{}/comm", task.pid())) == "sleep\n"; }));
+    return place({{{"SLURM_PTY_PORT", "40000"}, {"SLURM_TASK_PID", std::to_string(task.pid())}},
+                  slurm_step});
+  };
+  CHECK_THROWS_WITH(place_under(ptsname(terminal)), ContainsSubstring("not started by srun"));
+  CHECK(summary(place_under("/dev/null")) == "srun 23/25 11/12 n008");
+  close(terminal);
 }
 
 TEST_CASE("broken launch variables are named") {

@@ -3,7 +3,8 @@ add_library(kernel_cases OBJECT
   swapped_loss_test.cpp trials_test.cpp)
 target_link_libraries(kernel_cases PUBLIC swav::ops swav::thread_ranks Catch2::Catch2WithMain)
 
-swav_test(ops SOURCES convolution_test.cpp cpu_candidates.cpp kernel_choice_test.cpp LINK kernel_cases swav::highway)
+swav_test(ops SOURCES convolution_test.cpp cpu_candidates.cpp kernel_choice_test.cpp threads_test.cpp
+  LINK kernel_cases swav::highway)
 
 # It is where the program is, since it loads the same library. Catch2 exits with 4 when it skipped
 # everything.

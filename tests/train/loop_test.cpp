@@ -33,8 +33,8 @@ TEST_CASE("lines hold the mean loss since the last, and kNN comes first, periodi
 }
 
 TEST_CASE("a signal saves and exits 75, and the same command finishes the unbroken run") {
-  const auto [number, ranks] =
-      GENERATE(table<int, std::string>({{SIGUSR1, "1"}, {SIGINT, "1"}, {SIGTERM, "2"}}));
+  const auto [number, ranks] = GENERATE(
+      table<int, std::string>({{SIGUSR1, "1"}, {SIGINT, "1"}, {SIGHUP, "1"}, {SIGTERM, "2"}}));
   const TinyRun tiny;
   const Arguments arguments = {"train.length=80steps", tiny.knn("2 steps"), "--nproc", ranks};
   Process job(tiny.command("run", arguments));

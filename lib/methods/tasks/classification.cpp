@@ -23,21 +23,13 @@ struct ClassificationOptions {
 
 bool is_of_pairs(std::string_view metric) { return metric.starts_with("val_pair"); }
 
-// A list with the wrong folder should not wait for the first validation to be noticed.
-void require_readable(const dataset::ImageSet& images) {
-  const dataset::Survey survey = dataset::survey(dataset::sample(images, 16), 1);
-  if (survey.readable > 0) return;
-  throw InputError("none of the {} images tried in {} is readable ({}); check its paths",
-                   survey.broken.size(), images.source().string(), survey.broken.at(0).reason);
-}
-
 std::optional<Validation> make_validation(const ClassificationOptions& options,
                                           const Context& context) {
   Validation validation{.every = options.validate_every, .metric = options.keep_best};
   auto& evaluators = validation.evaluators;
   const auto add = [&](std::string_view key, const auto& open) {
-    context.config.blaming(key,
-                           [&] { require_readable(evaluators.emplace_back(open())->images()); });
+    context.config.blaming(
+        key, [&] { dataset::require_readable(evaluators.emplace_back(open())->images()); });
     context.world.require_same(key, std::to_string(evaluators.back()->fingerprint()));
     std::ranges::copy(evaluators.back()->notes(), std::back_inserter(context.setup.advice));
   };

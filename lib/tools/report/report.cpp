@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "checkpoint/format.h"
 #include "config/layers.h"
+#include "config/paths.h"
 #include "dataset/survey.h"
 #include "tools/report/chart.h"
 #include "tools/report/gallery.h"
@@ -136,7 +137,8 @@ fs::path write_report(const Request& request, const device::Hardware& hardware) 
     throw InputError("{} holds no run that has taken a step; name the folder in a config's output",
                      request.run.string());
   }
-  const train::Settings settings = train::read_settings(config::load_file(config_file));
+  const train::Settings settings =
+      train::read_settings(config::as_saved(config::load_file(config_file)));
   const History history = History::parse(read_file(metrics_file));
   const std::string summary = fmt::format(
       "{} on {}, from {}. At step {} and epoch {:.1f} of a run of {}.", settings.method.name,
