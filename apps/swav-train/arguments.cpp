@@ -4,7 +4,6 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "config/layers.h"
-#include "config/recipes.h"
 #include "distributed/world.h"
 #include "gpu/gpu.h"
 #include "launch/signals.h"

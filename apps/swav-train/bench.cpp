@@ -10,9 +10,9 @@
 #include "base/log.h"
 #include "config/layers.h"
 #include "dataset/shapes.h"
-#include "ops/benchmark.h"
+#include "ops/trials.h"
 #include "tools/benchmark.h"
-#include "train/memory_check.h"
+#include "train/preflight.h"
 
 namespace swav::app {
 namespace {

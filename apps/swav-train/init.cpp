@@ -9,7 +9,7 @@
 #include "tools/benchmark.h"
 #include "tools/starter.h"
 #include "train/learner.h"
-#include "train/memory_check.h"
+#include "train/preflight.h"
 
 namespace swav::app {
 namespace {

@@ -1,11 +1,10 @@
-#include "config/recipes.h"
-
 #include <memory>
 
 #include <fmt/ranges.h>
 
 #include "apps/swav-train/commands.h"
 #include "base/error.h"
+#include "config/layers.h"
 
 namespace swav::app {
 

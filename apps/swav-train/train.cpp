@@ -7,7 +7,7 @@
 #include "apps/swav-train/original_flags.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "config/recipes.h"
+#include "config/layers.h"
 #include "launch/signals.h"
 #include "tools/dry_run.h"
 #include "tools/report/report.h"

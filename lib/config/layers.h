@@ -1,12 +1,21 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "base/files.h"
 #include "config/node.h"
 
 namespace swav::config {
+
+// The configs that come with the program. `cifar10/swav` names configs/cifar10/swav.yaml.
+
+std::vector<std::string> recipe_names();  // sorted
+
+// `folder / name` if that is a file, or else the recipe of that name.
+std::optional<fs::path> find_config(const std::string& name, const fs::path& folder = {});
 
 // A config file on top of the chain of files that its `base:` names.
 Node load_file(const std::filesystem::path& file);

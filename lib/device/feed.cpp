@@ -2,10 +2,9 @@
 
 #include <algorithm>
 
+#include <ATen/ops/empty.h>
 #include <c10/core/StreamGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
-
-#include "device/upload.h"
 
 namespace swav::device {
 namespace {
@@ -26,6 +25,16 @@ std::vector<uint8_t*> addresses(const std::vector<at::Tensor>& slots) {
 }
 
 }  // namespace
+
+at::Tensor host_buffer(int64_t size, at::ScalarType type, at::Device destination) {
+  return at::empty({size}, at::TensorOptions(type).pinned_memory(!destination.is_cpu()));
+}
+
+at::Tensor upload(std::span<const int64_t> values, at::Device device) {
+  const at::Tensor staged = host_buffer(std::ssize(values), at::kLong, device);
+  std::ranges::copy(values, staged.data_ptr<int64_t>());
+  return staged.to(device, at::kLong, /*non_blocking=*/true);
+}
 
 Feed::Feed(dataset::ImageSet images, loader::Plan plan, loader::LoaderSettings settings,
            at::Device device)

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <deque>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include <ATen/core/Tensor.h>
@@ -10,6 +12,12 @@
 #include "loader/loader.h"
 
 namespace swav::device {
+
+// Host memory from which a copy to `destination` does not make the host wait.
+at::Tensor host_buffer(int64_t size, at::ScalarType type, at::Device destination);
+
+// int64 [values] on the device, by way of such memory.
+at::Tensor upload(std::span<const int64_t> values, at::Device device);
 
 // A batch on the device. It is valid until the feed's next one.
 struct Batch : loader::Batch {

@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "device/arena.h"
+#include "device/memory.h"
 #include "gpu/gpu.h"
 #include "ops/kernel_choice.h"
 

@@ -5,7 +5,7 @@
 
 #include <ATen/core/Tensor.h>
 
-#include "distributed/channel.h"
+#include "distributed/group.h"
 #include "distributed/options.h"
 
 namespace swav::dist {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -54,6 +55,17 @@ struct Share {
 
   int64_t end() const { return begin + count; }
   bool contains(int64_t index) const { return index >= begin && index < end(); }
+};
+
+// A group with connections of its own, so that its traffic never queues behind another's.
+class Channel : public Group {
+ public:
+  using Wait = std::function<void()>;
+
+  // Begins a sum. `tensor` holds it once the result has been called.
+  virtual Wait start_sum(const at::Tensor& /*tensor*/) const {
+    return [] {};
+  }
 };
 
 }  // namespace swav::dist

@@ -11,7 +11,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "distributed/backend_channel.h"
+#include "distributed/backends.h"
 #include "distributed/rendezvous.h"
 #include "launch/socket.h"
 

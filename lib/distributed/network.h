@@ -6,7 +6,7 @@
 #include <c10/core/Device.h>
 
 #include "config/duration.h"
-#include "distributed/channel.h"
+#include "distributed/group.h"
 #include "distributed/watchdog.h"
 #include "launch/placement.h"
 

@@ -10,7 +10,7 @@
 
 #include <c10/core/Device.h>
 
-#include "distributed/channel.h"
+#include "distributed/group.h"
 #include "distributed/options.h"
 #include "launch/placement.h"
 

@@ -11,7 +11,6 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "device/feed.h"
-#include "device/upload.h"
 
 namespace swav::eval {
 namespace {

@@ -7,7 +7,7 @@
 #include <ATen/ops/zeros.h>
 #include <c10/core/GradMode.h>
 
-#include "device/upload.h"
+#include "device/feed.h"
 #include "model/head.h"
 
 namespace swav::eval {

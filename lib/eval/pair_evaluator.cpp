@@ -8,7 +8,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "dataset/pairs.h"
-#include "device/upload.h"
+#include "device/feed.h"
 #include "eval/evaluator.h"
 #include "eval/verification.h"
 

@@ -3,8 +3,9 @@
 #include "formats/tensors.h"
 #include "formats/untrusted_file.h"
 
-// The files of torch.save and torch.load.
 namespace swav::formats {
+
+// The files of torch.save and torch.load.
 
 // Whether the file starts as the zip format or the legacy one does.
 bool is_pytorch_file(const UntrustedFile& file);

@@ -44,6 +44,46 @@ struct Job {
 
 }  // namespace
 
+void read(config::Section section, DataOptions& options) {
+  section.read("path", options.path, "A folder of images, a list of paths, or a folder of shards")
+      .harmless();
+  section
+      .read("workers", options.workers, "Threads that load images on each rank",
+            config::between(0, 1024))
+      .harmless();
+  section
+      .read("cache_gb", options.cache_gb, "Gigabytes of decoded images that each rank may keep",
+            config::between(0, 1e6))
+      .harmless();
+  section
+      .read("max_broken", options.max_broken,
+            "The run stops once more than this share of the images has proved broken",
+            config::probability)
+      .harmless();
+  if (!options.path) {
+    section.reject("path", "is required: name a folder of images, a list of paths or shards");
+  }
+}
+
+Layout::Layout(const image::Views& views, int64_t max_images) : images(max_images) {
+  if (const auto* center = std::get_if<image::CenterCrop>(&views)) {
+    runs.push_back({.size = center->size, .crops = 1});
+  } else {
+    int crop = 0;
+    for (const image::CropGroup& group : std::get<std::vector<image::CropGroup>>(views)) {
+      if (runs.empty() || runs.back().size != group.size) {
+        runs.push_back({.size = group.size, .first_crop = crop});
+      }
+      runs.back().crops += group.count;
+      crop += group.count;
+    }
+  }
+  for (Run& run : runs) {
+    run.offset = bytes;
+    bytes += (images * run.crops * run.crop_bytes() + 63) / 64 * 64;
+  }
+}
+
 class Loader::Pool {
  public:
   Pool(dataset::ImageSet images, Plan plan, LoaderSettings settings, std::vector<uint8_t*> slots)

@@ -1,17 +1,50 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "config/section.h"
 #include "dataset/image_set.h"
+#include "image/augment.h"
 #include "loader/cache.h"
-#include "loader/layout.h"
 #include "loader/sampler.h"
 
 namespace swav::loader {
+
+// The `data` section.
+struct DataOptions {
+  std::optional<std::filesystem::path> path;  // required: read() rejects a config without it
+  config::Auto<int> workers;                  // the trainer resolves `auto`
+  double cache_gb = 1;
+  double max_broken = 0.05;  // a share of the images
+
+  int64_t cache_bytes() const { return static_cast<int64_t>(cache_gb * 1e9); }
+};
+
+void read(config::Section section, DataOptions& options);
+
+// Consecutive crops of one size. They fill one uint8 RGB block [images, crops, size, size, 3].
+struct Run {
+  int size = 0;
+  int first_crop = 0;
+  int crops = 0;
+  int64_t offset = 0;  // bytes from the start of the slot, a multiple of 64
+
+  int64_t crop_bytes() const { return int64_t{size} * size * 3; }
+};
+
+// Where a batch lies in a slot. A short batch has the same offsets, and fills the first rows.
+struct Layout {
+  Layout(const image::Views& views, int64_t max_images);
+
+  std::vector<Run> runs;
+  int64_t images;     // at most, in a batch
+  int64_t bytes = 0;  // of a slot, a multiple of 64
+};
 
 struct Batch {
   static constexpr int64_t no_image = -1;

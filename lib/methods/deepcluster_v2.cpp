@@ -11,7 +11,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "device/upload.h"
+#include "device/feed.h"
 #include "eval/kmeans.h"
 #include "methods/registry.h"
 

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "config/resolved.h"
+#include "config/reader.h"
 #include "image/augment.h"
 #include "model/options.h"
 

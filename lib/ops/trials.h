@@ -4,11 +4,12 @@
 #include <string>
 #include <vector>
 
+#include <c10/core/Device.h>
+
 #include "ops/backend.h"
 
 // Seeded calls of the operations, for the self-check and the benchmark. Trials made with the same
 // arguments have the same inputs on every device, and leave the global random state alone.
-
 namespace swav::ops {
 
 struct Trial {
@@ -35,5 +36,33 @@ double relative_difference(const std::vector<at::Tensor>& got, const std::vector
 
 // Seconds a call, with the device's queue drained before and after. Call `work` once beforehand.
 double time_call(const std::function<void()>& work, c10::Device device);
+
+struct Timing {
+  double median_seconds = 0;
+  double spread = 0;  // The interquartile range, as a share of the median.
+};
+
+struct KernelTiming {
+  std::string name;   // sinkhorn, swapped_loss, larc_sgd, batch_norm or normalise
+  std::string shape;  // In words.
+  Timing fused;
+  Timing twin;
+  double bytes = 0;  // What the fused passes must read and write.
+  double error = 0;  // The largest difference from the twin, as a share of the largest value.
+  bool matches = false;
+
+  double speedup() const { return twin.median_seconds / fused.median_seconds; }
+};
+
+struct KernelBenchmark {
+  double copy_bytes_per_second = 0;  // Read plus written, by a large copy on the device.
+  std::vector<KernelTiming> kernels;
+};
+
+// Checks and times every fused kernel against its twin, at the sizes of a ResNet-50 SwAV run.
+KernelBenchmark benchmark_kernels(c10::Device device, int samples);
+
+// A Markdown table with a row for each kernel.
+std::string to_table(const KernelBenchmark& benchmark);
 
 }  // namespace swav::ops

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "config/resolved.h"
+#include "config/reader.h"
 #include "distributed/gradient_averager.h"
 #include "distributed/world.h"
 #include "ops/optimiser.h"

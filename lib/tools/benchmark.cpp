@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/stopwatch.h"
 #include "train/learner.h"
-#include "train/memory_check.h"
+#include "train/preflight.h"
 
 namespace swav::tools {
 namespace {

@@ -1,8 +1,8 @@
 #include "tools/dry_run.h"
 
 #include "dataset/survey.h"
-#include "train/advice.h"
 #include "train/evaluations.h"
+#include "train/preflight.h"
 
 namespace swav::tools {
 

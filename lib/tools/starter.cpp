@@ -9,7 +9,6 @@
 #include "base/text.h"
 #include "config/layers.h"
 #include "config/reader.h"
-#include "config/recipes.h"
 #include "config/render.h"
 #include "dataset/survey.h"
 #include "device/memory.h"

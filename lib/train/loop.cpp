@@ -7,14 +7,13 @@
 #include "base/text.h"
 #include "checkpoint/format.h"
 #include "launch/signals.h"
-#include "train/advice.h"
 #include "train/broken_images.h"
 #include "train/changes.h"
 #include "train/evaluations.h"
 #include "train/interval.h"
 #include "train/learner.h"
 #include "train/logger.h"
-#include "train/memory_check.h"
+#include "train/preflight.h"
 
 namespace swav::train {
 namespace {

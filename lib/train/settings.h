@@ -6,11 +6,11 @@
 
 #include "checkpoint/store.h"
 #include "config/node.h"
-#include "config/resolved.h"
+#include "config/reader.h"
 #include "device/hardware.h"
 #include "distributed/options.h"
 #include "image/augment.h"
-#include "loader/options.h"
+#include "loader/loader.h"
 #include "methods/registry.h"
 #include "model/options.h"
 #include "optim/options.h"

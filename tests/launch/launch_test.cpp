@@ -1,5 +1,4 @@
-#include "launch/launch.h"
-
+#include "launch/supervisor.h"
 #include "tests/distributed/jobs.h"
 
 namespace swav::test {

@@ -1,10 +1,9 @@
-#include "loader/options.h"
-
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "config/reader.h"
 #include "image/augment.h"
+#include "loader/loader.h"
 
 namespace swav::test {
 namespace {

@@ -10,7 +10,7 @@
 #include <catch2/generators/catch_generators.hpp>
 
 #include "config/reader.h"
-#include "device/upload.h"
+#include "device/feed.h"
 #include "methods/registry.h"
 #include "tests/support/models.h"
 #include "tests/support/tensors.h"

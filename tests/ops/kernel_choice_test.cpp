@@ -10,7 +10,6 @@
 
 #include "each_body.h"
 #include "ops/batch_norm.h"
-#include "ops/benchmark.h"
 #include "ops/optimiser.h"
 #include "ops/sinkhorn.h"
 #include "ops/swapped_loss.h"

@@ -5,7 +5,6 @@
 #include "checkpoint/format.h"
 #include "dataset/image_set.h"
 #include "tests/support/tiny_run.h"
-#include "tools/report/chart.h"
 #include "tools/report/html.h"
 #include "tools/report/verdict.h"
 

@@ -8,7 +8,7 @@
 #include "config/layers.h"
 #include "tests/support/tensors.h"
 #include "tests/support/tiny_run.h"
-#include "train/memory_check.h"
+#include "train/preflight.h"
 
 namespace swav::test {
 namespace {

@@ -12,7 +12,7 @@
 
 #include "base/random.h"
 #include "base/text.h"
-#include "device/upload.h"
+#include "device/feed.h"
 #include "methods/registry.h"
 #include "ops/gather.h"
 

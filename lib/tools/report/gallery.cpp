@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "launch/signals.h"
 #include "monitor/pictures.h"
-#include "tools/report/chart.h"
 #include "tools/report/html.h"
 
 namespace swav::report {

@@ -1,7 +1,11 @@
 #pragma once
 
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+
+#include "tools/report/verdict.h"
 
 namespace swav::report {
 
@@ -14,5 +18,13 @@ std::string data_url(std::string_view media_type, std::string_view bytes);
 
 // A whole page around `body`, with its style. The browser is told to run and fetch nothing.
 std::string page(std::string_view title, std::string_view body);
+
+// Charts as inline SVG, for the style of page().
+
+// A curve over the steps, perhaps with a dashed line at the value `mark`.
+std::string line_chart(std::span<const Point> points, std::optional<double> mark);
+
+// A bar for each height, across the page.
+std::string bar_chart(std::span<const double> heights);
 
 }  // namespace swav::report

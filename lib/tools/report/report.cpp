@@ -10,7 +10,6 @@
 #include "config/layers.h"
 #include "config/paths.h"
 #include "dataset/survey.h"
-#include "tools/report/chart.h"
 #include "tools/report/gallery.h"
 #include "tools/report/html.h"
 #include "tools/report/verdict.h"

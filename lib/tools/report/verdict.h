@@ -1,11 +1,37 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "tools/report/history.h"
-
 namespace swav::report {
+
+struct Point {
+  double step;
+  double value;
+};
+
+// What metrics.jsonl says.
+struct History {
+  struct Warning {
+    int64_t step;
+    std::string name;
+    std::string message;
+  };
+
+  std::map<std::string, std::vector<Point>, std::less<>> curves;  // by field; none is empty
+  std::vector<Warning> warnings;                                  // the first of each name
+
+  // Lines that are torn, as the last of a running job's may be, are left out.
+  static History parse(const std::string& lines);
+
+  std::optional<double> first(std::string_view field) const;
+  std::optional<double> last(std::string_view field) const;
+  int64_t steps() const;  // at the last training line
+};
 
 // How a run is doing, in plain words.
 struct Verdict {

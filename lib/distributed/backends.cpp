@@ -1,4 +1,4 @@
-#include "distributed/backend_channel.h"
+#include "distributed/backends.h"
 
 #include <fmt/format.h>
 

@@ -3,8 +3,12 @@
 #include <functional>
 
 #include "train/job.h"
+#include "train/learner.h"
 
 namespace swav::train {
+
+// Warns, before the first step, of settings that can never take effect or that suit the data badly.
+void give_advice(const Job& job, const Objective& objective);
 
 // Throws InputError, before anything is allocated, if the job cannot fit: its weights with what
 // trains them on any device, or its activations on a CPU.
