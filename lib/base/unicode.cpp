@@ -24,11 +24,17 @@ const char* wide_encoding(std::string_view bytes) {
   return nullptr;
 }
 
+const utf8proc_uint8_t* units_of(std::string_view text) {
+  return reinterpret_cast<const utf8proc_uint8_t*>(text.data());
+}
+
 std::string map_unicode(std::string_view text, int options) {
+  // Putting a run of accents in order takes the square of its length.
+  constexpr size_t longest_name = 1 << 12;
+  if (text.size() > longest_name) return std::string(text);
   utf8proc_uint8_t* mapped = nullptr;
-  const utf8proc_ssize_t size =
-      utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text),
-                   &mapped, static_cast<utf8proc_option_t>(options));
+  const utf8proc_ssize_t size = utf8proc_map(units_of(text), std::ssize(text), &mapped,
+                                             static_cast<utf8proc_option_t>(options));
   const std::unique_ptr<void, void (*)(void*)> owner(mapped, std::free);
   return size < 0 ? std::string(text) : std::string(mapped, mapped + size);
 }
@@ -71,9 +77,35 @@ std::string TextDecoder::convert(std::string bytes, bool is_last) {
   return text;
 }
 
+bool is_utf8(std::string_view bytes) {
+  while (!bytes.empty()) {
+    utf8proc_int32_t code = 0;
+    const utf8proc_ssize_t size = static_cast<uint8_t>(bytes[0]) < 128
+                                      ? 1
+                                      : utf8proc_iterate(units_of(bytes), std::ssize(bytes), &code);
+    if (size < 0) return false;
+    bytes.remove_prefix(size);
+  }
+  return true;
+}
+
+std::string composed(std::string_view text) { return map_unicode(text, UTF8PROC_COMPOSE); }
+std::string decomposed(std::string_view text) { return map_unicode(text, UTF8PROC_DECOMPOSE); }
+
 std::string fold(std::string_view text) {
   return map_unicode(text,
                      UTF8PROC_COMPOSE | UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE);
+}
+
+std::string excerpt(std::string_view text) {
+  constexpr size_t end_bytes = 120;
+  if (text.size() <= 2 * end_bytes) return std::string(text);
+  const auto character_at = [&](size_t byte) {
+    for (int back = 0; back < 3 && (text[byte] & 0xc0) == 0x80; ++back) --byte;
+    return byte;
+  };
+  return fmt::format("{}...{}", text.substr(0, character_at(end_bytes)),
+                     text.substr(character_at(text.size() - end_bytes)));
 }
 
 }  // namespace swav

@@ -29,7 +29,17 @@ inline std::string decode_text(std::string bytes, std::string_view name) {
   return TextDecoder(std::string(name)).decode(std::move(bytes), /*is_last=*/true);
 }
 
-// Without letter case, invisible characters or variant forms. What is not UTF-8 stays.
+bool is_utf8(std::string_view bytes);
+
+// Accents joined to their letters (NFC), or apart from them as macOS keeps them (NFD). Here and in
+// fold(), what is not UTF-8, or longer than a path can be, stays as it is.
+std::string composed(std::string_view text);
+std::string decomposed(std::string_view text);
+
+// Without letter case, invisible characters or variant forms.
 std::string fold(std::string_view text);
+
+// For messages: all of a short text, or the two ends of a long one.
+std::string excerpt(std::string_view text);
 
 }  // namespace swav

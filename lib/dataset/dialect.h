@@ -1,27 +1,35 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
-#include "base/files.h"
+#include "dataset/csv.h"
+#include "dataset/finder.h"
 
 namespace swav::dataset {
 
-// How a list of paths is written.
+// How a table writes its paths.
 struct Dialect {
-  char delimiter = '\n';  // as for split_fields()
-  size_t path_column = 0;
+  char delimiter = whole_line;
+  std::vector<size_t> path_columns;
   fs::path base;  // of relative paths
   bool has_windows_slashes = false;
+  bool lists_shards = false;
+  std::shared_ptr<const Finder> finder;  // if no path leads to a file by itself
 
-  // Spells a path plainly: forward slashes, no leading `./`, and `~` expanded.
+  // Spells a path plainly: forward slashes and no leading `./`. One that is not found as written
+  // may be in the home folder, or differ from its file in Unicode form or by csv_field()'s guards.
   void tidy(std::string& path) const;
 
   bool finds(const std::string& path) const;
 };
 
-// The reading of a list's first `lines` that finds most files; of equals, the plainest. The rest of
-// the list then costs no stat.
-Dialect best_dialect(const fs::path& file, const std::vector<std::string>& lines);
+// The reading of a table's first `lines` that finds most files; of equals, the plainest. A row has
+// one path, or two.
+Dialect best_dialect(const fs::path& file, const std::vector<std::string>& lines, size_t paths);
+
+// Whether a column's title says that it only counts the rows, as data frames write one.
+bool titles_row_numbers(std::string_view title);
 
 }  // namespace swav::dataset

@@ -4,15 +4,16 @@
 #include <array>
 #include <set>
 
-#include "base/input_file.h"
+#include "base/error.h"
 #include "base/text.h"
+#include "dataset/shards.h"
+#include "dataset/tar.h"
 #include "image/format.h"
 #include "image/image.h"
 
 namespace swav::dataset {
 namespace {
 
-constexpr int64_t shown_examples = 5;
 constexpr std::string_view sidecars = " txt json jsonl xml csv tsv xmp aae md yaml yml npy cls ";
 
 bool contains(const fs::path& outer, const fs::path& inner) {
@@ -25,15 +26,34 @@ class Walk {
  public:
   explicit Walk(const fs::path& root) : real_root_(fs::canonical(root)) { listing_.base = root; }
 
-  Listing finish() && {
+  Contents whole() && {
     visit("", real_root_);
-    listing_.notes = census_.notes();
-    note(locked_, "that cannot be opened");
-    note(repeats_, "that a link repeats");
-    return std::move(listing_);
+    return finish();
+  }
+
+  Contents only(const std::vector<std::string>& names) && {
+    for (const std::string& name : names) {
+      if (std::error_code unknown; !fs::is_directory(listing_.base / name, unknown)) {
+        add_file(name);
+      } else if (const fs::path real = fs::canonical(listing_.base / name);
+                 visited_.insert(real).second) {
+        visit(name.empty() ? name : name + '/', real);
+      } else {
+        repeats_.add(name);
+      }
+    }
+    listing_.folders.clear();  // They do not tell whether other entries would now be given.
+    return finish();
   }
 
  private:
+  Contents finish() {
+    listing_.notes = census_.notes();
+    note(locked_, "that cannot be opened");
+    note(repeats_, "that a link repeats");
+    return {std::move(listing_), census_.tars()};
+  }
+
   // `prefix` is empty or ends in a slash.
   void visit(const std::string& prefix, const fs::path& real) {
     listing_.folders.push_back(Stamp::of(listing_.base, prefix));
@@ -80,16 +100,9 @@ class Walk {
   }
 
   void add_file(const std::string& name) {
-    const auto first_bytes = [&] {
-      std::string bytes;
-      try {
-        InputFile(listing_.base / name).read(0, image::signature_bytes, bytes);
-      } catch (const UnreadableFile&) {
-        bytes.clear();
-      }
-      return bytes;
-    };
-    if (census_.admit(name, first_bytes)) listing_.names.append(name);
+    if (name.ends_with(shard_index_name)) return;
+    if (census_.admit(name, [&] { return first_block(listing_.base / name); }))
+      listing_.names.append(name);
   }
 
   void note(const Examples& folders, std::string_view why) {
@@ -108,15 +121,10 @@ class Walk {
 
 }  // namespace
 
-Listing list_folder(const fs::path& folder) { return Walk(folder).finish(); }
+Contents list_folder(const fs::path& folder) { return Walk(folder).whole(); }
 
-void Examples::add(std::string_view name) {
-  if (++count_ <= shown_examples) first_ += fmt::format("{}{}", count_ > 1 ? ", " : "", name);
-}
-
-std::string Examples::text() const {
-  if (count_ <= shown_examples) return first_;
-  return fmt::format("{} and {} more", first_, with_commas(count_ - shown_examples));
+Contents list_entries(const fs::path& base, const std::vector<std::string>& names) {
+  return Walk(base).only(names);
 }
 
 bool is_litter(std::string_view name, bool is_folder) {
@@ -134,23 +142,35 @@ bool is_litter(std::string_view name, bool is_folder) {
 bool Census::admit(std::string_view name, const std::function<std::string()>& first_bytes) {
   const image::Format* format = image::format_of_name(name);
   if (format && format->is_readable) return true;
-  if (!image::has_extension(name, sidecars)) {
-    // Camera raw files are TIFF inside, with only a thumbnail where the picture would be.
-    const image::Format* content = image::format_of_content(first_bytes());
-    if (content && !(format && content->name == "TIFF")) format = content;
-  }
+  const std::string start = image::has_extension(name, sidecars) ? "" : first_bytes();
+  const bool is_shard = is_tar(start);
+  // Camera raw files are TIFF inside, with only a thumbnail where the picture would be.
+  const image::Format* content =
+      is_shard ? nullptr : image::format_of_content(start.substr(0, image::signature_bytes));
+  if (content && !(format && content->name == "TIFF")) format = content;
   if (format && format->is_readable) return true;
-  (format ? unreadable_[format->name] : others_).add(name);
+  if (format) {
+    unreadable_[format->name].add(name);
+  } else if (is_shard || image::has_extension(name, " tar ")) {
+    tars_.emplace_back(name);
+  } else {
+    const std::string_view compressor = compressor_of(start, name);
+    (compressor.empty() ? others_ : compressed_[compressor]).add(name);
+  }
   return false;
 }
 
 std::vector<std::string> Census::notes() const {
   std::vector<std::string> notes;
-  notes.reserve(unreadable_.size() + 1);
+  notes.reserve(unreadable_.size() + compressed_.size() + 2);
   for (const auto& [format, files] : unreadable_) {
     notes.push_back(
         fmt::format("left out {}, a format that cannot be read: {}; convert to JPEG or PNG",
                     count_of(files.count(), fmt::format("{} file", format)), files.text()));
+  }
+  for (const auto& [compressor, files] : compressed_) {
+    notes.push_back(fmt::format("left out {} compressed with {}: {}; unpack any that hold images",
+                                count_of(files.count(), "file"), compressor, files.text()));
   }
   if (others_.count() > 0) {
     notes.push_back(fmt::format("left out {} with no image: {}", count_of(others_.count(), "file"),

@@ -11,18 +11,6 @@
 
 namespace swav::dataset {
 
-// A count of names that keeps the first few to show.
-class Examples {
- public:
-  void add(std::string_view name);
-  int64_t count() const { return count_; }
-  std::string text() const;  // a.heic, b.heic, c.heic and 12 more
-
- private:
-  int64_t count_ = 0;
-  std::string first_;
-};
-
 // Whether a file or folder is of the kind that systems and editors leave among the user's own.
 bool is_litter(std::string_view name, bool is_folder);
 
@@ -35,15 +23,28 @@ class Census {
   // A link in a tar file, which is left out.
   void add_link(std::string_view name) { links_.add(name); }
 
+  // Those are for the caller to read or to account for.
+  const std::vector<std::string>& tars() const { return tars_; }
+
   std::vector<std::string> notes() const;
 
  private:
   std::map<std::string_view, Examples> unreadable_;  // by format
+  std::map<std::string_view, Examples> compressed_;  // by compressor
+  std::vector<std::string> tars_;
   Examples others_;
   Examples links_;
 };
 
-// Throws InputError if it cannot be read.
-Listing list_folder(const fs::path& folder);
+struct Contents {
+  Listing images;
+  std::vector<std::string> tars;  // by name or by content
+};
+
+// Throws InputError if the folder cannot be read.
+Contents list_folder(const fs::path& folder);
+
+// The same for some of the files and folders below `base`, in the order given.
+Contents list_entries(const fs::path& base, const std::vector<std::string>& names);
 
 }  // namespace swav::dataset

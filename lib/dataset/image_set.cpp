@@ -12,74 +12,12 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "dataset/folder.h"
-#include "dataset/shards.h"
+#include "dataset/labels.h"
+#include "dataset/source.h"
 #include "image/decode.h"
-#include "image/format.h"
 
 namespace swav::dataset {
 namespace {
-
-// Adding, removing or renaming a file changes its folder's time, so a stat a folder tells.
-std::optional<Listing> recall(const fs::path& saved, const fs::path& folder) {
-  if (saved.empty()) return std::nullopt;
-  try {
-    Listing listing = parse_listing(read_file(saved));
-    const auto holds = [&](const Stamp& stamp) { return stamp.holds(folder); };
-    if (listing.base != folder || !std::ranges::all_of(listing.folders, holds) ||
-        !std::ranges::all_of(listing.shards, holds)) {
-      return std::nullopt;
-    }
-    return listing;
-  } catch (const InputError&) {
-    return std::nullopt;
-  }
-}
-
-Listing list_any_folder(const fs::path& folder, const fs::path& saved) {
-  std::error_code unknown;
-  if (fs::exists(folder / unfinished_name, unknown)) {
-    throw InputError("packing {} did not finish; run the same `swav-train pack` command again",
-                     folder.string());
-  }
-  if (fs::exists(folder / shard_index_name, unknown)) return read_shard_index(folder);
-  if (std::optional<Listing> listing = recall(saved, folder)) return std::move(*listing);
-
-  Listing files = list_folder(folder);
-  if (files.names.size() > 0) return files;
-  const std::vector<std::string> tars = tar_files_in(folder);
-  if (tars.empty()) return files;
-  Listing shards = list_shards(folder, tars);
-  shards.folders = std::move(files.folders);
-  return shards;
-}
-
-Listing list_source(const fs::path& source, const fs::path& saved, bool labelled) {
-  std::error_code error;
-  const fs::file_status status = fs::status(source, error);
-  if (error) {
-    throw InputError("cannot open {}: {}; give a folder of images, a list of paths or shards",
-                     source.string(), error.message());
-  }
-  const fs::path path = fs::absolute(source);
-  if (fs::is_directory(status)) return list_any_folder(path, saved);
-  if (image::has_extension(path.native(), " tar "))
-    return list_shards(path.parent_path(), {path.filename()});
-  if (image::format_of_name(path.native())) {
-    throw InputError("{} is a single image; give its folder or a list of paths", source.string());
-  }
-  return read_path_list(source, labelled);
-}
-
-std::vector<std::string> sorted_classes(std::vector<std::string> classes) {
-  const bool are_numbers = std::ranges::all_of(classes, [](const std::string& name) {
-    return name.find_first_not_of("0123456789") == std::string::npos;
-  });
-  std::ranges::sort(classes, {}, [&](const std::string& name) {
-    return std::pair(are_numbers ? name.size() : 0, std::string_view(name));
-  });
-  return classes;
-}
 
 Examples missing_from(const std::vector<std::string>& these,
                       const std::vector<std::string>& those) {
@@ -89,18 +27,6 @@ Examples missing_from(const std::vector<std::string>& these,
     if (!present.contains(name)) missing.add(name);
   }
   return missing;
-}
-
-// Classes that differ only in letter case or a final full stop, as typing leaves them.
-Examples lookalikes(const std::vector<std::string>& classes) {
-  std::unordered_map<std::string, std::string_view> first_of;
-  Examples twins;
-  for (const std::string& name : classes) {
-    const std::string key = fold(name.substr(0, name.find_last_not_of('.') + 1));
-    const auto [first, is_new] = first_of.try_emplace(key, name);
-    if (!is_new) twins.add(fmt::format("`{}` and `{}`", first->second, name));
-  }
-  return twins;
 }
 
 template <typename T>
@@ -134,16 +60,16 @@ void ImageSet::take_labels() {
   if (listing_->labels.classes().empty()) {
     label_by_folder();
   } else {
-    classes_ = listing_->labels.classes();
-    renumber(listing_->labels.numbers(), sorted_classes(classes_));
+    const Labels labels = merge_unicode_forms(listing_->labels, notes_);
+    classes_ = labels.classes();
+    renumber(labels.numbers(), sorted_classes(classes_));
   }
-  if (const Examples twins = lookalikes(classes_); twins.count() > 0) {
-    notes_.push_back(fmt::format("these count as different classes: {}", twins.text()));
-  }
+  note_odd_classes(classes_, notes_);
 }
 
 void ImageSet::save_listing(const fs::path& file) const {
-  if (!listing_->folders.empty()) write_atomically(file, serialize(*listing_));
+  const bool has_stamps = !listing_->folders.empty() || !listing_->shards.empty();
+  if (has_stamps && !listing_->is_index) write_atomically(file, serialize(*listing_));
 }
 
 int64_t ImageSet::size() const {
@@ -180,6 +106,12 @@ uint64_t ImageSet::fingerprint() const {
 }
 
 void ImageSet::match_classes(const std::vector<std::string>& classes) {
+  std::unordered_map<std::string, std::string_view> spellings;
+  for (const std::string& name : classes) spellings.emplace(composed(name), name);
+  for (std::string& name : classes_) {
+    if (const auto found = spellings.find(composed(name)); found != spellings.end())
+      name = found->second;
+  }
   const Examples unknown = missing_from(classes, classes_);
   const Examples absent = missing_from(classes_, classes);
   if (unknown.count() > 0) {
@@ -222,6 +154,7 @@ void ImageSet::label_by_folder() {
         "list of `path,label` lines",
         source_.string(), count_of(strays.count(), "image"), strays.text());
   }
+  labels = merge_unicode_forms(labels, notes_);
   classes_ = labels.classes();
   std::vector<int32_t> numbers(size());
   for (size_t i = 0; i < kept.size(); ++i) numbers[kept[i]] = labels.numbers()[i];

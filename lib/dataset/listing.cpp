@@ -7,6 +7,8 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/text.h"
+#include "base/unicode.h"
 #include "image/decode.h"
 
 namespace swav::dataset {
@@ -59,6 +61,7 @@ void advance(std::string& name, std::string_view& in) {
 constexpr std::string_view magic = "swav-train listing\n";
 constexpr uint64_t version = 1;
 constexpr size_t checksum_size = 16;
+constexpr int64_t shown_examples = 5;
 
 std::string checksum(std::string_view bytes) { return fmt::format("{:016x}", hash(bytes)); }
 
@@ -108,6 +111,16 @@ void Labels::append(const std::string& name) {
   const auto [entry, is_new] = known_.try_emplace(name, classes_.size());
   if (is_new) classes_.push_back(name);
   numbers_.push_back(entry->second);
+}
+
+void Examples::add(std::string_view name) {
+  if (++count_ <= shown_examples)
+    first_ += fmt::format("{}{}", count_ > 1 ? ", " : "", excerpt(name));
+}
+
+std::string Examples::text() const {
+  if (count_ <= shown_examples) return first_;
+  return fmt::format("{} and {} more", first_, with_commas(count_ - shown_examples));
 }
 
 std::string serialize(const Listing& listing) {

@@ -11,6 +11,9 @@
 
 namespace swav::dataset {
 
+inline constexpr size_t max_path_bytes = 4096;
+inline constexpr size_t max_label_bytes = 4096;
+
 // Millions of paths in little memory. Each is stored as how much it shares with the one before and
 // the rest, in blocks that start afresh so that any can be found quickly.
 class NameList {
@@ -66,6 +69,18 @@ class Labels {
   std::unordered_map<std::string, int32_t> known_;
 };
 
+// A count of names that keeps the first few to show.
+class Examples {
+ public:
+  void add(std::string_view name);
+  int64_t count() const { return count_; }
+  std::string text() const;  // a.heic, b.heic, c.heic and 12 more
+
+ private:
+  int64_t count_ = 0;
+  std::string first_;
+};
+
 // What a source holds.
 struct Listing {
   fs::path base;  // of relative names and of stamps
@@ -75,6 +90,7 @@ struct Listing {
   std::vector<Stamp> shards;
   std::vector<Stamp> folders;  // every folder that was read
   std::vector<std::string> notes;
+  bool is_index = false;  // read from an index of shards, so not worth saving
 };
 
 // A versioned, checksummed file: the index of shards, and a run's memory of its folder.
@@ -82,8 +98,5 @@ std::string serialize(const Listing& listing);
 
 // Throws an InputError that gives only the reason.
 Listing parse_listing(std::string_view bytes);
-
-// Throws InputError.
-Listing read_path_list(const fs::path& file, bool with_labels);
 
 }  // namespace swav::dataset

@@ -1,87 +1,68 @@
 #include "dataset/pairs.h"
 
+#include <algorithm>
 #include <optional>
 #include <unordered_map>
 
 #include "base/error.h"
 #include "base/text.h"
-#include "dataset/dialect.h"
-#include "dataset/listing.h"
-#include "dataset/table.h"
+#include "dataset/labels.h"
 
 namespace swav::dataset {
 namespace {
 
-struct Line {
-  std::string first;
-  std::string second;
-  bool is_same;
-};
+constexpr std::string_view pair_form =
+    "write each line as `path,path,1` for the same identity, or `path,path,0` for different ones";
 
-std::optional<bool> parse_verdict(const std::string& field) {
-  const std::string word = lowercase(field);
-  if (word == "1" || word == "1.0" || word == "true" || word == "same") return true;
-  if (word == "0" || word == "0.0" || word == "false" || word == "different") return false;
+std::optional<bool> parse_verdict(std::string_view field) {
+  const std::string word = plain_number(fold(field));
+  if (word == "1" || word == "true" || word == "yes" || word == "same") return true;
+  if (word == "0" || word == "false" || word == "no" || word == "different") return false;
   return std::nullopt;
 }
 
-std::optional<Line> parse_line(std::string_view line) {
-  std::vector<std::string> fields;
-  for (const char delimiter : {',', ';', '\t'}) {
-    if (!split_fields(line, delimiter, fields)) continue;
-    while (!fields.empty() && fields.back().empty()) fields.pop_back();
-    if (fields.size() != 3) continue;
-    if (const std::optional<bool> is_same = parse_verdict(fields[2]))
-      return Line{fields[0], fields[1], *is_same};
+size_t verdict_column(const Table& table) {
+  if (const auto titled = table.column_titled({"same", "is_same", "issame", "match", "is_match"}))
+    return *titled;
+  std::vector<size_t> columns = table.value_columns();
+  std::erase_if(columns, [&](size_t column) { return !parse_verdict(table.field(column)); });
+  const auto label = table.column_titled({"label", "target"});
+  if (label && std::ranges::count(columns, *label) > 0) return *label;
+  if (columns.size() > 1) {
+    throw InputError("{}: {} columns could say which pairs match; call one `same` in a header line",
+                     table.place(), columns.size());
   }
-  if (!split_fields(line, ' ', fields) || fields.size() != 2) return std::nullopt;
-  const std::optional<bool> is_same = parse_verdict(fields[1]);
-  const std::string paths = fields[0];
-  if (!is_same || !split_fields(paths, ' ', fields) || fields.size() != 2) return std::nullopt;
-  return Line{fields[0], fields[1], *is_same};
-}
-
-std::vector<Line> read_lines(const fs::path& file) {
-  LineReader reader(file);
-  std::vector<Line> lines;
-  bool may_be_header = true;
-  for (int64_t number = 1; const std::optional<std::string_view> text = reader.next(); ++number) {
-    if (text->find_first_not_of(" \t,;") == std::string_view::npos || text->starts_with('#'))
-      continue;
-    if (std::optional<Line> line = parse_line(*text)) {
-      // A header may call its last column `same`, but names no file.
-      const bool is_header = may_be_header && line->first.find_first_of("./") == std::string::npos;
-      if (!is_header) lines.push_back(*std::move(line));
-    } else if (!may_be_header) {
-      throw InputError(
-          "{}:{}: this is no pair; write each line as `path,path,1` for the same identity, or "
-          "`path,path,0` for different ones",
-          file.string(), number);
-    }
-    may_be_header = false;
+  if (columns.empty()) throw InputError("{}: this is no pair; {}", table.place(), pair_form);
+  const bool is_number = table.field(columns[0]).find_first_of("01") == 0;
+  if (is_number && table.column_titled({"different", "is_different"}) == columns[0]) {
+    throw InputError("{}: the header says that 1 means different; {}", table.place(), pair_form);
   }
-  if (lines.empty())
-    throw InputError("{} holds no pairs; write lines of `path,path,1` or 0", file.string());
-  return lines;
+  return columns[0];
 }
 
 }  // namespace
 
 PairList read_pairs(const fs::path& file) {
-  const std::vector<Line> lines = read_lines(file);
-  const Dialect dialect = best_dialect(fs::absolute(file), {lines[0].first, lines[0].second});
-  Listing listing{.base = dialect.base};
+  Table table(file, 2);
+  Listing listing{.base = table.base()};
   std::unordered_map<std::string, int64_t> known;
-  const auto number_of = [&](std::string path) {
-    dialect.tidy(path);
+  const auto index_of = [&](const std::string& path) {
     const auto [found, is_new] = known.try_emplace(path, listing.names.size());
     if (is_new) listing.names.append(path);
     return found->second;
   };
   std::vector<Pair> pairs;
-  pairs.reserve(lines.size());
-  for (const Line& line : lines)
-    pairs.push_back({number_of(line.first), number_of(line.second), line.is_same});
+  for (size_t column = 0; table.next();) {
+    if (pairs.empty()) column = verdict_column(table);
+    const std::optional<bool> is_same = parse_verdict(table.field(column));
+    if (!is_same) {
+      throw InputError("{}: `{}` is neither 1 nor 0; {}", table.place(),
+                       excerpt(table.field(column)), pair_form);
+    }
+    pairs.push_back({index_of(table.path(0)), index_of(table.path(1)), *is_same});
+  }
+  if (pairs.empty()) throw InputError("{} holds no pairs; {}", file.string(), pair_form);
+  listing.notes = table.notes();
   return {{file, std::move(listing)}, std::move(pairs)};
 }
 

@@ -18,7 +18,8 @@ struct PairList {
   std::vector<Pair> pairs;
 };
 
-// Reads lines of `path,path,same`, where `same` is 1 or 0. Throws InputError.
+// Reads a table of `path,path,same`, where `same` is 1 or 0. Throws InputError. The images' notes
+// say what was left out.
 PairList read_pairs(const fs::path& file);
 
 }  // namespace swav::dataset

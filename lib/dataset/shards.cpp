@@ -1,10 +1,11 @@
 #include "dataset/shards.h"
 
 #include <algorithm>
-#include <set>
+#include <map>
 #include <unordered_map>
 
 #include "base/text.h"
+#include "base/unicode.h"
 #include "dataset/folder.h"
 #include "dataset/tar.h"
 #include "image/decode.h"
@@ -12,8 +13,6 @@
 
 namespace swav::dataset {
 namespace {
-
-constexpr uint64_t max_label_bytes = 4096;
 
 bool is_in_litter(const fs::path& name) {
   return is_litter(name.filename().native(), false) ||
@@ -25,103 +24,173 @@ std::string sample_key(std::string_view name) {
   return std::string(name.substr(0, name.find('.', name.rfind('/') + 1)));
 }
 
-void add_shard(const std::string& file, const InputFile& archive, Census& census,
-               Listing& listing) {
-  const auto shard = static_cast<uint32_t>(listing.shards.size());
-  listing.shards.push_back({file, archive.size()});
-  std::vector<std::string> keys;
-  std::unordered_map<std::string, std::string> labels;
-  for_each_tar_entry(archive, [&](const TarEntry& entry) {
-    const std::string name = fs::path(entry.name).lexically_normal().relative_path();
-    const auto start = [&](uint64_t count) {
-      std::string bytes;
-      archive.read(entry.offset, std::min(count, entry.size), bytes);
-      return bytes;
-    };
-    if (is_in_litter(name)) return;
-    if (entry.is_link) {
-      census.add_link(name);
-    } else if (image::has_extension(name, " cls ")) {
-      labels[sample_key(name)] = trim(start(max_label_bytes));
-    } else if (census.admit(name, [&] { return start(image::signature_bytes); })) {
-      if (entry.size > image::max_image_bytes)
-        throw InputError("{} is over the limit of 2 GiB", name);
-      listing.names.append(name);
-      listing.members.push_back({entry.offset, static_cast<uint32_t>(entry.size), shard});
-      keys.push_back(sample_key(name));
-    }
-  });
-  for (const std::string& key : keys) {
-    if (const auto found = labels.find(key); found != labels.end()) {
-      listing.labels.append(found->second);
-    }
-  }
-}
-
-}  // namespace
-
-std::vector<std::string> tar_files_in(const fs::path& folder) {
-  std::vector<std::string> files;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    std::string name = entry.path().filename();
-    if (image::has_extension(name, " tar ") && !is_litter(name, false))
-      files.push_back(std::move(name));
-  }
-  std::ranges::sort(files);
-  return files;
-}
-
-Listing read_shard_index(const fs::path& folder) {
+Listing parse_index(const fs::path& folder) {
   const fs::path index = folder / shard_index_name;
   const std::string bytes = read_file(index);
-  Listing listing;
   try {
-    listing = parse_listing(bytes);
+    return parse_listing(bytes);
   } catch (const InputError& error) {
     throw InputError("cannot use {}: {}; copy it again or pack again", index.string(),
                      error.what());
   }
+}
+
+void check_size(const fs::path& folder, const Stamp& shard) {
+  if (shard.holds(folder)) return;
+  throw InputError("{} is missing or lacks the {} bytes that its index gives; copy it again",
+                   (folder / shard.name).string(), with_commas(static_cast<int64_t>(shard.value)));
+}
+
+class ShardLister {
+ public:
+  explicit ShardLister(const fs::path& base) : listing_{.base = base} {}
+
+  void add_by_headers(const std::string& file) {
+    const fs::path path = listing_.base / file;
+    const InputFile archive(path);
+    if (const std::string_view compressor = compressor_of(first_block(path), file);
+        !compressor.empty()) {
+      throw InputError(
+          "{} is compressed with {}, and shards are read by position; unpack it, to a plain tar "
+          "file or to a folder",
+          path.string(), compressor);
+    }
+    try {
+      add_entries(archive);
+    } catch (const InputError& error) {
+      throw InputError("cannot use {}: {}; copy it again or remove it", path.string(),
+                       error.what());
+    }
+    listing_.shards.push_back({file, archive.size()});
+  }
+
+  // False if no index has it.
+  bool add_by_index(const std::string& file) {
+    const fs::path path = listing_.base / file;
+    const Listing& index = index_of(path.parent_path());
+    const auto stamp = std::ranges::find(index.shards, path.filename().native(), &Stamp::name);
+    if (stamp == index.shards.end()) return false;
+    check_size(path.parent_path(), *stamp);
+    const auto number = static_cast<uint32_t>(stamp - index.shards.begin());
+    for (const Member& member :
+         std::ranges::equal_range(index.members, number, {}, &Member::shard)) {
+      const int64_t image = &member - index.members.data();
+      add_image(index.names[image], member.offset, member.size);
+      if (!index.labels.classes().empty())
+        listing_.labels.append(index.labels.classes()[index.labels.numbers()[image]]);
+    }
+    listing_.shards.push_back({file, stamp->value});
+    return true;
+  }
+
+  Listing finish() && {
+    listing_.notes = census_.notes();
+    Examples nested;
+    for (const std::string& name : census_.tars()) nested.add(name);
+    note(nested, "left out tar files inside the shards", "unpack the outer ones");
+    note(joined_, "left out what follows the end of", "join tar files with `tar -A`, not `cat`");
+    note(absent_, "these shards are in an index, but missing", "copy them if they are wanted");
+    if (const int64_t labelled = std::ssize(listing_.labels.numbers());
+        labelled != 0 && labelled != listing_.names.size()) {
+      listing_.notes.push_back(
+          fmt::format("left out the labels, since only {} of {} have a .cls entry",
+                      with_commas(labelled), count_of(listing_.names.size(), "image")));
+      listing_.labels.clear();
+    }
+    return std::move(listing_);
+  }
+
+ private:
+  void add_entries(const InputFile& archive) {
+    std::vector<std::string> keys;
+    std::unordered_map<std::string, std::string> labels;
+    const bool is_whole = for_each_tar_entry(archive, [&](const TarEntry& entry) {
+      const std::string name = fs::path(entry.name).lexically_normal().relative_path();
+      const auto start = [&](uint64_t count) {
+        std::string bytes;
+        archive.read(entry.offset, std::min(count, entry.size), bytes);
+        return bytes;
+      };
+      if (is_in_litter(name)) return;
+      if (entry.is_link) {
+        census_.add_link(name);
+      } else if (image::has_extension(name, " cls ")) {
+        labels[sample_key(name)] = trim(start(max_label_bytes));
+      } else if (census_.admit(name, [&] { return start(tar_block); })) {
+        add_image(name, entry.offset, entry.size);
+        keys.push_back(sample_key(name));
+      }
+    });
+    if (!is_whole) joined_.add(archive.path().native());
+    for (const std::string& key : keys) {
+      if (const auto found = labels.find(key); found != labels.end())
+        listing_.labels.append(found->second);
+    }
+  }
+
+  void add_image(const std::string& name, uint64_t offset, uint64_t size) {
+    if (size > image::max_image_bytes)
+      throw InputError("{} is over the limit of 2 GiB", excerpt(name));
+    listing_.names.append(name);
+    listing_.members.push_back(
+        {offset, static_cast<uint32_t>(size), static_cast<uint32_t>(listing_.shards.size())});
+  }
+
+  // Empty if the folder has none.
+  const Listing& index_of(const fs::path& folder) {
+    const auto [entry, is_new] = indexes_.try_emplace(folder);
+    if (!is_new || !is_packed(folder)) return entry->second;
+    entry->second = parse_index(folder);
+    for (const Stamp& shard : entry->second.shards) {
+      if (std::error_code unknown; !fs::exists(folder / shard.name, unknown))
+        absent_.add((folder / shard.name).native());
+    }
+    return entry->second;
+  }
+
+  void note(const Examples& files, std::string_view what, std::string_view remedy) {
+    if (files.count() > 0)
+      listing_.notes.push_back(fmt::format("{}: {}; {}", what, files.text(), remedy));
+  }
+
+  Listing listing_;
+  Census census_;
+  std::map<fs::path, Listing> indexes_;
+  Examples joined_;
+  Examples absent_;
+};
+
+}  // namespace
+
+bool is_packed(const fs::path& folder) {
+  std::error_code unknown;
+  if (fs::exists(folder / unfinished_name, unknown)) {
+    throw InputError("packing {} did not finish; run the same `swav-train pack` command again",
+                     folder.string());
+  }
+  return fs::exists(folder / shard_index_name, unknown);
+}
+
+Listing read_shard_index(const fs::path& folder) {
+  Listing listing = parse_index(folder);
   listing.base = folder;
-  std::set<std::string_view> indexed;
-  for (const Stamp& shard : listing.shards) {
-    indexed.insert(shard.name);
-    if (shard.holds(folder)) continue;
-    throw InputError("{} is missing or lacks the {} bytes that its index gives; copy it again",
-                     (folder / shard.name).string(),
-                     with_commas(static_cast<int64_t>(shard.value)));
-  }
-  Examples strays;
-  for (const std::string& file : tar_files_in(folder)) {
-    if (!indexed.contains(file)) strays.add(file);
-  }
-  if (strays.count() > 0) {
-    listing.notes.push_back(
-        fmt::format("left out tar files that are not in {}: {}", shard_index_name, strays.text()));
-  }
+  listing.is_index = true;
+  for (const Stamp& shard : listing.shards) check_size(folder, shard);
   return listing;
 }
 
-Listing list_shards(const fs::path& folder, const std::vector<std::string>& files) {
-  Listing listing{.base = folder};
-  Census census;
+Listing list_shard(const fs::path& file) {
+  ShardLister lister(file.parent_path());
+  lister.add_by_headers(file.filename());
+  return std::move(lister).finish();
+}
+
+Listing list_shards(const fs::path& base, const std::vector<std::string>& files) {
+  ShardLister lister(base);
   for (const std::string& file : files) {
-    const InputFile archive(folder / file);
-    try {
-      add_shard(file, archive, census, listing);
-    } catch (const InputError& error) {
-      throw InputError("cannot use {}: {}; copy it again or remove it", (folder / file).string(),
-                       error.what());
-    }
+    if (!lister.add_by_index(file)) lister.add_by_headers(file);
   }
-  listing.notes = census.notes();
-  if (const int64_t labelled = std::ssize(listing.labels.numbers());
-      labelled != 0 && labelled != listing.names.size()) {
-    listing.notes.push_back(
-        fmt::format("left out the labels, since only {} of {} have a .cls entry",
-                    with_commas(labelled), count_of(listing.names.size(), "image")));
-    listing.labels.clear();
-  }
-  return listing;
+  return std::move(lister).finish();
 }
 
 }  // namespace swav::dataset

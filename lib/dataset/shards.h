@@ -13,14 +13,18 @@ inline constexpr std::string_view shard_index_name = "shards.index";
 // Lies in a folder while it is being packed, so that half a set is never taken for a whole one.
 inline constexpr std::string_view unfinished_name = "packing-unfinished";
 
-// The tar files directly in `folder`, by name.
-std::vector<std::string> tar_files_in(const fs::path& folder);
+// Whether `pack` wrote this folder. Throws InputError if it did not finish.
+bool is_packed(const fs::path& folder);
 
 // Reads the index that `pack` wrote, and checks the shards against it.
 Listing read_shard_index(const fs::path& folder);
 
-// Lists shards that have no index by reading their headers. A `.cls` entry labels the images that
-// share its name up to the first dot, as in WebDataset.
-Listing list_shards(const fs::path& folder, const std::vector<std::string>& files);
+// Lists a tar file by reading its headers. A `.cls` entry labels the images that share its name up
+// to the first dot, as in WebDataset.
+Listing list_shard(const fs::path& file);
+
+// The same for several, except that a shard in the index beside it gets its names and classes
+// there.
+Listing list_shards(const fs::path& base, const std::vector<std::string>& files);
 
 }  // namespace swav::dataset

@@ -1,85 +1,264 @@
 #include "dataset/table.h"
 
 #include <algorithm>
-#include <cerrno>
-#include <system_error>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "dataset/folder.h"
+#include "dataset/tar.h"
+#include "image/format.h"
 
 namespace swav::dataset {
 namespace {
 
-constexpr size_t piece_size = 1 << 20;
+constexpr size_t sample_lines = 64;
+constexpr size_t max_record_bytes = 1 << 16;  // if it spans lines
+constexpr size_t max_preamble_lines = 10'000;
+constexpr size_t usual_preamble_lines = 16;
+constexpr size_t max_titles = 1 << 12;
 
-// Also drops the no-break spaces that come with text pasted from web pages.
-std::string_view trim_field(std::string_view text) {
-  constexpr std::string_view no_break_space = "\xc2\xa0";
-  while ((text = trim(text)).starts_with(no_break_space)) text.remove_prefix(2);
-  while ((text = trim(text)).ends_with(no_break_space)) text.remove_suffix(2);
-  return text;
+// How many words of `text` end in an image's extension.
+int64_t images_named_in(std::string_view text) {
+  constexpr size_t longest = 6;
+  int64_t count = 0;
+  for (size_t dot = text.find('.'); dot != std::string_view::npos; dot = text.find('.', dot + 1)) {
+    std::string_view ending = text.substr(dot, longest);
+    ending = ending.substr(0, ending.find_first_of(" \t\n,;:|\"')]}<"));
+    count += ending.size() > 3 && ending[1] > '9' && ending.rfind('.') == 0 &&
+             image::format_of_name(ending);
+  }
+  return count;
 }
 
-// Moves the quoted text at the front of `rest` into `field`. False if it is never closed.
-bool take_quoted(std::string_view& rest, std::string& field) {
-  while (rest.starts_with('"')) {
-    const size_t close = rest.find('"', 1);
-    if (close == std::string_view::npos) return false;
-    field += rest.substr(1, close - 1);
-    rest.remove_prefix(close + 1);
-    if (rest.starts_with('"')) field += '"';
-  }
-  return true;
+// As a column of file names repeats one of paths.
+bool repeats(const std::string& a, const std::string& b) {
+  return ('/' + a).ends_with('/' + b) || ('/' + b).ends_with('/' + a);
 }
 
 }  // namespace
 
-LineReader::LineReader(fs::path path)
-    : path_(std::move(path)), file_(path_, std::ios::binary), decoder_(path_) {
-  if (!file_) {
-    throw InputError("cannot read {}: {}; check the path and its permissions", path_.string(),
-                     std::generic_category().message(errno));
+Table::Table(const fs::path& file, size_t paths_in_row)
+    : file_(file), lines_(file), paths_(paths_in_row) {
+  for (size_t filled = 0; filled < sample_lines;) {
+    const auto line = lines_.next();
+    if (!line) break;
+    sample_.emplace_back(*line);
+    filled += !trim(*line).empty() || sample_.size() > max_preamble_lines;
   }
+  dialect_ = best_dialect(fs::absolute(file), sample_, paths_in_row);
 }
 
-std::optional<std::string_view> LineReader::next() {
-  while (file_ && text_.find('\n', position_) == std::string::npos) refill();
-  if (position_ >= text_.size()) return std::nullopt;
-  const size_t end = std::min(text_.find('\n', position_), text_.size());
-  const size_t start = std::exchange(position_, end + 1);
-  return std::string_view(text_).substr(start, end - start);
+bool Table::next() {
+  while (next_record()) {
+    if (take_row()) return true;
+  }
+  if (rows_ <= 1 && rows_ == crowded_.count() && most_in_a_line_ > std::ssize(paths_) + 1) {
+    throw InputError("{} names {} on one line; write one {} a line, as plain text or CSV",
+                     file_.string(), count_of(most_in_a_line_, "image"),
+                     paths_.size() == 1 ? "path" : "pair");
+  }
+  return false;
 }
 
-void LineReader::refill() {
-  std::string piece(piece_size, '\0');
-  piece.resize(file_.read(piece.data(), piece_size).gcount());
-  if (file_.bad()) throw Error("cannot read {}; check its file system", path_.string());
-  text_.erase(0, std::exchange(position_, 0));
-  text_ += decoder_.decode(std::move(piece), file_.eof());
-  if (text_.find('\0') != std::string::npos) {
-    throw InputError(
-        "{} is not text; give a folder, a list of paths (save a spreadsheet as CSV) or "
-        "uncompressed tar shards",
-        path_.string());
-  }
+std::string_view Table::field(size_t column) const {
+  return column < fields_.size() ? std::string_view(fields_[column]) : "";
 }
 
-bool split_fields(std::string_view line, char delimiter, std::vector<std::string>& fields) {
-  if (delimiter == ' ') line = trim_field(line);
-  size_t count = 0;
-  for (bool has_more = true; has_more; ++count) {
-    if (count == fields.size()) fields.emplace_back();
-    std::string& field = fields[count];
-    field.clear();
-    while (line.starts_with(' ')) line.remove_prefix(1);
-    if (!take_quoted(line, field)) return false;
-    const size_t end = delimiter == ' ' ? line.rfind(' ') : line.find(delimiter);
-    field += trim_field(line.substr(0, end));
-    has_more = end != std::string_view::npos;
-    if (has_more) line.remove_prefix(end + 1);
+std::string Table::place() const { return fmt::format("{}:{}", file_.string(), line_); }
+
+std::optional<size_t> Table::column_titled(std::initializer_list<std::string_view> titles) const {
+  for (const Fields& line : header_) {
+    for (size_t column = 0; column < line.size(); ++column) {
+      if (!is_path_column(column) && std::ranges::count(titles, fold(line[column])) > 0)
+        return column;
+    }
   }
-  fields.resize(count);
+  return std::nullopt;
+}
+
+std::vector<size_t> Table::value_columns() const {
+  std::vector<size_t> columns;
+  for (size_t column = 0; column < fields_.size(); ++column) {
+    if (!is_path_column(column) && !fields_[column].empty()) columns.push_back(column);
+  }
+  if (!columns.empty() && columns[0] == 0 && !header_.empty()) {
+    const std::string& title = header_[0][0];
+    if (title.empty() || (titles_row_numbers(title) && columns.size() > 1))
+      columns.erase(columns.begin());
+  }
+  return columns;
+}
+
+std::vector<std::string> Table::notes() const {
+  std::vector<std::string> notes;
+  const std::string file = file_.string();
+  if (rows_ == 0 && !preamble_.empty()) {
+    notes.push_back(fmt::format(
+        "no line of {} has the path of an image, or the name of one up to two folders below it; "
+        "give plain text or CSV, not JSON or XML",
+        file));
+  }
+  if (Examples folders; !searched_folders_.empty()) {
+    for (const std::string& folder : searched_folders_) folders.add(folder);
+    notes.push_back(fmt::format("found the images of {} in {}", file, folders.text()));
+  }
+  if (skipped_.count() > 0) {
+    notes.push_back(fmt::format("left out {} of {} with no image: {}",
+                                count_of(skipped_.count(), "line"), file, skipped_.text()));
+  }
+  if (crowded_.count() > 0) {
+    notes.push_back(fmt::format(
+        "left out further images on {} of {}: {}; to read them, give each a line of its own",
+        count_of(crowded_.count(), "line"), file, crowded_.text()));
+  }
+  if (garbled_.count() > 0) {
+    notes.push_back(
+        fmt::format("the paths on {} of {} are not UTF-8 and lead to no file: {}; save it as UTF-8",
+                    count_of(garbled_.count(), "line"), file, garbled_.text()));
+  }
+  return notes;
+}
+
+std::optional<std::string_view> Table::next_line() {
+  return ++line_ <= std::ssize(sample_) ? sample_[line_ - 1] : lines_.next();
+}
+
+bool Table::next_record() {
+  auto line = next_line();
+  if (!line) return false;
+  const int64_t first_line = line_;
+  for (record_ = *line; !split_fields(record_, dialect_.delimiter, fields_);) {
+    line = next_line();
+    if (!line || record_.size() > max_record_bytes) {
+      throw InputError("{}:{}: a quotation mark is never closed; close or remove it",
+                       file_.string(), first_line);
+    }
+    record_.append(1, '\n').append(*line);
+  }
+  while (!fields_.empty() && fields_.back().empty()) fields_.pop_back();
   return true;
+}
+
+bool Table::take_row() {
+  if (fields_.empty() || (paths_.size() > 1 && record_.starts_with('#'))) return false;
+  if (rows_ == 0) most_in_a_line_ = std::max(most_in_a_line_, images_named_in(record_));
+  rejoin_path();
+  size_t taken = 0;
+  for (size_t i = 0; i < paths_.size(); ++i) {
+    std::string& path = paths_[i] = field(dialect_.path_columns[i]);
+    dialect_.tidy(path);
+    if (paths_.size() == 1 && is_litter(std::string_view(path).substr(path.rfind('/') + 1), false))
+      return false;
+    taken += take_path(path);
+  }
+  if (taken < paths_.size()) {
+    skip_record();
+    return false;
+  }
+  for (const std::string& path : paths_) {
+    if (path.size() > max_path_bytes) {
+      throw InputError("{}: `{}` is longer than the {} bytes that a path can be; write one a line",
+                       place(), excerpt(path), with_commas(max_path_bytes));
+    }
+  }
+  if (rows_++ == 0) find_header();
+  if (names_more_images()) crowded_.add(std::to_string(line_));
+  return true;
+}
+
+// Titles, headers, comments and totals have no path. While every path so far has had an image's
+// extension, one without must exist to count.
+bool Table::take_path(std::string& path) {
+  if (path.empty()) return false;
+  if (dialect_.finder && search_for(path)) return true;
+  if (!is_utf8(path) && images_named_in(path) > 0 && !dialect_.finds(path))
+    garbled_.add(std::to_string(line_));
+  if (path.starts_with('#')) return dialect_.finds(path);
+  if (lists_shards()) return has_shard_name(path) || dialect_.finds(path);
+  if (image::format_of_name(path) || has_bare_names_) return true;
+  return has_bare_names_ = !dialect_.finder && dialect_.finds(path);
+}
+
+bool Table::search_for(std::string& path) {
+  const std::vector<std::string> found = dialect_.finder->find(path);
+  if (found.empty()) return false;
+  if (found.size() > 1) {
+    throw InputError(
+        "{}: {} could be {} or {}; write whole paths in the table, or move it into the folder of "
+        "its images",
+        place(), excerpt(path), found[0], found[1]);
+  }
+  path = found[0];
+  if (const size_t slash = path.find('/'); slash != std::string::npos)
+    searched_folders_.insert(path.substr(0, slash + 1));
+  return true;
+}
+
+// In a list of `path,label` written without quotes, extra delimiters belong to the path.
+void Table::rejoin_path() {
+  if (dialect_.path_columns.back() > 0 || dialect_.finder || fields_.size() < 2 ||
+      image::format_of_name(fields_[0])) {
+    return;
+  }
+  const auto last = std::ranges::find_if(fields_, image::format_of_name);
+  if (last == fields_.end() || dialect_.finds(fields_[0])) return;
+  const std::string_view line = record_;
+  const size_t end = line.find(*last);
+  if (end == std::string_view::npos) return;
+  fields_[0] = trim(line.substr(0, end + last->size()));
+  fields_.erase(fields_.begin() + 1, last + 1);
+}
+
+void Table::skip_record() {
+  if (fields_[0].starts_with('#') && (fields_[0] != "#" || rows_ > 0)) return;
+  if (rows_ > 0) {
+    if (header_.empty() || fields_ != header_[0]) skipped_.add(std::to_string(line_));
+    return;
+  }
+  if (preamble_.size() == max_preamble_lines) {
+    throw InputError(
+        "the first {} lines of {} have no path of an image; give a list with one path a line, as "
+        "plain text or CSV",
+        with_commas(max_preamble_lines), file_.string());
+  }
+  const bool is_kept = preamble_.size() < sample_lines && fields_.size() <= max_titles;
+  preamble_.emplace_back(line_, is_kept ? fields_ : Fields());
+}
+
+// A row whose image is missing must not pass for a header, least of all in a table of ids.
+void Table::find_header() {
+  const size_t column = dialect_.path_columns[0];
+  const bool has_ids = !image::format_of_name(fields_[column]) && !lists_shards();
+  for (size_t index = 0; auto& [line, fields] : preamble_) {
+    const bool has_id = has_ids && fields.size() == fields_.size() &&
+                        std::ranges::count_if(fields[column], ::isdigit) >
+                            (index == 0 && fields[column].size() > 1);
+    if (++index > usual_preamble_lines || has_id || std::ranges::any_of(fields, images_named_in))
+      skipped_.add(std::to_string(line));
+    if (!has_id && !fields.empty()) header_.insert(header_.begin(), std::move(fields));
+  }
+  std::ranges::stable_sort(header_, std::greater(), &Fields::size);
+  // Narrower lines are titles of the whole table.
+  while (header_.size() > 1 && header_.back().size() < header_[0].size()) header_.pop_back();
+}
+
+bool Table::names_more_images() const {
+  if (images_named_in(record_) < 2) return false;
+  for (size_t column = 0; column < fields_.size(); ++column) {
+    const std::string& text = fields_[column];
+    const int64_t count = images_named_in(text);
+    const auto is_repeated = [&](size_t other) { return repeats(text, fields_[other]); };
+    if (is_path_column(column) ? count > 1 && !dialect_.finder && !dialect_.finds(text)
+                               : count > 0 && text.find("://") == std::string::npos &&
+                                     std::ranges::none_of(dialect_.path_columns, is_repeated)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+bool Table::is_path_column(size_t column) const {
+  return std::ranges::count(dialect_.path_columns, column) > 0;
 }
 
 }  // namespace swav::dataset

@@ -1,37 +1,77 @@
 #pragma once
 
 #include <cstdint>
-#include <fstream>
+#include <initializer_list>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "base/files.h"
-#include "base/unicode.h"
+#include "dataset/dialect.h"
+#include "dataset/listing.h"
 
 namespace swav::dataset {
 
-// The lines of a text file of any size, however an editor saved it, a piece at a time.
-class LineReader {
+// Reads a list of paths, or a table whose rows name images, as people and their tools save them.
+// Titles, headers, comments and totals are passed over. Faults throw InputError.
+class Table {
  public:
-  explicit LineReader(fs::path path);
+  explicit Table(const fs::path& file, size_t paths_in_row = 1);
 
-  // Valid until the next call. Throws InputError for a file that is not text.
-  std::optional<std::string_view> next();
+  const fs::path& base() const { return dialect_.base; }  // of relative paths
+  bool lists_shards() const { return dialect_.lists_shards; }
+
+  // Moves to the next row. The rest is about that row.
+  bool next();
+
+  const std::string& path(size_t which = 0) const { return paths_.at(which); }
+  std::string_view field(size_t column) const;  // empty past the row's end
+  size_t width() const { return fields_.size(); }
+  int64_t line() const { return line_; }
+  std::string place() const;  // labels.csv:12
+
+  // The header may have several lines; the lowest of the widest comes first.
+  const std::vector<Fields>& header() const { return header_; }
+
+  // The first column without paths that has one of these titles, in any letter case.
+  std::optional<size_t> column_titled(std::initializer_list<std::string_view> titles) const;
+
+  // The columns that hold something, and neither paths nor row numbers.
+  std::vector<size_t> value_columns() const;
+
+  // What was left out, once every row is read.
+  std::vector<std::string> notes() const;
 
  private:
-  void refill();
+  std::optional<std::string_view> next_line();
+  bool next_record();
+  bool take_row();
+  bool take_path(std::string& path);
+  bool search_for(std::string& path);
+  void rejoin_path();
+  void skip_record();
+  void find_header();
+  bool names_more_images() const;
+  bool is_path_column(size_t column) const;
 
-  fs::path path_;
-  std::ifstream file_;
-  TextDecoder decoder_;
-  std::string text_;
-  size_t position_ = 0;
+  fs::path file_;
+  LineReader lines_;
+  std::vector<std::string> sample_;
+  Dialect dialect_;
+  int64_t line_ = 0;
+  int64_t rows_ = 0;
+  std::string record_;
+  Fields fields_;
+  Fields paths_;
+  std::vector<std::pair<int64_t, Fields>> preamble_;  // the lines before the first row
+  std::vector<Fields> header_;
+  bool has_bare_names_ = false;
+  int64_t most_in_a_line_ = 0;  // images
+  std::set<std::string> searched_folders_;
+  Examples skipped_;  // lines, as are the next two
+  Examples crowded_;
+  Examples garbled_;
 };
-
-// Splits a line as spreadsheets join it, and trims each field. A delimiter of '\n' keeps the line
-// whole, and ' ' splits only at the last space. False if the line ends inside quotes.
-bool split_fields(std::string_view line, char delimiter, std::vector<std::string>& fields);
 
 }  // namespace swav::dataset

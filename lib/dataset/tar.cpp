@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "image/format.h"
 
 namespace swav::dataset {
 namespace {
@@ -66,9 +67,54 @@ std::string name_in_extension(std::string_view type, const std::string& contents
   return type == "x" ? pax_path(contents) : contents.substr(0, contents.find('\0'));
 }
 
+// Writers pad an archive to a whole record, usually of 20 blocks.
+bool has_entry_after(const InputFile& archive, uint64_t end) {
+  std::string rest;
+  archive.read(end, 32 * tar_block, rest);
+  const size_t start = rest.find_first_not_of('\0');
+  return start != std::string::npos && is_tar(std::string_view(rest).substr(start));
+}
+
 }  // namespace
 
-void for_each_tar_entry(const InputFile& archive,
+std::string first_block(const fs::path& file) {
+  std::string bytes;
+  try {
+    InputFile(file).read(0, tar_block, bytes);
+  } catch (const UnreadableFile&) {
+    bytes.clear();
+  }
+  return bytes;
+}
+
+bool is_tar(std::string_view start) {
+  return start.size() >= tar_block && number_in(text_of(start, checksum_field), 8) ==
+                                          checksum_of(std::string(start.substr(0, tar_block)));
+}
+
+std::string_view compressor_of(std::string_view start, std::string_view name) {
+  constexpr std::pair<std::string_view, std::string_view> signatures[] = {
+      {"\x1f\x8b", "gzip"},        {"\x1f\x9d", "compress"},     {"\3757zXZ\0"sv, "xz"},
+      {"]\0\0"sv, "lzma"},         {"\x28\xb5\x2f\xfd", "zstd"}, {"\x50\x2a\x4d\x18", "zstd"},
+      {"\x04\x22\x4d\x18", "lz4"}, {"\x02\x21\x4c\x18", "lz4"},  {"LZIP\1", "lzip"},
+      {"\x89LZO", "lzop"},         {"7z\xbc\xaf", "7-Zip"},      {"Rar!\x1a", "RAR"}};
+  if (is_tar(start)) return "";
+  for (const auto& [signature, compressor] : signatures) {
+    if (start.starts_with(signature)) return compressor;
+  }
+  if (start.starts_with("BZh") && start.find("1AY&SY") == 4) return "bzip2";
+  if (start.starts_with("PK\3\4") && (image::has_extension(name, " zip ") || has_shard_name(name)))
+    return "zip";
+  return image::has_extension(name, " br ") ? "Brotli" : "";
+}
+
+bool has_shard_name(std::string_view name) {
+  return image::has_extension(name, " tar tgz tbz tbz2 txz tzst ") ||
+         (image::has_extension(name, " gz z bz2 xz lzma zst zstd lz4 lz lzo br zip 7z ") &&
+          image::has_extension(name.substr(0, name.rfind('.')), " tar "));
+}
+
+bool for_each_tar_entry(const InputFile& archive,
                         const std::function<void(const TarEntry&)>& visit) {
   const uint64_t end = archive.size();
   std::string header;
@@ -76,10 +122,9 @@ void for_each_tar_entry(const InputFile& archive,
   for (uint64_t offset = 0;;) {
     archive.read(offset, tar_block, header);
     if (header.size() < tar_block) throw InputError("it is cut off at byte {}", end);
-    if (header.find_first_not_of('\0') == std::string::npos) return;
-    if (number_in(text_of(header, checksum_field), 8) != checksum_of(header)) {
-      throw InputError("byte {} does not start an entry of an uncompressed tar file", offset);
-    }
+    if (header.find_first_not_of('\0') == std::string::npos)
+      return !has_entry_after(archive, offset);
+    if (!is_tar(header)) throw InputError("byte {} does not start an entry of a tar file", offset);
     offset += tar_block;
     const uint64_t size = number_in(text_of(header, size_field), 8);
     if (size > end - offset) throw InputError("it is cut off at byte {}", end);

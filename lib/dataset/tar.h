@@ -20,9 +20,21 @@ struct TarEntry {
   bool is_link;  // hard or symbolic, and so without content
 };
 
-// Visits the files and links of a ustar, GNU or pax archive, reading only headers. Throws an
-// InputError that gives only the reason.
-void for_each_tar_entry(const InputFile& archive,
+// Enough of a file to tell what it is. Empty if it is missing or forbidden.
+std::string first_block(const fs::path& file);
+
+bool is_tar(std::string_view start);
+
+// "gzip", "xz" and so on, or empty. Many formats are zip inside, so that takes a fitting name too.
+std::string_view compressor_of(std::string_view start, std::string_view name);
+
+// Ends in .tar, .tar.gz, .tgz or the like.
+bool has_shard_name(std::string_view name);
+
+// Visits the files and links of a ustar, GNU or pax archive, reading only headers. Returns false if
+// more follows its end, as in archives that were joined by `cat`. Throws an InputError that gives
+// only the reason.
+bool for_each_tar_entry(const InputFile& archive,
                         const std::function<void(const TarEntry&)>& visit);
 
 // The ustar block before a file. It has no time or owner, so packing is repeatable.

@@ -19,6 +19,31 @@ TEST_CASE("text reads the same however it was saved") {
   CHECK_THROWS_AS(decode_text("\xff\xfe"s + "a\0b"s, "f"), InputError);
 }
 
+TEST_CASE("text reads the same wherever its pieces end") {
+  const std::string bytes = "\xff\xfe"s + "a\0\r\0\n\0\x3d\xd8\0\xde\r\0"s;
+  for (size_t cut = 4; cut <= bytes.size(); ++cut) {
+    TextDecoder decoder("f");
+    const std::string start = decoder.decode(bytes.substr(0, cut), false);
+    CHECK(start + decoder.decode(bytes.substr(cut), true) == "a\n\U0001f600\n");
+  }
+}
+
+TEST_CASE("names are compared in any script, and other bytes stay") {
+  CHECK(fold("STRASSE \u00c9\uff11\u200b") == fold("stra\u00dfe e\u03011"));
+  CHECK(composed("e\u0301") == "\u00e9");
+  CHECK(decomposed("\u00e9") == "e\u0301");
+  CHECK(composed("caf\xe9") == "caf\xe9");
+  CHECK(!is_utf8("caf\xe9"));
+}
+
+TEST_CASE("an excerpt is short, and cuts no character") {
+  std::string text = "a";
+  for (int i = 0; i < 1000; ++i) text += "\u732b";
+  CHECK(excerpt("short") == "short");
+  CHECK(excerpt(text + "z").size() < 250);
+  CHECK(is_utf8(excerpt(text + "z")));
+}
+
 TEST_CASE("a slip suggests the nearest word, and nonsense suggests none") {
   const std::vector<std::string> words = {"lr", "momentum", "batch_size", "epsilon"};
   CHECK(nearest("epsilno", words) == "epsilon");

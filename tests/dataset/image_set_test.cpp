@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "dataset/listing.h"
+#include "dataset/pattern.h"
 #include "dataset/shapes.h"
 #include "image/decode.h"
 #include "tests/dataset/folders.h"
@@ -78,8 +79,49 @@ TEST_CASE("a source without images says what it does hold") {
   scratch.write("c.zip", "PK\3\4\0\0"s);
   CHECK_THROWS_WITH(ImageSet::open(scratch / "phone"), ContainsSubstring("1 HEIC file"));
   CHECK_THROWS_WITH(ImageSet::open(scratch / "absent"), ContainsSubstring("No such file"));
-  CHECK_THROWS_WITH(ImageSet::open(scratch / "b.jpg"), ContainsSubstring("single image"));
-  CHECK_THROWS_WITH(ImageSet::open(scratch / "c.zip"), ContainsSubstring("is not text"));
+  CHECK_THROWS_WITH(ImageSet::open(scratch / "phone/a.heic"), ContainsSubstring("1 HEIC file"));
+  CHECK_THROWS_WITH(ImageSet::open(scratch / "c.zip"), ContainsSubstring("unpack"));
+  fs::rename(scratch / "c.zip", scratch / "c.xlsx");
+  CHECK_THROWS_WITH(ImageSet::open(scratch / "c.xlsx"), ContainsSubstring("is not text"));
+}
+
+TEST_CASE("one image is a source, whatever it is called") {
+  const Scratch scratch;
+  for (const std::string name : {"a.png", "download", "[1] {a,b} $HOME *.png"}) {
+    const ImageSet images = ImageSet::open(scratch.write(name, encode(noise(2, 2), ".png")));
+    CHECK(names_of(images) == Names{name});
+    CHECK(images.file(0) == scratch / name);
+  }
+}
+
+TEST_CASE("braces spell out as in a shell") {
+  using dataset::expand_braces;
+  CHECK(expand_braces("{a,b{1,2}}-{,x}") == Names{"a-", "a-x", "b1-", "b1-x", "b2-", "b2-x"});
+  CHECK(expand_braces("{098..100}") == Names{"098", "099", "100"});
+  CHECK(expand_braces("{10..8}") == Names{"10", "9", "8"});
+  CHECK(expand_braces("{x}{a..}{0,1}{") == Names{"{x}{a..}0{", "{x}{a..}1{"});
+  CHECK_THROWS_WITH(expand_braces("{0..2000000000}"), ContainsSubstring("too many"));
+}
+
+TEST_CASE("a pattern names images and folders, below folders that stay as written") {
+  const Scratch scratch;
+  const fs::path set = scratch / "set [1] {a,b}";
+  for (const std::string name : {"ant/1.jpg", "cat/1.jpg", "cat/._1.jpg", "cat/2.png",
+                                 "cat/deep/3.jpg", "cat/a.txt", "dog/1.jpg"}) {
+    scratch.write(set / name, "x");
+  }
+  const auto names = [&](const std::string& pattern) {
+    return names_of(ImageSet::open(set / pattern));
+  };
+  CHECK(names("cat/*.{png,jpg,gif}") == Names{"2.png", "1.jpg"});
+  CHECK(names("[cd]*/?.jpg") == Names{"cat/1.jpg", "dog/1.jpg"});
+  CHECK(names("cat/**/*.jpg") == Names{"1.jpg", "deep/3.jpg"});
+  CHECK(names("cat/**") == Names{"1.jpg", "2.png", "deep/3.jpg"});
+  CHECK(names("d*") == Names{"1.jpg"});
+  CHECK(class_of_each(ImageSet::open_labelled(set / "{dog,ant,dog}/")) == Names{"dog", "ant"});
+  CHECK_THAT(notes_of(ImageSet::open(set / "cat/*")), ContainsSubstring("no image: a.txt"));
+  CHECK_THROWS_WITH(names("{cat,eel}"), ContainsSubstring("eel, which is missing"));
+  CHECK_THROWS_WITH(names("*.gif"), ContainsSubstring("matches nothing"));
 }
 
 TEST_CASE("the fingerprint survives a move and notices a change") {
@@ -141,6 +183,18 @@ TEST_CASE("classes that differ from training's are named") {
   CHECK(images.label(0) == 1);
   CHECK(images.label(1) == 2);
   CHECK_THAT(notes_of(images), ContainsSubstring("these classes: ant"));
+}
+
+TEST_CASE("a class is the same in either Unicode form, and keeps its spelling") {
+  const Scratch scratch;
+  touch(scratch, {"mac/e\u0301/a.jpg", "mac/f/a.jpg", "both/e\u0301/a.jpg", "both/\u00e9/a.jpg"});
+  ImageSet mac = ImageSet::open_labelled(scratch / "mac");
+  CHECK(mac.classes() == Names{"e\u0301", "f"});
+  mac.match_classes({"f", "\u00e9"});
+  CHECK(class_of_each(mac) == Names{"\u00e9", "f"});
+  const ImageSet both = ImageSet::open_labelled(scratch / "both");
+  CHECK(both.classes() == Names{"\u00e9"});
+  CHECK_THAT(notes_of(both), ContainsSubstring("count as one class"));
 }
 
 TEST_CASE("a list of names gives each back, also after saving") {

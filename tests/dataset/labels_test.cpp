@@ -48,12 +48,14 @@ TEST_CASE("a share of the labels is balanced, seeded, and part of every larger o
 TEST_CASE("a list of pairs is read however it was saved") {
   const test::Scratch scratch;
   scratch.write("a/1.jpg", "");
-  const std::string text =
-      GENERATE("a/1.jpg,a/2.jpg,1\na/1.jpg,b/1.jpg,0",
-               "\xef\xbb\xbf"
-               "first;second;same\r\n\"a/1.jpg\";a/2.jpg;TRUE\r\n;;\r\na/1.jpg;b/1.jpg;FALSE;\r\n",
-               "# note\na\\1.jpg\ta\\2.jpg\tsame\n\na\\1.jpg\tb\\1.jpg\tdifferent\n",
-               "./a/1.jpg a/2.jpg 1 \na/1.jpg b/1.jpg 0\n");
+  const std::string text = GENERATE(
+      "a/1.jpg,a/2.jpg,1\na/1.jpg,b/1.jpg,0",
+      "\xef\xbb\xbf"
+      "first;second;same\r\n\"a/1.jpg\";a/2.jpg;TRUE\r\n;;\r\na/1.jpg;b/1.jpg;FALSE;\r\n",
+      "# note\na\\1.jpg\ta\\2.jpg\tsame\n\na\\1.jpg\tb\\1.jpg\tdifferent\n",
+      "./a/1.jpg a/2.jpg 1 \na/1.jpg b/1.jpg 0\n", "1 a/1.jpg a/2.jpg\n0 a/1.jpg b/1.jpg\n",
+      "sep=,\nPairs for March\n\n,x,y,verdict\n0,a/1.jpg,a/2.jpg,1.0\n1,a/1.jpg,b/1.jpg,0.0\n",
+      "fold,Same,x,y,note\n1,yes,a/1.jpg,a/2.jpg,ok\n1,no,a/1.jpg,b/1.jpg,\n");
   const PairList list = read_pairs(scratch.write("pairs.txt", text));
   CAPTURE(text);
   REQUIRE(list.pairs.size() == 2);
@@ -68,6 +70,12 @@ TEST_CASE("a line that is no pair is named") {
   const test::Scratch scratch;
   CHECK_THROWS_WITH(read_pairs(scratch.write("pairs.csv", "a.jpg,b.jpg,1\n\na.jpg,c.jpg\n")),
                     ContainsSubstring("pairs.csv:3") && ContainsSubstring("path,path,1"));
+  CHECK_THROWS_WITH(read_pairs(scratch.write("folds.csv", "a.jpg,b.jpg,1,0\n")),
+                    ContainsSubstring("2 columns"));
+  CHECK_THROWS_WITH(read_pairs(scratch.write("opposite.csv", "a,b,different\na.jpg,b.jpg,1\n")),
+                    ContainsSubstring("1 means different"));
+  const PairList gap = read_pairs(scratch.write("gap.csv", "a.jpg,,1\na.jpg,b.jpg,1\nTotal,,1\n"));
+  CHECK_THAT(gap.images.notes().at(0), ContainsSubstring("no image: 1, 3"));
   CHECK_THROWS_WITH(read_pairs(scratch.write("empty.csv", "a,b,same\n")),
                     ContainsSubstring("no pairs"));
 }

@@ -113,7 +113,86 @@ TEST_CASE_METHOD(Pets, "packing overwrites nothing, and half a pack is never use
   CHECK_THROWS_WITH(ImageSet::open(out), ContainsSubstring("did not finish"));
   pack(labelled(), out, 8000);
   CHECK(ImageSet::open(out).size() == 7);
-  CHECK(dataset::tar_files_in(out).size() == 3);
+  CHECK(ImageSet::open(out).notes().empty());
+}
+
+TEST_CASE_METHOD(Pets, "some shards are named by braces, a glob or a list, with their classes") {
+  pack(labelled(), out, 8000);
+  scratch.write("tars.txt", "out/shard-000001.tar\r\nout/shard-000002.tar\r\n");
+  scratch.write("braces.txt", "# training\nout/shard-{000001..000002}.tar\n");
+  const std::string source =
+      GENERATE("out/shard-{000001..000002}.tar", "out/*[12].tar", "tars.txt", "braces.txt");
+  const ImageSet rest = labelled().subset(std::vector<int64_t>{3, 4, 5, 6});
+  const ImageSet shards = ImageSet::open_labelled(scratch / source);
+  CHECK(names_of(shards) == names_of(rest));
+  CHECK(contents_of(shards) == contents_of(rest));
+  CHECK(class_of_each(shards) == class_of_each(rest));
+  CHECK(shards.notes().empty());
+
+  shards.save_listing(scratch / "saved");
+  CHECK(ImageSet::open(out / "*.tar", scratch / "saved").size() == 7);
+  fs::remove(out / dataset::shard_index_name);
+  CHECK(names_of(ImageSet::open(scratch / source, scratch / "saved")) == names_of(rest));
+  CHECK(ImageSet::open(out, scratch / "saved").size() == 7);
+  CHECK(contents_of(ImageSet::open(scratch / source)) == contents_of(rest));
+  fs::remove(out / "shard-000002.tar");
+  if (source.find('*') == std::string::npos)
+    CHECK_THROWS_WITH(ImageSet::open(scratch / source), ContainsSubstring("missing"));
+}
+
+TEST_CASE_METHOD(Pets, "packs in subfolders keep their own classes") {
+  pack(labelled().subset(std::vector<int64_t>{0}), out / "a", 8000);
+  write_images(scratch, "more/ant", 1);
+  pack(ImageSet::open_labelled(scratch / "more"), out / "b", 8000);
+  CHECK(class_of_each(ImageSet::open_labelled(out)) == Names{"cat", "ant"});
+}
+
+TEST_CASE_METHOD(Pets, "whatever else lies among shards is counted") {
+  pack(labelled(), out, 8000);
+  if (GENERATE(false, true)) fs::remove(out / dataset::shard_index_name);
+  scratch.write("out/README.md", "pets");
+  scratch.write("out/more.tgz", "\x1f\x8b\x08");
+  write_images(scratch, "out/previews", 2);
+  scratch.write("out/old/0.tar", read_file(out / "shard-000000.tar"));
+  fs::copy(out / "shard-000000.tar", out / "shard-000000.tar.bak");
+  const ImageSet shards = ImageSet::open(out);
+  CHECK(contents_of(shards) == contents_of(labelled()));
+  CHECK_THAT(notes_of(shards),
+             ContainsSubstring("1 file with no image: README.md") &&
+                 ContainsSubstring("gzip: more.tgz; unpack") &&
+                 ContainsSubstring("2 images outside the shards") &&
+                 ContainsSubstring("2 tar files: shard-000000.tar.bak, old/0.tar"));
+  CHECK(ImageSet::open(out / "shard-000000.tar.bak").size() == 3);
+}
+
+TEST_CASE_METHOD(Pets, "a folder of images is not its backup") {
+  tar({"-cf", scratch / "backup.tar", "-C", scratch / "pets", "."});
+  fs::rename(scratch / "backup.tar", scratch / "pets/backup.tar");
+  CHECK(!labelled().file(0).empty());
+  CHECK_THAT(notes_of(labelled()), ContainsSubstring("1 tar file: backup.tar"));
+}
+
+TEST_CASE_METHOD(Pets, "tar files joined end to end are not cut short in silence") {
+  pack(labelled(), out, 8000);
+  const std::string shard = read_file(out / "shard-000000.tar");
+  CHECK_THAT(notes_of(ImageSet::open(scratch.write("both.tar", shard + shard))),
+             ContainsSubstring("what follows the end"));
+}
+
+TEST_CASE_METHOD(Pets, "a compressed shard of any name is to be unpacked") {
+  const std::string compressor = GENERATE("gzip", "bzip2", "xz", "zstd", "lz4");
+  pack(labelled(), out, 8000);
+  const Outcome packed = run({"/usr/bin/env", compressor, "-c", out / "shard-000000.tar"});
+  if (packed.status == 127) SKIP(compressor << " is not installed");
+  for (const std::string name : {"0.tar", "0.tar.gz", "part0"}) {
+    const Scratch own;
+    own.write(name, packed.out);
+    for (const fs::path& source :
+         {own.path(), own / name, own / "*0*", scratch.write("list", (own / name).native())}) {
+      CHECK_THROWS_WITH(ImageSet::open(source),
+                        ContainsSubstring(compressor) && ContainsSubstring("unpack"));
+    }
+  }
 }
 
 }  // namespace swav::test

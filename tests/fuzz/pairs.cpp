@@ -13,7 +13,8 @@ void parse(std::string_view input) {
 }
 
 std::vector<std::string> seeds() {
-  return {"a,b,same\r\na/1.jpg,\"b, c.png\",1\r\n", "a.jpg;b.jpg;FALSE\n\n", "a.jpg b.jpg 0\n"};
+  return {"a,b,same\r\na/1.jpg,\"b, c.png\",1\r\n", "a.jpg;b.jpg;FALSE\n\n", "a.jpg b.jpg 0\n",
+          "Pairs\n,a,b,label\n0,a.jpg,b.jpg,1.0\n"};
 }
 
 }  // namespace swav::fuzz

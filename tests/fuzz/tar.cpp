@@ -34,7 +34,7 @@ std::string entry(std::string_view name, const std::string& content, char type =
 
 void parse(std::string_view input) {
   const fs::path file = as_file(sealed(std::string(input)), "0.tar");
-  for (const dataset::Member& member : dataset::list_shards(file.parent_path(), {"0.tar"}).members)
+  for (const dataset::Member& member : dataset::list_shard(file).members)
     require(member.offset + member.size <= input.size(), "an image lies within its shard");
 }
 

@@ -6,6 +6,9 @@ namespace swav::fuzz {
 void parse(std::string_view input) {
   const std::string text = decode_text(std::string(input), "input");
   require(text.find('\r') == std::string::npos, "decoded text has only \\n line ends");
+  require(composed(decomposed(text.substr(0, 256))) == composed(text.substr(0, 256)),
+          "both forms are of the same text");
+  require(!is_utf8(text) || is_utf8(excerpt(text)), "an excerpt cuts no character");
 }
 
 std::vector<std::string> seeds() {

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <fstream>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/files.h"
+#include "base/unicode.h"
+
+namespace swav::dataset {
+
+using Fields = std::vector<std::string>;
+
+// The lines of a text file of any size, however an editor saved it, a piece at a time.
+class LineReader {
+ public:
+  explicit LineReader(fs::path path);
+
+  // Valid until the next call. Throws InputError for a file that is not text, or a huge line.
+  std::optional<std::string_view> next();
+
+ private:
+  void refill();
+
+  fs::path path_;
+  std::ifstream file_;
+  TextDecoder decoder_;
+  std::string text_;
+  size_t position_ = 0;
+  int64_t line_ = 0;
+};
+
+// Delimiters that do not stand for themselves.
+inline constexpr char whole_line = '\n';
+inline constexpr char last_space = '\r';
+
+// Splits a line as spreadsheets join it, and trims each field. False if it ends inside quotes.
+bool split_fields(std::string_view line, char delimiter, Fields& fields);
+
+// `text` as a field of a CSV file, quoted as RFC 4180 has it. A spreadsheet may split at semicolons
+// or tabs and then miss the quotes, so a `'` guards every place where a formula could start a cell.
+std::string csv_field(std::string_view text);
+
+// Takes those guards out again.
+std::string without_guards(std::string_view field);
+
+}  // namespace swav::dataset

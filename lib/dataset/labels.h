@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "dataset/listing.h"
+#include "dataset/table.h"
+
+namespace swav::dataset {
+
+// The images of a table, each with the label in its row. Throws InputError.
+Listing list_labelled(Table& table);
+
+// Data frames write the class 12 as 12.0, and spreadsheets sometimes as 1.20E+01.
+std::string plain_number(const std::string& label);
+
+// Makes one class of names that differ only in Unicode form, and adds a note if there are any.
+Labels merge_unicode_forms(const Labels& labels, std::vector<std::string>& notes);
+
+// By value if all are whole numbers.
+std::vector<std::string> sorted_classes(std::vector<std::string> classes);
+
+// Adds notes on classes that look like slips: the same one twice, or no class at all.
+void note_odd_classes(const std::vector<std::string>& classes, std::vector<std::string>& notes);
+
+}  // namespace swav::dataset
