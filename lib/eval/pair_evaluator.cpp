@@ -70,11 +70,13 @@ class PairEvaluator : public Evaluator {
 
   std::vector<std::string> notes() const override {
     const int64_t different = count_different(list_.pairs);
-    if (different * false_accept_rate_ >= 1) return {};
-    return {fmt::format(
+    std::vector<std::string> notes = list_.images.notes();
+    if (different * false_accept_rate_ >= 1) return notes;
+    notes.push_back(fmt::format(
         "{} has {}, too few to measure a false-accept rate of {:g}, so the true-accept rate is "
         "that at none; add pairs or raise the rate",
-        list_.images.source().string(), count_of(different, "different pair"), false_accept_rate_)};
+        list_.images.source().string(), count_of(different, "different pair"), false_accept_rate_));
+    return notes;
   }
 
  private:

@@ -94,8 +94,8 @@ std::vector<Group> list_groups(const Assignment& assignment, std::span<const int
 void check_linkable(const dataset::ImageSet& images, const fs::path& folder) {
   if (images.file(0).empty())
     throw InputError("images in shards have no files to link to; leave out --links");
-  const fs::path way =
-      fs::weakly_canonical(fs::absolute(folder)).lexically_relative(fs::canonical(images.source()));
+  const fs::path way = fs::weakly_canonical(fs::absolute(folder))
+                           .lexically_relative(fs::weakly_canonical(fs::absolute(images.source())));
   if (*way.begin() != "..") {
     throw InputError("links inside {} would be taken for more images; choose an output outside it",
                      images.source().string());

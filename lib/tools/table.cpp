@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include "dataset/csv.h"
+
 namespace swav::tools {
 namespace {
 
@@ -14,14 +16,6 @@ std::string path_of(const dataset::ImageSet& images, int64_t image) {
   if (const fs::path file = images.file(image); !file.empty()) return fs::absolute(file);
   const std::string name = images.name(image);
   return looks_like_formula(name) ? "./" + name : name;
-}
-
-// As RFC 4180 has it.
-std::string cell(const std::string& text) {
-  if (text.find_first_of(",\"\r\n") == std::string::npos) return text;
-  std::string quoted = "\"";
-  for (const char c : text) quoted.append(c == '"' ? 2 : 1, c);
-  return quoted + '"';
 }
 
 }  // namespace
@@ -47,9 +41,7 @@ void Table::append(std::span<const int64_t> images, const Prediction& prediction
                    const std::vector<std::string>& classes) {
   write(images, [&](size_t row) {
     const std::string& name = classes.at(prediction.classes.const_data_ptr<int64_t>()[row]);
-    const bool is_number = name.find_first_not_of("0123456789.", 1) == std::string::npos;
-    return fmt::format(",{},{:.6f}",
-                       cell(looks_like_formula(name) && !is_number ? "'" + name : name),
+    return fmt::format(",{},{:.6f}", dataset::csv_field(name),
                        prediction.probabilities.const_data_ptr<float>()[row]);
   });
 }
@@ -57,7 +49,7 @@ void Table::append(std::span<const int64_t> images, const Prediction& prediction
 void Table::write(std::span<const int64_t> images, const std::function<std::string(size_t)>& rest) {
   std::string text;
   for (size_t row = 0; row < images.size(); ++row)
-    text += cell(path_of(images_, images[row])) + rest(row) + '\n';
+    text += dataset::csv_field(path_of(images_, images[row])) + rest(row) + '\n';
   file_.write(text);
 }
 
