@@ -24,7 +24,7 @@ std::vector<std::string> seeds() {
   using namespace std::string_literals;
   return {"a/1.jpg,cat\r\n\r\n\"b, \"\"c\"\".png\",dog\r\n",
           "id,label\n7,1.0\n8,e\u0301\n",
-          "a;=1.jpg,{x,y{08..11}}\n",
+          "a;=1.jpg,\"{x,y{08..11}}\"\n",
           "id;path;label\n1;a.jpg;cat\n2;b.jpg;dog\n",
           "my photos/a.jpg 3\nb.JPEG 12\n",
           "\xef\xbb\xbfx.png\tcat\ny.png\tdog",
