@@ -9,7 +9,7 @@
 #include "tests/support/scratch.h"
 #include "tests/support/tensors.h"
 
-// scripts/check-pytorch compares with PyTorch itself.
+// scripts/check pytorch compares with PyTorch itself.
 namespace swav::formats {
 namespace {
 

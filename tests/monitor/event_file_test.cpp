@@ -8,7 +8,7 @@ namespace swav::monitor {
 
 using namespace std::string_literals;
 
-// scripts/check-pytorch reads whole runs back with TensorBoard itself.
+// scripts/check pytorch reads whole runs back with TensorBoard itself.
 TEST_CASE("events are encoded as TensorBoard's own writer encodes them") {
   CHECK(masked_checksum("123456789") == 0xc78ab0e5);
   const test::Scratch scratch;

@@ -52,7 +52,7 @@ bool start_and_kill(const Arguments& command, const fs::path& run, Random& rando
 
 }  // namespace
 
-// scripts/check-kills raises SWAV_TEST_KILLS, the kills for each method and number of ranks.
+// scripts/check kills raises SWAV_TEST_KILLS, the kills for each method and number of ranks.
 TEST_CASE("random kills change no result") {
   const std::string method = GENERATE(from_range(method_variants()));
   const std::string ranks = GENERATE("1", "2");

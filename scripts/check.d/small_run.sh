@@ -1,8 +1,8 @@
 # shellcheck shell=bash
-# Sourced by check-launchers and check-slurm: a built program, a scratch folder and a small run in it.
+# Sourced by launchers and slurm: a built program, a scratch folder and a small run in it.
 
 # shellcheck source=scripts/environment.sh
-source "$(dirname "${BASH_SOURCE[0]}")/environment.sh"
+source "$(dirname "${BASH_SOURCE[0]}")/../environment.sh"
 forget_slurm
 type -P pgrep >/dev/null || fail "pgrep is not on PATH; install procps"
 
