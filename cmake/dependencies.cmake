@@ -29,6 +29,5 @@ function(swav_find name header)
   target_link_libraries(swav::${name} INTERFACE ${${variable}_LIBRARY})
 endfunction()
 
-swav_find(miniz miniz.h)
 swav_find(utf8proc utf8proc.h)
 swav_find(xxhash xxhash.h)

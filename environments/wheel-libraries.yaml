@@ -14,4 +14,3 @@ dependencies:
   - nlohmann_json=3.12
   - xxhash=0.8
   - libutf8proc=2
-  - miniz=3

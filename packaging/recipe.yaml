@@ -33,7 +33,6 @@ requirements:
     - nlohmann_json 3.12.*
     - xxhash 0.8.*
     - libutf8proc 2.*
-    - miniz 3.*
   run:
     - libopencv * headless*
 

@@ -59,7 +59,7 @@ void add_cluster(CLI::App& app) {
   CLI::App* command =
       app.add_subcommand("cluster", "Group images by k-means on any backbone's features");
   arguments->source.add_to(*command);
-  command->add_option("IMAGES", arguments->images, "A folder, a list of paths or shards")
+  command->add_option("IMAGES", arguments->images, "A folder, a table, shards, a glob or one image")
       ->required();
   command->add_option("-k,--clusters", arguments->clusters, "How many groups")
       ->check(CLI::Range(1, 1 << 20))

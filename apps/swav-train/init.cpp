@@ -81,7 +81,7 @@ void add_init(CLI::App& app) {
   const auto arguments = std::make_shared<InitArguments>();
   CLI::App* command =
       app.add_subcommand("init", "Write a config that fits these images and this machine");
-  command->add_option("IMAGES", arguments->images, "A folder, a list of paths or shards")
+  command->add_option("IMAGES", arguments->images, "A folder, a table, shards, a glob or one image")
       ->required();
   command->add_option("-o,--output", arguments->file, "The config; without it, standard output")
       ->type_name("FILE");

@@ -50,7 +50,7 @@ void add_pack(CLI::App& app) {
   const auto arguments = std::make_shared<PackArguments>();
   CLI::App& command =
       *app.add_subcommand("pack", "Copy images into tar shards, which suit cluster file systems");
-  command.add_option("IMAGES", arguments->images, "A folder, a list of paths, or shards")
+  command.add_option("IMAGES", arguments->images, "A folder, a table, shards, a glob or one image")
       ->required();
   command.add_option("-o,--output", arguments->output, "A new or empty folder")->required();
   command.add_option("--shard-mb", arguments->shard_mb, "Megabytes in each shard")

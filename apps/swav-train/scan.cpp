@@ -86,7 +86,7 @@ void add_scan(CLI::App& app) {
   const auto arguments = std::make_shared<ScanArguments>();
   CLI::App& command =
       *app.add_subcommand("scan", "Decode every image; report sizes, formats and broken files");
-  command.add_option("IMAGES", arguments->images, "A folder, a list of paths, or shards")
+  command.add_option("IMAGES", arguments->images, "A folder, a table, shards, a glob or one image")
       ->required();
   command.add_flag("--json", arguments->json, "Print the result as JSON");
   command.callback([arguments] { scan(*arguments); });

@@ -56,4 +56,7 @@ def main() -> NoReturn:
     # Python ignores these, and exec would keep that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
+    # pip's OpenMP reads this as it is loaded, too early for the program's own shorten_spinning().
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "200")
     os.execve(program, sys.argv, os.environ | {"LD_LIBRARY_PATH": library_path(torch)})
