@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "checkpoint/format.h"
+#include "dataset/pattern.h"
 #include "launch/signals.h"
 #include "train/broken_images.h"
 #include "train/changes.h"
@@ -181,14 +182,19 @@ void Loop::save() {
   saving_.done();
 }
 
+bool is_gone(const fs::path& images) try {
+  std::error_code absent;
+  if (fs::exists(images, absent)) return fs::is_empty(images, absent);
+  return !dataset::is_pattern(images) || dataset::match_pattern(images).names.empty();
+} catch (const InputError&) {
+  return true;
+}
+
 Job open_job(const Settings& settings, const dist::World& world) try {
   return {settings, world.size()};
 } catch (const InputError& error) {
-  std::error_code absent;
-  const fs::path& images = *settings.data.path;
   // A restart during an outage is no mistake of the user's.
-  const bool is_gone = !fs::exists(images, absent) || fs::is_empty(images, absent);
-  if (is_gone && has_trained_on_data(settings))
+  if (is_gone(*settings.data.path) && has_trained_on_data(settings))
     throw Error("the run's images have vanished: {}", error.what());
   throw;
 }

@@ -60,6 +60,15 @@ TEST_CASE("images that vanish are a failure, which saves before it trains on sta
   CHECK(tiny.attempt("new", launch).status == 2);
 }
 
+TEST_CASE("images named by a pattern have vanished only when it matches nothing") {
+  const TinyRun tiny;
+  const Arguments images = {"data.path=" + (tiny.images() / "**").string()};
+  tiny.train("run", images);
+  CHECK(tiny.attempt("run", images + Arguments{"train.batch_size=100000"}).status == 2);
+  fs::rename(tiny.images(), tiny / "unmounted");
+  CHECK(tiny.attempt("run", images).status == 1);
+}
+
 TEST_CASE("a run that has lost its checkpoints says so, and keeps its history") {
   const TinyRun tiny;
   const fs::path run = tiny.train("run", {"checkpoint.every=5steps"});
