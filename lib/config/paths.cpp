@@ -33,7 +33,7 @@ bool is_there(const std::string& path) {
 }  // namespace
 
 fs::path expand_path(const std::string& text, const Node& node) {
-  const std::string written = expand_home(text);
+  std::string written = expand_home(text);
   if (is_there(written)) return written;
   std::string path;
   size_t done = 0;

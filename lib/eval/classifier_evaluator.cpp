@@ -45,6 +45,9 @@ class ClassifierEvaluator : public Evaluator {
  public:
   explicit ClassifierEvaluator(dataset::ImageSet images) : images_(std::move(images)) {}
 
+  const dataset::ImageSet& images() const override { return images_; }
+
+ private:
   Metrics score(const Extractor& extractor) override {
     const model::Head& head = *extractor.model.head;
     model::Pass pass(model::Mode::evaluate, extractor.hardware.type);
@@ -72,9 +75,6 @@ class ClassifierEvaluator : public Evaluator {
             {"images", count}};
   }
 
-  const dataset::ImageSet& images() const override { return images_; }
-
- private:
   dataset::ImageSet images_;
 };
 

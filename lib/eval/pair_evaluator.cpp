@@ -38,26 +38,6 @@ class PairEvaluator : public Evaluator {
     require_enough(list_.pairs, list);
   }
 
-  Metrics score(const Extractor& extractor) override {
-    const at::Tensor embeddings = embed(extractor);
-    const int64_t columns = embeddings.size(1);
-    std::vector<ScoredPair> scored;
-    for (const dataset::Pair& pair : list_.pairs) {
-      const float* first = embeddings.const_data_ptr<float>() + pair.first * columns;
-      const float* second = embeddings.const_data_ptr<float>() + pair.second * columns;
-      if (first[0] == 0 || second[0] == 0) continue;
-      const float cosine = std::inner_product(first + 1, first + columns, second + 1, 0.0F);
-      scored.push_back({cosine, pair.is_same});
-    }
-    require_enough(scored, list_.images.source());
-    if (!embeddings.sum().isfinite().item<bool>())
-      return {{"pair_accuracy", NAN}, {"pair_accuracy_std", NAN}, {"pair_tar", NAN}};
-    const FoldedAccuracy accuracy = ten_fold_accuracy(scored);
-    return {{"pair_accuracy", accuracy.mean},
-            {"pair_accuracy_std", accuracy.deviation},
-            {"pair_tar", true_accept_rate(scored, false_accept_rate_)}};
-  }
-
   const dataset::ImageSet& images() const override { return list_.images; }
 
   uint64_t fingerprint() const override {
@@ -80,6 +60,26 @@ class PairEvaluator : public Evaluator {
   }
 
  private:
+  Metrics score(const Extractor& extractor) override {
+    const at::Tensor embeddings = embed(extractor);
+    const int64_t columns = embeddings.size(1);
+    std::vector<ScoredPair> scored;
+    for (const dataset::Pair& pair : list_.pairs) {
+      const float* first = embeddings.const_data_ptr<float>() + pair.first * columns;
+      const float* second = embeddings.const_data_ptr<float>() + pair.second * columns;
+      if (first[0] == 0 || second[0] == 0) continue;
+      const float cosine = std::inner_product(first + 1, first + columns, second + 1, 0.0F);
+      scored.push_back({cosine, pair.is_same});
+    }
+    require_enough(scored, list_.images.source());
+    if (!embeddings.sum().isfinite().item<bool>())
+      return {{"pair_accuracy", NAN}, {"pair_accuracy_std", NAN}, {"pair_tar", NAN}};
+    const FoldedAccuracy accuracy = ten_fold_accuracy(scored);
+    return {{"pair_accuracy", accuracy.mean},
+            {"pair_accuracy_std", accuracy.deviation},
+            {"pair_tar", true_accept_rate(scored, false_accept_rate_)}};
+  }
+
   // On the CPU of every rank, a row for each image: whether it was readable, then its embedding.
   at::Tensor embed(const Extractor& extractor) const {
     const model::Head& head = *extractor.model.head;

@@ -120,7 +120,7 @@ formats::Tensors unwrap(const formats::Tensors& all, const Found& chosen,
                         const std::vector<Found>& found) {
   formats::Tensors kept = tensors_of(chosen, all);
   std::multimap<size_t, std::string, std::greater<>> beside;  // by what they share, the most first
-  for (const auto& [name, tensor] : all) {
+  for (const std::string& name : std::views::keys(all)) {
     const auto holds_it = [&](const Found& one) {
       return name.starts_with(one.prefix) && !one.rename(name.substr(one.prefix.size())).empty();
     };

@@ -28,9 +28,9 @@ install_torch() {
 pip_install_beside_torch() {
   local prefix=$1 torch tools
   torch=$(install_torch "$2") && tools=$(install_environment wheel) || exit
-  "$tools/bin/python" -I -m venv --clear --without-pip "$prefix"
+  "$tools/bin/python" -I -m venv --clear "$prefix"
   echo "$torch"/lib/python3.??/site-packages >"$(echo "$prefix"/lib/python3.??/site-packages)/torch.pth"
-  "$tools/bin/python" -I -m pip --python "$prefix/bin/python" install --quiet "$3"
+  "$prefix/bin/python" -I -m pip install --quiet "$3"
 }
 
 create_opencv() (

@@ -145,6 +145,6 @@ class Peer(unittest.TestCase):
         os.environ["LIGHTLY_DID_VERSION_CHECK"] = "True"  # Importing it would ask its server.
         from lightly.loss import SwaVLoss
 
-        scores = torch.rand(8, 6, 10, dtype=torch.float64) * 2 - 1
+        scores = torch.rand(8, 6, 10, generator=torch.Generator().manual_seed(0)) * 2 - 1
         want = SwaVLoss()(list(scores[:2]), list(scores[2:]))
         torch.testing.assert_close(plain_peer.swapped_loss(scores), want.squeeze())

@@ -211,7 +211,7 @@ std::string from_transformers(const std::string& name) {
 
 std::vector<Candidate> find_resnets(const formats::Tensors& tensors) {
   std::vector<Candidate> found;
-  for (const auto& [name, tensor] : tensors) {
+  for (const std::string& name : std::views::keys(tensors)) {
     std::string prefix;
     const auto ends_with = [&](std::string_view landmark) {
       if (name.ends_with(landmark)) prefix = name.substr(0, name.size() - landmark.size());
