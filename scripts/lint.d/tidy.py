@@ -83,6 +83,7 @@ def tidy(sources: list[Path], arguments: list[str]) -> str:
             command.append(str(sources[0]))
         else:
             command += ["--checks=-readability-duplicate-include", joined.name]
+            command += {f"--extra-arg=-iquote{source.parent}" for source in sources}
         done = subprocess.run([*command, "--", *arguments], capture_output=True, text=True)
     findings = done.stdout or done.stderr or "clang-tidy failed"
     findings = re.sub(

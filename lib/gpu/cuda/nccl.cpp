@@ -31,7 +31,7 @@ bool options_fit() { return torchs_version() < std::array{NCCL_MAJOR, NCCL_MINOR
 
 std::string describe_nccl() {
   const auto [major, minor, patch] = torchs_version();
-  const std::string version = c10::str(major, ".", minor, ".", patch);
+  std::string version = c10::str(major, ".", minor, ".", patch);
   if (options_fit()) return version;
   return c10::str(version, ", which is newer than the nccl.h of this build, ", NCCL_MAJOR, ".",
                   NCCL_MINOR, "; build swav-train again with this PyTorch");
