@@ -224,7 +224,7 @@ std::vector<Candidate> find_resnets(const formats::Tensors& tensors) {
       found.push_back({prefix, std::identity()});
     } else if (ends_with("embedder.embedder.convolution.weight")) {
       found.push_back({prefix, from_transformers});
-    } else if (ends_with("0.weight") && tensor.dim() == 4) {
+    } else if (ends_with("0.weight") && tensors.at(name).dim() == 4) {
       // The ReLU and the pool have a number each, if they are children at all.
       for (const int first : {2, 3, 4}) {
         if (!has_stage(first) || !has_stage(first + 3)) continue;
