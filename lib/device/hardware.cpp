@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <dlfcn.h>
 
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
@@ -85,7 +86,10 @@ std::string Hardware::describe() const {
 }
 
 void shorten_spinning() {
-  if (!std::getenv("OMP_WAIT_POLICY")) setenv("KMP_BLOCKTIME", "5us", /*overwrite=*/0);
+  if (std::getenv("OMP_WAIT_POLICY") || std::getenv("KMP_BLOCKTIME")) return;
+  // OpenMP may have read its environment before main. Only LLVM's and Intel's can be told later.
+  if (void* set_defaults = dlsym(RTLD_DEFAULT, "kmp_set_defaults"))
+    reinterpret_cast<void (*)(const char*)>(set_defaults)("KMP_BLOCKTIME=5us");
 }
 
 c10::Device choose_device(Kind kind, const launch::Placement& placement) {

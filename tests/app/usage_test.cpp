@@ -1,5 +1,6 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
+#include <catch2/matchers/catch_matchers_predicate.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "config/layers.h"
@@ -32,6 +33,21 @@ TEST_CASE("no library is loaded from the working directory") {
   CHECK(outcome.status == 0);
   CHECK(occurrences(outcome.err, "trying file=/") > 0);
   CHECK(occurrences(outcome.err, "trying file=/") == occurrences(outcome.err, "trying file="));
+}
+
+TEST_CASE("idle compute threads sleep soon, unless the user says otherwise") {
+  // OpenMP prints the settings in force: LLVM's has a time, and GNU's a count.
+  const auto settings = [](const Arguments& chosen) {
+    return run(Arguments{"env", "-u", "OMP_WAIT_POLICY", "-u", "KMP_BLOCKTIME", "-u",
+                         "GOMP_SPINCOUNT", "OMP_DISPLAY_ENV=verbose"} +
+               chosen + swav_train({"--version"}))
+        .err;
+  };
+  const auto is_short = Catch::Matchers::Predicate<std::string>([](const std::string& said) {
+    return occurrences(said, "KMP_BLOCKTIME='5us") + occurrences(said, "SPINCOUNT = '200'") > 0;
+  });
+  CHECK_THAT(settings({}), is_short);
+  CHECK_THAT(settings({"OMP_WAIT_POLICY=active"}), !is_short);
 }
 
 TEST_CASE("a mistake exits 2 before any work, with its place and remedy") {
