@@ -22,10 +22,13 @@ dataset::ImageSet open_with_any_labels(const fs::path& source) {
   dataset::ImageSet images = dataset::ImageSet::open(source);
   try {
     dataset::ImageSet labelled = dataset::ImageSet::open_labelled(source);
-    return labelled.size() == images.size() ? labelled : images;
-  } catch (const InputError&) {
-    return images;
+    if (labelled.size() == images.size()) return labelled;
+    log::info("packing no labels, since {} of the images have none",
+              images.size() - labelled.size());
+  } catch (const InputError& error) {
+    log::info("packing no labels, since {}", error.what());
   }
+  return images;
 }
 
 void pack(const PackArguments& arguments) {

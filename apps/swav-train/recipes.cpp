@@ -13,6 +13,7 @@ void add_recipes(CLI::App& app) {
   CLI::App* command = app.add_subcommand("recipes", "List the ready configs, or print one");
   command->add_option("NAME", *name, "It can stand for CONFIG, or for a config's base");
   command->callback([name] {
+    config::require_recipes();
     if (name->empty()) {
       fmt::print("{}\n", fmt::join(config::recipe_names(), "\n"));
     } else if (const std::optional<fs::path> file = config::find_config(*name)) {

@@ -28,6 +28,12 @@ class InputError : public Error {
   using Error::Error;
 };
 
+// All ranks have found that images which could be read no longer can: exit status 1.
+class Outage : public Error {
+ public:
+  using Error::Error;
+};
+
 // The ranks agreed to stop for a signal: exit status 75.
 class Interrupted : public Error {
  public:

@@ -110,6 +110,12 @@ std::vector<std::string> recipe_names() {
   return names;
 }
 
+void require_recipes() {
+  if (!recipe_names().empty()) return;
+  throw Error("the recipes are not in {}; install the program, or link to it instead of copying it",
+              recipe_folder().string());
+}
+
 std::optional<fs::path> find_config(const std::string& name, const fs::path& folder) {
   std::error_code absent;
   fs::path own = folder / name;

@@ -14,6 +14,9 @@ namespace swav::config {
 
 std::vector<std::string> recipe_names();  // sorted
 
+// Throws Error, naming where they belong, if the program was moved away from them.
+void require_recipes();
+
 // `folder / name` if that is a file, or else the recipe of that name.
 std::optional<fs::path> find_config(const std::string& name, const fs::path& folder = {});
 

@@ -25,6 +25,12 @@ Variable variable_at(std::string_view text, size_t dollar) {
   return {std::string(text.substr(begin, end - begin)), end + is_braced};
 }
 
+// Such as ${NAME:-default} or $(pwd).
+bool is_for_a_shell(std::string_view text) {
+  return (text.starts_with("$(") && text.find(')') != std::string_view::npos) ||
+         (text.starts_with("${") && text.find('}') != std::string_view::npos && text[2] != '}');
+}
+
 bool is_there(const std::string& path) {
   std::error_code absent;
   return fs::exists(path, absent);
@@ -41,11 +47,15 @@ fs::path expand_path(const std::string& text, const Node& node) {
     const auto [name, end] = variable_at(written, dollar);
     path += written.substr(done, dollar - done);
     const char* value = name.empty() ? nullptr : std::getenv(name.c_str());
+    const bool is_plain = name.empty() && !is_for_a_shell(written.substr(dollar));
     if (value && *value) {
       path += value;
-    } else if (name.empty() || node.is_saved ||
+    } else if (is_plain || node.is_saved ||
                is_there(path + written.substr(dollar, written.find('/', end) - dollar))) {
       path += written.substr(dollar, end - dollar);
+    } else if (name.empty()) {
+      throw InputError("{}: {} is {}, which only a shell expands; use $NAME or ${{NAME}}",
+                       node.place, node.key, text);
     } else {
       throw InputError(
           "{}: {} names the variable {}, which is {}; export it, or write the path out", node.place,

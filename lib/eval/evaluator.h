@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -24,13 +25,9 @@ class Evaluator {
   virtual ~Evaluator() = default;
 
   // Each readable image counts once, and every rank gets the result, which has a NaN if the model
-  // gives one. Broken images are named the first time. Throws Interrupted on a stop signal.
-  Metrics run(Extractor extractor) {
-    extractor.names_broken = !has_run_;
-    Metrics metrics = score(extractor);
-    has_run_ = true;
-    return metrics;
-  }
+  // gives one. Broken images are named the first time. Throws Interrupted on a stop signal, and
+  // Outage if over 1% of the images have gone since then.
+  Metrics run(Extractor extractor);
 
   // Those that are scored.
   virtual const dataset::ImageSet& images() const = 0;
@@ -44,7 +41,7 @@ class Evaluator {
  private:
   virtual Metrics score(const Extractor& extractor) = 0;
 
-  bool has_run_ = false;
+  std::optional<int64_t> first_left_out_;
 };
 
 // Scores are in percent.

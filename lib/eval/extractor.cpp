@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "device/feed.h"
+#include "image/decode.h"
 
 namespace swav::eval {
 namespace {
@@ -26,6 +27,35 @@ void name_broken(std::span<const dataset::Broken> broken, const dataset::ImageSe
                fmt::format("leaving out {}: {}", set.name(one.image), one.reason));
   }
 }
+
+bool is_missing(const dataset::ImageSet& set, int64_t image) try {
+  std::string bytes;
+  set.read(image, bytes);
+  return false;
+} catch (const image::BrokenImage&) {
+  return true;
+}
+
+// Tells an outage from broken images, by whether some that were read are still there.
+class Witnesses {
+ public:
+  explicit Witnesses(const dataset::ImageSet& set) : set_(set) {}
+
+  // All ranks call it after each batch.
+  void check(std::span<const int64_t> read, bool has_broken, const dist::World& world) {
+    if (!read.empty()) known_ = {known_.empty() ? read.front() : known_.front(), read.back()};
+    const bool are_gone =
+        has_broken && !known_.empty() &&
+        std::ranges::all_of(known_, [&](int64_t image) { return is_missing(set_, image); });
+    if (world.agree({are_gone})[0] == 0) return;
+    throw Outage("images in {} have vanished while they were being read; check its file system",
+                 set_.source().string());
+  }
+
+ private:
+  const dataset::ImageSet& set_;
+  std::vector<int64_t> known_;  // the first and the latest
+};
 
 // Every rank's batch in rank order, which is the images' order.
 FeatureBatch join(const FeatureBatch& own, int64_t batch_size, const dist::Group& ranks) {
@@ -77,10 +107,12 @@ void Extractor::for_each_batch(const dataset::ImageSet& images,
   std::optional<Counter> counter;
   if (shows_progress) counter.emplace("embedding", images.size());
   model::Pass pass(model::Mode::evaluate, hardware.type);
+  Witnesses witnesses(images);
   for (int64_t done = 0; done < images.size(); done += batch_size * world.size()) {
     world.throw_if_stopped();
     FeatureBatch batch{.features = allocate(*this, 0)};
-    if (const std::optional<device::Batch> loaded = feed.next()) {
+    const std::optional<device::Batch> loaded = feed.next();
+    if (loaded) {
       std::vector<int64_t> rows;
       for (int64_t row = 0; row < loaded->images(); ++row) {
         if (loaded->used[row] == loader::Batch::no_image) continue;
@@ -91,7 +123,9 @@ void Extractor::for_each_batch(const dataset::ImageSet& images,
                            .pooled.squeeze(1)
                            .index_select(0, device::upload(rows, hardware.device));
       if (names_broken) name_broken(loaded->broken, images);
+      if (left_out) *left_out += std::ssize(loaded->broken);
     }
+    witnesses.check(batch.images, loaded && !loaded->broken.empty(), world);
     use(batch);
     if (counter) counter->show(std::min(done + batch_size * world.size(), images.size()));
   }

@@ -34,9 +34,11 @@ struct Extractor {
   int64_t batch_size;  // on each rank
   bool shows_progress = false;
   bool names_broken = true;  // from whichever rank meets one
+  int64_t* left_out = nullptr;  // counts those that this rank meets
 
   // Deals the images out in order, a batch a rank at a time, and calls `use` equally often on every
-  // rank, so it may make collective calls. Throws Interrupted on a stop signal.
+  // rank, so it may make collective calls. Throws Interrupted on a stop signal, and Outage if
+  // images that it has read vanish.
   void for_each_batch(const dataset::ImageSet& images,
                       const std::function<void(const FeatureBatch&)>& use) const;
 

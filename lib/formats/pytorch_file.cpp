@@ -146,10 +146,13 @@ class Flattener {
     for (size_t i = is_dict; i < items.size(); i += 1 + is_dict) {
       const Value& value = *items[i];
       const bool nests = value.kind == Kind::dict || value.kind == Kind::sequence;
-      // An optimiser's moments have numbers for keys, and a list's own tensors are no weights.
-      if (is_dict ? items[i - 1]->kind != Kind::text : !nests) continue;
-      const std::string index = std::to_string(i);
-      const std::string_view key = is_dict ? items[i - 1]->text : index;
+      // An optimiser's moments are numbered under `state`, and a numbered tensor is no weight.
+      const bool is_named = is_dict && items[i - 1]->kind == Kind::text;
+      const bool is_numbered = !is_dict || (items[i - 1]->kind == Kind::integer &&
+                                            !('.' + prefix).ends_with(".state."));
+      if (!is_named && !(is_numbered && nests)) continue;
+      const std::string index = is_dict ? std::to_string(items[i - 1]->integer) : std::to_string(i);
+      const std::string_view key = is_named ? items[i - 1]->text : index;
       if (prefix.size() + key.size() > max_name_bytes) continue;
       const std::string name = prefix + std::string(key);
       if (nests) {

@@ -53,6 +53,8 @@ struct Candidate {
   std::string prefix;  // of its tensors' names, with its last dot
   // Its family's own name for what follows the prefix; empty if that is not the backbone's.
   std::function<std::string(const std::string&)> rename;
+  // Throws InputError if what lies beside the file shows that the tensors mean something else.
+  void (*check)(const fs::path& file) = nullptr;
 };
 
 // Architectures that share their code, their options and their tensors' names.

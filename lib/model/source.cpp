@@ -32,8 +32,14 @@ Weights weights_of(const Checkpoint& checkpoint) {
 }
 
 Weights read_any(const fs::path& source) {
-  if (std::error_code unreadable; fs::is_directory(source, unreadable))
+  if (std::error_code unreadable; fs::is_directory(source, unreadable)) {
+    for (const char* saved : {"model.safetensors", "pytorch_model.bin"}) {
+      if (!fs::exists(source / "checkpoints", unreadable) &&
+          fs::is_regular_file(source / saved, unreadable))
+        return read_any(source / saved);
+    }
     return weights_of(Checkpoint::open(source));
+  }
   const formats::UntrustedFile input(source);
   if (formats::is_pytorch_file(input)) return {source, formats::read_pytorch_file(input)};
   if (input.size() <= 8 || input.explain([&] { return input.read(8, 1); }) != "{") {
@@ -161,6 +167,7 @@ Weights read_weights(const fs::path& source) {
     throw InputError("{} holds more than the limit of {} backbones; save one alone",
                      weights.file.string(), most_candidates);
   const Found chosen = choose(found, weights, wanted);
+  if (chosen.check) chosen.check(weights.file);
   if (found.size() > 1) {
     log::info("{} holds backbones under {}; taking `{}` (FILE#NAME takes another)",
               weights.file.string(), list_names(found), chosen.name());

@@ -58,6 +58,7 @@ int choose_size(const StarterInputs& s) {
 
 // The recipe whose settings suit a small network from scratch on a CPU.
 const config::Resolved& quick_recipe() {
+  config::require_recipes();
   static const config::Resolved recipe =
       train::read_settings(config::load_file(config::find_config("cifar10/15min/swav").value()))
           .config;

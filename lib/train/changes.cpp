@@ -6,6 +6,7 @@
 #include "config/layers.h"
 #include "config/paths.h"
 #include "config/render.h"
+#include "dataset/pairs.h"
 #include "dataset/survey.h"
 
 namespace swav::train {
@@ -13,6 +14,16 @@ namespace {
 
 constexpr int64_t most_sampled_images = 1024;
 constexpr size_t most_sampled_bytes = 256 << 20;
+constexpr std::string_view keys_of_images[] = {"data.path", "monitor.knn.train", "monitor.knn.test",
+                                               "method.validation", "method.pairs"};
+
+bool has_readable_images(std::string_view key, const fs::path& source) try {
+  dataset::require_readable(key == "method.pairs" ? dataset::read_pairs(source).images
+                                                  : dataset::ImageSet::open(source));
+  return true;
+} catch (const InputError&) {
+  return false;
+}
 
 std::string saved_images(const checkpoint::Checkpoint& start) {
   const formats::Metadata& metadata = start.label().metadata;
@@ -87,14 +98,20 @@ void ImageSample::require_present(size_t most) const {
       images_.source().string(), images_.name(gone[0].image), gone[0].reason);
 }
 
-bool has_trained_on_data(const Settings& settings) {
-  const fs::path file = settings.output / "config.yaml";
+bool has_lost_images(const Settings& settings) try {
   if (!fs::exists(settings.output / "metrics.jsonl")) return false;
-  try {
-    return read_settings(config::as_saved(config::load_file(file))).data.path == settings.data.path;
-  } catch (const InputError&) {
-    return false;
-  }
+  const Settings earlier =
+      read_settings(config::as_saved(config::load_file(settings.output / "config.yaml")));
+  const std::vector<config::Change> changes = settings.config.changes_from(earlier.config);
+  return std::ranges::any_of(earlier.config.options, [&](const config::Option& option) {
+    if (std::ranges::count(keys_of_images, option.key) == 0 ||
+        std::ranges::count(changes, option.key, &config::Change::key) > 0)
+      return false;
+    const config::Node path = config::parse_yaml(option.value, option.key);
+    return path.kind == config::Node::Kind::scalar && !has_readable_images(option.key, path.text);
+  });
+} catch (const InputError&) {
+  return false;
 }
 
 bool has_other_images(const Job& job, const checkpoint::Checkpoint& start) {

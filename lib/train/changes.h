@@ -36,7 +36,7 @@ void check_changes(const Job& job, const checkpoint::Checkpoint& start,
                    const formats::Metadata& circumstances, bool may_differ);
 void check_changes(const Job& job, const fs::path& config_file, bool may_differ);
 
-// Whether the run in the output folder has trained on the images at data.path.
-bool has_trained_on_data(const Settings& settings);
+// Whether images that the run in the output folder has used, and is still to use, are out of reach.
+bool has_lost_images(const Settings& settings);
 
 }  // namespace swav::train

@@ -85,7 +85,7 @@ void Evaluations::run(Set set, int64_t steps_completed) try {
   if (is_best) folder_.save_best(learner_.model(), steps_completed);
 } catch (const InputError& error) {
   // The images were found readable when the job began.
-  if (steps_completed > folder_.first_step()) throw Error("{}", error.what());
+  if (steps_completed > folder_.first_step()) throw Outage("{}", error.what());
   throw;
 }
 

@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "checkpoint/format.h"
-#include "dataset/pattern.h"
 #include "launch/signals.h"
 #include "train/broken_images.h"
 #include "train/changes.h"
@@ -45,6 +44,7 @@ class Loop {
   void check_images();
   void log();
   void save();
+  void save_before_failing();
 
   const Job& job_;
   const dist::World& world_;
@@ -109,6 +109,9 @@ void Loop::run() {
     folder_.store().wait();
     throw Interrupted("stopped by a signal at step {} of {}, and saved; the same command resumes",
                       step_, job_.total_steps);
+  } catch (const Outage&) {
+    save_before_failing();
+    throw;
   }
   save();
   folder_.store().wait();
@@ -155,10 +158,14 @@ void Loop::check_images() try {
   }
   if (broken_.are_too_many()) broken_.refuse();
 } catch (const Error&) {
+  save_before_failing();
+  throw;
+}
+
+void Loop::save_before_failing() {
   save();
   world_.on_lead([&] { folder_.store().wait(); });
   log::info("saved step {}; the same command resumes", step_);
-  throw;
 }
 
 Due Loop::agree(std::span<const dataset::Broken> broken,
@@ -182,23 +189,6 @@ void Loop::save() {
   saving_.done();
 }
 
-bool is_gone(const fs::path& images) try {
-  std::error_code absent;
-  if (fs::exists(images, absent)) return fs::is_empty(images, absent);
-  return !dataset::is_pattern(images) || dataset::match_pattern(images).names.empty();
-} catch (const InputError&) {
-  return true;
-}
-
-Job open_job(const Settings& settings, const dist::World& world) try {
-  return {settings, world.size()};
-} catch (const InputError& error) {
-  // A restart during an outage is no mistake of the user's.
-  if (is_gone(*settings.data.path) && has_trained_on_data(settings))
-    throw Error("the run's images have vanished: {}", error.what());
-  throw;
-}
-
 void say_how_batches_go(const Job& job, const device::Hardware& hardware) {
   if (job.piece < job.images_per_rank) {
     log::info("a rank's {} go through the backbone in pieces of {} (train.micro_batch)",
@@ -213,11 +203,11 @@ void say_how_batches_go(const Job& job, const device::Hardware& hardware) {
 }  // namespace
 
 void train(const Settings& settings, const ResumeFlags& flags, const dist::World& world,
-           at::Device device) {
+           at::Device device) try {
   world.require_same("config", settings.config.yaml());
   const device::Hardware hardware = device::set_up(settings.device, device, world.cpus());
   world.require_same("precision", c10::toString(hardware.type));
-  const Job job = open_job(settings, world);
+  const Job job(settings, world.size());
   world.require_same("image list", describe_images(job.images));
   const std::unique_ptr<eval::Evaluator> knn = open_knn(settings, world);
 
@@ -234,6 +224,11 @@ void train(const Settings& settings, const ResumeFlags& flags, const dist::World
     if (world.is_lead()) give_advice(job, learner.objective());
     loop.run();
   });
+} catch (const InputError& error) {
+  // A restart during an outage is no mistake of the user's.
+  if (has_lost_images(settings))
+    throw Error("the run's images have vanished: {}", error.what());
+  throw;
 }
 
 }  // namespace swav::train

@@ -40,6 +40,8 @@ TEST_CASE("pack writes shards that hold the same images, and only into a new fol
   CHECK_THAT(run(swav_train({"scan", scratch / "shards"})).out,
              ContainsSubstring("2 readable, 1 broken"));
   CHECK(run(pack).status == 2);
+  CHECK_THAT(run(swav_train({"pack", scratch / "pets/dog", "-o", scratch / "cats"})).err,
+             ContainsSubstring("packing no labels, since"));
 }
 
 }  // namespace swav::test

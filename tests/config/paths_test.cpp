@@ -43,6 +43,8 @@ TEST_CASE("an unset or empty variable is an error, unless a run saved the path")
       expanded("$SWAV_UNSET/run"),
       ContainsSubstring("run.yaml:1: output names the variable SWAV_UNSET, which is not set"));
   CHECK_THROWS_WITH(expanded("${SWAV_EMPTY}/run"), ContainsSubstring("which is empty"));
+  for (const char* text : {"${SWAV_UNSET:-/tmp}/run", "$(pwd)/run"})
+    CHECK_THROWS_WITH(expanded(text), ContainsSubstring("only a shell expands"));
   CHECK(output_of(config::as_saved(config::parse_yaml("output: $SWAV_UNSET", ""))) ==
         "$SWAV_UNSET");
 }

@@ -38,7 +38,10 @@ TEST_CASE("PyTorch files give their tensors, named by the way to them") {
   std::string object = state_dict(
       text("columns") + tensor(0, {3, 2}, {1, 3}) + text("tail") + tensor(4, {2}, {1}) +
       text("learned") + "ctorch._utils\n_rebuild_parameter\n(" + tensor(5, {}, {}) + "\x88}tR");
-  const std::string way = GENERATE("", "state_dict.", "nets.0.");
+  const std::string way = GENERATE("", "state_dict.", "nets.0.", "7.");
+  if (way == "7.")  // beside an optimiser's moments
+    object = "}(" + integer(7) + object + text("state") + "}(" + integer(0) + "}(" + text("m") +
+             tensor(0, {6}, {1}) + "uuu";
   if (way == "state_dict.")
     object = "}(" + text("epoch") + integer(1LL << 40) + text("state_dict") + object + "u";
   if (way == "nets.0.")  // in a dict that holds itself too

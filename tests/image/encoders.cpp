@@ -115,6 +115,10 @@ std::string tiff_file(int width, int height, const std::string& samples, const T
     TIFFSetField(tiff, tag, value);
   }
   if (kind.tiled) TIFFSetField(tiff, TIFFTAG_TILEWIDTH, side);
+  if (kind.depth > 1) {
+    for (const uint32_t tag : {TIFFTAG_IMAGEDEPTH, TIFFTAG_TILEDEPTH})
+      TIFFSetField(tiff, tag, kind.depth);
+  }
   if (!kind.no_data.empty()) {
     static std::string name = "GDAL_NODATA";
     const TIFFFieldInfo field{TIFFTAG_GDAL_NODATA, -1, -1, TIFF_ASCII,
@@ -142,7 +146,9 @@ std::string tiff_file(int width, int height, const std::string& samples, const T
         piece += samples.substr((pixel * planes + number / (across * down)) * cell, cell);
       }
     }
-    const auto write = kind.tiled ? TIFFWriteEncodedTile : TIFFWriteEncodedStrip;
+    piece.resize(piece.size() * kind.depth);
+    auto write = kind.tiled ? TIFFWriteEncodedTile : TIFFWriteEncodedStrip;
+    if (kind.depth > 1) write = TIFFWriteRawTile;
     write(tiff, number, piece.data(), std::ssize(piece));
   }
   TIFFClose(tiff);

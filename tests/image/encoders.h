@@ -64,6 +64,7 @@ struct TiffKind {
   int compression = COMPRESSION_LZW;
   int last_band = EXTRASAMPLE_UNASSALPHA;  // of two or four
   std::string no_data;
+  int depth = 1;  // of a volume in uncompressed tiles, whose further slices are black
 };
 std::string tiff_file(int width, int height, const std::string& samples, const TiffKind& kind);
 

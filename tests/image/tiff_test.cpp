@@ -113,6 +113,7 @@ TEST_CASE("a declared no-data value sets no scale") {
   CHECK(narrowed<float>({300.5, 301.5, 305.5, 0}, floats, " 0.0 ") == stretched);
   CHECK(narrowed<float>({300.5, 301.5, 305.5, -FLT_MAX}, floats, "-3.40282e+38") == stretched);
   CHECK(narrowed<double>({0.5, 1.5, 5.5, -DBL_MAX}, floats, "-1.79769313486232e+308") == stretched);
+  CHECK(narrowed<uint16_t>({0x3400, 0x3c00, 0xf0e2}, floats, "-9999") == Levels{64, 255, 0});
   CHECK(narrowed<float>({10, 200, NAN}, floats, "nan") == Levels{10, 200, 0});
   CHECK(narrowed<float>({-9999, -9999}, floats, "-9999") == Levels{0, 0});
   CHECK(narrowed<int8_t>({10, 100, -128}, SAMPLEFORMAT_INT, "-128") == Levels{10, 100, 0});
@@ -123,6 +124,15 @@ TEST_CASE("a declared no-data value sets no scale") {
   CHECK(narrowed<float>({0, 0.5, 2.5}, floats, "none") == Levels{0, 51, 255});
   CHECK(greys_of(row_file<uint16_t>({0, 2048, 0, 65535, 65535, 65535}, {.no_data = "65535"})) ==
         Levels{128, 255});
+}
+
+TEST_CASE("a volume in deep tiles gives its first slice") {
+  const TiffKind kind{.photometric = PHOTOMETRIC_MINISBLACK,
+                      .channels = 1,
+                      .tiled = true,
+                      .compression = COMPRESSION_NONE,
+                      .depth = 4};
+  CHECK(greys_of(row_file<uint8_t>({10, 200}, kind)) == Levels{10, 200});
 }
 
 TEST_CASE("premultiplied alpha is divided out at every depth") {

@@ -123,6 +123,10 @@ TEST_CASE("a ResNet is found under nn.Sequential's names and transformers'") {
                Names{{"0.0.weight", "conv1.weight"},
                      {"0.3.0.conv1.weight", "layer1.0.conv1.weight"},
                      {"0.6.0.conv1.weight", "layer4.0.conv1.weight"}},
+               Names{{"0.0.weight", "conv1.weight"},
+                     {"0.1.bias", "bn1.bias"},
+                     {"1.0.conv1.weight", "layer1.0.conv1.weight"},
+                     {"4.0.conv1.weight", "layer4.0.conv1.weight"}},
                Names{{"resnet.embedder.embedder.convolution.weight", "conv1.weight"},
                      {"resnet.embedder.embedder.normalization.bias", "bn1.bias"},
                      {"resnet.encoder.stages.2.layers.11.layer.1.convolution.weight",
@@ -135,6 +139,16 @@ TEST_CASE("a ResNet is found under nn.Sequential's names and transformers'") {
     theirs[their] = ours[our] = ramp({1, 1, 1, 2}, ours.size());
   formats::write_safetensors(scratch / "a", theirs);
   CHECK(same(read_weights(scratch / "a").tensors, ours));
+}
+
+TEST_CASE("a folder from transformers is read, unless its config moves the strides") {
+  const test::Scratch scratch;
+  formats::write_safetensors(scratch / "model.safetensors",
+                             {{"embedder.embedder.convolution.weight", ramp({2})}});
+  scratch.write("config.json", R"({"downsample_in_bottleneck": false})");
+  CHECK(read_weights(scratch.path()).tensors.contains("conv1.weight"));
+  scratch.write("config.json", R"({"downsample_in_bottleneck": true})");
+  CHECK_THROWS_WITH(read_weights(scratch.path()), ContainsSubstring("downsample_in_bottleneck"));
 }
 
 TEST_CASE("what is not a ResNet's weights is refused by name") {

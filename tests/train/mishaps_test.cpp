@@ -60,6 +60,46 @@ TEST_CASE("images that vanish are a failure, which saves before it trains on sta
   CHECK(tiny.attempt("new", launch).status == 2);
 }
 
+TEST_CASE("images that vanish from a scored set are a failure, which saves first") {
+  const TinyRun tiny;
+  const bool is_knn = GENERATE(true, false);
+  const Arguments arguments =
+      without_end + (is_knn ? Arguments{tiny.knn("5 steps"), "--nproc", "2"}
+                            : tiny_method("supervised") + tiny.validation());
+  Process job(tiny.command("run", arguments));
+  REQUIRE(eventually([&] { return occurrences(job.err(), is_knn ? "kNN top" : "val_top1") > 0; }));
+  fs::rename(fs::directory_iterator(tiny.test_images())->path(), tiny / "one class");
+  const Outcome failed = job.wait();
+  CHECK(failed.status == 1);
+  CHECK_THAT(failed.err, ContainsSubstring("vanished") && ContainsSubstring("saved step"));
+  CHECK(checkpoint::saved_steps(tiny / "run").size() == 1);
+
+  for (const fs::path& folder : fs::directory_iterator(tiny.test_images())) {
+    for (const fs::path& file : fs::directory_iterator(folder)) fs::remove(file);
+  }
+  CHECK(tiny.attempt("run", arguments).status == 1);
+}
+
+TEST_CASE("embed writes nothing if its images vanish on the way") {
+  const TinyRun tiny;
+  const fs::path run = tiny.train("run");
+  const dataset::ImageSet images = dataset::ImageSet::open(tiny.images());
+  std::string list;
+  for (int i = 0; i < 100'000; ++i) list += images.file(i % images.size()).string() + '\n';
+  Process job(swav_train(
+      {"embed", run, tiny.scratch().write("list.txt", list), "-o", tiny / "out", "--threads=1"}));
+  REQUIRE(eventually([&] {
+    std::error_code absent;
+    return std::ranges::any_of(fs::directory_iterator(tiny / "out", absent),
+                               [](const auto& file) { return file.file_size() > 10'000; });
+  }));
+  fs::rename(tiny.images(), tiny / "unmounted");
+  const Outcome failed = job.wait();
+  CHECK(failed.status == 1);
+  CHECK_THAT(failed.err, ContainsSubstring("vanished"));
+  CHECK(fs::is_empty(tiny / "out"));
+}
+
 TEST_CASE("images named by a pattern have vanished only when it matches nothing") {
   const TinyRun tiny;
   const Arguments images = {"data.path=" + (tiny.images() / "**").string()};

@@ -115,7 +115,13 @@ std::optional<float> TiffFile::no_data() const {
   const std::string declared(text(TIFFTAG_GDAL_NODATA));
   char* end = nullptr;
   const auto value = static_cast<float>(std::strtod(declared.c_str(), &end));
-  return end == declared.c_str() ? std::nullopt : std::optional(value);
+  if (end == declared.c_str()) return std::nullopt;
+  if (field(TIFFTAG_SAMPLEFORMAT) != SAMPLEFORMAT_IEEEFP || field(TIFFTAG_BITSPERSAMPLE) != 16)
+    return value;
+  // A half has 11 digits, so it holds -9999 as -10000.
+  int exponent = 0;
+  const float digits = std::nearbyint(std::ldexp(std::frexp(value, &exponent), 11));
+  return std::ldexp(digits, exponent - 11);
 }
 
 // A strip is read as a tile as wide as the image.

@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -194,6 +195,13 @@ std::string from_sequential(const std::string& name, int first) {
   return fmt::format("layer{}{}", child - first + 1, name.substr(dot));
 }
 
+// The same with the stem's layers in an nn.Sequential of their own.
+std::string from_nested_sequential(const std::string& name) {
+  return name.starts_with("0.") ? from_sequential(name.substr(2), 4)
+         : name.starts_with("1.") ? "layer1" + name.substr(1)
+                                  : from_sequential(name, 1);
+}
+
 // From embedder.embedder.KIND.*, or encoder.stages.S.layers.B.{layer.N,shortcut}.KIND.*
 std::string from_transformers(const std::string& name) {
   std::vector<std::string> part;
@@ -207,6 +215,21 @@ std::string from_transformers(const std::string& name) {
   const std::string layer = part[5] == "shortcut" ? fmt::format("downsample.{:d}", is_norm)
                                                   : fmt::format("{}{}", kind, next(6));
   return fmt::format("layer{}.{}.{}.{}", next(2), part[4], layer, part.back());
+}
+
+// Only its config.json tells whether transformers' ResNet has torchvision's strides and ReLU.
+void check_transformers(const fs::path& file) {
+  const fs::path path = file.parent_path() / "config.json";
+  if (std::error_code absent; !fs::is_regular_file(path, absent)) return;
+  const auto given = nlohmann::json::parse(read_file(path), nullptr, /*allow_exceptions=*/false);
+  const nlohmann::json usual = {{"downsample_in_bottleneck", false},
+                                {"downsample_in_first_stage", false},
+                                {"hidden_act", "relu"}};
+  for (const auto& [key, value] : usual.items()) {
+    if (!given.contains(key) || given.at(key) == value) continue;
+    throw InputError("{} changes {}, so its features would be wrong here; use a ResNet with {}",
+                     path.string(), key, value.dump());
+  }
 }
 
 std::vector<Candidate> find_resnets(const formats::Tensors& tensors) {
@@ -223,7 +246,10 @@ std::vector<Candidate> find_resnets(const formats::Tensors& tensors) {
     if (ends_with("layer1.0.conv1.weight")) {
       found.push_back({prefix, std::identity()});
     } else if (ends_with("embedder.embedder.convolution.weight")) {
-      found.push_back({prefix, from_transformers});
+      found.push_back({prefix, from_transformers, check_transformers});
+    } else if (ends_with("0.0.weight") && tensors.at(name).dim() == 4 && has_stage(1) &&
+               has_stage(4)) {
+      found.push_back({prefix, from_nested_sequential});
     } else if (ends_with("0.weight") && tensors.at(name).dim() == 4) {
       // The ReLU and the pool have a number each, if they are children at all.
       for (const int first : {2, 3, 4}) {
