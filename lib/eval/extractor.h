@@ -33,7 +33,7 @@ struct Extractor {
   const dist::World& world;
   int64_t batch_size;  // on each rank
   bool shows_progress = false;
-  bool names_broken = true;  // from whichever rank meets one
+  bool names_broken = true;     // from whichever rank meets one
   int64_t* left_out = nullptr;  // counts those that this rank meets
 
   // Deals the images out in order, a batch a rank at a time, and calls `use` equally often on every

@@ -148,8 +148,8 @@ class Flattener {
       const bool nests = value.kind == Kind::dict || value.kind == Kind::sequence;
       // An optimiser's moments are numbered under `state`, and a numbered tensor is no weight.
       const bool is_named = is_dict && items[i - 1]->kind == Kind::text;
-      const bool is_numbered = !is_dict || (items[i - 1]->kind == Kind::integer &&
-                                            !('.' + prefix).ends_with(".state."));
+      const bool is_numbered =
+          !is_dict || (items[i - 1]->kind == Kind::integer && !('.' + prefix).ends_with(".state."));
       if (!is_named && !(is_numbered && nests)) continue;
       const std::string index = is_dict ? std::to_string(items[i - 1]->integer) : std::to_string(i);
       const std::string_view key = is_named ? items[i - 1]->text : index;

@@ -226,8 +226,7 @@ void train(const Settings& settings, const ResumeFlags& flags, const dist::World
   });
 } catch (const InputError& error) {
   // A restart during an outage is no mistake of the user's.
-  if (has_lost_images(settings))
-    throw Error("the run's images have vanished: {}", error.what());
+  if (has_lost_images(settings)) throw Error("the run's images have vanished: {}", error.what());
   throw;
 }
 

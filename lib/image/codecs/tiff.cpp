@@ -170,8 +170,9 @@ void read_lab(const TiffFile& tiff, const Bands& bands, Image& out) {
 // Returns the alpha.
 std::vector<uint8_t> read_picture(TiffFile& tiff, const Bands& bands, Image& out) {
   // libtiff's conversion knows no signs or volumes, and of extra bands it gets only RGB's right.
-  const bool is_odd =
-      bands.format == SAMPLEFORMAT_INT || tiff.field<uint32_t>(TIFFTAG_TILEDEPTH) > 1 || (bands.colours != 3 && bands.count > bands.colours);
+  const bool is_odd = bands.format == SAMPLEFORMAT_INT ||
+                      tiff.field<uint32_t>(TIFFTAG_TILEDEPTH) > 1 ||
+                      (bands.colours != 3 && bands.count > bands.colours);
   const bool is_beyond_libtiff = bands.bits > 8 || (bands.bits == 8 && is_odd);
   const bool has_levels =
       bands.is_grey() || bands.model == PHOTOMETRIC_RGB || bands.model == PHOTOMETRIC_SEPARATED;

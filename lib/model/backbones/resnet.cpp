@@ -197,9 +197,8 @@ std::string from_sequential(const std::string& name, int first) {
 
 // The same with the stem's layers in an nn.Sequential of their own.
 std::string from_nested_sequential(const std::string& name) {
-  return name.starts_with("0.") ? from_sequential(name.substr(2), 4)
-         : name.starts_with("1.") ? "layer1" + name.substr(1)
-                                  : from_sequential(name, 1);
+  if (name.starts_with("0.")) return from_sequential(name.substr(2), 4);
+  return name.starts_with("1.") ? "layer1" + name.substr(1) : from_sequential(name, 1);
 }
 
 // From embedder.embedder.KIND.*, or encoder.stages.S.layers.B.{layer.N,shortcut}.KIND.*
