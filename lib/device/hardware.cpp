@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <dlfcn.h>
 
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
+#include <dlfcn.h>
 
 #include "base/error.h"
 #include "base/log.h"

@@ -97,10 +97,9 @@ std::string png_file(int width, int height, std::string samples, const PngKind& 
   return bytes;
 }
 
-std::string tiff_file(int width, int height, const std::string& samples, const TiffKind& kind) {
-  const int side = kind.side;
-  const Scratch scratch;
-  TIFF* tiff = TIFFOpen((scratch / "a.tif").c_str(), kind.mode);
+namespace {
+
+void set_tags(TIFF* tiff, int width, int height, const TiffKind& kind) {
   for (const auto& [tag, value] : std::initializer_list<std::pair<uint32_t, int>>{
            {TIFFTAG_IMAGEWIDTH, width},
            {TIFFTAG_IMAGELENGTH, height},
@@ -111,10 +110,10 @@ std::string tiff_file(int width, int height, const std::string& samples, const T
            {TIFFTAG_PLANARCONFIG, kind.planar ? PLANARCONFIG_SEPARATE : PLANARCONFIG_CONTIG},
            {TIFFTAG_ORIENTATION, kind.orientation},
            {TIFFTAG_COMPRESSION, kind.compression},
-           {kind.tiled ? TIFFTAG_TILELENGTH : TIFFTAG_ROWSPERSTRIP, side}}) {
+           {kind.tiled ? TIFFTAG_TILELENGTH : TIFFTAG_ROWSPERSTRIP, kind.side}}) {
     TIFFSetField(tiff, tag, value);
   }
-  if (kind.tiled) TIFFSetField(tiff, TIFFTAG_TILEWIDTH, side);
+  if (kind.tiled) TIFFSetField(tiff, TIFFTAG_TILEWIDTH, kind.side);
   if (kind.depth > 1) {
     for (const uint32_t tag : {TIFFTAG_IMAGEDEPTH, TIFFTAG_TILEDEPTH})
       TIFFSetField(tiff, tag, kind.depth);
@@ -130,6 +129,15 @@ std::string tiff_file(int width, int height, const std::string& samples, const T
   if (kind.channels % 2 == 0 && kind.photometric != PHOTOMETRIC_SEPARATED) {
     TIFFSetField(tiff, TIFFTAG_EXTRASAMPLES, 1, &alpha);
   }
+}
+
+}  // namespace
+
+std::string tiff_file(int width, int height, const std::string& samples, const TiffKind& kind) {
+  const int side = kind.side;
+  const Scratch scratch;
+  TIFF* tiff = TIFFOpen((scratch / "a.tif").c_str(), kind.mode);
+  set_tags(tiff, width, height, kind);
 
   const int planes = kind.planar ? kind.channels : 1;
   const size_t cell = kind.bits / 8 * kind.channels / planes;
