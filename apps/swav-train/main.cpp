@@ -75,7 +75,7 @@ int end_with(log::Level level, std::string_view message, int status) {
 
 int main(int argc, char** argv) {
   reserve_standard_streams();
-  device::shorten_spinning();
+  device::choose_spinning();
   std::signal(SIGXFSZ, SIG_IGN);  // A file size limit is then an error with a message.
   try {
     return run_command(argc, argv);

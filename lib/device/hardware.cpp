@@ -1,7 +1,10 @@
 #include "device/hardware.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cstdlib>
+#include <fstream>
+#include <thread>
 
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
@@ -16,6 +19,18 @@
 
 namespace swav::device {
 namespace {
+
+// Whether something else runs for several milliseconds on end, or the kernel does not say.
+bool has_busy_neighbour() {
+  for (int look = 0; look < 10; ++look) {
+    double average = 0;
+    int running = 0;
+    std::ifstream("/proc/loadavg") >> average >> average >> average >> running;
+    if (running == 1) return false;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  return true;
+}
 
 bool cpu_has_bfloat16() {
 #ifdef __x86_64__
@@ -85,11 +100,14 @@ std::string Hardware::describe() const {
                      count_of(threads, "thread"), count_of(workers, "loader worker"));
 }
 
-void shorten_spinning() {
+void choose_spinning() {
   if (std::getenv("OMP_WAIT_POLICY") || std::getenv("KMP_BLOCKTIME")) return;
+  const std::string time = has_busy_neighbour() ? "5us" : "200ms";
+  // The ranks that this process starts would take each other for neighbours.
+  setenv("KMP_BLOCKTIME", time.c_str(), /*overwrite=*/1);
   // OpenMP may have read its environment before main. Only LLVM's and Intel's can be told later.
   if (void* set_defaults = dlsym(RTLD_DEFAULT, "kmp_set_defaults"))
-    reinterpret_cast<void (*)(const char*)>(set_defaults)("KMP_BLOCKTIME=5us");
+    reinterpret_cast<void (*)(const char*)>(set_defaults)(("KMP_BLOCKTIME=" + time).c_str());
 }
 
 c10::Device choose_device(Kind kind, const launch::Placement& placement) {

@@ -37,9 +37,10 @@ struct Hardware {
   std::string describe() const;
 };
 
-// Makes idle compute threads sleep soon, unless the user has said otherwise: while they spin, a
-// busy neighbour keeps the one that they wait for off its core. Call it before any parallel work.
-void shorten_spinning();
+// Makes idle compute threads sleep soon if the machine is busy, unless the user has chosen. While
+// they spin, a neighbour keeps the one that they wait for off its core; with no neighbour, waking
+// them only costs time. Call it before any parallel work.
+void choose_spinning();
 
 // This rank's device, made current. Throws InputError where the CPU is not what the user meant.
 c10::Device choose_device(Kind kind, const launch::Placement& placement);

@@ -1,3 +1,5 @@
+#include <thread>
+
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_predicate.hpp>
@@ -35,7 +37,10 @@ TEST_CASE("no library is loaded from the working directory") {
   CHECK(occurrences(outcome.err, "trying file=/") == occurrences(outcome.err, "trying file="));
 }
 
-TEST_CASE("idle compute threads sleep soon, unless the user says otherwise") {
+TEST_CASE("idle compute threads sleep soon on a busy machine, unless the user says otherwise") {
+  const std::jthread neighbour([](const std::stop_token& stop) {
+    while (!stop.stop_requested()) std::this_thread::yield();
+  });
   // OpenMP prints the settings in force: LLVM's has a time, and GNU's a count.
   const auto settings = [](const Arguments& chosen) {
     return run(Arguments{"env", "-u", "OMP_WAIT_POLICY", "-u", "KMP_BLOCKTIME", "-u",

@@ -4,6 +4,8 @@ import os
 import re
 import signal
 import sys
+import time
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NoReturn
@@ -47,6 +49,16 @@ def library_path(torch: Path) -> str:
     return ":".join(dict.fromkeys([*map(str, folders), *inherited]))
 
 
+def has_busy_neighbour() -> bool:
+    """Whether something else runs for several milliseconds on end, or the kernel does not say."""
+    with suppress(OSError):
+        for _ in range(10):
+            if Path("/proc/loadavg").read_text().split()[3].startswith("1/"):
+                return False
+            time.sleep(0.001)
+    return True
+
+
 def main() -> NoReturn:
     torch, version = find_torch()
     # A nightly build, such as 2.11.0.dev1 or 2.11.0a0, has not yet the interface of its release.
@@ -56,7 +68,7 @@ def main() -> NoReturn:
     # Python ignores these, and exec would keep that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    # pip's OpenMP reads this as it is loaded, too early for the program's own shorten_spinning().
+    # pip's OpenMP reads this as it is loaded, too early for the program's own choose_spinning().
     if "OMP_WAIT_POLICY" not in os.environ:
-        os.environ.setdefault("GOMP_SPINCOUNT", "200")
+        os.environ.setdefault("GOMP_SPINCOUNT", "200" if has_busy_neighbour() else "300000")
     os.execve(program, sys.argv, os.environ | {"LD_LIBRARY_PATH": library_path(torch)})
