@@ -28,6 +28,7 @@ set(modules
   lib/dataset
   lib/loader
   lib/launch
+  lib/hub
   lib/gpu
   lib/distributed
   lib/state

@@ -1,0 +1,3 @@
+swav_module(hub
+  PUBLIC swav::base
+  PRIVATE swav::launch CURL::libcurl)
