@@ -4,7 +4,7 @@ find_package(hwy REQUIRED)
 find_package(yaml-cpp REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
-find_package(CURL 7.85 REQUIRED)
+find_package(CURL 7.87 REQUIRED)
 
 # pip's PyTorch has fmt's headers among its own, and two versions of them must not meet.
 if(EXISTS ${TORCH_ROOT}/version.py AND EXISTS ${TORCH_ROOT}/include/fmt)

@@ -1,0 +1,232 @@
+#include "hub/http.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <thread>
+
+#include <curl/curl.h>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/stopwatch.h"
+#include "base/text.h"
+#include "launch/signals.h"
+
+namespace swav::hub {
+namespace {
+
+constexpr int most_tries = 6;
+
+double back_off_seconds(int failures) { return 0.25 * (1 << failures); }
+
+double timeout_from(const char* name) {
+  const double seconds = std::strtod(variable({name}).c_str(), nullptr);
+  return seconds > 0 ? seconds : 10;
+}
+
+// One request, with its redirects.
+struct Exchange {
+  double silence_limit;  // in seconds
+  long connect_limit;
+  // Takes the body's bytes from `offset` on. Without it, the request is a HEAD.
+  std::function<void(std::string_view)> sink;
+  int64_t offset = 0;
+
+  Reply reply;
+  int64_t position = 0;  // in the file, of the next byte to arrive
+  bool has_enough = false;
+  Stopwatch silence;
+  std::exception_ptr thrown;  // It must not unwind through libcurl.
+
+  static size_t on_header(char* bytes, size_t, size_t count, Exchange* self) {
+    const std::string_view line = trim({bytes, count});
+    auto& headers = self->reply.headers;
+    self->silence.restart();
+    if (line.starts_with("HTTP/")) {
+      self->reply.status = parse_int(line.substr(line.find(' ') + 1, 3)).value_or(0);
+      std::erase_if(headers, [](const auto& header) { return !header.first.starts_with("x-"); });
+    } else if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
+      headers[lowercase(line.substr(0, colon))] = trim(line.substr(colon + 1));
+    } else if (self->sink) {
+      // A server may ignore the range, and send the whole file.
+      const bool is_part =
+          headers["content-range"].starts_with(fmt::format("bytes {}-", self->offset));
+      self->position = is_part ? self->offset : 0;
+    } else {
+      // The address of a large file may be signed for GET alone.
+      self->has_enough = headers.contains("x-linked-size");
+    }
+    return self->has_enough ? 0 : count;
+  }
+
+  static size_t on_body(char* bytes, size_t, size_t count, Exchange* self) {
+    self->silence.restart();
+    if (self->reply.status / 100 != 2) return count;
+    const int64_t known = std::clamp<int64_t>(self->offset - self->position, 0, count);
+    self->position += count;
+    try {
+      self->sink({bytes + known, count - known});
+      return count;
+    } catch (...) {
+      self->thrown = std::current_exception();
+      return 0;
+    }
+  }
+
+  static int on_tick(Exchange* self, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
+    return launch::stop_requested() || self->silence.seconds() > self->silence_limit;
+  }
+
+  Reply perform(const Request& request) {
+    std::array<char, CURL_ERROR_SIZE> detail{};
+    const std::unique_ptr<CURL, void (*)(CURL*)> curl(curl_easy_init(), curl_easy_cleanup);
+    if (!curl) throw Error("cannot start libcurl");
+    const auto set = [&](CURLoption key, auto value) { curl_easy_setopt(curl.get(), key, value); };
+    const auto set_text = [&](CURLoption key, const std::string& text) {
+      if (!text.empty()) set(key, text.c_str());
+    };
+    set_text(CURLOPT_URL, request.url);
+    set_text(CURLOPT_PROTOCOLS_STR, request.url.starts_with("https:") ? "https" : "http,https");
+    set_text(CURLOPT_USERAGENT, "swav-train");
+    set_text(CURLOPT_CAINFO, variable({"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"}));
+    set_text(CURLOPT_CAPATH, variable({"SSL_CERT_DIR"}));
+    set_text(CURLOPT_XOAUTH2_BEARER, request.token);
+    if (!request.token.empty()) set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+    if (offset > 0) set_text(CURLOPT_RANGE, fmt::format("{}-", offset));
+    set(CURLOPT_NOBODY, sink ? 0L : 1L);
+    set(CURLOPT_FOLLOWLOCATION, 1L);
+    set(CURLOPT_MAXREDIRS, 10L);
+    set(CURLOPT_CONNECTTIMEOUT, connect_limit);
+    set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+    set(CURLOPT_NOSIGNAL, 1L);
+    set(CURLOPT_QUICK_EXIT, 1L);  // Otherwise it waits for a name server that does not answer.
+    set(CURLOPT_ERRORBUFFER, detail.data());
+    set(CURLOPT_HEADERFUNCTION, on_header);
+    set(CURLOPT_WRITEFUNCTION, on_body);
+    set(CURLOPT_XFERINFOFUNCTION, on_tick);
+    set(CURLOPT_NOPROGRESS, 0L);
+    for (const auto key : {CURLOPT_HEADERDATA, CURLOPT_WRITEDATA, CURLOPT_XFERINFODATA})
+      set(key, this);
+
+    const CURLcode code = curl_easy_perform(curl.get());
+    if (thrown) std::rethrow_exception(thrown);
+    wait_for(0);
+    if (code == CURLE_ABORTED_BY_CALLBACK) {
+      reply.failure = "no answer for " + format_seconds(silence_limit);
+    } else if (code != CURLE_OK && !has_enough) {
+      reply.failure = detail[0] ? detail.data() : curl_easy_strerror(code);
+    }
+    return reply;
+  }
+};
+
+class ProgressBar {
+ public:
+  ProgressBar(std::string_view label, int64_t total) : label_(label), total_(total) {}
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+  ~ProgressBar() { log::set_status(""); }
+
+  void show(int64_t done) {
+    if (is_hidden_ || done == 0 || since_shown_.seconds() < (is_terminal_ ? 0.2 : 30)) return;
+    since_shown_.restart();
+    const double share = static_cast<double>(done) / total_;
+    const std::string line = fmt::format("{:.0f} of {:.0f} MB, {} left", done / 1e6, total_ / 1e6,
+                                         format_seconds(since_start_.seconds() * (1 / share - 1)));
+    if (is_terminal_) {
+      log::set_status(fmt::format("[{:<24}] {}", std::string(24 * done / total_, '='), line));
+    } else {
+      log::info("{}: {}", label_, line);
+    }
+  }
+
+ private:
+  std::string_view label_;
+  int64_t total_;
+  bool is_hidden_ = is_switched_on("HF_HUB_DISABLE_PROGRESS_BARS");
+  bool is_terminal_ = log::terminal_width() > 0;
+  Stopwatch since_start_;
+  Stopwatch since_shown_;
+};
+
+}  // namespace
+
+std::string variable(std::initializer_list<const char*> names, std::string fallback) {
+  for (const char* name : names) {
+    if (const char* value = std::getenv(name); value && *value) return value;
+  }
+  return fallback;
+}
+
+bool is_switched_on(const char* name) {
+  const std::string value = lowercase(variable({name}));
+  return value == "1" || value == "on" || value == "yes" || value == "true";
+}
+
+void wait_for(double seconds) {
+  for (const Stopwatch waited; !launch::stop_requested();) {
+    if (waited.seconds() >= seconds) return;
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  }
+  throw Interrupted("stopped while fetching from the Hugging Face hub");
+}
+
+std::string Reply::problem() const {
+  return failure.empty() ? fmt::format("HTTP status {}", status) : failure;
+}
+
+Reply head(const Request& request, bool is_hurried) {
+  for (int tries = 1;; ++tries) {
+    Reply reply =
+        Exchange{timeout_from("HF_HUB_ETAG_TIMEOUT"), is_hurried ? 3 : 10}.perform(request);
+    // A busy hub is worth waiting for, and a missing network is not.
+    if (!reply.may_pass() || is_hurried || tries >= (reply.status ? most_tries : 2)) return reply;
+    if (reply.status) log::warn("the Hugging Face hub failed ({}); trying again", reply.problem());
+    wait_for(back_off_seconds(tries));
+  }
+}
+
+void download(const Request& request, const fs::path& path, int64_t size, std::string_view label) {
+  AtomicFile file(path);
+  ProgressBar bar(label, size);
+  if (size >= 1'000'000) log::info("downloading {} ({:.0f} MB)", label, size / 1e6);
+  int64_t done = 0;
+  const auto append = [&](std::string_view bytes) {
+    if (std::ssize(bytes) > size - done) {
+      throw Error(
+          "{} is longer than the {} that the hub announced; check HF_ENDPOINT and any proxy", label,
+          count_of(size, "byte"));
+    }
+    file.write(bytes);
+    done += std::ssize(bytes);
+    bar.show(done);
+  };
+  for (int failures = 0; done < size;) {
+    const int64_t start = done;
+    Reply reply =
+        Exchange{timeout_from("HF_HUB_DOWNLOAD_TIMEOUT"), 10, append, start}.perform(request);
+    if (done == size) break;
+    if (reply.status / 100 == 2 && reply.failure.empty()) reply.failure = "it ended early";
+    if (!reply.may_pass()) {
+      throw InputError(
+          "cannot download {} ({}); check HF_TOKEN, and that no firewall blocks the "
+          "hosts that the hub redirects to",
+          label, reply.problem());
+    }
+    failures = done > start ? 1 : failures + 1;
+    if (failures == most_tries) {
+      throw Error("cannot download {} ({}); check the network, and run the same command again",
+                  label, reply.problem());
+    }
+    log::warn("{} stopped after {} ({}); trying again", label, count_of(done, "byte"),
+              reply.problem());
+    wait_for(back_off_seconds(failures));
+  }
+  file.commit();
+}
+
+}  // namespace swav::hub

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "base/files.h"
+
+namespace swav::hub {
+
+// The first of these environment variables that is set and not empty, or else `fallback`.
+std::string variable(std::initializer_list<const char*> names, std::string fallback = "");
+bool is_switched_on(const char* name);
+
+// Sleeps, or throws Interrupted for a stop signal.
+void wait_for(double seconds);
+
+struct Request {
+  std::string url;
+  std::string token;  // goes only to the scheme, host and port of `url`
+};
+
+struct Reply {
+  long status = 0;
+  std::string failure;                         // why no whole reply came, if none did
+  std::map<std::string, std::string> headers;  // in lower case; a redirect's x-* remain
+
+  bool may_pass() const { return !failure.empty() || status == 429 || status >= 500; }
+  std::string problem() const;
+};
+
+// Follows redirects until one describes the file. In a hurry, it tries once and briefly.
+Reply head(const Request& request, bool is_hurried);
+
+// Resumes after a cut. Throws unless `path` now has exactly `size` bytes.
+void download(const Request& request, const fs::path& path, int64_t size, std::string_view label);
+
+}  // namespace swav::hub
