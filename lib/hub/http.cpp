@@ -55,6 +55,7 @@ struct Exchange {
       // A server may ignore the range, and send the whole file.
       const bool is_part =
           headers["content-range"].starts_with(fmt::format("bytes {}-", self->offset));
+      if (self->reply.status == 206 && !is_part) return 0;
       self->position = is_part ? self->offset : 0;
     } else {
       // The address of a large file may be signed for GET alone.
