@@ -1,0 +1,1 @@
+swav_test(hub LINK swav::hub swav::launch)
