@@ -20,6 +20,7 @@ dependencies:
   - nlohmann_json=3.12
   - xxhash=0.8
   - libutf8proc=2
+  - libcurl=8
   - gxx_linux-64=14
   - cmake=4
   - ninja=1.13

@@ -14,3 +14,4 @@ dependencies:
   - nlohmann_json=3.12
   - xxhash=0.8
   - libutf8proc=2
+  - libcurl=8

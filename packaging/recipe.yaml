@@ -33,6 +33,7 @@ requirements:
     - nlohmann_json 3.12.*
     - xxhash 0.8.*
     - libutf8proc 2.*
+    - libcurl 8.*
   run:
     - libopencv * headless*
 

@@ -59,6 +59,17 @@ def has_busy_neighbour() -> bool:
     return True
 
 
+def certificate_file() -> str | None:
+    """The first of Python's, the usual systems' and certifi's that exists."""
+    files = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"]
+    with suppress(ImportError):
+        import ssl
+
+        files.insert(0, ssl.get_default_verify_paths().openssl_cafile)
+    files += [str(folder / "cacert.pem") for folder in package_folders("certifi")]
+    return next(filter(os.path.isfile, files), None)
+
+
 def main() -> NoReturn:
     torch, version = find_torch()
     # A nightly build, such as 2.11.0.dev1 or 2.11.0a0, has not yet the interface of its release.
@@ -71,4 +82,7 @@ def main() -> NoReturn:
     # pip's OpenMP reads this as it is loaded, too early for the program's own choose_spinning().
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "200" if has_busy_neighbour() else "300000")
+    # libcurl would look for certificates where the wheel was built. The other CA variables win.
+    if not os.environ.get("SSL_CERT_FILE") and (certificates := certificate_file()):
+        os.environ["SSL_CERT_FILE"] = certificates
     os.execve(program, sys.argv, os.environ | {"LD_LIBRARY_PATH": library_path(torch)})
