@@ -7,7 +7,7 @@ target_compile_definitions(swav::highway INTERFACE
 set(CMAKE_UNITY_BUILD OFF)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   set(convolvers product.cpp bf16/convolve.cpp bf16/filter_gradient.cpp
-    fp32/convolve.cpp fp32/filter_gradient.cpp fp32/tile.cpp fp32/winograd.cpp)
+    fp32/bodies.cpp fp32/panels.cpp)
   list(TRANSFORM convolvers PREPEND convolution/)
 endif()
 swav_module(cpu_kernels

@@ -1,26 +1,13 @@
 #include <array>
 
 #include "kernels/convolution/convolution.h"
+#include "kernels/convolution/fp32/bodies.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/convolution/choice.cpp"
-#include <hwy/foreach_target.h>
-#include <hwy/highway.h>
-
-// Asking Highway lets tests limit a wider processor.
-namespace swav::kernels::HWY_NAMESPACE {
-namespace {
-bool avx2_is_widest() { return HWY_TARGET == HWY_AVX2; }
-}  // namespace
-}  // namespace swav::kernels::HWY_NAMESPACE
-
-#if HWY_ONCE && HWY_ARCH_X86
+#ifdef __x86_64__
 #include <cpuid.h>
 
 namespace swav::kernels {
 namespace {
-
-HWY_EXPORT(avx2_is_widest);
 
 constexpr int64_t channel_multiple = 16;
 constexpr int64_t picture_channels = 3;
@@ -51,14 +38,15 @@ const Convolver* choose_convolver(const Convolution& shape, Type type, bool goes
     static const bool suits_processor = __builtin_cpu_supports("avx512bf16") && !has_amx();
     return suits_processor && has_whole_inputs ? &direct_bf16 : nullptr;
   }
-  if (type != Type::float32 || !HWY_DYNAMIC_DISPATCH(avx2_is_widest)()) return nullptr;
-  if (has_whole_inputs) return suits_winograd(shape) ? &winograd_fp32 : &direct_fp32;
-  return shape.inputs == picture_channels && !goes_backward ? &direct_fp32 : nullptr;
+  if (type != Type::float32) return nullptr;
+  const auto [direct, winograd] = fp32::convolvers();
+  if (has_whole_inputs) return suits_winograd(shape) ? winograd : direct;
+  return shape.inputs == picture_channels && !goes_backward ? direct : nullptr;
 }
 
 }  // namespace swav::kernels
 
-#elif HWY_ONCE
+#else
 
 const swav::kernels::Convolver* swav::kernels::choose_convolver(const Convolution&, Type, bool) {
   return nullptr;

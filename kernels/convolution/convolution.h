@@ -52,9 +52,7 @@ struct Convolver {
                           const void* output_gradient, float* parts);
 };
 
-extern const Convolver direct_bf16;    // for AVX-512 BF16
-extern const Convolver direct_fp32;    // for AVX2
-extern const Convolver winograd_fp32;  // likewise, for 3x3 with stride 1
+extern const Convolver direct_bf16;  // for AVX-512 BF16
 
 // The fastest for this processor, or null where that is oneDNN. Without `goes_backward`, the
 // input's gradient is never asked for.

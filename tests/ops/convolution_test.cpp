@@ -31,6 +31,8 @@ struct Widest {
   ~Widest() { hwy::SetSupportedTargetsForTest(0); }
 };
 
+bool has_target(int64_t target) { return (hwy::SupportedTargets() & target) != 0; }
+
 // Against float64, which does not go through oneDNN. The input is a picture if it has 3 channels.
 void check_convolution(const kernels::Convolution& shape, at::ScalarType type,
                        double tolerance = 0) {
@@ -86,11 +88,15 @@ TEST_CASE("the bfloat16 convolution equals its twin exactly, on ragged shapes") 
 }
 
 TEST_CASE("the float32 convolution equals its twin exactly, on ragged shapes and on pictures") {
-  const Widest widest(HWY_AVX2);
-  if (!fp32_convolver({1, 1, 1, 16, 16, 1, 1})) SKIP("it needs AVX2");
+  const int64_t target = GENERATE(as<int64_t>(), HWY_AVX2, HWY_AVX3);
+  CAPTURE(hwy::TargetName(target));
+  if (!has_target(target)) SKIP("it needs " << hwy::TargetName(target));
+  const Widest widest(target);
+  REQUIRE(fp32_convolver({1, 1, 1, 16, 16, 1, 1}));
   check_ragged_shapes(at::kFloat);
   for (const kernels::Convolution& shape : {kernels::Convolution{5, 33, 30, 3, 32, 3, 1},
                                             {3, 21, 18, 3, 48, 7, 2},
+                                            {2, 9, 9, 3, 112, 7, 2},
                                             {2, 2, 1, 3, 16, 7, 2}}) {
     REQUIRE(fp32_convolver(shape));
     check_convolution(shape, at::kFloat);
@@ -98,15 +104,29 @@ TEST_CASE("the float32 convolution equals its twin exactly, on ragged shapes and
 }
 
 TEST_CASE("Winograd's convolution is within float32's rounding of its twin") {
-  const Widest widest(HWY_AVX2);
-  if (!fp32_convolver({1, 1, 1, 16, 16, 1, 1})) SKIP("it needs AVX2");
+  const int64_t target = GENERATE(as<int64_t>(), HWY_AVX2, HWY_AVX3);
+  CAPTURE(hwy::TargetName(target));
+  if (!has_target(target)) SKIP("it needs " << hwy::TargetName(target));
+  const Widest widest(target);
+  REQUIRE(fp32_convolver({1, 1, 1, 16, 16, 1, 1}));
   at::manual_seed(1);
   for (const kernels::Convolution& shape : {kernels::Convolution{11, 29, 31, 32, 16, 3, 1},
                                             {101, 4, 4, 48, 80, 3, 1},
+                                            {27, 8, 5, 112, 112, 3, 1},
                                             {23, 7, 10, 144, 160, 3, 1}}) {
     REQUIRE(fp32_convolver(shape) != fp32_convolver({1, 1, 1, 16, 16, 1, 1}));
     check_convolution(shape, at::kFloat, 5e-6);
   }
+}
+
+TEST_CASE("every processor with AVX-512 takes the wide float32 convolution") {
+  if (!has_target(HWY_AVX3)) SKIP("it needs AVX-512");
+  const auto limited_to = [](int64_t target) {
+    const Widest widest(target);
+    return fp32_convolver({1, 1, 1, 16, 16, 1, 1});
+  };
+  CHECK(limited_to(HWY_AVX2) != limited_to(HWY_AVX3));
+  CHECK(limited_to(1) == limited_to(HWY_AVX3));
 }
 
 TEST_CASE("the stock convolution takes few channels with a stride") {

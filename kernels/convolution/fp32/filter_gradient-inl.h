@@ -1,37 +1,40 @@
 // A matrix product that sums over pixels, a chunk at a time. Both sides are first copied into
 // panels, since rows that are a power of two apart would share a few cache sets.
-
-#include "kernels/convolution/fp32/filter_gradient.h"
-
+// A part of bodies.cpp, included once for each vector width.
 #include <algorithm>
+#include <array>
+#include <numeric>
 
 #include "kernels/convolution/blocks.h"
-#include "kernels/convolution/fp32/tile.h"
+#include "kernels/convolution/fp32/panels.h"
 
-namespace swav::kernels::fp32 {
-namespace {
+HWY_BEFORE_NAMESPACE();
+namespace swav::kernels::fp32::HWY_NAMESPACE::direct {
 
 constexpr int64_t chunk = 128;
 constexpr int64_t pixels_per_part = 2048;
+constexpr int64_t patches_at_once = 8;  // so that they stay in the L1 cache
 constexpr Pitch pitch = panels_of(chunk);
 
-SWAV_AVX2 void pack_row(const float* values, int64_t count, float* row) {
+inline void pack_row(const float* values, int64_t count, float* row) {
   for (int64_t first = 0; first < count; first += panel, row += pitch.panel) {
-    _mm256_store_ps(row, _mm256_loadu_ps(values + first));
-    _mm256_store_ps(row + lanes, _mm256_loadu_ps(values + first + lanes));
+    SWAV_UNROLL for (int64_t lane = 0; lane < panel; lane += lanes) {
+      hn::Store(hn::LoadU(Floats(), values + first + lane), Floats(), row + lane);
+    }
   }
 }
 
-// Quicker than a call of memmove.
-[[gnu::always_inline]] inline void copy_few(const float* from, int64_t count, float* to) {
-  constexpr int64_t block = 4;
-  if (count < block) {
-    std::copy_n(from, count, to);
-    return;
-  }
-  for (int64_t i = 0; i < count; i += block) {
-    const int64_t at = std::min(i, count - block);
-    _mm_storeu_ps(to + at, _mm_loadu_ps(from + at));
+// Quicker than a call of memmove. The last block overlaps the one before.
+template <int64_t Size = lanes>
+HWY_INLINE void copy_few(const float* from, int64_t count, float* to) {
+  if (count >= Size) {
+    const hn::FixedTag<float, Size> tag;
+    for (int64_t i = 0; i < count; i += Size) {
+      const int64_t at = std::min(i, count - Size);
+      hn::StoreU(hn::LoadU(tag, from + at), tag, to + at);
+    }
+  } else if constexpr (Size > 1) {
+    copy_few<Size / 2>(from, count, to);
   }
 }
 
@@ -51,7 +54,7 @@ class Accumulator {
     const int64_t sums = block.outputs.count * sums_pitch_;
     const int64_t left = block.outputs.count / panel * pitch.panel;
     const int64_t right = width_ / panel * pitch.panel;
-    sums_ = thread_scratch(sums + left + right + (is_thin_ ? chunk * width_ : 0));
+    sums_ = thread_scratch(sums + left + right + (is_thin_ ? patches_at_once * width_ : 0));
     left_ = sums_ + sums;
     right_ = left_ + left;
     patches_ = right_ + right;
@@ -119,23 +122,31 @@ class Accumulator {
     return kept;
   }
 
+  // Leaves the taps in the padding as they are.
+  void copy_patch(const Place& place, float* patch) const {
+    const int64_t left = shape_.source(place.x, 0);
+    const int64_t begin = std::max<int64_t>(left, 0);
+    const int64_t count = (std::min(left + shape_.kernel, shape_.width) - begin) * shape_.inputs;
+    const int64_t top = shape_.source(place.y, 0);
+    const int64_t first = std::max<int64_t>(top, 0);
+    const int64_t end = std::min(top + shape_.kernel, shape_.height);
+    const int64_t stretch = shape_.kernel * shape_.inputs;
+    const int64_t row = shape_.width * shape_.inputs;
+    const float* from = pixel(place.image, first, begin);
+    float* to = patch + (first - top) * stretch + (begin - left) * shape_.inputs;
+    for (int64_t y = 0; y < end - first; ++y) copy_few(from + y * row, count, to + y * stretch);
+  }
+
   // A picture's channels cannot fill a panel, so all its taps form one row.
   int64_t pack_patches(int64_t count) {
-    const int64_t stretch = shape_.kernel * shape_.inputs;
-    std::fill_n(patches_, count * width_, 0.0F);
-    for (int i = 0; i < count; ++i) {
-      const int64_t left = shape_.source(places_[i].x, 0);
-      const int64_t begin = std::max<int64_t>(left, 0);
-      const int64_t end = std::min(left + shape_.kernel, shape_.width);
-      for (int64_t tap_y = 0; tap_y < shape_.kernel; ++tap_y) {
-        const int64_t y = shape_.source(places_[i].y, tap_y);
-        if (y < 0 || y >= shape_.height) continue;
-        copy_few(pixel(places_[i].image, y, begin), (end - begin) * shape_.inputs,
-                 patches_ + i * width_ + tap_y * stretch + (begin - left) * shape_.inputs);
-      }
-      partners_[i] = i;
+    for (int64_t first = 0; first < count; first += patches_at_once) {
+      const int64_t patches = std::min(patches_at_once, count - first);
+      std::fill_n(patches_, patches * width_, 0.0F);
+      for (int64_t i = 0; i < patches; ++i) copy_patch(places_[first + i], patches_ + i * width_);
+      for (int64_t i = 0; i < patches; ++i)
+        pack_row(patches_ + i * width_, width_, right_ + (first + i) * pitch.row);
     }
-    for (int i = 0; i < count; ++i) pack_row(patches_ + i * width_, width_, right_ + i * pitch.row);
+    std::iota(partners_.begin(), partners_.end(), 0);
     return count;
   }
 
@@ -155,14 +166,12 @@ class Accumulator {
   std::array<int32_t, chunk> partners_;  // the row of left_ for each of right_
 };
 
-}  // namespace
-
-int64_t gradient_parts(const Convolution& shape) {
+inline int64_t gradient_parts(const Convolution& shape) {
   return count_parts(shape, shape.output_pixels() / pixels_per_part);
 }
 
-void filter_gradient(Context& context, const Convolution& shape, const void* input,
-                     const void* output_gradient, float* parts) {
+inline void filter_gradient(Context& context, const Convolution& shape, const void* input,
+                            const void* output_gradient, float* parts) {
   const int64_t side = shape.kernel == 1 ? 256 : 128;
   for_each_block(context, shape, side, shape.output_pixels(), gradient_parts(shape),
                  [&](int64_t part, const Block& block) {
@@ -174,4 +183,5 @@ void filter_gradient(Context& context, const Convolution& shape, const void* inp
                  });
 }
 
-}  // namespace swav::kernels::fp32
+}  // namespace swav::kernels::fp32::HWY_NAMESPACE::direct
+HWY_AFTER_NAMESPACE();

@@ -1,22 +1,58 @@
 // A 3x3 convolution as 36 matrix products over patches of 4x4 pixels, which takes a quarter of the
 // multiplications. A packed filter is [panels of the channels written, 36, depth, panel].
-
+// A part of bodies.cpp, included once for each vector width.
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "kernels/convolution/blocks.h"
+#include "kernels/convolution/fp32/panels.h"
 #include "kernels/convolution/fp32/transforms.h"
 
-namespace swav::kernels::fp32 {
-namespace {
+HWY_BEFORE_NAMESPACE();
+namespace swav::kernels::fp32::HWY_NAMESPACE::winograd {
 
 constexpr int64_t planes = 36;
-constexpr int64_t patches_per_task = 4 * tile_rows;
+constexpr int64_t patches_per_task = 24;
+static_assert(patches_per_task % tile_rows(1) == 0 &&
+              patches_per_task % tile_rows(widest_tile) == 0);
 constexpr int64_t chunk = 64;  // patches that the filter's gradient sums at once
 constexpr int64_t patches_per_part = 256;
-constexpr int64_t block_side = 128;
+constexpr int64_t block_side = is_wide ? 64 : 128;
 
-int64_t patch_count(const Convolution& shape) {
+// Unrolled, so that zeros and ones cost nothing.
+template <size_t Size>
+HWY_INLINE Vector weigh(const std::array<float, Size>& weights, const Vector* values) {
+  Vector sum = hn::Zero(Floats());
+  bool is_first = true;
+  SWAV_UNROLL for (size_t i = 0; i < Size; ++i) {
+    if (weights[i] == 0) continue;
+    const Vector term = hn::Mul(hn::Set(Floats(), weights[i]), values[i]);
+    sum = is_first ? term : hn::Add(sum, term);
+    is_first = false;
+  }
+  return sum;
+}
+
+// M X Mᵀ for a vector of channels. source(i, j) and target(i, j) point to their values.
+template <const auto& M, typename Source, typename Target>
+HWY_INLINE void transform(const Source& source, const Target& target) {
+  constexpr int rows = M.size();
+  constexpr int columns = M[0].size();
+  Vector half[rows][columns];
+  SWAV_UNROLL for (int j = 0; j < columns; ++j) {
+    Vector column[columns];
+    SWAV_UNROLL for (int i = 0; i < columns; ++i) column[i] = hn::LoadU(Floats(), source(i, j));
+    SWAV_UNROLL for (int i = 0; i < rows; ++i) half[i][j] = weigh(M[i], column);
+  }
+  SWAV_UNROLL for (int i = 0; i < rows; ++i) {
+    SWAV_UNROLL for (int j = 0; j < rows; ++j) {
+      hn::StoreU(weigh(M[j], half[i]), Floats(), target(i, j));
+    }
+  }
+}
+
+inline int64_t patch_count(const Convolution& shape) {
   return shape.images * divide_up(shape.height, 4) * divide_up(shape.width, 4);
 }
 
@@ -53,8 +89,8 @@ struct Planes {
 
 // From some channels of some patches of a map. `zeros` has as many as are taken.
 template <const auto& M>
-SWAV_AVX2 void spread(const Convolution& shape, const float* map, int64_t all_channels,
-                      Span patches, Span channels, const float* zeros, const Planes& to) {
+void spread(const Convolution& shape, const float* map, int64_t all_channels, Span patches,
+            Span channels, const float* zeros, const Planes& to) {
   constexpr int side = M[0].size();
   for (int64_t row = 0; row < patches.count; ++row) {
     const auto pixels =
@@ -68,35 +104,52 @@ SWAV_AVX2 void spread(const Convolution& shape, const float* map, int64_t all_ch
   }
 }
 
-// One panel: products[36, patches_per_task, panel] from `inputs`, whose rows are contiguous.
-SWAV_AVX2 void multiply(const Planes& inputs, int64_t patches, int64_t depth, const float* filter,
-                        float* products, std::array<Prefetcher, 2>& ahead) {
+// The products of one strip are [36, panels, patches_per_task, panel].
+constexpr Pitch product_pitch = panels_of(patches_per_task);
+constexpr int64_t product_plane = (widest_tile * product_pitch.panel) | panel;
+
+// The rows of `inputs` are contiguous.
+template <int Panels>
+HWY_NOINLINE void multiply(const Planes& inputs, int64_t patches, int64_t depth,
+                           const float* filter, float* products, std::array<Prefetcher, 2>& ahead) {
+  constexpr int rows = tile_rows(Panels);
+  const int64_t step = planes * depth * panel;
   for (int64_t plane = 0; plane < planes; ++plane, filter += depth * panel) {
-    for (int64_t first = 0; first < patches; first += tile_rows) {
-      std::array<const float*, tile_rows> reads;
-      for (int row = 0; row < tile_rows; ++row)
+    const int64_t onward = plane + 1 < planes ? 1 : 0;
+    for (int64_t first = 0; first < patches; first += rows) {
+      std::array<const float*, rows> reads;
+      for (int row = 0; row < rows; ++row)
         reads[row] = inputs.at(plane, std::min(first + row, patches - 1), 0);
       for (Prefetcher& map : ahead) map.step();
-      Tile<tile_rows> tile;
+      // Wide vectors outrun the L3 cache, so each tile fetches its share of the next plane.
+      const float* next_filter = filter + onward * depth * panel + first / rows % Panels * step;
+      const float* next_inputs = inputs.at(plane + onward, first, 0);
+      Tile<rows, Panels> tile;
       _Pragma("GCC unroll 4") for (int64_t at = 0; at < depth; ++at) {
-        tile.add([&](int row) { return reads[row] + at; }, filter + at * panel);
+        if constexpr (is_wide) {
+          __builtin_prefetch(next_filter + at * panel, 0, 2);
+          __builtin_prefetch(next_inputs + at * rows, 0, 2);
+        }
+        tile.add([&](int row) { return reads[row] + at; }, filter + at * panel, step);
       }
-      float* corner = products + plane * panels_of(patches_per_task).panel + first * panel;
-      tile.store([&](int row) { return corner + row * panel; });
+      float* corner = products + plane * product_plane + first * panel;
+      tile.store([&](int row) { return corner + row * panel; }, product_pitch.panel);
     }
   }
 }
 
-SWAV_AVX2 void collect(const float* products, const std::array<float*, 16>& pixels, int64_t first) {
-  constexpr int64_t plane = panels_of(patches_per_task).panel;
-  for (int64_t half = 0; half < panel; half += lanes) {
-    transform<to_output>([&](int i, int j) { return products + (i * 6 + j) * plane + half; },
-                         [&](int i, int j) { return pixels[i * 4 + j] + first + half; });
+// From one patch's products to `count` channels of its pixels, from the `first`.
+inline void collect(const float* products, const std::array<float*, 16>& pixels, int64_t first,
+                    int64_t count) {
+  for (int64_t channel = 0; channel < count; channel += lanes) {
+    const float* sums = products + channel / panel * product_pitch.panel + channel % panel;
+    transform<to_output>([&](int i, int j) { return sums + (i * 6 + j) * product_plane; },
+                         [&](int i, int j) { return pixels[i * 4 + j] + first + channel; });
   }
 }
 
-void convolve(Context& context, const Convolution& shape, Direction direction, const void* packed,
-              const void* from, void* to) {
+inline void convolve(Context& context, const Convolution& shape, Direction direction,
+                     const void* packed, const void* from, void* to) {
   const int64_t depth = direction == Direction::forward ? shape.inputs : shape.outputs;
   const int64_t channels = direction == Direction::forward ? shape.outputs : shape.inputs;
   const int64_t total = patch_count(shape);
@@ -105,9 +158,8 @@ void convolve(Context& context, const Convolution& shape, Direction direction, c
     const int64_t first = task * patches_per_task;
     const Span patches{first, std::min(patches_per_task, total - first)};
     const int64_t plane = patches_per_task * depth + panel;
-    const int64_t product_count = planes * panels_of(patches_per_task).panel;
-    float* products = thread_scratch(product_count + planes * plane + depth + channels);
-    const Planes inputs{products + product_count, {depth, panel}, plane};
+    float* products = thread_scratch(planes * (product_plane + plane) + depth + channels);
+    const Planes inputs{products + planes * product_plane, {depth, panel}, plane};
     float* zeros = inputs.values + planes * plane;
     std::fill_n(zeros, depth, 0.0F);
     spread<of_input>(shape, static_cast<const float*>(from), depth, patches, {0, depth}, zeros,
@@ -117,21 +169,23 @@ void convolve(Context& context, const Convolution& shape, Direction direction, c
     for (int64_t row = 0; row < patches.count; ++row)
       pixels[row] =
           pixels_of<4>(shape, first + row, static_cast<float*>(to), channels, zeros + depth);
-    const int64_t steps = channels / panel * planes * patches_per_task / tile_rows;
+    const int64_t steps = count_tiles(planes * patches_per_task, channels);
     std::array ahead = {Prefetcher(from, shape.output_pixels() * depth, task + 1, tasks, steps),
                         Prefetcher(to, shape.output_pixels() * channels, task + 1, tasks, steps)};
-    for (int64_t channel = 0; channel < channels; channel += panel) {
-      multiply(inputs, patches.count, depth,
-               static_cast<const float*>(packed) + channel * planes * depth, products, ahead);
+    for_each_strip(0, channels / panel, [&](int64_t strip, auto panels) {
+      const int64_t channel = strip * panel;
+      multiply<panels>(inputs, patches.count, depth,
+                       static_cast<const float*>(packed) + channel * planes * depth, products,
+                       ahead);
       for (int64_t row = 0; row < patches.count; ++row)
-        collect(products + row * panel, pixels[row], channel);
-    }
+        collect(products + row * panel, pixels[row], channel, panels * panel);
+    });
   });
 }
 
 // Backward, the filter is turned half round, and its inputs and outputs change places.
-SWAV_AVX2 void pack_panel(const Convolution& shape, Direction direction, int64_t first,
-                          const float* weight, float* packed) {
+inline void pack_panel(const Convolution& shape, Direction direction, int64_t first,
+                       const float* weight, float* packed) {
   const bool forward = direction == Direction::forward;
   const int64_t depth = forward ? shape.inputs : shape.outputs;
   const int64_t length = 9 * shape.inputs;
@@ -142,30 +196,32 @@ SWAV_AVX2 void pack_panel(const Convolution& shape, Direction direction, int64_t
                                     : weight + at * length + (8 - tap) * shape.inputs + first;
       for (int64_t i = 0; i < panel; ++i) taps[tap][i] = values[forward ? i * length : i];
     }
-    for (int64_t half = 0; half < panel; half += lanes) {
-      float* column = packed + first * planes * depth + at * panel + half;
-      transform<of_filter>([&](int i, int j) { return &taps[i * 3 + j][half]; },
+    for (int64_t lane = 0; lane < panel; lane += lanes) {
+      float* column = packed + first * planes * depth + at * panel + lane;
+      transform<of_filter>([&](int i, int j) { return &taps[i * 3 + j][lane]; },
                            [&](int i, int j) { return column + (i * 6 + j) * depth * panel; });
     }
   }
 }
 
-void pack_filter(Context& context, const Convolution& shape, Direction direction,
-                 const float* weight, void* packed) {
+inline void pack_filter(Context& context, const Convolution& shape, Direction direction,
+                        const float* weight, void* packed) {
   const int64_t channels = direction == Direction::forward ? shape.outputs : shape.inputs;
   context.parallel(channels / panel, [&](int64_t task) {
     pack_panel(shape, direction, task * panel, weight, static_cast<float*>(packed));
   });
 }
 
-int64_t packed_bytes(const Convolution& shape) { return planes * shape.inputs * shape.outputs * 4; }
+inline int64_t packed_bytes(const Convolution& shape) {
+  return planes * shape.inputs * shape.outputs * 4;
+}
 
-int64_t gradient_parts(const Convolution& shape) {
+inline int64_t gradient_parts(const Convolution& shape) {
   return count_parts(shape, patch_count(shape) / patches_per_part);
 }
 
-SWAV_AVX2 void write_gradient(const Convolution& shape, const Block& block, const Planes& sums,
-                              float* gradient) {
+inline void write_gradient(const Convolution& shape, const Block& block, const Planes& sums,
+                           float* gradient) {
   for (int64_t output = 0; output < block.outputs.count; ++output) {
     for (int64_t input = 0; input < block.inputs.count; input += lanes) {
       const float* sum = sums.at(0, output, input);
@@ -178,8 +234,8 @@ SWAV_AVX2 void write_gradient(const Convolution& shape, const Block& block, cons
   }
 }
 
-void sum_block(const Convolution& shape, const float* input, const float* output_gradient,
-               const Block& block, float* gradient) {
+inline void sum_block(const Convolution& shape, const float* input, const float* output_gradient,
+                      const Block& block, float* gradient) {
   const int64_t inputs = block.inputs.count;
   const int64_t outputs = block.outputs.count;
   constexpr Pitch pitch = panels_of(chunk);
@@ -207,8 +263,8 @@ void sum_block(const Convolution& shape, const float* input, const float* output
   write_gradient(shape, block, sums, gradient);
 }
 
-void filter_gradient(Context& context, const Convolution& shape, const void* input,
-                     const void* output_gradient, float* parts) {
+inline void filter_gradient(Context& context, const Convolution& shape, const void* input,
+                            const void* output_gradient, float* parts) {
   for_each_block(context, shape, block_side, patch_count(shape), gradient_parts(shape),
                  [&](int64_t part, const Block& block) {
                    sum_block(shape, static_cast<const float*>(input),
@@ -217,9 +273,8 @@ void filter_gradient(Context& context, const Convolution& shape, const void* inp
                  });
 }
 
-}  // namespace
-}  // namespace swav::kernels::fp32
+constexpr Convolver convolver = {packed_bytes, pack_filter, convolve, gradient_parts,
+                                 filter_gradient};
 
-const swav::kernels::Convolver swav::kernels::winograd_fp32 = {
-    fp32::packed_bytes, fp32::pack_filter, fp32::convolve, fp32::gradient_parts,
-    fp32::filter_gradient};
+}  // namespace swav::kernels::fp32::HWY_NAMESPACE::winograd
+HWY_AFTER_NAMESPACE();

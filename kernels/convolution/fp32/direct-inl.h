@@ -1,0 +1,99 @@
+// Direct convolution. A packed filter is [panels of the channels written, taps, depth, panel].
+// A part of bodies.cpp, included once for each vector width.
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "kernels/convolution/fp32/filter_gradient-inl.h"
+#include "kernels/convolution/product.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace swav::kernels::fp32::HWY_NAMESPACE::direct {
+
+// The input of a task's pixels stays in the L2 cache while the filter streams past. Wide vectors
+// outrun that stream unless each of its values serves more pixels.
+constexpr int64_t values_per_task = (is_wide ? 128 : 32) << 10;
+constexpr int64_t least_pixels = 48;
+constexpr int64_t most_pixels = 384;
+constexpr int64_t most_panels = is_wide ? widest_tile : 16;  // of a task
+
+// The filter's panels are `step` apart.
+template <int Panels>
+HWY_NOINLINE void multiply(const Product& product, const Region& region, int64_t share,
+                           int64_t shares, const float* filter_panel, int64_t step,
+                           const float* from, float* to, std::array<Prefetcher, 2>& ahead) {
+  constexpr int height = tile_rows(Panels);
+  std::array<const float*, height> reads;
+  std::array<float*, height> writes;
+  for (PixelRows<height> rows(product, region, share, shares);
+       rows.next(from, to, reads, writes);) {
+    for (Prefetcher& map : ahead) map.step();
+    Tile<height, Panels> tile;
+    for (const auto& [first, offset, length] : region.stretches) {
+      const float* filter = filter_panel + first * panel;
+      _Pragma("GCC unroll 2") for (int64_t at = offset; at < offset + length;
+                                   ++at, filter += panel) {
+        tile.add([&](int row) { return reads[row] + at; }, filter, step);
+      }
+    }
+    tile.store([&](int row) { return writes[row]; }, panel);
+  }
+}
+
+inline void pack_filter(Context& context, const Convolution& shape, Direction direction,
+                        const float* weight, void* packed) {
+  const int64_t length = shape.taps() * shape.inputs;
+  context.parallel(shape.outputs / panel, [&](int64_t task) {
+    const float* rows = weight + task * panel * length;
+    if (direction == Direction::forward) {
+      float* columns = static_cast<float*>(packed) + task * panel * length;
+      for (int64_t at = 0; at < length; ++at) {
+        for (int64_t i = 0; i < panel; ++i) columns[at * panel + i] = rows[i * length + at];
+      }
+      return;
+    }
+    for (int64_t at = 0; at < length; at += panel) {
+      const int64_t block = at % shape.inputs / panel * shape.taps() + at / shape.inputs;
+      float* target = static_cast<float*>(packed) + (block * shape.outputs + task * panel) * panel;
+      for (int64_t i = 0; i < panel; ++i)
+        std::memcpy(target + i * panel, rows + i * length + at, panel * sizeof(float));
+    }
+  });
+}
+
+inline void convolve(Context& context, const Convolution& shape, Direction direction,
+                     const void* packed, const void* from, void* to) {
+  const Product product(shape, direction);
+  const int64_t shares =
+      product.shares_of(std::clamp(values_per_task / product.depth, least_pixels, most_pixels));
+  const int64_t panels = product.channels / panel;
+  const int64_t groups = divide_up(panels, most_panels);
+  const auto boundary = [&](int64_t group) {
+    return std::min(divide_up(panels, widest_tile) * group / groups * widest_tile, panels);
+  };
+  const int64_t step = shape.taps() * product.depth * panel;
+  context.parallel(shares * groups, [&](int64_t task) {
+    const int64_t group = task % groups;
+    const int64_t next = groups == 1 ? task + 1 : shares;
+    const int64_t written = product.images * product.image_written;
+    const int64_t steps = count_tiles(written / product.channels / shares, product.channels);
+    std::array ahead = {Prefetcher(from, product.images * product.image_read, next, shares, steps),
+                        Prefetcher(to, written, next, shares, steps)};
+    for_each_strip(boundary(group), boundary(group + 1), [&](int64_t first, auto count) {
+      for (const Region& region : product.regions) {
+        multiply<count>(product, region, task / groups, shares,
+                        static_cast<const float*>(packed) + first * step, step,
+                        static_cast<const float*>(from), static_cast<float*>(to) + first * panel,
+                        ahead);
+      }
+    });
+  });
+}
+
+inline int64_t packed_bytes(const Convolution& shape) { return shape.weights() * 4; }
+
+constexpr Convolver convolver = {packed_bytes, pack_filter, convolve, gradient_parts,
+                                 filter_gradient};
+
+}  // namespace swav::kernels::fp32::HWY_NAMESPACE::direct
+HWY_AFTER_NAMESPACE();
