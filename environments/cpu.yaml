@@ -13,6 +13,7 @@ dependencies:
   - nlohmann_json=3.12
   - xxhash=0.8
   - libutf8proc=2
+  - libcurl=8
   - catch2=3
   - gxx_linux-64=14
   - cmake=4

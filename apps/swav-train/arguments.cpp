@@ -7,6 +7,7 @@
 #include "distributed/world.h"
 #include "gpu/gpu.h"
 #include "launch/signals.h"
+#include "train/start.h"
 
 namespace swav::app {
 
@@ -25,7 +26,7 @@ config::Node ConfigArguments::load() const {
   }
   config::Node config = config::load_file(config::find_config(words[0]).value_or(words[0]));
   config::apply_overrides(config, {words.begin() + 1, words.end()});
-  return config;
+  return train::follow_init(std::move(config));
 }
 
 void LaunchArguments::add_to(CLI::App& command) {

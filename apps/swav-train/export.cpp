@@ -13,6 +13,7 @@ struct ExportArguments {
   std::string source;
   std::string output;
   bool with_head = false;
+  model::Library library = model::Library::timm;
   model::Overrides overrides;
 };
 
@@ -30,10 +31,11 @@ void run_export(const ExportArguments& arguments) {
     if (!std::ranges::count(unseen, key))
       weights.metadata.try_emplace(key, model.spec.config.value("model." + key));
   }
+  if (arguments.overrides.contains("image_size")) weights.metadata.erase("resize");
   for (const auto& [key, yaml] : arguments.overrides) weights.metadata[key] = yaml;
 
   const fs::path output = arguments.output;
-  const size_t count = model::export_weights(weights, model.state, output);
+  const size_t count = model::export_weights(weights, model.state, output, arguments.library);
   log::info("wrote {} of {} in {} to {}", count, count_of(std::ssize(weights.tensors), "tensor"),
             weights.file.string(), output.string());
 }
@@ -42,14 +44,16 @@ void run_export(const ExportArguments& arguments) {
 
 void add_export(CLI::App& app) {
   const auto arguments = std::make_shared<ExportArguments>();
-  CLI::App* command = app.add_subcommand("export", "Write the backbone under torchvision's names");
-  command->add_option("SOURCE", arguments->source, "A run folder, a checkpoint or a weight file")
-      ->required();
+  CLI::App* command =
+      app.add_subcommand("export", "Write the backbone under torchvision's or timm's names");
+  command->add_option("SOURCE", arguments->source, source_help)->required();
   command->add_option("-o,--output", arguments->output, "Ending in .safetensors or .pth")
       ->type_name("FILE")
       ->required();
   command->add_flag("--with-head", arguments->with_head,
                     "Add the projection head, prototypes and any classifier");
+  add_choice(*command, "--names", arguments->library, {"timm", "transformers", "dinov2"},
+             "The library that is to load a ViT");
   add_overrides(*command, arguments->overrides);
   command->callback([arguments] { run_export(*arguments); });
 }

@@ -14,7 +14,7 @@ namespace {
 using namespace swav;
 
 constexpr std::string_view footer = R"(Examples:
-  swav-train init photos -o photos.yaml && swav-train photos.yaml
+  swav-train init photos -o photos.yaml --pretrained && swav-train photos.yaml
   swav-train swav data.path=photos output=runs/photos
   swav-train swav data.path=photos train.length=50epochs --dry-run
   swav-train swav data.path=photos --nproc auto
@@ -32,7 +32,7 @@ void take_home_folders(CLI::App& command) {
 }
 
 int run_command(int argc, char** argv) {
-  CLI::App app("Pretrains ResNets on unlabelled images: SwAV, DeepCluster-v2 and SimCLR.",
+  CLI::App app("Pretrains ResNets and ViTs on unlabelled images, from scratch or from a teacher.",
                "swav-train");
   app.set_version_flag("--version", app::version_text, "Print this and its libraries' versions");
   app.require_subcommand(0, 1);

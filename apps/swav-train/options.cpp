@@ -18,7 +18,8 @@ A config is built in layers, later ones winning: the defaults below, the file na
 `key=value` arguments.
 
 - Sections merge key by key; lists and other values are replaced. `augment.crops.0.size=128` changes
-  one item of a list. A layer that changes `method.name` drops earlier keys that the new method lacks.
+  one item of a list. A layer that changes `method.name` or the family of `model.arch` drops earlier
+  keys that the new one lacks.
 - Other relative paths are relative to the working directory, and `~` is the home folder.
 - A duration carries its unit: `10 epochs`, `313 steps`, `5 minutes`, or `5epochs` on the command
   line. Clock time is allowed only for what cannot change the weights. An epoch drops its last
@@ -44,7 +45,20 @@ void print_options(bool markdown) {
   if (markdown) fmt::print("{}", introduction);
   std::vector<config::Option> common = train::declared_options(methods::names().front());
   std::erase_if(common, is_methods_own);
+  const auto is_of = [](const model::Family& family) {
+    return [&family](const config::Option& option) {
+      return option.key.starts_with("model.") &&
+             std::ranges::count(family.keys, option.key.substr(option.key.find('.') + 1)) > 0;
+    };
+  };
+  std::erase_if(common, is_of(model::families().front()));
   print("Every method", common);
+  for (const model::Family& family : model::families()) {
+    const std::string& arch = family.architectures.front();
+    std::vector<config::Option> own = train::declared_options(methods::names().front(), arch);
+    std::erase_if(own, std::not_fn(is_of(family)));
+    print(fmt::format("model.arch: {} to {}", arch, family.architectures.back()), own);
+  }
   for (const std::string& name : methods::names()) {
     std::vector<config::Option> own = train::declared_options(name);
     std::erase_if(own, std::not_fn(is_methods_own));

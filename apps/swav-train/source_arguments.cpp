@@ -7,22 +7,6 @@
 #include "methods/registry.h"
 
 namespace swav::app {
-namespace {
-
-// A flag that takes one of `words`, which name the enumeration's values in order.
-template <typename Enum>
-void add_choice(CLI::App& command, const std::string& name, Enum& field,
-                const std::vector<std::string>& words, const std::string& description) {
-  const auto choose = [&field, words](const std::string& word) {
-    field = static_cast<Enum>(std::ranges::find(words, word) - words.begin());
-  };
-  command.add_option_function<std::string>(name, choose, description)
-      ->check(CLI::IsMember(words))
-      ->default_str(words.at(static_cast<size_t>(field)))
-      ->group("Computing");
-}
-
-}  // namespace
 
 void add_overrides(CLI::App& command, model::Overrides& overrides) {
   const auto add = [&](std::string key, int values, const std::string& kind,
@@ -43,12 +27,18 @@ void add_overrides(CLI::App& command, model::Overrides& overrides) {
   add("std", 3, "NUMBER", "Then divides them (0.229 0.224 0.225)");
   add("stem", 1, "NAME", "As model.stem (imagenet or small, by the first layer's shape)");
   add("norm_groups", 1, "N", "As model.norm_groups (auto)");
+  add("heads", 1, "N", "As a ViT's model.heads (auto)");
+  add("layer_norm_eps", 1, "NUMBER", "As its model.layer_norm_eps (by the file's names)");
+  add("position_offset", 1, "NUMBER", "As its model.position_offset (likewise)");
+  add("position_antialias", 1, "true|false", "As its model.position_antialias (likewise)");
 }
 
 void DeviceArguments::add_to(CLI::App& command) {
-  add_choice(command, "--device", options.kind, {"auto", "cpu", "cuda"}, "Where to compute");
+  add_choice(command, "--device", options.kind, {"auto", "cpu", "cuda"}, "Where to compute")
+      ->group("Computing");
   add_choice(command, "--precision", options.precision, {"auto", "fp32", "bf16", "fp16"},
-             "auto is faster, and less exact");
+             "auto is faster, and less exact")
+      ->group("Computing");
   const auto add_count = [&](const std::string& name, config::Auto<int>& field, int least,
                              const std::string& description) {
     command.add_option_function<int>(
@@ -61,7 +51,7 @@ void DeviceArguments::add_to(CLI::App& command) {
 }
 
 void SourceArguments::add_to(CLI::App& command) {
-  command.add_option("SOURCE", source, "A run folder, a checkpoint or a weight file")->required();
+  command.add_option("SOURCE", source, source_help)->required();
   device.add_to(command);
   command
       .add_option_function<int>(

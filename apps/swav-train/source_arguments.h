@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <optional>
 
@@ -8,6 +9,20 @@
 
 // Arguments of the subcommands that apply a trained model.
 namespace swav::app {
+
+constexpr const char* source_help = "A run folder, a checkpoint, a weight file or hf:OWNER/NAME";
+
+// A flag that takes one of `words`, which name the enumeration's values in order.
+template <typename Enum>
+CLI::Option* add_choice(CLI::App& command, const std::string& name, Enum& field,
+                        const std::vector<std::string>& words, const std::string& description) {
+  const auto choose = [&field, words](const std::string& word) {
+    field = static_cast<Enum>(std::ranges::find(words, word) - words.begin());
+  };
+  return command.add_option_function<std::string>(name, choose, description)
+      ->check(CLI::IsMember(words))
+      ->default_str(words.at(static_cast<size_t>(field)));
+}
 
 // --image-size and its companions.
 void add_overrides(CLI::App& command, model::Overrides& overrides);

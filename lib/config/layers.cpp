@@ -78,6 +78,17 @@ void merge_items(Node& list, Node changes) {
   }
 }
 
+// A method has keys of its own, and so has a family of backbones, whose names start alike.
+bool changes_kind(const Node& section, const Node& layer) {
+  const bool is_model = section.key == "model";
+  const Node* before = section.find(is_model ? "arch" : "name");
+  const Node* after = layer.find(is_model ? "arch" : "name");
+  if (!after) return false;
+  if (!is_model) return section.key == "method" && (!before || before->text != after->text);
+  return lowercase(before ? before->text : "resnet").substr(0, 3) !=
+         lowercase(after->text).substr(0, 3);
+}
+
 void set_place(Node& node, const std::string& place) {
   node.place = place;
   for (Node& child : node.children) set_place(child, place);
@@ -143,10 +154,7 @@ void merge(Node& config, Node layer) {
     config = std::move(layer);
     return;
   }
-  const Node* old_name = config.find("name");
-  const Node* new_name = layer.find("name");
-  // Only a method has keys that depend on its name.
-  if (config.key == "method" && new_name && (!old_name || old_name->text != new_name->text)) {
+  if (changes_kind(config, layer)) {
     for (Node& child : config.children) child.superseded = true;
   }
   for (Node& child : layer.children) {

@@ -46,11 +46,16 @@ class Evaluator {
 
 // Scores are in percent.
 
-// The backbone's `knn_top1`, `knn_top5` and `knn_chance`. `with_probe` adds `linear_top1`,
+// The backbone's `knn_top1`, `knn_top5`, `knn_chance`, `linear_top1`,
 // `linear_top5`, `majority_top1`, and the counts `classes`, `train_images` and `test_images`.
 // Throws InputError if a set has no labels, or the classes differ.
 std::unique_ptr<Evaluator> backbone_evaluator(const fs::path& train, const fs::path& test,
-                                              const KnnRule& rule, bool with_probe);
+                                              const KnnRule& rule);
+
+// The same without the probe and with `knn_images`, the number classified, on at most `most` of
+// each set. Without `test`, each training image is classified by the others.
+std::unique_ptr<Evaluator> knn_evaluator(const fs::path& train, const std::optional<fs::path>& test,
+                                         KnnRule rule, std::optional<int64_t> most);
 
 // The head's `loss` (plain cross-entropy), `top1`, `top5` and `images`, for a set whose labels
 // follow its classes.

@@ -99,7 +99,7 @@ void Extractor::for_each_batch(const dataset::ImageSet& images,
     return whole(round * ranks + rank);
   };
   device::Feed feed(images, own,
-                    {.views = model.spec.view,
+                    {.views = view.value_or(model.spec.view),
                      .batch_size = batch_size,
                      .workers = hardware.workers,
                      .replace_broken = false},
@@ -119,9 +119,9 @@ void Extractor::for_each_batch(const dataset::ImageSet& images,
         rows.push_back(row);
         batch.images.push_back(loaded->used[row]);
       }
-      batch.features = model.encode(loaded->views, pass)
-                           .pooled.squeeze(1)
-                           .index_select(0, device::upload(rows, hardware.device));
+      const at::Tensor features = describe ? describe(loaded->views.front(), pass)
+                                           : model.encode(loaded->views, pass).pooled.squeeze(1);
+      batch.features = features.index_select(0, device::upload(rows, hardware.device));
       if (names_broken) name_broken(loaded->broken, images);
       if (left_out) *left_out += std::ssize(loaded->broken);
     }
@@ -162,10 +162,11 @@ FeatureBatch Extractor::collect_on_lead(const dataset::ImageSet& images) const {
   return all;
 }
 
-int64_t inference_batch(const model::Model& model, at::Device device) {
+int64_t inference_batch(const model::Model& model, at::Device device, std::optional<int> size) {
   // A CPU is fastest while a layer's output fits its cache, and a GPU once it is full of work.
   const int64_t values = device.is_cpu() ? 100'000'000 : 2'000'000'000;
-  return std::clamp<int64_t>(values / model.cost(), 1, 256);
+  return std::clamp<int64_t>(
+      values / model.backbone->activations(size.value_or(model.spec.view.size)), 1, 256);
 }
 
 }  // namespace swav::eval

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -35,6 +36,10 @@ struct Extractor {
   bool shows_progress = false;
   bool names_broken = true;     // from whichever rank meets one
   int64_t* left_out = nullptr;  // counts those that this rank meets
+  // For for_each_batch() alone: in place of the pooled features, from uint8 [images, 1, size, size,
+  // 3].
+  std::function<at::Tensor(const at::Tensor&, model::Pass&)> describe;
+  std::optional<image::CenterCrop> view;  // in place of the model's
 
   // Deals the images out in order, a batch a rank at a time, and calls `use` equally often on every
   // rank, so it may make collective calls. Throws Interrupted on a stop signal, and Outage if
@@ -55,6 +60,6 @@ struct Extractor {
 };
 
 // The batch that suits the model and the device, outside training.
-int64_t inference_batch(const model::Model& model, at::Device device);
+int64_t inference_batch(const model::Model& model, at::Device device, std::optional<int> size = {});
 
 }  // namespace swav::eval

@@ -51,14 +51,16 @@ Neighbours nearest_on_rank(const at::Tensor& queries, const Labelled& train,
 // The votes of the nearest training images on all ranks: [queries, classes].
 at::Tensor vote(const at::Tensor& queries, const Labelled& train, const at::Tensor& train_norms,
                 int64_t classes, const KnnRule& rule, const dist::Group& ranks) {
-  const int64_t k = rule.neighbours;
+  const int64_t k = rule.neighbours + rule.skips_nearest;
   const Neighbours nearest = nearest_on_rank(queries, train, train_norms, k);
   const auto candidates = [&](const at::Tensor& own, const at::Scalar& filler) {
     return ranks.gather(pad(own, 1, k, filler)).transpose(0, 1).flatten(1);
   };
   const auto [similarities, chosen] = candidates(nearest.similarities, no_similarity).topk(k, 1);
-  const at::Tensor labels = candidates(nearest.labels, 0).gather(1, chosen);
-  const at::Tensor weights = similarities.div(rule.temperature).softmax(1);
+  const at::Tensor labels =
+      candidates(nearest.labels, 0).gather(1, chosen).slice(1, rule.skips_nearest);
+  const at::Tensor weights =
+      similarities.slice(1, rule.skips_nearest).div(rule.temperature).softmax(1);
   return at::zeros({queries.size(0), classes}, weights.options()).scatter_add_(1, labels, weights);
 }
 

@@ -27,6 +27,7 @@ struct Accuracy {
 struct KnnRule {
   int64_t neighbours = 20;
   double temperature = 0.07;
+  bool skips_nearest = false;  // for test images that are the training images: each is its own
 };
 
 // Wu et al.'s weighted kNN: the training images nearest by cosine vote for their classes, each with

@@ -47,6 +47,9 @@ struct Job {
 void read(config::Section section, DataOptions& options) {
   section.read("path", options.path, "A folder of images, a list of paths, or a folder of shards")
       .harmless();
+  section.read("sample", options.sample,
+               "Train on at most this many of the images, always the same random ones",
+               config::at_least(1));
   section
       .read("workers", options.workers, "Threads that load images on each rank",
             config::between(0, 1024))

@@ -18,7 +18,8 @@ namespace swav::loader {
 // The `data` section.
 struct DataOptions {
   std::optional<std::filesystem::path> path;  // required: read() rejects a config without it
-  config::Auto<int> workers;                  // the trainer resolves `auto`
+  std::optional<int64_t> sample;
+  config::Auto<int> workers;  // the trainer resolves `auto`
   double cache_gb = 1;
   double max_broken = 0.05;  // a share of the images
 

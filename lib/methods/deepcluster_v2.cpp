@@ -67,9 +67,10 @@ class DeepCluster : public Method {
                                               bank_.nbytes() / 1e6 * context.world.size()));
   }
 
-  void prepare(int64_t step, const std::function<void(const FirstPass&)>& run) override {
+  void prepare(int64_t step, const Preparation& preparation) override {
     if (!bank_is_filled_.item<bool>()) {
-      run({.batches = (context_.images.size() + context_.batch_size - 1) / context_.batch_size,
+      preparation.run(
+          {.batches = (context_.images.size() + context_.batch_size - 1) / context_.batch_size,
            .crops = options_.assign_crops,
            .mode = model::Mode::train,
            .head = head_.projection,

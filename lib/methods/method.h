@@ -28,6 +28,7 @@ struct Setup {
   std::vector<std::string> facts;   // that follow from its options and the data, as `name: value`
   std::vector<std::string> advice;  // on settings that cannot take effect or suit the data badly
   std::optional<Validation> validation;
+  const model::Model* teacher = nullptr;  // to be scored beside the student
 };
 
 // What a method is built from. The references outlive it.
@@ -42,6 +43,8 @@ struct Context {
   int64_t batch_size;  // over all ranks
   int64_t steps_per_epoch;
   int64_t total_steps;
+  // The metadata of the checkpoint that the run will resume from, if any. All ranks call it.
+  std::function<formats::Metadata()> saved;
 
   int64_t feature_dim() const { return model.spec.options.feature_dim; }
   at::TensorOptions on_device(at::ScalarType type) const {
@@ -67,6 +70,14 @@ struct FirstPass {
   std::function<void(const at::Tensor& embeddings, const Step& step)> use;
 };
 
+// What the run lends a method for long work before a step.
+struct Preparation {
+  std::function<void(const FirstPass&)> run;
+  // Saves a checkpoint if the work has gone on for long. All ranks call it, with the state whole.
+  std::function<void()> may_save;
+  const device::Hardware& hardware;
+};
+
 // What the health monitor may look at. Without embeddings it has nothing to say.
 struct Diagnostics {
   at::Tensor embeddings;  // this rank's in the last step, detached: [images, crops, feature_dim]
@@ -87,7 +98,7 @@ class Method {
 
   // Long work before a step, such as at the start of an epoch. A signal may abandon it by throwing
   // Interrupted, so it must reach the same result when called again.
-  virtual void prepare(int64_t /*step*/, const std::function<void(const FirstPass&)>& /*run*/) {}
+  virtual void prepare(int64_t /*step*/, const Preparation& /*preparation*/) {}
 
   // The mean loss of this rank's images, from features as Model::encode() gives them. It leaves
   // the state alone, since the step may yet be rejected.

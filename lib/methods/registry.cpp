@@ -41,10 +41,8 @@ struct Entry {
 };
 
 constexpr Entry registry[] = {
-    {"swav", read_swav},
-    {"deepcluster_v2", read_deepcluster_v2},
-    {"simclr", read_simclr},
-    {"supervised", read_supervised},
+    {"swav", read_swav},       {"deepcluster_v2", read_deepcluster_v2}, {"simclr", read_simclr},
+    {"distill", read_distill}, {"supervised", read_supervised},
 };
 
 }  // namespace

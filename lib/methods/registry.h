@@ -13,6 +13,7 @@ namespace swav::methods {
 Builder read_swav(config::Section section, int crops);
 Builder read_deepcluster_v2(config::Section section, int crops);
 Builder read_simclr(config::Section section, int crops);
+Builder read_distill(config::Section section, int crops);
 
 // Each labelled task, in tasks/, reads its options given method.head, and knows its heads' weights.
 Builder read_classification(config::Section section, std::string_view head);

@@ -94,10 +94,10 @@ class Swav : public Method {
 
   void start() override { prototypes_.detach().copy_(model::unit_length(prototypes_.detach())); }
 
-  void prepare(int64_t step, const std::function<void(const FirstPass&)>& run) override {
+  void prepare(int64_t step, const Preparation& preparation) override {
     if (queue_ && !has_queue(step)) queue_->clear();  // A branch may have put its start off.
     if (!options_.queue_first_pass || !has_queue(step) || queue_->is_full()) return;
-    run({.batches = queue_->batches(),
+    preparation.run({.batches = queue_->batches(),
          .crops = options_.assign_crops,
          .mode = model::Mode::recompute,
          .head = head_.projection,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -16,12 +17,20 @@
 
 namespace swav::model {
 
-enum class Want { pooled, maps };
+enum class Want { pooled, maps, summaries };
 
 struct Features {
   at::Tensor pooled;  // float32 [images, features]
   // If they were wanted: channels-last [images, channels, height, width], the finest first.
   std::vector<at::Tensor> maps;
+  // If they were wanted: float32 [images, Stage::summary], what each stage makes of a whole image.
+  std::vector<at::Tensor> summaries;
+};
+
+// A quarter of a backbone, which ends in a map.
+struct Stage {
+  int64_t channels;
+  int64_t summary;
 };
 
 class Backbone {
@@ -32,6 +41,11 @@ class Backbone {
   virtual Features operator()(at::Tensor x, Pass& pass, Want want) const = 0;
 
   virtual int64_t features() const = 0;
+
+  virtual std::array<Stage, 4> stages() const = 0;
+
+  // The side of the smallest image that it takes.
+  virtual int least_size() const { return 1; }
 
   // The values that training keeps for the backward pass of one square image, at the least.
   virtual int64_t activations(int64_t size) const = 0;
@@ -53,9 +67,13 @@ struct Candidate {
   std::string prefix;  // of its tensors' names, with its last dot
   // Its family's own name for what follows the prefix; empty if that is not the backbone's.
   std::function<std::string(const std::string&)> rename;
-  // Throws InputError if what lies beside the file shows that the tensors mean something else.
-  void (*check)(const fs::path& file) = nullptr;
+  // Does what renaming cannot, and adds to the metadata what the names and the file's Card tell.
+  // Throws InputError if those show that the tensors mean something else.
+  void (*adapt)(Weights& weights) = nullptr;
 };
+
+// Whose names an export has. A ResNet's are the same in timm and torchvision.
+enum class Library { timm, transformers, dinov2 };
 
 // Architectures that share their code, their options and their tensors' names.
 struct Family {
@@ -71,10 +89,14 @@ struct Family {
   // The `arch` and keys of weights that hold one. It warns of what it has to guess, unless
   // that is among `given`, and throws InputError if they are of none of its architectures.
   Facts (*recognise)(const Weights& weights, const Facts& given);
+
+  // A whole backbone's tensors as that library loads them. Null if they have only timm's names.
+  formats::Tensors (*name_for)(Library library, formats::Tensors tensors) = nullptr;
 };
 
 // Each file in backbones/ defines one, which options.cpp lists.
 Family resnet_family();
+Family vit_family();
 
 std::span<const Family> families();
 

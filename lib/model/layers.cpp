@@ -20,9 +20,12 @@ at::Tensor Convolution::operator()(const at::Tensor& x, Pass& pass) const {
 }
 
 Linear::Linear(const Scope& scope, int64_t inputs, int64_t outputs)
-    : weight_(scope.of(State::Kind::hidden)
-                  .parameter("weight", {outputs, inputs}, Init::uniform(1 / std::sqrt(inputs)))),
-      bias_(scope.parameter("bias", {outputs}, Init::uniform(1 / std::sqrt(inputs)))) {}
+    : Linear(scope, inputs, outputs, Init::uniform(1 / std::sqrt(inputs)),
+             Init::uniform(1 / std::sqrt(inputs))) {}
+
+Linear::Linear(const Scope& scope, int64_t inputs, int64_t outputs, Init weight, Init bias)
+    : weight_(scope.of(State::Kind::hidden).parameter("weight", {outputs, inputs}, weight)),
+      bias_(scope.parameter("bias", {outputs}, bias)) {}
 
 at::Tensor Linear::operator()(const at::Tensor& x, Pass& pass) const {
   return at::linear(x.to(pass.type), weight_.to(pass.type), bias_.to(pass.type));

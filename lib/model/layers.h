@@ -27,6 +27,7 @@ class Convolution {
 class Linear {
  public:
   Linear(const Scope& scope, int64_t inputs, int64_t outputs);
+  Linear(const Scope& scope, int64_t inputs, int64_t outputs, Init weight, Init bias);
   at::Tensor operator()(const at::Tensor& x, Pass& pass) const;
 
  private:

@@ -18,10 +18,16 @@ Features Model::encode(std::span<const at::Tensor> views, Pass& pass, Want want)
   Features all;
   std::vector<at::Tensor> pooled;
   for (const at::Tensor& view : views) {
-    Features own =
+    if (view.size(2) < backbone->least_size()) {
+      throw InputError(
+          "crops of {} pixels are smaller than the backbone's patches of {}; raise "
+          "their size in augment.crops, or --image-size",
+          view.size(2), backbone->least_size());
+    }
+    const Features own =
         (*backbone)(ops::normalise(view.flatten(0, 1), spec.mean, spec.deviation, pass.type), pass,
                     pooled.empty() ? want : Want::pooled);
-    if (pooled.empty()) all.maps = std::move(own.maps);
+    if (pooled.empty()) all = own;
     pooled.push_back(own.pooled.unflatten(0, {view.size(0), view.size(1)}));
   }
   all.pooled = at::cat(pooled, 1);

@@ -32,7 +32,7 @@ class Model {
   }
 
   // Each of `views` is uint8 [images, crops, size, size, 3], and goes through the backbone on its
-  // own. The pooled features are [images, crops of all views, features]. Any maps are the first
+  // own. The pooled features are [images, crops of all views, features]. Any others are the first
   // view's, with an image's crops in consecutive rows.
   Features encode(std::span<const at::Tensor> views, Pass& pass, Want want = Want::pooled) const;
 

@@ -6,7 +6,7 @@
 namespace swav::model {
 
 std::span<const Family> families() {
-  static const Family all[] = {resnet_family()};
+  static const Family all[] = {resnet_family(), vit_family()};
   return all;
 }
 
@@ -15,7 +15,9 @@ void Options::read(config::Section section) {
   std::vector<std::string> names;
   for (const Family& each : families())
     std::ranges::copy(each.architectures, std::back_inserter(names));
-  section.choose("arch", arch, "The backbone; w2, w4 and w5 widen every layer", names);
+  section.choose("arch", arch,
+                 "The backbone, or that of model.init if unset; w2, w4 and w5 widen every layer",
+                 names);
   family = &*std::ranges::find_if(
       families(), [&](const Family& each) { return std::ranges::count(each.architectures, arch); });
   make_backbone = family->read(section, arch);
@@ -26,6 +28,8 @@ void Options::read(config::Section section) {
                config::at_least(1));
   section.read("freeze_backbone", freeze_backbone,
                "Train only the head, on a backbone in evaluation mode");
+  section.read("head_warmup", head_warmup,
+               "Train only the head for this long, so that its noise cannot harm a good backbone");
   section.read("hidden_dim", hidden_dim,
                "Width of the projection head; 0 makes it one linear layer", between(0, 1 << 20));
   section.read("feature_dim", feature_dim, "Length of an embedding", between(1, 1 << 20));

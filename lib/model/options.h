@@ -16,6 +16,7 @@ struct Options {
   bool sync_batch_norm = true;
   std::optional<int64_t> batch_norm_images;
   bool freeze_backbone = false;
+  config::Duration head_warmup = config::steps(0);
   int hidden_dim = 2048;
   int feature_dim = 128;
   bool head_batch_norm = true;

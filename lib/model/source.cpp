@@ -9,7 +9,9 @@
 #include "base/text.h"
 #include "checkpoint/checkpoint.h"
 #include "formats/pytorch_file.h"
+#include "hub/hub.h"
 #include "model/backbone.h"
+#include "model/card.h"
 
 namespace swav::model {
 namespace {
@@ -33,10 +35,13 @@ Weights weights_of(const Checkpoint& checkpoint) {
 
 Weights read_any(const fs::path& source) {
   if (std::error_code unreadable; fs::is_directory(source, unreadable)) {
-    for (const char* saved : {"model.safetensors", "pytorch_model.bin"}) {
+    for (const char* saved : hub_files) {
       if (!fs::exists(source / "checkpoints", unreadable) &&
-          fs::is_regular_file(source / saved, unreadable))
-        return read_any(source / saved);
+          fs::is_regular_file(source / saved, unreadable)) {
+        Weights weights = read_any(source / saved);
+        weights.metadata.merge(Card(weights.file).preprocessing());
+        return weights;
+      }
     }
     return weights_of(Checkpoint::open(source));
   }
@@ -140,6 +145,11 @@ formats::Tensors unwrap(const formats::Tensors& all, const Found& chosen,
 
 }  // namespace
 
+bool is_on_hub(const fs::path& source) {
+  std::error_code absent;
+  return hub::is_name(source.native()) && !fs::exists(source, absent);
+}
+
 Weights read_weights(const fs::path& source) {
   std::optional<std::string> wanted;
   std::string file = source;
@@ -149,7 +159,10 @@ Weights read_weights(const fs::path& source) {
     wanted = file.substr(mark + 1);
     file.resize(mark);
   }
-  Weights weights = read_any(file);
+  hub::Snapshot place{file, source};
+  if (is_on_hub(file)) place = hub::fetch(file);
+  Weights weights = read_any(place.folder);
+  weights.source = place.name;
   std::vector<Found> found;
   for (const Family& family : families()) {
     for (Candidate& candidate : family.find(weights.tensors))
@@ -157,8 +170,9 @@ Weights read_weights(const fs::path& source) {
   }
   if (found.empty()) {
     throw InputError(
-        "{} has no backbone{}; it must hold a ResNet under the names of torchvision, transformers "
-        "or nn.Sequential",
+        "{} has no backbone{}; it must hold a ResNet or a ViT under the names of torchvision, "
+        "timm, "
+        "transformers, DINOv2 or nn.Sequential",
         weights.file.string(),
         weights.tensors.empty() ? ", nor any other tensor"
                                 : ", only names such as " + weights.tensors.begin()->first);
@@ -167,7 +181,6 @@ Weights read_weights(const fs::path& source) {
     throw InputError("{} holds more than the limit of {} backbones; save one alone",
                      weights.file.string(), most_candidates);
   const Found chosen = choose(found, weights, wanted);
-  if (chosen.check) chosen.check(weights.file);
   if (found.size() > 1) {
     log::info("{} holds backbones under {}; taking `{}` (FILE#NAME takes another)",
               weights.file.string(), list_names(found), chosen.name());
@@ -176,6 +189,7 @@ Weights read_weights(const fs::path& source) {
   }
   weights.family = chosen.family;
   weights.tensors = unwrap(weights.tensors, chosen, found);
+  if (chosen.adapt) chosen.adapt(weights);
   return weights;
 }
 

@@ -24,6 +24,18 @@ void read_spec(config::Section root, Spec& spec) {
   root.read("resize", spec.view.resize, "", config::between(spec.view.size, 8192));
 }
 
+Spec resolve_spec(config::Node node, const Overrides& overrides) {
+  // The size that a picture is cut from goes with the size that is cut.
+  if (overrides.contains("image_size"))
+    std::erase_if(node.children, [](const config::Node& child) { return child.key == "resize"; });
+  lay_over(node, overrides, "the command line");
+  config::Reader reader(std::move(node));
+  Spec spec;
+  read_spec(reader.root(), spec);
+  spec.config = reader.finish();
+  return spec;
+}
+
 }  // namespace
 
 formats::Metadata Spec::metadata() const {
@@ -58,13 +70,11 @@ Spec spec_of(const Weights& weights, const Overrides& overrides) {
   }
   config::Node node;
   lay_over(node, facts, weights.file.string());
-  lay_over(node, overrides, "the command line");
+  return resolve_spec(std::move(node), overrides);
+}
 
-  config::Reader reader(std::move(node));
-  Spec spec;
-  read_spec(reader.root(), spec);
-  spec.config = reader.finish();
-  return spec;
+Spec parse_spec(const std::string& yaml, const Overrides& overrides) {
+  return resolve_spec(config::parse_yaml(yaml, "a checkpoint's metadata"), overrides);
 }
 
 }  // namespace swav::model

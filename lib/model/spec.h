@@ -32,6 +32,9 @@ using Overrides = Facts;
 // it has to guess, and throws InputError for a network that is of no known architecture.
 Spec spec_of(const Weights& weights, const Overrides& overrides = {});
 
+// The same from such a spec's config, as YAML.
+Spec parse_spec(const std::string& yaml, const Overrides& overrides = {});
+
 // The projection head's keys; none if the weights have no such head.
 Facts projection_facts(const Weights& weights);
 

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "formats/pytorch_file.h"
 #include "formats/safetensors.h"
+#include "model/backbone.h"
 
 namespace swav::model {
 namespace {
@@ -69,8 +70,9 @@ std::set<std::string_view> unfit_heads(const Weights& weights, const State& stat
     problems.resize(shown + 1);
   }
   throw InputError(
-      "{} does not fit the backbone: {}; check that the file is complete, and that model.arch, "
-      "model.width and model.stem describe it",
+      "{} does not fit the backbone: {}; check that the file is complete, and that model.arch and "
+      "its keys, such as "
+      "model.width and model.stem, describe it",
       weights.file.string(), fmt::join(problems, ", "));
 }
 
@@ -122,7 +124,8 @@ LoadReport load_weights(const Weights& weights, const State& state, const dist::
   return report;
 }
 
-size_t export_weights(const Weights& weights, const State& state, const fs::path& path) {
+size_t export_weights(const Weights& weights, const State& state, const fs::path& path,
+                      Library library) {
   const std::string extension = lowercase(path.extension().string());
   if (extension != ".safetensors" && extension != ".pth" && extension != ".pt")
     throw InputError("cannot tell a format from {}; end it in .safetensors or .pth", path.string());
@@ -131,6 +134,15 @@ size_t export_weights(const Weights& weights, const State& state, const fs::path
 
   formats::Tensors chosen = weights.tensors;
   std::erase_if(chosen, [&](const auto& named) { return !state.find(named.first); });
+  const size_t count = chosen.size();
+  if (weights.family && weights.family->name_for) {
+    chosen = weights.family->name_for(library, std::move(chosen));
+  } else if (library != Library::timm) {
+    throw InputError(
+        "{} holds a ResNet, which is exported under the names of torchvision and timm "
+        "alone; leave out --names",
+        weights.file.string());
+  }
   make_folder(path.parent_path());
   if (extension == ".safetensors") {
     formats::Metadata metadata = weights.metadata;
@@ -140,7 +152,7 @@ size_t export_weights(const Weights& weights, const State& state, const fs::path
   } else {
     formats::write_pytorch_file(path, chosen);
   }
-  return chosen.size();
+  return count;
 }
 
 }  // namespace swav::model

@@ -12,6 +12,7 @@
 namespace swav::model {
 
 struct Family;
+enum class Library;
 
 // A model's tensors on the CPU, named as torchvision and the original SwAV name them.
 struct Weights {
@@ -20,13 +21,18 @@ struct Weights {
   formats::Metadata metadata;         // a checkpoint's Label::metadata, or a safetensors file's own
   std::optional<std::string> config;  // of the run, if the file is a checkpoint
   const Family* family = nullptr;     // of its backbone
+  std::string source;                 // as it was named; from the hub, with its commit
 
   // 0 unless the tensor is there, with that many dimensions.
   int64_t extent(std::string_view name, int64_t dimensions, int64_t dim) const;
 };
 
-// Reads a run folder's latest whole checkpoint, a checkpoint, or a safetensors or PyTorch file of
-// any name, and finds the backbone in it. `FILE#NAME` names one of several. Throws InputError.
+// Whether it is `hf:OWNER/NAME[@REVISION]`, and no file's name.
+bool is_on_hub(const fs::path& source);
+
+// Reads a run folder's latest whole checkpoint, a checkpoint, a safetensors or PyTorch file of any
+// name, or a model of the hub, by its name or folder, and finds the backbone in it. `FILE#NAME`
+// names one of several. Throws InputError.
 Weights read_weights(const fs::path& source);
 
 struct LoadReport {
@@ -49,6 +55,7 @@ LoadReport load_weights(const Weights& weights, const State& state,
 
 // Writes those of the weights that the state has, as `.safetensors` (with the metadata) or `.pth`.
 // Returns their number.
-size_t export_weights(const Weights& weights, const State& state, const fs::path& path);
+size_t export_weights(const Weights& weights, const State& state, const fs::path& path,
+                      Library library = {});
 
 }  // namespace swav::model

@@ -111,8 +111,7 @@ std::string score(const ScoreRequest& request, const eval::Extractor& extractor)
   }
   Results results;
   if (!request.train.empty()) {
-    const auto backbone =
-        eval::backbone_evaluator(request.train, request.test, request.rule, /*with_probe=*/true);
+    const auto backbone = eval::backbone_evaluator(request.train, request.test, request.rule);
     add_backbone(results, evaluate(*backbone, extractor));
   }
   std::optional<dataset::ImageSet> test;

@@ -14,7 +14,8 @@ namespace {
 
 constexpr int64_t most_sampled_images = 1024;
 constexpr size_t most_sampled_bytes = 256 << 20;
-constexpr std::string_view keys_of_images[] = {"data.path", "monitor.knn.train", "monitor.knn.test",
+constexpr std::string_view keys_of_images[] = {"data.path",         "monitor.knn.train",
+                                               "monitor.knn.test",  "monitor.knn.images",
                                                "method.validation", "method.pairs"};
 
 bool has_readable_images(std::string_view key, const fs::path& source) try {

@@ -20,9 +20,11 @@ constexpr Evaluations::Set validation_bit = 2;
 
 std::unique_ptr<eval::Evaluator> open_knn(const Settings& settings, const dist::World& world) {
   if (!settings.knn) return nullptr;
-  auto knn = eval::backbone_evaluator(*settings.knn->train, *settings.knn->test, settings.knn->rule,
-                                      /*with_probe=*/false);
-  settings.config.blaming("monitor.knn.test", [&] { dataset::require_readable(knn->images()); });
+  const KnnOptions& options = *settings.knn;
+  auto knn = eval::knn_evaluator(options.images ? *options.images : *options.train, options.test,
+                                 options.rule, options.sample);
+  settings.config.blaming(options.images ? "monitor.knn.images" : "monitor.knn.test",
+                          [&] { dataset::require_readable(knn->images()); });
   for (const std::string& note : knn->notes()) log::warn("{}", note);
   world.require_same("kNN image list", std::to_string(knn->fingerprint()));
   return knn;
@@ -43,7 +45,7 @@ Evaluations::Evaluations(const Job& job, const dist::World& world, Learner& lear
                            job.steps_per_epoch, job.total_steps),
       owed_(
           learner.state().add({"progress.evaluation_is_owed", at::full({}, knn_bit, at::kLong)})) {
-  if (!validation_) return;
+  if (!validation_ && !knn_) return;
   best_score_ = learner.state().add({"best.score", at::zeros({}, at::kDouble)});
   best_step_ = learner.state().add({"best.step", at::zeros({}, at::kLong)});
   best_fingerprint_ = learner.state().add({"best.fingerprint", at::zeros({}, at::kLong)});
@@ -51,7 +53,7 @@ Evaluations::Evaluations(const Job& job, const dist::World& world, Learner& lear
 
 void Evaluations::resume() {
   if (folder_.origin() == RunFolder::Origin::branched) owed_.fill_(knn_bit);
-  if (validation_ && world_.is_lead()) recall_best();
+  if (best_score_.defined() && world_.is_lead()) recall_best();
 }
 
 // The best checkpoint may be later than the one resumed from, or gone.
@@ -67,7 +69,7 @@ void Evaluations::recall_best() {
       if (entry.name.starts_with("best.")) entry.tensor.copy_(file.read(entry.name));
     }
   } catch (const InputError& error) {
-    log::warn("the next validation will replace the best checkpoint: {}", error.what());
+    log::warn("the next scoring will replace the best checkpoint: {}", error.what());
   }
 }
 
@@ -78,9 +80,9 @@ Evaluations::Set Evaluations::due(int64_t steps_completed) const {
 
 void Evaluations::run(Set set, int64_t steps_completed) try {
   owed_.fill_(set);
-  if (knn_ && (set & knn_bit) != 0) score_knn(steps_completed);
+  bool is_best = knn_ && (set & knn_bit) != 0 && score_knn(steps_completed);
   owed_.fill_(set & ~knn_bit);
-  const bool is_best = validation_ && (set & validation_bit) != 0 && validate(steps_completed);
+  if (validation_ && (set & validation_bit) != 0) is_best = validate(steps_completed);
   owed_.fill_(0);
   if (is_best) folder_.save_best(learner_.model(), steps_completed);
 } catch (const InputError& error) {
@@ -89,12 +91,53 @@ void Evaluations::run(Set set, int64_t steps_completed) try {
   throw;
 }
 
-void Evaluations::score_knn(int64_t step) {
-  const eval::Metrics metrics = knn_->run(learner_.extractor());
+// What the run has to beat: its start as that is meant to be used, and its teacher.
+eval::Metrics Evaluations::score_rivals(const eval::Extractor& student) const {
+  eval::Metrics scores;
+  const auto add = [&](std::string_view name, const model::Model& model, image::CenterCrop view) {
+    const eval::Extractor extractor{
+        .model = model,
+        .hardware = student.hardware,
+        .world = world_,
+        .batch_size = eval::inference_batch(model, student.hardware.device, view.size),
+        .view = view};
+    const double score = eval::value_of(knn_->run(extractor), "knn_top1");
+    log::info("the {} scores {:.1f}% by kNN, at {} pixels", name, score, view.size);
+    scores.emplace_back(fmt::format("{}_knn_top1", name), score);
+    scores.emplace_back(fmt::format("{}_size", name), view.size);
+  };
+  const std::optional<int64_t> size = job_.settings.knn->start_size;
+  if (job_.settings.model.init && size && *size != student.model.spec.view.size)
+    add("start", student.model, model::evaluation_view(static_cast<int>(*size)));
+  if (const model::Model* teacher = learner_.objective().setup.teacher)
+    add("teacher", *teacher, teacher->spec.view);
+  return scores;
+}
+
+bool Evaluations::score_knn(int64_t step) {
+  const eval::Extractor extractor = learner_.extractor();
+  eval::Metrics metrics = knn_->run(extractor);
+  if (step == 0) std::ranges::copy(score_rivals(extractor), std::back_inserter(metrics));
   logger_.write(step, {metrics.begin(), metrics.end()});
-  log::info("step {}  kNN top-1 {:.1f}% (chance is {:.1f}%)", step,
-            eval::value_of(metrics, "knn_top1"), eval::value_of(metrics, "knn_chance"));
+  const double score = eval::value_of(metrics, "knn_top1");
+  const bool is_best =
+      !validation_ && note_score(score, /*is_lower_better=*/false, knn_->fingerprint(), step);
+  log::info("step {}  kNN top-1 {:.1f}% (chance is {:.1f}%){}", step, score,
+            eval::value_of(metrics, "knn_chance"), is_best ? "  (best)" : "");
   knn_interval_.done();
+  return is_best;
+}
+
+bool Evaluations::note_score(double score, bool is_lower_better, uint64_t of, int64_t step) {
+  const double gain = (score - best_score_.item<double>()) * (is_lower_better ? -1 : 1);
+  const auto fingerprint = static_cast<int64_t>(of);
+  const bool improves =
+      std::isfinite(score) && (gain > 0 || best_fingerprint_.item<int64_t>() != fingerprint);
+  if (world_.agree({world_.is_lead() && improves})[0] == 0) return false;
+  best_score_.fill_(score);
+  best_step_.fill_(step);
+  best_fingerprint_.fill_(fingerprint);
+  return true;
 }
 
 bool Evaluations::validate(int64_t step) {
@@ -107,18 +150,8 @@ bool Evaluations::validate(int64_t step) {
   logger_.write(step, {metrics.begin(), metrics.end()});
   validation_interval_.done();
 
-  const double score = eval::value_of(metrics, validation_->metric);
-  const double gain =
-      (score - best_score_.item<double>()) * (validation_->is_lower_better ? -1 : 1);
-  const auto fingerprint = static_cast<int64_t>(validation_->fingerprint);
-  const bool improves =
-      std::isfinite(score) && (gain > 0 || best_fingerprint_.item<int64_t>() != fingerprint);
-  const bool is_best = world_.agree({world_.is_lead() && improves})[0] != 0;
-  if (is_best) {
-    best_score_.fill_(score);
-    best_step_.fill_(step);
-    best_fingerprint_.fill_(fingerprint);
-  }
+  const bool is_best = note_score(eval::value_of(metrics, validation_->metric),
+                                  validation_->is_lower_better, validation_->fingerprint, step);
   std::string text;
   for (const auto& [name, value] : metrics)
     text += fmt::format("  {} {:.{}g}", name, value, value < 1000 ? 4 : 9);
@@ -127,10 +160,10 @@ bool Evaluations::validate(int64_t step) {
 }
 
 void Evaluations::name_best() const {
-  if (!validation_ || best_step_.item<int64_t>() == 0) return;
-  log::info("the best {} was {:.4g} at step {}; those weights are in {}", validation_->metric,
-            best_score_.item<double>(), best_step_.item<int64_t>(),
-            checkpoint::best_path(job_.settings.output).string());
+  if (!best_score_.defined() || best_fingerprint_.item<int64_t>() == 0) return;
+  log::info("the best {} was {:.4g} at step {}; those weights are in {}",
+            validation_ ? validation_->metric : "knn_top1", best_score_.item<double>(),
+            best_step_.item<int64_t>(), checkpoint::best_path(job_.settings.output).string());
 }
 
 }  // namespace swav::train

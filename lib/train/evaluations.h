@@ -12,8 +12,8 @@ namespace swav::train {
 // The evaluator of monitor.knn; null if that is off.
 std::unique_ptr<eval::Evaluator> open_knn(const Settings& settings, const dist::World& world);
 
-// The scoring of a run on held-out images: the kNN monitor, and the method's own validation with
-// the best checkpoint. All ranks make every call.
+// The scoring of a run on held-out images: the kNN monitor, and the method's own validation. The
+// best checkpoint is by that, or else by kNN, counting step 0. All ranks make every call.
 class Evaluations {
  public:
   using Set = int64_t;  // a bit for each kind; 0 is none
@@ -38,8 +38,11 @@ class Evaluations {
 
  private:
   void recall_best();
-  void score_knn(int64_t step);
-  bool validate(int64_t step);  // whether the result is the best yet
+  eval::Metrics score_rivals(const eval::Extractor& student) const;
+  // These three say whether the result is the best yet. `of` is the fingerprint of its images.
+  bool score_knn(int64_t step);
+  bool validate(int64_t step);
+  bool note_score(double score, bool is_lower_better, uint64_t of, int64_t step);
 
   const Job& job_;
   const dist::World& world_;
@@ -53,7 +56,7 @@ class Evaluations {
   at::Tensor owed_;  // these are scalars on the CPU, and rank 0's best is the true one
   at::Tensor best_score_;
   at::Tensor best_step_;
-  at::Tensor best_fingerprint_;  // of the Validation that the score is of
+  at::Tensor best_fingerprint_;  // of the scoring that the score is of
 };
 
 }  // namespace swav::train

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/log.h"
 #include "base/text.h"
+#include "dataset/survey.h"
 
 namespace swav::train {
 namespace {
@@ -18,11 +20,19 @@ int64_t share_of_batch(const Settings& settings, int ranks) {
                   below > 0 ? fmt::format("{} or ", below) : "", below + ranks));
 }
 
-dataset::ImageSet open_images(const Settings& settings, const fs::path& listing) {
+dataset::ImageSet open_all_images(const Settings& settings, const fs::path& listing) {
   const std::optional<double> share = settings.method.builder.label_share;
   if (!share) return dataset::ImageSet::open(*settings.data.path, listing);
   return dataset::balanced_share(dataset::ImageSet::open_labelled(*settings.data.path, listing),
                                  *share, settings.seed);
+}
+
+dataset::ImageSet open_images(const Settings& settings, const fs::path& listing) {
+  dataset::ImageSet all = open_all_images(settings, listing);
+  if (settings.data.sample.value_or(all.size()) >= all.size()) return all;
+  log::info("taking {} of the {} (data.sample)", with_commas(*settings.data.sample),
+            count_of(all.size(), "image"));
+  return dataset::sample(all, *settings.data.sample);
 }
 
 }  // namespace

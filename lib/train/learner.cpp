@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "checkpoint/checkpoint.h"
 #include "ops/threads.h"
 
 namespace swav::train {
@@ -34,6 +35,10 @@ at::Tensor single_crop(std::span<const at::Tensor> views, int64_t crop) {
 Objective::Objective(const Job& job, const dist::World& world, at::Device device)
     : model(job.settings.spec(), device, job.settings.seed) {
   const Settings& settings = job.settings;
+  const auto saved = [&settings, &world] {
+    const auto latest = checkpoint::Checkpoint::latest(settings.output, world.host());
+    return latest ? latest->label().metadata : formats::Metadata();
+  };
   method = settings.method.builder.make({.config = settings.config,
                                          .images = job.images,
                                          .world = world,
@@ -43,16 +48,20 @@ Objective::Objective(const Job& job, const dist::World& world, at::Device device
                                          .seed = static_cast<uint64_t>(settings.seed),
                                          .batch_size = settings.batch_size,
                                          .steps_per_epoch = job.steps_per_epoch,
-                                         .total_steps = job.total_steps});
+                                         .total_steps = job.total_steps,
+                                         .saved = saved});
   optim::check_prefixes(settings.optim, model.state, settings.config);
 }
 
 void Objective::load_init(const dist::World& world) const {
   const std::optional<fs::path>& file = model.spec.options.init;
   if (!file) return;
+  const model::Weights weights =
+      model.spec.config.blaming("model.init", [&] { return model::read_weights(*file); });
+  world.require_same("model.init", weights.source);
   const model::LoadReport report = model.spec.config.blaming(
-      "model.init", [&] { return model.start_from(model::read_weights(*file), world.all()); });
-  log::info("starting from {}: {}", file->string(), report.summary());
+      "model.init", [&] { return model.start_from(weights, world.all()); });
+  log::info("starting from {}: {}", weights.source, report.summary());
 }
 
 Learner::Learner(const Job& job, const dist::World& world, const device::Hardware& hardware)
@@ -121,14 +130,21 @@ model::Features Learner::encode_in_pieces(std::span<const at::Tensor> views, Mod
   return joined;
 }
 
+bool Learner::trains_backbone(int64_t step) const {
+  const model::Options& options = job_.settings.model;
+  return !options.freeze_backbone && step >= options.head_warmup.steps(job_.steps_per_epoch);
+}
+
 // Adds the scaled gradients of this rank's loss, and returns that loss.
 at::Tensor Learner::find_gradients(const methods::Step& step) {
   dist::GradientAverager& gradients = optimiser_.gradients();
   const std::span<const at::Tensor> views = step.batch.views;
-  const bool is_frozen = job_.settings.model.freeze_backbone;
+  const bool is_frozen = !trains_backbone(step.number);
+  // A head that warms up sees the batch's statistics, as it will afterwards.
+  const Mode still = job_.settings.model.freeze_backbone ? Mode::evaluate : Mode::recompute;
   if (is_frozen || job_.piece == job_.images_per_rank) {
     const at::Tensor loss = objective_.method->loss(
-        is_frozen ? encode_in_pieces(views, Mode::evaluate) : encode(views, 0, step.pass), step);
+        is_frozen ? encode_in_pieces(views, still) : encode(views, 0, step.pass), step);
     gradients.arm();
     const ops::ThreadsApart apart;
     loss.backward(loss_scale_.value());
@@ -173,16 +189,19 @@ monitor::StepResult Learner::step(int64_t number, const device::Batch& batch) {
   // One rank's non-finite loss or statistic makes the sum non-finite, so all reject the step.
   const at::Tensor loss = own_loss.add(statistics_.poison()).div_(world_.size());
   world_.all().sum(loss.view({1}));
-  const at::Tensor accepted = optimiser_.step(
-      job_.lr(number), [&](std::string_view name) { return method.is_frozen(name, number); },
-      loss_scale_.value(), loss);
+  const auto is_frozen = [&](std::string_view name) {
+    return method.is_frozen(name, number) ||
+           (!trains_backbone(number) && state().find(name)->part == State::Part::backbone);
+  };
+  const at::Tensor accepted =
+      optimiser_.step(job_.lr(number), is_frozen, loss_scale_.value(), loss);
   statistics_.undo_unless(accepted);
   method.finish(step, accepted);
   return {loss, accepted, loss_scale_.update(accepted).logical_and(loss.isfinite())};
 }
 
-void Learner::prepare(int64_t step) {
-  objective_.method->prepare(step, [&](const methods::FirstPass& first_pass) {
+void Learner::prepare(int64_t step, const std::function<void()>& may_save) {
+  const auto run_or_undo = [&](const methods::FirstPass& first_pass) {
     statistics_.mark();
     try {
       run(first_pass, step);
@@ -190,7 +209,8 @@ void Learner::prepare(int64_t step) {
       statistics_.undo();
       throw;
     }
-  });
+  };
+  objective_.method->prepare(step, {run_or_undo, may_save, hardware_});
 }
 
 void Learner::run(const methods::FirstPass& first_pass, int64_t step) {

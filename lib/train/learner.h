@@ -42,7 +42,7 @@ class Learner {
   device::Feed feed(int64_t first_step, int64_t end_step) const;
 
   // The method's long work before a step. If a signal abandons it, a resume does it again.
-  void prepare(int64_t step);
+  void prepare(int64_t step, const std::function<void()>& may_save = [] {});
 
   // One update, or none if it meets a non-finite value. It never waits for the device.
   monitor::StepResult step(int64_t number, const device::Batch& batch);
@@ -55,6 +55,7 @@ class Learner {
   model::Pass pass(model::Mode mode) const;
   model::Features encode(std::span<const at::Tensor> views, int64_t first, model::Pass& pass) const;
   model::Features encode_in_pieces(std::span<const at::Tensor> views, model::Mode mode) const;
+  bool trains_backbone(int64_t step) const;
   at::Tensor find_gradients(const methods::Step& step);
   void run(const methods::FirstPass& first_pass, int64_t step);
 

@@ -41,6 +41,7 @@ class Loop {
   Due agree(std::span<const dataset::Broken> broken,
             const std::optional<device::Batch>& next) const;
   void prepare();
+  std::function<void()> saver();
   void check_images();
   void log();
   void save();
@@ -62,7 +63,7 @@ class Loop {
 void Loop::take_steps(int64_t end_step) {
   if (step_ >= end_step) return;
   device::Feed feed = learner_.feed(step_, end_step);
-  learner_.prepare(step_);
+  learner_.prepare(step_, saver());
   for (std::optional<device::Batch> batch = feed.next(); batch;) {
     const Stopwatch watch;
     const double waited = feed.seconds_waited();
@@ -86,8 +87,19 @@ void Loop::take_steps(int64_t end_step) {
   }
 }
 
-void Loop::prepare() try { learner_.prepare(step_); } catch (const InputError& error) {
+void Loop::prepare() try { learner_.prepare(step_, saver()); } catch (const InputError& error) {
   throw Error("{}", error.what());  // The images served until now.
+}
+
+// Steps do not pass during long work, so an interval of steps gives way to the usual time.
+std::function<void()> Loop::saver() {
+  return [this, since = Stopwatch()]() mutable {
+    const config::Duration& every = job_.settings.checkpoint.every;
+    const double seconds = (every.is_clock_time() ? every : checkpoint::Options().every).seconds();
+    if (world_.agree({world_.is_lead() && since.seconds() >= seconds})[0] == 0) return;
+    save();
+    since.restart();
+  };
 }
 
 void Loop::run() {

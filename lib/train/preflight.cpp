@@ -48,6 +48,8 @@ std::map<std::string_view, double> state_bytes(const Job& job, const State& stat
       cure = "fewer prototypes or classes, or a smaller model.feature_dim";
     if (entry.role == State::Role::internal)
       cure = "a shorter method.queue_length, a smaller model.feature_dim or more ranks";
+    if (entry.name == "method.targets")
+      cure = "more ranks, or a smaller method.target_dim or data.sample";
     bytes[cure] += 1.0 * entry.tensor.nbytes() * (entry.tensor.requires_grad() ? 3 + is_adam : 1);
   }
   return bytes;

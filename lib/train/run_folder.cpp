@@ -57,8 +57,14 @@ void RunFolder::restore(const model::Model& model) const {
   std::set<std::string> afresh;
   if (has_other_images(job_, *start_)) afresh = {"method", "data"};
   if (origin_ == Origin::branched) afresh.insert("health");  // so that it can warn again
+  // A part with a source of its own, such as a teacher, is in the metadata under its name.
+  formats::Metadata theirs = start_->label().metadata;
+  for (const auto& [part, source] : model.metadata()) {
+    if (theirs[part] != source) afresh.insert(part);
+  }
   for (const checkpoint::Mismatch& mismatch : start_->mismatches(state)) {
-    if (afresh.insert(owner(mismatch.name)).second) {
+    // The best checkpoint has the true `best.*`, which come and go with monitor.knn.
+    if (afresh.insert(owner(mismatch.name)).second && owner(mismatch.name) != "best") {
       log::warn("{} {}, so the state under {}.* starts afresh", mismatch.name, mismatch.problem,
                 owner(mismatch.name));
     }

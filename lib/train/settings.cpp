@@ -83,6 +83,17 @@ void KnnOptions::read(config::Section section) {
       .harmless();
   section.read("test", test, "Labelled images to classify").harmless();
   section
+      .read("images", images,
+            "In place of those two: labelled images, each classified by all the others")
+      .harmless();
+  section.read("sample", sample, "Take at most this many of each set", config::at_least(2))
+      .harmless();
+  section
+      .read("start_size", start_size,
+            "Score model.init at this size too, its own, as the mark to beat",
+            config::between(1, 4096))
+      .harmless();
+  section
       .read("every", every, "How often, besides before the first step and at the end",
             config::interval)
       .harmless();
@@ -92,7 +103,9 @@ void KnnOptions::read(config::Section section) {
       .read("temperature", rule.temperature, "A vote's weight is exp(similarity / temperature)",
             config::above(0))
       .harmless();
-  if (!train || !test) {
+  if (images && (train || test)) {
+    section.reject("images", "stands in place of train and test; remove it, or those");
+  } else if (!images && (!train || !test)) {
     section.reject(train ? "test" : "train",
                    "is required: a folder with a subfolder for each class");
   }
@@ -110,9 +123,10 @@ Settings read_settings(config::Node merged) {
   return settings;
 }
 
-std::vector<config::Option> declared_options(std::string_view method) {
+std::vector<config::Option> declared_options(std::string_view method, std::string_view arch) {
   config::Node node;
   config::set_value(node, "method.name", method, "");
+  config::set_value(node, "model.arch", arch, "");
   config::Reader reader(std::move(node));
   Settings settings;
   read_all(reader.root(), settings);

@@ -28,6 +28,9 @@ struct SmallStart {
 struct KnnOptions {
   std::optional<fs::path> train;
   std::optional<fs::path> test;
+  std::optional<fs::path> images;  // in place of those two
+  std::optional<int64_t> sample;
+  std::optional<int64_t> start_size;
   config::Duration every = config::epochs(5);
   eval::KnnRule rule;
 
@@ -64,7 +67,8 @@ struct Settings {
 // Throws InputError for any mistake in the config.
 Settings read_settings(config::Node merged);
 
-// Every option with its default, given the method.
-std::vector<config::Option> declared_options(std::string_view method);
+// Every option with its default, given the method and the architecture.
+std::vector<config::Option> declared_options(std::string_view method,
+                                             std::string_view arch = "resnet50");
 
 }  // namespace swav::train

@@ -7,12 +7,12 @@
 #include <ranges>
 
 #include <fmt/ranges.h>
-#include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "model/backbone.h"
+#include "model/card.h"
 #include "model/layers.h"
 
 namespace swav::model {
@@ -121,13 +121,19 @@ class ResNet : public Backbone {
     for (const std::vector<ResidualBlock>& stage : stages_) {
       for (const ResidualBlock& block : stage) x = block(x, pass);
       if (want == Want::maps) found.maps.push_back(x);
+      if (want == Want::summaries) found.summaries.push_back(average(x));
     }
-    // Averaging in the tensor's own order gives a channels-last gradient.
-    found.pooled = x.permute({0, 2, 3, 1}).mean({1, 2}, /*keepdim=*/false, at::kFloat);
+    found.pooled = average(x);
     return found;
   }
 
   int64_t features() const override { return channels_; }
+
+  std::array<Stage, 4> stages() const override {
+    std::array<Stage, 4> all;
+    for (int i = 0; i < 4; ++i) all.at(i) = {channels_ >> (3 - i), channels_ >> (3 - i)};
+    return all;
+  }
 
   bool has_batch_norm() const override { return stem_.norm.kind() == NormKind::batch; }
 
@@ -156,6 +162,11 @@ class ResNet : public Backbone {
   }
 
  private:
+  // In the tensor's own order, which gives a channels-last gradient.
+  static at::Tensor average(const at::Tensor& map) {
+    return map.permute({0, 2, 3, 1}).mean({1, 2}, /*keepdim=*/false, at::kFloat);
+  }
+
   ResNetOptions options_;
   ConvNorm stem_;
   int64_t channels_;  // of the last block
@@ -217,18 +228,11 @@ std::string from_transformers(const std::string& name) {
 }
 
 // Only its config.json tells whether transformers' ResNet has torchvision's strides and ReLU.
-void check_transformers(const fs::path& file) {
-  const fs::path path = file.parent_path() / "config.json";
-  if (std::error_code absent; !fs::is_regular_file(path, absent)) return;
-  const auto given = nlohmann::json::parse(read_file(path), nullptr, /*allow_exceptions=*/false);
-  const nlohmann::json usual = {{"downsample_in_bottleneck", false},
-                                {"downsample_in_first_stage", false},
-                                {"hidden_act", "relu"}};
-  for (const auto& [key, value] : usual.items()) {
-    if (!given.contains(key) || given.at(key) == value) continue;
-    throw InputError("{} changes {}, so its features would be wrong here; use a ResNet with {}",
-                     path.string(), key, value.dump());
-  }
+void check_transformers(Weights& weights) {
+  Card(weights.file)
+      .require({{"downsample_in_bottleneck", "false"},
+                {"downsample_in_first_stage", "false"},
+                {"hidden_act", "relu"}});
 }
 
 std::vector<Candidate> find_resnets(const formats::Tensors& tensors) {

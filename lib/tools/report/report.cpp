@@ -143,7 +143,11 @@ fs::path write_report(const Request& request, const device::Hardware& hardware) 
       "{} on {}, from {}. At step {} and epoch {:.1f} of a run of {}.", settings.method.name,
       settings.model.arch, settings.data.path->string(), with_commas(history.steps()),
       history.last("epoch").value_or(0), settings.length.text());
-  const std::string body = note(summary) + show_verdict(judge(history)) + show_curves(history) +
+  const bool has_labels = settings.method.builder.label_share.has_value();
+  const Verdict verdict =
+      judge(history, !has_labels && (settings.model.init || settings.method.name == "distill"));
+  log::info("{}", verdict.headline);
+  const std::string body = note(summary) + show_verdict(verdict) + show_curves(history) +
                            show_images_if_possible(request, settings, hardware) +
                            "<h2>Config</h2>\n<pre>" + escape(settings.config.yaml()) + "</pre>\n";
   fs::path file = request.run / file_name;

@@ -1,6 +1,8 @@
 #include "tools/report/verdict.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <sstream>
 
 #include <fmt/format.h>
@@ -15,7 +17,72 @@ using Mood = Verdict::Mood;
 
 constexpr double clearly_below_ln_k = 0.97;
 constexpr double clear_agreement = 0.15;
-constexpr double knn_noise = 2;  // percentage points
+constexpr double sure = 1.96;              // standard errors, for 95%
+constexpr double usual_knn_images = 2000;  // for runs that did not record theirs
+
+// How the last kNN score stands to another.
+struct Comparison {
+  std::string rival;  // reads on from "better than"
+  double score;
+  double noise;  // percentage points
+  Mood mood;
+
+  std::string words() const {
+    constexpr std::array names = {"better", "no better", "worse"};
+    return fmt::format("{} than {}", names.at(static_cast<size_t>(mood)), rival);
+  }
+};
+
+Comparison compare(const History& history, std::string rival, double score) {
+  const double last = history.last("knn_top1").value();
+  const double images = history.last("knn_images").value_or(usual_knn_images);
+  // Agresti and Caffo's, which holds for few images too.
+  const auto variance = [&](double percent) {
+    const double share = (percent / 100 * images + 1) / (images + 2);
+    return share * (1 - share) / (images + 2);
+  };
+  const double noise = 100 * sure * std::sqrt(variance(last) + variance(score));
+  Mood mood = Mood::unsure;
+  if (std::abs(last - score) > noise) mood = last > score ? Mood::good : Mood::bad;
+  return {std::move(rival), score, noise, mood};
+}
+
+// With the start, then with any teacher. Nothing until there are two scores.
+std::vector<Comparison> find_comparisons(const History& history) {
+  const auto curve = history.curves.find("knn_top1");
+  if (curve == history.curves.end() || curve->second.size() < 2) return {};
+  const auto [step, first] = curve->second.front();
+  const std::string start =
+      step == 0 ? "its start" : "it was at step " + with_commas(static_cast<int64_t>(step));
+  std::vector<Comparison> found = {
+      compare(history, start, std::max(first, history.last("start_knn_top1").value_or(0)))};
+  if (const std::optional<double> teacher = history.last("teacher_knn_top1"))
+    found.push_back(compare(history, "its teacher", *teacher));
+  return found;
+}
+
+void explain_knn(const History& history, std::vector<std::string>& reasons) {
+  const std::vector<Point>& curve = history.curves.at("knn_top1");
+  reasons.push_back(fmt::format("kNN accuracy went from {:.1f}% to {:.1f}%; chance is {:.1f}%.",
+                                curve.front().value, curve.back().value,
+                                history.last("knn_chance").value_or(0)));
+  for (const std::string rival : {"start", "teacher"}) {
+    if (const std::optional<double> score = history.last(rival + "_knn_top1")) {
+      reasons.push_back(fmt::format("The {} scores {:.1f}% at {} pixels.", rival, *score,
+                                    history.last(rival + "_size").value_or(0)));
+    }
+  }
+  for (const Comparison& one : find_comparisons(history)) {
+    reasons.push_back(fmt::format("That is {}: {:+.1f} points, where up to {:.1f} could be noise.",
+                                  one.words(), curve.back().value - one.score, one.noise));
+  }
+  const Point best = std::ranges::max(curve, {}, &Point::value);
+  if (best.value > curve.back().value && history.last("knn_images") && !history.last("val_loss") &&
+      !history.last("val_pair_accuracy")) {
+    reasons.push_back(fmt::format("The run's best.safetensors is of step {}, which scored {:.1f}%.",
+                                  with_commas(static_cast<int64_t>(best.step)), best.value));
+  }
+}
 
 bool has_warning(const History& history, const std::string& name) {
   return std::ranges::count(history.warnings, name, &History::Warning::name) > 0;
@@ -49,13 +116,12 @@ std::vector<std::string> find_reasons(const History& history) {
                                     *history.first(field), *score));
     }
   }
-  if (const std::optional<double> knn = history.last("knn_top1")) {
-    reasons.push_back(fmt::format("kNN accuracy went from {:.1f}% to {:.1f}%; chance is {:.1f}%.",
-                                  *history.first("knn_top1"), *knn,
-                                  history.last("knn_chance").value_or(0)));
-  } else if (history.last("ln_k")) {
+  if (history.last("knn_top1")) {
+    explain_knn(history, reasons);
+  } else if (!history.last("val_loss") && !history.last("val_pair_accuracy")) {
     reasons.emplace_back(
-        "Only labels can tell how useful the features are: see monitor.knn and swav-train eval.");
+        "Without labels it cannot know how useful the features are. Give it a few with "
+        "`init --labelled` or monitor.knn, or run `swav-train eval`.");
   }
   for (const History::Warning& warning : history.warnings) {
     reasons.push_back(fmt::format("Warning at step {}, {}{}{}.", with_commas(warning.step),
@@ -102,8 +168,8 @@ int64_t History::steps() const {
   return curves.contains("loss") ? static_cast<int64_t>(curves.at("loss").back().step) : 0;
 }
 
-Verdict judge(const History& history) {
-  const auto verdict = [&](Mood mood, const char* headline) {
+Verdict judge(const History& history, bool has_rival) {
+  const auto verdict = [&](Mood mood, const std::string& headline) {
     return Verdict{mood, headline, find_reasons(history)};
   };
   const auto is_late_failure = [&](const History::Warning& warning) {
@@ -112,13 +178,22 @@ Verdict judge(const History& history) {
   if (has_warning(history, "diverged") || std::ranges::any_of(history.warnings, is_late_failure))
     return verdict(Mood::bad, "The run has met non-finite values");
   if (!history.last("loss")) return verdict(Mood::unsure, "It is too early to tell");
-  if (!is_learning(history)) {
-    return has_warning(history, "collapse")
-               ? verdict(Mood::bad, "The run has collapsed")
-               : verdict(Mood::unsure, "The run has not clearly begun to learn");
+  if (!is_learning(history) && has_warning(history, "collapse"))
+    return verdict(Mood::bad, "The run has collapsed");
+  if (const std::vector<Comparison> found = find_comparisons(history); !found.empty()) {
+    std::string headline = "The result is " + found.front().words();
+    if (found.size() > 1) headline += ", and " + found.back().words();
+    const bool has_doubts = found.back().mood != Mood::good || !history.warnings.empty();
+    return verdict(std::max(found.front().mood, has_doubts ? Mood::unsure : Mood::good), headline);
   }
-  if (history.last("knn_top1").value_or(0) < history.first("knn_top1").value_or(0) - knn_noise)
-    return verdict(Mood::unsure, "The loss is low, but the features have become less useful");
+  if (!is_learning(history)) return verdict(Mood::unsure, "The run has not clearly begun to learn");
+  if (has_rival && history.warnings.empty()) {
+    return verdict(
+        Mood::unsure,
+        history.last("knn_top1")
+            ? "It is too early to tell"
+            : "The run is learning, but without labels it cannot know whether that helped");
+  }
   return history.warnings.empty() ? verdict(Mood::good, "The run is healthy")
                                   : verdict(Mood::unsure, "The run is learning, with warnings");
 }

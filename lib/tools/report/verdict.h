@@ -42,6 +42,7 @@ struct Verdict {
   std::vector<std::string> reasons;
 };
 
-Verdict judge(const History& history);
+// A run that builds on pretrained weights or a teacher can do harm while its loss falls.
+Verdict judge(const History& history, bool has_rival = false);
 
 }  // namespace swav::report

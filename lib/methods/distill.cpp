@@ -1,0 +1,139 @@
+// Distillation: from any crop of an image, the student learns to give what a frozen teacher made of
+// the whole of it.
+
+#include "methods/registry.h"
+#include "methods/targets.h"
+#include "ops/gather.h"
+
+namespace swav::methods {
+namespace {
+
+struct DistillOptions {
+  TeacherOptions teacher{"teacher"};
+  TeacherOptions second_teacher{"second_teacher"};
+  TargetOptions targets;
+  double relation_weight = 0;
+  double patch_weight = 0;
+};
+
+// Linear maps from the student's features to the targets, and from its last map to the teacher's.
+class DistillHead : public model::Head {
+ public:
+  DistillHead(const model::Scope& scope, int64_t features, int64_t dimensions,
+              formats::Metadata teachers)
+      : Head({.embedding = dimensions}),
+        projection_(scope / "projection_head", features, dimensions),
+        teachers_(std::move(teachers)) {}
+
+  at::Tensor embed(const at::Tensor& features, model::Pass& pass) const override {
+    return model::unit_length(projection_(features, pass).to(at::kFloat));
+  }
+
+  at::Tensor scores(const at::Tensor& features, model::Pass& pass) const override {
+    return embed(features, pass);
+  }
+
+  formats::Metadata metadata() const override { return teachers_; }
+
+  std::optional<model::Linear> patch_projection;
+
+ private:
+  model::Linear projection_;
+  formats::Metadata teachers_;
+};
+
+class Distill : public Method {
+ public:
+  Distill(DistillOptions options, const Context& context)
+      : options_(std::move(options)),
+        ranks_(context.world.all()),
+        teacher_(options_.teacher, context) {
+    std::vector<const Teacher*> teachers = {&teacher_};
+    if (options_.second_teacher.source)
+      teachers.push_back(&second_teacher_.emplace(options_.second_teacher, context));
+    formats::Metadata metadata;
+    for (const Teacher* teacher : teachers)
+      metadata.insert(teacher->metadata().begin(), teacher->metadata().end());
+    targets_.emplace(options_.targets, teachers, context);
+
+    const model::Scope scope = context.model.head_scope();
+    const model::Backbone& student = *context.model.backbone;
+    auto head = std::make_unique<DistillHead>(scope, student.features(),
+                                              options_.targets.dimensions, std::move(metadata));
+    if (options_.patch_weight > 0) {
+      head->patch_projection.emplace(scope / "patch_head", student.stages().back().channels,
+                                     teacher_.model().backbone->stages().back().channels);
+    }
+    head_ = &context.model.attach(std::move(head));
+    context.setup.teacher = &teacher_.model();
+  }
+
+  void prepare(int64_t /*step*/, const Preparation& preparation) override {
+    targets_->fill(preparation);
+  }
+
+  at::Tensor loss(const model::Features& features, const Step& step) override {
+    const at::Tensor targets = targets_->of(step.batch.used);  // [images, dimensions]
+    const at::Tensor embeddings = head_->embed(features.pooled, step.pass);
+    at::Tensor total = embeddings.mul(targets.unsqueeze(1)).sum(2).mean().neg().add(1);
+    if (options_.relation_weight > 0)
+      total = total.add(relation_loss(features.pooled, targets), options_.relation_weight);
+    if (options_.patch_weight > 0)
+      total = total.add(patch_loss(features.maps.back(), step), options_.patch_weight);
+    return total;
+  }
+
+ private:
+  // The head could undo any stretching of the features, which would spoil their own cosines. So
+  // those between this rank's crops and the batch's, once centred, must be the targets' too.
+  at::Tensor relation_loss(const at::Tensor& pooled, const at::Tensor& targets) const {
+    const at::Tensor everyones = ops::gather_with_gradient(pooled, ranks_);
+    const at::Tensor points = model::unit_length(everyones.sub(everyones.mean({0, 1, 2})));
+    const at::Tensor given = points[ranks_.rank()].matmul(points.flatten(0, 2).t());
+    const at::Tensor wanted = targets.mm(ranks_.gather(targets).flatten(0, 1).t());
+    return given.unflatten(2, {-1, pooled.size(1)})
+        .sub(wanted.unsqueeze(1).unsqueeze(3))
+        .square()
+        .mean();
+  }
+
+  // The teacher sees the student's own crops, so this cannot be cached.
+  at::Tensor patch_loss(const at::Tensor& map, const Step& step) const {
+    const at::Tensor wanted =
+        teacher_.patches(step.batch.views.front(), map.size(2), step.pass.type);
+    const at::Tensor given =
+        (*head_->patch_projection)(map.permute({0, 2, 3, 1}), step.pass).to(at::kFloat);
+    return model::unit_length(given).mul(model::unit_length(wanted)).sum(3).mean().neg().add(1);
+  }
+
+  DistillOptions options_;
+  const dist::Group& ranks_;
+  Teacher teacher_;
+  std::optional<Teacher> second_teacher_;
+  std::optional<TeacherTargets> targets_;
+  const DistillHead* head_ = nullptr;
+};
+
+}  // namespace
+
+Builder read_distill(config::Section section, int /*crops*/) {
+  DistillOptions options;
+  options.teacher.read(section, "The model to learn from: a run, a weight file or hf:OWNER/NAME");
+  if (!options.teacher.source)
+    section.reject("teacher",
+                   "is required: the model to learn from, such as hf:facebook/dinov2-small");
+  options.second_teacher.read(section, "Another, whose features join the first one's");
+  options.targets.read(section);
+  section.read("relation_weight", options.relation_weight,
+               "Weight of the loss on the cosines between the student's own features",
+               config::at_least(0));
+  section.read(
+      "patch_weight", options.patch_weight,
+      "Weight of the loss on patch tokens, for dense tasks; it runs the teacher every step",
+      config::at_least(0));
+  Builder found = builder<Distill>(options);
+  if (options.patch_weight > 0) found.want = model::Want::maps;
+  return found;
+}
+
+}  // namespace swav::methods

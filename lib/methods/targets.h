@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "methods/teacher.h"
+
+namespace swav::methods {
+
+struct TargetOptions {
+  std::vector<int64_t> stages = {2, 3, 4};
+  int turns = 1;
+  double whitening = 0.75;
+  int dimensions = 256;
+
+  void read(config::Section section);
+};
+
+// What the teachers make of each whole image, computed once in a run's life: the summaries of their
+// stages side by side, centred, partly whitened, and cut to their main components. Each rank keeps
+// its share of the images', in float16.
+class TeacherTargets {
+ public:
+  // The teachers outlive it.
+  TeacherTargets(TargetOptions options, std::vector<const Teacher*> teachers,
+                 const Context& context);
+
+  // Computes those that are missing, a chunk of images at a time.
+  void fill(const Preparation& preparation);
+
+  // float32 [images, dimensions] of unit length, or zeros for an image that was broken. All ranks
+  // call it, with equally many images.
+  at::Tensor of(std::span<const int64_t> images) const;
+
+ private:
+  at::Tensor summarise(const model::Model& teacher, const at::Tensor& views,
+                       model::Pass& pass) const;
+  eval::FeatureBatch describe(std::span<const int64_t> images, const device::Hardware& hardware,
+                              const std::function<void(int64_t)>& progress) const;
+  void fit(const at::Tensor& rows);
+
+  TargetOptions options_;
+  std::vector<const Teacher*> teachers_;
+  Context context_;
+  dist::Share share_;
+  std::vector<int64_t> widths_;  // of the summaries, in their order
+  int64_t fingerprint_;          // of all that the targets depend on, bar the images
+  at::Tensor mean_;              // [all widths]
+  at::Tensor projection_;        // [all widths, dimensions]
+  at::Tensor bank_;              // [this rank's images, dimensions]
+  at::Tensor filled_;            // on the CPU: the fingerprint, and the images done with it
+};
+
+}  // namespace swav::methods

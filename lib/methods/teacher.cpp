@@ -1,0 +1,75 @@
+#include "methods/teacher.h"
+
+#include <ATen/ops/_upsample_bilinear2d_aa.h>
+#include <c10/core/GradMode.h>
+
+#include "base/text.h"
+#include "ops/normalise.h"
+
+namespace swav::methods {
+namespace {
+
+at::Tensor resized(const at::Tensor& maps, int64_t side) {
+  if (maps.size(2) == side) return maps;
+  return at::_upsample_bilinear2d_aa(maps, {side, side}, /*align_corners=*/false)
+      .contiguous(at::MemoryFormat::ChannelsLast);
+}
+
+}  // namespace
+
+void TeacherOptions::read(config::Section section, std::string_view description) {
+  section.read(key, source, description);
+  section.read(key + "_size", size, "The side in pixels at which it sees an image; auto is its own",
+               config::between(1, 4096));
+}
+
+Teacher::Teacher(const TeacherOptions& options, const Context& context)
+    : model_(context.config.blaming("method." + options.key,
+                                    [&] { return assemble(options, context); })) {
+  if (model_.spec.view.size < model_.backbone->least_size()) {
+    context.config.refuse(
+        fmt::format("method.{}_size", options.key),
+        fmt::format("is less than the teacher's patch of {} pixels; 8 patches a side are usual",
+                    model_.backbone->least_size()));
+  }
+  for (const State::Entry& entry : model_.state.entries()) {
+    entry.tensor.set_requires_grad(false);
+    context.model.state.add({options.key + '.' + entry.name, entry.tensor});
+  }
+}
+
+model::Model Teacher::assemble(const TeacherOptions& options, const Context& context) {
+  const std::string& key = options.key;
+  const std::string given = percent_encode(options.source->native());
+  const auto build = [&] {
+    model::Overrides overrides;
+    if (options.size) overrides["image_size"] = std::to_string(*options.size);
+    return model::Model(model::parse_spec(metadata_.at(key + "_spec"), overrides), context.device);
+  };
+  formats::Metadata saved = context.saved();
+  if (saved[key + "_given"] == given) {
+    for (const std::string& name : {key, key + "_given", key + "_spec"})
+      metadata_[name] = saved[name];
+    return build();
+  }
+  const model::Weights weights = model::read_weights(*options.source);
+  context.world.require_same("teacher", weights.source);
+  metadata_ = {{key, percent_encode(weights.source)},
+               {key + "_given", given},
+               {key + "_spec", model::spec_of(weights).config.yaml()}};
+  model::Model made = build();
+  model::load_weights(weights, made.state);
+  return made;
+}
+
+at::Tensor Teacher::patches(const at::Tensor& crops, int64_t side, at::ScalarType type) const {
+  const c10::NoGradGuard no_gradients;
+  const model::Spec& spec = model_.spec;
+  const at::Tensor pixels = resized(
+      ops::normalise(crops.flatten(0, 1), spec.mean, spec.deviation, at::kFloat), spec.view.size);
+  model::Pass pass(model::Mode::evaluate, type);
+  const at::Tensor map = (*model_.backbone)(pixels.to(type), pass, model::Want::maps).maps.back();
+  return resized(map.to(at::kFloat), side).permute({0, 2, 3, 1});
+}
+
+}  // namespace swav::methods

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "methods/method.h"
+
+namespace swav::methods {
+
+struct TeacherOptions {
+  std::string key;  // in the section `method`
+  std::optional<fs::path> source;
+  config::Auto<int> size;
+
+  // Declares `key`, and the same with `_size`.
+  void read(config::Section section, std::string_view description);
+};
+
+// A frozen backbone that another learns from. Its tensors join the run's state as `KEY.*`, and its
+// spec the checkpoints' metadata, so a resume needs neither its source nor a network.
+class Teacher {
+ public:
+  // Reads the source, unless the run's latest checkpoint holds this teacher.
+  Teacher(const TeacherOptions& options, const Context& context);
+
+  const model::Model& model() const { return model_; }
+
+  // Under `KEY` its source, and beside that what builds it again.
+  const formats::Metadata& metadata() const { return metadata_; }
+
+  // The last map of crops that the student sees, uint8 [images, crops, size, size, 3], resized to
+  // `side`: float32 [images x crops, side, side, channels].
+  at::Tensor patches(const at::Tensor& crops, int64_t side, at::ScalarType type) const;
+
+ private:
+  model::Model assemble(const TeacherOptions& options, const Context& context);
+
+  formats::Metadata metadata_;
+  model::Model model_;
+};
+
+}  // namespace swav::methods

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "config/node.h"
+
+namespace swav::train {
+
+// Lets the keys that a config leaves unset follow model.init: the architecture with its family's
+// keys, and the normalisation. A run that has begun follows its own config.yaml, so a resume reads
+// no source. A ResNet that model.arch names keeps the defaults, unless it comes from the hub.
+config::Node follow_init(config::Node config);
+
+}  // namespace swav::train
