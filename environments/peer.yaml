@@ -8,4 +8,5 @@ dependencies:
   - tensorboard
   - lightly
   - timm
+  - transformers
   - openmpi=5

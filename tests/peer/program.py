@@ -17,8 +17,8 @@ def swav_train(*arguments, status=0):
     return result.stderr
 
 
-def embed(source, images, folder):
-    swav_train("embed", source, images, "-o", folder)
+def embed(source, images, folder, *flags):
+    swav_train("embed", source, images, "-o", folder, *flags)
     with open(folder / "images.csv", newline="") as file:
         return torch.from_numpy(np.load(folder / "features.npy")), list(csv.DictReader(file))
 
