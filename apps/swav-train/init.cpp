@@ -1,26 +1,19 @@
-#include <algorithm>
 #include <memory>
 
 #include "apps/swav-train/commands.h"
 #include "apps/swav-train/source_arguments.h"
 #include "base/error.h"
 #include "base/log.h"
-#include "base/text.h"
-#include "tools/benchmark.h"
-#include "tools/starter.h"
+#include "tools/starter/rules.h"
+#include "tools/starter/timing.h"
 #include "train/learner.h"
-#include "train/preflight.h"
 
 namespace swav::app {
 namespace {
 
-constexpr double share_for_steps = 0.9;  // of --time; the rest starts, saves and reports
-
 struct InitArguments {
-  fs::path images;
+  tools::Wishes wishes;
   fs::path file;
-  std::optional<fs::path> weights;
-  model::Overrides overrides;
   std::string time;
   bool force = false;
 };
@@ -33,39 +26,40 @@ std::optional<double> read_seconds(const std::string& time) {
   return duration->seconds();
 }
 
-train::Settings read(const std::string& yaml) {
-  return train::read_settings(config::parse_yaml(yaml, "the new config"));
-}
-
-int64_t steps_within(double seconds, const train::Settings& settings) {
-  log::info("timing a few steps");
-  const dist::World alone;
-  const device::Hardware hardware = device::set_up(
-      settings.device, device::choose_device(settings.device.kind, {}), alone.cpus());
+// Throws what the run would, if the images or the weights do not suit the config.
+void rehearse(const std::string& yaml) {
+  const train::Settings settings = train::read_settings(config::parse_yaml(yaml, "the new config"));
   const train::Job job(settings, 1);
-  double rate = 0;
-  train::explain_out_of_memory(job, [&] { rate = tools::time_training(job, hardware).median; });
-  const auto steps = static_cast<int64_t>(share_for_steps * seconds * rate / settings.batch_size);
-  log::info("{} takes {:.1f} images a second, so {} at full size fit in {}", hardware.describe(),
-            rate, count_of(steps, "step"), format_seconds(seconds));
-  return std::max<int64_t>(steps, 1);
+  const dist::World alone;
+  if (settings.model.init) train::Objective(job, alone, at::kCPU).load_init(alone);
 }
 
-void run_init(const InitArguments& arguments) {
+void say_what_to_expect(const tools::StarterInputs& inputs) {
+  if (!inputs.start && inputs.teachers.empty() && !inputs.wishes.may_download) {
+    log::info(
+        "nothing is downloaded, so this starts from random weights; on a few thousand images that "
+        "costs about 6 points of kNN accuracy beside --pretrained, or --from WEIGHTS of your own");
+  }
+  if (inputs.is_familiar) {
+    log::info(
+        "the teacher already tells these images well apart, as it does everyday photos, so expect "
+        "little gain over it; model.arch=resnet18 trains a faster network");
+  }
+  if (inputs.start && !inputs.wishes.labelled)
+    log::info("with a few --labelled images, the run could tell whether it has helped");
+}
+
+void run_init(InitArguments& arguments) {
   const fs::path& file = arguments.file;
   if (!arguments.force && fs::exists(file))
     throw InputError("{} exists; choose another name, or add --force", file.string());
   const std::optional<double> seconds = read_seconds(arguments.time);
-  const fs::path output = "runs" / (file.empty() ? "swav" : file.stem());
-  const auto inputs =
-      tools::StarterInputs::find(arguments.images, output, arguments.weights, arguments.overrides);
-  std::string yaml = tools::starter_config(inputs);
-  const train::Settings settings = read(yaml);
-  if (inputs.start) {
-    const dist::World alone;
-    train::Objective(train::Job(settings, 1), alone, at::kCPU).load_init(alone);
-  }
-  if (seconds) yaml = tools::starter_config(inputs, steps_within(*seconds, settings));
+  arguments.wishes.output = "runs" / (file.empty() ? "swav" : file.stem());
+  const auto inputs = tools::StarterInputs::find(arguments.wishes);
+  const std::string yaml = seconds ? tools::timed_config(inputs, *seconds)
+                                   : starter_config(inputs, choose_sizes(inputs, {}), {});
+  if (!seconds && (inputs.start || !inputs.wishes.keys.empty())) rehearse(yaml);
+  say_what_to_expect(inputs);
   if (file.empty()) {
     fmt::print("{}", yaml);
     return;
@@ -79,18 +73,30 @@ void run_init(const InitArguments& arguments) {
 
 void add_init(CLI::App& app) {
   const auto arguments = std::make_shared<InitArguments>();
+  tools::Wishes& wishes = arguments->wishes;
   CLI::App* command =
       app.add_subcommand("init", "Write a config that fits these images and this machine");
-  command->add_option("IMAGES", arguments->images, "A folder, a table, shards, a glob or one image")
+  command->add_option("IMAGES", wishes.images, "A folder, a table, shards, a glob or one image")
       ->required();
+  command->add_option("KEYS", wishes.keys, "Settings to keep; the others are fitted around them")
+      ->type_name("[key=value ...]");
   command->add_option("-o,--output", arguments->file, "The config; without it, standard output")
       ->type_name("FILE");
-  command->add_option("--from", arguments->weights, "Continue from pretrained weights")
+  command->add_flag("--pretrained", wishes.may_download,
+                    "Download a teacher and a start, which is by far the best for few images");
+  command->add_option("--from", wishes.start, "Continue from these weights, gently")
       ->type_name("WEIGHTS");
+  command->add_option("--teacher", wishes.teacher, "Learn from this model")->type_name("WEIGHTS");
   command->add_option("--time", arguments->time, "Size the run by timing a few steps, as in 4h")
       ->type_name("DURATION");
+  command->add_flag("--any-way-up", wishes.is_any_way_up,
+                    "The images have no top, as from a satellite or a microscope");
+  command->add_flag("--colour-matters,--color-matters", wishes.colour_matters,
+                    "Their colours tell them apart, so keep those");
+  command->add_option("--labelled,--labeled", wishes.labelled, "Images with labels, to judge the run")
+      ->type_name("IMAGES");
   command->add_flag("--force", arguments->force, "Replace an existing file");
-  add_overrides(*command, arguments->overrides);
+  add_overrides(*command, wishes.overrides);
   command->callback([arguments] { run_init(*arguments); });
 }
 

@@ -163,6 +163,13 @@ Node* Node::find(std::string_view child_key) {
   return const_cast<Node*>(std::as_const(*this).find(child_key));
 }
 
+const Node* Node::value_at(std::string_view dotted_key) const {
+  const size_t dot = dotted_key.find('.');
+  const Node* node = find(dotted_key.substr(0, dot));
+  if (node && dot != std::string_view::npos) return node->value_at(dotted_key.substr(dot + 1));
+  return node && node->kind != Kind::null ? node : nullptr;
+}
+
 std::string join_key(std::string_view path, std::string_view key) {
   return fmt::format("{}{}{}", path, path.empty() ? "" : ".", key);
 }

@@ -26,6 +26,9 @@ struct Node {
 
   const Node* find(std::string_view child_key) const;
   Node* find(std::string_view child_key);
+
+  // What a dotted key is set to. Null if nothing, or `null`.
+  const Node* value_at(std::string_view dotted_key) const;
 };
 
 // The dotted key of `key` in the section at `path`, which is empty at the top.

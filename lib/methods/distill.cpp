@@ -3,7 +3,6 @@
 
 #include "methods/registry.h"
 #include "methods/targets.h"
-#include "ops/gather.h"
 
 namespace swav::methods {
 namespace {
@@ -12,7 +11,6 @@ struct DistillOptions {
   TeacherOptions teacher{"teacher"};
   TeacherOptions second_teacher{"second_teacher"};
   TargetOptions targets;
-  double relation_weight = 0;
   double patch_weight = 0;
 };
 
@@ -45,9 +43,7 @@ class DistillHead : public model::Head {
 class Distill : public Method {
  public:
   Distill(DistillOptions options, const Context& context)
-      : options_(std::move(options)),
-        ranks_(context.world.all()),
-        teacher_(options_.teacher, context) {
+      : options_(std::move(options)), teacher_(options_.teacher, context) {
     std::vector<const Teacher*> teachers = {&teacher_};
     if (options_.second_teacher.source)
       teachers.push_back(&second_teacher_.emplace(options_.second_teacher, context));
@@ -76,27 +72,12 @@ class Distill : public Method {
     const at::Tensor targets = targets_->of(step.batch.used);  // [images, dimensions]
     const at::Tensor embeddings = head_->embed(features.pooled, step.pass);
     at::Tensor total = embeddings.mul(targets.unsqueeze(1)).sum(2).mean().neg().add(1);
-    if (options_.relation_weight > 0)
-      total = total.add(relation_loss(features.pooled, targets), options_.relation_weight);
     if (options_.patch_weight > 0)
       total = total.add(patch_loss(features.maps.back(), step), options_.patch_weight);
     return total;
   }
 
  private:
-  // The head could undo any stretching of the features, which would spoil their own cosines. So
-  // those between this rank's crops and the batch's, once centred, must be the targets' too.
-  at::Tensor relation_loss(const at::Tensor& pooled, const at::Tensor& targets) const {
-    const at::Tensor everyones = ops::gather_with_gradient(pooled, ranks_);
-    const at::Tensor points = model::unit_length(everyones.sub(everyones.mean({0, 1, 2})));
-    const at::Tensor given = points[ranks_.rank()].matmul(points.flatten(0, 2).t());
-    const at::Tensor wanted = targets.mm(ranks_.gather(targets).flatten(0, 1).t());
-    return given.unflatten(2, {-1, pooled.size(1)})
-        .sub(wanted.unsqueeze(1).unsqueeze(3))
-        .square()
-        .mean();
-  }
-
   // The teacher sees the student's own crops, so this cannot be cached.
   at::Tensor patch_loss(const at::Tensor& map, const Step& step) const {
     const at::Tensor wanted =
@@ -107,7 +88,6 @@ class Distill : public Method {
   }
 
   DistillOptions options_;
-  const dist::Group& ranks_;
   Teacher teacher_;
   std::optional<Teacher> second_teacher_;
   std::optional<TeacherTargets> targets_;
@@ -124,9 +104,6 @@ Builder read_distill(config::Section section, int /*crops*/) {
                    "is required: the model to learn from, such as hf:facebook/dinov2-small");
   options.second_teacher.read(section, "Another, whose features join the first one's");
   options.targets.read(section);
-  section.read("relation_weight", options.relation_weight,
-               "Weight of the loss on the cosines between the student's own features",
-               config::at_least(0));
   section.read(
       "patch_weight", options.patch_weight,
       "Weight of the loss on patch tokens, for dense tasks; it runs the teacher every step",

@@ -76,6 +76,7 @@ struct Preparation {
   // Saves a checkpoint if the work has gone on for long. All ranks call it, with the state whole.
   std::function<void()> may_save;
   const device::Hardware& hardware;
+  bool is_for_timing;  // Only the speed of the steps matters, so work that cannot affect it may go.
 };
 
 // What the health monitor may look at. Without embeddings it has nothing to say.

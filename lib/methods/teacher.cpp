@@ -15,6 +15,21 @@ at::Tensor resized(const at::Tensor& maps, int64_t side) {
       .contiguous(at::MemoryFormat::ChannelsLast);
 }
 
+// For a start that is its own teacher: what the config knows of it, and its bare file does not.
+model::Overrides unsaid(const model::Weights& weights, const TeacherOptions& options,
+                        const Context& context) {
+  const model::Spec& own = context.model.spec;
+  if (options.source != own.options.init || model::is_on_hub(*options.source)) return {};
+  const formats::Metadata known = own.metadata();
+  std::vector<std::string> keys = weights.family->unseen_keys;
+  keys.insert(keys.end(), {"mean", "std"});
+  model::Overrides overrides;
+  for (const std::string& key : keys) {
+    if (known.contains(key) && !weights.metadata.contains(key)) overrides[key] = known.at(key);
+  }
+  return overrides;
+}
+
 }  // namespace
 
 void TeacherOptions::read(config::Section section, std::string_view description) {
@@ -56,7 +71,7 @@ model::Model Teacher::assemble(const TeacherOptions& options, const Context& con
   context.world.require_same("teacher", weights.source);
   metadata_ = {{key, percent_encode(weights.source)},
                {key + "_given", given},
-               {key + "_spec", model::spec_of(weights).config.yaml()}};
+               {key + "_spec", model::spec_of(weights, unsaid(weights, options, context)).config.yaml()}};
   model::Model made = build();
   model::load_weights(weights, made.state);
   return made;

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/stopwatch.h"
+#include "dataset/survey.h"
 #include "train/learner.h"
 #include "train/preflight.h"
 
@@ -68,13 +69,12 @@ Rate time_steps(const train::Job& job, const dist::World& world, const device::H
                 Sampling sampling) {
   train::check_memory(job, world, hardware);
   train::Learner learner(job, world, hardware);
-  learner.start();
-  learner.prepare(0);
+  const int64_t step = learner.start_for_timing();
   device::Feed feed = learner.feed(job.full_size_step, job.full_size_step + 1);
   const device::Batch batch = feed.next().value();
   const auto steps = [&](int64_t count) {
     monitor::StepResult result;
-    for (int64_t i = 0; i < count; ++i) result = learner.step(0, batch);
+    for (int64_t i = 0; i < count; ++i) result = learner.step(step, batch);
     return result.accepted.item<bool>();  // Waits for the device.
   };
   for (int skipped = 0; !steps(warm_up_steps); skipped += warm_up_steps) {
@@ -88,16 +88,33 @@ Rate time_training(const train::Job& job, const device::Hardware& hardware) {
   const dist::World alone;
   train::check_memory(job, alone, hardware);
   train::Learner learner(job, alone, hardware);
-  learner.start();
-  learner.prepare(0);
+  const int64_t step = learner.start_for_timing();
   device::Feed feed = learner.feed(job.full_size_step, std::numeric_limits<int32_t>::max());
   const auto steps = [&](int64_t count) {
     monitor::StepResult result;
-    for (int64_t i = 0; i < count; ++i) result = learner.step(0, feed.next().value());
+    for (int64_t i = 0; i < count; ++i) result = learner.step(step, feed.next().value());
     result.accepted.item<bool>();  // Waits for the device.
   };
   steps(warm_up_steps);
   return measure(job, alone, {.samples = 3}, steps);
+}
+
+double time_inference(const model::Model& model, const dataset::ImageSet& images,
+                      const device::Hardware& hardware) {
+  const dist::World alone;
+  const eval::Extractor extractor{.model = model,
+                                  .hardware = hardware,
+                                  .world = alone,
+                                  .batch_size = eval::inference_batch(model, hardware.device),
+                                  .names_broken = false};
+  const auto rate = [&](int64_t batches) {
+    const dataset::ImageSet sample = dataset::sample(images, batches * extractor.batch_size);
+    const Stopwatch watch;
+    extractor.all(sample).features.sum().item<float>();  // Waits for the device.
+    return sample.size() / watch.seconds();
+  };
+  rate(1);
+  return rate(4);
 }
 
 }  // namespace swav::tools

@@ -30,4 +30,8 @@ Rate time_steps(const train::Job& job, const dist::World& world, const device::H
 // A few steps of this process alone with the loader running, as at the start of a run.
 Rate time_training(const train::Job& job, const device::Hardware& hardware);
 
+// Images a second of a model that is applied to a few batches of them.
+double time_inference(const model::Model& model, const dataset::ImageSet& images,
+                      const device::Hardware& hardware);
+
 }  // namespace swav::tools

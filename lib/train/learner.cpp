@@ -201,6 +201,16 @@ monitor::StepResult Learner::step(int64_t number, const device::Batch& batch) {
 }
 
 void Learner::prepare(int64_t step, const std::function<void()>& may_save) {
+  prepare(step, may_save, /*is_for_timing=*/false);
+}
+
+int64_t Learner::start_for_timing() {
+  start();
+  prepare(0, [] {}, /*is_for_timing=*/true);
+  return job_.settings.model.head_warmup.steps(job_.steps_per_epoch);
+}
+
+void Learner::prepare(int64_t step, const std::function<void()>& may_save, bool is_for_timing) {
   const auto run_or_undo = [&](const methods::FirstPass& first_pass) {
     statistics_.mark();
     try {
@@ -210,7 +220,7 @@ void Learner::prepare(int64_t step, const std::function<void()>& may_save) {
       throw;
     }
   };
-  objective_.method->prepare(step, {run_or_undo, may_save, hardware_});
+  objective_.method->prepare(step, {run_or_undo, may_save, hardware_, is_for_timing});
 }
 
 void Learner::run(const methods::FirstPass& first_pass, int64_t step) {

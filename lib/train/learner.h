@@ -44,6 +44,9 @@ class Learner {
   // The method's long work before a step. If a signal abandons it, a resume does it again.
   void prepare(int64_t step, const std::function<void()>& may_save = [] {});
 
+  // In place of start() and prepare(), for steps that are only timed. Returns a step to time.
+  int64_t start_for_timing();
+
   // One update, or none if it meets a non-finite value. It never waits for the device.
   monitor::StepResult step(int64_t number, const device::Batch& batch);
 
@@ -57,6 +60,7 @@ class Learner {
   model::Features encode_in_pieces(std::span<const at::Tensor> views, model::Mode mode) const;
   bool trains_backbone(int64_t step) const;
   at::Tensor find_gradients(const methods::Step& step);
+  void prepare(int64_t step, const std::function<void()>& may_save, bool is_for_timing);
   void run(const methods::FirstPass& first_pass, int64_t step);
 
   const Job& job_;

@@ -10,14 +10,6 @@
 namespace swav::train {
 namespace {
 
-// Null unless it is set.
-const config::Node* value_at(const config::Node& config, std::string_view key) {
-  const size_t dot = key.find('.');
-  const config::Node* node = config.find(key.substr(0, dot));
-  if (node && dot != std::string_view::npos) return value_at(*node, key.substr(dot + 1));
-  return node && node->kind != config::Node::Kind::null ? node : nullptr;
-}
-
 // The values to follow, by key.
 model::Facts facts_of(const config::Resolved& resolved, const model::Family& family) {
   model::Facts facts;
@@ -28,7 +20,7 @@ model::Facts facts_of(const config::Resolved& resolved, const model::Family& fam
 }
 
 std::optional<model::Facts> facts_of_run(const config::Node& config, const fs::path& init) {
-  const config::Node* output = value_at(config, "output");
+  const config::Node* output = config.value_at("output");
   const fs::path run = output ? config::expand_path(output->text, *output) : Settings().output;
   if (std::error_code absent;
       !fs::exists(run / "config.yaml", absent) || checkpoint::saved_steps(run).empty())
@@ -54,20 +46,20 @@ model::Facts facts_of_source(const fs::path& init, const std::string& place) try
 }  // namespace
 
 config::Node follow_init(config::Node config) {
-  const config::Node* given = value_at(config, "model.init");
+  const config::Node* given = config.value_at("model.init");
   if (!given || given->kind != config::Node::Kind::scalar || given->text.empty()) return config;
   const fs::path init = config::expand_path(given->text, *given);
   const std::string place = given->place;
-  const config::Node* arch = value_at(config, "model.arch");
+  const config::Node* arch = config.value_at("model.arch");
   if (arch && lowercase(arch->text).starts_with("resnet") && !model::is_on_hub(init)) return config;
 
   std::optional<model::Facts> facts = facts_of_run(config, init);
   if (!facts) facts = facts_of_source(init, place);
   // Another architecture has other keys, and loading will say that the weights do not fit it.
   if (arch && lowercase(arch->text) != facts->at("model.arch")) return config;
-  if (!value_at(config, "monitor.knn")) facts->erase("monitor.knn.start_size");
+  if (!config.value_at("monitor.knn")) facts->erase("monitor.knn.start_size");
   for (const auto& [key, yaml] : *facts) {
-    if (!value_at(config, key)) config::set_value(config, key, yaml, place);
+    if (!config.value_at(key)) config::set_value(config, key, yaml, place);
   }
   return config;
 }

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+#include "model/spec.h"
+
+// A first config for a collection of images.
+namespace swav::tools {
+
+// What the user tells `init`.
+struct Wishes {
+  fs::path images;
+  fs::path output;
+  bool may_download = false;
+  bool is_any_way_up = false;
+  bool colour_matters = false;
+  std::optional<fs::path> start;
+  std::optional<fs::path> teacher;
+  std::optional<fs::path> labelled;
+  model::Overrides overrides;     // for the start
+  std::vector<std::string> keys;  // each `key=value`
+};
+
+// Weights to start from or to learn from.
+struct Pretrained {
+  std::string source;  // an absolute path, or a name on the hub with its commit
+  model::Spec spec;
+  int64_t prototypes = 0;  // that SwAV can take over
+};
+
+// What the config is chosen from.
+struct StarterInputs {
+  Wishes wishes;
+  int64_t count = 0;        // of the images
+  int short_side = 0;       // their median, in pixels
+  double broken_share = 0;  // of those looked at
+  int64_t labelled_count = 0;
+  int gpus = 0;
+  int64_t memory = 0;  // bytes, of one GPU or else of the machine
+
+  std::string method = "swav";
+  std::optional<Pretrained> start;
+  std::vector<Pretrained> teachers;  // one or two, for distill alone
+  bool is_gentle = false;            // The start has more to lose than to learn.
+  bool is_familiar = false;          // The teacher tells these images well apart.
+
+  // Looks at a sample of the images and at this machine, and chooses the method and its weights.
+  static StarterInputs find(Wishes wishes);
+};
+
+}  // namespace swav::tools

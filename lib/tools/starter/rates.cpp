@@ -1,0 +1,113 @@
+#include "tools/starter/rates.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace swav::tools {
+namespace {
+
+using Optimiser = optim::Options::Name;
+
+constexpr int64_t long_run = 20'000;  // steps, from which the paper's rate is best
+
+// For a batch of 256.
+constexpr double adam_rate = 0.01;
+
+// By how much a backbone learns more slowly than a head.
+constexpr int gently = 20;
+constexpr int as_a_transformer = 10;
+
+void copy_quick(Draft& draft, const std::string& key, const std::string& comment = "") {
+  draft.set(key, quick_recipe().value(key), comment);
+}
+
+int64_t count_prototypes(const StarterInputs& s, const Plan& plan) {
+  const int64_t seen = std::min(plan.images, plan.steps * plan.batch);
+  if (s.start && s.start->prototypes > 0 && s.start->prototypes * 10 <= seen)
+    return s.start->prototypes;
+  const int64_t root = std::llround(std::sqrt(seen));
+  if (plan.is_quick) return std::max<int64_t>(std::min({4 * root, 4 * plan.batch, seen / 4}), 2);
+  return std::clamp<int64_t>(root, 2, std::max<int64_t>(s.gpus > 0 ? 3000 : 2 * plan.batch, 2));
+}
+
+// Returns its rate for a batch of 256.
+double propose_optimiser(Draft& draft, Optimiser name, const Plan& plan) {
+  if (name == Optimiser::sgd) return plan.steps < long_run ? 2.4 : 0.6;
+  if (name == Optimiser::muon) {
+    copy_quick(draft, "optim.name", "gets further than SGD in a short run");
+    for (const char* key : {"optim.nesterov", "optim.larc.trust", "optim.larc.norm_and_bias"})
+      copy_quick(draft, key);
+    return std::stod(quick_recipe().value("optim.lr"));
+  }
+  draft.set("optim.name", "adamw");
+  draft.set("optim.larc", "null");
+  if (name == Optimiser::adamw) {
+    draft.set("optim.weight_decay", 0.05);
+    draft.set("optim.decay_norm_and_bias", false);
+  }
+  return adam_rate;
+}
+
+std::vector<std::string> heads_of(const train::Settings& settings) {
+  const std::string& method = settings.method.name;
+  if (method == "supervised") return {"classifier"};
+  if (method == "swav") return {"projection_head", "prototypes"};
+  if (settings.method.builder.want == model::Want::maps) return {"projection_head", "patch_head"};
+  return {"projection_head"};
+}
+
+}  // namespace
+
+void propose_prototypes(Draft& draft, const StarterInputs& s, const train::Settings& settings,
+                        const Plan& plan) {
+  int64_t prototypes = count_prototypes(s, plan);
+  const std::string comment = "clusters; several for each kind of image is best";
+  if (s.method == "deepcluster_v2")
+    draft.set("method.prototypes", fmt::format("[{0}, {0}, {0}]", prototypes), comment);
+  if (s.method == "simclr" && plan.is_quick) draft.set("method.temperature", 0.2);
+  if (s.method != "swav") return;
+  if (draft.given("method.prototypes"))
+    prototypes = std::stoll(settings.config.value("method.prototypes"));
+  draft.set("method.prototypes", prototypes, comment);
+  if (plan.is_quick) {
+    copy_quick(draft, "method.epsilon", "sharp targets learn sooner");
+    copy_quick(draft, "method.sinkhorn_iterations");
+    copy_quick(draft, "method.freeze_prototypes");
+    return;
+  }
+  draft.set("method.freeze_prototypes",
+            config::steps(std::min<int64_t>(plan.steps / 20, 1000)).text());
+  const int64_t batches = prototypes / plan.batch;
+  if (prototypes <= 2 * plan.batch || batches >= plan.steps / 2) return;
+  draft.set("method.queue_length", batches * plan.batch,
+            "a batch alone is too few to share among them");
+  draft.set("method.queue_start", config::steps(plan.steps / 10).text());
+}
+
+void propose_rates(Draft& draft, const StarterInputs& s, const train::Settings& settings,
+                   const Plan& plan) {
+  const bool is_vit = settings.model.arch.starts_with("vit");
+  Optimiser name = plan.is_quick ? Optimiser::muon : Optimiser::sgd;
+  if (is_vit || !s.teachers.empty()) name = Optimiser::adamw;
+  if (draft.given("optim.name")) name = settings.optim.name;
+  const double rate = propose_optimiser(draft, name, plan) * std::sqrt(plan.batch / 256.0);
+
+  const bool spares_start = s.is_gentle || (s.start && is_vit);
+  const int slower = (spares_start ? gently : 1) * (is_vit ? as_a_transformer : 1);
+  draft.set("optim.lr", fmt::format("{:.2g}", rate / slower),
+            spares_start ? "gentle, to keep what the weights know" : "for this batch");
+  if (slower > 1) {
+    for (const std::string& head : heads_of(settings))
+      draft.set("optim.lr_multipliers." + head, slower);
+  } else if (name == Optimiser::muon && s.method == "swav") {
+    copy_quick(draft, "optim.lr_multipliers");
+  }
+  if (spares_start) {
+    draft.set("model.head_warmup", config::steps(std::min<int64_t>(plan.steps / 6, 500)).text(),
+              "the head learns alone at first");
+  }
+  draft.set("schedule.warmup", config::steps(std::min<int64_t>(plan.steps / 20, 2000)).text());
+  draft.set("schedule.final_lr", 0);
+}
+
+}  // namespace swav::tools

@@ -1,0 +1,187 @@
+#include "tools/starter/rules.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "base/text.h"
+#include "config/render.h"
+#include "tools/starter/rates.h"
+
+namespace swav::tools {
+namespace {
+
+constexpr double values_for_a_cpu = 5e10;  // some minutes
+constexpr double bytes_for_a_value = 12;   // float32, and room for the rest of a step
+
+// Shares of the budget.
+constexpr double for_larger_teachers = 0.2;
+constexpr double most_for_teachers = 0.35;
+constexpr double most_for_scoring = 0.15;
+
+constexpr int64_t least_sample = 256;
+constexpr int64_t scorings = 4;  // besides the one before the first step
+
+// The crops that a student must be able to afford at a size, or else it takes a smaller one.
+constexpr double crops_to_continue = 2'000;
+constexpr double epochs_to_adapt = 25;
+constexpr std::array crops_to_adapt = {25'000.0, 100'000.0};  // the least and the most
+
+// A run that cannot afford these epochs does better on more steps with crops of half the size.
+constexpr int64_t few_epochs = 20;
+constexpr int least_size_to_halve = 32;
+constexpr double halved_share = 0.9;     // of the steps
+constexpr double halved_cost = 1.0 / 3;  // of a step at full size
+
+double limit_of(const StarterInputs& s, const Budget& budget) {
+  return budget.values.value_or(s.gpus > 0 ? std::numeric_limits<double>::infinity()
+                                           : values_for_a_cpu);
+}
+
+// How the budget is spent before the steps.
+struct Spending {
+  int64_t images;
+  int64_t scored;
+  int turns = 1;
+  double left;
+};
+
+Spending spend(const StarterInputs& s, const Budget& budget, const Draft& draft,
+               const train::Settings& settings) {
+  const Costs costs = Costs::of(s, settings);
+  const double limit = limit_of(s, budget);
+  const auto afford = [&](int64_t count, double share, double cost) {
+    const double most = std::max<double>(share * limit / cost, least_sample);
+    return static_cast<int64_t>(std::min<double>(count, most));
+  };
+  const double teachers = budget.inference * costs.teachers;
+  const double scoring = teachers + budget.inference * (costs.start + (scorings + 1) * costs.scoring);
+  Spending spent{.images = afford(s.count, most_for_teachers, teachers),
+                 .scored = afford(s.labelled_count, most_for_scoring, scoring)};
+  if (settings.data.sample) spent.images = std::min(s.count, *settings.data.sample);
+  while (spent.turns < (s.wishes.is_any_way_up ? 8 : 2) &&
+         2 * spent.turns * teachers * spent.images < for_larger_teachers * limit)
+    spent.turns *= 2;
+  if (draft.given("method.turns")) spent.turns = std::stoi(settings.config.value("method.turns"));
+  spent.left = limit - spent.turns * teachers * spent.images - scoring * spent.scored;
+  return spent;
+}
+
+int64_t power_of_two_below(double value) {
+  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max(value, 1.0))));
+}
+
+// Several steps an epoch, and on a CPU, where a large batch is no faster, enough steps in all.
+int64_t choose_batch(const StarterInputs& s, int64_t images, double cost) {
+  double wanted = std::min(images / 4.0, 256.0);
+  if (s.gpus == 0) {
+    const double least = s.teachers.empty() || s.is_gentle ? 32 : 64;
+    wanted = std::min(wanted, std::max(values_for_a_cpu / cost / 1000, least));
+  }
+  const int64_t batch = power_of_two_below(std::min<double>(std::max(wanted, 16.0), images));
+  return s.gpus > 1 && batch >= s.gpus ? batch / s.gpus * s.gpus : batch;
+}
+
+int64_t choose_steps(const StarterInputs& s, const Budget& budget, const Plan& plan,
+                     double affordable) {
+  if (budget.values) return std::max<int64_t>(std::llround(affordable), 1);
+  const int64_t epochs = s.is_gentle ? 30 : (s.gpus > 0 && !s.start ? 200 : 100);
+  const int64_t useful = std::max<int64_t>(epochs * plan.steps_per_epoch, s.gpus > 0 ? 1000 : 400);
+  return static_cast<int64_t>(std::clamp<double>(affordable, 100, useful));
+}
+
+void propose_length(Draft& draft, const StarterInputs& s, const train::Settings& settings,
+                    Plan& plan) {
+  if (draft.given("train.length")) {
+    plan.steps = std::max<int64_t>(settings.length.steps(plan.steps_per_epoch), 1);
+    return;
+  }
+  const bool starts_small = plan.is_quick && !draft.mentions("augment.start_small") &&
+                            settings.augment.largest_size() >= least_size_to_halve &&
+                            plan.steps < few_epochs * plan.steps_per_epoch && s.teachers.empty();
+  if (starts_small)
+    plan.steps = std::llround(plan.steps / (halved_share * halved_cost + 1 - halved_share));
+  if (plan.steps >= 10 * plan.steps_per_epoch) plan.steps -= plan.steps % plan.steps_per_epoch;
+  if (!starts_small) return;
+  draft.set("augment.start_small",
+            fmt::format("{{factor: 0.5, until: {} steps}}", std::llround(halved_share * plan.steps)),
+            "more steps in the same time");
+}
+
+void propose_training(Draft& draft, const Plan& plan, int64_t piece) {
+  draft.set("train.batch_size", plan.batch);
+  if (piece < plan.batch) draft.set("train.micro_batch", piece, "what fits in memory");
+  const bool is_whole = plan.steps % plan.steps_per_epoch == 0;
+  draft.set("train.length",
+            (is_whole ? config::epochs(plan.steps / plan.steps_per_epoch) : config::steps(plan.steps))
+                .text(),
+            "a finished run can go on");
+  if (plan.steps < 1000) draft.set("train.log_every", plan.steps < 200 ? "5 steps" : "20 steps");
+}
+
+void propose_scoring(Draft& draft, const StarterInputs& s, const Plan& plan, int64_t scored) {
+  if (!s.wishes.labelled) return;
+  draft.set("monitor.knn.images", config::quote(fs::absolute(*s.wishes.labelled).string()));
+  if (scored < s.labelled_count) draft.set("monitor.knn.sample", scored);
+  if (s.start) draft.set("monitor.knn.start_size", s.start->spec.view.size);
+  draft.set("monitor.knn.every", config::steps((plan.steps + scorings - 1) / scorings).text());
+}
+
+}  // namespace
+
+Sizes choose_sizes(const StarterInputs& s, const Budget& budget) {
+  const int natural = std::max(s.short_side / 8 * 8, 8);
+  Sizes sizes{.crop = s.start ? s.start->spec.view.size
+                              : std::min(natural, s.gpus > 0 ? 224 : largest_small_crop)};
+  const auto costs = [&] { return Costs::of(s, train::read_settings(sketch(s, sizes).node())); };
+  // A start that teaches itself is at its best as it was trained.
+  const bool teaches_itself = s.is_gentle && s.teachers.size() == 1 && s.start &&
+                              s.teachers.front().source == s.start->source;
+  for (const double share : {0.75, 0.5}) {
+    const double pass = budget.inference * costs().teachers * s.count;
+    if (!teaches_itself && pass > for_larger_teachers * limit_of(s, budget)) sizes.teachers = share;
+  }
+  if (!s.start) return sizes;
+
+  const double wanted = s.is_gentle ? crops_to_continue
+                                    : std::clamp(epochs_to_adapt * s.count, crops_to_adapt.front(),
+                                                 crops_to_adapt.back());
+  for (const int smaller : {160, 128, 96, 64}) {
+    const Draft draft = sketch(s, sizes);
+    const train::Settings settings = train::read_settings(draft.node());
+    if (spend(s, budget, draft, settings).left >= wanted * costs().student) break;
+    sizes.crop = std::min(sizes.crop, smaller);
+  }
+  return sizes;
+}
+
+std::string starter_config(const StarterInputs& s, const Sizes& sizes, const Budget& budget) {
+  Draft draft = sketch(s, sizes);
+  draft.remark(fmt::format(
+      "For {} of about {} pixels, on {}. `swav-train options` lists every key.",
+      count_of(s.count, "image"), s.short_side,
+      s.gpus > 0 ? count_of(s.gpus, "GPU") + " with --nproc auto" : "a CPU"));
+  const train::Settings settings = train::read_settings(draft.node());
+  const double cost = Costs::of(s, settings).student;
+  const Spending spent = spend(s, budget, draft, settings);
+  if (spent.images < s.count)
+    draft.set("data.sample", spent.images, "as many as the teacher has time for");
+  if (spent.turns > 1 && !s.teachers.empty())
+    draft.set("method.turns", spent.turns, "the teacher's looks at each image");
+
+  Plan plan{.is_quick = s.gpus == 0 && !s.start, .images = spent.images};
+  plan.batch = draft.given("train.batch_size") ? settings.batch_size
+                                               : choose_batch(s, spent.images, cost);
+  plan.steps_per_epoch = std::max<int64_t>(spent.images / plan.batch, 1);
+  plan.steps = choose_steps(s, budget, plan, spent.left / cost / plan.batch);
+  propose_length(draft, s, settings, plan);
+  propose_prototypes(draft, s, settings, plan);
+  propose_rates(draft, s, settings, plan);
+  propose_training(draft, plan, power_of_two_below(s.memory / bytes_for_a_value / cost));
+  propose_scoring(draft, s, plan, spent.scored);
+  train::read_settings(draft.node());  // so that an error names the argument, and no line
+  return draft.text();
+}
+
+}  // namespace swav::tools
