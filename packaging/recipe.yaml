@@ -43,6 +43,6 @@ tests:
       - swav-train demo data.path=shapes/train train.length=2steps
 
 about:
-  summary: Pretrains ResNets on unlabelled images with SwAV, DeepCluster-v2 or SimCLR
+  summary: Pretrains ResNets and ViTs on unlabelled images, from scratch or from a teacher
   license: MIT
   license_file: LICENSE

@@ -28,7 +28,7 @@ std::optional<double> read_seconds(const std::string& time) {
 
 // Throws what the run would, if the images or the weights do not suit the config.
 void rehearse(const std::string& yaml) {
-  const train::Settings settings = train::read_settings(config::parse_yaml(yaml, "the new config"));
+  const train::Settings settings = tools::read_config(yaml);
   const train::Job job(settings, 1);
   const dist::World alone;
   if (settings.model.init) train::Objective(job, alone, at::kCPU).load_init(alone);

@@ -111,6 +111,11 @@ void TeacherTargets::fill(const Preparation& preparation) {
     std::ranges::sort(images);
     const eval::FeatureBatch chunk =
         describe(images, preparation.hardware, [&](int64_t seen) { counter.show(done + seen); });
+    if (done == 0 && chunk.images.empty()) {
+      throw InputError(
+          "the teacher can read none of {} in {}; see what is wrong with `swav-train scan`",
+          count_of(std::ssize(images), "image"), context_.images.source().string());
+    }
     if (done == 0) fit(chunk.features);
 
     const auto begin = std::ranges::lower_bound(chunk.images, share_.begin);
@@ -184,11 +189,6 @@ eval::FeatureBatch TeacherTargets::describe(std::span<const int64_t> images,
     if (readers.const_data_ptr<int64_t>()[row] < std::ssize(teachers_)) continue;
     kept.push_back(row);
     all.images.push_back(images[row]);
-  }
-  if (kept.empty()) {
-    throw InputError(
-        "the teacher can read none of {} in {}; see what is wrong with `swav-train scan`",
-        count_of(chunk.size(), "image"), chunk.source().string());
   }
   all.features = rows.index_select(0, device::upload(kept, hardware.device));
   return all;

@@ -6,6 +6,7 @@
 #include <ATen/ops/full.h>
 #include <ATen/ops/zeros.h>
 
+#include "base/hash.h"
 #include "base/log.h"
 #include "dataset/survey.h"
 
@@ -15,6 +16,8 @@ namespace {
 // Checkpoints hold these values.
 constexpr Evaluations::Set knn_bit = 1;
 constexpr Evaluations::Set validation_bit = 2;
+
+constexpr uint64_t knn_set_numbers = 1'000'000;  // which any reader of metrics.jsonl holds exactly
 
 }  // namespace
 
@@ -80,11 +83,12 @@ Evaluations::Set Evaluations::due(int64_t steps_completed) const {
 
 void Evaluations::run(Set set, int64_t steps_completed) try {
   owed_.fill_(set);
-  bool is_best = knn_ && (set & knn_bit) != 0 && score_knn(steps_completed);
+  Standing standing;
+  if (knn_ && (set & knn_bit) != 0) standing = score_knn(steps_completed);
   owed_.fill_(set & ~knn_bit);
-  if (validation_ && (set & validation_bit) != 0) is_best = validate(steps_completed);
+  if (validation_ && (set & validation_bit) != 0) standing = {validate(steps_completed)};
   owed_.fill_(0);
-  if (is_best) folder_.save_best(learner_.model(), steps_completed);
+  if (standing.is_best) folder_.save_best(learner_.model(), steps_completed, standing.image_size);
 } catch (const InputError& error) {
   // The images were found readable when the job began.
   if (steps_completed > folder_.first_step()) throw Outage("{}", error.what());
@@ -114,18 +118,25 @@ eval::Metrics Evaluations::score_rivals(const eval::Extractor& student) const {
   return scores;
 }
 
-bool Evaluations::score_knn(int64_t step) {
+Evaluations::Standing Evaluations::score_knn(int64_t step) {
   const eval::Extractor extractor = learner_.extractor();
   eval::Metrics metrics = knn_->run(extractor);
+  const eval::KnnRule& rule = job_.settings.knn->rule;
+  const uint64_t set =
+      hash(fmt::format("{} {} {}", knn_->fingerprint(), rule.neighbours, rule.temperature));
+  metrics.emplace_back("knn_set", set % knn_set_numbers);
   if (step == 0) std::ranges::copy(score_rivals(extractor), std::back_inserter(metrics));
   logger_.write(step, {metrics.begin(), metrics.end()});
+
   const double score = eval::value_of(metrics, "knn_top1");
-  const bool is_best =
-      !validation_ && note_score(score, /*is_lower_better=*/false, knn_->fingerprint(), step);
+  const auto start = std::ranges::find(metrics, "start_knn_top1", [](auto& one) { return one.first; });
+  const bool is_better_at_own_size = start != metrics.end() && start->second > score;
+  const double best = is_better_at_own_size ? start->second : score;
+  const bool is_best = !validation_ && note_score(best, /*is_lower_better=*/false, set, step);
   log::info("step {}  kNN top-1 {:.1f}% (chance is {:.1f}%){}", step, score,
             eval::value_of(metrics, "knn_chance"), is_best ? "  (best)" : "");
   knn_interval_.done();
-  return is_best;
+  return {is_best, is_better_at_own_size ? job_.settings.knn->start_size : std::nullopt};
 }
 
 bool Evaluations::note_score(double score, bool is_lower_better, uint64_t of, int64_t step) {

@@ -37,10 +37,15 @@ class Evaluations {
   void name_best() const;
 
  private:
+  struct Standing {
+    bool is_best = false;
+    std::optional<int64_t> image_size;  // at which it is so, if that is not the run's
+  };
+
   void recall_best();
   eval::Metrics score_rivals(const eval::Extractor& student) const;
   // These three say whether the result is the best yet. `of` is the fingerprint of its images.
-  bool score_knn(int64_t step);
+  Standing score_knn(int64_t step);
   bool validate(int64_t step);
   bool note_score(double score, bool is_lower_better, uint64_t of, int64_t step);
 

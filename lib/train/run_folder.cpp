@@ -157,9 +157,12 @@ void RunFolder::save(const model::Model& model, int64_t step, const std::functio
   });
 }
 
-void RunFolder::save_best(const model::Model& model, int64_t step) {
+void RunFolder::save_best(const model::Model& model, int64_t step,
+                          std::optional<int64_t> image_size) {
   check_lock();
-  store_.save_best(model.state, label(model, step), [this] { check_lock(); });
+  checkpoint::Label best = label(model, step);
+  if (image_size) best.metadata["image_size"] = std::to_string(*image_size);
+  store_.save_best(model.state, best, [this] { check_lock(); });
 }
 
 void RunFolder::check_lock() const {

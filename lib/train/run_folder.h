@@ -43,7 +43,8 @@ class RunFolder {
   void save(const model::Model& model, int64_t step, const std::function<void()>& sync);
 
   // The same for the best checkpoint.
-  void save_best(const model::Model& model, int64_t step);
+  // With `image_size`, the checkpoint says that it is to be used at that size.
+  void save_best(const model::Model& model, int64_t step, std::optional<int64_t> image_size);
 
   // Throws Error on all ranks if the images have vanished, judging by at most so many.
   void require_images(size_t most = SIZE_MAX) const;

@@ -12,10 +12,12 @@ from weights import read_tensors, update_errors
 TINY = ROOT / "tests/fixtures/tiny.yaml"
 RECORDINGS = ROOT / "tests/fixtures/parity"
 MAX_LOSS_ERROR, MAX_UPDATE_ERROR = 2e-3, 1e-2  # as in tests/train/parity_test.cpp
+TEACHER = json.dumps(str(ROOT / "tests/fixtures/released/1-swav"), ensure_ascii=False)
 METHODS = {
     "swav": "method.name=swav",
     "deepcluster_v2": "method={name: deepcluster_v2, prototypes: [6, 4, 5]}",
     "simclr": "method.name=simclr",
+    "distill": f"method={{name: distill, teacher: {TEACHER}, target_dim: 8, patch_weight: 1}}",
     "supervised": "method.name=supervised",
     "arcface": "method={name: supervised, head: arcface, scale: 8, sample_classes: 0.9}",
 }

@@ -124,6 +124,10 @@ Arguments tiny_method(const std::string& name) {
   if (name == "arcface")
     return {"method={name: supervised, head: arcface, scale: 8, sample_classes: 0.9}"};
   if (name == "deepcluster_v2") return {"method.name=" + name, "method.prototypes=[6, 4, 5]"};
+  if (name == "distill") {
+    return {"method={name: distill, teacher_size: 16, target_dim: 8}",
+            "method.teacher=" + (source_dir() / "tests/fixtures/released/1-swav").string()};
+  }
   return {"method.name=" + name};
 }
 

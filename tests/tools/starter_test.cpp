@@ -1,31 +1,58 @@
-#include "tools/starter.h"
-
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "config/layers.h"
 #include "tests/support/tiny_run.h"
-#include "train/settings.h"
+#include "tools/starter/rules.h"
 
 namespace swav::test {
+namespace {
 
 using Catch::Matchers::ContainsSubstring;
+
+using tools::read_config;
+
+std::string config_for(const tools::StarterInputs& inputs, const tools::Budget& budget = {}) {
+  return tools::starter_config(inputs, tools::choose_sizes(inputs, budget), budget);
+}
+
+train::Settings init(const TinyRun& tiny, const Arguments& arguments,
+                     const Arguments& environment = {}) {
+  const Outcome outcome = run(swav_train(Arguments{"init", tiny.images()} + arguments), environment);
+  CAPTURE(outcome.err);
+  REQUIRE(outcome.status == 0);
+  return read_config(outcome.out);
+}
+
+// As with --pretrained on a CPU.
+tools::StarterInputs with_downloads(int64_t count) {
+  const tools::Pretrained student{"resnet", model::parse_spec("model: {arch: resnet18}")};
+  const tools::Pretrained teacher{"vit",
+                                  model::parse_spec("model: {arch: vit_small, patch_size: 14}")};
+  return {.wishes = {.images = "images", .output = "run"},
+          .count = count,
+          .short_side = 64,
+          .memory = 8'000'000'000,
+          .method = "distill",
+          .start = student,
+          .teachers = {teacher, student}};
+}
+
+}  // namespace
 
 TEST_CASE("a starter config fits any collection on any machine") {
   const int64_t count = GENERATE(2, 5, 200, 10'000, 20'000'000);
   const int side = GENERATE(3, 32, 100, 4000);
   const int gpus = GENERATE(0, 1, 3);
-  const std::string yaml = tools::starter_config({.images = "/my: photos #1\n",
-                                                  .output = "run",
-                                                  .count = count,
-                                                  .short_side = side,
-                                                  .gpus = gpus,
-                                                  .memory = 8'000'000'000});
+  const std::string yaml = config_for({.wishes = {.images = "/my: photos #1\n", .output = "run"},
+                                       .count = count,
+                                       .short_side = side,
+                                       .gpus = gpus,
+                                       .memory = 8'000'000'000});
   CAPTURE(yaml);
-  const train::Settings settings = train::read_settings(config::parse_yaml(yaml, "starter"));
+  const train::Settings settings = read_config(yaml);
   CHECK(settings.data.path == "/my: photos #1\n");
-  CHECK(std::ranges::count(yaml, '\n') < 35);
+  CHECK(std::ranges::count(yaml, '\n') < 40);
   CHECK(settings.augment.largest_size() <= std::max(side, 8));
   REQUIRE((settings.batch_size >= 2 && settings.batch_size <= count));
   if (gpus > 0 && count >= 200) CHECK(settings.batch_size % gpus == 0);
@@ -40,15 +67,16 @@ TEST_CASE("a starter config fits any collection on any machine") {
 }
 
 TEST_CASE("a starter config for a CPU starts with small crops only when time is short") {
-  const tools::StarterInputs cifar{.images = "images",
-                                   .output = "run",
+  const tools::StarterInputs cifar{.wishes = {.images = "images", .output = "run"},
                                    .count = 50'000,
                                    .short_side = 32,
                                    .memory = 8'000'000'000};
+  const train::Settings usual = read_config(config_for(cifar));
   const auto affording = [&](int64_t steps) {
-    return train::read_settings(config::parse_yaml(tools::starter_config(cifar, steps), "starter"));
+    const double step = tools::Costs::of(cifar, usual).student * usual.batch_size;
+    return read_config(config_for(cifar, {steps * step}));
   };
-  const int64_t steps_per_epoch = cifar.count / affording(1).batch_size;
+  const int64_t steps_per_epoch = cifar.count / usual.batch_size;
   const train::Settings hurried = affording(4 * steps_per_epoch);
   CHECK(hurried.optim.name == optim::Options::Name::muon);
   CHECK(hurried.length.steps(steps_per_epoch) == 10 * steps_per_epoch);
@@ -62,7 +90,7 @@ TEST_CASE("a starter config for a CPU starts with small crops only when time is 
 TEST_CASE("init writes a config that draws no advice, and keeps an existing file") {
   const TinyRun tiny(GENERATE(3, 300));
   const Arguments command = swav_train({"init", tiny.images(), "-o", tiny / "a/b.yaml"});
-  CHECK_THAT(run(command).err, ContainsSubstring("--from"));
+  CHECK_THAT(run(command).err, ContainsSubstring("--from") && ContainsSubstring("--pretrained"));
   const Outcome checked = run(swav_train({tiny / "a/b.yaml", "--dry-run"}));
   CHECK(checked.status == 0);
   CHECK(checked.err.empty());
@@ -77,13 +105,108 @@ TEST_CASE("init continues from weights, for as long as it is given") {
   const Outcome outcome =
       run(swav_train({"init", tiny.images(), "--from", source, "--time", "100 days"}));
   CHECK_THAT(outcome.err, ContainsSubstring("prototypes") && !ContainsSubstring("fresh"));
-  const train::Settings settings = train::read_settings(config::parse_yaml(outcome.out, "starter"));
+  const train::Settings settings = read_config(outcome.out);
   CHECK(settings.model.init == source);
   CHECK(settings.config.value("model.width") == "4");
   CHECK(settings.config.value("model.norm") == "group");
   CHECK(settings.augment.mean[0] == 0.1);
   CHECK(settings.augment.largest_size() == 16);
   CHECK(settings.length.steps(64 / settings.batch_size) > 10'000);
+  CHECK(settings.model.head_warmup.amount > 0);
+}
+
+TEST_CASE("a student and its teachers share any budget, and grow with it") {
+  const tools::StarterInputs inputs = with_downloads(GENERATE(300, 3'000, 20'000'000));
+  int smaller = 0;
+  for (const double values : {1e10, 1e11, 1e12, 1e15}) {
+    const tools::Budget budget{values};
+    const train::Settings settings = read_config(config_for(inputs, budget));
+    const tools::Costs costs = tools::Costs::of(inputs, settings);
+    const int64_t images = settings.data.sample.value_or(inputs.count);
+    const double teachers = budget.inference * costs.teachers * images *
+                            std::stoi(settings.config.value("method.turns"));
+    const double student =
+        costs.student * settings.batch_size * settings.length.steps(images / settings.batch_size);
+    CAPTURE(inputs.count, values, teachers, student);
+    CHECK(teachers <= 0.35 * values);
+    CHECK((teachers + student > 0.9 * values && teachers + student < 1.01 * values));
+    CHECK(settings.augment.largest_size() >= std::max(smaller, 64));
+    smaller = settings.augment.largest_size();
+  }
+  CHECK(smaller == 224);
+}
+
+TEST_CASE("what is true of the images sets the augmentation") {
+  const TinyRun tiny;
+  const auto distortion = [&](const Arguments& flags) {
+    return init(tiny, flags).augment.crops.front().distortion;
+  };
+  const image::Distortion usual = distortion({});
+  CHECK((usual.turn == 0 && usual.grayscale > 0 && usual.hue > 0));
+  const image::Distortion told = distortion({"--any-way-up", "--colour-matters"});
+  CHECK((told.turn == 0.75 && told.grayscale == 0 && told.hue * told.jitter_strength <= 0.03));
+}
+
+TEST_CASE("init keeps each key, and fits the rest around it") {
+  const TinyRun tiny(300);
+  const train::Settings settings =
+      init(tiny, {"method.name=swav", "model.arch=vit_tiny", "augment.crops.0.size=48",
+                  "train.batch_size=64", "train.length=100epochs", "output=my run: #1"});
+  CHECK(settings.output == "my run: #1");
+  CHECK(settings.config.value("model.patch_size") == "6");
+  CHECK(settings.optim.name == optim::Options::Name::adamw);
+  CHECK(settings.schedule.warmup == config::steps(20));
+  CHECK(init(tiny, {"optim.name=sgd"}).optim.larc.value().trust == 0.001);
+  for (const std::string method : {"swav", "simclr", "deepcluster_v2", "supervised"})
+    CHECK(init(tiny, {"method.name=" + method}).method.name == method);
+
+  for (const auto& [key, cause] : {std::pair("train.lenght=1step", "train.length"),
+                                   {"method.name=distill", "--teacher"},
+                                   {"train.batch_size=9000", "300 images"},
+                                   {"elsewhere", "key=value"}}) {
+    const Outcome outcome = run(swav_train({"init", tiny.images(), key}));
+    CHECK(outcome.status == 2);
+    CHECK_THAT(outcome.err, ContainsSubstring(cause));
+  }
+}
+
+TEST_CASE("weights without SwAV's head teach themselves, as the user says that they are") {
+  const TinyRun tiny;
+  const fs::path bare = tiny / "bare.pth";
+  run(swav_train({"export", tiny.train("start", {"model.stem=small_pool"}), "-o", bare}));
+  const fs::path file = tiny / "own.yaml";
+  REQUIRE(run(swav_train({"init", tiny.images(), "--from", bare, "--stem", "small_pool", "--mean",
+                          "0.1", "0.2", "0.3", "--image-size", "16", "--labelled", tiny.images(),
+                          "output=" + (tiny / "run").string(), "train.length=12steps", "-o", file}))
+              .status == 0);
+  REQUIRE(run(swav_train({file, "precision=fp32"})).status == 0);
+  CHECK(column(tiny / "run", "teacher_knn_top1") ==
+        std::vector{column(tiny / "run", "knn_top1").front()});
+}
+
+TEST_CASE("--pretrained pins its downloads, and without it nothing is asked of the hub") {
+  const TinyRun tiny;
+  const Arguments offline = {"HF_HUB_OFFLINE=1", "HF_HUB_CACHE=" + (tiny / "hub").string()};
+  CHECK_FALSE(init(tiny, {"device=cpu"}, offline).model.init.has_value());
+  const Arguments arguments = {"--pretrained", "device=cpu", "--time", "1h"};
+  CHECK_THAT(run(swav_train(Arguments{"init", tiny.images()} + arguments), offline).err,
+             ContainsSubstring("facebook/dinov2-small"));
+
+  const std::string commit(40, 'a');
+  for (const auto& [name, model] :
+       {std::pair("facebook--dinov2-small", "{arch: vit_tiny, embed_dim: 8, depth: 4, patch_size: 4}"),
+        {"timm--resnet18.a1_in1k", "{}"}}) {
+    const fs::path folder = fmt::format("hub/models--{}", name);
+    tiny.scratch().write(folder / "refs/main", commit);
+    const fs::path snapshot = tiny / folder / "snapshots" / commit;
+    fs::create_directories(snapshot);
+    run(swav_train({"export", tiny.train(name, {fmt::format("model={}", model)}), "-o",
+                    snapshot / "model.safetensors"}));
+  }
+  const train::Settings settings = init(tiny, arguments, offline);
+  CHECK(settings.model.init == "hf:timm/resnet18.a1_in1k@" + commit);
+  CHECK_THAT(settings.config.value("method.teacher"),
+             ContainsSubstring("hf:facebook/dinov2-small@" + commit));
 }
 
 }  // namespace swav::test

@@ -47,27 +47,43 @@ Comparison compare(const History& history, std::string rival, double score) {
   return {std::move(rival), score, noise, mood};
 }
 
+// The latest kNN scores that are all of one set, and so compare.
+std::vector<Point> comparable_scores(const History& history) {
+  if (!history.last("knn_top1")) return {};
+  std::vector<Point> scores = history.curves.at("knn_top1");
+  if (!history.last("knn_set")) return scores;
+  for (const Point& set : history.curves.at("knn_set")) {
+    if (set.value != history.last("knn_set"))
+      std::erase_if(scores, [&](const Point& score) { return score.step <= set.step; });
+  }
+  return scores;
+}
+
 // With the start, then with any teacher. Nothing until there are two scores.
 std::vector<Comparison> find_comparisons(const History& history) {
-  const auto curve = history.curves.find("knn_top1");
-  if (curve == history.curves.end() || curve->second.size() < 2) return {};
-  const auto [step, first] = curve->second.front();
-  const std::string start =
-      step == 0 ? "its start" : "it was at step " + with_commas(static_cast<int64_t>(step));
+  const std::vector<Point> scores = comparable_scores(history);
+  if (scores.size() < 2) return {};
+  const auto [step, first] = scores.front();
+  if (step > 0)
+    return {compare(history, "it was at step " + with_commas(static_cast<int64_t>(step)), first)};
   std::vector<Comparison> found = {
-      compare(history, start, std::max(first, history.last("start_knn_top1").value_or(0)))};
-  if (const std::optional<double> teacher = history.last("teacher_knn_top1"))
-    found.push_back(compare(history, "its teacher", *teacher));
+      compare(history, "its start", std::max(first, history.last("start_knn_top1").value_or(0)))};
+  if (const std::optional<double> teacher = history.last("teacher_knn_top1")) {
+    const double size = history.last("teacher_size").value_or(0);
+    found.push_back(compare(history, fmt::format("its teacher at {} pixels", size), *teacher));
+  }
   return found;
 }
 
 void explain_knn(const History& history, std::vector<std::string>& reasons) {
-  const std::vector<Point>& curve = history.curves.at("knn_top1");
+  std::vector<Point> curve = comparable_scores(history);
+  if (curve.empty()) return;
+  const bool has_start = curve.front().step == 0;
   reasons.push_back(fmt::format("kNN accuracy went from {:.1f}% to {:.1f}%; chance is {:.1f}%.",
                                 curve.front().value, curve.back().value,
                                 history.last("knn_chance").value_or(0)));
   for (const std::string rival : {"start", "teacher"}) {
-    if (const std::optional<double> score = history.last(rival + "_knn_top1")) {
+    if (const std::optional<double> score = history.last(rival + "_knn_top1"); score && has_start) {
       reasons.push_back(fmt::format("The {} scores {:.1f}% at {} pixels.", rival, *score,
                                     history.last(rival + "_size").value_or(0)));
     }
@@ -76,10 +92,15 @@ void explain_knn(const History& history, std::vector<std::string>& reasons) {
     reasons.push_back(fmt::format("That is {}: {:+.1f} points, where up to {:.1f} could be noise.",
                                   one.words(), curve.back().value - one.score, one.noise));
   }
+  if (has_start) {
+    curve.insert(curve.begin(), {0, history.last("start_knn_top1").value_or(0)});
+  } else {
+    reasons.emplace_back("Its start was not scored on these images; `swav-train eval` can do so.");
+  }
   const Point best = std::ranges::max(curve, {}, &Point::value);
   if (best.value > curve.back().value && history.last("knn_images") && !history.last("val_loss") &&
       !history.last("val_pair_accuracy")) {
-    reasons.push_back(fmt::format("The run's best.safetensors is of step {}, which scored {:.1f}%.",
+    reasons.push_back(fmt::format("The run's checkpoints/best.safetensors is of step {}, which scored {:.1f}%.",
                                   with_commas(static_cast<int64_t>(best.step)), best.value));
   }
 }
@@ -183,7 +204,8 @@ Verdict judge(const History& history, bool has_rival) {
   if (const std::vector<Comparison> found = find_comparisons(history); !found.empty()) {
     std::string headline = "The result is " + found.front().words();
     if (found.size() > 1) headline += ", and " + found.back().words();
-    const bool has_doubts = found.back().mood != Mood::good || !history.warnings.empty();
+    const bool has_doubts = found.back().mood != Mood::good || !history.warnings.empty() ||
+                            (has_rival && comparable_scores(history).front().step > 0);
     return verdict(std::max(found.front().mood, has_doubts ? Mood::unsure : Mood::good), headline);
   }
   if (!is_learning(history)) return verdict(Mood::unsure, "The run has not clearly begun to learn");

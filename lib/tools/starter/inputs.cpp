@@ -93,7 +93,7 @@ void look_at_images(StarterInputs& s, const dataset::ImageSet& set) {
 std::string choose_method(const StarterInputs& s, const Draft& draft) {
   if (const std::optional<std::string> given = draft.given("method.name")) return lowercase(*given);
   if (s.wishes.teacher || s.wishes.may_download) return "distill";
-  if (!s.start) return "swav";
+  if (!s.start) return s.learns_textures() ? "simclr" : "swav";
   const int64_t prototypes = s.start->prototypes;
   return prototypes > 0 && prototypes * images_for_a_prototype <= s.count ? "swav" : "distill";
 }
@@ -136,6 +136,12 @@ StarterInputs StarterInputs::find(Wishes wishes) {
   if (draft.given("data.path")) throw InputError("the images come first; leave data.path= out");
   unite(wishes.start, "--from", draft, "model.init");
   unite(wishes.teacher, "--teacher", draft, "method.teacher");
+  if (wishes.teacher && !wishes.start && !wishes.overrides.empty()) {
+    throw InputError(
+        "flags such as --mean describe the file of --from; for a teacher, write them into its "
+        "file with `swav-train export {} -o teacher.safetensors` and the same flags",
+        wishes.teacher->string());
+  }
   StarterInputs s{.wishes = wishes};
   const dataset::ImageSet images = dataset::ImageSet::open(wishes.images);
   look_at_images(s, images);
@@ -148,7 +154,7 @@ StarterInputs StarterInputs::find(Wishes wishes) {
   if (wishes.teacher && s.method != "distill")
     throw InputError("only distill has a teacher; leave out --teacher or method.name={}", s.method);
   if (s.method == "distill") choose_teacher(s, images);
-  if (wishes.may_download && !s.start) download_start(s, draft);
+  if (wishes.may_download && !s.start && !draft.mentions("model.init")) download_start(s, draft);
 
   if (s.teachers.empty()) return s;
   if (const std::optional<fs::path> second = given_path(draft, "method.second_teacher")) {

@@ -48,6 +48,16 @@ struct StarterInputs {
   bool is_gentle = false;            // The start has more to lose than to learn.
   bool is_familiar = false;          // The teacher tells these images well apart.
 
+  bool teaches_itself() const {
+    return start && teachers.size() == 1 && teachers.front().source == start->source;
+  }
+
+  // From scratch on a CPU, for pictures that are no everyday photos. SwAV would sort those by their
+  // colours and go no further, whereas SimCLR must tell each from all the others.
+  bool learns_textures() const {
+    return gpus == 0 && !start && (wishes.is_any_way_up || wishes.colour_matters);
+  }
+
   // Looks at a sample of the images and at this machine, and chooses the method and its weights.
   static StarterInputs find(Wishes wishes);
 };

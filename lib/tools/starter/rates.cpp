@@ -14,8 +14,8 @@ constexpr int64_t long_run = 20'000;  // steps, from which the paper's rate is b
 constexpr double adam_rate = 0.01;
 
 // By how much a backbone learns more slowly than a head.
-constexpr int gently = 20;
-constexpr int as_a_transformer = 10;
+constexpr int gently = 40;
+constexpr int as_a_transformer = 10;  // and by as much again if it is pretrained
 
 void copy_quick(Draft& draft, const std::string& key, const std::string& comment = "") {
   draft.set(key, quick_recipe().value(key), comment);
@@ -64,7 +64,7 @@ void propose_prototypes(Draft& draft, const StarterInputs& s, const train::Setti
   const std::string comment = "clusters; several for each kind of image is best";
   if (s.method == "deepcluster_v2")
     draft.set("method.prototypes", fmt::format("[{0}, {0}, {0}]", prototypes), comment);
-  if (s.method == "simclr" && plan.is_quick) draft.set("method.temperature", 0.2);
+  if (s.method == "simclr" && plan.is_quick && !s.learns_textures()) draft.set("method.temperature", 0.2);
   if (s.method != "swav") return;
   if (draft.given("method.prototypes"))
     prototypes = std::stoll(settings.config.value("method.prototypes"));
@@ -93,7 +93,8 @@ void propose_rates(Draft& draft, const StarterInputs& s, const train::Settings& 
   const double rate = propose_optimiser(draft, name, plan) * std::sqrt(plan.batch / 256.0);
 
   const bool spares_start = s.is_gentle || (s.start && is_vit);
-  const int slower = (spares_start ? gently : 1) * (is_vit ? as_a_transformer : 1);
+  int slower = is_vit ? as_a_transformer : 1;
+  if (spares_start) slower *= s.is_gentle ? gently : as_a_transformer;
   draft.set("optim.lr", fmt::format("{:.2g}", rate / slower),
             spares_start ? "gentle, to keep what the weights know" : "for this batch");
   if (slower > 1) {

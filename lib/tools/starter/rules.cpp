@@ -76,8 +76,9 @@ int64_t power_of_two_below(double value) {
 int64_t choose_batch(const StarterInputs& s, int64_t images, double cost) {
   double wanted = std::min(images / 4.0, 256.0);
   if (s.gpus == 0) {
-    const double least = s.teachers.empty() || s.is_gentle ? 32 : 64;
-    wanted = std::min(wanted, std::max(values_for_a_cpu / cost / 1000, least));
+    const double for_distilling = s.is_gentle ? 32 : 64;
+    wanted = std::min(wanted, s.teachers.empty() ? std::max(values_for_a_cpu / cost / 1000, 32.0)
+                                                 : for_distilling);
   }
   const int64_t batch = power_of_two_below(std::min<double>(std::max(wanted, 16.0), images));
   return s.gpus > 1 && batch >= s.gpus ? batch / s.gpus * s.gpus : batch;
@@ -97,7 +98,7 @@ void propose_length(Draft& draft, const StarterInputs& s, const train::Settings&
     plan.steps = std::max<int64_t>(settings.length.steps(plan.steps_per_epoch), 1);
     return;
   }
-  const bool starts_small = plan.is_quick && !draft.mentions("augment.start_small") &&
+  const bool starts_small = plan.is_quick && !s.learns_textures() && !draft.mentions("augment.start_small") &&
                             settings.augment.largest_size() >= least_size_to_halve &&
                             plan.steps < few_epochs * plan.steps_per_epoch && s.teachers.empty();
   if (starts_small)
@@ -121,10 +122,11 @@ void propose_training(Draft& draft, const Plan& plan, int64_t piece) {
 }
 
 void propose_scoring(Draft& draft, const StarterInputs& s, const Plan& plan, int64_t scored) {
+  if (s.start && (s.wishes.labelled || draft.given("monitor.knn")))
+    draft.set("monitor.knn.start_size", s.start->spec.view.size);
   if (!s.wishes.labelled) return;
   draft.set("monitor.knn.images", config::quote(fs::absolute(*s.wishes.labelled).string()));
   if (scored < s.labelled_count) draft.set("monitor.knn.sample", scored);
-  if (s.start) draft.set("monitor.knn.start_size", s.start->spec.view.size);
   draft.set("monitor.knn.every", config::steps((plan.steps + scorings - 1) / scorings).text());
 }
 
@@ -136,11 +138,9 @@ Sizes choose_sizes(const StarterInputs& s, const Budget& budget) {
                               : std::min(natural, s.gpus > 0 ? 224 : largest_small_crop)};
   const auto costs = [&] { return Costs::of(s, train::read_settings(sketch(s, sizes).node())); };
   // A start that teaches itself is at its best as it was trained.
-  const bool teaches_itself = s.is_gentle && s.teachers.size() == 1 && s.start &&
-                              s.teachers.front().source == s.start->source;
   for (const double share : {0.75, 0.5}) {
     const double pass = budget.inference * costs().teachers * s.count;
-    if (!teaches_itself && pass > for_larger_teachers * limit_of(s, budget)) sizes.teachers = share;
+    if (!s.teaches_itself() && pass > for_larger_teachers * limit_of(s, budget)) sizes.teachers = share;
   }
   if (!s.start) return sizes;
 

@@ -19,4 +19,8 @@ Sizes choose_sizes(const StarterInputs& inputs, const Budget& budget);
 // A short commented config. Throws InputError for a mistake in the user's keys.
 std::string starter_config(const StarterInputs& inputs, const Sizes& sizes, const Budget& budget);
 
+inline train::Settings read_config(const std::string& yaml) {
+  return train::read_settings(config::parse_yaml(yaml, "the new config"));
+}
+
 }  // namespace swav::tools

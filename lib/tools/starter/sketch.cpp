@@ -12,6 +12,7 @@ namespace {
 
 constexpr int64_t large_collection = 50'000;  // from it on, a ResNet-50 pays
 constexpr int least_teacher_size = 112;
+constexpr int least_size_to_split = 48;
 constexpr std::array teacher_keys = {"method.teacher", "method.second_teacher"};
 
 // The nearest size that leaves the network no part of a patch, or of a cell of its last map.
@@ -46,6 +47,7 @@ void sketch_model(Draft& draft, const StarterInputs& s, int size) {
   const std::optional<std::string> arch = draft.given("model.arch");
   if (!arch && s.gpus == 0) {
     copy_model(draft, quick_recipe(), "small enough for a CPU");
+    if (s.learns_textures()) draft.set("model.hidden_dim", 0, "a short run gains from a plain head");
     return;
   }
   const bool is_large = size > largest_small_crop && s.count >= large_collection;
@@ -66,6 +68,9 @@ void sketch_crops(Draft& draft, const StarterInputs& s, int size) {
   std::string groups = group(size, 2, "0.3, 1.0");
   if (s.method == "distill" || s.method == "supervised") {
     groups = group(size, 1, "0.75, 1.0");
+  } else if (s.learns_textures() && size >= least_size_to_split) {
+    // A part at the scale of the whole keeps its texture, and costs a quarter.
+    groups = group(size, 1, "0.6, 1.0") + ", " + group(size / 2, 1, "0.15, 0.35");
   } else if (s.gpus > 0 && size > largest_small_crop) {
     groups = group(size, 2, "0.14, 1.0") + ", " + group(size * 3 / 7 / 8 * 8, 6, "0.05, 0.14");
   }
@@ -79,9 +84,9 @@ void sketch_distortions(Draft& draft, const StarterInputs& s, int size) {
   if (s.wishes.colour_matters && !compares_crops) {
     draft.set("augment.jitter", 0, "colour matters");
   } else if (s.wishes.colour_matters) {
-    draft.set("augment.jitter_strength", 0.25, "colour matters");
+    draft.set("augment.jitter_strength", 0.4, "colour matters");
     draft.set("augment.saturation", 0.4);
-    draft.set("augment.hue", 0);
+    draft.set("augment.hue", 0.06);
   } else if (!compares_crops || s.gpus == 0 || size <= largest_small_crop) {
     draft.set("augment.jitter_strength", compares_crops ? 0.5 : 0.2,
               "if colour tells your images apart, see --colour-matters");
@@ -98,9 +103,14 @@ void sketch_teachers(Draft& draft, const StarterInputs& s, double share) {
     const double size = std::max<double>(share * teacher.spec.view.size, least_teacher_size);
     draft.set(key + "_size", whole_size(teacher.spec, size));
   }
-  if (!s.is_familiar) return;
-  draft.set("method.stages", "[4]", "the teacher knows such images, so its last word counts");
-  draft.set("method.whitening", 0.25);
+  if (s.is_familiar) {
+    draft.set("method.stages", "[4]", "the teacher knows such images, so its last word counts");
+    draft.set("method.whitening", 0.25);
+  } else if (s.teaches_itself()) {
+    draft.set("method.stages", "[3, 4]", "near what the start gives already");
+    draft.set("method.whitening", 0.5);
+    if (s.start->spec.metadata()["norm"] == "batch") draft.set("model.norm", "frozen");
+  }
 }
 
 }  // namespace

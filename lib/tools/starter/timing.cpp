@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "config/node.h"
 #include "tools/benchmark.h"
 #include "tools/starter/rules.h"
 #include "train/preflight.h"
@@ -12,14 +11,15 @@ namespace {
 
 constexpr double share_for_work = 0.9;  // of the time; the rest starts, saves and reports
 
+constexpr int64_t few_steps = 30;
+
 // A first guess, which spares most machines a second timing.
 constexpr double values_a_second_on_a_cpu = 2e8;
 constexpr double values_a_second_on_a_gpu = 2e10;
 
 Budget measure_budget(const StarterInputs& s, const Sizes& sizes, const Budget& guess,
                       double seconds) {
-  const train::Settings settings =
-      train::read_settings(config::parse_yaml(starter_config(s, sizes, guess), "the new config"));
+  const train::Settings settings = read_config(starter_config(s, sizes, guess));
   const dist::World alone;
   const device::Hardware hardware = device::set_up(
       settings.device, device::choose_device(settings.device.kind, {}), alone.cpus());
@@ -49,7 +49,13 @@ std::string timed_config(const StarterInputs& s, double seconds) {
   Budget budget = measure_budget(s, first, guess, seconds);
   const Sizes sizes = choose_sizes(s, budget);
   if (sizes != first) budget = measure_budget(s, sizes, budget, seconds);
-  return starter_config(s, sizes, budget);
+  std::string yaml = starter_config(s, sizes, budget);
+  const train::Settings settings = read_config(yaml);
+  if (const int64_t steps = train::Job(settings, 1).total_steps; steps < few_steps) {
+    log::warn("{} leave room for {}, which is too few to learn from; allow more --time",
+              format_seconds(seconds), count_of(steps, "step"));
+  }
+  return yaml;
 }
 
 }  // namespace swav::tools

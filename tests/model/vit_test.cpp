@@ -1,0 +1,54 @@
+// tests/peer/vit_test.py compares the features with other libraries'.
+
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
+#include <catch2/matchers/catch_matchers_exception.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+
+#include "base/error.h"
+#include "tests/support/models.h"
+#include "tests/support/scratch.h"
+#include "tests/support/tensors.h"
+
+namespace swav::test {
+
+TEST_CASE("the transformers have their published numbers of parameters") {
+  const auto count = [](std::string_view yaml) {
+    return make_model(yaml, at::kMeta).parameter_count();
+  };
+  CHECK(count("arch: vit_tiny") == 5'524'416);
+  CHECK(count("arch: vit_small") == 21'665'664);
+  CHECK(count("arch: vit_base") == 85'798'656);
+  CHECK(count("{arch: vit_small, patch_size: 14, layer_scale: true, position_grid: 37}") ==
+        22'056'192);
+}
+
+TEST_CASE("a transformer's heads must divide its width") {
+  CHECK_THROWS_MATCHES(
+      make_model("{arch: vit_tiny, heads: 5}", at::kMeta), InputError,
+      Catch::Matchers::MessageMatches(Catch::Matchers::ContainsSubstring("model.embed_dim")));
+}
+
+TEST_CASE("a transformer comes back whole from each library's names") {
+  const model::Library library =
+      GENERATE(model::Library::timm, model::Library::transformers, model::Library::dinov2);
+  const model::Model made = make_model(
+      "{arch: vit_tiny, embed_dim: 8, depth: 2, patch_size: 4, position_grid: 3, registers: 2, "
+      "layer_scale: true}",
+      at::kCPU);
+  model::Weights weights{.family = made.spec.options.family};
+  for (const State::Entry& entry : made.state.entries())
+    weights.tensors[entry.name] = entry.tensor.detach();
+  const Scratch scratch;
+  model::export_weights(weights, made.state, scratch / "vit.safetensors", library);
+  const model::Model back =
+      model::load_model(model::read_weights(scratch / "vit.safetensors"), {}, {}, at::kCPU);
+
+  const at::Tensor pixels = weights.tensors.at("cls_token").new_empty({2, 3, 20, 20}).normal_();
+  model::Pass pass(model::Mode::evaluate, at::kFloat);
+  const model::Features want = (*made.backbone)(pixels, pass, model::Want::maps);
+  CHECK(want.maps.back().sizes() == at::IntArrayRef{2, 8, 5, 5});
+  CHECK(max_error((*back.backbone)(pixels, pass, model::Want::pooled).pooled, want.pooled) < 1e-5);
+}
+
+}  // namespace swav::test
