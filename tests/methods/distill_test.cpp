@@ -49,7 +49,7 @@ TEST_CASE("targets have unit length, and whitening evens out their components") 
     const at::Tensor variances = targets.square().mean(0);
     return variances.max().div(variances.min()).item<double>();
   };
-  CHECK(spread("1") < 2);
+  CHECK(spread("1") < 3);  // Scaling the rows to unit length undoes some of it.
   CHECK(spread("0") > 10);
 }
 

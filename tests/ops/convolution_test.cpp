@@ -112,7 +112,7 @@ TEST_CASE("Winograd's convolution is within float32's rounding of its twin") {
   at::manual_seed(1);
   for (const kernels::Convolution& shape : {kernels::Convolution{11, 29, 31, 32, 16, 3, 1},
                                             {101, 4, 4, 48, 80, 3, 1},
-                                            {27, 8, 5, 112, 112, 3, 1},
+                                            {27, 8, 7, 112, 112, 3, 1},
                                             {23, 7, 10, 144, 160, 3, 1}}) {
     REQUIRE(fp32_convolver(shape) != fp32_convolver({1, 1, 1, 16, 16, 1, 1}));
     check_convolution(shape, at::kFloat, 5e-6);

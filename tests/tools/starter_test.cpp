@@ -184,7 +184,7 @@ TEST_CASE("weights without SwAV's head teach themselves, as the user says that t
         std::vector{column(tiny / "run", "knn_top1").front()});
 }
 
-TEST_CASE("--pretrained pins its downloads, and without it nothing is asked of the hub") {
+TEST_CASE("init pins its downloads, and without --pretrained asks nothing of the hub") {
   const TinyRun tiny;
   const Arguments offline = {"HF_HUB_OFFLINE=1", "HF_HUB_CACHE=" + (tiny / "hub").string()};
   CHECK_FALSE(init(tiny, {"device=cpu"}, offline).model.init.has_value());

@@ -19,6 +19,8 @@ std::string flow_text(const Node& node) {
   if (node.kind == Node::Kind::null) return "null";
   if (node.kind == Node::Kind::scalar)
     return config::Duration::parse(node.text) ? node.text : config::quote(node.text);
+  // A path on the command line, such as `a: b`, may look like YAML.
+  if (!node.text.empty() && node.text.find_first_of("{[") != 0) return config::quote(node.text);
   const bool is_map = node.kind == Node::Kind::map;
   std::vector<std::string> parts;
   parts.reserve(node.children.size());
