@@ -93,7 +93,8 @@ void add_init(CLI::App& app) {
                     "The images have no top, as from a satellite or a microscope");
   command->add_flag("--colour-matters,--color-matters", wishes.colour_matters,
                     "Their colours tell them apart, so keep those");
-  command->add_option("--labelled,--labeled", wishes.labelled, "Images with labels, to judge the run")
+  command
+      ->add_option("--labelled,--labeled", wishes.labelled, "Images with labels, to judge the run")
       ->type_name("IMAGES");
   command->add_flag("--force", arguments->force, "Replace an existing file");
   add_overrides(*command, wishes.overrides);

@@ -98,12 +98,12 @@ class Swav : public Method {
     if (queue_ && !has_queue(step)) queue_->clear();  // A branch may have put its start off.
     if (!options_.queue_first_pass || !has_queue(step) || queue_->is_full()) return;
     preparation.run({.batches = queue_->batches(),
-         .crops = options_.assign_crops,
-         .mode = model::Mode::recompute,
-         .head = head_.projection,
-         .use = [&](const at::Tensor& embeddings, const Step& at) {
-           queue_->put(at.number, embeddings);
-         }});
+                     .crops = options_.assign_crops,
+                     .mode = model::Mode::recompute,
+                     .head = head_.projection,
+                     .use = [&](const at::Tensor& embeddings, const Step& at) {
+                       queue_->put(at.number, embeddings);
+                     }});
   }
 
   at::Tensor loss(const model::Features& features, const Step& step) override {

@@ -69,9 +69,10 @@ model::Model Teacher::assemble(const TeacherOptions& options, const Context& con
   }
   const model::Weights weights = model::read_weights(*options.source);
   context.world.require_same("teacher", weights.source);
-  metadata_ = {{key, percent_encode(weights.source)},
-               {key + "_given", given},
-               {key + "_spec", model::spec_of(weights, unsaid(weights, options, context)).config.yaml()}};
+  metadata_ = {
+      {key, percent_encode(weights.source)},
+      {key + "_given", given},
+      {key + "_spec", model::spec_of(weights, unsaid(weights, options, context)).config.yaml()}};
   model::Model made = build();
   model::load_weights(weights, made.state);
   return made;

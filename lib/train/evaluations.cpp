@@ -129,7 +129,8 @@ Evaluations::Standing Evaluations::score_knn(int64_t step) {
   logger_.write(step, {metrics.begin(), metrics.end()});
 
   const double score = eval::value_of(metrics, "knn_top1");
-  const auto start = std::ranges::find(metrics, "start_knn_top1", [](auto& one) { return one.first; });
+  const auto start =
+      std::ranges::find(metrics, "start_knn_top1", [](auto& one) { return one.first; });
   const bool is_better_at_own_size = start != metrics.end() && start->second > score;
   const double best = is_better_at_own_size ? start->second : score;
   const bool is_best = !validation_ && note_score(best, /*is_lower_better=*/false, set, step);

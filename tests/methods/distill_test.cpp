@@ -42,9 +42,9 @@ TEST_CASE("the teacher looks once, and a resume needs neither it nor its file") 
 TEST_CASE("targets have unit length, and whitening evens out their components") {
   const TinyRun tiny(200);
   const auto spread = [&](const std::string& whitening) {
-    const at::Tensor targets = targets_of(
-        tiny.train(whitening, tiny_method("distill") + Arguments{"method.whitening=" + whitening,
-                                                                 "train.length=1step"}));
+    const at::Tensor targets = targets_of(tiny.train(
+        whitening,
+        tiny_method("distill") + Arguments{"method.whitening=" + whitening, "train.length=1step"}));
     CHECK(max_error(targets.square().sum(1), targets.new_ones({200})) < 5e-3);
     const at::Tensor variances = targets.square().mean(0);
     return variances.max().div(variances.min()).item<double>();
@@ -59,8 +59,9 @@ TEST_CASE("a transformer and a ResNet teach each other, by their patches too") {
   const Arguments dense = {"method.patch_weight=1", "optim={name: adamw, lr: 0.01, larc: null}",
                            "train.length=40steps"};
   const fs::path transformer = tiny.train("vit", tiny_method("distill") + vit + dense);
-  const Arguments both = tiny_method("distill") +
-                         Arguments{"method.second_teacher=" + transformer.string(), "method.turns=8"};
+  const Arguments both =
+      tiny_method("distill") +
+      Arguments{"method.second_teacher=" + transformer.string(), "method.turns=8"};
   for (const fs::path& run : {transformer, tiny.train("resnet", taught_by(transformer) + dense),
                               tiny.train("both", both + dense)}) {
     const std::vector<double> losses = column(run, "loss");
@@ -96,12 +97,14 @@ TEST_CASE("a run that does harm says so, and keeps its start as the best") {
   const fs::path start = tiny.train(
       "start", shape + Arguments{"method.name=supervised", "train.length=30epochs", "optim.lr=2"});
   const fs::path run = tiny.train(
-      "run", shape + taught_by(start) +
-                 Arguments{"model.init=" + start.string(), "optim={name: adamw, lr: 1, larc: null}",
-                           "augment.crops.0.size=8", "monitor={report: true, knn: {start_size: 24}}",
-                           "monitor.knn.images=" + tiny.images().string()});
+      "run",
+      shape + taught_by(start) +
+          Arguments{"model.init=" + start.string(), "optim={name: adamw, lr: 1, larc: null}",
+                    "augment.crops.0.size=8", "monitor={report: true, knn: {start_size: 24}}",
+                    "monitor.knn.images=" + tiny.images().string()});
   CHECK(column(run, "teacher_knn_top1") == column(run, "start_knn_top1"));
-  CHECK(formats::SafetensorsFile(checkpoint::best_path(run)).header().metadata.at("image_size") == "24");
+  CHECK(formats::SafetensorsFile(checkpoint::best_path(run)).header().metadata.at("image_size") ==
+        "24");
   CHECK(max_error(best_state(run).at("conv1.weight"), final_state(start).at("conv1.weight")) == 0);
   CHECK_THAT(read_file(run / "report.html"),
              ContainsSubstring("worse than its start, and worse than its teacher"));

@@ -20,14 +20,15 @@ TEST_CASE("each method learns") {
   const std::string method = each_method();
   const TinyRun tiny(800);
   const Arguments common = {
-          "augment={crops: [{size: 24, count: 2, scale: [0.6, 1]}], blur: 0, jitter_strength: 0.5}",
-          "model={width: 8, hidden_dim: 64, feature_dim: 32, stem: small_pool}",
-          "train={batch_size: 50, length: 20 epochs, log_every: 2 epochs}", "optim.lr=2",
-          tiny.knn("20 epochs")};
+      "augment={crops: [{size: 24, count: 2, scale: [0.6, 1]}], blur: 0, jitter_strength: 0.5}",
+      "model={width: 8, hidden_dim: 64, feature_dim: 32, stem: small_pool}",
+      "train={batch_size: 50, length: 20 epochs, log_every: 2 epochs}", "optim.lr=2",
+      tiny.knn("20 epochs")};
   Arguments arguments = tiny_method(method) + common;
   if (method == "distill") {
     const fs::path teacher = tiny.train("teacher", tiny_method("supervised") + common);
-    arguments.insert(arguments.end(), {"method.teacher=" + teacher.string(), "method.teacher_size=24"});
+    arguments.insert(arguments.end(),
+                     {"method.teacher=" + teacher.string(), "method.teacher_size=24"});
   }
   // Eight shapes need more clusters than the other tests have.
   if (method == "swav") arguments.emplace_back("method={prototypes: 16, queue_length: 0}");

@@ -47,9 +47,10 @@ TEST_CASE("the verdict follows the figures and the warnings") {
 TEST_CASE("the verdict allows for the noise of a small set, and cannot know without labels") {
   const std::string learning = training_line(50, 4.1, 0.01) + training_line(200, 2, 0.7);
   const auto scored = [&](int images, double last, std::string_view rivals = "") {
-    return headline(fmt::format("{{\"step\":0,\"knn_top1\":80{}}}\n{}"
-                                "{{\"step\":200,\"knn_top1\":{},\"knn_images\":{}}}\n",
-                                rivals, learning, last, images));
+    return headline(
+        fmt::format("{{\"step\":0,\"knn_top1\":80{}}}\n{}"
+                    "{{\"step\":200,\"knn_top1\":{},\"knn_images\":{}}}\n",
+                    rivals, learning, last, images));
   };
   CHECK(scored(2000, 85) == "The result is better than its start");
   CHECK(scored(2000, 75) == "The result is worse than its start");
@@ -57,11 +58,11 @@ TEST_CASE("the verdict allows for the noise of a small set, and cannot know with
   CHECK(scored(2000, 85, R"(,"start_knn_top1":90)") == "The result is worse than its start");
   CHECK(scored(2000, 85, R"(,"teacher_knn_top1":86,"teacher_size":112)") ==
         "The result is better than its start, and no better than its teacher at 112 pixels");
-  const report::Verdict on_another_set = report::judge(
-      report::History::parse(learning + R"({"step":0,"knn_top1":40,"knn_set":1}
+  const report::Verdict on_another_set =
+      report::judge(report::History::parse(learning + R"({"step":0,"knn_top1":40,"knn_set":1}
                                            {"step":100,"knn_top1":70,"knn_set":2}
                                            {"step":200,"knn_top1":90,"knn_set":2})"),
-      /*has_rival=*/true);
+                    /*has_rival=*/true);
   CHECK(on_another_set.headline == "The result is better than it was at step 100");
   CHECK(on_another_set.mood == report::Verdict::Mood::unsure);
   CHECK_THAT(report::judge(report::History::parse(learning), /*has_rival=*/true).headline,

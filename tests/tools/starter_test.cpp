@@ -18,7 +18,8 @@ std::string config_for(const tools::StarterInputs& inputs, const tools::Budget& 
 
 train::Settings init(const TinyRun& tiny, const Arguments& arguments,
                      const Arguments& environment = {}) {
-  const Outcome outcome = run(swav_train(Arguments{"init", tiny.images()} + arguments), environment);
+  const Outcome outcome =
+      run(swav_train(Arguments{"init", tiny.images()} + arguments), environment);
   CAPTURE(outcome.err);
   REQUIRE(outcome.status == 0);
   return read_config(outcome.out);
@@ -194,7 +195,8 @@ TEST_CASE("init pins its downloads, and without --pretrained asks nothing of the
 
   const std::string commit(40, 'a');
   for (const auto& [name, model] :
-       {std::pair("facebook--dinov2-small", "{arch: vit_tiny, embed_dim: 8, depth: 4, patch_size: 4}"),
+       {std::pair("facebook--dinov2-small",
+                  "{arch: vit_tiny, embed_dim: 8, depth: 4, patch_size: 4}"),
         {"timm--resnet18.a1_in1k", "{}"}}) {
     const fs::path folder = fmt::format("hub/models--{}", name);
     tiny.scratch().write(folder / "refs/main", commit);

@@ -26,7 +26,8 @@ TEST_CASE("lines hold the mean loss since the last, and kNN comes first, periodi
 
   // Monitoring changes no weight.
   formats::Tensors monitored = final_state(run);
-  CHECK(std::erase_if(monitored, [](auto& named) { return named.first.starts_with("best."); }) == 3);
+  CHECK(std::erase_if(monitored, [](auto& named) { return named.first.starts_with("best."); }) ==
+        3);
   monitored.at("progress.metrics_lines").fill_(10);
   const formats::Tensors plain = final_state(tiny / "each");
   monitored.at("health.alarms") = plain.at("health.alarms");  // It follows the lines.

@@ -16,8 +16,9 @@ namespace swav::test {
 using Catch::Matchers::ContainsSubstring;
 
 TEST_CASE("identical images raise collapse within 300 steps, and once across a resume") {
-  const std::string method = GENERATE(filter(
-      [](const std::string& name) { return name != "supervised" && name != "distill"; }, from_range(methods::names())));
+  const std::string method = GENERATE(
+      filter([](const std::string& name) { return name != "supervised" && name != "distill"; },
+             from_range(methods::names())));
   const TinyRun tiny;
   const std::string picture = read_file(dataset::ImageSet::open(tiny.images()).file(0));
   for (int copy = 0; copy < 48; ++copy)

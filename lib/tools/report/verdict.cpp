@@ -100,8 +100,9 @@ void explain_knn(const History& history, std::vector<std::string>& reasons) {
   const Point best = std::ranges::max(curve, {}, &Point::value);
   if (best.value > curve.back().value && history.last("knn_images") && !history.last("val_loss") &&
       !history.last("val_pair_accuracy")) {
-    reasons.push_back(fmt::format("The run's checkpoints/best.safetensors is of step {}, which scored {:.1f}%.",
-                                  with_commas(static_cast<int64_t>(best.step)), best.value));
+    reasons.push_back(
+        fmt::format("The run's checkpoints/best.safetensors is of step {}, which scored {:.1f}%.",
+                    with_commas(static_cast<int64_t>(best.step)), best.value));
   }
 }
 

@@ -116,7 +116,8 @@ void choose_teacher(StarterInputs& s, const dataset::ImageSet& images) {
 void download_start(StarterInputs& s, const Draft& draft) {
   const std::optional<std::string> arch = draft.given("model.arch");
   const bool is_reshaped = std::ranges::any_of(model::families(), [&](const model::Family& family) {
-    return std::ranges::any_of(family.keys, [&](auto& key) { return !!draft.given("model." + key); });
+    return std::ranges::any_of(family.keys,
+                               [&](auto& key) { return !!draft.given("model." + key); });
   });
   const auto name = downloads.find(lowercase(arch.value_or(s.gpus > 0 ? "resnet50" : "resnet18")));
   if (is_reshaped || name == downloads.end()) {

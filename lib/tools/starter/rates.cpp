@@ -64,7 +64,8 @@ void propose_prototypes(Draft& draft, const StarterInputs& s, const train::Setti
   const std::string comment = "clusters; several for each kind of image is best";
   if (s.method == "deepcluster_v2")
     draft.set("method.prototypes", fmt::format("[{0}, {0}, {0}]", prototypes), comment);
-  if (s.method == "simclr" && plan.is_quick && !s.learns_textures()) draft.set("method.temperature", 0.2);
+  if (s.method == "simclr" && plan.is_quick && !s.learns_textures())
+    draft.set("method.temperature", 0.2);
   if (s.method != "swav") return;
   if (draft.given("method.prototypes"))
     prototypes = std::stoll(settings.config.value("method.prototypes"));

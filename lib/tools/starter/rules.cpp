@@ -56,7 +56,8 @@ Spending spend(const StarterInputs& s, const Budget& budget, const Draft& draft,
     return static_cast<int64_t>(std::min<double>(count, most));
   };
   const double teachers = budget.inference * costs.teachers;
-  const double scoring = teachers + budget.inference * (costs.start + (scorings + 1) * costs.scoring);
+  const double scoring =
+      teachers + budget.inference * (costs.start + (scorings + 1) * costs.scoring);
   Spending spent{.images = afford(s.count, most_for_teachers, teachers),
                  .scored = afford(s.labelled_count, most_for_scoring, scoring)};
   if (settings.data.sample) spent.images = std::min(s.count, *settings.data.sample);
@@ -98,26 +99,29 @@ void propose_length(Draft& draft, const StarterInputs& s, const train::Settings&
     plan.steps = std::max<int64_t>(settings.length.steps(plan.steps_per_epoch), 1);
     return;
   }
-  const bool starts_small = plan.is_quick && !s.learns_textures() && !draft.mentions("augment.start_small") &&
+  const bool starts_small = plan.is_quick && !s.learns_textures() &&
+                            !draft.mentions("augment.start_small") &&
                             settings.augment.largest_size() >= least_size_to_halve &&
                             plan.steps < few_epochs * plan.steps_per_epoch && s.teachers.empty();
   if (starts_small)
     plan.steps = std::llround(plan.steps / (halved_share * halved_cost + 1 - halved_share));
   if (plan.steps >= 10 * plan.steps_per_epoch) plan.steps -= plan.steps % plan.steps_per_epoch;
   if (!starts_small) return;
-  draft.set("augment.start_small",
-            fmt::format("{{factor: 0.5, until: {} steps}}", std::llround(halved_share * plan.steps)),
-            "more steps in the same time");
+  draft.set(
+      "augment.start_small",
+      fmt::format("{{factor: 0.5, until: {} steps}}", std::llround(halved_share * plan.steps)),
+      "more steps in the same time");
 }
 
 void propose_training(Draft& draft, const Plan& plan, int64_t piece) {
   draft.set("train.batch_size", plan.batch);
   if (piece < plan.batch) draft.set("train.micro_batch", piece, "what fits in memory");
   const bool is_whole = plan.steps % plan.steps_per_epoch == 0;
-  draft.set("train.length",
-            (is_whole ? config::epochs(plan.steps / plan.steps_per_epoch) : config::steps(plan.steps))
-                .text(),
-            "a finished run can go on");
+  draft.set(
+      "train.length",
+      (is_whole ? config::epochs(plan.steps / plan.steps_per_epoch) : config::steps(plan.steps))
+          .text(),
+      "a finished run can go on");
   if (plan.steps < 1000) draft.set("train.log_every", plan.steps < 200 ? "5 steps" : "20 steps");
 }
 
@@ -140,7 +144,8 @@ Sizes choose_sizes(const StarterInputs& s, const Budget& budget) {
   // A start that teaches itself is at its best as it was trained.
   for (const double share : {0.75, 0.5}) {
     const double pass = budget.inference * costs().teachers * s.count;
-    if (!s.teaches_itself() && pass > for_larger_teachers * limit_of(s, budget)) sizes.teachers = share;
+    if (!s.teaches_itself() && pass > for_larger_teachers * limit_of(s, budget))
+      sizes.teachers = share;
   }
   if (!s.start) return sizes;
 
@@ -158,10 +163,10 @@ Sizes choose_sizes(const StarterInputs& s, const Budget& budget) {
 
 std::string starter_config(const StarterInputs& s, const Sizes& sizes, const Budget& budget) {
   Draft draft = sketch(s, sizes);
-  draft.remark(fmt::format(
-      "For {} of about {} pixels, on {}. `swav-train options` lists every key.",
-      count_of(s.count, "image"), s.short_side,
-      s.gpus > 0 ? count_of(s.gpus, "GPU") + " with --nproc auto" : "a CPU"));
+  draft.remark(
+      fmt::format("For {} of about {} pixels, on {}. `swav-train options` lists every key.",
+                  count_of(s.count, "image"), s.short_side,
+                  s.gpus > 0 ? count_of(s.gpus, "GPU") + " with --nproc auto" : "a CPU"));
   const train::Settings settings = train::read_settings(draft.node());
   const double cost = Costs::of(s, settings).student;
   const Spending spent = spend(s, budget, draft, settings);
@@ -171,8 +176,8 @@ std::string starter_config(const StarterInputs& s, const Sizes& sizes, const Bud
     draft.set("method.turns", spent.turns, "the teacher's looks at each image");
 
   Plan plan{.is_quick = s.gpus == 0 && !s.start, .images = spent.images};
-  plan.batch = draft.given("train.batch_size") ? settings.batch_size
-                                               : choose_batch(s, spent.images, cost);
+  plan.batch =
+      draft.given("train.batch_size") ? settings.batch_size : choose_batch(s, spent.images, cost);
   plan.steps_per_epoch = std::max<int64_t>(spent.images / plan.batch, 1);
   plan.steps = choose_steps(s, budget, plan, spent.left / cost / plan.batch);
   propose_length(draft, s, settings, plan);

@@ -47,7 +47,8 @@ void sketch_model(Draft& draft, const StarterInputs& s, int size) {
   const std::optional<std::string> arch = draft.given("model.arch");
   if (!arch && s.gpus == 0) {
     copy_model(draft, quick_recipe(), "small enough for a CPU");
-    if (s.learns_textures()) draft.set("model.hidden_dim", 0, "a short run gains from a plain head");
+    if (s.learns_textures())
+      draft.set("model.hidden_dim", 0, "a short run gains from a plain head");
     return;
   }
   const bool is_large = size > largest_small_crop && s.count >= large_collection;
