@@ -38,7 +38,7 @@ void say_what_to_expect(const tools::StarterInputs& inputs) {
   if (!inputs.start && inputs.teachers.empty() && !inputs.wishes.may_download) {
     log::info(
         "nothing is downloaded, so this starts from random weights; on a few thousand images that "
-        "costs about 6 points of kNN accuracy beside --pretrained, or --from WEIGHTS of your own");
+        "can cost 6 points of kNN accuracy or more beside --pretrained, or --from WEIGHTS");
   }
   if (inputs.is_familiar) {
     log::info(
@@ -83,7 +83,7 @@ void add_init(CLI::App& app) {
   command->add_option("-o,--output", arguments->file, "The config; without it, standard output")
       ->type_name("FILE");
   command->add_flag("--pretrained", wishes.may_download,
-                    "Download a teacher and a start, which is by far the best for few images");
+                    "Download a teacher and a start, which is usually best for few images");
   command->add_option("--from", wishes.start, "Continue from these weights, gently")
       ->type_name("WEIGHTS");
   command->add_option("--teacher", wishes.teacher, "Learn from this model")->type_name("WEIGHTS");

@@ -1,4 +1,4 @@
-"""Compares `swav-train embed` with timm on published weights, which it downloads."""
+"""Compares `swav-train embed` with timm and transformers on published weights, which it downloads."""
 
 import sys
 import tempfile
@@ -6,20 +6,25 @@ from pathlib import Path
 
 import timm
 import torch
-from huggingface_hub import hf_hub_download
+import transformers
 from PIL import Image
 from program import embed, features_of
 from timm.data import create_transform
+from vit_test import ClassToken
 
-MODELS = ("resnet18.a1_in1k", "resnet50.a1_in1k")
+MODELS = ("timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k", "facebook/dinov2-small")
+VIEW = ("--image-size", 224, "--resize", 256)
 MOST_PHOTOS = 16
 
 
 def compare(name, photos, folder):
-    weights = hf_hub_download(f"timm/{name}", "model.safetensors")
-    model = timm.create_model(name, pretrained=True, num_classes=0)
+    weights = f"hf:{name}"
+    if name.startswith("timm/"):
+        model = timm.create_model(f"hf-hub:{name}", pretrained=True, num_classes=0)
+    else:
+        model = ClassToken(transformers.AutoModel.from_pretrained(name))
     transform = create_transform(224, crop_pct=224 / 256, interpolation="bilinear")
-    got, rows = embed(weights, photos, folder / "out")
+    got, rows = embed(weights, photos, folder / "out", *VIEW)
     cosine = torch.cosine_similarity(got, features_of(model, rows, transform)).min().item()
 
     # With nothing to resize, both get the same pixels.
@@ -27,7 +32,7 @@ def compare(name, photos, folder):
     squares.mkdir(exist_ok=True)
     for index, row in enumerate(rows):
         Image.open(row["path"]).convert("RGB").resize((256, 256)).save(squares / f"{index}.png")
-    got, rows = embed(weights, squares, folder / "out")
+    got, rows = embed(weights, squares, folder / "out", *VIEW)
     error = (got - features_of(model, rows, transform)).abs().max().item()
     print(f"{name}: least cosine on photos {cosine:.5f}, largest error on equal pixels {error:.1e}")
     return cosine > 0.99 and error < 1e-4
