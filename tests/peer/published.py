@@ -1,4 +1,4 @@
-"""Compares `swav-train embed` with timm and transformers on published weights, which it downloads."""
+"""Compares `swav-train embed` with timm and transformers on weights that it downloads."""
 
 import sys
 import tempfile

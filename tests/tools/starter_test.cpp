@@ -178,7 +178,8 @@ TEST_CASE("weights without SwAV's head teach themselves, as the user says that t
   const fs::path file = tiny / "own.yaml";
   REQUIRE(run(swav_train({"init", tiny.images(), "--from", bare, "--stem", "small_pool", "--mean",
                           "0.1", "0.2", "0.3", "--image-size", "16", "--labelled", tiny.images(),
-                          "output=" + (tiny / "run").string(), "train.length=12steps", "-o", file}))
+                          "output=" + (tiny / "run").string(), "train.length=12steps",
+                          "monitor.knn.sample=40", "-o", file}))
               .status == 0);
   REQUIRE(run(swav_train({file, "precision=fp32"})).status == 0);
   CHECK(column(tiny / "run", "teacher_knn_top1") ==

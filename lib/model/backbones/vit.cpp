@@ -200,7 +200,7 @@ class VisionTransformer : public Backbone {
   // Bicubic resizing is linear, so two products do it, whose gradient is deterministic on a GPU.
   at::Tensor patch_positions(int64_t grid) const {
     const int64_t own = options_.grid();
-    const at::Tensor table = positions_.select(0, 0).slice(0, 1);
+    at::Tensor table = positions_.select(0, 0).slice(0, 1);
     if (grid == own) return table;
     at::Tensor& resize = resizers_[grid];
     if (!resize.defined()) {

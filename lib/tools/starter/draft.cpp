@@ -4,7 +4,6 @@
 
 #include <fmt/ranges.h>
 
-#include "config/duration.h"
 #include "config/layers.h"
 #include "config/reader.h"
 #include "config/render.h"

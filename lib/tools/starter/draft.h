@@ -7,6 +7,7 @@
 
 #include <fmt/format.h>
 
+#include "config/duration.h"
 #include "config/node.h"
 
 namespace swav::tools {
@@ -20,6 +21,10 @@ class Draft {
   template <typename T>
   void set(const std::string& key, const T& yaml, std::string comment = "") {
     propose(key, fmt::to_string(yaml), std::move(comment));
+  }
+
+  void set_steps(const std::string& key, int64_t steps, std::string comment = "") {
+    propose(key, config::steps(steps).text(), std::move(comment));
   }
 
   // A comment at the top.

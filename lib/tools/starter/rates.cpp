@@ -76,13 +76,12 @@ void propose_prototypes(Draft& draft, const StarterInputs& s, const train::Setti
     copy_quick(draft, "method.freeze_prototypes");
     return;
   }
-  draft.set("method.freeze_prototypes",
-            config::steps(std::min<int64_t>(plan.steps / 20, 1000)).text());
+  draft.set_steps("method.freeze_prototypes", std::min<int64_t>(plan.steps / 20, 1000));
   const int64_t batches = prototypes / plan.batch;
   if (prototypes <= 2 * plan.batch || batches >= plan.steps / 2) return;
   draft.set("method.queue_length", batches * plan.batch,
             "a batch alone is too few to share among them");
-  draft.set("method.queue_start", config::steps(plan.steps / 10).text());
+  draft.set_steps("method.queue_start", plan.steps / 10);
 }
 
 void propose_rates(Draft& draft, const StarterInputs& s, const train::Settings& settings,
@@ -105,10 +104,10 @@ void propose_rates(Draft& draft, const StarterInputs& s, const train::Settings& 
     copy_quick(draft, "optim.lr_multipliers");
   }
   if (spares_start) {
-    draft.set("model.head_warmup", config::steps(std::min<int64_t>(plan.steps / 6, 500)).text(),
-              "the head learns alone at first");
+    draft.set_steps("model.head_warmup", std::min<int64_t>(plan.steps / 6, 500),
+                    "the head learns alone at first");
   }
-  draft.set("schedule.warmup", config::steps(std::min<int64_t>(plan.steps / 20, 2000)).text());
+  draft.set_steps("schedule.warmup", std::min<int64_t>(plan.steps / 20, 2000));
   draft.set("schedule.final_lr", 0);
 }
 

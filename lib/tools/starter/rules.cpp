@@ -60,6 +60,8 @@ Spending spend(const StarterInputs& s, const Budget& budget, const Draft& draft,
       teachers + budget.inference * (costs.start + (scorings + 1) * costs.scoring);
   Spending spent{.images = afford(s.count, most_for_teachers, teachers),
                  .scored = afford(s.labelled_count, most_for_scoring, scoring)};
+  if (settings.knn && settings.knn->sample)
+    spent.scored = std::min(s.labelled_count, *settings.knn->sample);
   if (settings.data.sample) spent.images = std::min(s.count, *settings.data.sample);
   while (spent.turns < (s.wishes.is_any_way_up ? 8 : 2) &&
          2 * spent.turns * teachers * spent.images < for_larger_teachers * limit)
@@ -88,7 +90,8 @@ int64_t choose_batch(const StarterInputs& s, int64_t images, double cost) {
 int64_t choose_steps(const StarterInputs& s, const Budget& budget, const Plan& plan,
                      double affordable) {
   if (budget.values) return std::max<int64_t>(std::llround(affordable), 1);
-  const int64_t epochs = s.is_gentle ? 30 : (s.gpus > 0 && !s.start ? 200 : 100);
+  int64_t epochs = s.gpus > 0 && !s.start ? 200 : 100;
+  if (s.is_gentle) epochs = 30;
   const int64_t useful = std::max<int64_t>(epochs * plan.steps_per_epoch, s.gpus > 0 ? 1000 : 400);
   return static_cast<int64_t>(std::clamp<double>(affordable, 100, useful));
 }
@@ -117,21 +120,16 @@ void propose_training(Draft& draft, const Plan& plan, int64_t piece) {
   draft.set("train.batch_size", plan.batch);
   if (piece < plan.batch) draft.set("train.micro_batch", piece, "what fits in memory");
   const bool is_whole = plan.steps % plan.steps_per_epoch == 0;
-  draft.set(
-      "train.length",
-      (is_whole ? config::epochs(plan.steps / plan.steps_per_epoch) : config::steps(plan.steps))
-          .text(),
-      "a finished run can go on");
+  const int64_t epochs = plan.steps / plan.steps_per_epoch;
+  draft.set("train.length", (is_whole ? config::epochs(epochs) : config::steps(plan.steps)).text(),
+            "a finished run can go on");
   if (plan.steps < 1000) draft.set("train.log_every", plan.steps < 200 ? "5 steps" : "20 steps");
 }
 
 void propose_scoring(Draft& draft, const StarterInputs& s, const Plan& plan, int64_t scored) {
-  if (s.start && (s.wishes.labelled || draft.given("monitor.knn")))
-    draft.set("monitor.knn.start_size", s.start->spec.view.size);
   if (!s.wishes.labelled) return;
-  draft.set("monitor.knn.images", config::quote(fs::absolute(*s.wishes.labelled).string()));
   if (scored < s.labelled_count) draft.set("monitor.knn.sample", scored);
-  draft.set("monitor.knn.every", config::steps((plan.steps + scorings - 1) / scorings).text());
+  draft.set_steps("monitor.knn.every", (plan.steps + scorings - 1) / scorings);
 }
 
 }  // namespace

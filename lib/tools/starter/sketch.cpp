@@ -138,6 +138,10 @@ Draft sketch(const StarterInputs& s, const Sizes& sizes) {
   sketch_model(draft, s, draft.largest_crop());
   draft.set("method.name", config::quote(s.method));
   sketch_teachers(draft, s, sizes.teachers);
+  if (s.wishes.labelled)
+    draft.set("monitor.knn.images", config::quote(fs::absolute(*s.wishes.labelled).string()));
+  if (s.start && (s.wishes.labelled || draft.given("monitor.knn")))
+    draft.set("monitor.knn.start_size", s.start->spec.view.size);
   return draft;
 }
 

@@ -17,7 +17,7 @@ struct Sizes {
   bool operator==(const Sizes&) const = default;
 };
 
-// The sections `data`, `augment` and `model`, and the method's name and teachers.
+// The sections `data`, `augment` and `model`, the method's name and teachers, and what is scored.
 Draft sketch(const StarterInputs& inputs, const Sizes& sizes);
 
 // The values that a network computes for one image.
