@@ -14,12 +14,16 @@ namespace {
 
 using config::Node;
 
+// A path on the command line, such as `a: b`, may look like YAML.
+bool is_typed_text(const Node& node) {
+  return !node.text.empty() && node.text.find_first_of("{[") != 0;
+}
+
 std::string flow_text(const Node& node) {
   if (node.kind == Node::Kind::null) return "null";
   if (node.kind == Node::Kind::scalar)
     return config::Duration::parse(node.text) ? node.text : config::quote(node.text);
-  // A path on the command line, such as `a: b`, may look like YAML.
-  if (!node.text.empty() && node.text.find_first_of("{[") != 0) return config::quote(node.text);
+  if (is_typed_text(node)) return config::quote(node.text);
   const bool is_map = node.kind == Node::Kind::map;
   std::vector<std::string> parts;
   parts.reserve(node.children.size());
@@ -79,7 +83,7 @@ std::string Draft::line(const std::string& key, const std::string& text) const {
 std::string Draft::text() const {
   std::string text = heading_;
   for (const Node& section : node().children) {
-    if (section.kind != Node::Kind::map || section.children.empty()) {
+    if (section.kind != Node::Kind::map || section.children.empty() || is_typed_text(section)) {
       text += line(section.key, fmt::format("{}: {}", section.key, flow_text(section)));
       continue;
     }
