@@ -67,10 +67,12 @@ std::string show_curves(const History& history) {
   for (const Curve& curve : curves) {
     const std::optional<double> last = history.last(curve.field);
     if (!last) continue;
+    const std::optional<double> mark = history.last(curve.mark);
+    const bool lacks_its_line = *curve.mark != '\0' && !mark;
     cards += fmt::format(
         "<div class=\"card\"><h3>{} <small>{:.{}g}</small></h3><small>{}</small>{}</div>\n",
-        curve.title, *last, *last < 1000 ? 3 : 6, curve.hint,
-        line_chart(history.curves.at(curve.field), history.last(curve.mark)));
+        curve.title, *last, *last < 1000 ? 3 : 6, lacks_its_line ? "" : curve.hint,
+        line_chart(history.curves.at(curve.field), mark));
   }
   return fmt::format("<div class=\"charts\">\n{}</div>\n", cards);
 }
