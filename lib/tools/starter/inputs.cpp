@@ -16,7 +16,6 @@ namespace swav::tools {
 namespace {
 
 constexpr int64_t images_looked_at = 100;
-constexpr int64_t images_for_a_prototype = 10;
 
 // DINOv2 spreads the kinds of pictures that it was trained on all over its sphere, and crowds
 // others into a corner of it. The mean cosine between 32 images shows which these are.
@@ -94,8 +93,7 @@ std::string choose_method(const StarterInputs& s, const Draft& draft) {
   if (const std::optional<std::string> given = draft.given("method.name")) return lowercase(*given);
   if (s.wishes.teacher || s.wishes.may_download) return "distill";
   if (!s.start) return s.learns_textures() ? "simclr" : "swav";
-  const int64_t prototypes = s.start->prototypes;
-  return prototypes > 0 && prototypes * images_for_a_prototype <= s.count ? "swav" : "distill";
+  return s.start->has_prototypes_for(s.count) ? "swav" : "distill";
 }
 
 void choose_teacher(StarterInputs& s, const dataset::ImageSet& images) {

@@ -30,6 +30,12 @@ struct Pretrained {
   std::string source;  // an absolute path, or a name on the hub with its commit
   model::Spec spec;
   int64_t prototypes = 0;  // that SwAV can take over
+
+  // Whether it has prototypes, and so many images are enough for them.
+  bool has_prototypes_for(int64_t images) const {
+    constexpr int64_t images_for_a_prototype = 10;
+    return prototypes > 0 && prototypes * images_for_a_prototype <= images;
+  }
 };
 
 // What the config is chosen from.

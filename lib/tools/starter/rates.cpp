@@ -23,8 +23,7 @@ void copy_quick(Draft& draft, const std::string& key, const std::string& comment
 
 int64_t count_prototypes(const StarterInputs& s, const Plan& plan) {
   const int64_t seen = std::min(plan.images, plan.steps * plan.batch);
-  if (s.start && s.start->prototypes > 0 && s.start->prototypes * 10 <= seen)
-    return s.start->prototypes;
+  if (s.start && s.start->has_prototypes_for(seen)) return s.start->prototypes;
   const int64_t root = std::llround(std::sqrt(seen));
   if (plan.is_quick) return std::max<int64_t>(std::min({4 * root, 4 * plan.batch, seen / 4}), 2);
   return std::clamp<int64_t>(root, 2, std::max<int64_t>(s.gpus > 0 ? 3000 : 2 * plan.batch, 2));

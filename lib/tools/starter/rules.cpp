@@ -48,8 +48,7 @@ struct Spending {
 };
 
 Spending spend(const StarterInputs& s, const Budget& budget, const Draft& draft,
-               const train::Settings& settings) {
-  const Costs costs = Costs::of(s, settings);
+               const train::Settings& settings, const Costs& costs) {
   const double limit = limit_of(s, budget);
   const auto afford = [&](int64_t count, double share, double cost) {
     const double most = std::max<double>(share * limit / cost, least_sample);
@@ -138,10 +137,10 @@ Sizes choose_sizes(const StarterInputs& s, const Budget& budget) {
   const int natural = std::max(s.short_side / 8 * 8, 8);
   Sizes sizes{.crop = s.start ? s.start->spec.view.size
                               : std::min(natural, s.gpus > 0 ? 224 : largest_small_crop)};
-  const auto costs = [&] { return Costs::of(s, train::read_settings(sketch(s, sizes).node())); };
   // A start that teaches itself is at its best as it was trained.
   for (const double share : {0.75, 0.5}) {
-    const double pass = budget.inference * costs().teachers * s.count;
+    const Costs costs = Costs::of(s, train::read_settings(sketch(s, sizes).node()));
+    const double pass = budget.inference * costs.teachers * s.count;
     if (!s.teaches_itself() && pass > for_larger_teachers * limit_of(s, budget))
       sizes.teachers = share;
   }
@@ -153,7 +152,8 @@ Sizes choose_sizes(const StarterInputs& s, const Budget& budget) {
   for (const int smaller : {160, 128, 96, 64}) {
     const Draft draft = sketch(s, sizes);
     const train::Settings settings = train::read_settings(draft.node());
-    if (spend(s, budget, draft, settings).left >= wanted * costs().student) break;
+    const Costs costs = Costs::of(s, settings);
+    if (spend(s, budget, draft, settings, costs).left >= wanted * costs.student) break;
     sizes.crop = std::min(sizes.crop, smaller);
   }
   return sizes;
@@ -166,8 +166,9 @@ std::string starter_config(const StarterInputs& s, const Sizes& sizes, const Bud
                   count_of(s.count, "image"), s.short_side,
                   s.gpus > 0 ? count_of(s.gpus, "GPU") + " with --nproc auto" : "a CPU"));
   const train::Settings settings = train::read_settings(draft.node());
-  const double cost = Costs::of(s, settings).student;
-  const Spending spent = spend(s, budget, draft, settings);
+  const Costs costs = Costs::of(s, settings);
+  const double cost = costs.student;
+  const Spending spent = spend(s, budget, draft, settings, costs);
   if (spent.images < s.count)
     draft.set("data.sample", spent.images, "as many as the teacher has time for");
   if (spent.turns > 1 && !s.teachers.empty())
