@@ -9,4 +9,9 @@ dependencies:
   - lightly
   - timm
   - transformers
+  - onnx
+  - onnxruntime=*=*cpu
+  - scikit-learn
+  - pycocotools
+  - tifffile
   - openmpi=5

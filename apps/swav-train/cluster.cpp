@@ -26,8 +26,8 @@ void write_groups(const ClusterArguments& arguments, const dataset::ImageSet& im
   all.features = tools::directions(all.features).to(device);
   const tools::Assignment assignment =
       tools::cluster(all.features, arguments.clusters, arguments.seed);
-  tools::Table table(arguments.folder / "clusters.csv", images, tools::Table::Columns::clusters);
-  table.append(all.images, assignment);
+  tools::Table table(arguments.folder / "clusters.csv", images, tools::Assignment::columns());
+  assignment.write(table, all.images);
   table.commit();
 
   const std::vector<tools::Group> groups = tools::list_groups(assignment, all.images);
@@ -59,8 +59,7 @@ void add_cluster(CLI::App& app) {
   CLI::App* command =
       app.add_subcommand("cluster", "Group images by k-means on any backbone's features");
   arguments->source.add_to(*command);
-  command->add_option("IMAGES", arguments->images, "A folder, a table, shards, a glob or one image")
-      ->required();
+  command->add_option("IMAGES", arguments->images, images_help)->required();
   command->add_option("-k,--clusters", arguments->clusters, "How many groups")
       ->check(CLI::Range(1, 1 << 20))
       ->required();

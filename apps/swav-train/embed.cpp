@@ -18,8 +18,7 @@ void add_embed(CLI::App& app) {
   CLI::App* command =
       app.add_subcommand("embed", "Write each image's features, and its cluster or class");
   arguments->source.add_to(*command);
-  command->add_option("IMAGES", arguments->images, "A folder, a table, shards, a glob or one image")
-      ->required();
+  command->add_option("IMAGES", arguments->images, images_help)->required();
   command->add_option("-o,--output", arguments->folder, "Gets features.npy and images.csv")
       ->type_name("DIR")
       ->required();

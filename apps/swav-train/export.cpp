@@ -1,3 +1,5 @@
+#include "tools/export/export.h"
+
 #include <memory>
 
 #include "apps/swav-train/commands.h"
@@ -13,11 +15,13 @@ struct ExportArguments {
   std::string source;
   std::string output;
   bool with_head = false;
+  bool for_hub = false;
+  bool prints_graph = false;
   model::Library library = model::Library::timm;
   model::Overrides overrides;
 };
 
-void run_export(const ExportArguments& arguments) {
+void export_tensors(const ExportArguments& arguments) {
   model::Weights weights = model::read_weights(arguments.source);
   model::Model model(model::spec_of(weights, arguments.overrides), at::kMeta);
   model::load_weights(weights, model.state);  // It refuses an incomplete backbone.
@@ -40,18 +44,49 @@ void run_export(const ExportArguments& arguments) {
             weights.file.string(), output.string());
 }
 
+void run_export(const ExportArguments& arguments) {
+  const fs::path output = arguments.output;
+  if (!arguments.for_hub && !arguments.prints_graph &&
+      lowercase(output.extension().string()) != ".onnx") {
+    export_tensors(arguments);
+    return;
+  }
+  if (arguments.library != model::Library::timm)
+    throw InputError("--names is for .safetensors and .pth files; leave it out");
+  model::Model model = model::load_model(model::read_weights(arguments.source), arguments.overrides,
+                                         methods::head_recognisers(), at::kCPU);
+  model::refuse_overwriting(model.file, output);
+  if (arguments.prints_graph) {
+    fmt::print("{}", tools::export_graph(model, output));
+    return;
+  }
+  if (arguments.with_head && !model.head)
+    throw InputError("{} has no head; leave out --with-head, or make one with `swav-train fit`",
+                     model.file.string());
+  if (!arguments.with_head && model.head) {
+    if (!model.head->columns().empty())
+      log::warn("this gives features; add --with-head for the model's predictions");
+    model.head.reset();
+  }
+  (arguments.for_hub ? tools::export_hub_folder : tools::export_onnx)(model, output);
+  log::info("wrote {}", output.string());
+}
+
 }  // namespace
 
 void add_export(CLI::App& app) {
   const auto arguments = std::make_shared<ExportArguments>();
   CLI::App* command =
-      app.add_subcommand("export", "Write the backbone under torchvision's or timm's names");
+      app.add_subcommand("export", "Write a model for PyTorch, timm or ONNX Runtime");
   command->add_option("SOURCE", arguments->source, source_help)->required();
-  command->add_option("-o,--output", arguments->output, "Ending in .safetensors or .pth")
+  command->add_option("-o,--output", arguments->output, "Ending in .safetensors, .pth or .onnx")
       ->type_name("FILE")
       ->required();
   command->add_flag("--with-head", arguments->with_head,
                     "Add the projection head, prototypes and any classifier");
+  command->add_flag("--hub", arguments->for_hub,
+                    "Write a folder that timm loads, with a model card");
+  command->add_flag("--graph", arguments->prints_graph)->group("");  // for swav_train.load
   add_choice(*command, "--names", arguments->library, {"timm", "transformers", "dinov2"},
              "The library that is to load a ViT");
   add_overrides(*command, arguments->overrides);

@@ -76,8 +76,7 @@ void add_init(CLI::App& app) {
   tools::Wishes& wishes = arguments->wishes;
   CLI::App* command =
       app.add_subcommand("init", "Write a config that fits these images and this machine");
-  command->add_option("IMAGES", wishes.images, "A folder, a table, shards, a glob or one image")
-      ->required();
+  command->add_option("IMAGES", wishes.images, images_help)->required();
   command->add_option("KEYS", wishes.keys, "Settings to keep; the others are fitted around them")
       ->type_name("[key=value ...]");
   command->add_option("-o,--output", arguments->file, "The config; without it, standard output")

@@ -1,5 +1,6 @@
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 
 #include <c10/util/Exception.h>
 
@@ -18,7 +19,8 @@ constexpr std::string_view footer = R"(Examples:
   swav-train swav data.path=photos output=runs/photos
   swav-train swav data.path=photos train.length=50epochs --dry-run
   swav-train swav data.path=photos --nproc auto
-  swav-train export runs/photos -o backbone.safetensors
+  swav-train fit runs/photos labelled -o model.safetensors
+  swav-train export model.safetensors -o model.onnx --with-head
 
 `swav` is one of `swav-train recipes`. The same command again resumes.
 `swav-train options` lists every config key.
@@ -40,7 +42,11 @@ int run_command(int argc, char** argv) {
   app::add_preview(app);
   app::add_report(app);
   app::add_eval(app);
+  app::add_fit(app);
+  app::add_predict(app);
   app::add_embed(app);
+  app::add_search(app);
+  app::add_curate(app);
   app::add_cluster(app);
   app::add_scan(app);
   app::add_pack(app);
@@ -71,12 +77,7 @@ int end_with(log::Level level, std::string_view message, int status) {
   return status;
 }
 
-}  // namespace
-
-int main(int argc, char** argv) {
-  reserve_standard_streams();
-  device::choose_spinning();
-  std::signal(SIGXFSZ, SIG_IGN);  // A file size limit is then an error with a message.
+int run_and_report(int argc, char** argv) {
   try {
     return run_command(argc, argv);
   } catch (const Interrupted& stop) {
@@ -88,4 +89,15 @@ int main(int argc, char** argv) {
   } catch (const std::exception& error) {
     return end_with(log::Level::error, error.what(), exit_status::failed);
   }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  reserve_standard_streams();
+  device::choose_spinning();
+  std::signal(SIGXFSZ, SIG_IGN);  // A file size limit is then an error with a message.
+  const int status = run_and_report(argc, argv);
+  std::fflush(nullptr);
+  std::_Exit(status);  // LibTorch would take a tenth of a second to unregister its operations.
 }

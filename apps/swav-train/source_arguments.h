@@ -11,6 +11,7 @@
 namespace swav::app {
 
 constexpr const char* source_help = "A run folder, a checkpoint, a weight file or hf:OWNER/NAME";
+constexpr const char* images_help = "A folder, a table, shards, a glob or one image";
 
 // A flag that takes one of `words`, which name the enumeration's values in order.
 template <typename Enum>

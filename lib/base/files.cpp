@@ -12,9 +12,11 @@
 #include <fcntl.h>
 #include <pwd.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/text.h"
 
 namespace swav {
@@ -103,6 +105,17 @@ fs::path expand_home(std::string_view path) {
     home = entry->pw_dir;
   }
   return home + std::string(path.substr(slash));
+}
+
+uint64_t file_stamp(const fs::path& path) {
+  struct stat facts{};
+  if (stat(path.c_str(), &facts) != 0) return 0;
+  const std::string_view name = path.native();
+  const auto numbers = std::to_array<uint64_t>(
+      {hash(name.substr(name.rfind('/') + 1)), facts.st_ino, static_cast<uint64_t>(facts.st_size),
+       static_cast<uint64_t>(facts.st_mtim.tv_sec), static_cast<uint64_t>(facts.st_mtim.tv_nsec),
+       static_cast<uint64_t>(facts.st_ctim.tv_sec), static_cast<uint64_t>(facts.st_ctim.tv_nsec)});
+  return hash({reinterpret_cast<const char*>(numbers.data()), sizeof numbers});
 }
 
 void reserve_standard_streams() {

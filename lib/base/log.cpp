@@ -11,6 +11,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "base/text.h"
+
 namespace swav::log {
 namespace {
 
@@ -33,15 +35,6 @@ Sink& sink() {
 // One write a message, so that the lines of several ranks do not interleave.
 void print(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
-std::string escape_controls(std::string_view text) {
-  std::string escaped;
-  for (const unsigned char c : text) {
-    const bool control = (c < ' ' && c != '\n') || c == 0x7f;
-    escaped += control ? fmt::format("\\x{:02x}", c) : std::string(1, c);
-  }
-  return escaped;
-}
-
 std::string timestamp() {
   const std::time_t now = std::time(nullptr);
   std::tm parts{};
@@ -59,7 +52,7 @@ void write(Level level, std::string_view message) {
   if (out.rank != 0 && level < Level::rank_warning) return;
   const std::string line = fmt::format("{}{}{}\n", labels.at(static_cast<size_t>(level)),
                                        out.rank == 0 ? "" : fmt::format("rank {}: ", out.rank),
-                                       escape_controls(message));
+                                       printable(message, "\n"));
   print(out.status.empty() ? line : fmt::format("{}{}{}", erase_line, line, out.status));
   if (out.backlog.size() < max_backlog) out.backlog += timestamp() + ' ' + line;
   if (out.file.is_open()) out.file << std::exchange(out.backlog, {}) << std::flush;

@@ -96,6 +96,15 @@ std::string percent_decode(std::string_view text) {
   return bytes;
 }
 
+std::string printable(std::string_view text, std::string_view kept) {
+  std::string escaped;
+  for (const unsigned char c : text) {
+    const bool control = (c < ' ' || c == 0x7f) && kept.find(c) == std::string_view::npos;
+    escaped += control ? fmt::format("\\x{:02x}", c) : std::string(1, c);
+  }
+  return escaped;
+}
+
 std::string with_commas(int64_t number) { return fmt::to_string(fmt::group_digits(number)); }
 
 std::string count_of(int64_t number, std::string_view noun) {

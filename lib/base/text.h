@@ -22,6 +22,9 @@ std::optional<std::string> nearest(std::string_view word, const std::vector<std:
 std::string percent_encode(std::string_view bytes, std::string_view reserved = "");
 std::string percent_decode(std::string_view text);
 
+// With control characters, which file names can hold, as `\xNN`, except for those in `kept`.
+std::string printable(std::string_view text, std::string_view kept = "");
+
 std::string with_commas(int64_t number);                      // 1,281,167
 std::string count_of(int64_t number, std::string_view noun);  // 1 image, 2,000 images
 std::string format_seconds(double seconds);                   // 42s, 3m05s, 2h10m, 3d04h

@@ -97,6 +97,12 @@ void ImageSet::read(int64_t image, std::string& bytes) const try {
   throw image::BrokenImage("{}", error.cause());
 }
 
+uint64_t ImageSet::stamp(int64_t image) const {
+  if (listing_->members.empty()) return file_stamp(file(image));
+  const Member& member = listing_->members.at(entry(image));
+  return file_stamp(listing_->base / listing_->shards[member.shard].name) + member.offset;
+}
+
 uint64_t ImageSet::fingerprint() const {
   Hasher hasher;
   hasher.add(std::to_string(listing_->names.hash()));

@@ -47,6 +47,9 @@ class ImageSet {
   // Replaces `bytes` with the encoded image. Throws BrokenImage if it is missing or forbidden.
   void read(int64_t image, std::string& bytes) const;
 
+  // Tells this image from any other, in any set, and changes when its file does.
+  uint64_t stamp(int64_t image) const;
+
   // A hash of the names in order, and of any labels. Moving or packing a folder keeps it.
   uint64_t fingerprint() const;
 

@@ -17,7 +17,7 @@ namespace swav::eval {
 namespace {
 
 at::Tensor allocate(const Extractor& extractor, int64_t images) {
-  return at::empty({images, extractor.model.backbone->features()},
+  return at::empty({images, extractor.width()},
                    at::TensorOptions(extractor.hardware.device).dtype(at::kFloat));
 }
 
@@ -105,7 +105,7 @@ void Extractor::for_each_batch(const dataset::ImageSet& images,
                      .replace_broken = false},
                     hardware.device);
   std::optional<Counter> counter;
-  if (shows_progress) counter.emplace("embedding", images.size());
+  if (shows_progress) counter.emplace(activity, images.size());
   model::Pass pass(model::Mode::evaluate, hardware.type);
   Witnesses witnesses(images);
   for (int64_t done = 0; done < images.size(); done += batch_size * world.size()) {
@@ -139,7 +139,8 @@ FeatureBatch Extractor::all(const dataset::ImageSet& images) const {
 }
 
 void Extractor::stream_to_lead(const dataset::ImageSet& images,
-                               const std::function<void(const FeatureBatch&)>& use) const {
+                               const std::function<void(const FeatureBatch&)>& use,
+                               bool may_be_none) const {
   bool has_any = false;
   for_each_batch(images, [&](const FeatureBatch& own) {
     const FeatureBatch batch = join(own, batch_size, world.host());
@@ -151,12 +152,13 @@ void Extractor::stream_to_lead(const dataset::ImageSet& images,
     has_any = true;
     if (world.is_lead()) use(batch);
   });
-  if (!has_any) throw InputError("no image in {} is readable", images.source().string());
+  if (!has_any && !may_be_none)
+    throw InputError("no image in {} is readable", images.source().string());
 }
 
 FeatureBatch Extractor::collect_on_lead(const dataset::ImageSet& images) const {
   const int64_t most = world.is_lead() ? images.size() : 0;
-  FeatureBatch all{at::empty({most, model.backbone->features()}, at::kFloat)};
+  FeatureBatch all{at::empty({most, width()}, at::kFloat)};
   stream_to_lead(images, [&](const FeatureBatch& batch) { all.append(batch); });
   all.features = all.features.narrow(0, 0, std::ssize(all.images));
   return all;

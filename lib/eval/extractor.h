@@ -36,10 +36,14 @@ struct Extractor {
   bool shows_progress = false;
   bool names_broken = true;     // from whichever rank meets one
   int64_t* left_out = nullptr;  // counts those that this rank meets
-  // For for_each_batch() alone: in place of the pooled features, from uint8 [images, 1, size, size,
+  // In place of the pooled features: `columns` numbers for each of uint8 [images, 1, size, size,
   // 3].
   std::function<at::Tensor(const at::Tensor&, model::Pass&)> describe;
+  std::optional<int64_t> columns;
   std::optional<image::CenterCrop> view;  // in place of the model's
+  std::string activity = "embedding";
+
+  int64_t width() const { return columns.value_or(model.backbone->features()); }
 
   // Deals the images out in order, a batch a rank at a time, and calls `use` equally often on every
   // rank, so it may make collective calls. Throws Interrupted on a stop signal, and Outage if
@@ -51,9 +55,10 @@ struct Extractor {
   FeatureBatch all(const dataset::ImageSet& images) const;
 
   // Gives rank 0 the features of every readable image, in order and a few at a time, on the CPU.
-  // `use` never gets an empty batch. Throws InputError if no image is readable.
+  // `use` never gets an empty batch. Throws InputError if no image is readable, unless that may be.
   void stream_to_lead(const dataset::ImageSet& images,
-                      const std::function<void(const FeatureBatch&)>& use) const;
+                      const std::function<void(const FeatureBatch&)>& use,
+                      bool may_be_none = false) const;
 
   // The same, joined. It is empty on the other ranks.
   FeatureBatch collect_on_lead(const dataset::ImageSet& images) const;

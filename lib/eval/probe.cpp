@@ -13,7 +13,7 @@
 namespace swav::eval {
 namespace {
 
-constexpr double penalty = 10;  // times half the squared weights, beside the summed loss
+constexpr double probe_penalty = 10;
 constexpr int most_iterations = 200;
 constexpr int most_halvings = 20;
 constexpr double least_gain = 1e-5;  // in the mean loss, below which the fit has converged
@@ -28,11 +28,6 @@ at::Tensor summed(const at::Tensor& own, const dist::World& world) {
   return own;
 }
 
-// `weights` is [features + 1, classes], with the biases last.
-at::Tensor scores(const at::Tensor& features, const at::Tensor& weights) {
-  return at::addmm(weights[-1], features, weights.slice(0, 0, -1));
-}
-
 struct Point {
   at::Tensor weights;
   double loss;
@@ -42,6 +37,7 @@ struct Point {
 struct Objective {
   const Labelled& train;
   double images;  // on all ranks
+  double penalty;
   const dist::World& world;
 
   Point operator()(const at::Tensor& weights) const {
@@ -51,7 +47,7 @@ struct Objective {
     for (int64_t first = 0; first < train.labels.size(0); first += tile) {
       const at::Tensor features = train.features.slice(0, first, first + tile);
       const at::Tensor labels = train.labels.slice(0, first, first + tile).unsqueeze(1);
-      const at::Tensor log_odds = scores(features, weights).log_softmax(1);
+      const at::Tensor log_odds = softmax_logits(features, weights).log_softmax(1);
       loss.sub_(log_odds.gather(1, labels).sum(at::kDouble));
       const at::Tensor errors =
           log_odds.exp().sub_(at::zeros_like(log_odds).scatter_(1, labels, 1));
@@ -120,6 +116,15 @@ double count(const Labelled& part, const dist::World& world) {
 
 }  // namespace
 
+at::Tensor fit_softmax(const Labelled& train, const at::Tensor& start, double penalty,
+                       const dist::World& world) {
+  return minimise({train, count(train, world), penalty, world}, start);
+}
+
+at::Tensor softmax_logits(const at::Tensor& features, const at::Tensor& weights) {
+  return at::addmm(weights[-1], features, weights.slice(0, 0, -1));
+}
+
 Accuracy linear_probe(const Labelled& train, const Labelled& test, int64_t classes,
                       const dist::World& world) {
   const double images = count(train, world);
@@ -131,12 +136,12 @@ Accuracy linear_probe(const Labelled& train, const Labelled& test, int64_t class
   train.features.div_(deviation);
   test.features.sub_(mean).div_(deviation);
 
-  const at::Tensor weights =
-      minimise({train, images, world}, at::zeros({mean.size(0) + 1, classes}, mean.options()));
+  const at::Tensor weights = fit_softmax(
+      train, at::zeros({mean.size(0) + 1, classes}, mean.options()), probe_penalty, world);
   const at::Tensor totals = test.labels.new_zeros({2});  // of top-1 and top-5 hits
   const int64_t tile = tile_for(classes);
   for (int64_t first = 0; first < test.labels.size(0); first += tile) {
-    const at::Tensor all = scores(test.features.slice(0, first, first + tile), weights);
+    const at::Tensor all = softmax_logits(test.features.slice(0, first, first + tile), weights);
     const at::Tensor guesses = std::get<1>(all.topk(std::min<int64_t>(5, classes), 1));
     const at::Tensor hits = guesses.eq(test.labels.slice(0, first, first + tile).unsqueeze(1));
     totals.add_(at::stack({hits.select(1, 0).sum(), hits.sum()}));

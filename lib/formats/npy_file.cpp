@@ -1,7 +1,9 @@
 #include "formats/npy_file.h"
 
+#include <ATen/ops/from_file.h>
 #include <fmt/format.h>
 
+#include "base/input_file.h"
 #include "formats/tensors.h"
 
 namespace swav::formats {
@@ -29,6 +31,19 @@ void NpyFile::commit() {
   file_.rewind();
   file_.write(header(rows_, columns_));
   file_.commit();
+}
+
+at::Tensor map_npy(const fs::path& path, int64_t rows, int64_t columns) {
+  const InputFile file(path);
+  const std::string expected = header(rows, columns);
+  std::string start;
+  file.read(0, expected.size(), start);
+  const int64_t skipped = std::ssize(expected) / 4;
+  if (start != expected || file.size() != 4 * static_cast<uint64_t>(skipped + rows * columns))
+    throw InputError("{} is no matrix of {} by {}", path.string(), rows, columns);
+  return at::from_file(path.native(), /*shared=*/false, skipped + rows * columns, at::kFloat)
+      .slice(0, skipped)
+      .view({rows, columns});
 }
 
 }  // namespace swav::formats

@@ -24,4 +24,7 @@ class NpyFile {
   int64_t rows_ = 0;
 };
 
+// A file that NpyFile wrote with that shape, mapped into memory. Throws InputError for any other.
+at::Tensor map_npy(const fs::path& path, int64_t rows, int64_t columns);
+
 }  // namespace swav::formats

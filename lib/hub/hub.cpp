@@ -110,6 +110,20 @@ class Repository {
     }
   }
 
+  fs::path fetch_card() const try {
+    constexpr const char* file = "README.md";
+    std::string commit = is_commit(revision_) ? revision_ : cached_;
+    if (!is_switched_on("HF_HUB_OFFLINE")) {
+      if (commit.empty()) commit = resolve();
+      obtain(commit, file);
+    }
+    return is_present(place(commit) / file) ? place(commit) / file : fs::path();
+  } catch (const Interrupted&) {
+    throw;
+  } catch (const Error&) {
+    return {};
+  }
+
  private:
   fs::path place(const std::string& commit) const { return folder_ / "snapshots" / commit; }
 
@@ -262,5 +276,7 @@ class Repository {
 }  // namespace
 
 Snapshot fetch(std::string_view source) { return Repository(parse_name(source)).fetch(); }
+
+fs::path fetch_card(std::string_view source) { return Repository(parse_name(source)).fetch_card(); }
 
 }  // namespace swav::hub

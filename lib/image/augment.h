@@ -46,7 +46,8 @@ struct AugmentOptions {
 // The one view of evaluation: the short side goes to `resize`, then the middle square is cut.
 struct CenterCrop {
   int size = 224;
-  int resize = 256;  // at least `size`
+  int resize = 256;           // at least `size`
+  bool is_stretched = false;  // Both sides go to `resize`.
 };
 
 // What a loader makes of each image.

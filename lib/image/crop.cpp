@@ -77,7 +77,8 @@ Crop draw_crop(const CropGroup& group, int width, int height, Random random) {
 Crop center_crop(const CenterCrop& view, int width, int height) {
   const int64_t short_side = std::min(width, height);
   const auto axis = [&](int length) -> kernels::Resampling {
-    const int64_t resized = int64_t{view.resize} * length / short_side;
+    const int64_t resized =
+        view.is_stretched ? view.resize : int64_t{view.resize} * length / short_side;
     return {length, resized, round_even(static_cast<double>(resized - view.size) / 2), view.size};
   };
   return {.geometry = {.x = axis(width), .y = axis(height)}};

@@ -31,6 +31,13 @@ class DistillHead : public model::Head {
     return embed(features, pass);
   }
 
+  std::vector<model::Graph::Output> describe(
+      model::Graph& graph, const model::Graph::Features& features) const override {
+    return {{"embedding",
+             graph("unit_length", {projection_.describe(graph, features.pooled)}),
+             {outputs.embedding}}};
+  }
+
   formats::Metadata metadata() const override { return teachers_; }
 
   std::optional<model::Linear> patch_projection;

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "config/section.h"
+#include "model/graph.h"
 #include "model/pass.h"
 #include "model/scope.h"
 #include "model/weights.h"
@@ -33,12 +34,33 @@ struct Stage {
   int64_t summary;
 };
 
+// YAML values by key.
+using Facts = std::map<std::string, std::string>;
+
+// What timm builds a backbone from.
+struct TimmModel {
+  std::string architecture;
+  Facts arguments;  // which are JSON too
+  std::string first_conv;
+  std::string classifier;
+  formats::Tensors tensors;
+  formats::Metadata metadata;
+  std::string remark;  // on how it differs from ours
+};
+
 class Backbone {
  public:
   virtual ~Backbone() = default;
 
   // From channels-last [images, 3, height, width].
   virtual Features operator()(at::Tensor x, Pass& pass, Want want) const = 0;
+
+  // The same as a graph, for square images of `size`.
+  virtual Graph::Features describe(Graph& graph, int size) const = 0;
+
+  // Turns `own`, which has this backbone's tensors and metadata, into a model that gives the same
+  // features at that size. Throws InputError if timm cannot build one.
+  virtual TimmModel for_timm(TimmModel own, int size) const = 0;
 
   virtual int64_t features() const = 0;
 
@@ -58,9 +80,6 @@ class Backbone {
 };
 
 using BackboneMaker = std::function<std::unique_ptr<Backbone>(const Scope&)>;
-
-// YAML values by key.
-using Facts = std::map<std::string, std::string>;
 
 // A backbone within a file.
 struct Candidate {

@@ -105,6 +105,17 @@ void Card::require(const std::map<std::string, std::string>& usual) const {
   }
 }
 
+std::vector<std::string> Card::classes(int64_t count) const {
+  std::vector<std::string> names;
+  const char* key = config_->contains("id2label") ? "id2label" : "label_names";
+  for (int64_t i = 0; i < count; ++i) {
+    const json::json_pointer place(fmt::format("/{}/{}", key, i));
+    if (!config_->contains(place) || !config_->at(place).is_string()) return {};
+    names.push_back(config_->at(place));
+  }
+  return names;
+}
+
 formats::Metadata Card::preprocessing() const {
   if (!folder_) return {};
   if (config_->contains("pretrained_cfg")) return timm_preprocessing(config_->at("pretrained_cfg"));

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <nlohmann/json_fwd.hpp>
 
@@ -39,6 +40,9 @@ class Card {
 
   // Whichever it tells of `mean`, `std`, `image_size` and `resize`, as YAML.
   formats::Metadata preprocessing() const;
+
+  // Of a classifier's outputs, in order; none unless config.json names all `count` of them.
+  std::vector<std::string> classes(int64_t count) const;
 
  private:
   std::optional<fs::path> folder_;

@@ -1,11 +1,31 @@
 #include "model/head.h"
 
 #include <cmath>
+#include <ranges>
+
+#include "base/text.h"
 
 namespace swav::model {
 
 at::Tensor unit_length(const at::Tensor& x) {
   return x.div(x.norm(2, {-1}, /*keepdim=*/true).clamp_min(1e-12));
+}
+
+formats::Metadata encode_classes(const std::vector<std::string>& names) {
+  std::string text;
+  for (const std::string& name : names) text += percent_encode(name, "\n") + '\n';
+  // Half of what a header may take, which leaves room for escaping.
+  if (text.empty() || text.size() > formats::max_header_bytes / 2) return {};
+  text.pop_back();
+  return {{"classes", std::move(text)}};
+}
+
+std::vector<std::string> decode_classes(const formats::Metadata& metadata) {
+  std::vector<std::string> names;
+  if (!metadata.contains("classes")) return names;
+  for (const auto line : std::views::split(metadata.at("classes"), '\n'))
+    names.push_back(percent_decode({line.begin(), line.end()}));
+  return names;
 }
 
 ProjectionHead::ProjectionHead(const Scope& root, const Options& options, int64_t features) {
@@ -26,6 +46,14 @@ at::Tensor ProjectionHead::operator()(const at::Tensor& features, Pass& pass) co
     x = norm_ ? (*norm_)(x, pass, {.relu = true}) : x.relu();
   }
   return unit_length((*output_)(x, pass).to(at::kFloat)).unflatten(0, features.sizes().slice(0, 2));
+}
+
+Graph::Value ProjectionHead::describe(Graph& graph, Graph::Value x) const {
+  if (hidden_) {
+    x = hidden_->describe(graph, x);
+    x = graph("relu", {norm_ ? norm_->describe(graph, x, /*is_of_maps=*/false) : x});
+  }
+  return graph("unit_length", {output_->describe(graph, x)});
 }
 
 PrototypeHead::PrototypeHead(const Scope& root, const Options& options, int64_t features,

@@ -13,6 +13,17 @@ namespace swav::model {
 // `x` with its last dimension scaled to unit length.
 at::Tensor unit_length(const at::Tensor& x);
 
+// For weights' metadata: a percent-encoded name a line. Nothing if they would not fit a header.
+formats::Metadata encode_classes(const std::vector<std::string>& names);
+std::vector<std::string> decode_classes(const formats::Metadata& metadata);
+
+// What a head says of one image.
+struct Prediction {
+  std::vector<std::string> cells;  // one for each of its columns
+  std::string caption;
+  double certainty = 0;  // It only orders images.
+};
+
 // The layers over a backbone's features, as far as the users of a model need to know them.
 class Head {
  public:
@@ -31,6 +42,16 @@ class Head {
 
   // float32 [images, outputs]: cosines for clusters, and logits for this rank's share of classes.
   virtual at::Tensor scores(const at::Tensor& features, Pass& pass) const = 0;
+
+  // What it gives in a program of the user's.
+  virtual std::vector<Graph::Output> describe(Graph& graph,
+                                              const Graph::Features& features) const = 0;
+
+  // Those of predictions.csv, after `path`. None unless it was trained with labels.
+  virtual std::vector<std::string> columns() const { return {}; }
+  virtual std::vector<Prediction> predict(const at::Tensor& /*features*/, Pass& /*pass*/) const {
+    return {};
+  }
 
   // The ranks that share the classes out, on the device.
   virtual const dist::Group& holders() const { return dist::alone(); }
@@ -54,6 +75,7 @@ class ProjectionHead {
 
   // From [images, crops, features] to float32 [images, crops, feature_dim] of unit length.
   at::Tensor operator()(const at::Tensor& features, Pass& pass) const;
+  Graph::Value describe(Graph& graph, Graph::Value x) const;
 
  private:
   std::optional<Linear> hidden_;
@@ -80,6 +102,11 @@ class PrototypeHead : public Head {
   // DeepCluster-v2 has several sets, of which the first will do.
   at::Tensor scores(const at::Tensor& features, Pass& pass) const override {
     return embed(features, pass).mm(unit_length(prototypes.at(0)).t());
+  }
+
+  std::vector<Graph::Output> describe(Graph& graph,
+                                      const Graph::Features& features) const override {
+    return {{"embedding", projection.describe(graph, features.pooled), {outputs.embedding}}};
   }
 
   ProjectionHead projection;

@@ -19,6 +19,11 @@ at::Tensor Convolution::operator()(const at::Tensor& x, Pass& pass) const {
   return pass.filter(weight_).convolve(x, stride_);
 }
 
+Graph::Value Convolution::describe(Graph& graph, const Graph::Value& x) const {
+  return graph("conv2d", {x, graph.tensor(weight_)},
+               {{"stride", stride_}, {"padding", weight_.size(2) / 2}, {"dilation", 1}});
+}
+
 Linear::Linear(const Scope& scope, int64_t inputs, int64_t outputs)
     : Linear(scope, inputs, outputs, Init::uniform(1 / std::sqrt(inputs)),
              Init::uniform(1 / std::sqrt(inputs))) {}
@@ -29,6 +34,10 @@ Linear::Linear(const Scope& scope, int64_t inputs, int64_t outputs, Init weight,
 
 at::Tensor Linear::operator()(const at::Tensor& x, Pass& pass) const {
   return at::linear(x.to(pass.type), weight_.to(pass.type), bias_.to(pass.type));
+}
+
+Graph::Value Linear::describe(Graph& graph, const Graph::Value& x) const {
+  return graph("linear", {x, graph.tensor(weight_), graph.tensor(bias_)});
 }
 
 Norm::Norm(const Scope& scope, int64_t channels, NormKind kind, int64_t groups)
@@ -61,6 +70,14 @@ at::Tensor Norm::operator()(const at::Tensor& x, const Pass& pass,
   }
   batches_tracked_.add_(1);
   return ops::batch_norm(x, tensors_, epilogue, pass.sharing);
+}
+
+Graph::Value Norm::describe(Graph& graph, const Graph::Value& x, bool is_of_maps) const {
+  std::vector inputs = {x, graph.tensor(tensors_.weight), graph.tensor(tensors_.bias)};
+  if (kind_ == NormKind::group) return graph("group_norm", inputs, {{"groups", groups_}});
+  inputs.push_back(graph.tensor(tensors_.running_mean));
+  inputs.push_back(graph.tensor(tensors_.running_var));
+  return graph(is_of_maps ? "batch_norm2d" : "batch_norm1d", inputs);
 }
 
 }  // namespace swav::model

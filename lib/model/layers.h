@@ -4,6 +4,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include "model/graph.h"
 #include "model/pass.h"
 #include "model/scope.h"
 #include "ops/batch_norm.h"
@@ -15,6 +16,7 @@ class Convolution {
  public:
   Convolution(const Scope& scope, int64_t inputs, int64_t outputs, int64_t kernel, int64_t stride);
   at::Tensor operator()(const at::Tensor& x, Pass& pass) const;
+  Graph::Value describe(Graph& graph, const Graph::Value& x) const;
 
   int64_t outputs() const { return weight_.size(0); }
   int64_t output_size(int64_t input_size) const { return (input_size - 1) / stride_ + 1; }
@@ -29,6 +31,7 @@ class Linear {
   Linear(const Scope& scope, int64_t inputs, int64_t outputs);
   Linear(const Scope& scope, int64_t inputs, int64_t outputs, Init weight, Init bias);
   at::Tensor operator()(const at::Tensor& x, Pass& pass) const;
+  Graph::Value describe(Graph& graph, const Graph::Value& x) const;
 
  private:
   at::Tensor weight_;
@@ -43,6 +46,9 @@ class Norm {
  public:
   Norm(const Scope& scope, int64_t channels, NormKind kind = NormKind::batch, int64_t groups = 1);
   at::Tensor operator()(const at::Tensor& x, const Pass& pass, const ops::Epilogue& epilogue) const;
+
+  // The norm alone, of maps or else of rows.
+  Graph::Value describe(Graph& graph, const Graph::Value& x, bool is_of_maps = true) const;
 
   NormKind kind() const { return kind_; }
 

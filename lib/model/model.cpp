@@ -8,7 +8,7 @@
 
 namespace swav::model {
 
-Model::Model(Spec model_spec, at::Device device, uint64_t seed)
+Model::Model(Spec model_spec, at::Device device, std::optional<uint64_t> seed)
     : spec(std::move(model_spec)), device_(device), seed_(seed) {
   const Scope scope(state, device, seed, State::Part::backbone);
   backbone = spec.options.make_backbone(spec.options.freeze_backbone ? scope.frozen() : scope);
@@ -63,6 +63,22 @@ formats::Metadata Model::metadata() const {
   return facts;
 }
 
+formats::Metadata Model::backbone_metadata() const {
+  formats::Metadata facts = spec.metadata();
+  facts.insert(origin.begin(), origin.end());
+  facts["resize"] = std::to_string(spec.view.resize);
+  return facts;
+}
+
+formats::Tensors Model::backbone_tensors() const {
+  formats::Tensors tensors;
+  for (const State::Entry& entry : state.entries()) {
+    if (entry.role != State::Role::internal && entry.part == State::Part::backbone)
+      tensors[entry.name] = entry.tensor;
+  }
+  return tensors;
+}
+
 int64_t Model::parameter_count() const {
   int64_t count = 0;
   for (const State::Entry& entry : state.entries()) {
@@ -88,7 +104,11 @@ void recognise_projection(const Weights& weights, Model& model) {
 
 Model load_model(const Weights& weights, const Overrides& overrides,
                  std::span<const HeadRecogniser> heads, at::Device device) {
-  Model model(spec_of(weights, overrides), device);
+  Model model(spec_of(weights, overrides), device, std::nullopt);
+  model.file = weights.file;
+  for (const char* key : {"start", "teacher", "second_teacher"}) {
+    if (weights.metadata.contains(key)) model.origin[key] = weights.metadata.at(key);
+  }
   for (const HeadRecogniser recognise : heads) {
     if (!model.head) recognise(weights, model);
   }

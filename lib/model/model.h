@@ -13,8 +13,9 @@ namespace swav::model {
 // assemble theirs here.
 class Model {
  public:
-  // The backbone, with first weights from `seed`. On the meta device it takes no memory.
-  Model(Spec model_spec, at::Device device, uint64_t seed = 0);
+  // The backbone, with first weights from `seed`, or else arbitrary ones for a file to replace. On
+  // the meta device it takes no memory.
+  Model(Spec model_spec, at::Device device, std::optional<uint64_t> seed = 0);
 
   // Where a head makes its tensors.
   Scope head_scope() { return {state, device_, seed_, State::Part::head}; }
@@ -43,6 +44,10 @@ class Model {
   bool has_other_classes(const formats::Metadata& theirs) const;
 
   formats::Metadata metadata() const;
+
+  // All that a file needs to give this backbone again.
+  formats::Metadata backbone_metadata() const;
+  formats::Tensors backbone_tensors() const;
   int64_t parameter_count() const;
 
   // The values that the backbone computes for one image, as a measure of its cost.
@@ -52,10 +57,13 @@ class Model {
   State state;
   std::unique_ptr<Backbone> backbone;
   std::unique_ptr<Head> head;  // null for a bare backbone
+  // Of loaded weights, as far as they tell: the sources of `start`, `teacher` and `second_teacher`.
+  formats::Metadata origin;
+  fs::path file;  // that they were in
 
  private:
   at::Device device_;
-  uint64_t seed_;
+  std::optional<uint64_t> seed_;
 };
 
 // Attaches its kind of head to the model, if the weights hold one.

@@ -51,8 +51,8 @@ at::Tensor Scope::parameter(std::string_view name, at::IntArrayRef shape, Init i
   const auto layout =
       shape.size() == 4 ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous;
   const at::Tensor tensor = at::empty(shape, at::TensorOptions(device_).dtype(at::kFloat), layout);
-  if (!device_.is_meta())
-    tensor.copy_(draw(shape, init, Random(seed_, Purpose::weights, {hash(full_name)})));
+  if (seed_ && !device_.is_meta())
+    tensor.copy_(draw(shape, init, Random(*seed_, Purpose::weights, {hash(full_name)})));
   return add(full_name, tensor, State::Role::parameter);
 }
 
@@ -63,9 +63,9 @@ at::Tensor Scope::sharded_matrix(std::string_view name, int64_t rows, int64_t co
   const dist::Share own = dist::Share::of(rows, ranks);
   const at::Tensor tensor =
       at::empty({own.count, columns}, at::TensorOptions(device_).dtype(at::kFloat));
-  for (int64_t row = own.begin; row < own.end() && !device_.is_meta();) {
+  for (int64_t row = own.begin; row < own.end() && seed_ && !device_.is_meta();) {
     const int64_t count = std::min(block - row % block, own.end() - row);
-    const Random random(seed_, Purpose::weights,
+    const Random random(*seed_, Purpose::weights,
                         {hash(full_name), static_cast<uint64_t>(row / block)});
     tensor.narrow(0, row - own.begin, count)
         .copy_(draw({block, columns}, init, random).narrow(0, row % block, count));

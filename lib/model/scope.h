@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -23,11 +24,11 @@ struct Init {
 };
 
 // Creates a part of the model's tensors in the state, under one prefix and of one kind. A
-// tensor's first values depend on the seed and its name alone. On the meta device they take no
-// memory.
+// tensor's first values depend on the seed and its name alone, and are arbitrary without one. On
+// the meta device they take no memory.
 class Scope {
  public:
-  Scope(State& state, at::Device device, uint64_t seed, State::Part part)
+  Scope(State& state, at::Device device, std::optional<uint64_t> seed, State::Part part)
       : state_(&state), device_(device), seed_(seed), part_(part) {}
 
   Scope operator/(std::string_view name) const;
@@ -54,7 +55,7 @@ class Scope {
 
   State* state_;
   at::Device device_;
-  uint64_t seed_;
+  std::optional<uint64_t> seed_;
   State::Part part_;
   State::Kind kind_ = State::Kind::other;
   std::string prefix_;

@@ -8,10 +8,12 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "checkpoint/checkpoint.h"
+#include "config/node.h"
 #include "formats/pytorch_file.h"
 #include "hub/hub.h"
 #include "model/backbone.h"
 #include "model/card.h"
+#include "model/head.h"
 
 namespace swav::model {
 namespace {
@@ -29,8 +31,12 @@ struct Found : Candidate {
 };
 
 Weights weights_of(const Checkpoint& checkpoint) {
-  return {checkpoint.path(), checkpoint.model_tensors(), checkpoint.label().metadata,
-          checkpoint.label().config};
+  Weights weights{checkpoint.path(), checkpoint.model_tensors(), checkpoint.label().metadata,
+                  checkpoint.label().config};
+  const config::Node run = config::parse_yaml(*weights.config, weights.file.string());
+  if (const config::Node* start = run.value_at("model.init"))
+    weights.metadata["start"] = percent_encode(start->text);
+  return weights;
 }
 
 Weights read_any(const fs::path& source) {
@@ -143,6 +149,20 @@ formats::Tensors unwrap(const formats::Tensors& all, const Found& chosen,
   return kept;
 }
 
+// timm's ViTs and transformers have other names for `fc`, and keep its classes in config.json.
+void adopt_classifier(Weights& weights) {
+  for (const std::string module : {"head", "classifier", "classifier.1"}) {
+    if (weights.extent(module + ".weight", 2, 0) == 0 ||
+        !weights.tensors.contains(module + ".bias"))
+      continue;
+    for (const char* kind : {".weight", ".bias"})
+      weights.tensors.emplace(std::string("fc") + kind,
+                              weights.tensors.extract(module + kind).mapped());
+  }
+  if (const int64_t count = weights.extent("fc.weight", 2, 0); count > 0)
+    weights.metadata.merge(encode_classes(Card(weights.file).classes(count)));
+}
+
 }  // namespace
 
 bool is_on_hub(const fs::path& source) {
@@ -190,6 +210,8 @@ Weights read_weights(const fs::path& source) {
   weights.family = chosen.family;
   weights.tensors = unwrap(weights.tensors, chosen, found);
   if (chosen.adapt) chosen.adapt(weights);
+  if (is_hub_file(weights.file)) adopt_classifier(weights);
+  if (is_on_hub(file)) weights.metadata["start"] = percent_encode(weights.source);
   return weights;
 }
 

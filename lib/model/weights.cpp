@@ -124,13 +124,27 @@ LoadReport load_weights(const Weights& weights, const State& state, const dist::
   return report;
 }
 
+void write_weights(const fs::path& path, const formats::Tensors& tensors,
+                   formats::Metadata metadata) {
+  metadata["format"] = "pt";  // Hugging Face's loaders ask for it.
+  metadata["weights_version"] = "1";
+  formats::write_safetensors(path, tensors, metadata);
+}
+
+void refuse_overwriting(const fs::path& source, const fs::path& path) {
+  if (std::error_code absent; fs::equivalent(path, source, absent))
+    throw InputError("{} is the source itself; choose another name", path.string());
+}
+
 size_t export_weights(const Weights& weights, const State& state, const fs::path& path,
                       Library library) {
   const std::string extension = lowercase(path.extension().string());
   if (extension != ".safetensors" && extension != ".pth" && extension != ".pt")
-    throw InputError("cannot tell a format from {}; end it in .safetensors or .pth", path.string());
-  if (std::error_code absent; fs::equivalent(path, weights.file, absent))
-    throw InputError("{} is the source itself; choose another name", path.string());
+    throw InputError(
+        "cannot tell a format from {}; end it in .safetensors, .pth or .onnx, or add --hub for a "
+        "folder",
+        path.string());
+  refuse_overwriting(weights.file, path);
 
   formats::Tensors chosen = weights.tensors;
   std::erase_if(chosen, [&](const auto& named) { return !state.find(named.first); });
@@ -145,10 +159,7 @@ size_t export_weights(const Weights& weights, const State& state, const fs::path
   }
   make_folder(path.parent_path());
   if (extension == ".safetensors") {
-    formats::Metadata metadata = weights.metadata;
-    metadata["format"] = "pt";  // Hugging Face's loaders ask for it.
-    metadata["weights_version"] = "1";
-    formats::write_safetensors(path, chosen, metadata);
+    write_weights(path, chosen, weights.metadata);
   } else {
     formats::write_pytorch_file(path, chosen);
   }

@@ -53,6 +53,13 @@ struct LoadReport {
 LoadReport load_weights(const Weights& weights, const State& state,
                         const dist::Group& ranks = dist::alone());
 
+// A safetensors file of the current weights_version.
+void write_weights(const fs::path& path, const formats::Tensors& tensors,
+                   formats::Metadata metadata);
+
+// Throws InputError if writing `path` would replace `source`.
+void refuse_overwriting(const fs::path& source, const fs::path& path);
+
 // Writes those of the weights that the state has, as `.safetensors` (with the metadata) or `.pth`.
 // Returns their number.
 size_t export_weights(const Weights& weights, const State& state, const fs::path& path,

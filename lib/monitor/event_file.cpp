@@ -2,17 +2,19 @@
 
 #include "monitor/event_file.h"
 
-#include <array>
 #include <bit>
 #include <cerrno>
 #include <chrono>
 
 #include <fmt/format.h>
 
+#include "formats/protobuf.h"
+
 namespace swav::monitor {
 namespace {
 
-static_assert(std::endian::native == std::endian::little);
+using formats::protobuf::fixed, formats::protobuf::nested, formats::protobuf::real,
+    formats::protobuf::whole;
 
 // Field numbers, of the messages Event, Summary, Value, Image and SessionLog.
 enum EventField {
@@ -27,25 +29,6 @@ enum ValueField { value_tag = 1, value_scalar = 2, value_image = 4 };
 enum ImageField { image_height = 1, image_width, image_channels, image_png };
 enum SessionField { session_status = 1 };
 constexpr int status_start = 1;
-
-template <typename T>
-std::string bytes_of(T value) {
-  const auto bytes = std::bit_cast<std::array<char, sizeof(T)>>(value);
-  return {bytes.begin(), bytes.end()};
-}
-
-std::string varint(uint64_t value) {
-  std::string bytes;
-  for (; value >= 0x80; value >>= 7) bytes += static_cast<char>(value | 0x80);
-  return bytes + static_cast<char>(value);
-}
-
-std::string whole(int field, uint64_t value) { return varint(field << 3) + varint(value); }
-std::string real(int field, double value) { return varint(field << 3 | 1) + bytes_of(value); }
-std::string real(int field, float value) { return varint(field << 3 | 5) + bytes_of(value); }
-std::string nested(int field, std::string_view bytes) {
-  return (varint(field << 3 | 2) + varint(bytes.size())).append(bytes);
-}
 
 std::string tagged(std::string_view tag, const std::string& content) {
   return nested(summary_value, nested(value_tag, tag) + content);
@@ -102,8 +85,8 @@ void EventFile::write_event(int64_t step, std::string_view content) {
   const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
   const std::string event =
       (real(event_time, now.count()) + whole(event_step, step)).append(content);
-  for (const std::string& part : {bytes_of<uint64_t>(event.size()), event})
-    file_ << part << bytes_of(masked_checksum(part));
+  for (const std::string& part : {fixed<uint64_t>(event.size()), event})
+    file_ << part << fixed(masked_checksum(part));
   if (!file_.flush()) throw_write_error(path_, errno);
 }
 

@@ -1,3 +1,3 @@
 swav_module(tools
   PUBLIC swav::train
-  PRIVATE nlohmann_json::nlohmann_json)
+  PRIVATE swav::hub nlohmann_json::nlohmann_json)

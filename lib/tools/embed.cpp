@@ -1,30 +1,20 @@
 #include "tools/embed.h"
 
-#include <ATen/ops/cat.h>
-
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "formats/npy_file.h"
-#include "tools/table.h"
+#include "tools/feature_cache.h"
+#include "tools/groups.h"
 
 namespace swav::tools {
-namespace {
-
-Prediction predict(const model::Head& head, const at::Tensor& features, model::Pass& pass) {
-  std::vector<at::Tensor> classes;
-  std::vector<at::Tensor> probabilities;
-  for (const at::Tensor& piece : features.split(head.images_at_once())) {
-    std::tie(probabilities.emplace_back(), classes.emplace_back()) =
-        head.scores(piece, pass).softmax(1).max(1);
-  }
-  return {at::cat(classes).cpu(), at::cat(probabilities).cpu()};
-}
-
-}  // namespace
 
 dataset::ImageSet open_images(const fs::path& source, const dist::World& world) {
-  dataset::ImageSet images = dataset::ImageSet::open(source);
+  std::error_code absent;
+  const bool is_embedded = fs::exists(source / "features.npy", absent) &&
+                           fs::exists(source / "images.csv", absent) &&
+                           std::distance(fs::directory_iterator(source, absent), {}) == 2;
+  dataset::ImageSet images = dataset::ImageSet::open(is_embedded ? source / "images.csv" : source);
   world.require_same("image list", std::to_string(images.fingerprint()));
   for (const std::string& note : images.notes()) log::warn("{}", note);
   return images;
@@ -37,36 +27,40 @@ void embed(const eval::Extractor& extractor, const dataset::ImageSet& images,
     throw InputError("these weights have no projection head; leave out --with-head");
   const int64_t columns =
       with_head ? head->outputs.embedding : extractor.model.backbone->features();
-  Table::Columns extra = Table::Columns::none;
-  if (head && head->outputs.clusters > 0) extra = Table::Columns::clusters;
-  if (head && !head->outputs.classes.empty()) extra = Table::Columns::classes;
+  const bool has_clusters = head && head->outputs.clusters > 0;
+  std::vector<std::string> extra = head ? head->columns() : std::vector<std::string>();
+  if (has_clusters) extra = Assignment::columns();
   const fs::path matrix_path = folder / "features.npy";
   const fs::path table_path = folder / "images.csv";
   std::optional<formats::NpyFile> matrix;
   std::optional<Table> table;
+  std::vector<int64_t> stamps;  // From before the images are read, in case they change meanwhile.
   extractor.world.on_lead([&] {
     make_folder(folder);
     matrix.emplace(matrix_path, columns);
     table.emplace(table_path, images, extra);
+    stamps = stamps_of(images);
   });
   int64_t rows = 0;
   model::Pass pass(model::Mode::evaluate, extractor.hardware.type);
   extractor.stream_to_lead(images, [&](const eval::FeatureBatch& batch) {
     const at::Tensor features = batch.features.to(extractor.hardware.device);
     matrix->append(with_head ? head->embed(features, pass).cpu() : batch.features);
-    if (extra == Table::Columns::classes) {
-      table->append(batch.images, predict(*head, features, pass), head->outputs.classes);
-    } else if (extra == Table::Columns::clusters) {
-      table->append(batch.images, assign(extractor, features));
+    if (has_clusters) {
+      assign(extractor, features).write(*table, batch.images);
     } else {
-      table->append(batch.images);
+      std::vector<model::Prediction> said(batch.images.size());
+      if (!extra.empty()) said = head->predict(features, pass);
+      for (size_t row = 0; row < said.size(); ++row)
+        table->append(batch.images[row], said[row].cells);
     }
-    rows += std::ssize(batch.images);
+    for (const int64_t image : batch.images) stamps[rows++] = stamps[image];
   });
   extractor.world.on_lead([&] {
     fs::remove(table_path);  // so that a kill never pairs an old table with new features
     matrix->commit();
     table->commit();
+    if (!with_head) remember_features(extractor, matrix_path, std::span(stamps).first(rows));
   });
   log::info("wrote {} features for each of {} to {}, and their paths to {}", columns,
             count_of(rows, "image"), matrix_path.string(), table_path.string());

@@ -4,7 +4,7 @@
 
 namespace swav::tools {
 
-// Opens a set on every rank, and says what it leaves out.
+// Opens a set on every rank, and says what it leaves out. What embed() wrote stands for its images.
 dataset::ImageSet open_images(const fs::path& source, const dist::World& world);
 
 // Writes features.npy and images.csv into `folder`, with a row in each for every readable image, in

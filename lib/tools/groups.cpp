@@ -44,6 +44,13 @@ size_t digits(int64_t largest) { return std::to_string(largest).size(); }
 
 }  // namespace
 
+void Assignment::write(Table& table, std::span<const int64_t> images) const {
+  for (size_t row = 0; row < images.size(); ++row) {
+    table.append(images[row], {std::to_string(clusters.const_data_ptr<int64_t>()[row]),
+                               fmt::format("{:.6f}", scores.const_data_ptr<float>()[row])});
+  }
+}
+
 Assignment assign(const eval::Extractor& extractor, const at::Tensor& features) {
   model::Pass pass(model::Mode::evaluate, extractor.hardware.type);
   const auto [scores, clusters] =

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "eval/extractor.h"
+#include "tools/table.h"
 
 namespace swav::tools {
 
@@ -12,6 +13,9 @@ namespace swav::tools {
 struct Assignment {
   at::Tensor clusters;  // int64 [images]
   at::Tensor scores;    // float32 [images]
+
+  static std::vector<std::string> columns() { return {"cluster", "score"}; }
+  void write(Table& table, std::span<const int64_t> images) const;
 };
 
 // The nearest of a head's prototypes to backbone features. Only for a model that has some.

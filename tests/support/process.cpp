@@ -15,7 +15,8 @@
 namespace swav::test {
 
 Process::Process(const Arguments& command, const Arguments& environment) {
-  Arguments words = Arguments{"env"} + environment + command;
+  Arguments words = Arguments{"env", "SWAV_FEATURES=" + (captured_ / "features").string()} +
+                    environment + command;
   std::vector<char*> argv;
   for (std::string& word : words) argv.push_back(word.data());
   argv.push_back(nullptr);

@@ -5,13 +5,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ranges>
 
 #include <ATen/core/List.h>
 #include <ATen/ops/linear.h>
 
 #include "base/random.h"
-#include "base/text.h"
 #include "device/feed.h"
 #include "methods/registry.h"
 #include "ops/gather.h"
@@ -61,6 +59,13 @@ class LinearHead : public Classifier {
 
   at::Tensor scores(const at::Tensor& features, model::Pass& /*pass*/) const override {
     return at::linear(features, weight_, bias_);
+  }
+
+  std::vector<model::Graph::Output> describe(
+      model::Graph& graph, const model::Graph::Features& features) const override {
+    return {{"logits",
+             graph("linear", {features.pooled, graph.tensor(weight_), graph.tensor(bias_)}),
+             {weight_.size(0)}}};
   }
 
  private:
@@ -125,6 +130,16 @@ class MarginHead : public Classifier {
         .div(centres_.norm(2, {1}).clamp_min(1e-12));
   }
 
+  std::vector<model::Graph::Output> describe(
+      model::Graph& graph, const model::Graph::Features& features) const override {
+    const auto centres = graph("permute", {graph("unit_length", {graph.tensor(centres_)})},
+                               {{"dims", model::Graph::Integers{1, 0}}});
+    const auto cosines = graph("matmul", {projection_.describe(graph, features.pooled), centres});
+    return {{"logits",
+             graph("mul", {cosines, graph.tensor(centres_.new_full({1}, options_.scale))}),
+             {classes_}}};
+  }
+
   const dist::Group& holders() const override { return ranks_; }
 
   formats::Metadata metadata() const override {
@@ -180,13 +195,22 @@ class MarginHead : public Classifier {
 
 }  // namespace
 
-formats::Metadata Classifier::metadata() const {
-  std::string text;
-  for (const std::string& name : outputs.classes) text += percent_encode(name, "\n") + '\n';
-  text.pop_back();
-  // Half of what a header may take, which leaves room for escaping.
-  if (text.size() > formats::max_header_bytes / 2) return {};
-  return {{"classes", std::move(text)}};
+std::vector<model::Prediction> Classifier::predict(const at::Tensor& features,
+                                                   model::Pass& pass) const {
+  std::vector<model::Prediction> all;
+  for (const at::Tensor& piece : features.split(images_at_once())) {
+    const auto [shares, classes] = scores(piece, pass).softmax(1).max(1);
+    const at::Tensor probabilities = shares.cpu();
+    const at::Tensor numbers = classes.cpu();
+    for (int64_t row = 0; row < piece.size(0); ++row) {
+      const std::string& name = outputs.classes.at(numbers.const_data_ptr<int64_t>()[row]);
+      const double probability = probabilities.const_data_ptr<float>()[row];
+      all.push_back({{name, fmt::format("{:.6f}", probability)},
+                     fmt::format("{:.0f}% {}", 100 * probability, name),
+                     probability});
+    }
+  }
+  return all;
 }
 
 const Classifier* attach_classifier(model::Model& model, const ClassifierOptions& options,
@@ -210,11 +234,7 @@ void recognise_classifier(const model::Weights& weights, model::Model& model) {
   const formats::Metadata& facts = weights.metadata;
   if (facts.contains("logit_scale"))
     options.scale = std::strtod(facts.at("logit_scale").c_str(), nullptr);
-  model::Head::Outputs outputs;
-  if (facts.contains("classes")) {
-    for (const auto line : std::views::split(facts.at("classes"), '\n'))
-      outputs.classes.push_back(percent_decode({line.begin(), line.end()}));
-  }
+  model::Head::Outputs outputs{.classes = model::decode_classes(facts)};
   outputs.has_names = std::ssize(outputs.classes) == classes;
   if (!outputs.has_names) {
     outputs.classes.resize(classes);

@@ -41,8 +41,13 @@ class Classifier : public model::Head {
   virtual at::Tensor loss(const at::Tensor& features, std::span<const int64_t> labels, int64_t step,
                           model::Pass& pass) const = 0;
 
-  // It has `classes`, a percent-encoded name a line, unless they would not fit a file's header.
-  formats::Metadata metadata() const override;
+  std::vector<std::string> columns() const override { return {"class", "probability"}; }
+  std::vector<model::Prediction> predict(const at::Tensor& features,
+                                         model::Pass& pass) const override;
+
+  formats::Metadata metadata() const override {
+    return outputs.has_names ? model::encode_classes(outputs.classes) : formats::Metadata();
+  }
 };
 
 // Attaches torchvision's `fc`, of which every rank has all; or else a projection head and

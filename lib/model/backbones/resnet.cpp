@@ -10,9 +10,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "base/text.h"
-#include "model/backbone.h"
-#include "model/card.h"
+#include "model/backbones/names.h"
 #include "model/layers.h"
 
 namespace swav::model {
@@ -59,6 +57,10 @@ struct ConvNorm {
   at::Tensor operator()(const at::Tensor& x, Pass& pass, const ops::Epilogue& epilogue) const {
     return norm(convolution(x, pass), pass, epilogue);
   }
+
+  Graph::Value describe(Graph& graph, const Graph::Value& x) const {
+    return norm.describe(graph, convolution.describe(graph, x));
+  }
 };
 
 struct ResidualBlock {
@@ -94,6 +96,13 @@ struct ResidualBlock {
     const at::Tensor shortcut = downsample ? (*downsample)(x, pass, {}) : x;
     return path.back()(y, pass, {.residual = shortcut, .relu = true});
   }
+
+  Graph::Value describe(Graph& graph, const Graph::Value& x) const {
+    Graph::Value y = x;
+    for (size_t i = 0; i + 1 < path.size(); ++i) y = graph("relu", {path[i].describe(graph, y)});
+    y = path.back().describe(graph, y);
+    return graph("relu", {graph("add", {y, downsample ? downsample->describe(graph, x) : x})});
+  }
 };
 
 class ResNet : public Backbone {
@@ -125,6 +134,46 @@ class ResNet : public Backbone {
     }
     found.pooled = average(x);
     return found;
+  }
+
+  Graph::Features describe(Graph& graph, int /*size*/) const override {
+    Graph::Features found;
+    Graph::Value x = graph("relu", {stem_.describe(graph, Graph::input)});
+    if (options_.has_pool()) x = graph("max_pool", {x});
+    for (const std::vector<ResidualBlock>& stage : stages_) {
+      for (const ResidualBlock& block : stage) x = block.describe(graph, x);
+      found.maps.push_back(x);
+    }
+    found.pooled = graph("average", {x});
+    return found;
+  }
+
+  TimmModel for_timm(TimmModel own, int /*size*/) const override {
+    const int64_t width = options_.stem_channels();
+    const bool is_usual = width == timm_stem_channels;
+    if (options_.stem != Stem::imagenet)
+      throw InputError("timm's ResNets all have a stem of stride 4, and this model.stem has less");
+    if (width > timm_stem_channels ||
+        (options_.shape.bottleneck && width * bottleneck_expansion == timm_stem_channels))
+      throw InputError("timm's stem cannot stand in for this one of {} channels", width);
+    if (options_.norm == NormKind::group) {
+      if (!is_usual || options_.groups() != 32)
+        throw InputError("timm's ResNets take GroupNorm only with 32 groups and a width of 64");
+      own.arguments["norm_layer"] = R"("groupnorm")";
+    }
+    own.architecture = options_.shape.bottleneck ? "resnet50" : "resnet18";
+    if (options_.shape.name != "resnet10" && options_.shape.widening == 1) {
+      own.architecture = options_.shape.name;
+    } else {
+      own.arguments["layers"] = fmt::format("[{}]", fmt::join(options_.shape.blocks, ", "));
+    }
+    own.first_conv = "conv1";
+    own.classifier = "fc";
+    if (is_usual) return own;
+    own.arguments["channels"] =
+        fmt::format("[{}, {}, {}, {}]", width, 2 * width, 4 * width, 8 * width);
+    widen_stem(own);
+    return own;
   }
 
   int64_t features() const override { return channels_; }
@@ -194,76 +243,6 @@ BackboneMaker read_resnet(config::Section section, const std::string& arch) {
                                options.stem_channels(), options.groups()));
   }
   return [options](const Scope& scope) { return std::make_unique<ResNet>(scope, options); };
-}
-
-// As `nn.Sequential(*resnet.children())` numbers them, with the first stage at `first`.
-std::string from_sequential(const std::string& name, int first) {
-  const size_t dot = name.find('.');
-  const int child = parse_int(name.substr(0, dot)).value_or(-1);
-  if (dot == std::string::npos) return {};
-  if (child == 0 || child == 1) return (child == 0 ? "conv1" : "bn1") + name.substr(dot);
-  if (child < first || child >= first + 4) return {};
-  return fmt::format("layer{}{}", child - first + 1, name.substr(dot));
-}
-
-// The same with the stem's layers in an nn.Sequential of their own.
-std::string from_nested_sequential(const std::string& name) {
-  if (name.starts_with("0.")) return from_sequential(name.substr(2), 4);
-  return name.starts_with("1.") ? "layer1" + name.substr(1) : from_sequential(name, 1);
-}
-
-// From embedder.embedder.KIND.*, or encoder.stages.S.layers.B.{layer.N,shortcut}.KIND.*
-std::string from_transformers(const std::string& name) {
-  std::vector<std::string> part;
-  for (const auto word : std::views::split(name, '.')) part.emplace_back(word.begin(), word.end());
-  if (part.size() < 4) return {};
-  const bool is_norm = part[part.size() - 2] == "normalization";
-  const auto next = [&](size_t at) { return int64_t{parse_int(part[at]).value_or(0)} + 1; };
-  const char* kind = is_norm ? "bn" : "conv";
-  if (part[0] == "embedder") return fmt::format("{}1.{}", kind, part.back());
-  if (part.size() < 8 || part[0] != "encoder") return {};
-  const std::string layer = part[5] == "shortcut" ? fmt::format("downsample.{:d}", is_norm)
-                                                  : fmt::format("{}{}", kind, next(6));
-  return fmt::format("layer{}.{}.{}.{}", next(2), part[4], layer, part.back());
-}
-
-// Only its config.json tells whether transformers' ResNet has torchvision's strides and ReLU.
-void check_transformers(Weights& weights) {
-  Card(weights.file)
-      .require({{"downsample_in_bottleneck", "false"},
-                {"downsample_in_first_stage", "false"},
-                {"hidden_act", "relu"}});
-}
-
-std::vector<Candidate> find_resnets(const formats::Tensors& tensors) {
-  std::vector<Candidate> found;
-  for (const std::string& name : std::views::keys(tensors)) {
-    std::string prefix;
-    const auto ends_with = [&](std::string_view landmark) {
-      if (name.ends_with(landmark)) prefix = name.substr(0, name.size() - landmark.size());
-      return name.ends_with(landmark);
-    };
-    const auto has_stage = [&](int child) {
-      return tensors.contains(fmt::format("{}{}.0.conv1.weight", prefix, child));
-    };
-    if (ends_with("layer1.0.conv1.weight")) {
-      found.push_back({prefix, std::identity()});
-    } else if (ends_with("embedder.embedder.convolution.weight")) {
-      found.push_back({prefix, from_transformers, check_transformers});
-    } else if (ends_with("0.0.weight") && tensors.at(name).dim() == 4 && has_stage(1) &&
-               has_stage(4)) {
-      found.push_back({prefix, from_nested_sequential});
-    } else if (ends_with("0.weight") && tensors.at(name).dim() == 4) {
-      // The ReLU and the pool have a number each, if they are children at all.
-      for (const int first : {2, 3, 4}) {
-        if (!has_stage(first) || !has_stage(first + 3)) continue;
-        found.push_back(
-            {prefix, [first](const std::string& rest) { return from_sequential(rest, first); }});
-        break;
-      }
-    }
-  }
-  return found;
 }
 
 std::string_view resnet_arch(const Weights& weights) {

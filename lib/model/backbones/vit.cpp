@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ranges>
 
 #include <ATen/ops/_upsample_bicubic2d_aa.h>
 #include <ATen/ops/cat.h>
@@ -13,11 +12,9 @@
 #include <ATen/ops/linear.h>
 #include <ATen/ops/scaled_dot_product_attention.h>
 #include <ATen/ops/upsample_bicubic2d.h>
-#include <ATen/ops/zeros.h>
 
 #include "base/error.h"
-#include "model/backbone.h"
-#include "model/card.h"
+#include "model/backbones/names.h"
 #include "model/layers.h"
 
 namespace swav::model {
@@ -65,6 +62,10 @@ class LayerNorm {
     return at::layer_norm(x, weight_.sizes(), weight_, bias_, eps_);
   }
 
+  Graph::Value describe(Graph& graph, const Graph::Value& x) const {
+    return graph("layer_norm", {x, graph.tensor(weight_), graph.tensor(bias_)}, {{"eps", eps_}});
+  }
+
  private:
   at::Tensor weight_;
   at::Tensor bias_;
@@ -75,6 +76,7 @@ class TransformerBlock {
  public:
   TransformerBlock(const Scope& scope, const VitOptions& options)
       : heads_(options.head_count()),
+        scale_(1 / std::sqrt(options.width / heads_)),
         norm1_(scope / "norm1", options),
         qkv_(vit_linear(scope / "attn.qkv", options.width, int64_t{3} * options.width)),
         proj_(vit_linear(scope / "attn.proj", options.width, options.width)),
@@ -96,12 +98,24 @@ class TransformerBlock {
     return add_branch(x, fc2_(at::gelu(fc1_(norm2_(x), pass)), pass), gamma2_);
   }
 
+  Graph::Value describe(Graph& graph, Graph::Value x) const {
+    const auto add = [&](const Graph::Value& y, const at::Tensor& gamma) {
+      return graph("add", {x, gamma.defined() ? graph("mul", {y, graph.tensor(gamma)}) : y});
+    };
+    const Graph::Value mixed = graph("attention", {qkv_.describe(graph, norm1_.describe(graph, x))},
+                                     {{"heads", heads_}, {"scale", scale_}});
+    x = add(proj_.describe(graph, mixed), gamma1_);
+    const Graph::Value hidden = graph("gelu", {fc1_.describe(graph, norm2_.describe(graph, x))});
+    return add(fc2_.describe(graph, hidden), gamma2_);
+  }
+
  private:
   static at::Tensor add_branch(const at::Tensor& x, const at::Tensor& y, const at::Tensor& gamma) {
     return gamma.defined() ? x.addcmul(y.to(at::kFloat), gamma) : x.add(y);
   }
 
   int64_t heads_;
+  double scale_;  // of the attention's logits
   LayerNorm norm1_;
   Linear qkv_;
   Linear proj_;
@@ -154,6 +168,50 @@ class VisionTransformer : public Backbone {
     return found;
   }
 
+  Graph::Features describe(Graph& graph, int size) const override {
+    graph.takes_any_size = false;
+    const int64_t grid = size / options_.patch_size;
+    Graph::Value x = describe_tokens(graph, grid);
+    Graph::Features found;
+    for (int64_t stage = 1, done = 0; stage <= vit_stages; ++stage) {
+      for (; done * vit_stages < stage * options_.depth; ++done)
+        x = blocks_[done].describe(graph, x);
+      const Graph::Value patches =
+          norm_.describe(graph, tokens(graph, x, 1 + options_.registers, grid * grid));
+      found.maps.push_back(
+          permute(graph, reshape(graph, patches, {0, grid, grid, -1}), {0, 3, 1, 2}));
+    }
+    found.pooled = norm_.describe(graph, reshape(graph, tokens(graph, x, 0, 1), {0, -1}));
+    return found;
+  }
+
+  // The table of positions is resized here, since timm would do it in its own way.
+  TimmModel for_timm(TimmModel own, int size) const override {
+    const at::Tensor patches = patch_positions(size / options_.patch_size).unsqueeze(0);
+    own.tensors.at("pos_embed") = at::cat({positions_.slice(1, 0, 1), patches}, 1);
+    own.tensors = name_vit_for(Library::timm, std::move(own.tensors));
+    std::erase_if(own.metadata,
+                  [](const auto& fact) { return fact.first.starts_with("position_"); });
+    own.architecture = "vit_small_patch16_224";
+    own.arguments = {{"img_size", fmt::to_string(size)},
+                     {"patch_size", fmt::to_string(options_.patch_size)},
+                     {"embed_dim", fmt::to_string(options_.width)},
+                     {"depth", fmt::to_string(options_.depth)},
+                     {"num_heads", fmt::to_string(options_.head_count())},
+                     {"init_values", options_.layer_scale ? "1e-5" : "null"},
+                     {"reg_tokens", fmt::to_string(options_.registers)},
+                     {"no_embed_class", fmt::to_string(options_.registers > 0)}};
+    own.first_conv = "patch_embed.proj";
+    own.classifier = "head";
+    if (options_.layer_norm_eps != VitOptions().layer_norm_eps) {
+      own.remark = fmt::format(
+          "It was trained with a LayerNorm epsilon of {} and timm has 1e-6, so the features there "
+          "differ slightly.",
+          options_.layer_norm_eps);
+    }
+    return own;
+  }
+
   int64_t features() const override { return options_.width; }
 
   std::array<Stage, 4> stages() const override {
@@ -202,18 +260,51 @@ class VisionTransformer : public Backbone {
     const int64_t own = options_.grid();
     at::Tensor table = positions_.select(0, 0).slice(0, 1);
     if (grid == own) return table;
+    const at::Tensor rows = resizer(grid).mm(table.reshape({own, -1})).view({grid, own, -1});
+    return resizer(grid).expand({grid, -1, -1}).bmm(rows).flatten(0, 1);
+  }
+
+  const at::Tensor& resizer(int64_t grid) const {
     at::Tensor& resize = resizers_[grid];
-    if (!resize.defined()) {
-      const at::Tensor identity = at::eye(own).view({1, 1, own, own});
-      const double scale = (grid + options_.position_offset) / own;
-      resize = (options_.position_antialias
-                    ? at::_upsample_bicubic2d_aa(identity, {grid, own}, false, scale, 1.0)
-                    : at::upsample_bicubic2d(identity, {grid, own}, false, scale, 1.0))
-                   .view({grid, own})
-                   .to(table.device(), at::kFloat, /*non_blocking=*/true);
+    if (resize.defined()) return resize;
+    const int64_t own = options_.grid();
+    const at::Tensor identity = at::eye(own).view({1, 1, own, own});
+    const double scale = (grid + options_.position_offset) / own;
+    return resize = (options_.position_antialias
+                         ? at::_upsample_bicubic2d_aa(identity, {grid, own}, false, scale, 1.0)
+                         : at::upsample_bicubic2d(identity, {grid, own}, false, scale, 1.0))
+                        .view({grid, own})
+                        .to(positions_.device(), at::kFloat, /*non_blocking=*/true);
+  }
+
+  static Graph::Value tokens(Graph& graph, const Graph::Value& x, int64_t first, int64_t count) {
+    return graph("narrow", {x}, {{"dim", 1}, {"start", first}, {"length", count}});
+  }
+  static Graph::Value reshape(Graph& graph, const Graph::Value& x, Graph::Integers shape) {
+    return graph("reshape", {x}, {{"shape", std::move(shape)}});
+  }
+  static Graph::Value permute(Graph& graph, const Graph::Value& x, Graph::Integers dims) {
+    return graph("permute", {x}, {{"dims", std::move(dims)}});
+  }
+
+  Graph::Value describe_tokens(Graph& graph, int64_t grid) const {
+    const int64_t own = options_.grid();
+    const Graph::Value table = graph.tensor(positions_);
+    Graph::Value positions = tokens(graph, table, 1, own * own);
+    if (grid != own) {
+      const Graph::Value resize = graph.tensor(resizer(grid));
+      positions = graph("matmul", {resize, reshape(graph, positions, {own, -1})});
+      positions = graph("matmul", {resize, reshape(graph, positions, {grid, own, -1})});
+      positions = reshape(graph, positions, {1, grid * grid, -1});
     }
-    const at::Tensor rows = resize.mm(table.reshape({own, -1})).view({grid, own, -1});
-    return resize.expand({grid, -1, -1}).bmm(rows).flatten(0, 1);
+    Graph::Value x =
+        graph("conv2d", {Graph::input, graph.tensor(patch_weight_), graph.tensor(patch_bias_)},
+              {{"stride", options_.patch_size}, {"padding", 0}, {"dilation", 1}});
+    x = permute(graph, reshape(graph, x, {0, options_.width, -1}), {0, 2, 1});
+    x = graph("add", {x, positions});
+    if (registers_.defined()) x = graph("prepend", {graph.tensor(registers_), x});
+    return graph("prepend",
+                 {graph("add", {graph.tensor(class_token_), tokens(graph, table, 0, 1)}), x});
   }
 
   VitOptions options_;
@@ -255,124 +346,6 @@ BackboneMaker read_vit(config::Section section, const std::string& arch) {
       [options](const Scope& scope) { return std::make_unique<VisionTransformer>(scope, options); };
 }
 
-// Parts of names: ours, Dinov2Model's and ViTModel's. The first three stand for `attn.qkv`.
-constexpr std::array<std::string_view, 3> vit_spellings[] = {
-    {".attn.q.", ".attention.attention.query.", ".attention.attention.query."},
-    {".attn.k.", ".attention.attention.key.", ".attention.attention.key."},
-    {".attn.v.", ".attention.attention.value.", ".attention.attention.value."},
-    {".attn.proj.", ".attention.output.dense.", ".attention.output.dense."},
-    {".norm1.", ".norm1.", ".layernorm_before."},
-    {".norm2.", ".norm2.", ".layernorm_after."},
-    {".mlp.fc1.", ".mlp.fc1.", ".intermediate.dense."},
-    {".mlp.fc2.", ".mlp.fc2.", ".output.dense."},
-    {".ls1.gamma", ".layer_scale1.lambda1", ".layer_scale1.lambda1"},
-    {".ls2.gamma", ".layer_scale2.lambda1", ".layer_scale2.lambda1"},
-    {".blocks.", ".encoder.layer.", ".encoder.layer."},
-    {".norm.", ".layernorm.", ".layernorm."},
-    {".patch_embed.proj.", ".embeddings.patch_embeddings.projection.",
-     ".embeddings.patch_embeddings.projection."},
-    {".pos_embed", ".embeddings.position_embeddings", ".embeddings.position_embeddings"},
-    {".cls_token", ".embeddings.cls_token", ".embeddings.cls_token"},
-    {".mask_token", ".embeddings.mask_token", ".embeddings.mask_token"},
-    {".register_tokens", ".embeddings.register_tokens", ".embeddings.register_tokens"}};
-
-enum Spelling { ours, dinov2_model, vit_model };
-
-std::string respell(const std::string& name, Spelling from, Spelling to) {
-  std::string text = '.' + name;
-  for (const auto& words : vit_spellings) {
-    if (const size_t at = text.find(words.at(from)); at != std::string::npos)
-      text.replace(at, words.at(from).size(), words.at(to));
-  }
-  return text.substr(1);
-}
-
-// The tensors whose names have `part`, each with its name split around that.
-std::vector<std::pair<std::string, std::string>> names_around(const formats::Tensors& tensors,
-                                                              std::string_view part) {
-  std::vector<std::pair<std::string, std::string>> found;
-  for (const std::string& name : std::views::keys(tensors)) {
-    if (const size_t at = name.find(part); at != std::string::npos)
-      found.emplace_back(name.substr(0, at), name.substr(at + part.size()));
-  }
-  return found;
-}
-
-// Joins q, k and v where all three are there and alike; the rest is then found to be missing.
-void stack_attention(formats::Tensors& tensors) {
-  for (const auto& [block, kind] : names_around(tensors, ".attn.q.")) {
-    std::vector<at::Tensor> parts;
-    for (const char part : {'q', 'k', 'v'}) {
-      const auto node = tensors.extract(fmt::format("{}.attn.{}.{}", block, part, kind));
-      if (node && node.mapped().dim() > 0 &&
-          (parts.empty() || node.mapped().sizes() == parts[0].sizes()))
-        parts.push_back(node.mapped());
-    }
-    if (parts.size() == 3) tensors[fmt::format("{}.attn.qkv.{}", block, kind)] = at::cat(parts);
-  }
-}
-
-// Some of timm's models add the class token's position into it, and keep no row for it.
-void restore_class_position(Weights& weights) {
-  const int64_t rows = weights.extent("pos_embed", 3, 1);
-  const int64_t side = std::llround(std::sqrt(rows));
-  if (rows == 0 || side * side != rows) return;
-  at::Tensor& table = weights.tensors.at("pos_embed");
-  table = at::cat({table.new_zeros({table.size(0), 1, table.size(2)}), table}, 1);
-}
-
-// The same weights give other features in each library, by how it resizes the positions.
-template <Spelling From>
-void adapt_vit(Weights& weights) {
-  formats::Tensors& tensors = weights.tensors;
-  // Beside a file of another name, a config.json may be anything's.
-  const Card card = is_hub_file(weights.file) ? Card(weights.file) : Card();
-  card.require({{"hidden_act", "gelu"}, {"global_pool", "token"}});
-  for (const char* other : {"dist_token", "embeddings.distillation_token", "norm_pre.weight",
-                            "fc_norm.weight", "attn_pool.latent", "blocks.0.mlp.w12.weight"}) {
-    if (!tensors.contains(other)) continue;
-    throw InputError(
-        "{} has {}, so it is a kind of transformer that would give wrong features "
-        "here; use a plain ViT, DINO or DINOv2",
-        weights.file.string(), other);
-  }
-  stack_attention(tensors);
-  restore_class_position(weights);
-  if (auto node = tensors.extract("reg_token")) tensors["register_tokens"] = node.mapped();
-  const bool is_dinov2 = tensors.erase("mask_token") > 0;
-
-  formats::Metadata facts = card.preprocessing();
-  if (auto eps = card.number("layer_norm_eps")) facts["layer_norm_eps"] = fmt::to_string(*eps);
-  if (auto heads = card.number("num_attention_heads")) facts["heads"] = fmt::to_string(*heads);
-  const bool is_antialiased = (From == ours && !is_dinov2) || tensors.contains("register_tokens");
-  facts["position_antialias"] = fmt::to_string(is_antialiased);
-  facts["position_offset"] = From == ours && !is_antialiased ? "0.1" : "0";
-  facts.emplace("layer_norm_eps", From == vit_model ? "1e-12" : "1e-06");
-  weights.metadata.merge(facts);
-}
-
-template <Spelling From>
-Candidate vit_candidate(std::string prefix) {
-  return {std::move(prefix), [](const std::string& name) { return respell(name, From, ours); },
-          adapt_vit<From>};
-}
-
-std::vector<Candidate> find_vits(const formats::Tensors& tensors) {
-  std::vector<Candidate> found;
-  for (const auto& [prefix, rest] : names_around(tensors, "cls_token")) {
-    if (!rest.empty()) continue;
-    if (tensors.contains(prefix + "blocks.0.attn.qkv.weight"))
-      found.push_back(vit_candidate<ours>(prefix));
-    if (!prefix.ends_with("embeddings.")) continue;
-    const std::string outer = prefix.substr(0, prefix.rfind("embeddings."));
-    if (tensors.contains(outer + "encoder.layer.0.norm1.weight"))
-      found.push_back(vit_candidate<dinov2_model>(outer));
-    if (tensors.contains(outer + "encoder.layer.0.layernorm_before.weight"))
-      found.push_back(vit_candidate<vit_model>(outer));
-  }
-  return found;
-}
-
 Facts recognise_vit(const Weights& weights, const Facts& /*given*/) {
   const int64_t width = weights.extent("cls_token", 3, 2);
   const int64_t patch = weights.extent("patch_embed.proj.weight", 4, 3);
@@ -401,36 +374,6 @@ Facts recognise_vit(const Weights& weights, const Facts& /*given*/) {
     if (weights.metadata.contains(key)) facts[key] = weights.metadata.at(key);
   }
   return facts;
-}
-
-void fold_class_position(formats::Tensors& tensors) {
-  at::Tensor& table = tensors.at("pos_embed");
-  tensors.at("cls_token") = tensors.at("cls_token").add(table.slice(1, 0, 1));
-  table = table.slice(1, 1);
-  tensors["reg_token"] = tensors.extract("register_tokens").mapped();
-}
-
-formats::Tensors name_vit_for(Library library, formats::Tensors tensors) {
-  const bool is_dinov2 = tensors.contains("blocks.0.ls1.gamma");
-  if (library == Library::timm) {
-    if (tensors.contains("register_tokens")) fold_class_position(tensors);
-    return tensors;
-  }
-  if (!is_dinov2 && tensors.contains("register_tokens"))
-    throw InputError("only timm has a ViT with registers and no LayerScale; use --names timm");
-  if (is_dinov2 || library == Library::dinov2)
-    tensors["mask_token"] = at::zeros({1, tensors.at("cls_token").size(2)});
-  if (library == Library::dinov2) return tensors;
-
-  for (const auto& [block, kind] : names_around(tensors, ".attn.qkv.")) {
-    const auto node = tensors.extract(fmt::format("{}.attn.qkv.{}", block, kind));
-    for (int i = 0; const at::Tensor& part : node.mapped().chunk(3))
-      tensors[fmt::format("{}.attn.{}.{}", block, "qkv"[i++], kind)] = part;
-  }
-  formats::Tensors renamed;
-  for (const auto& [name, tensor] : tensors)
-    renamed[respell(name, ours, is_dinov2 ? dinov2_model : vit_model)] = tensor;
-  return renamed;
 }
 
 }  // namespace

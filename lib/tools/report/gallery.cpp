@@ -11,22 +11,8 @@
 namespace swav::report {
 namespace {
 
-constexpr int thumbnail_side = 96;
 constexpr size_t line_length = 8;  // pictures, as in the page's style
 constexpr int64_t queries = 8;
-
-// Empty for an image that has broken since it was embedded.
-std::string picture(const dataset::ImageSet& images, int64_t image) {
-  if (launch::stop_requested()) throw Interrupted("stopped by a signal");
-  try {
-    const image::Image pixels = monitor::thumbnail(images, image, thumbnail_side);
-    return fmt::format(R"(<img src="{0}" alt="{1}" title="{1}">)",
-                       data_url("image/jpeg", image::encode(pixels, ".jpg")),
-                       escape(images.name(image)));
-  } catch (const image::BrokenImage&) {
-    return {};
-  }
-}
 
 std::string strip(std::string_view heading, std::string_view kind, std::span<const int64_t> shown,
                   const dataset::ImageSet& images) {
@@ -41,6 +27,27 @@ std::string strips(std::string_view content) {
 }
 
 }  // namespace
+
+std::string picture(const dataset::ImageSet& images, int64_t image, int side,
+                    std::string_view attributes) {
+  if (launch::stop_requested()) throw Interrupted("stopped by a signal");
+  try {
+    const image::Image pixels = monitor::thumbnail(images, image, side);
+    return fmt::format(R"(<img src="{0}" alt="{1}" title="{1}"{2}>)",
+                       data_url("image/jpeg", image::encode(pixels, ".jpg")),
+                       escape(images.name(image)), attributes);
+  } catch (const image::BrokenImage&) {
+    return {};
+  }
+}
+
+std::string tiles(std::span<const Tile> shown, const dataset::ImageSet& images) {
+  std::string figures;
+  for (const Tile& tile : shown)
+    figures += fmt::format("<figure>{}<figcaption>{}</figcaption></figure>\n",
+                           picture(images, tile.image), escape(tile.caption));
+  return fmt::format("<div class=\"tiles\">\n{}</div>\n", figures);
+}
 
 std::string gallery(std::span<const tools::Group> groups, const dataset::ImageSet& images,
                     size_t most_groups, size_t typical) {

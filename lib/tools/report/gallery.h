@@ -8,6 +8,18 @@
 // Parts of a page that show images. They throw Interrupted on a stop signal.
 namespace swav::report {
 
+// An image's thumbnail as an element, with any `attributes`. Empty if it has broken since it was
+// read.
+std::string picture(const dataset::ImageSet& images, int64_t image, int side = 96,
+                    std::string_view attributes = "");
+
+struct Tile {
+  int64_t image;
+  std::string caption;
+};
+
+std::string tiles(std::span<const Tile> shown, const dataset::ImageSet& images);
+
 // The sizes of `groups`, then the `typical` images of at most `most_groups` of them.
 std::string gallery(std::span<const tools::Group> groups, const dataset::ImageSet& images,
                     size_t most_groups, size_t typical);

@@ -42,6 +42,13 @@ pre { margin-top: 8px; overflow-x: auto; font-size: 13px }
 .strip { display: grid; grid-template-columns: repeat(8, 1fr); gap: 4px; margin-top: 6px }
 .strip img { width: 100%; aspect-ratio: 1; border-radius: 4px }
 .query img:first-child { outline: 3px solid var(--line); outline-offset: -3px }
+.tiles { display: flex; flex-wrap: wrap; gap: 8px; margin-top: 6px }
+.tiles figure { margin: 0; width: 104px; font-size: 12px; line-height: 1.25 }
+.tiles img { display: block; width: 100%; aspect-ratio: 1; border-radius: 4px; margin-bottom: 2px }
+.groups { display: flex; flex-wrap: wrap; gap: 12px }
+.map { display: grid; gap: 1px }
+.map img { display: block; width: 100%; aspect-ratio: 1 }
+.blocks { image-rendering: pixelated }
 svg { display: block; width: 100%; margin-top: 6px }
 svg text { fill: var(--faint); font-size: 10px }
 svg line { stroke: var(--rule) }
@@ -152,6 +159,10 @@ std::string escape(std::string_view text) {
     text.remove_prefix(std::max<size_t>(length, 1));
   }
   return escaped;
+}
+
+std::string note(std::string_view text) {
+  return fmt::format("<p class=\"note\">{}</p>\n", escape(text));
 }
 
 std::string data_url(std::string_view media_type, std::string_view bytes) {

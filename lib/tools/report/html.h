@@ -13,6 +13,9 @@ namespace swav::report {
 // both of which file names can hold, become U+FFFD.
 std::string escape(std::string_view text);
 
+// A paragraph of quiet text.
+std::string note(std::string_view text);
+
 // An address that holds the file itself.
 std::string data_url(std::string_view media_type, std::string_view bytes);
 

@@ -12,6 +12,7 @@
 #include "dataset/survey.h"
 #include "tools/report/gallery.h"
 #include "tools/report/html.h"
+#include "tools/report/projections.h"
 #include "tools/report/verdict.h"
 #include "train/settings.h"
 
@@ -49,10 +50,6 @@ constexpr Curve curves[] = {
     {"images_per_second", "Images a second", "Over all ranks"},
     {"data_wait", "Data wait", "As a share of the time"},
 };
-
-std::string note(std::string_view text) {
-  return fmt::format("<p class=\"note\">{}</p>\n", escape(text));
-}
 
 std::string show_verdict(const Verdict& verdict) {
   constexpr std::array moods = {"good", "unsure", "bad"};
@@ -108,7 +105,16 @@ std::string show_images(const Request& request, const train::Settings& settings,
                   count_of(count, "image"), with_commas(all.size()),
                   by_prototype ? "their nearest prototype" : "k-means on the backbone's features",
                   weights.file.filename().string());
-  return "<h2>Clusters</h2>\n" + note(caption) +
+  return "<h2>Map of the embeddings</h2>\n" +
+         note(
+             "Images with like features lie together, by t-SNE. The distances between groups mean "
+             "little.") +
+         embedding_map(points, sample.images, images) + "<h2>Patch features</h2>\n" +
+         note(
+             "Their three main components as red, green and blue. Parts of one colour are alike to "
+             "the backbone.") +
+         patch_components(extractor, images.subset(sample.images)) + "<h2>Clusters</h2>\n" +
+         note(caption) +
          gallery(tools::list_groups(assignment, sample.images), images, most_groups, typical) +
          "<h2>Nearest neighbours</h2>\n" +
          note("Each marked image, then those whose backbone features are most like its own.") +

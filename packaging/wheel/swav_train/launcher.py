@@ -86,3 +86,7 @@ def main() -> NoReturn:
     if not os.environ.get("SSL_CERT_FILE") and (certificates := certificate_file()):
         os.environ["SSL_CERT_FILE"] = certificates
     os.execve(program, sys.argv, os.environ | {"LD_LIBRARY_PATH": library_path(torch)})
+
+
+if __name__ == "__main__":
+    main()

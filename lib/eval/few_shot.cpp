@@ -1,0 +1,126 @@
+#include "eval/few_shot.h"
+
+#include <algorithm>
+#include <array>
+
+#include <ATen/ops/zeros.h>
+
+#include "base/counter.h"
+#include "base/random.h"
+#include "device/feed.h"
+#include "eval/probe.h"
+
+namespace swav::eval {
+namespace {
+
+constexpr int fold_count = 5;
+constexpr int never_held_out = -1;
+constexpr int64_t enough_held_out = 2000;  // images, after which further folds add little
+// The strongest first, so that each fit starts near its end.
+constexpr std::array penalties = {1000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1};
+constexpr double usual_penalty = 10;
+
+// Each class is dealt out over the folds. One with a single image must stay in training.
+std::vector<int> deal_folds(const at::Tensor& labels, int64_t classes) {
+  std::vector<std::vector<int64_t>> members(classes);
+  const Permutation order(labels.size(0), Random(0, Purpose::sampling));
+  for (int64_t i = 0; i < labels.size(0); ++i)
+    members[labels.const_data_ptr<int64_t>()[order[i]]].push_back(order[i]);
+  std::erase_if(members, [](const auto& own) { return own.size() < 2; });
+  std::vector<int> folds(labels.size(0), never_held_out);
+  if (members.size() < 2) return folds;
+  for (int64_t dealt = 0; const auto& own : members) {
+    for (const int64_t image : own) folds[image] = static_cast<int>(dealt++ % fold_count);
+  }
+  return folds;
+}
+
+struct Scaling {
+  at::Tensor mean;
+  at::Tensor deviation;
+
+  // A variance from few images is noisy, so each is averaged with the mean of all.
+  explicit Scaling(const at::Tensor& features) : mean(features.mean(0)) {
+    const at::Tensor variance = features.var(0, /*unbiased=*/false);
+    deviation = variance.add(variance.mean()).div(2).sqrt().clamp_min(1e-6);
+  }
+
+  at::Tensor operator()(const at::Tensor& features) const {
+    return features.sub(mean).div_(deviation);
+  }
+};
+
+struct Fold {
+  std::vector<int64_t> held_out;
+  Labelled train;
+  Labelled test;
+  at::Tensor weights;
+
+  Fold(const Labelled& all, const std::vector<int>& folds, int number, int64_t classes) {
+    std::vector<int64_t> kept;
+    for (int64_t i = 0; i < std::ssize(folds); ++i)
+      (folds[i] == number ? held_out : kept).push_back(i);
+    const auto take = [&](const std::vector<int64_t>& images) {
+      const at::Tensor rows = device::upload(images, all.labels.device());
+      return Labelled{all.features.index_select(0, rows), all.labels.index_select(0, rows)};
+    };
+    train = take(kept);
+    test = take(held_out);
+    const Scaling scaling(train.features);
+    train.features = scaling(train.features);
+    test.features = scaling(test.features);
+    weights = at::zeros({all.features.size(1) + 1, classes}, all.features.options());
+  }
+
+  // Returns the summed loss of the held-out images.
+  double score(double penalty, std::vector<int64_t>& guesses) {
+    weights = fit_softmax(train, weights, penalty, dist::World());
+    const at::Tensor log_odds = softmax_logits(test.features, weights).log_softmax(1);
+    const at::Tensor best = log_odds.argmax(1).cpu();
+    for (size_t i = 0; i < held_out.size(); ++i)
+      guesses[held_out[i]] = best.const_data_ptr<int64_t>()[i];
+    return -log_odds.gather(1, test.labels.unsqueeze(1)).sum().item<double>();
+  }
+};
+
+void cross_validate(const Labelled& train, int64_t classes, FittedClassifier& result) {
+  const std::vector<int> numbers = deal_folds(train.labels.cpu(), classes);
+  std::vector<Fold> folds;
+  int64_t held_out = 0;
+  for (int number = 0; number <= std::ranges::max(numbers) && held_out < enough_held_out; ++number)
+    held_out += std::ssize(folds.emplace_back(train, numbers, number, classes).held_out);
+  result.folds = static_cast<int>(folds.size());
+  if (folds.empty()) return;
+
+  Counter counter("cross-validating on", held_out * std::ssize(penalties));
+  std::optional<double> least;
+  std::vector<int64_t> guesses = result.guesses;
+  for (int64_t tried = 0; const double penalty : penalties) {
+    double loss = 0;
+    for (Fold& fold : folds) loss += fold.score(penalty, guesses);
+    counter.show(++tried * held_out);
+    if (least && loss > *least * 1.02) break;
+    if (least && loss >= *least) continue;
+    least = loss;
+    result.penalty = penalty;
+    result.guesses = guesses;
+  }
+}
+
+}  // namespace
+
+FittedClassifier fit_classifier(const Labelled& train, int64_t classes) {
+  FittedClassifier result{.penalty = usual_penalty,
+                          .guesses = std::vector<int64_t>(train.labels.size(0), never_held_out)};
+  cross_validate(train, classes, result);
+  const Scaling scaling(train.features);
+  const at::Tensor weights =
+      fit_softmax({scaling(train.features), train.labels},
+                  at::zeros({train.features.size(1) + 1, classes}, train.features.options()),
+                  result.penalty, dist::World());
+  result.weight = weights.slice(0, 0, -1).t().div(scaling.deviation);
+  result.bias = weights[-1].sub(result.weight.mv(scaling.mean));
+  return result;
+}
+
+}  // namespace swav::eval

@@ -1,0 +1,65 @@
+#include "tools/curate/appearance.h"
+
+#include <ATen/ops/cat.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/stack.h>
+
+namespace swav::tools {
+namespace {
+
+constexpr int appearance_side = 32;
+constexpr int64_t pattern_values = 256;
+constexpr int64_t statistic_values = 18;
+constexpr double steps_in_a_deviation = 24;
+
+// [images, the pattern, the contrast and the statistics]
+at::Tensor describe_appearance(const at::Tensor& views) {
+  const std::vector<at::Tensor> rgb = views.squeeze(1).to(at::kFloat).unbind(3);
+  at::Tensor planes =
+      at::stack({rgb[0].mul(0.299).add(rgb[1], 0.587).add(rgb[2], 0.114), rgb[0].sub(rgb[2]).div(2),
+                 rgb[1].div(2).sub(rgb[0].add(rgb[2]), 0.25)},
+                1);
+  std::vector<at::Tensor> parts = {{}, {}, planes.mean({2, 3})};
+  while (planes.size(2) > 1) {
+    const at::Tensor blocks = planes.unflatten(3, {-1, 2}).unflatten(2, {-1, 2});
+    const at::Tensor means = blocks.mean({3, 5}, /*keepdim=*/true);
+    parts.push_back(blocks.sub(means).square().mean({2, 3, 4, 5}).sqrt().log1p());
+    planes = means.squeeze(5).squeeze(3);
+    if (parts[0].defined()) continue;
+    const at::Tensor centred = planes.select(1, 0).flatten(1).sub(parts[2].slice(1, 0, 1));
+    parts[1] = centred.square().mean({1}, /*keepdim=*/true).sqrt();
+    parts[0] =
+        centred.div(parts[1].clamp_min(1e-2)).mul(steps_in_a_deviation).round().clamp(-127, 127);
+  }
+  return at::cat(parts, 1);
+}
+
+}  // namespace
+
+Appearance::Appearance(eval::Extractor extractor, const dataset::ImageSet& set) {
+  const int64_t most = extractor.world.is_lead() ? set.size() : 0;
+  patterns = at::empty({most, pattern_values}, at::kChar);
+  contrasts = at::empty({most}, at::kFloat);
+  statistics = at::empty({most, statistic_values}, at::kFloat);
+  extractor.batch_size = 256;
+  extractor.names_broken = false;
+  extractor.describe = [](const at::Tensor& views, model::Pass&) {
+    return describe_appearance(views);
+  };
+  extractor.columns = pattern_values + 1 + statistic_values;
+  extractor.view = {appearance_side, appearance_side, /*is_stretched=*/true};
+  extractor.activity = "looking at";
+  extractor.stream_to_lead(set, [&](const eval::FeatureBatch& batch) {
+    const auto next = [&](const at::Tensor& all) {
+      return all.narrow(0, std::ssize(images), std::ssize(batch.images));
+    };
+    next(patterns).copy_(batch.features.slice(1, 0, pattern_values));
+    next(contrasts).copy_(batch.features.select(1, pattern_values));
+    next(statistics).copy_(batch.features.slice(1, pattern_values + 1));
+    std::ranges::copy(batch.images, std::back_inserter(images));
+  });
+  for (at::Tensor* all : {&patterns, &contrasts, &statistics})
+    *all = all->slice(0, 0, std::ssize(images));
+}
+
+}  // namespace swav::tools

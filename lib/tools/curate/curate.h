@@ -1,0 +1,19 @@
+#pragma once
+
+#include "eval/extractor.h"
+
+namespace swav::tools {
+
+constexpr int64_t most_selected = 20'000;
+
+struct CurateRequest {
+  fs::path images;
+  fs::path folder;
+  int64_t select = 0;
+  uint64_t seed = 0;
+};
+
+// Writes duplicates.csv, outliers.csv, gallery.html and perhaps selected.csv. All ranks call it.
+void curate(const CurateRequest& request, const eval::Extractor& extractor);
+
+}  // namespace swav::tools

@@ -1,0 +1,134 @@
+// Copies are told by their pixels: a backbone often puts two look-alikes closer together than an
+// image and its recompressed copy.
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <numeric>
+#include <unordered_map>
+
+#include "base/counter.h"
+#include "base/hash.h"
+#include "tools/curate/analysis.h"
+
+namespace swav::tools {
+namespace {
+
+constexpr int64_t pair_tile = 1024;
+constexpr double least_correlation = 0.88;
+
+// Resizing and compression leave a copy's contrast within this of the original's.
+double most_contrast_of_copy(double contrast) { return 1.15 * contrast + 0.5; }
+
+class Sets {
+ public:
+  explicit Sets(int64_t size) : parents_(size) { std::iota(parents_.begin(), parents_.end(), 0); }
+
+  void join(int64_t a, int64_t b) {
+    a = root(a);
+    b = root(b);
+    parents_[std::max(a, b)] = std::min(a, b);
+  }
+
+  std::vector<std::vector<int64_t>> of_several() {
+    std::map<int64_t, std::vector<int64_t>> others;
+    for (int64_t row = 0; row < std::ssize(parents_); ++row) {
+      if (root(row) != row) others[root(row)].push_back(row);
+    }
+    std::vector<std::vector<int64_t>> groups;
+    for (auto& [first, rest] : others) {
+      rest.insert(rest.begin(), first);
+      groups.push_back(std::move(rest));
+    }
+    std::ranges::stable_sort(groups, std::greater(), &std::vector<int64_t>::size);
+    return groups;
+  }
+
+ private:
+  int64_t root(int64_t row) {
+    while (parents_[row] != row) row = parents_[row] = parents_[parents_[row]];
+    return row;
+  }
+
+  std::vector<int64_t> parents_;
+};
+
+// Also blank images, which have no pattern to correlate.
+void join_equal(const Appearance& appearance, Sets& sets) {
+  std::unordered_map<uint64_t, int64_t> first_with;
+  for (int64_t row = 0; row < appearance.patterns.size(0); ++row) {
+    const uint64_t key =
+        hash(formats::bytes_of(appearance.patterns[row])) ^
+        hash(formats::bytes_of(
+            appearance.statistics[row].slice(0, 0, 3).mul(4).round().to(at::kInt)));
+    sets.join(first_with.try_emplace(key, row).first->second, row);
+  }
+}
+
+// Calls `use` for each image with the later one, by contrast, that correlates best with it. The
+// search is exact among those that could be copies. One partner each keeps a large group linear.
+void for_each_best_pair(const Appearance& appearance, at::Device device,
+                        const std::function<void(int64_t, int64_t, double correlation)>& use) {
+  const auto [contrasts, order] = appearance.contrasts.sort(/*stable=*/true, 0, false);
+  const std::span<const float> levels(contrasts.const_data_ptr<float>(), contrasts.size(0));
+  const at::Tensor patterns = appearance.patterns.index_select(0, order).to(device);
+  const auto tile_at = [&](int64_t first) {
+    return model::unit_length(patterns.slice(0, first, first + pair_tile).to(at::kFloat));
+  };
+  Counter counter("comparing", std::ssize(levels));
+  for (int64_t first = 0; first < std::ssize(levels); first += pair_tile) {
+    const at::Tensor own = tile_at(first);
+    const int64_t count = own.size(0);
+    auto [best, partner] = own.mm(own.t()).triu_(1).max(1);
+    partner.add_(first);
+    const double limit = most_contrast_of_copy(levels[first + count - 1]);
+    for (int64_t other = first + pair_tile; other < std::ssize(levels) && levels[other] <= limit;
+         other += pair_tile) {
+      dist::World().throw_if_stopped();
+      const at::Tensor all = own.mm(tile_at(other).t());
+      // Finding where a maximum is costs more than the product, and is seldom needed.
+      const at::Tensor better =
+          all.amax(1).gt(best.clamp_min(least_correlation)).nonzero().flatten();
+      const auto [values, places] = all.index_select(0, better).max(1);
+      best.index_copy_(0, better, values);
+      partner.index_copy_(0, better, places.add(other));
+    }
+    best = best.cpu();
+    partner = partner.cpu();
+    const auto* rows = order.const_data_ptr<int64_t>();
+    for (int64_t i = 0; i < count; ++i) {
+      if (const float correlation = best.const_data_ptr<float>()[i];
+          correlation > least_correlation)
+        use(rows[first + i], rows[partner.const_data_ptr<int64_t>()[i]], correlation);
+    }
+    counter.show(first + count);
+  }
+}
+
+}  // namespace
+
+std::vector<std::vector<int64_t>> find_duplicates(const StoredFeatures& features,
+                                                  const Appearance& appearance,
+                                                  const Isolation& isolation, at::Device device) {
+  Sets sets(features.size());
+  join_equal(appearance, sets);
+  const auto contrasts = appearance.contrasts.accessor<float, 1>();
+  const auto statistics = appearance.statistics.accessor<float, 2>();
+  const auto distances = isolation.distances.accessor<float, 1>();
+  for_each_best_pair(appearance, device, [&](int64_t a, int64_t b, double correlation) {
+    bool is_copy = contrasts[b] <= most_contrast_of_copy(contrasts[a]) &&
+                   // Compression adds about a level of noise, which weighs more in a faint pattern.
+                   1 - correlation <= 0.004 + 1 / std::pow(contrasts[a], 2);
+    for (int channel = 0; channel < 3; ++channel)
+      is_copy = is_copy && std::abs(statistics[a][channel] - statistics[b][channel]) <= 3;
+    if (!is_copy) {
+      // An edited copy, such as a slight crop, counts if the features agree.
+      const at::Tensor pair = model::unit_length(features.take(std::array{a, b}));
+      is_copy = pair[0].dist(pair[1]).item<float>() < 0.4 * std::min(distances[a], distances[b]);
+    }
+    if (is_copy) sets.join(a, b);
+  });
+  return sets.of_several();
+}
+
+}  // namespace swav::tools

@@ -1,0 +1,154 @@
+#include <sstream>
+
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "hub/hub.h"
+#include "tools/export/export.h"
+
+namespace swav::tools {
+namespace {
+
+// Anyone's text, as a span of code in a Markdown table.
+std::string code_span(std::string text) {
+  std::ranges::replace_if(text, [](char c) { return c == '`' || c == '|'; }, '_');
+  return '`' + printable(is_utf8(text) ? text : percent_encode(text)) + '`';
+}
+
+// From the front matter of a model's card.
+std::string licence_of(const fs::path& source) {
+  const fs::path card =
+      model::is_on_hub(source) ? hub::fetch_card(source.native()) : source / "README.md";
+  std::string licence;
+  if (std::error_code absent; fs::is_regular_file(card, absent)) {
+    std::istringstream text(decode_text(read_file(card, 16 << 20), card.native()));
+    int rules = 0;
+    for (std::string line; std::getline(text, line) && (rules += trim(line) == "---") == 1;) {
+      if (line.starts_with("license:") || line.starts_with("license_name:"))
+        licence = trim(std::string_view(line).substr(line.find(':') + 1));
+    }
+  }
+  if (!licence.empty()) return code_span(licence);
+  log::warn("found no licence for {}; look it up, and put it in README.md before you share this",
+            source.string());
+  return "not known: look it up";
+}
+
+std::string describe_origin(const formats::Metadata& origin) {
+  std::string rows;
+  for (const auto& [key, role] : {std::pair("teacher", "Teacher"),
+                                  {"second_teacher", "Second teacher"},
+                                  {"start", "First weights"}}) {
+    if (!origin.contains(key)) continue;
+    fs::path source = percent_decode(origin.at(key));
+    if (!source.has_filename()) source = source.parent_path();
+    // The folders of a local one are nobody else's business.
+    rows += fmt::format("| {} | {} | {} |\n", role,
+                        code_span(model::is_on_hub(source) ? source : source.filename()),
+                        licence_of(source));
+  }
+  if (rows.empty()) return "These weights record no teacher and no pretrained start.\n";
+  return "It learned from these models, whose licences may bind it.\n\n| Role | Model | Licence "
+         "|\n|---|---|---|\n" +
+         rows;
+}
+
+std::string model_card(const model::Model& model, const model::TimmModel& timm) {
+  const std::string gives =
+      model.head ? fmt::format("the logits of {} classes", model.head->outputs.classes.size())
+                 : fmt::format("{} features", model.backbone->features());
+  return fmt::format(R"(---
+library_name: timm
+pipeline_tag: {}
+tags: [timm, swav-train]
+---
+
+# A {} from swav-train
+
+It gives {} for an image of {} pixels.{}{}
+
+```python
+import timm
+
+model = timm.create_model("local-dir:THIS_FOLDER", pretrained=True).eval()
+transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+```
+
+## Where it comes from
+
+{})",
+                     model.head ? "image-classification" : "image-feature-extraction",
+                     model.spec.options.arch, gives, model.spec.view.size,
+                     timm.remark.empty() ? "" : " ", timm.remark, describe_origin(model.origin));
+}
+
+std::string timm_config(const model::Model& model, const model::TimmModel& timm) {
+  const model::Spec& spec = model.spec;
+  const size_t classes = model.head ? model.head->outputs.classes.size() : 0;
+  nlohmann::ordered_json config = {{"architecture", timm.architecture},
+                                   {"num_classes", classes},
+                                   {"num_features", model.backbone->features()},
+                                   {"model_args", nlohmann::json::object()}};
+  for (const auto& [name, json] : timm.arguments)
+    config["model_args"][name] = nlohmann::json::parse(json);
+  if (model.head && model.head->outputs.has_names)
+    config["label_names"] = model.head->outputs.classes;
+  // timm rounds size / crop_pct down.
+  const double share =
+      spec.view.size == spec.view.resize ? 1 : spec.view.size / (spec.view.resize + 0.01);
+  config["pretrained_cfg"] = {{"input_size", {spec.mean.size(), spec.view.size, spec.view.size}},
+                              {"fixed_input_size", timm.arguments.contains("img_size")},
+                              {"interpolation", "bilinear"},
+                              {"crop_pct", share},
+                              {"crop_mode", "center"},
+                              {"mean", spec.mean},
+                              {"std", spec.deviation},
+                              {"num_classes", classes},
+                              {"first_conv", timm.first_conv},
+                              {"classifier", timm.classifier}};
+  return config.dump(2, ' ', true, nlohmann::json::error_handler_t::replace) + '\n';
+}
+
+model::TimmModel timm_model(const model::Model& model) try {
+  if (model.head && !model.state.find("fc.weight"))
+    throw InputError("of heads timm has only a linear classifier, so leave out --with-head");
+  model::TimmModel timm = model.backbone->for_timm(
+      {.tensors = model.backbone_tensors(), .metadata = model.backbone_metadata()},
+      model.spec.view.size);
+  if (!model.head) return timm;
+  for (const std::string kind : {".weight", ".bias"})
+    timm.tensors[timm.classifier + kind] = model.state.find("fc" + kind)->tensor;
+  timm.metadata.merge(model.head->metadata());
+  return timm;
+} catch (const InputError& error) {
+  throw InputError(
+      "timm cannot build the model in {}: {}; swav_train.load and `export -o FILE.onnx` take any "
+      "model",
+      model.file.string(), error.what());
+}
+
+}  // namespace
+
+void export_hub_folder(const model::Model& model, const fs::path& folder) {
+  const fs::path weights = folder / "model.safetensors";
+  model::refuse_overwriting(model.file, weights);
+  if (std::error_code absent;
+      fs::exists(folder / "README.md", absent) && !fs::exists(weights, absent))
+    throw InputError(
+        "{} has a README.md, which the model card would replace; choose another folder",
+        folder.string());
+  const model::TimmModel timm = timm_model(model);
+  if (!timm.remark.empty()) log::info("{}", timm.remark);
+  const std::string card = model_card(model, timm);
+  make_folder(folder);
+  AtomicFile config(folder / "config.json");
+  config.write(timm_config(model, timm));
+  model::write_weights(weights, timm.tensors, timm.metadata);
+  config.commit();
+  write_atomically(folder / "README.md", card);
+}
+
+}  // namespace swav::tools

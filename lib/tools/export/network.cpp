@@ -1,0 +1,47 @@
+#include <nlohmann/json.hpp>
+
+#include "formats/pytorch_file.h"
+#include "tools/export/export.h"
+
+namespace swav::tools {
+
+Network::Network(const model::Model& model) : graph(model.state) {
+  const int size = model.spec.view.size;
+  if (size < model.backbone->least_size()) {
+    throw InputError(
+        "images of {} pixels are smaller than the backbone's patches of {}; raise --image-size",
+        size, model.backbone->least_size());
+  }
+  const model::Graph::Features found = model.backbone->describe(graph, size);
+  features = {"features", found.pooled, {model.backbone->features()}};
+  outputs = model.head ? model.head->describe(graph, found) : std::vector{features};
+}
+
+std::string export_graph(const model::Model& model, const fs::path& file) {
+  const Network network(model);
+  formats::write_pytorch_file(file, network.graph.tensors());
+  using nlohmann::json;
+  json all = {{"features", network.features.value},
+              {"has_labels", model.head && !model.head->columns().empty()},
+              {"classes", model.head ? model.head->outputs.classes : std::vector<std::string>()},
+              {"image_size", model.spec.view.size},
+              {"resize", model.spec.view.resize},
+              {"mean", model.spec.mean},
+              {"std", model.spec.deviation},
+              {"head", json::array()}};
+  for (const model::Graph::Output& output : network.outputs) {
+    if (model.head) all["head"].push_back(output.value);
+  }
+  for (const model::Graph::Step& step : network.graph.steps()) {
+    json attributes = json::object();
+    for (const auto& [name, value] : step.attributes)
+      attributes[name] = std::visit([](const auto& held) { return json(held); }, value);
+    all["steps"].push_back({{"op", step.op},
+                            {"inputs", step.inputs},
+                            {"attributes", attributes},
+                            {"result", step.result}});
+  }
+  return all.dump(-1, ' ', true, json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace swav::tools

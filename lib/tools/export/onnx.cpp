@@ -1,0 +1,158 @@
+// Each operation of a model::Graph as ONNX's nodes.
+
+#include <numbers>
+
+#include <ATen/ops/full.h>
+#include <ATen/ops/tensor.h>
+#include <nlohmann/json.hpp>
+
+#include "formats/onnx_file.h"
+#include "tools/export/export.h"
+
+namespace swav::tools {
+namespace {
+
+using formats::OnnxFile;
+using Integers = OnnxFile::Integers;
+
+// One step on its way into the file.
+struct Lowering {
+  OnnxFile& file;
+  const model::Graph::Step& step;
+  std::vector<std::string> in;  // the names of its inputs there
+
+  template <typename T = int64_t>
+  T get(const std::string& attribute) const {
+    return std::get<T>(step.attributes.at(attribute));
+  }
+
+  Integers twice(const std::string& attribute) const { return {get(attribute), get(attribute)}; }
+
+  std::string operator()(const std::string& op, const std::vector<std::string>& inputs,
+                         const OnnxFile::Attributes& attributes = {}) const {
+    return file.node(op, inputs, attributes);
+  }
+
+  std::string number(double value) const { return file.tensor(at::full({}, value, at::kFloat)); }
+  std::string reshape(const std::string& x, const Integers& shape) const {
+    return (*this)("Reshape", {x, file.integers(shape)});
+  }
+  std::string permute(const std::string& x, const Integers& dims) const {
+    return (*this)("Transpose", {x}, {{"perm", dims}});
+  }
+};
+
+std::string lower_conv2d(const Lowering& l) {
+  return l("Conv", l.in,
+           {{"strides", l.twice("stride")},
+            {"dilations", l.twice("dilation")},
+            {"pads", Integers(4, l.get("padding"))}});
+}
+
+std::string lower_group_norm(const Lowering& l) {
+  const auto each_group = [&](double value) {
+    return l.file.tensor(at::full({l.get("groups")}, value, at::kFloat));
+  };
+  std::string x = l("InstanceNormalization",
+                    {l.reshape(l.in[0], {0, l.get("groups"), -1}), each_group(1), each_group(0)});
+  x = l("Reshape", {x, l("Shape", {l.in[0]})});
+  return l("Add", {l("Mul", {x, l.reshape(l.in[1], {-1, 1, 1})}), l.reshape(l.in[2], {-1, 1, 1})});
+}
+
+std::string lower_gelu(const Lowering& l) {
+  const std::string erf = l("Erf", {l("Div", {l.in[0], l.number(std::numbers::sqrt2)})});
+  return l("Mul", {l("Mul", {l.in[0], l("Add", {erf, l.number(1)})}), l.number(0.5)});
+}
+
+std::string lower_attention(const Lowering& l) {
+  const std::string qkv = l.reshape(l.in[0], {0, 0, 3, l.get("heads"), -1});
+  const auto part = [&](int64_t which, const Integers& dims) {
+    return l.permute(
+        l("Gather", {qkv, l.file.tensor(at::full({}, which, at::kLong))}, {{"axis", 2}}), dims);
+  };
+  const std::string queries = l("Mul", {part(0, {0, 2, 1, 3}), l.number(l.get<double>("scale"))});
+  const std::string shares = l("Softmax", {l("MatMul", {queries, part(1, {0, 2, 3, 1})})});
+  return l.reshape(l.permute(l("MatMul", {shares, part(2, {0, 2, 1, 3})}), {0, 2, 1, 3}),
+                   {0, 0, -1});
+}
+
+std::string lower_prepend(const Lowering& l) {
+  const std::string shape =
+      l("Concat", {l("Shape", {l.in[1]}, {{"end", 1}}), l.file.integers({1, 1})}, {{"axis", 0}});
+  return l("Concat", {l("Expand", {l.in[0], shape}), l.in[1]}, {{"axis", 1}});
+}
+
+std::string lower_narrow(const Lowering& l) {
+  const auto one = [&](int64_t value) { return l.file.integers({value}); };
+  return l("Slice", {l.in[0], one(l.get("start")), one(l.get("start") + l.get("length")),
+                     one(l.get("dim"))});
+}
+
+std::string lower(const Lowering& l) {
+  static const std::map<std::string, std::string> same = {{"add", "Add"},
+                                                          {"mul", "Mul"},
+                                                          {"matmul", "MatMul"},
+                                                          {"relu", "Relu"},
+                                                          {"batch_norm1d", "BatchNormalization"},
+                                                          {"batch_norm2d", "BatchNormalization"}};
+  static const std::map<std::string, std::string (*)(const Lowering&)> composed = {
+      {"attention", lower_attention},   {"conv2d", lower_conv2d}, {"gelu", lower_gelu},
+      {"group_norm", lower_group_norm}, {"narrow", lower_narrow}, {"prepend", lower_prepend}};
+  const std::string& op = l.step.op;
+  if (same.contains(op)) return l(same.at(op), l.in);
+  if (op == "average") return l("Flatten", {l("GlobalAveragePool", l.in)});
+  if (op == "layer_norm") return l("LayerNormalization", l.in, {{"epsilon", l.get<double>("eps")}});
+  if (op == "linear")
+    return l("Add", {l("MatMul", {l.in[0], l.permute(l.in[1], {1, 0})}), l.in[2]});
+  if (op == "permute") return l.permute(l.in[0], l.get<Integers>("dims"));
+  if (op == "reshape") return l.reshape(l.in[0], l.get<Integers>("shape"));
+  if (op == "max_pool")
+    return l(
+        "MaxPool", l.in,
+        {{"kernel_shape", Integers{3, 3}}, {"strides", Integers{2, 2}}, {"pads", Integers(4, 1)}});
+  if (op == "unit_length")
+    return l("Div",
+             {l.in[0], l("Max", {l("ReduceL2", l.in, {{"axes", Integers{-1}}}), l.number(1e-12)})});
+  return composed.at(op)(l);
+}
+
+}  // namespace
+
+void export_onnx(const model::Model& model, const fs::path& path) {
+  Network network(model);
+  network.graph.prune(network.outputs);
+  const model::Spec& spec = model.spec;
+  OnnxFile file;
+  const int64_t channels = std::ssize(spec.mean);
+  OnnxFile::Shape shape = {"batch", channels, "height", "width"};
+  if (!network.graph.takes_any_size) shape = {"batch", channels, spec.view.size, spec.view.size};
+  file.input("pixels", shape);
+  const auto levels = [&](std::span<const double> values) {
+    return file.tensor(
+        at::tensor(at::ArrayRef(values.data(), values.size()), at::kFloat).view({-1, 1, 1}));
+  };
+  std::map<std::string, std::string> names = {
+      {model::Graph::input, file.node("Div", {file.node("Sub", {"pixels", levels(spec.mean)}),
+                                              levels(spec.deviation)})}};
+  for (const auto& [name, tensor] : network.graph.tensors())
+    names[name] = file.tensor(tensor, name);
+  for (const model::Graph::Step& step : network.graph.steps()) {
+    Lowering lowering{file, step};
+    for (const std::string& input : step.inputs) lowering.in.push_back(names.at(input));
+    names[step.result] = lower(lowering);
+  }
+  for (const model::Graph::Output& output : network.outputs) {
+    shape = {"batch"};
+    shape.insert(shape.end(), output.shape.begin(), output.shape.end());
+    file.output(file.node("Identity", {names.at(output.value)}, {}, output.name), shape);
+  }
+  formats::Metadata metadata = {{"image_size", std::to_string(spec.view.size)},
+                                {"resize", std::to_string(spec.view.resize)}};
+  if (model.head && !model.head->outputs.classes.empty() && model.head->outputs.has_names)
+    metadata["classes"] = nlohmann::json(model.head->outputs.classes)
+                              .dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
+  make_folder(path.parent_path());
+  file.write(path, metadata);
+}
+
+}  // namespace swav::tools

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "eval/extractor.h"
+
+// Parts of a page that show features in two or three dimensions. They throw Interrupted on a stop
+// signal.
+namespace swav::report {
+
+// [points, 2] for `points` of unit length, by van der Maaten and Hinton's t-SNE, exactly.
+at::Tensor tsne(const at::Tensor& points);
+
+// Thumbnails of some of `shown`, laid out by their rows of `points`.
+std::string embedding_map(const at::Tensor& points, std::span<const int64_t> shown,
+                          const dataset::ImageSet& images);
+
+// A few of `images` over their patch features, whose three main components are red, green and blue.
+std::string patch_components(eval::Extractor extractor, const dataset::ImageSet& images);
+
+}  // namespace swav::report
