@@ -107,10 +107,10 @@ fs::path expand_home(std::string_view path) {
   return home + std::string(path.substr(slash));
 }
 
-uint64_t file_stamp(const fs::path& path) {
+uint64_t file_stamp(const std::string& path) {
   struct stat facts{};
   if (stat(path.c_str(), &facts) != 0) return 0;
-  const std::string_view name = path.native();
+  const std::string_view name = path;
   const auto numbers = std::to_array<uint64_t>(
       {hash(name.substr(name.rfind('/') + 1)), facts.st_ino, static_cast<uint64_t>(facts.st_size),
        static_cast<uint64_t>(facts.st_mtim.tv_sec), static_cast<uint64_t>(facts.st_mtim.tv_nsec),

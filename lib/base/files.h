@@ -16,7 +16,7 @@ std::string read_file(const fs::path& path, uint64_t limit = UINT64_MAX);
 fs::path expand_home(std::string_view path);
 
 // A number that changes with the file's contents, as far as the file system tells. 0 if it is gone.
-uint64_t file_stamp(const fs::path& path);
+uint64_t file_stamp(const std::string& path);
 
 // Keeps the number of a closed standard stream from going to the next file that is opened, which
 // would then get that stream's messages. Writing to the stream still fails.

@@ -98,7 +98,12 @@ void ImageSet::read(int64_t image, std::string& bytes) const try {
 }
 
 uint64_t ImageSet::stamp(int64_t image) const {
-  if (listing_->members.empty()) return file_stamp(file(image));
+  if (listing_->members.empty()) {
+    const std::string own =
+        name(image);  // Joining paths would take as long as the system's answer.
+    return file_stamp(
+        own.starts_with('/') || listing_->base.empty() ? own : listing_->base.native() + '/' + own);
+  }
   const Member& member = listing_->members.at(entry(image));
   return file_stamp(listing_->base / listing_->shards[member.shard].name) + member.offset;
 }

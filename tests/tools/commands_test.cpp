@@ -1,5 +1,7 @@
 // embed, cluster and eval, as a user runs them.
 
+#include "tests/tools/commands.h"
+
 #include <cmath>
 #include <set>
 #include <sstream>
@@ -12,7 +14,6 @@
 #include "formats/safetensors.h"
 #include "model/weights.h"
 #include "tests/support/tensors.h"
-#include "tests/support/tiny_run.h"
 
 namespace swav::test {
 namespace {
@@ -20,13 +21,6 @@ namespace {
 using Catch::Matchers::ContainsSubstring;
 
 constexpr int64_t feature_count = 32;  // of the tiny backbone
-
-Outcome succeed(const Arguments& arguments) {
-  Outcome outcome = run(swav_train(arguments + Arguments{"--threads", "1"}));
-  CAPTURE(outcome.err);
-  REQUIRE(outcome.status == 0);
-  return outcome;
-}
 
 std::vector<std::string> lines_of(const fs::path& file) {
   std::vector<std::string> lines;

@@ -1,3 +1,7 @@
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/ops/cdist.h>
+#include <ATen/ops/eye.h>
+#include <ATen/ops/randn.h>
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
@@ -6,6 +10,7 @@
 #include "dataset/image_set.h"
 #include "tests/support/tiny_run.h"
 #include "tools/report/html.h"
+#include "tools/report/projections.h"
 #include "tools/report/verdict.h"
 
 namespace swav::test {
@@ -80,6 +85,16 @@ TEST_CASE("a chart stays small and finite for one point, a flat line and a long 
   }
 }
 
+TEST_CASE("t-SNE keeps groups together that two main components cannot part") {
+  const at::Tensor noise = at::randn({120, 6}, at::detail::createCPUGenerator(1));
+  const at::Tensor points = model::unit_length(at::eye(6).repeat({20, 1}).add(noise, 0.08));
+  const at::Tensor places = report::tsne(points);
+  const at::Tensor nearest = at::cdist(places, places).fill_diagonal_(1e9).argmin(1);
+  for (int64_t point = 0; point < 120; ++point)
+    CHECK(nearest[point].item<int64_t>() % 6 == point % 6);
+  CHECK(report::tsne(points.slice(0, 0, 1).expand({20, -1})).isfinite().all().item<bool>());
+}
+
 TEST_CASE("a run ends with a whole page, on which file names are only text") {
   const TinyRun tiny;
   const dataset::ImageSet images = dataset::ImageSet::open(tiny.images());
@@ -90,9 +105,9 @@ TEST_CASE("a run ends with a whole page, on which file names are only text") {
                                has_prototypes ? "method.name=swav" : "method.name=simclr"};
   const fs::path file = tiny.train("run", arguments) / "report.html";
   const std::string page = read_file(file);
-  for (const char* part :
-       {"card verdict", "RankMe", "Cluster sizes", "Nearest neighbours",
-        "data:image/jpeg;base64,/9j/", "&#34;&#62;&#60;script", "batch_size: 12"}) {
+  for (const char* part : {"card verdict", "RankMe", "Cluster sizes", "Nearest neighbours",
+                           "grid-area:", "data:image/png", "data:image/jpeg;base64,/9j/",
+                           "&#34;&#62;&#60;script", "batch_size: 12"}) {
     CHECK_THAT(page, ContainsSubstring(part));
   }
   CHECK_THAT(page, ContainsSubstring(has_prototypes ? "nearest prototype" : "k-means"));

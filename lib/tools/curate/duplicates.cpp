@@ -15,7 +15,8 @@ namespace swav::tools {
 namespace {
 
 constexpr int64_t pair_tile = 1024;
-constexpr double least_correlation = 0.88;
+constexpr double least_correlation = 0.6;
+constexpr double least_correlation_of_edit = 0.88;
 
 // Resizing and compression leave a copy's contrast within this of the original's.
 double most_contrast_of_copy(double contrast) { return 1.15 * contrast + 0.5; }
@@ -65,10 +66,17 @@ void join_equal(const Appearance& appearance, Sets& sets) {
   }
 }
 
+struct Match {
+  int64_t a;
+  int64_t b;     // has no less contrast
+  double gap;    // 1 less their patterns' correlation
+  double usual;  // the same for one of a's nearest look-alikes
+};
+
 // Calls `use` for each image with the later one, by contrast, that correlates best with it. The
 // search is exact among those that could be copies. One partner each keeps a large group linear.
 void for_each_best_pair(const Appearance& appearance, at::Device device,
-                        const std::function<void(int64_t, int64_t, double correlation)>& use) {
+                        const std::function<void(const Match&)>& use) {
   const auto [contrasts, order] = appearance.contrasts.sort(/*stable=*/true, 0, false);
   const std::span<const float> levels(contrasts.const_data_ptr<float>(), contrasts.size(0));
   const at::Tensor patterns = appearance.patterns.index_select(0, order).to(device);
@@ -79,7 +87,10 @@ void for_each_best_pair(const Appearance& appearance, at::Device device,
   for (int64_t first = 0; first < std::ssize(levels); first += pair_tile) {
     const at::Tensor own = tile_at(first);
     const int64_t count = own.size(0);
-    auto [best, partner] = own.mm(own.t()).triu_(1).max(1);
+    const at::Tensor within = own.mm(own.t());
+    const at::Tensor usual =
+        std::get<0>(within.topk(std::min<int64_t>(5, count), 1)).select(1, -1).cpu();
+    auto [best, partner] = within.triu(1).max(1);
     partner.add_(first);
     const double limit = most_contrast_of_copy(levels[first + count - 1]);
     for (int64_t other = first + pair_tile; other < std::ssize(levels) && levels[other] <= limit;
@@ -99,7 +110,8 @@ void for_each_best_pair(const Appearance& appearance, at::Device device,
     for (int64_t i = 0; i < count; ++i) {
       if (const float correlation = best.const_data_ptr<float>()[i];
           correlation > least_correlation)
-        use(rows[first + i], rows[partner.const_data_ptr<int64_t>()[i]], correlation);
+        use({rows[first + i], rows[partner.const_data_ptr<int64_t>()[i]], 1 - correlation,
+             1 - usual[i].item<double>()});
     }
     counter.show(first + count);
   }
@@ -115,13 +127,14 @@ std::vector<std::vector<int64_t>> find_duplicates(const StoredFeatures& features
   const auto contrasts = appearance.contrasts.accessor<float, 1>();
   const auto statistics = appearance.statistics.accessor<float, 2>();
   const auto distances = isolation.distances.accessor<float, 1>();
-  for_each_best_pair(appearance, device, [&](int64_t a, int64_t b, double correlation) {
-    bool is_copy = contrasts[b] <= most_contrast_of_copy(contrasts[a]) &&
-                   // Compression adds about a level of noise, which weighs more in a faint pattern.
-                   1 - correlation <= 0.004 + 1 / std::pow(contrasts[a], 2);
+  for_each_best_pair(appearance, device, [&](const Match& match) {
+    const auto [a, b, gap, usual] = match;
+    // Compression adds about a level of noise, which weighs more in a faint pattern.
+    bool is_copy = gap <= std::max(0.004 + 2 / std::pow(contrasts[a], 2), usual / 5) &&
+                   contrasts[b] <= most_contrast_of_copy(contrasts[a]);
     for (int channel = 0; channel < 3; ++channel)
       is_copy = is_copy && std::abs(statistics[a][channel] - statistics[b][channel]) <= 3;
-    if (!is_copy) {
+    if (!is_copy && 1 - gap > least_correlation_of_edit) {
       // An edited copy, such as a slight crop, counts if the features agree.
       const at::Tensor pair = model::unit_length(features.take(std::array{a, b}));
       is_copy = pair[0].dist(pair[1]).item<float>() < 0.4 * std::min(distances[a], distances[b]);
