@@ -14,6 +14,7 @@ dependencies:
   - xxhash=0.8
   - libutf8proc=2
   - libcurl=8
+  - pugixml=1
   - catch2=3
   - gxx_linux-64=14
   - cmake=4

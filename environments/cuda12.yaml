@@ -21,6 +21,7 @@ dependencies:
   - xxhash=0.8
   - libutf8proc=2
   - libcurl=8
+  - pugixml=1
   - gxx_linux-64=14
   - cmake=4
   - ninja=1.13

@@ -15,3 +15,4 @@ dependencies:
   - xxhash=0.8
   - libutf8proc=2
   - libcurl=8
+  - pugixml=1

@@ -41,7 +41,7 @@ void write_groups(const ClusterArguments& arguments, const dataset::ImageSet& im
 }
 
 void run_cluster(const ClusterArguments& arguments, const eval::Extractor& extractor) {
-  const dataset::ImageSet images = tools::open_images(arguments.images, extractor.world);
+  const dataset::ImageSet images = tools::open_images(arguments.images, extractor);
   if (arguments.clusters > images.size()) {
     throw InputError("cannot make {} groups of {}; lower -k", arguments.clusters,
                      count_of(images.size(), "image"));

@@ -13,13 +13,19 @@ void add_eval(CLI::App& app) {
   };
   const auto arguments = std::make_shared<Arguments>();
   CLI::App* command = app.add_subcommand(
-      "eval", "Score a backbone by kNN and a quick linear probe, or a trained classifier");
+      "eval", "Score a backbone by kNN and a quick linear probe, or a trained head");
   arguments->source.add_to(*command);
-  CLI::Option* test =
-      command->add_option("--test", arguments->test, "Class folders, or a path,label list")
-          ->type_name("IMAGES");
+  CLI::Option* test = command
+                          ->add_option("--test", arguments->test,
+                                       "Class folders, a path,label list, or a task's images")
+                          ->type_name("IMAGES");
   command->add_option("--train", arguments->train, "The same, for kNN and the probe to learn from")
       ->type_name("IMAGES")
+      ->needs(test);
+  command
+      ->add_option("--targets", arguments->targets,
+                   "Their masks or boxes; by default those beside them")
+      ->type_name("PATH")
       ->needs(test);
   command->add_option("--neighbours", arguments->rule.neighbours, "How many vote in kNN")
       ->check(CLI::Range(1, 10'000))

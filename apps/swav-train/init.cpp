@@ -4,7 +4,9 @@
 #include "apps/swav-train/source_arguments.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "tools/starter/rules.h"
+#include "tools/starter/tasks.h"
 #include "tools/starter/timing.h"
 #include "train/learner.h"
 
@@ -31,10 +33,24 @@ void rehearse(const std::string& yaml) {
   const train::Settings settings = tools::read_config(yaml);
   const train::Job job(settings, 1);
   const dist::World alone;
-  if (settings.model.init) train::Objective(job, alone, at::kCPU).load_init(alone);
+  if (settings.model.init || settings.method.builder.open)
+    train::Objective(job, alone, at::kCPU).load_init(alone);
 }
 
 void say_what_to_expect(const tools::StarterInputs& inputs) {
+  if (!inputs.reading.is_rgb())
+    log::info("the images are read as {} at their true values. {}",
+              count_of(inputs.reading.channel_count(), "band"), inputs.reading.describe_colours());
+  if (!inputs.wishes.task.empty()) {
+    if (!inputs.start && !inputs.wishes.may_download)
+      log::info(
+          "this starts from random weights; --pretrained or --from WEIGHTS usually does far "
+          "better");
+    if (!inputs.wishes.labelled)
+      log::info(
+          "with held-out images as --labelled, the run would be scored, and keep its best weights");
+    return;
+  }
   if (!inputs.start && inputs.teachers.empty() && !inputs.wishes.may_download) {
     log::info(
         "nothing is downloaded, so this starts from random weights; on a few thousand images that "
@@ -58,7 +74,8 @@ void run_init(InitArguments& arguments) {
   const auto inputs = tools::StarterInputs::find(arguments.wishes);
   const std::string yaml = seconds ? tools::timed_config(inputs, *seconds)
                                    : starter_config(inputs, choose_sizes(inputs, {}), {});
-  if (!seconds && (inputs.start || !inputs.wishes.keys.empty())) rehearse(yaml);
+  if (!seconds && (inputs.start || !inputs.wishes.keys.empty() || !inputs.wishes.task.empty()))
+    rehearse(yaml);
   say_what_to_expect(inputs);
   if (file.empty()) {
     fmt::print("{}", yaml);
@@ -81,6 +98,8 @@ void add_init(CLI::App& app) {
       ->type_name("[key=value ...]");
   command->add_option("-o,--output", arguments->file, "The config; without it, standard output")
       ->type_name("FILE");
+  command->add_option("--task", wishes.task, "Learn from labels, in place of pretraining")
+      ->check(CLI::IsMember(tools::task_names()));
   command->add_flag("--pretrained", wishes.may_download,
                     "Download a teacher and a start, which is usually best for few images");
   command->add_option("--from", wishes.start, "Continue from these weights, gently")

@@ -64,6 +64,16 @@ void print_options(bool markdown) {
     std::erase_if(own, std::not_fn(is_methods_own));
     print("method.name: " + name, own);
   }
+  const std::vector<std::string> heads = methods::task_heads();
+  for (const std::string& head : std::span(heads).subspan(1)) {
+    std::vector<config::Option> own = train::declared_options(
+        "supervised", model::families().front().architectures.front(), head);
+    std::erase_if(own, [&](const config::Option& option) {
+      return !is_methods_own(option) || option.key == "method.head" ||
+             option.key == "method.label_share";
+    });
+    print("method.head: " + head, own);
+  }
 }
 
 }  // namespace

@@ -8,22 +8,25 @@
 namespace swav::app {
 
 void add_predict(CLI::App& app) {
-  struct Arguments {
+  struct Arguments : tools::PredictRequest {
     SourceArguments source;
-    fs::path images;
-    fs::path folder;
   };
   const auto arguments = std::make_shared<Arguments>();
   CLI::App* command = app.add_subcommand("predict", "Apply a model that was trained with labels");
   arguments->source.add_to(*command);
   command->add_option("IMAGES", arguments->images, images_help)->required();
-  command->add_option("-o,--output", arguments->folder, "Gets predictions.csv and predictions.html")
+  command
+      ->add_option("-o,--output", arguments->folder,
+                   "Gets predictions.csv, a page, and any masks or boxes")
       ->type_name("DIR")
       ->required();
+  command
+      ->add_option("--targets", arguments->targets,
+                   "A COCO file, whose image ids detections.json takes")
+      ->type_name("FILE");
   command->callback([arguments] {
-    arguments->source.run([&](const eval::Extractor& extractor) {
-      tools::predict(extractor, arguments->images, arguments->folder);
-    });
+    arguments->source.run(
+        [&](const eval::Extractor& extractor) { tools::predict(*arguments, extractor); });
   });
 }
 

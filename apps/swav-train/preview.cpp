@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "monitor/pictures.h"
-#include "train/settings.h"
+#include "train/job.h"
 
 namespace swav::app {
 namespace {
@@ -24,7 +24,9 @@ void run_preview(const PreviewArguments& arguments) {
     throw InputError("cannot tell a format from {}; end it in .png or .jpg",
                      arguments.file.string());
   const train::Settings settings = train::read_settings(arguments.config.load());
-  const dataset::ImageSet images = dataset::ImageSet::open(*settings.data.path);
+  const dataset::ImageSet images = train::open_images(settings);
+  for (const std::string& note : images.notes()) log::warn("{}", note);
+  if (!images.reading().is_rgb()) log::info("{}", images.reading().describe_colours());
   const int64_t count = std::min<int64_t>(arguments.count, images.size());
   const loader::Rows rows = loader::Sampler(settings.seed, images.size(), count).rows(0);
   const image::Image sheet = monitor::crop_sheet(images, settings.augment, settings.seed, rows);

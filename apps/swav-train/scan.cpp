@@ -18,6 +18,7 @@ using Json = nlohmann::ordered_json;
 struct ScanArguments {
   std::string images;
   bool json = false;
+  int tile = 0;
 };
 
 // Quoted and escaped if it could garble a terminal or pass for several lines.
@@ -46,10 +47,37 @@ void print_text(const dataset::ImageSet& images, const dataset::Survey& found) {
   };
   print_lengths("width", found.widths);
   print_lengths("height", found.heights);
+  for (const auto& [depth, count] : found.depths)
+    fmt::print("depth   {} in {}\n", depth, count_of(count, "image"));
+  for (const auto& [bands, count] : found.bands) {
+    fmt::print("bands   {} in {}\n", bands, count_of(count, "image"));
+    if (!found.ranges.contains(bands)) continue;
+    for (int band = 0; const dataset::BandRange& range : found.ranges.at(bands)) {
+      fmt::print("  {:<5} {}\n", band++,
+                 range.count == 0
+                     ? "no data"
+                     : fmt::format("{:g} to {:g}, mean {:.5g}, deviation {:.5g}", range.least,
+                                   range.most, range.mean, range.deviation()));
+    }
+  }
   for (const std::string& note : notes_of(images, found)) fmt::print("{}\n", printable(note));
   for (const auto& [image, reason] : found.broken) {
     fmt::print("broken  {}: {}\n", printable(images.name(image)), printable(reason));
   }
+}
+
+Json describe_bands(const dataset::Survey& found) {
+  Json kinds = Json::array();
+  for (const auto& [bands, count] : found.bands) {
+    Json& kind = kinds.emplace_back(Json{{"bands", bands}, {"images", count}});
+    if (!found.ranges.contains(bands)) continue;
+    for (const dataset::BandRange& range : found.ranges.at(bands))
+      kind["ranges"].push_back({{"min", range.least},
+                                {"max", range.most},
+                                {"mean", range.mean},
+                                {"std", range.deviation()}});
+  }
+  return kinds;
 }
 
 void print_json(const dataset::ImageSet& images, const dataset::Survey& found) {
@@ -68,13 +96,15 @@ void print_json(const dataset::ImageSet& images, const dataset::Survey& found) {
                        {"formats", found.formats},
                        {"width", range(found.widths)},
                        {"height", range(found.heights)},
+                       {"depths", found.depths},
+                       {"bands", describe_bands(found)},
                        {"notes", notes_of(images, found)},
                        {"broken", broken}};
   fmt::print("{}\n", result.dump(-1, ' ', false, Json::error_handler_t::replace));
 }
 
 void scan(const ScanArguments& arguments) {
-  const auto images = dataset::ImageSet::open(arguments.images);
+  const auto images = dataset::ImageSet::open(arguments.images).read_as({.tile = arguments.tile});
   const dataset::Survey found =
       survey(images, launch::usable_cpus(), Counter("scanning", images.size()).listener());
   (arguments.json ? print_json : print_text)(images, found);
@@ -84,11 +114,14 @@ void scan(const ScanArguments& arguments) {
 
 void add_scan(CLI::App& app) {
   const auto arguments = std::make_shared<ScanArguments>();
-  CLI::App& command =
-      *app.add_subcommand("scan", "Decode every image; report sizes, formats and broken files");
+  CLI::App& command = *app.add_subcommand(
+      "scan", "Decode every image; report sizes, formats, bands and broken files");
   command.add_option("IMAGES", arguments->images, "A folder, a table, shards, a glob or one image")
       ->required();
   command.add_flag("--json", arguments->json, "Print the result as JSON");
+  command.add_option("--tile", arguments->tile, "Read large scenes as tiles, as data.tile does")
+      ->check(CLI::Range(8, 8192))
+      ->type_name("PIXELS");
   command.callback([arguments] { scan(*arguments); });
 }
 

@@ -12,7 +12,9 @@ void add_overrides(CLI::App& command, model::Overrides& overrides) {
   const auto add = [&](std::string key, int values, const std::string& kind,
                        const std::string& description) {
     const auto keep = [&overrides, key, values](const std::vector<std::string>& words) {
-      overrides[key] = values == 1 ? words.at(0) : fmt::format("[{}]", fmt::join(words, ", "));
+      const bool is_list =
+          values > 1 || (words.at(0).find(',') != std::string::npos && !words[0].starts_with('['));
+      overrides[key] = is_list ? fmt::format("[{}]", fmt::join(words, ", ")) : words[0];
     };
     std::ranges::replace(key, '_', '-');
     command.add_option_function<std::vector<std::string>>("--" + key, keep, description)
@@ -25,6 +27,10 @@ void add_overrides(CLI::App& command, model::Overrides& overrides) {
   add("resize", 1, "PIXELS", "The short side that it is cut from (8/7 of that, above 112)");
   add("mean", 3, "NUMBER", "Subtracted from red, green and blue (0.485 0.456 0.406)");
   add("std", 3, "NUMBER", "Then divides them (0.229 0.224 0.225)");
+  add("channels", 1, "rgb|all|[LIST]", "As data.channels (rgb)");
+  add("band_mean", 1, "[LIST]", "As data.band_mean");
+  add("band_std", 1, "[LIST]", "As data.band_std");
+  add("tile", 1, "PIXELS", "As data.tile (0)");
   add("stem", 1, "NAME", "As model.stem (imagenet or small, by the first layer's shape)");
   add("norm_groups", 1, "N", "As model.norm_groups (auto)");
   add("heads", 1, "N", "As a ViT's model.heads (auto)");

@@ -45,6 +45,12 @@ struct Auto : std::optional<T> {
   using std::optional<T>::optional;
 };
 
+// Such as `all` or `[3, 2, 1]`. The word is in lower case, and empty for a list.
+struct WordOrList {
+  std::string word;
+  std::vector<int64_t> numbers;
+};
+
 // One option as it was declared and resolved.
 struct Option {
   std::string key;  // dotted, from the top

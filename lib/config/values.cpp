@@ -158,6 +158,21 @@ struct Codec<std::vector<T>> {
   }
 };
 
+template <>
+struct Codec<WordOrList> {
+  using List = Codec<std::vector<int64_t>>;
+
+  static std::string accepts(Range range) { return "a word, or " + List::accepts(range); }
+  static std::optional<WordOrList> parse(const Node& node, Range range) {
+    if (auto numbers = List::parse(node, range)) return WordOrList{"", std::move(*numbers)};
+    if (node.kind != Node::Kind::scalar) return std::nullopt;
+    return WordOrList{lowercase(node.text)};
+  }
+  static std::string write(const WordOrList& value) {
+    return value.word.empty() ? List::write(value.numbers) : quote(value.word);
+  }
+};
+
 template <typename T, size_t N>
 struct Codec<std::array<T, N>> {
   static std::string accepts(Range range) {
@@ -242,6 +257,9 @@ template Option& Section::read(Text, std::optional<double>&, Text, Range);
 template Option& Section::read(Text, std::optional<fs::path>&, Text, Range);
 template Option& Section::read(Text, std::optional<Duration>&, Text, Range);
 template Option& Section::read(Text, std::vector<int64_t>&, Text, Range);
+template Option& Section::read(Text, WordOrList&, Text, Range);
+template Option& Section::read(Text, std::vector<double>&, Text, Range);
+template Option& Section::read(Text, std::vector<std::string>&, Text, Range);
 template Option& Section::read(Text, std::vector<Duration>&, Text, Range);
 template Option& Section::read(Text, std::array<double, 2>&, Text, Range);
 template Option& Section::read(Text, std::array<double, 3>&, Text, Range);

@@ -109,6 +109,17 @@ bool split_fields(std::string_view line, char delimiter, Fields& fields) {
   return true;
 }
 
+std::vector<std::string> split_words(std::string_view text, std::string_view separators) {
+  std::vector<std::string> words;
+  for (size_t start = 0; start < text.size();) {
+    const size_t end = std::min(text.find_first_of(separators, start), text.size());
+    if (const std::string_view word = trim_field(text.substr(start, end - start)); !word.empty())
+      words.emplace_back(word);
+    start = end + 1;
+  }
+  return words;
+}
+
 std::string csv_field(std::string_view text) {
   if (is_signed_number(text)) return std::string(text);
   std::string field;

@@ -40,6 +40,9 @@ inline constexpr char last_space = '\r';
 // Splits a line as spreadsheets join it, and trims each field. False if it ends inside quotes.
 bool split_fields(std::string_view line, char delimiter, Fields& fields);
 
+// The parts between any of `separators`, trimmed, without empty ones.
+std::vector<std::string> split_words(std::string_view text, std::string_view separators);
+
 // `text` as a field of a CSV file, quoted as RFC 4180 has it. A spreadsheet may split at semicolons
 // or tabs and then miss the quotes, so a `'` guards every place where a formula could start a cell.
 std::string csv_field(std::string_view text);

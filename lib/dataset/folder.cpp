@@ -14,7 +14,7 @@
 namespace swav::dataset {
 namespace {
 
-constexpr std::string_view sidecars = " txt json jsonl xml csv tsv xmp aae md yaml yml npy cls ";
+constexpr std::string_view sidecars = " txt json jsonl xml csv tsv xmp aae md yaml yml cls ";
 
 bool contains(const fs::path& outer, const fs::path& inner) {
   return std::ranges::mismatch(outer, inner).in1 == outer.end();
@@ -24,11 +24,14 @@ bool contains(const fs::path& outer, const fs::path& inner) {
 // listed twice, and under its real name if that is in the tree.
 class Walk {
  public:
-  explicit Walk(const fs::path& root) : real_root_(fs::canonical(root)) { listing_.base = root; }
+  explicit Walk(const fs::path& root, bool takes_arrays = false)
+      : real_root_(fs::canonical(root)), census_(takes_arrays) {
+    listing_.base = root;
+  }
 
   Contents whole() && {
     visit("", real_root_);
-    return finish();
+    return has_only_arrays() ? Walk(listing_.base, true).whole() : finish();
   }
 
   Contents only(const std::vector<std::string>& names) && {
@@ -43,10 +46,14 @@ class Walk {
       }
     }
     listing_.folders.clear();  // They do not tell whether other entries would now be given.
-    return finish();
+    return has_only_arrays() ? Walk(listing_.base, true).only(names) : finish();
   }
 
  private:
+  bool has_only_arrays() const {
+    return listing_.names.size() == 0 && census_.tars().empty() && census_.has_left_out_arrays();
+  }
+
   Contents finish() {
     listing_.notes = census_.notes();
     note(locked_, "that cannot be opened");
@@ -142,12 +149,16 @@ bool is_litter(std::string_view name, bool is_folder) {
 bool Census::admit(std::string_view name, const std::function<std::string()>& first_bytes) {
   const image::Format* format = image::format_of_name(name);
   if (format && format->is_readable) return true;
+  if (image::has_extension(name, " npy ")) {
+    if (!takes_arrays_) arrays_.add(name);
+    return takes_arrays_;
+  }
   const std::string start = image::has_extension(name, sidecars) ? "" : first_bytes();
   const bool is_shard = is_tar(start);
   // Camera raw files are TIFF inside, with only a thumbnail where the picture would be.
   const image::Format* content =
       is_shard ? nullptr : image::format_of_content(start.substr(0, image::signature_bytes));
-  if (content && !(format && content->name == "TIFF")) format = content;
+  if (content && content->name != "NumPy" && !(format && content->name == "TIFF")) format = content;
   if (format && format->is_readable) return true;
   if (format) {
     unreadable_[format->name].add(name);
@@ -171,6 +182,11 @@ std::vector<std::string> Census::notes() const {
   for (const auto& [compressor, files] : compressed_) {
     notes.push_back(fmt::format("left out {} compressed with {}: {}; unpack any that hold images",
                                 count_of(files.count(), "file"), compressor, files.text()));
+  }
+  if (arrays_.count() > 0) {
+    notes.push_back(fmt::format(
+        "left out {}: {}; if they are the images, name them with a pattern like `**/*.npy`",
+        count_of(arrays_.count(), "NumPy file"), arrays_.text()));
   }
   if (others_.count() > 0) {
     notes.push_back(fmt::format("left out {} with no image: {}", count_of(others_.count(), "file"),

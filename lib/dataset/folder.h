@@ -17,6 +17,12 @@ bool is_litter(std::string_view name, bool is_folder);
 // Decides which files of a folder or a shard are images, and accounts for the rest.
 class Census {
  public:
+  explicit Census(bool takes_arrays = false) : takes_arrays_(takes_arrays) {}
+
+  // Beside pictures, .npy files are mostly features or labels, so they are images only where
+  // nothing else is.
+  bool has_left_out_arrays() const { return arrays_.count() > 0; }
+
   // Calls `first_bytes` only if the name does not settle it, which keeps listing quick.
   bool admit(std::string_view name, const std::function<std::string()>& first_bytes);
 
@@ -32,6 +38,8 @@ class Census {
   std::map<std::string_view, Examples> unreadable_;  // by format
   std::map<std::string_view, Examples> compressed_;  // by compressor
   std::vector<std::string> tars_;
+  bool takes_arrays_;
+  Examples arrays_;
   Examples others_;
   Examples links_;
 };

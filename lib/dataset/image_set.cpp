@@ -14,6 +14,7 @@
 #include "base/unicode.h"
 #include "dataset/labels.h"
 #include "dataset/source.h"
+#include "dataset/tiles.h"
 #include "image/decode.h"
 
 namespace swav::dataset {
@@ -37,11 +38,17 @@ std::string_view bytes_of(std::span<const T> values) {
 }  // namespace
 
 ImageSet ImageSet::open(const fs::path& source, const fs::path& saved) {
-  return {source, list_source(source, saved, false)};
+  return {source, list_source(source, saved, Labelling::none)};
 }
 
 ImageSet ImageSet::open_labelled(const fs::path& source, const fs::path& saved) {
-  ImageSet images(source, list_source(source, saved, true));
+  ImageSet images(source, list_source(source, saved, Labelling::all));
+  images.take_labels();
+  return images;
+}
+
+ImageSet ImageSet::open_partly_labelled(const fs::path& source) {
+  ImageSet images(source, list_source(source, {}, Labelling::some));
   images.take_labels();
   return images;
 }
@@ -73,39 +80,91 @@ void ImageSet::save_listing(const fs::path& file) const {
 }
 
 int64_t ImageSet::size() const {
-  return selection_ ? std::ssize(*selection_) : listing_->names.size();
+  if (selection_) return std::ssize(*selection_);
+  return tiles_ ? std::ssize(tiles_->all) : listing_->names.size();
 }
 
-std::string ImageSet::name(int64_t image) const { return listing_->names[entry(image)]; }
+int64_t ImageSet::entry(int64_t image) const {
+  return tiles_ ? tiles_->all.at(item(image)).entry : item(image);
+}
+
+std::optional<image::Window> ImageSet::window(int64_t image) const {
+  if (!tiles_) return std::nullopt;
+  const image::Window& own = tiles_->all.at(item(image)).window;
+  return own.width > 0 ? std::optional(own) : std::nullopt;
+}
+
+std::string ImageSet::position(int64_t image) const {
+  const std::optional<image::Window> own = window(image);
+  return own ? fmt::format("#x{}_y{}", own->left, own->top) : "";
+}
+
+std::string ImageSet::name(int64_t image) const {
+  return listing_->names[entry(image)] + position(image);
+}
 
 fs::path ImageSet::file(int64_t image) const {
-  return listing_->members.empty() ? listing_->base / name(image) : fs::path();
+  return listing_->members.empty() ? listing_->base / listing_->names[entry(image)] : fs::path();
 }
 
-void ImageSet::read(int64_t image, std::string& bytes) const try {
-  if (!listing_->members.empty()) {
-    const Member& member = listing_->members.at(entry(image));
-    const InputFile shard(listing_->base / listing_->shards[member.shard].name);
-    shard.read(member.offset, member.size, bytes);
+void ImageSet::open_file(int64_t image,
+                         const std::function<void(const image::FilePart&)>& use) const try {
+  if (listing_->members.empty()) {
+    const InputFile input(file(image));
+    use({input, 0, input.size()});
     return;
   }
-  const InputFile input(file(image));
-  if (input.size() > image::max_image_bytes)
-    throw image::BrokenImage("the file is over the limit of 2 GiB");
-  input.read(0, input.size(), bytes);
+  const Member& member = listing_->members.at(entry(image));
+  const InputFile shard(listing_->base / listing_->shards[member.shard].name);
+  use({shard, member.offset, member.size});
 } catch (const UnreadableFile& error) {
   throw image::BrokenImage("{}", error.cause());
 }
 
+void ImageSet::read_whole(int64_t image, std::string& bytes) const {
+  open_file(image, [&](const image::FilePart& part) {
+    if (part.size > image::max_image_bytes)
+      throw image::BrokenImage("the file is over the limit of 2 GiB; for a TIFF, set data.tile");
+    part.file.read(part.offset, part.size, bytes);
+  });
+}
+
+void ImageSet::read(int64_t image, std::string& bytes) const {
+  if (!window(image)) {
+    read_whole(image, bytes);
+    return;
+  }
+  open_file(image, [&](const image::FilePart& part) {
+    part.file.read(part.offset, std::min<uint64_t>(part.size, 4096), bytes);
+  });
+}
+
+ImageSet ImageSet::read_as(const image::Reading& how) const {
+  ImageSet same = *this;
+  same.reading_ = std::make_shared<image::Reading>(how);
+  if (how.tile > 0 && !tiles_) same.cut_into_tiles();
+  return same;
+}
+
+ImageSet ImageSet::with_targets(std::shared_ptr<const Targets> answers,
+                                const std::vector<std::string>& more_notes) const {
+  ImageSet same = *this;
+  same.targets_ = std::move(answers);
+  same.notes_.insert(same.notes_.end(), more_notes.begin(), more_notes.end());
+  return same;
+}
+
 uint64_t ImageSet::stamp(int64_t image) const {
+  const uint64_t tile = window(image) ? hash(position(image)) : 0;
   if (listing_->members.empty()) {
-    const std::string own =
-        name(image);  // Joining paths would take as long as the system's answer.
-    return file_stamp(
-        own.starts_with('/') || listing_->base.empty() ? own : listing_->base.native() + '/' + own);
+    // Joining paths would take as long as the system's answer.
+    const std::string own = listing_->names[entry(image)];
+    return tile + file_stamp(own.starts_with('/') || listing_->base.empty()
+                                 ? own
+                                 : listing_->base.native() + '/' + own);
   }
   const Member& member = listing_->members.at(entry(image));
-  return file_stamp(listing_->base / listing_->shards[member.shard].name) + member.offset;
+  return tile + file_stamp(listing_->base / listing_->shards[member.shard].name) + member.offset;
 }
 
 uint64_t ImageSet::fingerprint() const {
@@ -113,6 +172,8 @@ uint64_t ImageSet::fingerprint() const {
   hasher.add(std::to_string(listing_->names.hash()));
   if (selection_) hasher.add(bytes_of<int64_t>(*selection_));
   if (labels_) hasher.add(bytes_of<int32_t>(*labels_));
+  if (tiles_) hasher.add(bytes_of<Tile>(tiles_->all));
+  if (targets_) hasher.add(std::to_string(targets_->fingerprint()));
   return hasher.value();
 }
 
@@ -139,7 +200,7 @@ void ImageSet::match_classes(const std::vector<std::string>& classes) {
 
 ImageSet ImageSet::subset(std::span<const int64_t> images) const {
   auto entries = std::make_shared<std::vector<int64_t>>();
-  for (const int64_t image : images) entries->push_back(entry(image));
+  for (const int64_t image : images) entries->push_back(item(image));
   ImageSet part = *this;
   part.selection_ = std::move(entries);
   return part;

@@ -1,17 +1,20 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "base/files.h"
-#include "image/image.h"
+#include "dataset/targets.h"
+#include "image/raster.h"
 
 namespace swav::dataset {
 
 struct Listing;
+struct Tiles;
 
 struct Broken {
   int64_t image = 0;
@@ -29,6 +32,9 @@ class ImageSet {
   // The same with labels: from class folders, a `path,label` list, or shards that have them.
   static ImageSet open_labelled(const fs::path& source, const fs::path& saved = {});
 
+  // The same, leaving out the rows of a list that have no label yet.
+  static ImageSet open_partly_labelled(const fs::path& source);
+
   // Without labels. `source` is where the listing came from.
   ImageSet(fs::path source, Listing listing);
 
@@ -44,8 +50,25 @@ class ImageSet {
   // The image's own file; empty for an image in a shard.
   fs::path file(int64_t image) const;
 
-  // Replaces `bytes` with the encoded image. Throws BrokenImage if it is missing or forbidden.
+  // Where a tile lies in its file, as `#x512_y256`, which ends its name. Empty for a whole image.
+  std::string position(int64_t image) const;
+
+  // Replaces `bytes` with the encoded image, or for a tile with the start of its file. Throws
+  // BrokenImage if it is missing or forbidden.
   void read(int64_t image, std::string& bytes) const;
+
+  // These images as ImageReader is to decode them. With data.tile, a large one becomes its tiles,
+  // which are all read to leave out the empty ones.
+  ImageSet read_as(const image::Reading& how) const;
+  const image::Reading& reading() const { return *reading_; }
+
+  // The same images with those answers, and further notes.
+  ImageSet with_targets(std::shared_ptr<const Targets> answers,
+                        const std::vector<std::string>& more_notes = {}) const;
+  const std::shared_ptr<const Targets>& targets() const { return targets_; }
+
+  // The image's place in the source's listing, which subsets and tiles keep.
+  int64_t entry(int64_t image) const;
 
   // Tells this image from any other, in any set, and changes when its file does.
   uint64_t stamp(int64_t image) const;
@@ -68,15 +91,25 @@ class ImageSet {
   ImageSet subset(std::span<const int64_t> images) const;
 
  private:
-  int64_t entry(int64_t image) const { return selection_ ? selection_->at(image) : image; }
+  friend class ImageReader;
+
+  int64_t item(int64_t image) const { return selection_ ? selection_->at(image) : image; }
+  std::optional<image::Window> window(int64_t image) const;
+  void open_file(int64_t image, const std::function<void(const image::FilePart&)>& use) const;
+  void read_whole(int64_t image, std::string& bytes) const;
+  void cut_into_tiles();
   void take_labels();
   void label_by_folder();
   void renumber(std::vector<int32_t> labels, const std::vector<std::string>& classes);
 
   fs::path source_;
   std::shared_ptr<const Listing> listing_;
-  std::shared_ptr<const std::vector<int64_t>> selection_;  // entries of the listing; null for all
-  std::shared_ptr<const std::vector<int32_t>> labels_;     // for each entry of the listing
+  std::shared_ptr<const std::vector<int64_t>>
+      selection_;  // of the tiles or the listing; null for all
+  std::shared_ptr<const Tiles> tiles_;
+  std::shared_ptr<const image::Reading> reading_ = std::make_shared<image::Reading>();
+  std::shared_ptr<const Targets> targets_;
+  std::shared_ptr<const std::vector<int32_t>> labels_;  // for each entry of the listing
   std::vector<std::string> classes_;
   std::vector<std::string> notes_;
 };

@@ -19,12 +19,6 @@ bool is_digits(std::string_view text) {
   return text.find_first_not_of("0123456789") == std::string_view::npos;
 }
 
-std::optional<double> number_of(std::string_view text) {
-  double value = 0;
-  const auto [rest, error] = std::from_chars(text.begin(), text.end(), value);
-  return rest == text.end() && error == std::errc() ? std::optional(value) : std::nullopt;
-}
-
 std::string both(std::string_view a, std::string_view b) {
   return fmt::format("`{}` and `{}`", excerpt(a), excerpt(b));
 }
@@ -63,13 +57,6 @@ std::string likeness(const std::string& name) {
   if (is_digits(key)) return key.substr(std::min(key.find_first_not_of('0'), key.size() - 1));
   const std::optional<double> number = number_of(key);
   return number ? fmt::to_string(*number + 0.0) : key;
-}
-
-bool stands_for_no_label(const std::string& name) {
-  constexpr auto words =
-      std::to_array<std::string_view>({"", "?", "na", "n/a", "nan", "null", "<na>", "#n/a",
-                                       "#value!", "#ref!", "#name?", "#div/0!"});
-  return std::ranges::count(words, lowercase(name)) > 0;
 }
 
 // Where a table has its labels, and how many fields a row should have.
@@ -124,19 +111,28 @@ void note_conflicts(std::vector<std::pair<uint64_t, int64_t>> rows, Listing& lis
 
 }  // namespace
 
-Listing list_labelled(Table& table) {
+Listing list_labelled(Table& table, bool skips_unlabelled) {
   Listing listing{.base = table.base()};
   std::optional<LabelColumn> column;
   std::vector<std::pair<uint64_t, int64_t>> rows;
   Examples too_wide;
+  Examples unlabelled;
   while (table.next()) {
-    if (!column) column.emplace(table);
+    if (!column || column->index == no_column) column.emplace(table);
+    if (skips_unlabelled && table.field(column->index).empty()) {
+      unlabelled.add(table.path());
+      continue;
+    }
     rows.emplace_back(hash(table.path()), listing.names.size());
     listing.names.append(table.path());
     listing.labels.append(column->label_in(table));
     if (table.width() > column->width) too_wide.add(table.place());
   }
   listing.notes = table.notes();
+  if (unlabelled.count() > 0) {
+    listing.notes.push_back(fmt::format("left out {} with no label: {}",
+                                        count_of(unlabelled.count(), "image"), unlabelled.text()));
+  }
   if (too_wide.count() > 0) {
     listing.notes.push_back(fmt::format(
         "the label may be cut short on {} with extra fields: {}; put quotes around a field that "
@@ -149,6 +145,19 @@ Listing list_labelled(Table& table) {
       renamed(listing.labels, names, "being the same number", listing.notes), listing.notes);
   note_conflicts(std::move(rows), listing);
   return listing;
+}
+
+bool stands_for_no_label(const std::string& name) {
+  constexpr auto words =
+      std::to_array<std::string_view>({"", "?", "na", "n/a", "nan", "null", "<na>", "#n/a",
+                                       "#value!", "#ref!", "#name?", "#div/0!"});
+  return std::ranges::count(words, lowercase(name)) > 0;
+}
+
+std::optional<double> number_of(std::string_view text) {
+  double value = 0;
+  const auto [rest, error] = std::from_chars(text.begin(), text.end(), value);
+  return rest == text.end() && error == std::errc() ? std::optional(value) : std::nullopt;
 }
 
 std::string plain_number(const std::string& label) {

@@ -9,7 +9,13 @@
 namespace swav::dataset {
 
 // The images of a table, each with the label in its row. Throws InputError.
-Listing list_labelled(Table& table);
+Listing list_labelled(Table& table, bool skips_unlabelled = false);
+
+// Such as `?`, `NA` or a spreadsheet's error.
+bool stands_for_no_label(const std::string& name);
+
+// Nothing unless all of `text` is one.
+std::optional<double> number_of(std::string_view text);
 
 // Data frames write the class 12 as 12.0, and spreadsheets sometimes as 1.20E+01.
 std::string plain_number(const std::string& label);

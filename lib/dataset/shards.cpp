@@ -43,7 +43,12 @@ void check_size(const fs::path& folder, const Stamp& shard) {
 
 class ShardLister {
  public:
-  explicit ShardLister(const fs::path& base) : listing_{.base = base} {}
+  ShardLister(const fs::path& base, bool takes_arrays)
+      : listing_{.base = base}, census_(takes_arrays) {}
+
+  bool has_only_arrays() const {
+    return listing_.names.size() == 0 && census_.has_left_out_arrays();
+  }
 
   void add_by_headers(const std::string& file) {
     const fs::path path = listing_.base / file;
@@ -160,6 +165,13 @@ class ShardLister {
   Examples absent_;
 };
 
+Listing list_with(const fs::path& base, const std::function<void(ShardLister&)>& add,
+                  bool takes_arrays = false) {
+  ShardLister lister(base, takes_arrays);
+  add(lister);
+  return lister.has_only_arrays() ? list_with(base, add, true) : std::move(lister).finish();
+}
+
 }  // namespace
 
 bool is_packed(const fs::path& folder) {
@@ -180,17 +192,16 @@ Listing read_shard_index(const fs::path& folder) {
 }
 
 Listing list_shard(const fs::path& file) {
-  ShardLister lister(file.parent_path());
-  lister.add_by_headers(file.filename());
-  return std::move(lister).finish();
+  return list_with(file.parent_path(),
+                   [&](ShardLister& lister) { lister.add_by_headers(file.filename()); });
 }
 
 Listing list_shards(const fs::path& base, const std::vector<std::string>& files) {
-  ShardLister lister(base);
-  for (const std::string& file : files) {
-    if (!lister.add_by_index(file)) lister.add_by_headers(file);
-  }
-  return std::move(lister).finish();
+  return list_with(base, [&](ShardLister& lister) {
+    for (const std::string& file : files) {
+      if (!lister.add_by_index(file)) lister.add_by_headers(file);
+    }
+  });
 }
 
 }  // namespace swav::dataset

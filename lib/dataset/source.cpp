@@ -11,6 +11,7 @@
 #include "dataset/pattern.h"
 #include "dataset/shards.h"
 #include "dataset/tar.h"
+#include "dataset/voc.h"
 #include "image/format.h"
 
 namespace swav::dataset {
@@ -112,9 +113,10 @@ Listing list_any_folder(const fs::path& folder, const fs::path& saved) {
   return shards_or_images(std::move(contents), tars);
 }
 
-Listing list_table(const fs::path& file, const fs::path& saved, bool with_labels) {
+Listing list_table(const fs::path& file, const fs::path& saved, Labelling labelling) {
   Table table(file);
-  if (with_labels && !table.lists_shards()) return list_labelled(table);
+  if (labelling != Labelling::none && !table.lists_shards())
+    return list_labelled(table, labelling == Labelling::some);
   Listing listing{.base = table.base()};
   Names shards;
   while (table.next()) {
@@ -140,13 +142,13 @@ Listing list_table(const fs::path& file, const fs::path& saved, bool with_labels
   return listing;
 }
 
-Listing list_pattern(const fs::path& pattern, const fs::path& saved, bool with_labels) {
+Listing list_pattern(const fs::path& pattern, const fs::path& saved, Labelling labelling) {
   const auto [base, names] = match_pattern(pattern);
   const fs::path first = base / names[0];
   if (std::error_code unknown;
       names.size() == 1 && !has_shard_name(first.native()) &&
       (fs::is_directory(first, unknown) || !image::format_of_name(first.native()))) {
-    return list_source(first, saved, with_labels);
+    return list_source(first, saved, labelling);
   }
   Contents contents = list_entries(base, names);
   const Names tars = contents.tars;
@@ -156,16 +158,17 @@ Listing list_pattern(const fs::path& pattern, const fs::path& saved, bool with_l
 
 }  // namespace
 
-Listing list_source(const fs::path& source, const fs::path& saved, bool with_labels) {
+Listing list_source(const fs::path& source, const fs::path& saved, Labelling labelling) {
   std::error_code error;
   const fs::file_status status = fs::status(source, error);
-  if (error && is_pattern(source)) return list_pattern(source, saved, with_labels);
+  if (error && is_pattern(source)) return list_pattern(source, saved, labelling);
   if (error) {
     throw InputError("cannot open {}: {}; give a folder of images, a list of paths or shards",
                      excerpt(source.native()), error.message());
   }
   const fs::path path = fs::absolute(source);
   if (fs::is_directory(status)) return list_any_folder(path, saved);
+  if (is_voc_list(path)) return list_voc(path);
   // A pipe can be read only once, so it must be a list.
   const std::string start = fs::is_regular_file(status) ? first_block(path) : "";
   if (image::has_extension(path.native(), " tar ") || is_tar(start)) return list_shard(path);
@@ -177,7 +180,7 @@ Listing list_source(const fs::path& source, const fs::path& saved, bool with_lab
   const bool is_binary = start.find('\0') != std::string::npos || !is_utf8(start.substr(0, 4));
   if (image::format_of_name(path.native()) || (is_binary && image::format_of_content(start)))
     return list_entries(path.parent_path(), {path.filename()}).images;
-  return list_table(source, saved, with_labels);
+  return list_table(source, saved, labelling);
 }
 
 }  // namespace swav::dataset

@@ -1,12 +1,11 @@
 #include "dataset/survey.h"
 
 #include <algorithm>
-#include <atomic>
-#include <future>
 #include <mutex>
 
 #include "base/random.h"
 #include "base/text.h"
+#include "dataset/reader.h"
 #include "image/decode.h"
 #include "image/format.h"
 
@@ -19,23 +18,52 @@ bool is_blank(const image::Image& image) {
   return values.size() >= 3 * 16 && std::equal(values.begin() + 3, values.end(), values.begin());
 }
 
+std::vector<BandRange> ranges_of(const image::Raster& raster) {
+  std::vector<BandRange> ranges(raster.bands);
+  const auto for_each_value = [&](auto use) {
+    for (size_t i = 0; i < raster.values.size(); i += raster.bands) {
+      for (int band = 0; band < raster.bands; ++band) {
+        if (const double value = raster.values[i + band]; !std::isnan(value))
+          use(ranges[band], value);
+      }
+    }
+  };
+  for_each_value([](BandRange& range, double value) {
+    range = {range.count + 1, std::min(range.least, value), std::max(range.most, value),
+             range.mean + value};
+  });
+  for (BandRange& range : ranges) range.mean /= std::max(range.count, 1.0);
+  for_each_value(
+      [](BandRange& range, double value) { range.squares += std::pow(value - range.mean, 2); });
+  return ranges;
+}
+
 class Surveyor {
  public:
   explicit Surveyor(const ImageSet& images) : images_(images) {}
 
-  // Examines images until none is left. An error ends the other threads' work too.
-  void work(const std::function<void(int64_t)>& progress) {
+  void examine(int64_t image, ImageReader& reader) {
     std::string bytes;
-    image::Decoded decoded;
     try {
-      for (int64_t image = next_++; image < images_.size(); image = next_++) {
-        examine(image, bytes, decoded);
-        if (progress) progress(image + 1);
-      }
-    } catch (...) {
-      next_ = images_.size();
-      throw;
+      images_.read(image, bytes);
+      const image::Decoded* picture = nullptr;
+      // The smallest scale still reads all the data.
+      if (images_.reading().is_rgb()) picture = &reader(image, {.short_side = 0});
+      const image::Raster* raster =
+          !picture || image::may_be_deep(bytes) ? raster_of(image, reader) : nullptr;
+      const std::vector<BandRange> ranges = raster ? ranges_of(*raster) : std::vector<BandRange>();
+      const std::scoped_lock lock(mutex_);
+      ++survey_.readable;
+      ++survey_.formats[std::string(image::format_of_content(bytes)->name)];
+      if (picture) add_picture(image, *picture);
+      if (!picture) add_size(raster->width, raster->height);
+      add_bands(raster, ranges, picture ? picture->losses.bands > 0 : true);
+    } catch (const image::BrokenImage& error) {
+      const std::scoped_lock lock(mutex_);
+      survey_.broken.push_back({image, error.what()});
     }
+    const std::scoped_lock lock(mutex_);
+    if (images_.position(image).empty()) survey_.bytes += std::ssize(bytes);
   }
 
   Survey finish() && {
@@ -44,27 +72,36 @@ class Surveyor {
   }
 
  private:
-  void examine(int64_t image, std::string& bytes, image::Decoded& decoded) {
-    bytes.clear();
-    try {
-      images_.read(image, bytes);
-      // The smallest scale still reads all the data.
-      image::decode(bytes, {.short_side = 0}, decoded);
-      const bool has_one_colour = is_blank(decoded.image);
-      const std::scoped_lock lock(mutex_);
-      ++survey_.readable;
-      ++survey_.formats[std::string(image::format_of_content(bytes)->name)];
-      ++survey_.widths.counts[decoded.full_width];
-      ++survey_.heights.counts[decoded.full_height];
-      ++survey_.short_sides.counts[std::min(decoded.full_width, decoded.full_height)];
-      count_losses(image, decoded.losses);
-      if (has_one_colour) count(image, survey_.blank);
-    } catch (const image::BrokenImage& error) {
-      const std::scoped_lock lock(mutex_);
-      survey_.broken.push_back({image, error.what()});
-    }
-    const std::scoped_lock lock(mutex_);
-    survey_.bytes += std::ssize(bytes);
+  // Null for a picture whose bands cannot be read, and need not be.
+  const image::Raster* raster_of(int64_t image, ImageReader& reader) const try {
+    const image::Raster& raster = reader.raster(image);
+    image::require_bands(raster, images_.reading());
+    return &raster;
+  } catch (const image::BrokenImage&) {
+    if (images_.reading().is_rgb()) return nullptr;
+    throw;
+  }
+
+  void add_size(int width, int height) {
+    ++survey_.widths.counts[width];
+    ++survey_.heights.counts[height];
+    ++survey_.short_sides.counts[std::min(width, height)];
+  }
+
+  void add_picture(int64_t image, const image::Decoded& picture) {
+    add_size(picture.full_width, picture.full_height);
+    count_losses(image, picture.losses);
+    if (is_blank(picture.image)) count(image, survey_.blank);
+  }
+
+  void add_bands(const image::Raster* raster, const std::vector<BandRange>& ranges, bool has_more) {
+    ++survey_.bands[raster ? raster->bands : 3];
+    ++survey_.depths[raster ? raster->depth : "uint8"];
+    if (!raster) return;
+    survey_.richer += has_more || raster->pages > 1 || raster->depth != "uint8";
+    std::vector<BandRange>& all = survey_.ranges[raster->bands];
+    all.resize(ranges.size());
+    for (size_t band = 0; band < ranges.size(); ++band) all[band].add(ranges[band]);
   }
 
   void count(int64_t image, Finding& finding) const {
@@ -82,12 +119,49 @@ class Surveyor {
   }
 
   const ImageSet& images_;
-  std::atomic<int64_t> next_ = 0;
   std::mutex mutex_;
   Survey survey_;
 };
 
+double with_six_digits(double value) { return std::stod(fmt::format("{:.6g}", value)); }
+
+// Of those with something in them, and fewer if they are large.
+ImageSet sample_for_statistics(const ImageSet& images) {
+  constexpr int64_t most_tried = 4096;
+  constexpr size_t most = 512;
+  constexpr size_t least = 16;
+  constexpr int64_t enough_values = int64_t{1} << 28;
+  const Permutation order(images.size(), Random(0, Purpose::sampling));
+  ImageReader reader(images);
+  std::vector<int64_t> chosen;
+  int64_t values = 0;
+  for (int64_t i = 0; i < std::min(images.size(), most_tried); ++i) {
+    if (chosen.size() == most || (chosen.size() >= least && values > enough_values)) break;
+    try {
+      if (!images.position(order[i]).empty() && reader.is_empty(order[i])) continue;
+      values += std::ssize(reader.raster(order[i]).values);
+    } catch (const image::BrokenImage&) {  // NOLINT(bugprone-empty-catch): the survey names it
+    }
+    chosen.push_back(order[i]);
+  }
+  return chosen.empty() ? sample(images, least) : images.subset(chosen);
+}
+
 }  // namespace
+
+void BandRange::add(const BandRange& other) {
+  if (other.count == 0) return;
+  const double share = other.count / (count + other.count);
+  const double step = other.mean - mean;
+  *this = {count + other.count, std::min(least, other.least), std::max(most, other.most),
+           mean + share * step, squares + other.squares + step * step * count * share};
+}
+
+int Survey::commonest_bands() const {
+  return bands.empty() ? 0 : std::ranges::max_element(bands, {}, [](const auto& each) {
+                               return each.second;
+                             })->first;
+}
 
 int Lengths::quantile(double share) const {
   int64_t total = 0;
@@ -109,10 +183,10 @@ std::vector<std::string> Survey::notes() const {
                                 finding.images > 1 ? "such as " : "", finding.first_name, remedy));
   };
   say(dropped_bands, fmt::format("up to {} dropped", count_of(most_bands_dropped, "band")),
-      "only the first band of a grey TIFF is used, or the first three of an RGB one, so save "
-      "those that matter as RGB");
+      "only the first band of a grey TIFF is used, or the first three of an RGB one, so set "
+      "data.channels: all");
   say(dropped_pages, "further pages or frames dropped",
-      "only the first is used, so if they are channels or slices, merge or split them");
+      "only the first is used, so if they are channels, set data.channels: all");
   say(dropped_alpha, "alpha channel dropped",
       "transparent pixels show their stored colours, so if that hides anything, flatten them");
   say(drawn_alpha, "a drawing only in the alpha channel",
@@ -130,11 +204,35 @@ ImageSet sample(const ImageSet& images, int64_t count) {
 
 Survey survey(const ImageSet& images, int threads, const std::function<void(int64_t)>& progress) {
   Surveyor surveyor(images);
-  std::vector<std::future<void>> others(std::max(threads, 1) - 1);
-  for (auto& other : others) other = std::async(std::launch::async, [&] { surveyor.work({}); });
-  surveyor.work(progress);
-  for (auto& other : others) other.get();
+  for_each_image(
+      images, threads, [&](int64_t image, ImageReader& reader) { surveyor.examine(image, reader); },
+      progress);
   return std::move(surveyor).finish();
+}
+
+image::Reading measure_bands(const ImageSet& images, image::Reading reading) {
+  const ImageSet tried = sample_for_statistics(images.read_as({.channels = {"all"},
+                                                               .bands = reading.bands,
+                                                               .no_data = reading.no_data,
+                                                               .tile = reading.tile,
+                                                               .skips_empty = false}));
+  const Survey found = survey(tried, 1);  // One thread adds in one order.
+  if (found.readable == 0) require_readable(tried);
+  reading.bands = found.commonest_bands();
+  std::vector<double> means;
+  std::vector<double> deviations;
+  for (const int64_t band : reading.chosen()) {
+    if (band >= *reading.bands) {
+      throw InputError("there is no band {}: the images in {} have {}, counted from 0", band,
+                       images.source().string(), *reading.bands);
+    }
+    const BandRange& range = found.ranges.at(*reading.bands).at(band);
+    means.push_back(with_six_digits(range.mean));
+    deviations.push_back(range.deviation() > 0 ? with_six_digits(range.deviation()) : 1);
+  }
+  if (reading.mean.empty()) reading.mean = means;
+  if (reading.deviation.empty()) reading.deviation = deviations;
+  return reading;
 }
 
 void require_readable(const ImageSet& images) {

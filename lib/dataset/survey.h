@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <map>
 #include <string>
 #include <vector>
@@ -25,6 +27,18 @@ struct Finding {
   std::string first_name;
 };
 
+// The values of one band, without those that are missing.
+struct BandRange {
+  double count = 0;
+  double least = std::numeric_limits<double>::infinity();
+  double most = -std::numeric_limits<double>::infinity();
+  double mean = 0;
+  double squares = 0;  // of the differences from it
+
+  double deviation() const { return count > 0 ? std::sqrt(squares / count) : 0; }
+  void add(const BandRange& other);
+};
+
 // What a set's files hold. All but `bytes` and `broken` count only the images that decode.
 struct Survey {
   int64_t readable = 0;
@@ -40,6 +54,13 @@ struct Survey {
   Finding dropped_alpha;
   Finding drawn_alpha;
   Finding blank;
+  std::map<int, int64_t> bands;  // How many images have each count; an ordinary picture has 3.
+  std::map<std::string, int64_t> depths;
+  // By the count of bands. Ordinary pictures are left out, unless they are read as bands.
+  std::map<int, std::vector<BandRange>> ranges;
+  int64_t richer = 0;  // images with bands or depth that 8-bit RGB has no room for
+
+  int commonest_bands() const;
 
   // A sentence for each of those findings, to be shown to the user.
   std::vector<std::string> notes() const;
@@ -52,6 +73,10 @@ ImageSet sample(const ImageSet& images, int64_t count);
 // done, on the calling thread.
 Survey survey(const ImageSet& images, int threads,
               const std::function<void(int64_t)>& progress = {});
+
+// The reading with the count of bands and their statistics, where it has none, from a fixed sample.
+// Throws InputError if that has no readable image, or lacks a band.
+image::Reading measure_bands(const ImageSet& images, image::Reading reading);
 
 // Throws InputError if no image of a sample decodes.
 void require_readable(const ImageSet& images);

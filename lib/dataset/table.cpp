@@ -89,6 +89,16 @@ std::vector<size_t> Table::value_columns() const {
   return columns;
 }
 
+std::vector<size_t> Table::titled_columns() const {
+  std::vector<size_t> columns;
+  for (size_t column = 0; !header_.empty() && column < header_[0].size(); ++column) {
+    const std::string& title = header_[0][column];
+    if (!is_path_column(column) && !title.empty() && (column > 0 || !titles_row_numbers(title)))
+      columns.push_back(column);
+  }
+  return columns;
+}
+
 std::vector<std::string> Table::notes() const {
   std::vector<std::string> notes;
   const std::string file = file_.string();

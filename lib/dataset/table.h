@@ -40,6 +40,11 @@ class Table {
   // The columns that hold something, and neither paths nor row numbers.
   std::vector<size_t> value_columns() const;
 
+  // The header's columns that have a title, and neither paths nor row numbers.
+  std::vector<size_t> titled_columns() const;
+
+  char delimiter() const { return dialect_.delimiter; }
+
   // What was left out, once every row is read.
   std::vector<std::string> notes() const;
 

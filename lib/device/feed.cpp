@@ -11,8 +11,9 @@ namespace {
 
 int slot_count(at::Device device) { return device.is_cpu() ? 2 : 4; }
 
-std::vector<at::Tensor> allocate_slots(const loader::LoaderSettings& settings, at::Device device) {
-  const int64_t bytes = loader::Layout(settings.views, settings.batch_size).bytes;
+std::vector<at::Tensor> allocate_slots(const dataset::ImageSet& images,
+                                       const loader::LoaderSettings& settings, at::Device device) {
+  const int64_t bytes = loader::Layout(images, settings.views, settings.batch_size).bytes;
   std::vector<at::Tensor> slots(slot_count(device));
   for (at::Tensor& slot : slots) slot = host_buffer(bytes, at::kByte, device);
   return slots;
@@ -39,14 +40,16 @@ at::Tensor upload(std::span<const int64_t> values, at::Device device) {
 Feed::Feed(dataset::ImageSet images, loader::Plan plan, loader::LoaderSettings settings,
            at::Device device)
     : device_(device),
-      slots_(allocate_slots(settings, device)),
+      type_(images.reading().is_rgb() ? at::kByte : at::kFloat),
+      slots_(allocate_slots(images, settings, device)),
       loader_(std::move(images), std::move(plan), std::move(settings), addresses(slots_)) {
   if (device.is_cpu()) return;
   copy_stream_ = c10::impl::VirtualGuardImpl(device.type()).getStreamFromGlobalPool(device);
 }
 
-int64_t Feed::bytes(const loader::LoaderSettings& settings, at::Device device) {
-  return slot_count(device) * loader::Layout(settings.views, settings.batch_size).bytes;
+int64_t Feed::bytes(const dataset::ImageSet& images, const loader::LoaderSettings& settings,
+                    at::Device device) {
+  return slot_count(device) * loader::Layout(images, settings.views, settings.batch_size).bytes;
 }
 
 at::Tensor Feed::lend(int slot) {
@@ -86,7 +89,12 @@ std::optional<Batch> Feed::next() {
   for (const loader::Run& run : loader_.layout().runs) {
     batch.views.push_back(
         pixels.narrow(0, run.offset, batch.images() * run.crops * run.crop_bytes())
-            .view({batch.images(), run.crops, run.size, run.size, 3}));
+            .view(type_)
+            .view({batch.images(), run.crops, run.size, run.width, -1}));
+    if (run.target_bytes == 0) continue;
+    batch.answers.push_back(
+        pixels.narrow(0, run.target_offset, batch.images() * run.crops * run.target_bytes)
+            .view({batch.images(), run.crops, -1}));
   }
   return batch;
 }

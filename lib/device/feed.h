@@ -21,7 +21,9 @@ at::Tensor upload(std::span<const int64_t> values, at::Device device);
 
 // A batch on the device. It is valid until the feed's next one.
 struct Batch : loader::Batch {
-  std::vector<at::Tensor> views;  // uint8 [images, crops, size, size, 3] for each loader::Run
+  // For each loader::Run, [images, crops, height, width, channels]: uint8 RGB, or float32 bands.
+  std::vector<at::Tensor> views;
+  std::vector<at::Tensor> answers;  // what the set's Targets wrote: uint8 [images, crops, bytes]
 
   int64_t images() const { return std::ssize(used); }
 };
@@ -34,7 +36,8 @@ class Feed {
        at::Device device);
 
   // The host memory that its slots take.
-  static int64_t bytes(const loader::LoaderSettings& settings, at::Device device);
+  static int64_t bytes(const dataset::ImageSet& images, const loader::LoaderSettings& settings,
+                       at::Device device);
 
   // Nothing after the plan's last batch.
   std::optional<Batch> next();
@@ -51,6 +54,7 @@ class Feed {
   void release_slots();
 
   at::Device device_;
+  at::ScalarType type_;
   std::optional<c10::Stream> copy_stream_;  // none on the CPU, which reads the slots in place
   std::vector<at::Tensor> slots_;
   loader::Loader loader_;

@@ -87,9 +87,9 @@ void require_two_classes(const dataset::ImageSet& set) {
 }  // namespace
 
 std::unique_ptr<Evaluator> backbone_evaluator(const fs::path& train, const fs::path& test,
-                                              const KnnRule& rule) {
-  const dataset::ImageSet known = dataset::ImageSet::open_labelled(train);
-  dataset::ImageSet unknown = dataset::ImageSet::open_labelled(test);
+                                              const KnnRule& rule, const image::Reading& reading) {
+  const dataset::ImageSet known = dataset::ImageSet::open_labelled(train).read_as(reading);
+  dataset::ImageSet unknown = dataset::ImageSet::open_labelled(test).read_as(reading);
   unknown.match_classes(known.classes());
   require_two_classes(known);
   if (std::error_code absent; known.fingerprint() == unknown.fingerprint() &&
@@ -99,9 +99,11 @@ std::unique_ptr<Evaluator> backbone_evaluator(const fs::path& train, const fs::p
 }
 
 std::unique_ptr<Evaluator> knn_evaluator(const fs::path& train, const std::optional<fs::path>& test,
-                                         KnnRule rule, std::optional<int64_t> most) {
-  const dataset::ImageSet known = dataset::ImageSet::open_labelled(train);
-  dataset::ImageSet unknown = test ? dataset::ImageSet::open_labelled(*test) : known;
+                                         KnnRule rule, std::optional<int64_t> most,
+                                         const image::Reading& reading) {
+  const dataset::ImageSet known = dataset::ImageSet::open_labelled(train).read_as(reading);
+  dataset::ImageSet unknown =
+      test ? dataset::ImageSet::open_labelled(*test).read_as(reading) : known;
   if (test) {
     unknown.match_classes(known.classes());
   } else {

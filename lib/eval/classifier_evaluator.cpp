@@ -10,7 +10,7 @@
 namespace swav::eval {
 namespace {
 
-// Sums over this rank's images of loss, top-1 and top-5 hits, and 1. The holders of the classes
+// [4, this rank's images]: the loss, top-1 and top-5 hits, and 1. The holders of the classes
 // score each other's images, padded to `rows`.
 at::Tensor score_rows(const model::Head& head, const Labelled& own, int64_t rows, int64_t classes,
                       model::Pass& pass) {
@@ -37,8 +37,7 @@ at::Tensor score_rows(const model::Head& head, const Labelled& own, int64_t rows
                     ahead.lt(5).logical_and(is_sound).to(at::kFloat),
                     losses.new_ones(losses.sizes())})
       .narrow(1, holders.rank() * rows, images)
-      .to(at::kDouble)
-      .sum(1);
+      .to(at::kDouble);
 }
 
 class ClassifierEvaluator : public Evaluator {
@@ -51,27 +50,26 @@ class ClassifierEvaluator : public Evaluator {
   Metrics score(const Extractor& extractor) override {
     const model::Head& head = *extractor.model.head;
     model::Pass pass(model::Mode::evaluate, extractor.hardware.type);
-    at::Tensor sums =
-        at::zeros({4}, at::TensorOptions(extractor.hardware.device).dtype(at::kDouble));
     const int64_t classes = std::ssize(images_.classes());
+    const at::Tensor sums = at::zeros({4, classes}, at::kDouble);
     const int64_t rows = std::min(extractor.batch_size, head.images_at_once());
     extractor.for_each_batch(images_, [&](const FeatureBatch& batch) {
       const Labelled own = batch.labelled(images_);
       for (int64_t first = 0; first < extractor.batch_size; first += rows) {
-        sums.add_(score_rows(
-            head,
-            {own.features.slice(0, first, first + rows), own.labels.slice(0, first, first + rows)},
-            rows, classes, pass));
+        const Labelled part{own.features.slice(0, first, first + rows),
+                            own.labels.slice(0, first, first + rows)};
+        sums.index_add_(1, part.labels.cpu(), score_rows(head, part, rows, classes, pass).cpu());
       }
     });
-    sums = sums.cpu();
     extractor.world.host().sum(sums);
-    const auto* sum = sums.const_data_ptr<double>();
+    const at::Tensor totals = sums.sum(1);
+    const auto* sum = totals.const_data_ptr<double>();
     const double count = sum[3];
     if (count == 0) throw InputError("no image in {} is readable", images_.source().string());
     return {{"loss", sum[0] / count},
             {"top1", 100 * sum[1] / count},
             {"top5", 100 * sum[2] / count},
+            {"mean_class_top1", 100 * sums[1].div(sums[3]).nanmean().item<double>()},
             {"images", count}};
   }
 

@@ -50,20 +50,22 @@ class Evaluator {
 // `linear_top5`, `majority_top1`, and the counts `classes`, `train_images` and `test_images`.
 // Throws InputError if a set has no labels, or the classes differ.
 std::unique_ptr<Evaluator> backbone_evaluator(const fs::path& train, const fs::path& test,
-                                              const KnnRule& rule);
+                                              const KnnRule& rule, const image::Reading& reading);
 
 // The same without the probe and with `knn_images`, the number classified, on at most `most` of
 // each set. Without `test`, each training image is classified by the others.
 std::unique_ptr<Evaluator> knn_evaluator(const fs::path& train, const std::optional<fs::path>& test,
-                                         KnnRule rule, std::optional<int64_t> most);
+                                         KnnRule rule, std::optional<int64_t> most,
+                                         const image::Reading& reading);
 
-// The head's `loss` (plain cross-entropy), `top1`, `top5` and `images`, for a set whose labels
-// follow its classes.
+// The head's `loss` (plain cross-entropy), `top1`, `top5`, `mean_class_top1` and `images`, for a
+// set whose labels follow its classes.
 std::unique_ptr<Evaluator> classifier_evaluator(dataset::ImageSet images);
 
 constexpr double usual_false_accept_rate = 0.001;
 
 // The head's `pair_accuracy`, `pair_accuracy_std` and `pair_tar`, for a list of pairs.
-std::unique_ptr<Evaluator> pair_evaluator(const fs::path& list, double false_accept_rate);
+std::unique_ptr<Evaluator> pair_evaluator(const fs::path& list, double false_accept_rate,
+                                          image::Reading reading);
 
 }  // namespace swav::eval

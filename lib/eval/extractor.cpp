@@ -10,8 +10,10 @@
 #include "base/counter.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "dataset/reader.h"
 #include "device/feed.h"
 #include "image/decode.h"
+#include "image/renderer.h"
 
 namespace swav::eval {
 namespace {
@@ -119,8 +121,13 @@ void Extractor::for_each_batch(const dataset::ImageSet& images,
         rows.push_back(row);
         batch.images.push_back(loaded->used[row]);
       }
-      const at::Tensor features = describe ? describe(loaded->views.front(), pass)
-                                           : model.encode(loaded->views, pass).pooled.squeeze(1);
+      // A teacher that knows only RGB sees bands in false colour.
+      const at::Tensor& pixels = loaded->views.front();
+      const at::Tensor views =
+          model.spec.reading.is_rgb() ? model::false_colour(pixels, images.reading()) : pixels;
+      const at::Tensor features = describe
+                                      ? describe(views, pass)
+                                      : model.encode(std::array{views}, pass).pooled.squeeze(1);
       batch.features = features.index_select(0, device::upload(rows, hardware.device));
       if (names_broken) name_broken(loaded->broken, images);
       if (left_out) *left_out += std::ssize(loaded->broken);
@@ -129,6 +136,36 @@ void Extractor::for_each_batch(const dataset::ImageSet& images,
     use(batch);
     if (counter) counter->show(std::min(done + batch_size * world.size(), images.size()));
   }
+}
+
+void Extractor::for_each_image(const dataset::ImageSet& images, const image::Detail& need,
+                               const std::function<void(int64_t, const image::Decoded&)>& use,
+                               const std::function<void()>& after_round) const {
+  const c10::NoGradGuard no_gradients;
+  std::optional<Counter> counter;
+  if (shows_progress) counter.emplace("predicting for", images.size());
+  dataset::ImageReader reader(images);
+  for (int64_t first = 0; first < images.size(); first += world.size()) {
+    world.throw_if_stopped();
+    const int64_t image = first + world.rank();
+    try {
+      if (image < images.size()) use(image, reader(image, need));
+    } catch (const image::BrokenImage& error) {
+      if (names_broken) name_broken(std::array{dataset::Broken{image, error.what()}}, images);
+      if (left_out) ++*left_out;
+    }
+    if (after_round) after_round();
+    if (counter) counter->show(std::min(first + world.size(), images.size()));
+  }
+}
+
+model::Features Extractor::encode(const image::Image& image, const image::Geometry& geometry,
+                                  model::Pass& pass) const {
+  const at::Tensor views = at::empty({1, 1, geometry.y.count, geometry.x.count, image.channels()},
+                                     image.levels.empty() ? at::kByte : at::kFloat);
+  image::Renderer().render(image, {geometry}, model.spec.reading,
+                           static_cast<uint8_t*>(views.data_ptr()));
+  return model.encode(std::array{views.to(hardware.device)}, pass, model::Want::maps);
 }
 
 FeatureBatch Extractor::all(const dataset::ImageSet& images) const {

@@ -36,8 +36,7 @@ struct Extractor {
   bool shows_progress = false;
   bool names_broken = true;     // from whichever rank meets one
   int64_t* left_out = nullptr;  // counts those that this rank meets
-  // In place of the pooled features: `columns` numbers for each of uint8 [images, 1, size, size,
-  // 3].
+  // In place of the pooled features: `columns` numbers for each image of the views.
   std::function<at::Tensor(const at::Tensor&, model::Pass&)> describe;
   std::optional<int64_t> columns;
   std::optional<image::CenterCrop> view;  // in place of the model's
@@ -50,6 +49,16 @@ struct Extractor {
   // images that it has read vanish.
   void for_each_batch(const dataset::ImageSet& images,
                       const std::function<void(const FeatureBatch&)>& use) const;
+
+  // For dense tasks: deals the images out one at a time, decoded. Then every rank calls any
+  // `after_round`. Throws Interrupted on a stop signal.
+  void for_each_image(const dataset::ImageSet& images, const image::Detail& need,
+                      const std::function<void(int64_t, const image::Decoded&)>& use,
+                      const std::function<void()>& after_round = {}) const;
+
+  // The features and maps of one part of such an image.
+  model::Features encode(const image::Image& image, const image::Geometry& geometry,
+                         model::Pass& pass) const;
 
   // All of this rank's batches, joined.
   FeatureBatch all(const dataset::ImageSet& images) const;

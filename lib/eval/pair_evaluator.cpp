@@ -33,9 +33,10 @@ void require_enough(const Pairs& pairs, const fs::path& list) {
 
 class PairEvaluator : public Evaluator {
  public:
-  PairEvaluator(const fs::path& list, double false_accept_rate)
+  PairEvaluator(const fs::path& list, double false_accept_rate, const image::Reading& reading)
       : list_(dataset::read_pairs(list)), false_accept_rate_(false_accept_rate) {
     require_enough(list_.pairs, list);
+    list_.images = list_.images.read_as(reading);
   }
 
   const dataset::ImageSet& images() const override { return list_.images; }
@@ -103,8 +104,10 @@ class PairEvaluator : public Evaluator {
 
 }  // namespace
 
-std::unique_ptr<Evaluator> pair_evaluator(const fs::path& list, double false_accept_rate) {
-  return std::make_unique<PairEvaluator>(list, false_accept_rate);
+std::unique_ptr<Evaluator> pair_evaluator(const fs::path& list, double false_accept_rate,
+                                          image::Reading reading) {
+  reading.tile = 0;  // A pair is of whole images.
+  return std::make_unique<PairEvaluator>(list, false_accept_rate, reading);
 }
 
 }  // namespace swav::eval

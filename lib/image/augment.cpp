@@ -19,7 +19,27 @@ void read_interval(config::Section section, std::string_view key, std::array<dou
   }
 }
 
-void read_distortion(config::Section section, Distortion& d) {
+void read_band_distortion(config::Section section, Distortion& d, bool is_rgb) {
+  section.read("band_gain", d.band_gain, "Scales each band's values by 1 plus or minus up to this",
+               config::fraction);
+  section.read("band_offset", d.band_offset,
+               "Shifts each band by up to this many deviations; 0.1 with bands", between(0, 10));
+  section.read("band_drop", d.band_drop, "Probability that a band is replaced by its mean",
+               config::fraction);
+  section.read("noise", d.noise, "The most deviations of Gaussian noise; 0.1 with bands",
+               between(0, 10));
+  for (const auto& [key, value] : {std::pair("band_gain", d.band_gain),
+                                   {"band_offset", d.band_offset},
+                                   {"band_drop", d.band_drop},
+                                   {"noise", d.noise}}) {
+    if (is_rgb && value > 0 && section.has(key))
+      section.reject(key, "is for bands; set data.channels to all, or this to 0");
+  }
+  if (!is_rgb && d.hue > 0 && section.has("hue"))
+    section.reject("hue", "needs data.channels: rgb; set it to 0, and see augment.band_gain");
+}
+
+void read_distortion(config::Section section, Distortion& d, bool is_rgb) {
   read_interval(section, "ratio", d.ratio, "Least and greatest width over height of a crop",
                 between(0.01, 100));
   section.read("flip", d.flip, "Probability of mirroring left to right", probability);
@@ -41,6 +61,7 @@ void read_distortion(config::Section section, Distortion& d) {
                between(0, 0.5));
   section.read("grayscale", d.grayscale, "Probability of turning grey", probability);
   section.read("blur", d.blur, "Probability of a Gaussian blur of 0.1 to 2 pixels", probability);
+  read_band_distortion(section, d, is_rgb);
 
   const bool sets_strength = section.has("jitter_strength");
   if (d.hue * d.jitter_strength > 0.5 && (sets_strength || section.has("hue"))) {
@@ -51,12 +72,22 @@ void read_distortion(config::Section section, Distortion& d) {
   }
 }
 
-void read_group(config::Section section, CropGroup& group) {
+void read_shape(config::Section section, CropGroup& group) {
+  section.read("width", group.width, "The crops' width, if their size is only their height",
+               between(0, 4096));
+  section.read("stretch", group.is_stretched,
+               "Take ratio as relative to the image's own shape, so that a crop can be all of it");
+}
+
+void read_group(config::Section section, CropGroup& group, bool is_rgb) {
   section.read("size", group.size, "Side of these crops in pixels", between(1, 4096));
   section.read("count", group.count, "Crops of this kind from each image", between(1, 256));
   read_interval(section, "scale", group.scale, "Least and greatest share of the image's area",
                 {.low = 0, .high = 1, .excludes_low = true});
-  read_distortion(section, group.distortion);
+  read_distortion(section, group.distortion, is_rgb);
+  read_shape(section, group);
+  if (group.columns() != group.size && group.distortion.turn > 0)
+    section.reject("width", "makes oblong crops, which cannot be turned; set turn to 0");
 }
 
 }  // namespace
@@ -71,12 +102,25 @@ int AugmentOptions::largest_size() const {
   return std::ranges::max(crops, {}, &CropGroup::size).size;
 }
 
-void read(config::Section section, AugmentOptions& options) {
+void read(config::Section section, AugmentOptions& options, bool is_rgb) {
   CropGroup blank;
-  read_distortion(section, blank.distortion);
-  for (CropGroup& group : options.crops) group.distortion = blank.distortion;
-  section.list("crops", options.crops, blank, "Groups of crops; a group may override any key above",
-               read_group);
+  if (!is_rgb) {
+    blank.distortion = {.brightness = 0,
+                        .contrast = 0,
+                        .saturation = 0,
+                        .hue = 0,
+                        .grayscale = 0,
+                        .band_offset = 0.1,
+                        .noise = 0.1};
+  }
+  read_distortion(section, blank.distortion, is_rgb);
+  read_shape(section, blank);
+  for (CropGroup& group : options.crops)
+    group = {group.size,       group.count, group.scale,
+             blank.distortion, blank.width, blank.is_stretched};
+  section.list(
+      "crops", options.crops, blank, "Groups of crops; a group may override any key above",
+      [is_rgb](config::Section item, CropGroup& group) { read_group(item, group, is_rgb); });
   if (options.crops.empty()) {
     section.reject("crops", "must have at least one group, such as [{size: 224, count: 2}]");
   }

@@ -23,6 +23,10 @@ struct Distortion {
   double hue = 0.2;
   double grayscale = 0.2;
   double blur = 0.5;
+  double band_gain = 0;
+  double band_offset = 0;
+  double band_drop = 0;
+  double noise = 0;
 };
 
 struct CropGroup {
@@ -30,6 +34,10 @@ struct CropGroup {
   int count = 1;
   std::array<double, 2> scale = {0.08, 1};  // shares of the image's area
   Distortion distortion;
+  int width = 0;              // if it is not `size`
+  bool is_stretched = false;  // The ratio is then relative to the image's own.
+
+  int columns() const { return width > 0 ? width : size; }
 };
 
 // The `augment` section. After read(), each group holds the section's keys with its own on top.
@@ -53,6 +61,7 @@ struct CenterCrop {
 // What a loader makes of each image.
 using Views = std::variant<std::vector<CropGroup>, CenterCrop>;
 
-void read(config::Section section, AugmentOptions& options);
+// Without `is_rgb`, the defaults keep absolute levels.
+void read(config::Section section, AugmentOptions& options, bool is_rgb = true);
 
 }  // namespace swav::image

@@ -9,15 +9,15 @@ namespace {
 // Python's round(), which takes halves to the even neighbour.
 int64_t round_even(double x) { return std::llrint(x); }
 
-Geometry box(int64_t left, int64_t top, int64_t width, int64_t height, int size) {
-  return {.left = static_cast<int>(left),
-          .top = static_cast<int>(top),
-          .x = {.length = static_cast<int>(width), .resized = size},
-          .y = {.length = static_cast<int>(height), .resized = size}};
+Window window_of(int64_t left, int64_t top, int64_t width, int64_t height) {
+  return {static_cast<int>(left), static_cast<int>(top), static_cast<int>(width),
+          static_cast<int>(height)};
 }
 
-Geometry draw_box(const CropGroup& group, int width, int height, Random& random) {
-  const auto [narrowest, widest] = group.distortion.ratio;
+Window draw_window(const CropGroup& group, int width, int height, Random& random) {
+  const double own = group.is_stretched ? 1.0 * width / height : 1.0 * group.columns() / group.size;
+  const double narrowest = own * group.distortion.ratio[0];
+  const double widest = own * group.distortion.ratio[1];
   for (int attempt = 0; attempt < 10; ++attempt) {
     const double area = random.uniform(group.scale[0], group.scale[1]) * width * height;
     const double ratio = narrowest * std::pow(widest / narrowest, random.uniform());
@@ -25,16 +25,16 @@ Geometry draw_box(const CropGroup& group, int width, int height, Random& random)
     const int64_t h = round_even(std::sqrt(area / ratio));
     if (w > 0 && w <= width && h > 0 && h <= height) {
       const int64_t top = random.below(height - h + 1);
-      return box(random.below(width - w + 1), top, w, h, group.size);
+      return window_of(random.below(width - w + 1), top, w, h);
     }
   }
   const int64_t w = std::clamp<int64_t>(round_even(height * widest), 1, width);
   const int64_t h = std::clamp<int64_t>(round_even(width / narrowest), 1, height);
-  return box((width - w) / 2, (height - h) / 2, w, h, group.size);
+  return window_of((width - w) / 2, (height - h) / 2, w, h);
 }
 
-Geometry draw_geometry(const CropGroup& group, int width, int height, Random& random) {
-  Geometry geometry = draw_box(group, width, height, random);
+Geometry draw_geometry(const CropGroup& group, const Window& window, Random& random) {
+  Geometry geometry = stretch(window, group.columns(), group.size);
   geometry.x.reversed = random.chance(group.distortion.flip);
   geometry.y.reversed = random.chance(group.distortion.vertical_flip);
   if (random.chance(group.distortion.turn)) {
@@ -65,13 +65,41 @@ Colour draw_colour(const Distortion& d, Random& random) {
   if (random.chance(d.jitter)) colour.jitters = draw_jitters(d, random);
   colour.is_grey = random.chance(d.grayscale);
   if (random.chance(d.blur)) colour.blur_sigma = random.uniform(0.1, 2);
+  if (d.band_gain + d.band_offset + d.band_drop + d.noise > 0) colour.bands = {d, random};
   return colour;
 }
 
 }  // namespace
 
-Crop draw_crop(const CropGroup& group, int width, int height, Random random) {
-  return {draw_geometry(group, width, height, random), draw_colour(group.distortion, random)};
+std::array<double, 2> Geometry::to_crop(std::array<double, 2> point) const {
+  const auto along = [](const kernels::Resampling& axis, double source) {
+    const double place = source * axis.resized / axis.length - axis.offset;
+    return axis.reversed ? axis.count - place : place;
+  };
+  point = {along(x, point[0] - left), along(y, point[1] - top)};
+  return is_transposed ? std::array{point[1], point[0]} : point;
+}
+
+std::array<double, 2> Geometry::to_image(std::array<double, 2> point) const {
+  const auto along = [](const kernels::Resampling& axis, double place) {
+    return ((axis.reversed ? axis.count - place : place) + axis.offset) * axis.length /
+           axis.resized;
+  };
+  if (is_transposed) std::swap(point[0], point[1]);
+  return {left + along(x, point[0]), top + along(y, point[1])};
+}
+
+Geometry stretch(const Window& window, int width, int height) {
+  return {.left = window.left,
+          .top = window.top,
+          .x = {.length = window.width, .resized = width},
+          .y = {.length = window.height, .resized = height}};
+}
+
+Crop draw_crop(const CropGroup& group, int width, int height, Random random,
+               std::optional<Window> window) {
+  if (!window) window = draw_window(group, width, height, random);
+  return {draw_geometry(group, *window, random), draw_colour(group.distortion, random)};
 }
 
 Crop center_crop(const CenterCrop& view, int width, int height) {
@@ -92,8 +120,8 @@ Detail detail_for(const Views& views) {
   for (const CropGroup& group : std::get<std::vector<CropGroup>>(views)) {
     const auto [narrowest, widest] = group.distortion.ratio;
     const double elongation = std::max(1 / narrowest, widest);
-    need.area = std::max(need.area, elongation * group.size * group.size / group.scale[0]);
-    need.short_side = std::max(need.short_side, elongation * group.size);
+    need.area = std::max(need.area, elongation * group.size * group.columns() / group.scale[0]);
+    need.short_side = std::max(need.short_side, elongation * std::max(group.size, group.columns()));
   }
   return need;
 }

@@ -17,13 +17,26 @@ struct Jitter {
   double amount = 1;  // a factor, or for hue a share of the colour circle
 };
 
-// Which part of an image a square crop shows, and which way up.
+// Which part of an image a crop shows, and which way up.
 struct Geometry {
   int left = 0;
   int top = 0;
-  kernels::Resampling x;  // of the box at (left, top); x.count == y.count is the crop's size
+  kernels::Resampling x;  // of the box at (left, top); the counts are the crop's size
   kernels::Resampling y;
   bool is_transposed = false;  // afterwards; with a flip, a quarter turn
+
+  // Between the image's coordinates and the crop's, in which a pixel's middle is at a half.
+  std::array<double, 2> to_crop(std::array<double, 2> point) const;
+  std::array<double, 2> to_image(std::array<double, 2> point) const;
+};
+
+// A window at another size.
+Geometry stretch(const Window& window, int width, int height);
+
+// For an image of bands, with each one's share drawn as it is rendered.
+struct BandChanges {
+  Distortion amounts;
+  Random random;
 };
 
 // What changes the pixels' values and moves none, in the order in which it applies.
@@ -31,6 +44,7 @@ struct Colour {
   std::array<std::optional<Jitter>, 4> jitters;
   bool is_grey = false;
   std::optional<double> blur_sigma;
+  std::optional<BandChanges> bands;
 };
 
 struct Crop {
@@ -39,7 +53,9 @@ struct Crop {
 };
 
 // SwAV's augmentation: torchvision's RandomResizedCrop, flip, ColorJitter, grey and blur.
-Crop draw_crop(const CropGroup& group, int width, int height, Random random);
+// A task may have chosen the window itself.
+Crop draw_crop(const CropGroup& group, int width, int height, Random random,
+               std::optional<Window> window = {});
 
 // torchvision's Resize and CenterCrop.
 Crop center_crop(const CenterCrop& view, int width, int height);

@@ -27,6 +27,8 @@ const Format& readable_format(std::string_view bytes) {
 
 Extras decode_stored(std::string_view bytes, const Detail& need, Decoded& out) {
   const std::string_view format = readable_format(bytes).name;
+  if (format == "NumPy")
+    throw BrokenImage("an array has bands, not colours; set data.channels: all");
   out.is_reducible = format == "JPEG";
   if (format == "JPEG") return decode_jpeg(bytes, need, out);
   if (format == "PNG") return decode_png(bytes, out.image);
@@ -49,13 +51,19 @@ int Detail::reduction(int width, int height) const {
 void check_size(int64_t width, int64_t height) {
   if (width < 1 || height < 1) throw BrokenImage("its header gives no size");
   if (std::max(width, height) > max_image_side || width * height > max_image_pixels) {
-    throw BrokenImage("{} x {} pixels is over the limit of {} in all or {} a side; cut it up",
-                      width, height, with_commas(max_image_pixels), with_commas(max_image_side));
+    throw BrokenImage(
+        "{} x {} pixels is over the limit of {} in all or {} a side; cut it up, or for a TIFF set "
+        "data.tile",
+        width, height, with_commas(max_image_pixels), with_commas(max_image_side));
   }
 }
 
 void decode(std::string_view bytes, const Detail& need, Decoded& out) {
-  const Extras extras = decode_stored(bytes, need, out);
+  finish(decode_stored(bytes, need, out), out);
+}
+
+void finish(const Extras& extras, Decoded& out) {
+  out.orientation = extras.orientation;
   if (!out.is_reducible) {
     out.full_width = out.image.width;
     out.full_height = out.image.height;
@@ -71,6 +79,20 @@ Image decode(std::string_view bytes, const Detail& need) {
   Decoded decoded;
   decode(bytes, need, decoded);
   return std::move(decoded.image);
+}
+
+std::array<double, 2> upright_point(std::array<double, 2> point, double width, double height,
+                                    int orientation) {
+  auto& [x, y] = point;
+  if (orientation < 1 || orientation > 8) return point;
+  if (orientation >= 5) {
+    std::swap(x, y);
+    std::swap(width, height);
+  }
+  const int flips = (orientation - 1) % 4;
+  if (flips == 1 || flips == 2) x = width - x;
+  if (flips >= 2) y = height - y;
+  return point;
 }
 
 }  // namespace swav::image

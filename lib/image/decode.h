@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <limits>
 #include <string_view>
@@ -35,6 +36,7 @@ struct Decoded {
   int full_width = 0;  // upright, before any reduction
   int full_height = 0;
   int reduction = 1;
+  int orientation = 1;        // EXIF's, of the picture as it is stored
   bool is_reducible = false;  // only JPEG is
   Losses losses;
 };
@@ -44,5 +46,9 @@ struct Decoded {
 void decode(std::string_view bytes, const Detail& need, Decoded& out);
 
 Image decode(std::string_view bytes, const Detail& need = {});
+
+// Where a point of a stored picture of that size lies once it is upright.
+std::array<double, 2> upright_point(std::array<double, 2> point, double width, double height,
+                                    int orientation);
 
 }  // namespace swav::image

@@ -18,6 +18,7 @@ constexpr Format bmp{"BMP", " bmp dib ", true};
 constexpr Format pnm{"PNM", " pnm ppm pgm pbm ", true};
 constexpr Format avif{"AVIF", " avif ", true};
 constexpr Format gif{"GIF", " gif ", true};
+constexpr Format numpy{"NumPy", " npy ", true};  // Its name alone makes no file an image.
 constexpr Format heic{"HEIC", " heic heif hif ", false};
 constexpr Format jpeg_xl{"JPEG XL", " jxl ", false};
 constexpr Format jpeg_2000{"JPEG 2000", " jp2 j2k jpf jpx ", false};
@@ -68,6 +69,7 @@ const Format* format_of_content(std::string_view start) {
   if (has_at(start, 4, "ftyp")) return format_of_brands(start);
   if (start.starts_with("\xff\x0a") || has_at(start, 4, "JXL ")) return &jpeg_xl;
   if (start.starts_with("\xff\x4f\xff\x51") || has_at(start, 4, "jP  ")) return &jpeg_2000;
+  if (start.starts_with("\x93NUMPY")) return &numpy;
   if (start.starts_with("8BPS")) return &photoshop;
   return start.starts_with("v/1\x01") ? &openexr : nullptr;
 }

@@ -13,13 +13,29 @@ struct Image {
   int width = 0;
   int height = 0;
   std::vector<uint8_t> pixels;  // [height, width, 3], RGB
+  // In place of those, for an image that is read by its bands: [height, width, channels], in
+  // deviations from each band's mean.
+  std::vector<float> levels;
+
+  int channels() const {
+    return levels.empty() ? 3 : static_cast<int>(levels.size() / width / height);
+  }
 
   // Keeps the allocation where it is large enough. The pixels are then arbitrary.
   void reshape(int new_width, int new_height) {
     width = new_width;
     height = new_height;
     pixels.resize(int64_t{width} * height * 3);
+    levels.clear();
   }
+};
+
+// A part of an image, in pixels.
+struct Window {
+  int left = 0;
+  int top = 0;
+  int width = 0;
+  int height = 0;
 };
 
 // A file that gives no picture. The message is the reason alone, without the file's name.

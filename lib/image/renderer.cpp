@@ -43,7 +43,7 @@ void transpose_pixels(uint8_t* square, int64_t size) {
 // filtered as rows, and parts the channels for the colour kernels; the step back joins them again.
 void Renderer::render(const Image& image, const Crop& crop, uint8_t* out) {
   const auto& [geometry, colour] = crop;
-  const int64_t size = geometry.x.count;
+  const int64_t row = int64_t{geometry.x.count} * 3;
   const kernels::Planes columns = resize(image, geometry);
   for (const std::optional<Jitter>& jitter : colour.jitters) {
     if (jitter) apply(*jitter, columns);
@@ -52,15 +52,23 @@ void Renderer::render(const Image& image, const Crop& crop, uint8_t* out) {
   if (colour.blur_sigma) {
     blur(columns, *colour.blur_sigma, out);
   } else {
-    kernels::transpose(columns.data, columns.pitch(), out, size * 3, size * 3, size);
+    kernels::transpose(columns.data, columns.pitch(), out, row, row, geometry.y.count);
   }
-  if (geometry.is_transposed) transpose_pixels(out, size);
+  if (geometry.is_transposed) transpose_pixels(out, geometry.x.count);
+}
+
+void Renderer::render(const Image& image, const Crop& crop, const Reading& reading, uint8_t* out) {
+  if (image.levels.empty()) {
+    render(image, crop, out);
+  } else {
+    render_bands(image, crop, reading, reinterpret_cast<float*>(out));
+  }
 }
 
 kernels::Planes Renderer::resize(const Image& image, const Geometry& geometry) {
   across_.set_resize(geometry.x);
   down_.set_resize(geometry.y);
-  const int size = geometry.x.count;
+  const int size = geometry.y.count;
   const int64_t pitch = kernels::Planes::pitch_for(size);
   const int64_t width = int64_t{across_.inputs()} * 3;
   const int64_t stride = int64_t{image.width} * 3;
@@ -68,22 +76,23 @@ kernels::Planes Renderer::resize(const Image& image, const Geometry& geometry) {
                           int64_t{geometry.left + across_.first_input()} * 3;
   uint8_t* rows = at_least(rows_, size * width);
   uint8_t* wide = at_least(wide_columns_, width * pitch);
-  uint8_t* columns = at_least(columns_, size * 3 * pitch);
+  uint8_t* columns = at_least(columns_, int64_t{geometry.x.count} * 3 * pitch);
   kernels::filter_rows(down_, corner, stride, rows, width, width);
   kernels::transpose(rows, width, wide, pitch, size, width);
   kernels::filter_rows(across_, wide, 3 * pitch, columns, 3 * pitch, 3 * pitch);
-  return {columns, size, size};
+  return {columns, geometry.x.count, size};
 }
 
 void Renderer::blur(const kernels::Planes& columns, double sigma, uint8_t* out) {
-  const int64_t size = columns.lines;
+  const int64_t row = int64_t{columns.lines} * 3;
   const int64_t pitch = columns.pitch();
-  uint8_t* blurred = at_least(wide_columns_, size * 3 * pitch);
-  uint8_t* rows = at_least(rows_, size * size * 3);
+  uint8_t* blurred = at_least(wide_columns_, row * pitch);
+  uint8_t* rows = at_least(rows_, row * columns.length);
   across_.set_blur(columns.lines, sigma);
   kernels::filter_rows(across_, columns.data, 3 * pitch, blurred, 3 * pitch, 3 * pitch);
-  kernels::transpose(blurred, pitch, rows, size * 3, size * 3, size);
-  kernels::filter_rows(across_, rows, size * 3, out, size * 3, size * 3);
+  kernels::transpose(blurred, pitch, rows, row, row, columns.length);
+  if (columns.length != columns.lines) across_.set_blur(columns.length, sigma);
+  kernels::filter_rows(across_, rows, row, out, row, row);
 }
 
 }  // namespace swav::image

@@ -9,19 +9,20 @@ constexpr int64_t entry_overhead = 128;  // bytes of the table and the allocator
 
 }  // namespace
 
-const image::Image* ImageCache::find(int64_t image, const image::Detail& need) const {
+const image::Decoded* ImageCache::find(int64_t image, const image::Detail& need) const {
   const std::shared_lock lock(mutex_);
   for (auto [entry, end] = entries_.equal_range(image); entry != end; ++entry) {
     const image::Decoded& kept = entry->second;
     if (!kept.is_reducible || kept.reduction == need.reduction(kept.full_width, kept.full_height)) {
-      return &kept.image;
+      return &kept;
     }
   }
   return nullptr;
 }
 
 void ImageCache::offer(int64_t image, const image::Decoded& decoded) {
-  const int64_t cost = std::ssize(decoded.image.pixels) + entry_overhead;
+  const int64_t cost =
+      std::ssize(decoded.image.pixels) + 4 * std::ssize(decoded.image.levels) + entry_overhead;
   if (bytes() + cost > budget_) return;
   image::Decoded copy = decoded;  // Outside the lock, so that other workers need not wait for it.
 

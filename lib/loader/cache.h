@@ -15,7 +15,7 @@ class ImageCache {
   explicit ImageCache(int64_t budget_bytes) : budget_(budget_bytes) {}
 
   // Exactly what decode() would give for `need`, or null. It lives as long as the cache.
-  const image::Image* find(int64_t image, const image::Detail& need) const;
+  const image::Decoded* find(int64_t image, const image::Detail& need) const;
 
   // Keeps a copy if there is room.
   void offer(int64_t image, const image::Decoded& decoded);

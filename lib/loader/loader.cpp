@@ -8,6 +8,7 @@
 #include <mutex>
 #include <stop_token>
 #include <thread>
+#include <utility>
 
 #include "base/stopwatch.h"
 #include "loader/worker.h"
@@ -47,6 +48,12 @@ struct Job {
 void read(config::Section section, DataOptions& options) {
   section.read("path", options.path, "A folder of images, a list of paths, or a folder of shards")
       .harmless();
+  section
+      .read("targets", options.targets,
+            "For a task: a folder of masks, a COCO file, or a folder of VOC or YOLO files; null "
+            "looks beside the images")
+      .harmless();
+  options.reading.read(section);
   section.read("sample", options.sample,
                "Train on at most this many of the images, always the same random ones",
                config::at_least(1));
@@ -68,22 +75,32 @@ void read(config::Section section, DataOptions& options) {
   }
 }
 
-Layout::Layout(const image::Views& views, int64_t max_images) : images(max_images) {
+Layout::Layout(const dataset::ImageSet& set, const image::Views& views, int64_t max_images)
+    : images(max_images) {
   if (const auto* center = std::get_if<image::CenterCrop>(&views)) {
-    runs.push_back({.size = center->size, .crops = 1});
+    runs.push_back({.size = center->size, .width = center->size, .crops = 1});
   } else {
     int crop = 0;
     for (const image::CropGroup& group : std::get<std::vector<image::CropGroup>>(views)) {
-      if (runs.empty() || runs.back().size != group.size) {
-        runs.push_back({.size = group.size, .first_crop = crop});
+      if (runs.empty() || runs.back().size != group.size || runs.back().width != group.columns()) {
+        runs.push_back({.size = group.size,
+                        .width = group.columns(),
+                        .first_crop = crop,
+                        .target_bytes =
+                            set.targets() ? set.targets()->bytes(group.columns(), group.size) : 0});
       }
       runs.back().crops += group.count;
       crop += group.count;
     }
   }
+  const auto reserve = [&](int64_t each) {
+    return std::exchange(bytes, bytes + (images * each + 63) / 64 * 64);
+  };
   for (Run& run : runs) {
-    run.offset = bytes;
-    bytes += (images * run.crops * run.crop_bytes() + 63) / 64 * 64;
+    if (!set.reading().is_rgb())
+      run.pixel_bytes = int64_t{sizeof(float)} * set.reading().channel_count();
+    run.offset = reserve(run.crops * run.crop_bytes());
+    run.target_offset = reserve(run.crops * run.target_bytes);
   }
 }
 
@@ -93,7 +110,7 @@ class Loader::Pool {
       : images_(std::move(images)),
         plan_(std::move(plan)),
         settings_(std::move(settings)),
-        layout_(settings_.views, settings_.batch_size),
+        layout_(images_, settings_.views, settings_.batch_size),
         slots_(std::move(slots)),
         own_worker_(images_, settings_, layout_) {
     for (int slot = 0; slot < std::ssize(slots_); ++slot) plan_batch(slot);

@@ -18,6 +18,8 @@ namespace swav::loader {
 // The `data` section.
 struct DataOptions {
   std::optional<std::filesystem::path> path;  // required: read() rejects a config without it
+  std::optional<std::filesystem::path> targets;
+  image::Reading reading;
   std::optional<int64_t> sample;
   config::Auto<int> workers;  // the trainer resolves `auto`
   double cache_gb = 1;
@@ -28,19 +30,24 @@ struct DataOptions {
 
 void read(config::Section section, DataOptions& options);
 
-// Consecutive crops of one size. They fill one uint8 RGB block [images, crops, size, size, 3].
+// Consecutive crops of one size. They fill one block [images, crops, size, width, channels], of
+// uint8 for RGB and float32 for bands. Any targets fill another, [images, crops, target_bytes].
 struct Run {
   int size = 0;
+  int width = 0;
   int first_crop = 0;
   int crops = 0;
   int64_t offset = 0;  // bytes from the start of the slot, a multiple of 64
+  int64_t pixel_bytes = 3;
+  int64_t target_offset = 0;
+  int64_t target_bytes = 0;
 
-  int64_t crop_bytes() const { return int64_t{size} * size * 3; }
+  int64_t crop_bytes() const { return int64_t{size} * width * pixel_bytes; }
 };
 
 // Where a batch lies in a slot. A short batch has the same offsets, and fills the first rows.
 struct Layout {
-  Layout(const image::Views& views, int64_t max_images);
+  Layout(const dataset::ImageSet& set, const image::Views& views, int64_t max_images);
 
   std::vector<Run> runs;
   int64_t images;     // at most, in a batch
@@ -73,7 +80,7 @@ struct LoaderSettings {
 // views, the seed and the rows alone. It prints nothing, and its threads take no signals.
 class Loader {
  public:
-  // Each slot has Layout(settings.views, settings.batch_size).bytes and outlives the loader. `plan`
+  // Each slot has the Layout's bytes and outlives the loader. `plan`
   // is called only from the constructor, next() and release().
   Loader(dataset::ImageSet images, Plan plan, LoaderSettings settings, std::vector<uint8_t*> slots);
   Loader(const Loader&) = delete;

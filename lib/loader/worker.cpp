@@ -16,18 +16,17 @@ Worker::Worker(const dataset::ImageSet& images, const LoaderSettings& settings,
     : images_(images),
       settings_(settings),
       layout_(layout),
-      need_(image::detail_for(settings.views)) {}
+      need_(image::detail_for(settings.views)),
+      reader_(images) {}
 
 int64_t Worker::fill(const Rows& rows, int64_t row, uint8_t* slot,
                      std::vector<dataset::Broken>& broken) {
   const int64_t asked = rows.images[row];
-  if (const image::Image* image = load(asked, broken)) {
-    render(*image, rows, row, slot);
-    return asked;
-  }
+  if (try_to_fill(asked, rows, row, slot, broken)) return asked;
   if (!settings_.replace_broken) {
     for (const Run& run : layout_.runs) {
-      std::fill_n(place(slot, row, run.first_crop), run.crops * run.crop_bytes(), 0);
+      std::fill_n(slot + run.offset + row * run.crops * run.crop_bytes(),
+                  run.crops * run.crop_bytes(), 0);
     }
     return Batch::no_image;
   }
@@ -39,10 +38,7 @@ int64_t Worker::fill(const Rows& rows, int64_t row, uint8_t* slot,
                            Random(settings_.seed, Purpose::replacement, {epoch, position}));
   const int64_t tries = std::min(images_.size(), max_replacements);
   for (int64_t i = 0; i < tries; ++i) {
-    if (const image::Image* image = load(others[i], broken)) {
-      render(*image, rows, row, slot);
-      return others[i];
-    }
+    if (try_to_fill(others[i], rows, row, slot, broken)) return others[i];
   }
   throw InputError(
       "cannot read {} ({}), nor any of {} tried in its place; see what is wrong with "
@@ -50,42 +46,51 @@ int64_t Worker::fill(const Rows& rows, int64_t row, uint8_t* slot,
       images_.name(asked), reason, count_of(tries, "image"), images_.source().string());
 }
 
-const image::Image* Worker::load(int64_t image, std::vector<dataset::Broken>& broken) {
+bool Worker::try_to_fill(int64_t image, const Rows& rows, int64_t row, uint8_t* slot,
+                         std::vector<dataset::Broken>& broken) try {
+  render(image, rows, row, slot);
+  return true;
+} catch (const image::BrokenImage& error) {
+  broken.push_back({image, error.what()});
+  return false;
+}
+
+const image::Decoded& Worker::load(int64_t image) {
   if (settings_.cache) {
-    if (const image::Image* kept = settings_.cache->find(image, need_)) return kept;
+    if (const image::Decoded* kept = settings_.cache->find(image, need_)) return *kept;
   }
-  try {
-    images_.read(image, bytes_);
-    image::decode(bytes_, need_, decoded_);
-  } catch (const image::BrokenImage& error) {
-    broken.push_back({image, error.what()});
-    return nullptr;
-  }
-  if (settings_.cache) settings_.cache->offer(image, decoded_);
-  return &decoded_.image;
+  const image::Decoded& decoded = reader_(image, need_);
+  if (settings_.cache) settings_.cache->offer(image, decoded);
+  return decoded;
 }
 
-uint8_t* Worker::place(uint8_t* slot, int64_t row, int crop) const {
-  const Run& run = *std::ranges::find_if(
-      layout_.runs, [&](const Run& each) { return crop < each.first_crop + each.crops; });
-  return slot + run.offset + (row * run.crops + crop - run.first_crop) * run.crop_bytes();
-}
-
-void Worker::render(const image::Image& image, const Rows& rows, int64_t row, uint8_t* slot) {
+void Worker::render(int64_t image, const Rows& rows, int64_t row, uint8_t* slot) {
+  const image::Decoded& source = load(image);
+  const auto& [width, height] = std::pair(source.image.width, source.image.height);
+  const Run* run = layout_.runs.data();
   if (const auto* center = std::get_if<image::CenterCrop>(&settings_.views)) {
-    renderer_.render(image, image::center_crop(*center, image.width, image.height),
-                     place(slot, row, 0));
+    renderer_.render(source.image, image::center_crop(*center, width, height), images_.reading(),
+                     slot + run->offset + row * run->crop_bytes());
     return;
   }
   const auto epoch = static_cast<uint64_t>(rows.epoch);
   const auto position = static_cast<uint64_t>(rows.first_position + row);
+  const dataset::Targets* targets = images_.targets().get();
   int crop = 0;
   for (const image::CropGroup& group : std::get<std::vector<image::CropGroup>>(settings_.views)) {
+    if (crop == run->first_crop + run->crops) ++run;
     for (const int end = crop + group.count; crop < end; ++crop) {
-      const Random random(settings_.seed, Purpose::augment,
-                          {epoch, position, static_cast<uint64_t>(crop)});
-      renderer_.render(image, image::draw_crop(group, image.width, image.height, random),
-                       place(slot, row, crop));
+      Random random(settings_.seed, Purpose::augment,
+                    {epoch, position, static_cast<uint64_t>(crop)});
+      const auto window =
+          targets ? targets->choose_window(images_.entry(image), source, random) : std::nullopt;
+      const image::Crop choices = image::draw_crop(group, width, height, random, window);
+      const int64_t place = row * run->crops + crop - run->first_crop;
+      renderer_.render(source.image, choices, images_.reading(),
+                       slot + run->offset + place * run->crop_bytes());
+      if (targets)
+        targets->write(images_.entry(image), source, choices.geometry,
+                       slot + run->target_offset + place * run->target_bytes);
     }
   }
 }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "dataset/reader.h"
 #include "image/renderer.h"
 #include "loader/loader.h"
 
@@ -18,16 +19,16 @@ class Worker {
   int64_t fill(const Rows& rows, int64_t row, uint8_t* slot, std::vector<dataset::Broken>& broken);
 
  private:
-  const image::Image* load(int64_t image, std::vector<dataset::Broken>& broken);
-  uint8_t* place(uint8_t* slot, int64_t row, int crop) const;
-  void render(const image::Image& image, const Rows& rows, int64_t row, uint8_t* slot);
+  bool try_to_fill(int64_t image, const Rows& rows, int64_t row, uint8_t* slot,
+                   std::vector<dataset::Broken>& broken);
+  const image::Decoded& load(int64_t image);
+  void render(int64_t image, const Rows& rows, int64_t row, uint8_t* slot);
 
   const dataset::ImageSet& images_;
   const LoaderSettings& settings_;
   const Layout& layout_;
   image::Detail need_;
-  std::string bytes_;
-  image::Decoded decoded_;
+  dataset::ImageReader reader_;
   image::Renderer renderer_;
 };
 

@@ -28,7 +28,8 @@ struct Setup {
   std::vector<std::string> facts;   // that follow from its options and the data, as `name: value`
   std::vector<std::string> advice;  // on settings that cannot take effect or suit the data badly
   std::optional<Validation> validation;
-  const model::Model* teacher = nullptr;  // to be scored beside the student
+  const model::Model* teacher = nullptr;            // to be scored beside the student
+  std::shared_ptr<const dataset::Targets> targets;  // for training, in place of the images' own
 };
 
 // What a method is built from. The references outlive it.
@@ -45,6 +46,8 @@ struct Context {
   int64_t total_steps;
   // The metadata of the checkpoint that the run will resume from, if any. All ranks call it.
   std::function<formats::Metadata()> saved;
+  std::span<const image::CropGroup> crops;
+  std::optional<fs::path> targets;  // data.targets
 
   int64_t feature_dim() const { return model.spec.options.feature_dim; }
   at::TensorOptions on_device(at::ScalarType type) const {
@@ -114,11 +117,21 @@ class Method {
   virtual Diagnostics diagnostics() const { return {}; }
 };
 
+// Where a task's images and answers are.
+struct Examples {
+  fs::path images;
+  std::optional<fs::path> targets;
+  image::Reading reading;
+  fs::path listing;  // as for ImageSet::open()
+};
+
 // A method as its options have it, before there are images or a model.
 struct Builder {
   std::function<std::unique_ptr<Method>(const Context&)> make;
   std::optional<double> label_share;  // for one that needs labels: the share of the images it uses
   model::Want want = model::Want::pooled;
+  std::function<dataset::ImageSet(const Examples&)>
+      open;  // for a task whose answers are not classes
 };
 
 // The builder of a method that is constructed from its options and the context.

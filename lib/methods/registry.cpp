@@ -5,6 +5,9 @@
 
 #include <fmt/format.h>
 
+#include "base/text.h"
+#include "config/layers.h"
+
 namespace swav::methods {
 namespace {
 
@@ -17,9 +20,15 @@ constexpr Task tasks[] = {
     {"linear", read_classification},
     {"arcface", read_classification},
     {"cosface", read_classification},
+    {"regression", read_regression},
+    {"multilabel", read_multilabel},
+    {"segmentation", read_segmentation},
+    {"ssd", read_ssd},
 };
 
-constexpr model::HeadRecogniser recognisers[] = {recognise_classifier, model::recognise_projection};
+constexpr model::HeadRecogniser recognisers[] = {recognise_regressor,  recognise_tagger,
+                                                 recognise_segmenter,  recognise_ssd,
+                                                 recognise_classifier, model::recognise_projection};
 
 Builder read_supervised(config::Section section, int /*crops*/) {
   double label_share = 1;
@@ -29,7 +38,8 @@ Builder read_supervised(config::Section section, int /*crops*/) {
   std::vector<std::string> heads;
   for (const Task& task : tasks) heads.emplace_back(task.head);
   std::string head = heads.front();
-  section.choose("head", head, "A linear classifier, or class centres with a margin", heads);
+  section.choose("head", head,
+                 "The task; the first three tell classes apart, linearly or with a margin", heads);
   Builder found = std::ranges::find(tasks, head, &Task::head)->read(section, head);
   found.label_share = label_share;
   return found;
@@ -48,6 +58,32 @@ constexpr Entry registry[] = {
 }  // namespace
 
 std::span<const model::HeadRecogniser> head_recognisers() { return recognisers; }
+
+std::vector<std::string> task_heads() {
+  std::vector<std::string> heads;
+  for (const Task& task : tasks) {
+    if (std::ranges::find(tasks, task.read, &Task::read) == &task) heads.emplace_back(task.head);
+  }
+  return heads;
+}
+
+config::Node with_implied_keys(config::Node config) {
+  const auto word = [&](std::string_view key) {
+    const config::Node* value = config.value_at(key);
+    return value ? lowercase(value->text) : "";
+  };
+  if (word("method.name") != "supervised" || word("model.arch").starts_with("vit")) return config;
+  model::Facts implied;
+  if (word("method.head") == "ssd")
+    implied = {{"model.stages", "3"}, {"model.output_stride", "8"}, {"model.dilate", "false"}};
+  if (word("method.head") == "segmentation" && word("method.decoder") == "deeplab")
+    implied = {{"model.output_stride", "8"}};
+  for (const auto& [key, yaml] : implied) {
+    if (!config.value_at(key))
+      config::set_value(config, key, yaml, config.value_at("method.head")->place);
+  }
+  return config;
+}
 
 std::vector<std::string> names() {
   std::vector<std::string> all;

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "config/node.h"
 #include "config/section.h"
 #include "methods/method.h"
 
@@ -18,6 +19,20 @@ Builder read_distill(config::Section section, int crops);
 // Each labelled task, in tasks/, reads its options given method.head, and knows its heads' weights.
 Builder read_classification(config::Section section, std::string_view head);
 void recognise_classifier(const model::Weights& weights, model::Model& model);
+Builder read_regression(config::Section section, std::string_view head);
+void recognise_regressor(const model::Weights& weights, model::Model& model);
+Builder read_multilabel(config::Section section, std::string_view head);
+void recognise_tagger(const model::Weights& weights, model::Model& model);
+Builder read_segmentation(config::Section section, std::string_view head);
+void recognise_segmenter(const model::Weights& weights, model::Model& model);
+Builder read_ssd(config::Section section, std::string_view head);
+void recognise_ssd(const model::Weights& weights, model::Model& model);
+
+// One value of method.head for each task.
+std::vector<std::string> task_heads();
+
+// With the keys of `model` that its head implies, where it sets none.
+config::Node with_implied_keys(config::Node config);
 
 // For every kind of head, in the order in which they are tried.
 std::span<const model::HeadRecogniser> head_recognisers();

@@ -40,7 +40,15 @@ void TeacherOptions::read(config::Section section, std::string_view description)
 
 Teacher::Teacher(const TeacherOptions& options, const Context& context)
     : model_(context.config.blaming("method." + options.key,
-                                    [&] { return assemble(options, context); })) {
+                                    [&] { return assemble(options, context); })),
+      reading_(context.images.reading()) {
+  if (const image::Reading& own = model_.spec.reading;
+      !own.is_rgb() && (reading_.is_rgb() || own.chosen() != reading_.chosen())) {
+    context.config.refuse(
+        "method." + options.key,
+        fmt::format("takes the bands {}; set data.channels to those, or use an RGB teacher",
+                    model_.spec.config.value("data.channels")));
+  }
   if (model_.spec.view.size < model_.backbone->least_size()) {
     context.config.refuse(
         fmt::format("method.{}_size", options.key),
@@ -81,8 +89,12 @@ model::Model Teacher::assemble(const TeacherOptions& options, const Context& con
 at::Tensor Teacher::patches(const at::Tensor& crops, int64_t side, at::ScalarType type) const {
   const c10::NoGradGuard no_gradients;
   const model::Spec& spec = model_.spec;
-  const at::Tensor pixels = resized(
-      ops::normalise(crops.flatten(0, 1), spec.mean, spec.deviation, at::kFloat), spec.view.size);
+  const at::Tensor all = crops.flatten(0, 1);
+  const at::Tensor pixels =
+      resized(spec.reading.is_rgb() ? ops::normalise(model::false_colour(all, reading_), spec.mean,
+                                                     spec.deviation, at::kFloat)
+                                    : all.permute({0, 3, 1, 2}),
+              spec.view.size);
   model::Pass pass(model::Mode::evaluate, type);
   const at::Tensor map = (*model_.backbone)(pixels.to(type), pass, model::Want::maps).maps.back();
   return resized(map.to(at::kFloat), side).permute({0, 2, 3, 1});

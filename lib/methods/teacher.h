@@ -29,7 +29,7 @@ class Teacher {
   // Under `KEY` its source, and beside that what builds it again.
   const formats::Metadata& metadata() const { return metadata_; }
 
-  // The last map of crops that the student sees, uint8 [images, crops, size, size, 3], resized to
+  // The last map of crops that the student sees, as a device::Batch has them, resized to
   // `side`: float32 [images x crops, side, side, channels].
   at::Tensor patches(const at::Tensor& crops, int64_t side, at::ScalarType type) const;
 
@@ -38,6 +38,7 @@ class Teacher {
 
   formats::Metadata metadata_;
   model::Model model_;
+  image::Reading reading_;  // the student's
 };
 
 }  // namespace swav::methods

@@ -52,7 +52,7 @@ class Backbone {
  public:
   virtual ~Backbone() = default;
 
-  // From channels-last [images, 3, height, width].
+  // From channels-last [images, channels, height, width].
   virtual Features operator()(at::Tensor x, Pass& pass, Want want) const = 0;
 
   // The same as a graph, for square images of `size`.
@@ -65,6 +65,9 @@ class Backbone {
   virtual int64_t features() const = 0;
 
   virtual std::array<Stage, 4> stages() const = 0;
+
+  // The side of the last map, for images with that side.
+  virtual int64_t map_side(int64_t size) const = 0;
 
   // The side of the smallest image that it takes.
   virtual int least_size() const { return 1; }
@@ -79,7 +82,7 @@ class Backbone {
   virtual std::map<std::string, std::string> advice(int /*size*/) const { return {}; }
 };
 
-using BackboneMaker = std::function<std::unique_ptr<Backbone>(const Scope&)>;
+using BackboneMaker = std::function<std::unique_ptr<Backbone>(const Scope&, int channels)>;
 
 // A backbone within a file.
 struct Candidate {
@@ -99,6 +102,8 @@ struct Family {
   std::vector<std::string> architectures;
   std::vector<std::string> keys;         // its own in the section `model`; weights record them
   std::vector<std::string> unseen_keys;  // those that change what the same tensors compute
+
+  std::string input_weight;  // [outputs, the image's channels, height, width]
 
   // Its backbones among any tensors, under any of the names that they are saved with.
   std::vector<Candidate> (*find)(const formats::Tensors& tensors);

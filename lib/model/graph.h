@@ -46,6 +46,17 @@ class Graph {
 
   Value operator()(std::string op, std::vector<Value> inputs, Attributes attributes = {});
 
+  // A 0 in `shape` keeps that extent, and -1 takes the rest.
+  Value reshape(const Value& x, Integers shape) {
+    return (*this)("reshape", {x}, {{"shape", std::move(shape)}});
+  }
+  Value permute(const Value& x, Integers dims) {
+    return (*this)("permute", {x}, {{"dims", std::move(dims)}});
+  }
+  Value narrow(const Value& x, int64_t dim, int64_t start, int64_t length) {
+    return (*this)("narrow", {x}, {{"dim", dim}, {"start", start}, {"length", length}});
+  }
+
   // Under its name in the state, or else as a constant.
   Value tensor(const at::Tensor& values);
 

@@ -22,6 +22,8 @@ struct Prediction {
   std::vector<std::string> cells;  // one for each of its columns
   std::string caption;
   double certainty = 0;  // It only orders images.
+  std::string picture;   // a small JPEG of it, if the image alone would not show it
+  std::string json;      // its part of a list over all images
 };
 
 // The layers over a backbone's features, as far as the users of a model need to know them.
@@ -52,6 +54,9 @@ class Head {
   virtual std::vector<Prediction> predict(const at::Tensor& /*features*/, Pass& /*pass*/) const {
     return {};
   }
+
+  // Whether it answers for places in an image, and so predict() has nothing to say.
+  virtual bool is_dense() const { return false; }
 
   // The ranks that share the classes out, on the device.
   virtual const dist::Group& holders() const { return dist::alone(); }

@@ -1,7 +1,9 @@
 #include "model/layers.h"
 
 #include <cmath>
+#include <numeric>
 
+#include <ATen/ops/cat.h>
 #include <ATen/ops/group_norm.h>
 #include <ATen/ops/linear.h>
 
@@ -9,19 +11,72 @@ namespace swav::model {
 
 // He's initialisation by fan-out, as in torchvision.
 Convolution::Convolution(const Scope& scope, int64_t inputs, int64_t outputs, int64_t kernel,
-                         int64_t stride)
+                         int64_t stride, int64_t dilation)
     : weight_(scope.of(State::Kind::hidden)
                   .parameter("weight", {outputs, inputs, kernel, kernel},
                              Init::normal(std::sqrt(2.0 / (outputs * kernel * kernel))))),
-      stride_(stride) {}
+      stride_(stride),
+      dilation_(dilation) {}
 
 at::Tensor Convolution::operator()(const at::Tensor& x, Pass& pass) const {
-  return pass.filter(weight_).convolve(x, stride_);
+  return pass.filter(weight_).convolve(x, stride_, dilation_);
 }
 
 Graph::Value Convolution::describe(Graph& graph, const Graph::Value& x) const {
-  return graph("conv2d", {x, graph.tensor(weight_)},
-               {{"stride", stride_}, {"padding", weight_.size(2) / 2}, {"dilation", 1}});
+  return graph(
+      "conv2d", {x, graph.tensor(weight_)},
+      {{"stride", stride_}, {"padding", weight_.size(2) / 2 * dilation_}, {"dilation", dilation_}});
+}
+
+HeadConvolution::HeadConvolution(const Scope& scope, const Shape& shape, Init weight)
+    : shape_(shape),
+      weight_(scope.parameter("weight", {shape.outputs, shape.inputs, shape.kernel, shape.kernel},
+                              weight)) {
+  if (shape.has_bias) bias_ = scope.parameter("bias", {shape.outputs}, Init::constant(0));
+}
+
+HeadConvolution::HeadConvolution(const Scope& scope, const Shape& shape)
+    : HeadConvolution(
+          scope, shape,
+          Init::uniform(std::sqrt(6.0 / (shape.inputs + shape.outputs)) / shape.kernel)) {}
+
+std::vector<at::Tensor> HeadConvolution::side_by_side(
+    const std::vector<const HeadConvolution*>& layers, const at::Tensor& x) {
+  const Shape& shape = layers.front()->shape_;
+  std::vector<at::Tensor> weights;
+  std::vector<int64_t> widths;
+  for (const HeadConvolution* layer : layers) {
+    weights.push_back(layer->weight_);
+    widths.push_back(layer->shape_.outputs);
+  }
+  // The fast kernels take channels in sixteens.
+  widths.push_back(-std::reduce(widths.begin(), widths.end()) & 15);
+  if (widths.back() > 0)
+    weights.push_back(
+        weights[0].new_zeros({widths.back(), shape.inputs, shape.kernel, shape.kernel}));
+  const at::Tensor joined = weights.size() == 1
+                                ? weights[0]
+                                : at::cat(weights).contiguous(at::MemoryFormat::ChannelsLast);
+  at::Tensor all = ops::Filter(joined).convolve(x, shape.stride, shape.dilation);
+  if (const int64_t edge = shape.kernel / 2; !shape.is_padded)
+    all = all.slice(2, edge, -edge).slice(3, edge, -edge);
+  // In the tensor's own order, which gives a channels-last gradient.
+  std::vector<at::Tensor> outputs = all.permute({0, 2, 3, 1}).split_with_sizes(widths, 3);
+  outputs.pop_back();
+  for (size_t i = 0; i < layers.size(); ++i) {
+    if (shape.has_bias) outputs[i] = outputs[i].add(layers[i]->bias_.to(x.scalar_type()));
+    outputs[i] = outputs[i].permute({0, 3, 1, 2});
+  }
+  return outputs;
+}
+
+Graph::Value HeadConvolution::describe(Graph& graph, const Graph::Value& x) const {
+  std::vector inputs = {x, graph.tensor(weight_)};
+  if (shape_.has_bias) inputs.push_back(graph.tensor(bias_));
+  return graph("conv2d", inputs,
+               {{"stride", shape_.stride},
+                {"padding", shape_.is_padded ? shape_.kernel / 2 * shape_.dilation : 0},
+                {"dilation", shape_.dilation}});
 }
 
 Linear::Linear(const Scope& scope, int64_t inputs, int64_t outputs)

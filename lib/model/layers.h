@@ -14,7 +14,8 @@ namespace swav::model {
 // Square, without bias, and padded so that stride 1 keeps the size.
 class Convolution {
  public:
-  Convolution(const Scope& scope, int64_t inputs, int64_t outputs, int64_t kernel, int64_t stride);
+  Convolution(const Scope& scope, int64_t inputs, int64_t outputs, int64_t kernel, int64_t stride,
+              int64_t dilation = 1);
   at::Tensor operator()(const at::Tensor& x, Pass& pass) const;
   Graph::Value describe(Graph& graph, const Graph::Value& x) const;
 
@@ -24,6 +25,36 @@ class Convolution {
  private:
   at::Tensor weight_;
   int64_t stride_;
+  int64_t dilation_;
+};
+
+// A convolution of a task's head: any number of outputs, and perhaps a bias.
+class HeadConvolution {
+ public:
+  struct Shape {
+    int64_t inputs;
+    int64_t outputs;
+    int64_t kernel = 3;
+    int64_t stride = 1;
+    int64_t dilation = 1;
+    bool is_padded = true;
+    bool has_bias = true;
+  };
+
+  HeadConvolution(const Scope& scope, const Shape& shape, Init weight);
+  HeadConvolution(const Scope& scope, const Shape& shape);  // Xavier's uniform weights
+
+  at::Tensor operator()(const at::Tensor& x) const { return side_by_side({this}, x)[0]; }
+  Graph::Value describe(Graph& graph, const Graph::Value& x) const;
+
+  // The outputs of layers that differ only in the number of those, in one pass over `x`.
+  static std::vector<at::Tensor> side_by_side(const std::vector<const HeadConvolution*>& layers,
+                                              const at::Tensor& x);
+
+ private:
+  Shape shape_;
+  at::Tensor weight_;
+  at::Tensor bias_;
 };
 
 class Linear {
@@ -57,6 +88,19 @@ class Norm {
   int64_t groups_;
   ops::BatchNorm tensors_;
   at::Tensor batches_tracked_;
+};
+
+struct ConvNorm {
+  Convolution convolution;
+  Norm norm;
+
+  at::Tensor operator()(const at::Tensor& x, Pass& pass, const ops::Epilogue& epilogue) const {
+    return norm(convolution(x, pass), pass, epilogue);
+  }
+
+  Graph::Value describe(Graph& graph, const Graph::Value& x) const {
+    return norm.describe(graph, convolution.describe(graph, x));
+  }
 };
 
 }  // namespace swav::model

@@ -1,6 +1,7 @@
 #include "model/model.h"
 
 #include <ATen/ops/cat.h>
+#include <ATen/ops/stack.h>
 #include <c10/util/accumulate.h>
 
 #include "base/log.h"
@@ -11,22 +12,25 @@ namespace swav::model {
 Model::Model(Spec model_spec, at::Device device, std::optional<uint64_t> seed)
     : spec(std::move(model_spec)), device_(device), seed_(seed) {
   const Scope scope(state, device, seed, State::Part::backbone);
-  backbone = spec.options.make_backbone(spec.options.freeze_backbone ? scope.frozen() : scope);
+  backbone = spec.options.make_backbone(spec.options.freeze_backbone ? scope.frozen() : scope,
+                                        spec.reading.channel_count());
 }
 
 Features Model::encode(std::span<const at::Tensor> views, Pass& pass, Want want) const {
   Features all;
   std::vector<at::Tensor> pooled;
   for (const at::Tensor& view : views) {
-    if (view.size(2) < backbone->least_size()) {
+    if (std::min(view.size(2), view.size(3)) < backbone->least_size()) {
       throw InputError(
           "crops of {} pixels are smaller than the backbone's patches of {}; raise "
           "their size in augment.crops, or --image-size",
           view.size(2), backbone->least_size());
     }
-    const Features own =
-        (*backbone)(ops::normalise(view.flatten(0, 1), spec.mean, spec.deviation, pass.type), pass,
-                    pooled.empty() ? want : Want::pooled);
+    const at::Tensor crops = view.flatten(0, 1);
+    const Features own = (*backbone)(
+        spec.reading.is_rgb() ? ops::normalise(crops, spec.mean, spec.deviation, pass.type)
+                              : crops.to(pass.type).permute({0, 3, 1, 2}),
+        pass, pooled.empty() ? want : Want::pooled);
     if (pooled.empty()) all = own;
     pooled.push_back(own.pooled.unflatten(0, {view.size(0), view.size(1)}));
   }
@@ -49,6 +53,19 @@ LoadReport Model::start_from(Weights weights, const dist::Group& ranks) const {
     for (const State::Entry& entry : state.entries()) {
       if (entry.kind == State::Kind::output) weights.tensors.erase(entry.name);
     }
+  }
+  const std::string& first = spec.options.family->input_weight;
+  if (!spec.reading.is_rgb() && weights.extent(first, 4, 1) == 3 &&
+      !weights.metadata.contains("channels")) {
+    const at::Tensor rgb = weights.tensors.at(first).to(at::kFloat);
+    const at::Tensor wide =
+        rgb.new_zeros({rgb.size(0), spec.reading.channel_count(), rgb.size(2), rgb.size(3)});
+    for (int colour = 0; const int channel : spec.reading.shown()) {
+      wide.select(1, channel)
+          .add_(rgb.select(1, colour), 1 / image::Reading::shown_range / spec.deviation.at(colour));
+      ++colour;
+    }
+    weights.tensors.at(first) = wide;
   }
   return load_weights(weights, state, ranks);
 }
@@ -87,6 +104,18 @@ int64_t Model::parameter_count() const {
   return count;
 }
 
+at::Tensor false_colour(const at::Tensor& views, const image::Reading& reading) {
+  if (views.scalar_type() == at::kByte) return views;
+  std::vector<at::Tensor> planes;
+  for (const int channel : reading.shown()) planes.push_back(views.select(-1, channel));
+  return at::stack(planes, -1)
+      .mul_(255 / image::Reading::shown_range)
+      .add_(127.5)
+      .round_()
+      .clamp_(0, 255)
+      .to(at::kByte);
+}
+
 void recognise_projection(const Weights& weights, Model& model) {
   if (projection_facts(weights).empty()) return;
   std::vector<PrototypeHead::Prototypes> sets;
@@ -104,7 +133,16 @@ void recognise_projection(const Weights& weights, Model& model) {
 
 Model load_model(const Weights& weights, const Overrides& overrides,
                  std::span<const HeadRecogniser> heads, at::Device device) {
-  Model model(spec_of(weights, overrides), device, std::nullopt);
+  Spec spec = spec_of(weights, overrides);
+  const int64_t channels = weights.extent(weights.family->input_weight, 4, 1);
+  if ((channels > 0 && channels != spec.reading.channel_count()) ||
+      (!spec.reading.is_rgb() && !spec.reading.has_statistics())) {
+    throw InputError(
+        "{} takes {} channels; describe them with --channels, and as many numbers after "
+        "--band-mean and --band-std",
+        weights.file.string(), channels);
+  }
+  Model model(std::move(spec), device, std::nullopt);
   model.file = weights.file;
   for (const char* key : {"start", "teacher", "second_teacher"}) {
     if (weights.metadata.contains(key)) model.origin[key] = weights.metadata.at(key);
@@ -121,8 +159,10 @@ Model load_model(const Weights& weights, const Overrides& overrides,
   std::string shape = facts.at("arch");
   for (const std::string& key : model.spec.options.family->keys)
     shape += fmt::format(", {} {}", key, facts.at(key));
-  log::info("{}; on {} of {} pixels with mean {} and std {}", shape, model.spec.view.size,
-            model.spec.view.resize, facts.at("mean"), facts.at("std"));
+  const bool is_rgb = model.spec.reading.is_rgb();
+  log::info("{}; on {} of {} pixels{} with mean {} and std {}", shape, model.spec.view.size,
+            model.spec.view.resize, is_rgb ? "" : " in the bands " + facts.at("channels"),
+            facts.at(is_rgb ? "mean" : "band_mean"), facts.at(is_rgb ? "std" : "band_std"));
   return model;
 }
 

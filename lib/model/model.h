@@ -32,12 +32,13 @@ class Model {
         std::make_unique<PrototypeHead>(head_scope(), spec.options, backbone->features(), sets));
   }
 
-  // Each of `views` is uint8 [images, crops, size, size, 3], and goes through the backbone on its
+  // Each of `views` is as a device::Batch has it, and goes through the backbone on its
   // own. The pooled features are [images, crops of all views, features]. Any others are the first
   // view's, with an image's crops in consecutive rows.
   Features encode(std::span<const at::Tensor> views, Pass& pass, Want want = Want::pooled) const;
 
-  // Copies the weights in, all but a classifier that was trained on other classes.
+  // Copies the weights in, all but a classifier that was trained on other classes. For bands, RGB
+  // filters go to those that stand for red, green and blue, and the others start at 0.
   LoadReport start_from(Weights weights, const dist::Group& ranks) const;
 
   // Whether the weights with this metadata name classes, and not the head's.
@@ -65,6 +66,9 @@ class Model {
   at::Device device_;
   std::optional<uint64_t> seed_;
 };
+
+// Views of bands as the RGB of their false colours. Those of RGB stay as they are.
+at::Tensor false_colour(const at::Tensor& views, const image::Reading& reading);
 
 // Attaches its kind of head to the model, if the weights hold one.
 using HeadRecogniser = void (*)(const Weights& weights, Model& model);

@@ -45,7 +45,8 @@ Weights read_any(const fs::path& source) {
       if (!fs::exists(source / "checkpoints", unreadable) &&
           fs::is_regular_file(source / saved, unreadable)) {
         Weights weights = read_any(source / saved);
-        weights.metadata.merge(Card(weights.file).preprocessing());
+        if (!weights.metadata.contains("weights_version"))
+          weights.metadata.merge(Card(weights.file).preprocessing());
         return weights;
       }
     }
@@ -159,7 +160,8 @@ void adopt_classifier(Weights& weights) {
       weights.tensors.emplace(std::string("fc") + kind,
                               weights.tensors.extract(module + kind).mapped());
   }
-  if (const int64_t count = weights.extent("fc.weight", 2, 0); count > 0)
+  if (const int64_t count = weights.extent("fc.weight", 2, 0);
+      count > 0 && !weights.metadata.contains("weights_version"))
     weights.metadata.merge(encode_classes(Card(weights.file).classes(count)));
 }
 

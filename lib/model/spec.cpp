@@ -1,16 +1,25 @@
 #include "model/spec.h"
 
+#include <algorithm>
+
 #include "config/layers.h"
 #include "config/reader.h"
 
 namespace swav::model {
 namespace {
 
+bool is_of_reading(std::string_view key) {
+  return std::ranges::count(image::Reading::band_keys, key) +
+             std::ranges::count(image::Reading::tile_keys, key) >
+         0;
+}
+
 void lay_over(config::Node& node, const Facts& facts, const std::string& place) {
   for (const auto& [key, yaml] : facts) {
     std::string section = "model.";
     if (key == "mean" || key == "std") section = "augment.";
-    if (key == "image_size" || key == "resize") section = "";
+    if (key == "image_size" || key == "resize" || key == "stretch") section = "";
+    if (is_of_reading(key)) section = "data.";
     config::set_value(node, section + key, yaml, place);
   }
 }
@@ -22,6 +31,9 @@ void read_spec(config::Section root, Spec& spec) {
   root.read("image_size", spec.view.size, "", config::between(1, 4096));
   spec.view = evaluation_view(spec.view.size);
   root.read("resize", spec.view.resize, "", config::between(spec.view.size, 8192));
+  root.read("stretch", spec.view.is_stretched, "");
+  if (spec.view.is_stretched) spec.view.resize = spec.view.size;
+  spec.reading.read(root.section("data"));
 }
 
 Spec resolve_spec(config::Node node, const Overrides& overrides) {
@@ -44,7 +56,21 @@ formats::Metadata Spec::metadata() const {
                              {"mean", config.value("augment.mean")},
                              {"std", config.value("augment.std")}};
   for (const std::string& key : options.family->keys) facts[key] = config.value("model." + key);
+  if (view.is_stretched) facts["stretch"] = "true";
+  const auto add = [&](const auto& keys) {
+    for (const std::string key : keys) facts[key] = config.value("data." + key);
+  };
+  if (!reading.is_rgb()) add(image::Reading::band_keys);
+  if (reading.tile > 0) add(image::Reading::tile_keys);
   return facts;
+}
+
+std::vector<double> Spec::input_mean() const {
+  return reading.is_rgb() ? std::vector(mean.begin(), mean.end()) : reading.mean;
+}
+
+std::vector<double> Spec::input_deviation() const {
+  return reading.is_rgb() ? std::vector(deviation.begin(), deviation.end()) : reading.deviation;
 }
 
 image::CenterCrop evaluation_view(int size) {
@@ -65,8 +91,12 @@ Facts projection_facts(const Weights& weights) {
 Spec spec_of(const Weights& weights, const Overrides& overrides) {
   Facts facts = weights.family->recognise(weights, overrides);
   facts.merge(projection_facts(weights));
-  for (const char* key : {"mean", "std", "image_size", "resize"}) {
+  for (const char* key : {"mean", "std", "image_size", "resize", "stretch"}) {
     if (weights.metadata.contains(key)) facts[key] = weights.metadata.at(key);
+  }
+  for (const auto& [key, yaml] : weights.metadata) {
+    const bool is_ours = weights.config || weights.metadata.contains("weights_version");
+    if (is_ours && is_of_reading(key)) facts[key] = yaml;
   }
   config::Node node;
   lay_over(node, facts, weights.file.string());

@@ -4,6 +4,7 @@
 
 #include "config/reader.h"
 #include "image/augment.h"
+#include "image/reading.h"
 #include "model/options.h"
 
 namespace swav::model {
@@ -14,8 +15,14 @@ struct Spec {
   std::array<double, 3> mean = {0.485, 0.456, 0.406};
   std::array<double, 3> deviation = {0.229, 0.224, 0.225};
   image::CenterCrop view;
-  // The same under a config's keys: model.*, augment.mean and augment.std.
+  // The same under a config's keys: model.*, data.*, augment.mean and augment.std.
   config::Resolved config;
+  image::Reading reading;
+
+  // What each channel of the input has subtracted, and is then divided by: in shares of white for
+  // RGB, and in the files' own units for bands.
+  std::vector<double> input_mean() const;
+  std::vector<double> input_deviation() const;
 
   // What a reader of the weights needs to know.
   formats::Metadata metadata() const;
@@ -25,7 +32,8 @@ struct Spec {
 // small picture, which has no margin to spare.
 image::CenterCrop evaluation_view(int size);
 
-// What the user says that a weight file does not: image_size, resize, mean, std, or a family's key.
+// What the user says that a weight file does not: image_size, resize, mean, std, or a key of a
+// family or of the reading.
 using Overrides = Facts;
 
 // From the tensors' names and shapes, then the file's metadata, then `overrides`. It warns of what

@@ -1,7 +1,9 @@
 #include "monitor/pictures.h"
 
 #include <algorithm>
+#include <cstring>
 
+#include "dataset/reader.h"
 #include "image/renderer.h"
 #include "loader/loader.h"
 
@@ -16,9 +18,9 @@ constexpr int most_crops = 16;
 constexpr uint8_t paper = 255;
 
 Image load(const dataset::ImageSet& images, int64_t image, int side) {
-  std::string bytes;
-  images.read(image, bytes);
-  return image::decode(bytes, image::detail_for(image::CenterCrop{side, side}));
+  return image::false_colour(
+      dataset::ImageReader(images)(image, image::detail_for(image::CenterCrop{side, side})).image,
+      images.reading());
 }
 
 Image blank(int width, int height) {
@@ -31,14 +33,30 @@ Image render(const Image& image, const image::Crop& crop, int side) {
   return square;
 }
 
-// Draws the square `pixels` of `side`, stretched to `width` x `height` without smoothing.
-void paste(Image& sheet, int left, int top, const uint8_t* pixels, int64_t side, int width,
-           int height) {
+// Stretched to `width` x `height` without smoothing.
+void paste(Image& sheet, int left, int top, const Image& picture, int width, int height) {
   for (int64_t y = 0; y < height; ++y) {
     uint8_t* out = &sheet.pixels[((top + y) * sheet.width + left) * 3];
-    const uint8_t* row = pixels + y * side / height * side * 3;
-    for (int64_t x = 0; x < width; ++x) std::copy_n(row + x * side / width * 3, 3, out + x * 3);
+    const uint8_t* row = &picture.pixels[y * picture.height / height * picture.width * 3];
+    for (int64_t x = 0; x < width; ++x)
+      std::copy_n(row + x * picture.width / width * 3, 3, out + x * 3);
   }
+}
+
+// The crop at `place` in a run, with any answers drawn on it.
+Image crop_in(const uint8_t* slot, const loader::Run& run, int64_t place,
+              const dataset::ImageSet& images) {
+  Image crop = blank(run.width, run.size);
+  void* values = crop.pixels.data();
+  if (!images.reading().is_rgb()) {
+    crop.levels.resize(run.crop_bytes() / sizeof(float));
+    values = crop.levels.data();
+  }
+  std::memcpy(values, slot + run.offset + place * run.crop_bytes(), run.crop_bytes());
+  crop = image::false_colour(std::move(crop), images.reading());
+  if (images.targets())
+    images.targets()->draw(slot + run.target_offset + place * run.target_bytes, crop);
+  return crop;
 }
 
 // The whole image in its own proportions, in the middle of a square of `tile`.
@@ -50,8 +68,7 @@ void paste_whole(Image& sheet, int left, int top, const Image& image, int tile) 
   const int side = std::min<int>(tile, longest);
   const Image square =
       render(image, {.geometry = {.x = {image.width, side}, .y = {image.height, side}}}, side);
-  paste(sheet, left + (tile - width) / 2, top + (tile - height) / 2, square.pixels.data(), side,
-        width, height);
+  paste(sheet, left + (tile - width) / 2, top + (tile - height) / 2, square, width, height);
 }
 
 }  // namespace
@@ -65,7 +82,7 @@ Image thumbnail(const dataset::ImageSet& images, int64_t image, int side) {
 Image crop_sheet(const dataset::ImageSet& images, const image::AugmentOptions& augment,
                  uint64_t seed, const loader::Rows& rows) {
   const int count = static_cast<int>(rows.images.size());
-  const loader::Layout layout(augment.crops, count);
+  const loader::Layout layout(images, augment.crops, count);
   std::vector<uint8_t> slot(layout.bytes);
   const auto once = [&](int64_t batch) { return batch == 0 ? std::optional(rows) : std::nullopt; };
   const loader::Batch batch =
@@ -81,7 +98,7 @@ Image crop_sheet(const dataset::ImageSet& images, const image::AugmentOptions& a
     return std::clamp(most_crops - run.first_crop, 0, run.crops);
   };
   int width = tile + 4 * gap;
-  for (const loader::Run& run : layout.runs) width += shown(run) * (zoom * run.size + gap);
+  for (const loader::Run& run : layout.runs) width += shown(run) * (zoom * run.width + gap);
   Image sheet = blank(width, gap + count * (tile + gap));
   for (int row = 0; row < count; ++row) {
     const int top = gap + row * (tile + gap);
@@ -89,10 +106,9 @@ Image crop_sheet(const dataset::ImageSet& images, const image::AugmentOptions& a
     int left = tile + 4 * gap;
     for (const loader::Run& run : layout.runs) {
       const int side = zoom * run.size;
-      for (int crop = 0; crop < shown(run); ++crop, left += side + gap) {
-        const uint8_t* pixels = &slot[run.offset + (row * run.crops + crop) * run.crop_bytes()];
-        paste(sheet, left, top + (tile - side) / 2, pixels, run.size, side, side);
-      }
+      for (int crop = 0; crop < shown(run); ++crop, left += zoom * run.width + gap)
+        paste(sheet, left, top + (tile - side) / 2,
+              crop_in(slot.data(), run, row * run.crops + crop, images), zoom * run.width, side);
     }
   }
   return sheet;

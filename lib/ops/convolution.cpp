@@ -2,9 +2,11 @@
 
 #include <map>
 
+#include <ATen/ops/arange.h>
 #include <ATen/ops/conv2d.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/max_pool2d.h>
+#include <ATen/ops/upsample_bilinear2d.h>
 #include <torch/csrc/autograd/custom_function.h>
 
 #include "kernels/convolution/convolution.h"
@@ -43,14 +45,33 @@ bool has_kernels(const at::Tensor& input) {
   return input.is_cpu() && fused(Kernel::normalise, at::kCPU);
 }
 
-at::Tensor stock_convolution(const at::Tensor& input, const at::Tensor& weight, int64_t stride) {
+at::Tensor stock_convolution(const at::Tensor& input, const at::Tensor& weight, int64_t stride,
+                             int64_t dilation) {
   // oneDNN's AVX2 kernel for a strided 1x1 filter's gradient writes past its buffer if there are
   // few channels, so it is given no stride.
   if (!input.is_cuda() && weight.size(2) == 1 && stride > 1) {
     return at::conv2d(
         input.slice(2, 0, {}, stride).slice(3, 0, {}, stride).contiguous(channels_last), weight);
   }
-  return at::conv2d(input, weight, {}, stride, weight.size(2) / 2);
+  return at::conv2d(input, weight, {}, stride, weight.size(2) / 2 * dilation, dilation);
+}
+
+// [to, from]
+at::Tensor interpolation(int64_t to, int64_t from, bool aligns_corners, const at::Tensor& like) {
+  const at::TensorOptions options = like.options().dtype(at::kFloat);
+  const double step =
+      aligns_corners ? (from - 1.0) / std::max<int64_t>(to - 1, 1) : 1.0 * from / to;
+  const at::Tensor places = at::arange(to, options)
+                                .mul_(step)
+                                .add_(aligns_corners ? 0 : (step - 1) / 2)
+                                .clamp_(0, from - 1);
+  return places.unsqueeze(1)
+      .sub(at::arange(from, options))
+      .abs_()
+      .neg_()
+      .add_(1)
+      .clamp_min_(0)
+      .to(like.scalar_type());
 }
 
 struct ConvolutionCall : torch::CustomClassHolder {
@@ -139,7 +160,7 @@ struct MaxPool : torch::autograd::Function<MaxPool> {
 
 Filter::Filter(at::Tensor weight) : weight_(std::move(weight)) {}
 
-at::Tensor Filter::convolve(const at::Tensor& input, int64_t stride) {
+at::Tensor Filter::convolve(const at::Tensor& input, int64_t stride, int64_t dilation) {
   TORCH_CHECK(input.dim() == 4 && input.size(1) == weight_.size(1), "a filter ", weight_.sizes(),
               " cannot convolve ", input.sizes());
   ConvolutionCall call;
@@ -150,11 +171,12 @@ at::Tensor Filter::convolve(const at::Tensor& input, int64_t stride) {
                 .outputs = weight_.size(0),
                 .kernel = weight_.size(2),
                 .stride = stride};
-  if (const auto type = kernel_type(input.scalar_type()); type && has_kernels(input))
+  if (const auto type = kernel_type(input.scalar_type());
+      type && has_kernels(input) && dilation == 1)
     call.convolver = kernels::choose_convolver(call.shape, *type, input.requires_grad());
   if (!call.convolver) {
     if (!cast_.defined()) cast_ = weight_.to(input.scalar_type());
-    return stock_convolution(input, cast_, stride);
+    return stock_convolution(input, cast_, stride, dilation);
   }
   if (!packed_) packed_ = std::make_shared<Packed>(weight_.detach().contiguous(channels_last));
   call.packed = packed_;
@@ -166,6 +188,22 @@ at::Tensor max_pool(const at::Tensor& input) {
     return at::max_pool2d(input, /*kernel_size=*/3, /*stride=*/2, /*padding=*/1);
   }
   return MaxPool::apply(input.contiguous(channels_last));
+}
+
+at::Tensor resize(const at::Tensor& maps, int64_t height, int64_t width, bool aligns_corners) {
+  if (maps.size(2) == height && maps.size(3) == width) return maps;
+  if (!maps.requires_grad()) return at::upsample_bilinear2d(maps, {height, width}, aligns_corners);
+  const at::Tensor down = interpolation(height, maps.size(2), aligns_corners, maps);
+  const at::Tensor across = interpolation(width, maps.size(3), aligns_corners, maps);
+  const auto apply = [](const at::Tensor& matrix, const at::Tensor& x) {
+    return matrix.expand({x.size(0), -1, -1}).bmm(x);
+  };
+  if (maps.is_contiguous())
+    return apply(down, maps.matmul(across.t()).flatten(0, 1))
+        .view({maps.size(0), -1, height, width});
+  const at::Tensor wide = apply(across, maps.permute({0, 2, 3, 1}).flatten(0, 1))
+                              .view({maps.size(0), maps.size(2), -1});
+  return apply(down, wide).view({maps.size(0), height, width, -1}).permute({0, 3, 1, 2});
 }
 
 }  // namespace swav::ops

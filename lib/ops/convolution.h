@@ -15,8 +15,9 @@ class Filter {
  public:
   explicit Filter(at::Tensor weight);
 
-  // Padded by size / 2, in the type of `input`, which must be the same at each call.
-  at::Tensor convolve(const at::Tensor& input, int64_t stride);
+  // Padded so that stride 1 keeps the size, in the type of `input`, which must be the same at each
+  // call.
+  at::Tensor convolve(const at::Tensor& input, int64_t stride, int64_t dilation = 1);
 
   struct Packed;
 
@@ -28,5 +29,9 @@ class Filter {
 
 // 3x3 with stride 2 and padding 1.
 at::Tensor max_pool(const at::Tensor& input);
+
+// Bilinear. With a gradient it is two products, whose backward pass is deterministic on a GPU.
+at::Tensor resize(const at::Tensor& maps, int64_t height, int64_t width,
+                  bool aligns_corners = false);
 
 }  // namespace swav::ops

@@ -8,12 +8,17 @@ namespace swav::optim {
 
 void Schedule::read(config::Section section) {
   section.choose("name", name, "How the learning rate falls after warm-up",
-                 {"cosine", "step", "constant"});
+                 {"cosine", "step", "constant", "polynomial"});
   section.read("warmup", warmup, "How long the rate takes to rise from start_lr to optim.lr");
   section.read("start_lr", start_lr, "The first rate of warm-up", config::at_least(0));
   section.read("final_lr", final_lr, "Where cosine ends", config::at_least(0));
   section.read("milestones", milestones, "When step lowers the rate, from the start of the run");
   section.read("factor", factor, "What step multiplies the rate by at each milestone",
+               config::above(0));
+  section.read("power", power,
+               "polynomial multiplies the rate by the share that is left, to this power",
+               config::above(0));
+  section.read("horizon", horizon, "When that would reach 0; null is the end of the run",
                config::above(0));
   section.read("by_epoch", by_epoch, "After warm-up, change the rate only between epochs");
 
@@ -35,6 +40,13 @@ double Schedule::rate(double peak, int64_t step, int64_t total_steps,
       return at.steps(steps_per_epoch) <= step;
     };
     return peak * std::pow(factor, std::ranges::count_if(milestones, passed));
+  }
+  if (name == Name::polynomial) {
+    const int64_t end = horizon ? horizon->steps(steps_per_epoch) : total_steps;
+    return peak * std::pow(std::max(1 - static_cast<double>(step - warm) /
+                                            std::max<int64_t>(end - warm, 1),
+                                    0.0),
+                           power);
   }
   const double progress =
       static_cast<double>(step - warm) / std::max<int64_t>(total_steps - warm, 1);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "config/section.h"
@@ -9,7 +10,7 @@ namespace swav::optim {
 
 // The config section `schedule`: the learning rate as a pure function of the step.
 struct Schedule {
-  enum class Name { cosine, step, constant };
+  enum class Name { cosine, step, constant, polynomial };
 
   Name name = Name::cosine;
   config::Duration warmup = config::epochs(0);
@@ -17,6 +18,8 @@ struct Schedule {
   double final_lr = 0.0006;
   std::vector<config::Duration> milestones;
   double factor = 0.1;
+  double power = 0.9;
+  std::optional<config::Duration> horizon;
   bool by_epoch = false;
 
   void read(config::Section section);

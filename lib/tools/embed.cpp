@@ -9,13 +9,26 @@
 
 namespace swav::tools {
 
-dataset::ImageSet open_images(const fs::path& source, const dist::World& world) {
+namespace {
+
+dataset::ImageSet open_source(const fs::path& source) {
   std::error_code absent;
-  const bool is_embedded = fs::exists(source / "features.npy", absent) &&
-                           fs::exists(source / "images.csv", absent) &&
-                           std::distance(fs::directory_iterator(source, absent), {}) == 2;
-  dataset::ImageSet images = dataset::ImageSet::open(is_embedded ? source / "images.csv" : source);
-  world.require_same("image list", std::to_string(images.fingerprint()));
+  if (!fs::exists(source / "features.npy", absent) || !fs::exists(source / "images.csv", absent))
+    return dataset::ImageSet::open(source);
+  try {
+    dataset::ImageSet own = dataset::ImageSet::open(source);
+    if (own.size() > 1 || own.name(0) != "features.npy") return own;
+  } catch (const InputError&) {
+    log::info("taking the images that {} lists", (source / "images.csv").string());
+  }
+  return dataset::ImageSet::open(source / "images.csv");
+}
+
+}  // namespace
+
+dataset::ImageSet open_images(const fs::path& source, const eval::Extractor& extractor) {
+  dataset::ImageSet images = open_source(source).read_as(extractor.model.spec.reading);
+  extractor.world.require_same("image list", std::to_string(images.fingerprint()));
   for (const std::string& note : images.notes()) log::warn("{}", note);
   return images;
 }
@@ -28,7 +41,8 @@ void embed(const eval::Extractor& extractor, const dataset::ImageSet& images,
   const int64_t columns =
       with_head ? head->outputs.embedding : extractor.model.backbone->features();
   const bool has_clusters = head && head->outputs.clusters > 0;
-  std::vector<std::string> extra = head ? head->columns() : std::vector<std::string>();
+  std::vector<std::string> extra;
+  if (head && !head->is_dense()) extra = head->columns();
   if (has_clusters) extra = Assignment::columns();
   const fs::path matrix_path = folder / "features.npy";
   const fs::path table_path = folder / "images.csv";

@@ -4,8 +4,9 @@
 
 namespace swav::tools {
 
-// Opens a set on every rank, and says what it leaves out. What embed() wrote stands for its images.
-dataset::ImageSet open_images(const fs::path& source, const dist::World& world);
+// Opens a set on every rank as the model reads it, and says what it leaves out. What embed() wrote
+// stands for its images.
+dataset::ImageSet open_images(const fs::path& source, const eval::Extractor& extractor);
 
 // Writes features.npy and images.csv into `folder`, with a row in each for every readable image, in
 // the set's order. `with_head` writes the projection head's output for the backbone's. All ranks

@@ -12,6 +12,7 @@
 #include "dataset/listing.h"
 #include "device/feed.h"
 #include "eval/few_shot.h"
+#include "formats/safetensors.h"
 
 namespace swav::tools {
 namespace {
@@ -134,6 +135,14 @@ void check_name(const fs::path& file) {
         "--with-head` then makes {} from it",
         file.string());
   }
+  if (std::error_code absent;
+      extension != ".safetensors" && fs::exists(file, absent) && fs::file_size(file, absent) > 0) {
+    try {
+      const formats::SafetensorsFile earlier(file);
+    } catch (const InputError&) {
+      throw InputError("{} exists, and is no classifier; choose another name", file.string());
+    }
+  }
 }
 
 }  // namespace
@@ -143,7 +152,8 @@ std::string fit(const eval::Extractor& extractor, const fs::path& labelled, cons
   check_name(file);
   model::refuse_overwriting(extractor.model.file, file);
   const dist::World& world = extractor.world;
-  const dataset::ImageSet images = dataset::ImageSet::open_labelled(labelled);
+  const dataset::ImageSet images =
+      dataset::ImageSet::open_partly_labelled(labelled).read_as(extractor.model.spec.reading);
   world.require_same("image list", std::to_string(images.fingerprint()));
   for (const std::string& note : images.notes()) log::warn("{}", note);
   require_classes(images.classes(), labelled);

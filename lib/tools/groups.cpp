@@ -101,6 +101,8 @@ std::vector<Group> list_groups(const Assignment& assignment, std::span<const int
 void check_linkable(const dataset::ImageSet& images, const fs::path& folder) {
   if (images.file(0).empty())
     throw InputError("images in shards have no files to link to; leave out --links");
+  if (images.reading().tile > 0)
+    throw InputError("tiles have no files to link to; leave out --links, or add --tile 0");
   const fs::path way = fs::weakly_canonical(fs::absolute(folder))
                            .lexically_relative(fs::weakly_canonical(fs::absolute(images.source())));
   if (*way.begin() != "..") {

@@ -2,9 +2,12 @@
 
 #include <map>
 
+#include <nlohmann/json.hpp>
+
 #include "base/log.h"
 #include "base/text.h"
 #include "tools/embed.h"
+#include "tools/outlets.h"
 #include "tools/report/gallery.h"
 #include "tools/report/html.h"
 #include "tools/table.h"
@@ -13,55 +16,123 @@ namespace swav::tools {
 namespace {
 
 constexpr size_t most_predictions_shown = 400;
+constexpr size_t most_overlays_shown = 120;
 
-}  // namespace
+using UsePrediction = std::function<void(int64_t, const model::Prediction&)>;
 
-void predict(const eval::Extractor& extractor, const fs::path& source, const fs::path& folder) {
-  const model::Head* head = extractor.model.head.get();
-  if (!head || head->columns().empty()) {
+std::string pack_prediction(int64_t image, const model::Prediction& said) {
+  std::string bytes;
+  nlohmann::json::to_cbor(nlohmann::json::array({image, said.cells, said.caption, said.certainty,
+                                                 said.picture, said.json}),
+                          bytes);
+  return bytes;
+}
+
+// Rank 0 gets them in order. Without `outlets`, a dense head writes no files.
+void for_each_prediction(const eval::Extractor& extractor, const dataset::ImageSet& images,
+                         std::span<const methods::Outlet> outlets, const UsePrediction& use) {
+  if (!extractor.model.head->is_dense()) {
+    model::Pass pass(model::Mode::evaluate, extractor.hardware.type);
+    extractor.stream_to_lead(images, [&](const eval::FeatureBatch& batch) {
+      for (size_t row = 0; const model::Prediction& said : extractor.model.head->predict(
+                               batch.features.to(extractor.hardware.device), pass))
+        use(batch.images[row++], said);
+    });
+    return;
+  }
+  const auto& head = dynamic_cast<const methods::TaskHead&>(*extractor.model.head);
+  std::string own;
+  bool has_any = false;
+  const auto look = [&](int64_t image, const image::Decoded& source) {
+    own = pack_prediction(image,
+                          head.predict_dense(extractor, source,
+                                             outlets.empty() ? methods::Outlet() : outlets[image]));
+  };
+  extractor.for_each_image(images, head.detail(), look, [&] {
+    for (const std::string& bytes : extractor.world.gather_text(std::exchange(own, ""))) {
+      has_any = has_any || !bytes.empty();
+      if (bytes.empty() || !extractor.world.is_lead()) continue;
+      const nlohmann::json all = nlohmann::json::from_cbor(bytes);
+      use(all[0], {all[1], all[2], all[3], all[4], all[5]});
+    }
+  });
+  if (!has_any) throw InputError("no image in {} is readable", images.source().string());
+}
+
+std::string show_tiles(const model::Head& head, std::span<const report::Tile> shown,
+                       const dataset::ImageSet& images) {
+  return (head.is_dense() ? report::legend(head.outputs.classes) : "") +
+         report::tiles(shown, images);
+}
+
+const model::Head& labelled_head(const model::Model& model) {
+  if (!model.head || model.head->columns().empty()) {
     throw InputError(
         "{} has no head that was trained with labels; `swav-train fit` makes one from a few, and "
         "`export --with-head` keeps one",
-        extractor.model.file.string());
+        model.file.string());
   }
-  if (!head->outputs.has_names)
+  if (!model.head->outputs.has_names)
     log::warn("the weights name no classes, so they are numbered from 0");
-  const dataset::ImageSet images = open_images(source, extractor.world);
+  return *model.head;
+}
+
+}  // namespace
+
+std::string show_predictions(const eval::Extractor& extractor, const dataset::ImageSet& images) {
+  std::vector<report::Tile> shown;
+  for_each_prediction(extractor, images, {}, [&](int64_t image, const model::Prediction& said) {
+    shown.push_back({image, said.caption, said.picture});
+  });
+  return show_tiles(*extractor.model.head, shown, images);
+}
+
+void predict(const PredictRequest& request, const eval::Extractor& extractor) {
+  const model::Head& head = labelled_head(extractor.model);
+  const auto* task = dynamic_cast<const methods::TaskHead*>(&head);
+  const std::string list_name = task ? task->list_file() : "";
+  const dataset::ImageSet images = open_images(request.images, extractor);
+  std::vector<methods::Outlet> outlets;
+  if (head.is_dense()) outlets = plan_outlets(request, images, /*needs_ids=*/!list_name.empty());
   std::optional<Table> table;
+  std::optional<AtomicFile> list;
   extractor.world.on_lead([&] {
-    make_folder(folder);
-    table.emplace(folder / "predictions.csv", images, head->columns());
+    make_folder(head.is_dense() ? request.folder / "overlays" : request.folder);
+    table.emplace(request.folder / "predictions.csv", images, head.columns());
+    if (!list_name.empty()) list.emplace(request.folder / list_name).write("[");
   });
 
   std::multimap<double, report::Tile> least_certain;
   int64_t count = 0;
-  model::Pass pass(model::Mode::evaluate, extractor.hardware.type);
-  extractor.stream_to_lead(images, [&](const eval::FeatureBatch& batch) {
-    for (size_t row = 0; const model::Prediction& said :
-                         head->predict(batch.features.to(extractor.hardware.device), pass)) {
-      const int64_t image = batch.images[row++];
-      table->append(image, said.cells);
-      least_certain.emplace(said.certainty, report::Tile{image, said.caption});
-      if (least_certain.size() > most_predictions_shown)
-        least_certain.erase(std::prev(least_certain.end()));
-      ++count;
-    }
-  });
-
+  std::string_view separator = "\n";
+  for_each_prediction(
+      extractor, images, outlets, [&](int64_t image, const model::Prediction& said) {
+        table->append(image, said.cells);
+        if (!said.json.empty())
+          list->write(fmt::format("{}{}", std::exchange(separator, ",\n"), said.json));
+        least_certain.emplace(said.certainty, report::Tile{image, said.caption, said.picture});
+        if (least_certain.size() > (head.is_dense() ? most_overlays_shown : most_predictions_shown))
+          least_certain.erase(std::prev(least_certain.end()));
+        ++count;
+      });
   extractor.world.on_lead([&] {
     std::vector<report::Tile> shown;
     for (const auto& [certainty, tile] : least_certain) shown.push_back(tile);
     const std::string caption = fmt::format(
         "{} of {}, the least certain first, by {}. Point at one for its name; predictions.csv has "
-        "them all.",
-        shown.size(), count_of(count, "image"), extractor.model.file.string());
-    const std::string body = report::note(caption) + report::tiles(shown, images);
-    write_atomically(folder / "predictions.html",
-                     report::page("Predictions for " + source.string(), body));
+        "them all. {}",
+        shown.size(), count_of(count, "image"), extractor.model.file.string(),
+        images.reading().describe_colours());
+    write_atomically(request.folder / "predictions.html",
+                     report::page("Predictions for " + request.images.string(),
+                                  report::note(caption) + show_tiles(head, shown, images)));
     table->commit();
+    if (!list) return;
+    list->write("\n]\n");
+    list->commit();
   });
-  log::info("wrote predictions.csv and predictions.html for {} to {}", count_of(count, "image"),
-            folder.string());
+  log::info("wrote the predictions for {} to {}; see predictions.html", count_of(count, "image"),
+            request.folder.string());
 }
 
 }  // namespace swav::tools

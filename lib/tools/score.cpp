@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "methods/tasks/task.h"
 
 namespace swav::tools {
 namespace {
@@ -29,16 +30,29 @@ struct Results {
   }
 };
 
-Scores evaluate(eval::Evaluator& evaluator, const eval::Extractor& extractor) {
+eval::Metrics measure(eval::Evaluator& evaluator, const eval::Extractor& extractor) {
   extractor.world.require_same("test image list", std::to_string(evaluator.fingerprint()));
   for (const std::string& note : evaluator.notes()) log::warn("{}", note);
-  const eval::Metrics metrics = evaluator.run(extractor);
+  eval::Metrics metrics = evaluator.run(extractor);
   for (const auto& [name, value] : metrics) {
     if (std::isfinite(value)) continue;
     throw Error("the scores of {} are not finite; try --precision fp32",
                 evaluator.images().source().string());
   }
+  return metrics;
+}
+
+Scores evaluate(eval::Evaluator& evaluator, const eval::Extractor& extractor) {
+  const eval::Metrics metrics = measure(evaluator, extractor);
   return {metrics.begin(), metrics.end()};
+}
+
+void add_task(Results& results, const eval::Metrics& metrics) {
+  for (const auto& [name, value] : metrics) {
+    results.fields[name] = value;
+    results.table += fmt::format("{:<24} {:.{}g}\n", printable(name), value, value < 1000 ? 4 : 9);
+  }
+  results.fields["images"] = std::llround(eval::value_of(metrics, "images"));
 }
 
 const model::Head& classifier_of(const model::Model& model) {
@@ -51,7 +65,7 @@ const model::Head& classifier_of(const model::Model& model) {
 // One without class names takes the set's classes in sorted order.
 dataset::ImageSet open_for_classifier(const model::Model& model, const fs::path& test) {
   const model::Head::Outputs& classifier = classifier_of(model).outputs;
-  dataset::ImageSet images = dataset::ImageSet::open_labelled(test);
+  dataset::ImageSet images = dataset::ImageSet::open_labelled(test).read_as(model.spec.reading);
   if (classifier.has_names) {
     images.match_classes(classifier.classes);
   } else if (images.classes().size() != classifier.classes.size()) {
@@ -89,6 +103,7 @@ void add_classifier(Results& results, const Scores& scores, int64_t classes) {
   }
   results.add_row("classifier", "classifier", {scores.at("top1"), scores.at("top5")});
   results.fields["classifier_loss"] = scores.at("loss");
+  results.fields["classifier_mean_class_top1"] = scores.at("mean_class_top1");
 }
 
 void add_pairs(Results& results, const Scores& scores, double false_accept_rate) {
@@ -104,19 +119,29 @@ void add_pairs(Results& results, const Scores& scores, double false_accept_rate)
 
 std::string score(const ScoreRequest& request, const eval::Extractor& extractor) {
   const model::Model& model = extractor.model;
+  const auto* task = dynamic_cast<const methods::TaskHead*>(model.head.get());
+  if (request.targets && (!task || !task->is_dense()))
+    throw InputError(
+        "--targets is for weights with a segmentation or detection head; leave it out");
   Scores of_pairs;  // First, so that a mistake in the list is not found after the long work.
   if (!request.pairs.empty()) {
     classifier_of(model);
-    of_pairs = evaluate(*eval::pair_evaluator(request.pairs, request.false_accept_rate), extractor);
+    of_pairs = evaluate(
+        *eval::pair_evaluator(request.pairs, request.false_accept_rate, model.spec.reading),
+        extractor);
   }
   Results results;
   if (!request.train.empty()) {
-    const auto backbone = eval::backbone_evaluator(request.train, request.test, request.rule);
+    const auto backbone =
+        eval::backbone_evaluator(request.train, request.test, request.rule, model.spec.reading);
     add_backbone(results, evaluate(*backbone, extractor));
   }
+  if (task && request.train.empty() && !request.test.empty())
+    add_task(results, measure(*task->evaluator({request.test, request.targets, model.spec.reading}),
+                              extractor));
   std::optional<dataset::ImageSet> test;
   try {
-    if (!request.test.empty()) test = open_for_classifier(model, request.test);
+    if (!request.test.empty() && !task) test = open_for_classifier(model, request.test);
   } catch (const InputError&) {
     if (request.train.empty()) throw;  // Or else the backbone's scores are answer enough.
   }

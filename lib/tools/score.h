@@ -10,6 +10,7 @@ namespace swav::tools {
 struct ScoreRequest {
   fs::path train;
   fs::path test;
+  std::optional<fs::path> targets;  // of `test`
   fs::path pairs;
   double false_accept_rate = eval::usual_false_accept_rate;
   eval::KnnRule rule;

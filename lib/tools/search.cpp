@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "dataset/reader.h"
 #include "tools/embed.h"
 #include "tools/feature_cache.h"
 #include "tools/table.h"
@@ -23,10 +24,17 @@ dataset::ImageSet open_query(const fs::path& like, const dataset::ImageSet& imag
     throw InputError("--like {} is no file, and no image of {}; check the path", like.string(),
                      images.source().string());
   }
-  dataset::ImageSet query = dataset::ImageSet::open(like);
+  image::Reading whole = images.reading();
+  whole.tile = 0;
+  dataset::ImageSet query = dataset::ImageSet::open(like).read_as(whole);
   if (query.size() > 1)
     throw InputError("--like {} holds {}; name one", like.string(),
                      count_of(query.size(), "image"));
+  try {
+    dataset::ImageReader{query}(0);
+  } catch (const image::BrokenImage& error) {
+    throw InputError("--like {} cannot be read: {}", like.string(), error.what());
+  }
   return query;
 }
 
@@ -44,7 +52,7 @@ at::Tensor cosines_with(const at::Tensor& query, const StoredFeatures& features)
 }  // namespace
 
 std::string search(const SearchRequest& request, const eval::Extractor& extractor) {
-  const dataset::ImageSet images = open_images(request.images, extractor.world);
+  const dataset::ImageSet images = open_images(request.images, extractor);
   const eval::FeatureBatch query = extractor.collect_on_lead(open_query(request.like, images));
   const StoredFeatures features(extractor, images);
   if (!extractor.world.is_lead()) return {};

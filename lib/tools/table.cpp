@@ -7,7 +7,8 @@
 namespace swav::tools {
 
 std::string path_of(const dataset::ImageSet& images, int64_t image) {
-  if (const fs::path file = images.file(image); !file.empty()) return fs::absolute(file);
+  if (const fs::path file = images.file(image); !file.empty())
+    return fs::absolute(file).string() + images.position(image);
   const std::string name = images.name(image);
   const bool looks_like_formula = name.find_first_of("=+-@\t\r") == 0;
   return looks_like_formula ? "./" + name : name;

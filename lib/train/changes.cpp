@@ -18,9 +18,11 @@ constexpr std::string_view keys_of_images[] = {"data.path",         "monitor.knn
                                                "monitor.knn.test",  "monitor.knn.images",
                                                "method.validation", "method.pairs"};
 
-bool has_readable_images(std::string_view key, const fs::path& source) try {
-  dataset::require_readable(key == "method.pairs" ? dataset::read_pairs(source).images
-                                                  : dataset::ImageSet::open(source));
+bool has_readable_images(std::string_view key, const fs::path& source, image::Reading reading) try {
+  reading.skips_empty = false;
+  dataset::require_readable(
+      (key == "method.pairs" ? dataset::read_pairs(source).images : dataset::ImageSet::open(source))
+          .read_as(reading));
   return true;
 } catch (const InputError&) {
   return false;
@@ -109,7 +111,8 @@ bool has_lost_images(const Settings& settings) try {
         std::ranges::count(changes, option.key, &config::Change::key) > 0)
       return false;
     const config::Node path = config::parse_yaml(option.value, option.key);
-    return path.kind == config::Node::Kind::scalar && !has_readable_images(option.key, path.text);
+    return path.kind == config::Node::Kind::scalar &&
+           !has_readable_images(option.key, path.text, earlier.data.reading);
   });
 } catch (const InputError&) {
   return false;

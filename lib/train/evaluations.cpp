@@ -25,7 +25,7 @@ std::unique_ptr<eval::Evaluator> open_knn(const Settings& settings, const dist::
   if (!settings.knn) return nullptr;
   const KnnOptions& options = *settings.knn;
   auto knn = eval::knn_evaluator(options.images ? *options.images : *options.train, options.test,
-                                 options.rule, options.sample);
+                                 options.rule, options.sample, settings.data.reading);
   settings.config.blaming(options.images ? "monitor.knn.images" : "monitor.knn.test",
                           [&] { dataset::require_readable(knn->images()); });
   for (const std::string& note : knn->notes()) log::warn("{}", note);
@@ -165,8 +165,10 @@ bool Evaluations::validate(int64_t step) {
   const bool is_best = note_score(eval::value_of(metrics, validation_->metric),
                                   validation_->is_lower_better, validation_->fingerprint, step);
   std::string text;
-  for (const auto& [name, value] : metrics)
-    text += fmt::format("  {} {:.{}g}", name, value, value < 1000 ? 4 : 9);
+  for (const auto& [name, value] : metrics) {
+    if (name.find('/') == std::string::npos)
+      text += fmt::format("  {} {:.{}g}", name, value, value < 1000 ? 4 : 9);
+  }
   log::info("step {}{}{}", step, text, is_best ? "  (best)" : "");
   return is_best;
 }

@@ -21,11 +21,23 @@ int64_t share_of_batch(const Settings& settings, int ranks) {
 }
 
 dataset::ImageSet open_all_images(const Settings& settings, const fs::path& listing) {
-  const std::optional<double> share = settings.method.builder.label_share;
-  if (!share) return dataset::ImageSet::open(*settings.data.path, listing);
-  return dataset::balanced_share(dataset::ImageSet::open_labelled(*settings.data.path, listing),
-                                 *share, settings.seed);
+  const loader::DataOptions& data = settings.data;
+  const methods::Builder& builder = settings.method.builder;
+  if (!data.reading.is_rgb() && !data.reading.has_statistics())
+    throw InputError("these bands have no data.band_mean and data.band_std; give both");
+  if (builder.open) {
+    const dataset::ImageSet all = builder.open({*data.path, data.targets, data.reading, listing});
+    return dataset::sample(
+        all, std::max<int64_t>(std::llround(builder.label_share.value_or(1) * all.size()), 1));
+  }
+  if (!builder.label_share)
+    return dataset::ImageSet::open(*data.path, listing).read_as(data.reading);
+  return dataset::balanced_share(dataset::ImageSet::open_labelled(*data.path, listing),
+                                 *builder.label_share, settings.seed)
+      .read_as(data.reading);
 }
+
+}  // namespace
 
 dataset::ImageSet open_images(const Settings& settings, const fs::path& listing) {
   dataset::ImageSet all = open_all_images(settings, listing);
@@ -34,8 +46,6 @@ dataset::ImageSet open_images(const Settings& settings, const fs::path& listing)
             count_of(all.size(), "image"));
   return dataset::sample(all, *settings.data.sample);
 }
-
-}  // namespace
 
 Job::Job(const Settings& job_settings, int rank_count)
     : settings(job_settings),
@@ -60,8 +70,13 @@ double Job::lr(int64_t step) const {
 std::vector<image::CropGroup> Job::crops(int64_t step) const {
   std::vector<image::CropGroup> groups = settings.augment.crops;
   if (!settings.small_start || step >= full_size_step) return groups;
-  for (image::CropGroup& group : groups)
-    group.size = std::max<int>(1, std::lround(group.size * settings.small_start->factor));
+  const auto shrunk = [&](int side) {
+    return std::max<int>(1, std::lround(side * settings.small_start->factor));
+  };
+  for (image::CropGroup& group : groups) {
+    group.width = shrunk(group.columns());
+    group.size = shrunk(group.size);
+  }
   return groups;
 }
 
@@ -77,7 +92,8 @@ std::vector<std::string> Job::warnings() const {
   std::vector<std::string> found = images.notes();
   const config::Resolved& config = settings.config;
   for (const config::Option& option : config.options) {
-    const bool matters = option.is_active && !(option.is_harmless && option.place.empty());
+    const bool matters = option.is_active && option.key != "schedule.horizon" &&
+                         !(option.is_harmless && option.place.empty());
     if (!matters || !option.duration || option.duration->is_clock_time()) continue;
     if (option.duration->steps(steps_per_epoch) <= total_steps) continue;
     found.push_back(

@@ -11,6 +11,9 @@
 
 namespace swav::train {
 
+// Those that the config trains on, with any answers. `listing` is as for ImageSet::open().
+dataset::ImageSet open_images(const Settings& settings, const fs::path& listing = {});
+
 // What follows from a config, its images and the number of ranks. It never changes.
 struct Job {
   // Lists the images. Throws InputError if they or the ranks do not suit the config.

@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "checkpoint/checkpoint.h"
 #include "ops/threads.h"
+#include "train/anomalies.h"
 
 namespace swav::train {
 namespace {
@@ -49,7 +50,9 @@ Objective::Objective(const Job& job, const dist::World& world, at::Device device
                                          .batch_size = settings.batch_size,
                                          .steps_per_epoch = job.steps_per_epoch,
                                          .total_steps = job.total_steps,
-                                         .saved = saved});
+                                         .saved = saved,
+                                         .crops = settings.augment.crops,
+                                         .targets = settings.data.targets});
   optim::check_prefixes(settings.optim, model.state, settings.config);
 }
 
@@ -87,7 +90,9 @@ void Learner::start() {
 device::Feed Learner::feed(loader::Plan plan, int64_t step) const {
   loader::LoaderSettings settings = loader_settings_;
   settings.views = job_.crops(step);
-  return {job_.images, std::move(plan), std::move(settings), hardware_.device};
+  const auto& targets = objective_.setup.targets;
+  return {targets ? job_.images.with_targets(targets) : job_.images, std::move(plan),
+          std::move(settings), hardware_.device};
 }
 
 device::Feed Learner::feed(int64_t first_step, int64_t end_step) const {
@@ -183,7 +188,9 @@ monitor::StepResult Learner::step(int64_t number, const device::Batch& batch) {
 
   statistics_.mark();
   optimiser_.gradients().zero();
-  const at::Tensor own_loss = find_gradients(step);
+  const auto work = [&] { return find_gradients(step); };
+  const at::Tensor own_loss =
+      job_.settings.finds_anomalies ? watching_for_nan(work, number + 1) : work();
   optimiser_.gradients().finish();
 
   // One rank's non-finite loss or statistic makes the sum non-finite, so all reject the step.

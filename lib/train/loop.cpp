@@ -208,7 +208,7 @@ void say_how_batches_go(const Job& job, const device::Hardware& hardware) {
   }
   log::info(
       "prefetching takes {:.1f} MB on each rank, and decoded images up to {:g} GB (data.cache_gb)",
-      device::Feed::bytes(job.loader_settings(hardware.workers), hardware.device) / 1e6,
+      device::Feed::bytes(job.images, job.loader_settings(hardware.workers), hardware.device) / 1e6,
       job.settings.data.cache_gb);
 }
 

@@ -97,8 +97,8 @@ void check_memory(const Job& job, const dist::World& world, const device::Hardwa
   const model::Backbone& backbone = *shapes.model.backbone;
   double image_bytes = 0;
   for (const image::CropGroup& group : job.settings.augment.crops) {
-    image_bytes +=
-        1.0 * group.count * backbone.activations(group.size) * c10::elementSize(hardware.type);
+    image_bytes += 1.0 * group.count * backbone.activations(group.size) * group.columns() /
+                   group.size * c10::elementSize(hardware.type);
   }
   const double limit = total - held;
   if (image_bytes * job.piece <= limit) return;

@@ -49,7 +49,7 @@ void read_all(config::Section root, Settings& settings) {
   settings.device.read(root);
   read(root.section("data"), settings.data);
   settings.device.workers = settings.data.workers;
-  read(root.section("augment"), settings.augment);
+  read(root.section("augment"), settings.augment, settings.data.reading.is_rgb());
   root.section("augment").optional_section("start_small", settings.small_start,
                                            "Begin with smaller crops, whose steps are cheaper",
                                            read_small_start);
@@ -67,6 +67,15 @@ void read_all(config::Section root, Settings& settings) {
       .read("report", settings.report, "Write report.html when the run finishes")
       .harmless();
   settings.distributed.read(root.section("distributed"));
+  root.section("debug")
+      .read("anomalies", settings.finds_anomalies,
+            "Stop at the first NaN, and name the operation that made it; slow")
+      .harmless();
+  if (settings.finds_anomalies) settings.device.kernels = device::Kernels::twins;
+  if (settings.data.targets &&
+      (!settings.method.builder.open || settings.method.builder.want != model::Want::maps))
+    root.reject("data.targets",
+                "is for method.head: segmentation or ssd; other labels come from data.path");
 
   const int64_t group = settings.model.batch_norm_images.value_or(settings.batch_size);
   if (group < settings.batch_size && settings.batch_size % group != 0) {
@@ -112,21 +121,24 @@ void KnnOptions::read(config::Section section) {
 }
 
 model::Spec Settings::spec() const {
-  return {model, augment.mean, augment.std, model::evaluation_view(augment.largest_size()), config};
+  return {model,  augment.mean, augment.std, model::evaluation_view(augment.largest_size()),
+          config, data.reading};
 }
 
 Settings read_settings(config::Node merged) {
-  config::Reader reader(std::move(merged));
+  config::Reader reader(methods::with_implied_keys(std::move(merged)));
   Settings settings;
   read_all(reader.root(), settings);
   settings.config = reader.finish();
   return settings;
 }
 
-std::vector<config::Option> declared_options(std::string_view method, std::string_view arch) {
+std::vector<config::Option> declared_options(std::string_view method, std::string_view arch,
+                                             std::string_view head) {
   config::Node node;
   config::set_value(node, "method.name", method, "");
   config::set_value(node, "model.arch", arch, "");
+  if (!head.empty()) config::set_value(node, "method.head", head, "");
   config::Reader reader(std::move(node));
   Settings settings;
   read_all(reader.root(), settings);

@@ -57,6 +57,7 @@ struct Settings {
   checkpoint::Options checkpoint;
   std::optional<KnnOptions> knn;
   bool report = true;
+  bool finds_anomalies = false;
   dist::Options distributed;
 
   config::Resolved config;
@@ -67,8 +68,9 @@ struct Settings {
 // Throws InputError for any mistake in the config.
 Settings read_settings(config::Node merged);
 
-// Every option with its default, given the method and the architecture.
+// Every option with its default, given the method, the architecture and any task.
 std::vector<config::Option> declared_options(std::string_view method,
-                                             std::string_view arch = "resnet50");
+                                             std::string_view arch = "resnet50",
+                                             std::string_view head = "");
 
 }  // namespace swav::train

@@ -1,9 +1,12 @@
 #include "train/start.h"
 
+#include <fmt/ranges.h>
+
 #include "base/text.h"
 #include "checkpoint/format.h"
 #include "config/layers.h"
 #include "config/paths.h"
+#include "dataset/survey.h"
 #include "model/spec.h"
 #include "train/settings.h"
 
@@ -13,20 +16,26 @@ namespace {
 // The values to follow, by key.
 model::Facts facts_of(const config::Resolved& resolved, const model::Family& family) {
   model::Facts facts;
-  for (const char* key : {"model.arch", "augment.mean", "augment.std"})
+  for (const char* key : {"model.arch", "augment.mean", "augment.std", "data.channels"})
     facts[key] = resolved.value(key);
   for (const std::string& key : family.keys) facts["model." + key] = resolved.value("model." + key);
   return facts;
 }
 
-std::optional<model::Facts> facts_of_run(const config::Node& config, const fs::path& init) {
+// Of the run that the config would resume.
+std::optional<Settings> earlier_settings(const config::Node& config) {
   const config::Node* output = config.value_at("output");
   const fs::path run = output ? config::expand_path(output->text, *output) : Settings().output;
   if (std::error_code absent;
       !fs::exists(run / "config.yaml", absent) || checkpoint::saved_steps(run).empty())
     return std::nullopt;
-  const Settings earlier = read_settings(config::as_saved(config::load_file(run / "config.yaml")));
-  if (earlier.model.init != init) return std::nullopt;
+  return read_settings(config::as_saved(config::load_file(run / "config.yaml")));
+}
+
+std::optional<model::Facts> facts_of_run(const config::Node& config, const fs::path& init) {
+  const std::optional<Settings> found = earlier_settings(config);
+  if (!found || found->model.init != init) return std::nullopt;
+  const Settings& earlier = *found;
   model::Facts facts = facts_of(earlier.config, *earlier.model.family);
   facts["monitor.knn.start_size"] = earlier.config.value("monitor.knn.start_size");
   return facts;
@@ -43,7 +52,46 @@ model::Facts facts_of_source(const fs::path& init, const std::string& place) try
   throw InputError("{}: model.init: {}", place, error.what());
 }
 
+// Statistics that have served these bands before go on, so that weights see the levels that they
+// know.
+image::Reading find_statistics(const config::Node& config, const Settings& settings) {
+  const image::Reading& wanted = settings.data.reading;
+  const auto suits = [&](const image::Reading& other) {
+    return other.has_statistics() && other.channels.word == wanted.channels.word &&
+           other.channels.numbers == wanted.channels.numbers;
+  };
+  if (const std::optional<Settings> earlier = earlier_settings(config);
+      earlier && suits(earlier->data.reading))
+    return earlier->data.reading;
+  if (settings.model.init) {
+    const model::Spec start = model::spec_of(model::read_weights(*settings.model.init));
+    if (suits(start.reading)) return start.reading;
+  }
+  return settings.config.blaming("data.channels", [&] {
+    return dataset::measure_bands(dataset::ImageSet::open(*settings.data.path), wanted);
+  });
+}
+
 }  // namespace
+
+config::Node follow_bands(config::Node config) {
+  const config::Node* channels = config.value_at("data.channels");
+  if (!channels || lowercase(channels->text) == "rgb") return config;
+  const std::string place = channels->place;
+  const Settings settings = read_settings(config);
+  const image::Reading& given = settings.data.reading;
+  if (given.has_statistics() && (given.bands || given.channels.word == "all")) return config;
+  const image::Reading found = find_statistics(config, settings);
+  const auto fill = [&](const char* key, bool is_unset, const auto& value) {
+    if (is_unset) config::set_value(config, key, fmt::to_string(value), place);
+  };
+  if (found.bands) fill("data.bands", !given.bands, *found.bands);
+  if (found.no_data) fill("data.no_data", !given.no_data, *found.no_data);
+  fill("data.band_mean", given.mean.empty(), found.mean);
+  fill("data.band_std", given.deviation.empty(), found.deviation);
+  fill("data.rgb_bands", given.rgb_bands.empty(), found.rgb_bands);
+  return config;
+}
 
 config::Node follow_init(config::Node config) {
   const config::Node* given = config.value_at("model.init");
@@ -58,6 +106,8 @@ config::Node follow_init(config::Node config) {
   // Another architecture has other keys, and loading will say that the weights do not fit it.
   if (arch && lowercase(arch->text) != facts->at("model.arch")) return config;
   if (!config.value_at("monitor.knn")) facts->erase("monitor.knn.start_size");
+  if (!arch) config::set_value(config, "model.arch", facts->at("model.arch"), place);
+  config = methods::with_implied_keys(std::move(config));
   for (const auto& [key, yaml] : *facts) {
     if (!config.value_at(key)) config::set_value(config, key, yaml, place);
   }

@@ -9,4 +9,8 @@ namespace swav::train {
 // no source. A ResNet that model.arch names keeps the defaults, unless it comes from the hub.
 config::Node follow_init(config::Node config);
 
+// For data.channels other than rgb, fills in the count of bands and their statistics: from the run
+// that it resumes, from model.init, or else from a sample of the images.
+config::Node follow_bands(config::Node config);
+
 }  // namespace swav::train

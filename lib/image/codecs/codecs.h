@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "image/decode.h"
+#include "image/raster.h"
 
 namespace swav::image {
 
@@ -28,6 +28,38 @@ Extras decode_png(std::string_view bytes, Image& out);
 Extras decode_tiff(std::string_view bytes, Image& out);
 Extras decode_pnm(std::string_view bytes, Image& out);
 Extras decode_with_opencv(std::string_view bytes, std::string_view format, Image& out);
+
+// Applies them.
+void finish(const Extras& extras, Decoded& out);
+
+// These fill the raster as it is stored. The first two return its orientation.
+int decode_png_raster(std::string_view bytes, Raster& out, Palette palette);
+int decode_tiff_raster(std::string_view bytes, Raster& out, Palette palette);
+void decode_npy(std::string_view bytes, Raster& out);
+
+// Converts `count` samples of one type in the machine's byte order, of which the first is number
+// `first` of `from`. Steps are in samples.
+struct SampleRun {
+  const uint8_t* from;
+  int64_t first;
+  int64_t from_step;
+  float* to;
+  int64_t to_step;
+  int64_t count;
+};
+
+enum class SampleKind { whole, with_sign, real };
+
+struct SampleType {
+  SampleKind kind;
+  int bits;
+
+  std::string name() const;  // uint16
+  void convert(const SampleRun& run) const;
+};
+
+// Callers have their own threads and their own messages.
+void quieten_opencv();
 
 // Every decoder calls this before it allocates.
 void check_size(int64_t width, int64_t height);

@@ -11,15 +11,6 @@
 namespace swav::image {
 namespace {
 
-// Callers have their own threads and their own messages.
-void quieten_opencv() {
-  static std::once_flag once;
-  std::call_once(once, [] {
-    cv::utils::logging::setLogLevel(cv::utils::logging::LOG_LEVEL_SILENT);
-    cv::setNumThreads(0);
-  });
-}
-
 cv::Mat view_of(const Image& image) {
   return {image.height, image.width, CV_8UC3, const_cast<uint8_t*>(image.pixels.data())};
 }
@@ -70,6 +61,14 @@ cv::Mat decode_avif_planes(std::string_view bytes, const Header& header,
 }
 
 }  // namespace
+
+void quieten_opencv() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    cv::utils::logging::setLogLevel(cv::utils::logging::LOG_LEVEL_SILENT);
+    cv::setNumThreads(0);
+  });
+}
 
 Extras decode_with_opencv(std::string_view bytes, std::string_view format, Image& out) {
   quieten_opencv();

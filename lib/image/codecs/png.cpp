@@ -6,6 +6,7 @@
 #include <png.h>
 
 #include "image/codecs/codecs.h"
+#include "image/drawing.h"
 
 namespace swav::image {
 namespace {
@@ -30,6 +31,15 @@ struct PngReader {
   png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, nullptr, fail_png,
                                            [](png_structp, const char*) {});
   png_infop info = png_create_info_struct(png);
+
+  // Reads the header. `bytes` must outlive the reader, and is used up as it goes.
+  void open(std::string_view& bytes) const {
+    if (!info) throw std::bad_alloc();
+    png_set_read_fn(png, &bytes, take_bytes);
+    png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+    png_read_info(png, info);
+    check_size(png_get_image_width(png, info), png_get_image_height(png, info));
+  }
 };
 
 void read_rows(const PngReader& reader, void* pixels) {
@@ -102,13 +112,9 @@ bool is_animated(std::string_view file) {
 Extras decode_png(std::string_view bytes, Image& out) {
   Extras extras{.losses = {.has_more_pages = is_animated(bytes)}};
   const PngReader reader;
-  if (!reader.info) throw std::bad_alloc();
-  png_set_read_fn(reader.png, &bytes, take_bytes);
-  png_set_user_limits(reader.png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
-  png_read_info(reader.png, reader.info);
+  reader.open(bytes);
   const png_uint_32 width = png_get_image_width(reader.png, reader.info);
   const png_uint_32 height = png_get_image_height(reader.png, reader.info);
-  check_size(width, height);
 
   const bool has_key = png_get_valid(reader.png, reader.info, PNG_INFO_tRNS) != 0;
   const bool has_alpha = (png_get_color_type(reader.png, reader.info) & PNG_COLOR_MASK_ALPHA) != 0;
@@ -132,6 +138,46 @@ Extras decode_png(std::string_view bytes, Image& out) {
   }
   extras.orientation = read_orientation(reader);
   return extras;
+}
+
+int decode_png_raster(std::string_view bytes, Raster& out, Palette palette) {
+  const PngReader reader;
+  reader.open(bytes);
+  const bool has_colours = png_get_color_type(reader.png, reader.info) == PNG_COLOR_TYPE_PALETTE &&
+                           palette == Palette::colours;
+  const SampleType type{SampleKind::whole,
+                        std::max<int>(png_get_bit_depth(reader.png, reader.info), 8)};
+  int bands = png_get_channels(reader.png, reader.info);
+  if (has_colours) {
+    png_set_palette_to_rgb(reader.png);
+    png_set_strip_alpha(reader.png);
+    bands = 3;
+  }
+  png_set_packing(reader.png);
+  if constexpr (std::endian::native == std::endian::little) png_set_swap(reader.png);
+  out.reshape(png_get_image_width(reader.png, reader.info),
+              png_get_image_height(reader.png, reader.info), bands, type.name());
+  std::vector<uint8_t> samples(out.values.size() * type.bits / 8);
+  read_rows(reader, samples.data());
+  type.convert({samples.data(), 0, 1, out.values.data(), 1, std::ssize(out.values)});
+  return read_orientation(reader);
+}
+
+std::string encode_mask(std::span<const uint8_t> classes, int width, int height) {
+  std::array<uint8_t, size_t{3} * 256> colours{};
+  for (size_t i = 0; i < 256; ++i)
+    std::ranges::copy(class_colour(static_cast<int>(i)), &colours.at(3 * i));
+  png_image header{.version = PNG_IMAGE_VERSION,
+                   .width = static_cast<png_uint_32>(width),
+                   .height = static_cast<png_uint_32>(height),
+                   .format = PNG_FORMAT_RGB_COLORMAP,
+                   .colormap_entries = 256};
+  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(header);
+  std::string bytes(size, '\0');
+  if (!png_image_write_to_memory(&header, bytes.data(), &size, 0, classes.data(), 0,
+                                 colours.data()))
+    throw Error("cannot encode a mask of {} x {} pixels: {}", width, height, header.message);
+  return bytes.erase(size);
 }
 
 }  // namespace swav::image

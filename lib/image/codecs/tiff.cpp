@@ -34,6 +34,7 @@ struct Bands {
   bool is_grey() const {
     return model == PHOTOMETRIC_MINISBLACK || model == PHOTOMETRIC_MINISWHITE;
   }
+  int dropped() const { return std::max(count - colours - (alpha ? 1 : 0), 0); }
   bool is_rgba() const { return model == PHOTOMETRIC_RGB && alpha == 3; }
   bool is_lab() const { return model >= PHOTOMETRIC_CIELAB && model <= PHOTOMETRIC_ITULAB; }
 
@@ -195,20 +196,32 @@ std::vector<uint8_t> read_picture(TiffFile& tiff, const Bands& bands, Image& out
 
 }  // namespace
 
+std::vector<uint8_t> read_tiff_picture(TiffFile& tiff, Image& out) {
+  out.reshape(tiff.window().width, tiff.window().height);
+  return read_picture(tiff, Bands(tiff), out);
+}
+
+int orientation_of(const TiffFile& tiff) {
+  uint16_t orientation = 0;
+  return TIFFGetField(tiff.get(), TIFFTAG_ORIENTATION, &orientation)
+             ? orientation
+             : orientation_of("", tiff.text(TIFFTAG_XMLPACKET));
+}
+
+void decode_tiff_window(const FilePart& part, const Window& window, Decoded& out) {
+  TiffFile tiff(part);
+  tiff.look_at(window);
+  const Bands bands(tiff);
+  out.is_reducible = false;
+  finish({.alpha = read_tiff_picture(tiff, out.image), .losses = {.bands = bands.dropped()}}, out);
+}
+
 Extras decode_tiff(std::string_view bytes, Image& out) {
   TiffFile tiff(bytes);
-  const auto width = tiff.field<uint32_t>(TIFFTAG_IMAGEWIDTH);
-  const auto height = tiff.field<uint32_t>(TIFFTAG_IMAGELENGTH);
-  check_size(width, height);
-  out.reshape(static_cast<int>(width), static_cast<int>(height));
   const Bands bands(tiff);
-  Extras extras{.alpha = read_picture(tiff, bands, out)};
-  uint16_t orientation = 0;
-  extras.orientation = TIFFGetField(tiff.get(), TIFFTAG_ORIENTATION, &orientation)
-                           ? orientation
-                           : orientation_of("", tiff.text(TIFFTAG_XMLPACKET));
+  Extras extras{.orientation = orientation_of(tiff), .alpha = read_tiff_picture(tiff, out)};
   const TiffFile::Rest rest = tiff.read_rest();
-  extras.losses = {.bands = std::max(bands.count - bands.colours - (bands.alpha ? 1 : 0), 0),
+  extras.losses = {.bands = bands.dropped(),
                    .has_more_pages = rest.has_pages,
                    .alpha = rest.has_mask ? Losses::Alpha::dropped : Losses::Alpha::none};
   return extras;

@@ -4,73 +4,38 @@
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
-#include <cstring>
-#include <tuple>
 
 #include "image/codecs/codecs.h"
 
 namespace swav::image {
-namespace {
 
-using SampleReader = float (*)(const uint8_t* row, int64_t index, int bits);
-
-template <typename T>
-float plain_sample(const uint8_t* row, int64_t index, int /*bits*/) {
-  T value;
-  std::memcpy(&value, row + index * sizeof(T), sizeof(T));
-  return static_cast<float>(value);
+TiffFile::TiffFile(std::string_view bytes) : bytes_(bytes), size_(bytes.size()) {
+  open("rm");
+  check_size(window_.width, window_.height);
 }
 
-float packed_sample(const uint8_t* row, int64_t index, int bits) {
-  int value = 0;
-  for (int64_t bit = index * bits; bit < (index + 1) * bits; ++bit) {
-    value = value << 1 | (row[bit / 8] >> (7 - bit % 8) & 1);
-  }
-  return static_cast<float>(value);
+// `O` reads the places of only those tiles that are asked for.
+TiffFile::TiffFile(const FilePart& part) : part_(&part), size_(part.size) { open("rmO"); }
+
+tmsize_t TiffFile::read(char* to, uint64_t count) noexcept try {
+  count = position_ < size_ ? std::min(count, size_ - position_) : 0;
+  count = part_ ? part_->file.read(part_->offset + position_, {to, count})
+                : after(bytes_, position_).copy(to, count);
+  position_ += count;
+  return static_cast<tmsize_t>(count);
+} catch (...) {
+  fault_ = std::current_exception();
+  return -1;
 }
 
-float half_sample(const uint8_t* row, int64_t index, int bits) {
-  const int half = static_cast<int>(plain_sample<uint16_t>(row, index, bits));
-  const int exponent = half >> 10 & 31;
-  if (exponent == 31) return NAN;
-  const int digits = (half & 1023) + (exponent > 0 ? 1024 : 0);
-  return std::ldexp(static_cast<float>(half >> 15 ? -digits : digits), std::max(exponent, 1) - 25);
-}
-
-SampleReader sample_reader(int format, int bits) {
-  constexpr std::array<std::tuple<int, int, SampleReader>, 11> readers = {{
-      {SAMPLEFORMAT_UINT, 8, plain_sample<uint8_t>},
-      {SAMPLEFORMAT_UINT, 16, plain_sample<uint16_t>},
-      {SAMPLEFORMAT_UINT, 32, plain_sample<uint32_t>},
-      {SAMPLEFORMAT_UINT, 64, plain_sample<uint64_t>},
-      {SAMPLEFORMAT_INT, 8, plain_sample<int8_t>},
-      {SAMPLEFORMAT_INT, 16, plain_sample<int16_t>},
-      {SAMPLEFORMAT_INT, 32, plain_sample<int32_t>},
-      {SAMPLEFORMAT_INT, 64, plain_sample<int64_t>},
-      {SAMPLEFORMAT_IEEEFP, 16, half_sample},
-      {SAMPLEFORMAT_IEEEFP, 32, plain_sample<float>},
-      {SAMPLEFORMAT_IEEEFP, 64, plain_sample<double>},
-  }};
-  for (const auto& [its_format, its_bits, reader] : readers) {
-    if (its_format == format && its_bits == bits) return reader;
-  }
-  if (format == SAMPLEFORMAT_UINT && bits < 16) return packed_sample;
-  throw BrokenImage("a TIFF with {}-bit samples of format {} cannot be read", bits, format);
-}
-
-}  // namespace
-
-TiffFile::TiffFile(std::string_view bytes) : bytes_(bytes) {
-  const auto size = [](thandle_t handle) -> toff_t { return self(handle).bytes_.size(); };
-  const auto read = [](thandle_t handle, void* to, tmsize_t count) {
-    TiffFile& file = self(handle);
-    const size_t copied = after(file.bytes_, file.position_).copy(static_cast<char*>(to), count);
-    file.position_ += copied;
-    return static_cast<tmsize_t>(copied);
+void TiffFile::open(const char* mode) {
+  const auto size = [](thandle_t handle) -> toff_t { return self(handle).size_; };
+  const auto take = [](thandle_t handle, void* to, tmsize_t count) {
+    return self(handle).read(static_cast<char*>(to), count);
   };
   const auto seek = [](thandle_t handle, toff_t offset, int whence) {
     if (whence == SEEK_CUR) offset += self(handle).position_;
-    if (whence == SEEK_END) offset += self(handle).bytes_.size();
+    if (whence == SEEK_END) offset += self(handle).size_;
     return self(handle).position_ = offset;
   };
   const auto keep_error = [](TIFF*, void* handle, const char*, const char* format, va_list values) {
@@ -82,13 +47,33 @@ TiffFile::TiffFile(std::string_view bytes) : bytes_(bytes) {
   TIFFOpenOptionsSetErrorHandlerExtR(options, keep_error, this);
   TIFFOpenOptionsSetWarningHandlerExtR(options, [](auto...) { return 1; }, nullptr);
   tiff_.reset(TIFFClientOpenExt(
-      "file", "rm", this, read, [](thandle_t, void*, tmsize_t) -> tmsize_t { return 0; }, seek,
+      "file", mode, this, take, [](thandle_t, void*, tmsize_t) -> tmsize_t { return 0; }, seek,
       [](thandle_t) { return 0; }, size, nullptr, nullptr, options));
   TIFFOpenOptionsFree(options);
   require(tiff_ != nullptr);
+  const auto width = field<uint32_t>(TIFFTAG_IMAGEWIDTH);
+  const auto height = field<uint32_t>(TIFFTAG_IMAGELENGTH);
+  if (std::max(width, height) > max_image_side || std::min(width, height) == 0)
+    check_size(width, height);
+  window_ = {0, 0, static_cast<int>(width), static_cast<int>(height)};
+}
+
+void TiffFile::look_at(const Window& part) {
+  if (part.left + part.width > window_.width || part.top + part.height > window_.height)
+    throw BrokenImage("it has shrunk since its tiles were listed");
+  window_ = part;
+}
+
+SampleType TiffFile::sample_type(int format) const {
+  const int bits = field(TIFFTAG_BITSPERSAMPLE);
+  if (format == SAMPLEFORMAT_VOID) format = SAMPLEFORMAT_UINT;
+  if (format < SAMPLEFORMAT_UINT || format > SAMPLEFORMAT_IEEEFP)
+    throw BrokenImage("a TIFF with {}-bit samples of format {} cannot be read", bits, format);
+  return {static_cast<SampleKind>(format - SAMPLEFORMAT_UINT), bits};
 }
 
 void TiffFile::require(bool is_sound) const {
+  if (fault_) std::rethrow_exception(fault_);
   if (!is_sound) throw BrokenImage("damaged or unusual TIFF: {}", error_.data());
 }
 
@@ -124,47 +109,60 @@ std::optional<float> TiffFile::no_data() const {
   return std::ldexp(digits, exponent - 11);
 }
 
-// A strip is read as a tile as wide as the image.
 std::vector<float> TiffFile::read_bands(int first, int count, int sample_format) const {
+  const int64_t pixels = int64_t{window_.width} * window_.height;
+  std::vector<float> planes(count * pixels);
+  read_bands(first, count, sample_format, {planes.data(), 1, pixels});
+  return planes;
+}
+
+// A strip is read as a tile as wide as the image.
+void TiffFile::read_bands(int first, int count, int sample_format, const Destination& out) const {
   require(first + count <= field(TIFFTAG_SAMPLESPERPIXEL));
-  const int64_t width = field<uint32_t>(TIFFTAG_IMAGEWIDTH);
-  const int64_t height = field<uint32_t>(TIFFTAG_IMAGELENGTH);
-  const int bits = field(TIFFTAG_BITSPERSAMPLE);
-  const SampleReader sample = sample_reader(sample_format, bits);
+  const SampleType type = sample_type(sample_format);
   const bool is_planar = field(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;
   const int step = is_planar ? 1 : field(TIFFTAG_SAMPLESPERPIXEL);
   const bool is_tiled = TIFFIsTiled(get());
-  const int64_t tile_width = is_tiled ? field<uint32_t>(TIFFTAG_TILEWIDTH) : width;
-  const int64_t tile_height =
-      is_tiled ? field<uint32_t>(TIFFTAG_TILELENGTH)
-               : std::min<int64_t>(field<uint32_t>(TIFFTAG_ROWSPERSTRIP), height);
+  const int64_t tile_width = field<uint32_t>(is_tiled ? TIFFTAG_TILEWIDTH : TIFFTAG_IMAGEWIDTH);
+  const int64_t tile_height = is_tiled ? field<uint32_t>(TIFFTAG_TILELENGTH)
+                                       : std::min(field<uint32_t>(TIFFTAG_ROWSPERSTRIP),
+                                                  field<uint32_t>(TIFFTAG_IMAGELENGTH));
   check_size(tile_width, tile_height);
-  const int64_t stride = (tile_width * step * bits + 7) / 8;
+  const int64_t stride = (tile_width * step * type.bits + 7) / 8;
   require(stride * tile_height <= max_image_bytes);
+  // Whole pixels then go across as they lie.
+  const bool is_alike = !is_planar && count == step && out.pixel_step == step && out.band_step == 1;
+  const int64_t right = window_.left + window_.width;
+  const int64_t bottom = window_.top + window_.height;
 
   std::vector<uint8_t> tile(stride * tile_height);
-  std::vector<float> planes(count * height * width);
   const auto read_tile = [&](int64_t left, int64_t top, int band) {
     const int plane = is_planar ? band : 0;
     if (is_planar || band == first) {
       const uint32_t number = is_tiled ? TIFFComputeTile(get(), left, top, 0, plane)
                                        : TIFFComputeStrip(get(), top, plane);
-      const auto read = is_tiled ? TIFFReadEncodedTile : TIFFReadEncodedStrip;
-      require(read(get(), number, tile.data(), std::ssize(tile)) > 0);
+      const auto decode = is_tiled ? TIFFReadEncodedTile : TIFFReadEncodedStrip;
+      require(decode(get(), number, tile.data(), std::ssize(tile)) > 0);
     }
-    for (int64_t y = 0; y < std::min(tile_height, height - top); ++y) {
-      float* to = &planes[((band - first) * height + top + y) * width + left];
-      for (int64_t x = 0; x < std::min(tile_width, width - left); ++x) {
-        to[x] = sample(&tile[y * stride], x * step + band - plane, bits);
-      }
+    const int64_t x = std::max<int64_t>(left, window_.left);
+    const int64_t length = std::min(left + tile_width, right) - x;
+    for (int64_t y = std::max<int64_t>(top, window_.top); y < std::min(top + tile_height, bottom);
+         ++y) {
+      const uint8_t* from = &tile[(y - top) * stride];
+      float* to = out.values +
+                  ((y - window_.top) * window_.width + x - window_.left) * out.pixel_step +
+                  (band - first) * out.band_step;
+      type.convert(is_alike ? SampleRun{from, (x - left) * step, 1, to, 1, length * step}
+                            : SampleRun{from, (x - left) * step + band - plane, step, to,
+                                        out.pixel_step, length});
     }
   };
-  for (int64_t top = 0; top < height; top += tile_height) {
-    for (int64_t left = 0; left < width; left += tile_width) {
-      for (int band = first; band < first + count; ++band) read_tile(left, top, band);
+  const int end = first + (is_alike ? 1 : count);
+  for (int64_t top = window_.top / tile_height * tile_height; top < bottom; top += tile_height) {
+    for (int64_t left = window_.left / tile_width * tile_width; left < right; left += tile_width) {
+      for (int band = first; band < end; ++band) read_tile(left, top, band);
     }
   }
-  return planes;
 }
 
 std::vector<uint32_t> TiffFile::read_rgba() {
@@ -176,14 +174,21 @@ std::vector<uint32_t> TiffFile::read_rgba() {
   }
   if (TIFFIsTiled(get()) && field(TIFFTAG_COMPRESSION) == COMPRESSION_NONE) {
     // libtiff rounds a buffer of its own up to 1,024 bytes, then refuses it for not being a tile's.
-    raw_tile_.resize(std::min<uint64_t>(TIFFTileSize64(get()), bytes_.size()));
+    raw_tile_.resize(std::min<uint64_t>(TIFFTileSize64(get()), size_));
     TIFFReadBufferSetup(get(), raw_tile_.data(), std::ssize(raw_tile_));
   }
-  const auto width = field<uint32_t>(TIFFTAG_IMAGEWIDTH);
-  const auto height = field<uint32_t>(TIFFTAG_IMAGELENGTH);
-  std::vector<uint32_t> raster(size_t{width} * height);
-  require(TIFFReadRGBAImageOriented(get(), width, height, raster.data(), field(TIFFTAG_ORIENTATION),
-                                    1));
+  std::vector<uint32_t> raster(int64_t{window_.width} * window_.height);
+  std::array<char, 1024> reason{};
+  TIFFRGBAImage reader;
+  if (!TIFFRGBAImageOK(get(), reason.data()) ||
+      !TIFFRGBAImageBegin(&reader, get(), 1, reason.data()))
+    throw BrokenImage("damaged or unusual TIFF: {}", reason.data());
+  reader.req_orientation = field(TIFFTAG_ORIENTATION);
+  reader.col_offset = window_.left;
+  reader.row_offset = window_.top;
+  const bool is_read = TIFFRGBAImageGet(&reader, raster.data(), window_.width, window_.height);
+  TIFFRGBAImageEnd(&reader);
+  require(is_read);
   return raster;
 }
 

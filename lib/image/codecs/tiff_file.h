@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <exception>
 #include <memory>
 #include <optional>
 #include <span>
@@ -10,13 +11,16 @@
 
 #include <tiffio.h>
 
+#include "image/codecs/codecs.h"
+
 namespace swav::image {
 
-// The first page of a TIFF file in memory: its tags and samples, whatever they stand for. What
+// The first page of a TIFF file: its tags and samples, whatever they stand for. What
 // cannot be read throws BrokenImage.
 class TiffFile {
  public:
   explicit TiffFile(std::string_view bytes);
+  explicit TiffFile(const FilePart& part);  // which must outlive it
   TiffFile(const TiffFile&) = delete;
   TiffFile& operator=(const TiffFile&) = delete;
 
@@ -33,8 +37,21 @@ class TiffFile {
   std::span<const uint16_t> extra_samples() const;
   std::optional<float> no_data() const;
 
+  SampleType sample_type(int format) const;
+
+  // What the functions below read: all of the page, or a part of that.
+  const Window& window() const { return window_; }
+  void look_at(const Window& part);
+
+  struct Destination {
+    float* values;
+    int64_t pixel_step;
+    int64_t band_step;
+  };
+
   // The bands [first, first + count), as [count, height, width].
   std::vector<float> read_bands(int first, int count, int sample_format) const;
+  void read_bands(int first, int count, int sample_format, const Destination& out) const;
 
   // Red, green, blue and alpha of up to 8 bits in any colour model, by libtiff's own conversions.
   std::vector<uint32_t> read_rgba();
@@ -50,11 +67,24 @@ class TiffFile {
  private:
   static TiffFile& self(thandle_t handle) { return *static_cast<TiffFile*>(handle); }
 
+  void open(const char* mode);
+  tmsize_t read(char* to, uint64_t count) noexcept;
+
   std::string_view bytes_;
+  const FilePart* part_ = nullptr;  // in place of those
+  uint64_t size_;
+  std::exception_ptr fault_;  // of the file system, which cannot pass through libtiff
+  Window window_;
   toff_t position_ = 0;
   std::array<char, 256> error_ = {"its layout is not supported"};
   std::vector<uint8_t> raw_tile_;
   std::unique_ptr<TIFF, void (*)(TIFF*)> tiff_{nullptr, TIFFClose};
 };
+
+// The window as RGB, and its alpha.
+std::vector<uint8_t> read_tiff_picture(TiffFile& tiff, Image& out);
+
+// From its tag, or else from its XMP.
+int orientation_of(const TiffFile& tiff);
 
 }  // namespace swav::image

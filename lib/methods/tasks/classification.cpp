@@ -8,12 +8,14 @@
 #include "dataset/survey.h"
 #include "methods/registry.h"
 #include "methods/tasks/classifiers.h"
+#include "methods/tasks/word_vectors.h"
 
 namespace swav::methods {
 namespace {
 
 struct ClassificationOptions {
   ClassifierOptions head;
+  WordVectorOptions words;
   std::optional<fs::path> validation;
   std::optional<fs::path> pairs;
   double false_accept_rate = eval::usual_false_accept_rate;
@@ -35,14 +37,17 @@ std::optional<Validation> make_validation(const ClassificationOptions& options,
   };
   if (options.validation) {
     add("method.validation", [&] {
-      dataset::ImageSet held_out = dataset::ImageSet::open_labelled(*options.validation);
+      dataset::ImageSet held_out =
+          dataset::ImageSet::open_labelled(*options.validation).read_as(context.images.reading());
       held_out.match_classes(context.images.classes());
       return eval::classifier_evaluator(std::move(held_out));
     });
   }
   if (options.pairs)
-    add("method.pairs",
-        [&] { return eval::pair_evaluator(*options.pairs, options.false_accept_rate); });
+    add("method.pairs", [&] {
+      return eval::pair_evaluator(*options.pairs, options.false_accept_rate,
+                                  context.images.reading());
+    });
   if (evaluators.empty()) return std::nullopt;
 
   const std::string& metric = options.keep_best;
@@ -73,14 +78,18 @@ class Classification : public Method {
           "in sorted order; shorter names avoid that");
     }
     context.setup.validation = make_validation(options, context);
+    if (options.words.file) words_.emplace(options.words, context);
   }
 
   at::Tensor loss(const model::Features& features, const Step& step) override {
-    return head_.loss(features.pooled, step.batch.targets, step.number, step.pass);
+    const at::Tensor plain =
+        head_.loss(features.pooled, step.batch.targets, step.number, step.pass);
+    return words_ ? plain.add(words_->loss(features.maps, step.batch.targets)) : plain;
   }
 
  private:
   const Classifier& head_;
+  std::optional<WordVectorLoss> words_;
 };
 
 void read_validation(config::Section section, ClassificationOptions& options) {
@@ -102,7 +111,8 @@ void read_validation(config::Section section, ClassificationOptions& options) {
   section
       .choose("keep_best", metric,
               "The figure that picks best.safetensors; auto is val_top1, or else val_pair_accuracy",
-              {"auto", "val_top1", "val_top5", "val_loss", "val_pair_accuracy", "val_pair_tar"})
+              {"auto", "val_top1", "val_top5", "val_mean_class_top1", "val_loss",
+               "val_pair_accuracy", "val_pair_tar"})
       .harmless();
   if (metric == "auto") {
     metric = options.validation ? "val_top1" : "val_pair_accuracy";
@@ -158,8 +168,11 @@ void ClassifierOptions::read(config::Section section, std::string_view head) {
 Builder read_classification(config::Section section, std::string_view head) {
   ClassificationOptions options;
   options.head.read(section, head);
+  options.words.read(section);
   read_validation(section, options);
-  return builder<Classification>(options);
+  Builder found = builder<Classification>(options);
+  if (options.words.file) found.want = model::Want::maps;
+  return found;
 }
 
 }  // namespace swav::methods

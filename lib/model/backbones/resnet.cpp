@@ -5,6 +5,7 @@
 #include <array>
 #include <numeric>
 #include <ranges>
+#include <utility>
 
 #include <fmt/ranges.h>
 
@@ -40,6 +41,9 @@ struct ResNetOptions {
   Stem stem = Stem::imagenet;
   NormKind norm = NormKind::batch;
   config::Auto<int> norm_groups;
+  int stages = 4;
+  int output_stride = 32;
+  bool dilates = true;
 
   int64_t stem_channels() const { return int64_t{width} * shape.widening; }
   int64_t groups() const { return norm_groups.value_or(std::gcd(32, stem_channels())); }
@@ -50,29 +54,17 @@ struct ResNetOptions {
   }
 };
 
-struct ConvNorm {
-  Convolution convolution;
-  Norm norm;
-
-  at::Tensor operator()(const at::Tensor& x, Pass& pass, const ops::Epilogue& epilogue) const {
-    return norm(convolution(x, pass), pass, epilogue);
-  }
-
-  Graph::Value describe(Graph& graph, const Graph::Value& x) const {
-    return norm.describe(graph, convolution.describe(graph, x));
-  }
-};
-
 struct ResidualBlock {
   std::vector<ConvNorm> path;
   std::optional<ConvNorm> downsample;
 
   ResidualBlock(const Scope& scope, const ResNetOptions& options, int64_t inputs, int64_t planes,
-                int64_t stride) {
+                int64_t stride, int64_t first_dilation, int64_t dilation) {
     int64_t channels = inputs;
     const auto append = [&](int64_t outputs, int64_t kernel, int64_t step) {
       const size_t number = path.size() + 1;
-      path.push_back({{scope / fmt::format("conv{}", number), channels, outputs, kernel, step},
+      path.push_back({{scope / fmt::format("conv{}", number), channels, outputs, kernel, step,
+                       kernel == 1 ? 1 : std::exchange(first_dilation, dilation)},
                       options.make_norm(scope / fmt::format("bn{}", number), outputs)});
       channels = outputs;
     };
@@ -107,17 +99,22 @@ struct ResidualBlock {
 
 class ResNet : public Backbone {
  public:
-  ResNet(const Scope& scope, const ResNetOptions& options)
+  ResNet(const Scope& scope, const ResNetOptions& options, int channels)
       : options_(options),
-        stem_{{scope / "conv1", 3, options.stem_channels(), options.has_large_stem() ? 7 : 3,
+        stem_{{scope / "conv1", channels, options.stem_channels(), options.has_large_stem() ? 7 : 3,
                options.has_large_stem() ? 2 : 1},
               options.make_norm(scope / "bn1", options.stem_channels())},
         channels_(options.stem_channels()) {
-    for (int stage = 0; stage < 4; ++stage) {
+    int64_t dilation = 1;
+    for (int stage = 0; stage < options.stages; ++stage) {
+      const bool loses_stride = (4 << stage) > options.output_stride;
       for (int block = 0; block < options.shape.blocks.at(stage); ++block) {
+        const int64_t before = dilation;
+        if (block == 0 && loses_stride && options.dilates) dilation *= 2;
         const ResidualBlock& added = stages_.at(stage).emplace_back(
             scope / fmt::format("layer{}.{}", stage + 1, block), options, channels_,
-            options.stem_channels() << stage, stage > 0 && block == 0 ? 2 : 1);
+            options.stem_channels() << stage, stage > 0 && block == 0 && !loses_stride ? 2 : 1,
+            before, dilation);
         channels_ = added.path.back().convolution.outputs();
       }
     }
@@ -156,6 +153,10 @@ class ResNet : public Backbone {
     if (width > timm_stem_channels ||
         (options_.shape.bottleneck && width * bottleneck_expansion == timm_stem_channels))
       throw InputError("timm's stem cannot stand in for this one of {} channels", width);
+    if (options_.stages < 4 || (options_.output_stride < 32 && !options_.dilates))
+      throw InputError("timm's ResNets have four stages, and dilate where they drop a stride");
+    if (options_.output_stride < 32)
+      own.arguments["output_stride"] = fmt::to_string(options_.output_stride);
     if (options_.norm == NormKind::group) {
       if (!is_usual || options_.groups() != 32)
         throw InputError("timm's ResNets take GroupNorm only with 32 groups and a width of 64");
@@ -180,8 +181,20 @@ class ResNet : public Backbone {
 
   std::array<Stage, 4> stages() const override {
     std::array<Stage, 4> all;
-    for (int i = 0; i < 4; ++i) all.at(i) = {channels_ >> (3 - i), channels_ >> (3 - i)};
+    for (int i = 0; i < 4; ++i) {
+      const int64_t channels = channels_ >> std::max(options_.stages - 1 - i, 0);
+      all.at(i) = {channels, channels};
+    }
     return all;
+  }
+
+  int64_t map_side(int64_t size) const override {
+    size = stem_.convolution.output_size(size);
+    if (options_.has_pool()) size = (size + 1) / 2;
+    for (const ResidualBlock& block : std::views::join(stages_)) {
+      for (const ConvNorm& layer : block.path) size = layer.convolution.output_size(size);
+    }
+    return size;
   }
 
   bool has_batch_norm() const override { return stem_.norm.kind() == NormKind::batch; }
@@ -218,8 +231,8 @@ class ResNet : public Backbone {
 
   ResNetOptions options_;
   ConvNorm stem_;
-  int64_t channels_;  // of the last block
-  std::array<std::vector<ResidualBlock>, 4> stages_;
+  int64_t channels_;                                  // of the last block
+  std::array<std::vector<ResidualBlock>, 4> stages_;  // An empty one repeats the map before.
 };
 
 BackboneMaker read_resnet(config::Section section, const std::string& arch) {
@@ -237,12 +250,23 @@ BackboneMaker read_resnet(config::Section section, const std::string& arch) {
       "norm_groups", options.norm_groups,
       "Channel groups of GroupNorm; auto is the largest divisor of 32 that divides the width",
       config::at_least(1));
+  section.read("stages", options.stages, "3 ends the network after layer3; SSD's default",
+               config::between(3, 4));
+  section.read(
+      "output_stride", options.output_stride,
+      "16 takes the stride from layer4, and 8 from layer3 too; SSD's and DeepLab's default",
+      config::between(8, 32));
+  section.read("dilate", options.dilates, "Whether those stages are then dilated; SSD's are not");
+  if (options.output_stride % 8 != 0 || options.output_stride == 24)
+    section.reject("output_stride", "must be 8, 16 or 32");
   if (options.norm == NormKind::group && options.stem_channels() % options.groups() != 0) {
     section.reject("norm_groups",
                    fmt::format("must divide the first stage's {} channels, got {} (auto does)",
                                options.stem_channels(), options.groups()));
   }
-  return [options](const Scope& scope) { return std::make_unique<ResNet>(scope, options); };
+  return [options](const Scope& scope, int channels) {
+    return std::make_unique<ResNet>(scope, options, channels);
+  };
 }
 
 std::string_view resnet_arch(const Weights& weights) {
@@ -254,6 +278,8 @@ std::string_view resnet_arch(const Weights& weights) {
   }
   const bool bottleneck = weights.tensors.contains("layer1.0.conv3.weight");
   for (const ResNetShape& known : resnets) {
+    if (weights.metadata.contains("stages") && weights.metadata.at("stages") == "3")
+      blocks[3] = known.blocks[3];
     if (known.blocks == blocks && known.bottleneck == bottleneck) return known.name;
   }
   throw InputError(
@@ -270,7 +296,7 @@ Facts recognise_resnet(const Weights& weights, const Facts& given) {
                  {"width", std::to_string(width)},
                  {"stem", weights.extent("conv1.weight", 4, 3) == 3 ? "small" : "imagenet"},
                  {"norm", has_statistics ? "batch" : "group"}};
-  for (const char* key : {"stem", "norm", "norm_groups"}) {
+  for (const char* key : {"stem", "norm", "norm_groups", "stages", "output_stride", "dilate"}) {
     if (weights.metadata.contains(key)) facts[key] = weights.metadata.at(key);
   }
   const auto is_guessed = [&](const std::string& key) {
@@ -290,11 +316,13 @@ Facts recognise_resnet(const Weights& weights, const Facts& given) {
 }  // namespace
 
 Family resnet_family() {
-  Family family{.keys = {"width", "stem", "norm", "norm_groups"},
-                .unseen_keys = {"stem", "norm_groups"},
-                .find = find_resnets,
-                .read = read_resnet,
-                .recognise = recognise_resnet};
+  Family family{
+      .keys = {"width", "stem", "norm", "norm_groups", "stages", "output_stride", "dilate"},
+      .unseen_keys = {"stem", "norm_groups"},
+      .input_weight = "conv1.weight",
+      .find = find_resnets,
+      .read = read_resnet,
+      .recognise = recognise_resnet};
   for (const ResNetShape& shape : resnets) family.architectures.emplace_back(shape.name);
   return family;
 }

@@ -128,7 +128,7 @@ class TransformerBlock {
 
 class VisionTransformer : public Backbone {
  public:
-  VisionTransformer(const Scope& scope, const VitOptions& options)
+  VisionTransformer(const Scope& scope, const VitOptions& options, int channels)
       : options_(options),
         class_token_(scope.parameter("cls_token", {1, 1, options.width}, Init::normal(1e-6))),
         positions_(scope.parameter("pos_embed",
@@ -136,9 +136,9 @@ class VisionTransformer : public Backbone {
                                    Init::normal(0.02))),
         norm_(scope / "norm", options) {
     const int64_t patch = options.patch_size;
-    const Init init = Init::uniform(1 / std::sqrt(3.0 * patch * patch));
+    const Init init = Init::uniform(1 / std::sqrt(1.0 * channels * patch * patch));
     patch_weight_ =
-        scope.parameter("patch_embed.proj.weight", {options.width, 3, patch, patch}, init);
+        scope.parameter("patch_embed.proj.weight", {options.width, channels, patch, patch}, init);
     patch_bias_ = scope.parameter("patch_embed.proj.bias", {options.width}, init);
     if (options.registers > 0) {
       registers_ = scope.parameter("register_tokens", {1, options.registers, options.width},
@@ -151,15 +151,16 @@ class VisionTransformer : public Backbone {
   // The maps are the patch tokens after each quarter of the blocks, through the final norm. A
   // summary is the class token there, and the mean of those.
   Features operator()(at::Tensor x, Pass& pass, Want want) const override {
-    const int64_t grid = x.size(2) / options_.patch_size;
-    x = embed(x, grid, pass);
+    const int64_t rows = x.size(2) / options_.patch_size;
+    const int64_t columns = x.size(3) / options_.patch_size;
+    x = embed(x, rows, columns, pass);
     Features found;
     for (int64_t stage = 1, done = 0; stage <= vit_stages; ++stage) {
       for (; done * vit_stages < stage * options_.depth; ++done) x = blocks_[done](x, pass);
       if (want == Want::pooled) continue;
       const at::Tensor patches = norm_(x.slice(1, 1 + options_.registers));
       if (want == Want::maps) {
-        found.maps.push_back(patches.unflatten(1, {grid, grid}).permute({0, 3, 1, 2}));
+        found.maps.push_back(patches.unflatten(1, {rows, columns}).permute({0, 3, 1, 2}));
       } else {
         found.summaries.push_back(at::cat({norm_(x.select(1, 0)), patches.mean(1)}, 1));
       }
@@ -177,17 +178,17 @@ class VisionTransformer : public Backbone {
       for (; done * vit_stages < stage * options_.depth; ++done)
         x = blocks_[done].describe(graph, x);
       const Graph::Value patches =
-          norm_.describe(graph, tokens(graph, x, 1 + options_.registers, grid * grid));
+          norm_.describe(graph, graph.narrow(x, 1, 1 + options_.registers, grid * grid));
       found.maps.push_back(
-          permute(graph, reshape(graph, patches, {0, grid, grid, -1}), {0, 3, 1, 2}));
+          graph.permute(graph.reshape(patches, {0, grid, grid, -1}), {0, 3, 1, 2}));
     }
-    found.pooled = norm_.describe(graph, reshape(graph, tokens(graph, x, 0, 1), {0, -1}));
+    found.pooled = norm_.describe(graph, graph.reshape(graph.narrow(x, 1, 0, 1), {0, -1}));
     return found;
   }
 
   // The table of positions is resized here, since timm would do it in its own way.
   TimmModel for_timm(TimmModel own, int size) const override {
-    const at::Tensor patches = patch_positions(size / options_.patch_size).unsqueeze(0);
+    const at::Tensor patches = patch_positions(map_side(size), map_side(size)).unsqueeze(0);
     own.tensors.at("pos_embed") = at::cat({positions_.slice(1, 0, 1), patches}, 1);
     own.tensors = name_vit_for(Library::timm, std::move(own.tensors));
     std::erase_if(own.metadata,
@@ -219,6 +220,8 @@ class VisionTransformer : public Backbone {
     return {each, each, each, each};
   }
 
+  int64_t map_side(int64_t size) const override { return size / options_.patch_size; }
+
   int least_size() const override { return options_.patch_size; }
 
   int64_t activations(int64_t size) const override {
@@ -237,31 +240,31 @@ class VisionTransformer : public Backbone {
  private:
   // The class token, the registers, which have no position, and the patches in rows. Pixels beyond
   // the last whole patch are left out, as by a strided convolution.
-  at::Tensor embed(const at::Tensor& x, int64_t grid, const Pass& pass) const {
+  at::Tensor embed(const at::Tensor& x, int64_t rows, int64_t columns, const Pass& pass) const {
     const int64_t patch = options_.patch_size;
     const at::Tensor patches = x.permute({0, 2, 3, 1})
-                                   .slice(1, 0, grid * patch)
-                                   .slice(2, 0, grid * patch)
-                                   .unflatten(2, {grid, patch})
-                                   .unflatten(1, {grid, patch})
+                                   .slice(1, 0, rows * patch)
+                                   .slice(2, 0, columns * patch)
+                                   .unflatten(2, {columns, patch})
+                                   .unflatten(1, {rows, patch})
                                    .transpose(2, 3)
-                                   .reshape({x.size(0), grid * grid, patch * patch * 3});
+                                   .reshape({x.size(0), rows * columns, -1});
     const at::Tensor weight = patch_weight_.permute({0, 2, 3, 1}).flatten(1);
     std::vector<at::Tensor> tokens = {class_token_.add(positions_.slice(1, 0, 1))};
     if (registers_.defined()) tokens.push_back(registers_);
     for (at::Tensor& token : tokens) token = token.expand({x.size(0), -1, -1});
     tokens.push_back(at::linear(patches, weight.to(pass.type), patch_bias_.to(pass.type))
-                         .add(patch_positions(grid)));
+                         .add(patch_positions(rows, columns)));
     return at::cat(tokens, 1);
   }
 
   // Bicubic resizing is linear, so two products do it, whose gradient is deterministic on a GPU.
-  at::Tensor patch_positions(int64_t grid) const {
+  at::Tensor patch_positions(int64_t rows, int64_t columns) const {
     const int64_t own = options_.grid();
     at::Tensor table = positions_.select(0, 0).slice(0, 1);
-    if (grid == own) return table;
-    const at::Tensor rows = resizer(grid).mm(table.reshape({own, -1})).view({grid, own, -1});
-    return resizer(grid).expand({grid, -1, -1}).bmm(rows).flatten(0, 1);
+    if (rows == own && columns == own) return table;
+    const at::Tensor tall = resizer(rows).mm(table.reshape({own, -1})).view({rows, own, -1});
+    return resizer(columns).expand({rows, -1, -1}).bmm(tall).flatten(0, 1);
   }
 
   const at::Tensor& resizer(int64_t grid) const {
@@ -277,34 +280,24 @@ class VisionTransformer : public Backbone {
                         .to(positions_.device(), at::kFloat, /*non_blocking=*/true);
   }
 
-  static Graph::Value tokens(Graph& graph, const Graph::Value& x, int64_t first, int64_t count) {
-    return graph("narrow", {x}, {{"dim", 1}, {"start", first}, {"length", count}});
-  }
-  static Graph::Value reshape(Graph& graph, const Graph::Value& x, Graph::Integers shape) {
-    return graph("reshape", {x}, {{"shape", std::move(shape)}});
-  }
-  static Graph::Value permute(Graph& graph, const Graph::Value& x, Graph::Integers dims) {
-    return graph("permute", {x}, {{"dims", std::move(dims)}});
-  }
-
   Graph::Value describe_tokens(Graph& graph, int64_t grid) const {
     const int64_t own = options_.grid();
     const Graph::Value table = graph.tensor(positions_);
-    Graph::Value positions = tokens(graph, table, 1, own * own);
+    Graph::Value positions = graph.narrow(table, 1, 1, own * own);
     if (grid != own) {
       const Graph::Value resize = graph.tensor(resizer(grid));
-      positions = graph("matmul", {resize, reshape(graph, positions, {own, -1})});
-      positions = graph("matmul", {resize, reshape(graph, positions, {grid, own, -1})});
-      positions = reshape(graph, positions, {1, grid * grid, -1});
+      positions = graph("matmul", {resize, graph.reshape(positions, {own, -1})});
+      positions = graph("matmul", {resize, graph.reshape(positions, {grid, own, -1})});
+      positions = graph.reshape(positions, {1, grid * grid, -1});
     }
     Graph::Value x =
         graph("conv2d", {Graph::input, graph.tensor(patch_weight_), graph.tensor(patch_bias_)},
               {{"stride", options_.patch_size}, {"padding", 0}, {"dilation", 1}});
-    x = permute(graph, reshape(graph, x, {0, options_.width, -1}), {0, 2, 1});
+    x = graph.permute(graph.reshape(x, {0, options_.width, -1}), {0, 2, 1});
     x = graph("add", {x, positions});
     if (registers_.defined()) x = graph("prepend", {graph.tensor(registers_), x});
     return graph("prepend",
-                 {graph("add", {graph.tensor(class_token_), tokens(graph, table, 0, 1)}), x});
+                 {graph("add", {graph.tensor(class_token_), graph.narrow(table, 1, 0, 1)}), x});
   }
 
   VitOptions options_;
@@ -342,8 +335,9 @@ BackboneMaker read_vit(config::Section section, const std::string& arch) {
     section.reject("heads", fmt::format("must divide model.embed_dim, which is {}, got {}",
                                         options.width, options.head_count()));
   }
-  return
-      [options](const Scope& scope) { return std::make_unique<VisionTransformer>(scope, options); };
+  return [options](const Scope& scope, int channels) {
+    return std::make_unique<VisionTransformer>(scope, options, channels);
+  };
 }
 
 Facts recognise_vit(const Weights& weights, const Facts& /*given*/) {
@@ -383,6 +377,7 @@ Family vit_family() {
       .keys = {"embed_dim", "depth", "heads", "patch_size", "registers", "layer_scale",
                "layer_norm_eps", "position_grid", "position_offset", "position_antialias"},
       .unseen_keys = {"heads", "layer_norm_eps", "position_offset", "position_antialias"},
+      .input_weight = "patch_embed.proj.weight",
       .find = find_vits,
       .read = read_vit,
       .recognise = recognise_vit,

@@ -82,7 +82,9 @@ template <Spelling From>
 void adapt_vit(Weights& weights) {
   formats::Tensors& tensors = weights.tensors;
   // Beside a file of another name, a config.json may be anything's.
-  const Card card = is_hub_file(weights.file) ? Card(weights.file) : Card();
+  const Card card = is_hub_file(weights.file) && !weights.metadata.contains("weights_version")
+                        ? Card(weights.file)
+                        : Card();
   card.require({{"hidden_act", "gelu"}, {"global_pool", "token"}});
   for (const char* other : {"dist_token", "embeddings.distillation_token", "norm_pre.weight",
                             "fc_norm.weight", "attn_pool.latent", "blocks.0.mlp.w12.weight"}) {

@@ -19,7 +19,8 @@ Isolation measure_isolation(const StoredFeatures& features, const Appearance& ap
                             at::Device device);
 
 // The groups of two or more, the largest first.
-std::vector<std::vector<int64_t>> find_duplicates(const StoredFeatures& features,
+std::vector<std::vector<int64_t>> find_duplicates(const dataset::ImageSet& images,
+                                                  const StoredFeatures& features,
                                                   const Appearance& appearance,
                                                   const Isolation& isolation, at::Device device);
 

@@ -1,8 +1,12 @@
 #include "tools/curate/appearance.h"
 
+#include <ATen/ops/avg_pool2d.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/stack.h>
+
+#include "dataset/reader.h"
+#include "image/renderer.h"
 
 namespace swav::tools {
 namespace {
@@ -43,8 +47,8 @@ Appearance::Appearance(eval::Extractor extractor, const dataset::ImageSet& set) 
   statistics = at::empty({most, statistic_values}, at::kFloat);
   extractor.batch_size = 256;
   extractor.names_broken = false;
-  extractor.describe = [](const at::Tensor& views, model::Pass&) {
-    return describe_appearance(views);
+  extractor.describe = [&](const at::Tensor& views, model::Pass&) {
+    return describe_appearance(model::false_colour(views, set.reading()));
   };
   extractor.columns = pattern_values + 1 + statistic_values;
   extractor.view = {appearance_side, appearance_side, /*is_stretched=*/true};
@@ -60,6 +64,28 @@ Appearance::Appearance(eval::Extractor extractor, const dataset::ImageSet& set) 
   });
   for (at::Tensor* all : {&patterns, &contrasts, &statistics})
     *all = all->slice(0, 0, std::ssize(images));
+}
+
+double detail_correlation(const dataset::ImageSet& set, int64_t one, int64_t other) try {
+  int side = 128;
+  dataset::ImageReader reader(set);
+  std::vector<image::Image> pair;
+  for (const int64_t image : {one, other}) {
+    const image::Image& own =
+        pair.emplace_back(image::false_colour(reader(image, {2.0 * side}).image, set.reading()));
+    side = std::min({side, own.width, own.height});
+  }
+  const at::Tensor pixels = at::empty({2, side, side, 3}, at::kByte);
+  for (int row = 0; const image::Image& own : pair)
+    image::Renderer().render(own, {image::stretch({0, 0, own.width, own.height}, side, side)},
+                             pixels[row++].data_ptr<uint8_t>());
+  const at::Tensor grey = pixels.to(at::kFloat).mean(3);
+  const at::Tensor around =
+      at::avg_pool2d(grey, 7, 1, 3, /*ceil_mode=*/false, /*count_include_pad=*/false);
+  const at::Tensor detail = model::unit_length(grey.sub(around).flatten(1));
+  return detail[0].dot(detail[1]).item<double>();
+} catch (const image::BrokenImage&) {
+  return 0;
 }
 
 }  // namespace swav::tools

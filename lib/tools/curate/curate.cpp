@@ -1,5 +1,7 @@
 #include "tools/curate/curate.h"
 
+#include <fstream>
+
 #include "base/log.h"
 #include "base/text.h"
 #include "tools/curate/analysis.h"
@@ -81,6 +83,19 @@ std::string list_selected(std::span<const int64_t> chosen, const dataset::ImageS
          report::tiles(shown, images);
 }
 
+// People add their labels to selected.csv.
+void keep_labels(const CurateRequest& request) {
+  const fs::path file = request.folder / "selected.csv";
+  std::ifstream earlier(file);
+  std::string titles;
+  if (!std::getline(earlier, titles)) return;
+  if (request.select == 0) {
+    log::info("{} is from an earlier run, and stays as it is", file.string());
+  } else if (trim(titles) != "path") {
+    throw InputError("{} has been edited; move it, or choose another output", file.string());
+  }
+}
+
 // One of each group, unless that leaves too few.
 std::vector<int64_t> distinct_images(const Groups& groups, int64_t total, int64_t wanted) {
   std::vector<bool> is_repeat(total);
@@ -103,10 +118,11 @@ void write_findings(const CurateRequest& request, const dataset::ImageSet& image
   Table outliers(request.folder / "outliers.csv", images, {"score"});
   std::optional<Table> selected;
   const Isolation isolation = measure_isolation(features, appearance, device);
-  const Groups groups = find_duplicates(features, appearance, isolation, device);
-  std::string body = report::note("Point at an image for its name.") +
-                     list_duplicates(groups, images, duplicates) +
-                     list_outliers(isolation.scores, images, outliers);
+  const Groups groups = find_duplicates(images, features, appearance, isolation, device);
+  std::string body =
+      report::note("Point at an image for its name. " + images.reading().describe_colours()) +
+      list_duplicates(groups, images, duplicates) +
+      list_outliers(isolation.scores, images, outliers);
   if (request.select > 0) {
     body += list_selected(
         select_varied(features, distinct_images(groups, images.size(), request.select),
@@ -125,9 +141,12 @@ void write_findings(const CurateRequest& request, const dataset::ImageSet& image
 }  // namespace
 
 void curate(const CurateRequest& request, const eval::Extractor& extractor) {
-  const dataset::ImageSet images = open_images(request.images, extractor.world);
+  const dataset::ImageSet images = open_images(request.images, extractor);
   require_enough(request.select, images.size(), "image");
-  extractor.world.on_lead([&] { make_folder(request.folder); });
+  extractor.world.on_lead([&] {
+    keep_labels(request);
+    make_folder(request.folder);
+  });
   const StoredFeatures features(extractor, images);
   const Appearance appearance(extractor, images);
   extractor.world.on_lead([&] {

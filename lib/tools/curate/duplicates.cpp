@@ -7,6 +7,8 @@
 #include <numeric>
 #include <unordered_map>
 
+#include <ATen/ops/cat.h>
+
 #include "base/counter.h"
 #include "base/hash.h"
 #include "tools/curate/analysis.h"
@@ -17,6 +19,10 @@ namespace {
 constexpr int64_t pair_tile = 1024;
 constexpr double least_correlation = 0.6;
 constexpr double least_correlation_of_edit = 0.88;
+constexpr double crowded_gap = 0.1;
+constexpr double least_detail_correlation = 0.75;
+constexpr double colour_share =
+    0.01;  // of a correlation, so that of equal patterns the colour decides
 
 // Resizing and compression leave a copy's contrast within this of the original's.
 double most_contrast_of_copy(double contrast) { return 1.15 * contrast + 0.5; }
@@ -58,10 +64,8 @@ class Sets {
 void join_equal(const Appearance& appearance, Sets& sets) {
   std::unordered_map<uint64_t, int64_t> first_with;
   for (int64_t row = 0; row < appearance.patterns.size(0); ++row) {
-    const uint64_t key =
-        hash(formats::bytes_of(appearance.patterns[row])) ^
-        hash(formats::bytes_of(
-            appearance.statistics[row].slice(0, 0, 3).mul(4).round().to(at::kInt)));
+    const uint64_t key = hash(formats::bytes_of(appearance.patterns[row])) ^
+                         hash(formats::bytes_of(appearance.statistics[row]));
     sets.join(first_with.try_emplace(key, row).first->second, row);
   }
 }
@@ -80,8 +84,15 @@ void for_each_best_pair(const Appearance& appearance, at::Device device,
   const auto [contrasts, order] = appearance.contrasts.sort(/*stable=*/true, 0, false);
   const std::span<const float> levels(contrasts.const_data_ptr<float>(), contrasts.size(0));
   const at::Tensor patterns = appearance.patterns.index_select(0, order).to(device);
+  const at::Tensor angles = appearance.statistics.slice(1, 0, 3).index_select(0, order).div(12);
+  const at::Tensor colours =
+      at::cat({angles.cos(), angles.sin()}, 1).mul(std::sqrt(colour_share / 3)).to(device);
   const auto tile_at = [&](int64_t first) {
-    return model::unit_length(patterns.slice(0, first, first + pair_tile).to(at::kFloat));
+    const auto part = [&](const at::Tensor& all) { return all.slice(0, first, first + pair_tile); };
+    return at::cat(
+        {model::unit_length(part(patterns).to(at::kFloat)).mul_(std::sqrt(1 - colour_share)),
+         part(colours)},
+        1);
   };
   Counter counter("comparing", std::ssize(levels));
   for (int64_t first = 0; first < std::ssize(levels); first += pair_tile) {
@@ -119,7 +130,8 @@ void for_each_best_pair(const Appearance& appearance, at::Device device,
 
 }  // namespace
 
-std::vector<std::vector<int64_t>> find_duplicates(const StoredFeatures& features,
+std::vector<std::vector<int64_t>> find_duplicates(const dataset::ImageSet& images,
+                                                  const StoredFeatures& features,
                                                   const Appearance& appearance,
                                                   const Isolation& isolation, at::Device device) {
   Sets sets(features.size());
@@ -139,6 +151,9 @@ std::vector<std::vector<int64_t>> find_duplicates(const StoredFeatures& features
       const at::Tensor pair = model::unit_length(features.take(std::array{a, b}));
       is_copy = pair[0].dist(pair[1]).item<float>() < 0.4 * std::min(distances[a], distances[b]);
     }
+    // Pages and specks all look alike when small, and differ in their detail.
+    if (is_copy && usual < crowded_gap && gap > usual / 10)
+      is_copy = detail_correlation(images, a, b) > least_detail_correlation;
     if (is_copy) sets.join(a, b);
   });
   return sets.of_several();

@@ -12,10 +12,12 @@ struct Network {
   model::Graph::Output features;
   std::vector<model::Graph::Output> outputs;  // the head's, or else the features
 
+  std::string dense_view;  // as a segmenter's metadata has it, if the graph takes any size
+
   explicit Network(const model::Model& model);
 };
 
-// It takes float32 NCHW pixels from 0 to 1.
+// It takes float32 NCHW pixels from 0 to 1, or bands in their own units.
 void export_onnx(const model::Model& model, const fs::path& file);
 
 // A folder that timm loads, with a model card. Of heads it takes only a linear classifier.

@@ -3,14 +3,26 @@
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
+#include "base/hash.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "formats/safetensors.h"
 #include "hub/hub.h"
 #include "tools/export/export.h"
 
 namespace swav::tools {
 namespace {
+
+constexpr std::array origin_roles = {std::pair("teacher", "Teacher"),
+                                     std::pair("second_teacher", "Second teacher"),
+                                     std::pair("start", "First weights")};
+
+// The folders of a local model are nobody else's business.
+std::string public_name(const fs::path& source) {
+  if (model::is_on_hub(source)) return source;
+  return (source.has_filename() ? source : source.parent_path()).filename();
+}
 
 // Anyone's text, as a span of code in a Markdown table.
 std::string code_span(std::string text) {
@@ -37,19 +49,28 @@ std::string licence_of(const fs::path& source) {
   return "not known: look it up";
 }
 
-std::string describe_origin(const formats::Metadata& origin) {
+// A row for each model that it learned from. One of the user's own brings those that it learned
+// from.
+std::string origin_rows(const formats::Metadata& origin, const std::string& through, int depth) {
   std::string rows;
-  for (const auto& [key, role] : {std::pair("teacher", "Teacher"),
-                                  {"second_teacher", "Second teacher"},
-                                  {"start", "First weights"}}) {
+  for (const auto& [key, role] : origin_roles) {
     if (!origin.contains(key)) continue;
-    fs::path source = percent_decode(origin.at(key));
-    if (!source.has_filename()) source = source.parent_path();
-    // The folders of a local one are nobody else's business.
-    rows += fmt::format("| {} | {} | {} |\n", role,
-                        code_span(model::is_on_hub(source) ? source : source.filename()),
-                        licence_of(source));
+    const fs::path source = percent_decode(origin.at(key));
+    const std::string name = code_span(public_name(source));
+    rows += fmt::format("| {}{} | {} | {} |\n", role, through, name, licence_of(source));
+    if (depth == 0 || model::is_on_hub(source)) continue;
+    try {
+      rows += origin_rows(model::read_weights(source).metadata, " of " + name, depth - 1);
+    } catch (const InputError&) {
+      log::warn("cannot open {} to see what it learned from; add that to README.md",
+                source.string());
+    }
   }
+  return rows;
+}
+
+std::string describe_origin(const formats::Metadata& origin) {
+  const std::string rows = origin_rows(origin, "", /*depth=*/4);
   if (rows.empty()) return "These weights record no teacher and no pretrained start.\n";
   return "It learned from these models, whose licences may bind it.\n\n| Role | Model | Licence "
          "|\n|---|---|---|\n" +
@@ -94,21 +115,23 @@ std::string timm_config(const model::Model& model, const model::TimmModel& timm)
                                    {"model_args", nlohmann::json::object()}};
   for (const auto& [name, json] : timm.arguments)
     config["model_args"][name] = nlohmann::json::parse(json);
+  if (!spec.reading.is_rgb()) config["model_args"]["in_chans"] = spec.reading.channel_count();
   if (model.head && model.head->outputs.has_names)
     config["label_names"] = model.head->outputs.classes;
   // timm rounds size / crop_pct down.
   const double share =
       spec.view.size == spec.view.resize ? 1 : spec.view.size / (spec.view.resize + 0.01);
-  config["pretrained_cfg"] = {{"input_size", {spec.mean.size(), spec.view.size, spec.view.size}},
-                              {"fixed_input_size", timm.arguments.contains("img_size")},
-                              {"interpolation", "bilinear"},
-                              {"crop_pct", share},
-                              {"crop_mode", "center"},
-                              {"mean", spec.mean},
-                              {"std", spec.deviation},
-                              {"num_classes", classes},
-                              {"first_conv", timm.first_conv},
-                              {"classifier", timm.classifier}};
+  config["pretrained_cfg"] = {
+      {"input_size", {spec.reading.channel_count(), spec.view.size, spec.view.size}},
+      {"fixed_input_size", timm.arguments.contains("img_size")},
+      {"interpolation", "bilinear"},
+      {"crop_pct", share},
+      {"crop_mode", spec.view.is_stretched ? "squash" : "center"},
+      {"mean", spec.input_mean()},
+      {"std", spec.input_deviation()},
+      {"num_classes", classes},
+      {"first_conv", timm.first_conv},
+      {"classifier", timm.classifier}};
   return config.dump(2, ' ', true, nlohmann::json::error_handler_t::replace) + '\n';
 }
 
@@ -118,6 +141,10 @@ model::TimmModel timm_model(const model::Model& model) try {
   model::TimmModel timm = model.backbone->for_timm(
       {.tensors = model.backbone_tensors(), .metadata = model.backbone_metadata()},
       model.spec.view.size);
+  for (const auto& [key, role] : origin_roles) {
+    if (timm.metadata.contains(key))
+      timm.metadata[key] = percent_encode(public_name(percent_decode(timm.metadata[key])));
+  }
   if (!model.head) return timm;
   for (const std::string kind : {".weight", ".bias"})
     timm.tensors[timm.classifier + kind] = model.state.find("fc" + kind)->tensor;
@@ -130,19 +157,31 @@ model::TimmModel timm_model(const model::Model& model) try {
       model.file.string(), error.what());
 }
 
+// Only an earlier export is replaced, and only while its card is as that wrote it.
+void refuse_foreign(const fs::path& folder) {
+  std::error_code absent;
+  formats::Metadata earlier;
+  if (fs::exists(folder / "model.safetensors", absent))
+    earlier = formats::SafetensorsFile(folder / "model.safetensors").header().metadata;
+  for (const std::string name : {"README.md", "config.json", "model.safetensors"}) {
+    if (!fs::exists(folder / name, absent)) continue;
+    if (!earlier.contains("card") ||
+        (name == "README.md" && earlier["card"] != std::to_string(hash(read_file(folder / name)))))
+      throw InputError("{} has a {} of its own, which this would replace; choose another folder",
+                       folder.string(), name);
+  }
+}
+
 }  // namespace
 
 void export_hub_folder(const model::Model& model, const fs::path& folder) {
   const fs::path weights = folder / "model.safetensors";
   model::refuse_overwriting(model.file, weights);
-  if (std::error_code absent;
-      fs::exists(folder / "README.md", absent) && !fs::exists(weights, absent))
-    throw InputError(
-        "{} has a README.md, which the model card would replace; choose another folder",
-        folder.string());
-  const model::TimmModel timm = timm_model(model);
+  refuse_foreign(folder);
+  model::TimmModel timm = timm_model(model);
   if (!timm.remark.empty()) log::info("{}", timm.remark);
   const std::string card = model_card(model, timm);
+  timm.metadata["card"] = std::to_string(hash(card));
   make_folder(folder);
   AtomicFile config(folder / "config.json");
   config.write(timm_config(model, timm));

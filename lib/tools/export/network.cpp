@@ -15,6 +15,7 @@ Network::Network(const model::Model& model) : graph(model.state) {
   const model::Graph::Features found = model.backbone->describe(graph, size);
   features = {"features", found.pooled, {model.backbone->features()}};
   outputs = model.head ? model.head->describe(graph, found) : std::vector{features};
+  if (model.head && graph.takes_any_size) dense_view = model.head->metadata()["dense_view"];
 }
 
 std::string export_graph(const model::Model& model, const fs::path& file) {
@@ -26,8 +27,13 @@ std::string export_graph(const model::Model& model, const fs::path& file) {
               {"classes", model.head ? model.head->outputs.classes : std::vector<std::string>()},
               {"image_size", model.spec.view.size},
               {"resize", model.spec.view.resize},
-              {"mean", model.spec.mean},
-              {"std", model.spec.deviation},
+              {"stretch", model.spec.view.is_stretched},
+              {"dense_view", network.dense_view},
+              {"takes_any_size", network.graph.takes_any_size},
+              {"bands", model.spec.reading.is_rgb() ? json() : json(model.spec.reading.chosen())},
+              {"no_data", model.spec.reading.no_data ? json(*model.spec.reading.no_data) : json()},
+              {"mean", model.spec.input_mean()},
+              {"std", model.spec.input_deviation()},
               {"head", json::array()}};
   for (const model::Graph::Output& output : network.outputs) {
     if (model.head) all["head"].push_back(output.value);

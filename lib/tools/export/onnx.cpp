@@ -88,18 +88,47 @@ std::string lower_narrow(const Lowering& l) {
                      one(l.get("dim"))});
 }
 
+std::string lower_resize(const Lowering& l) {
+  const std::string sizes =
+      l("Concat", {l("Shape", {l.in[0]}, {{"end", 2}}), l("Shape", {l.in[1]}, {{"start", 2}})},
+        {{"axis", 0}});
+  return l("Resize", {l.in[0], "", "", sizes},
+           {{"mode", "linear"},
+            {"coordinate_transformation_mode",
+             l.get("align_corners") != 0 ? "align_corners" : "half_pixel"}});
+}
+
+// What is missing from a band has its mean.
+std::string lower_input(OnnxFile& file, const model::Spec& spec) {
+  const auto levels = [&](const std::vector<double>& values) {
+    return file.tensor(at::tensor(values, at::kFloat).view({-1, 1, 1}));
+  };
+  std::string x = file.node("Div", {file.node("Sub", {"pixels", levels(spec.input_mean())}),
+                                    levels(spec.input_deviation())});
+  if (spec.reading.is_rgb()) return x;
+  std::string is_missing = file.node("IsNaN", {x});
+  if (spec.reading.no_data)
+    is_missing = file.node(
+        "Or", {is_missing, file.node("Equal", {"pixels", levels({*spec.reading.no_data})})});
+  return file.node("Where", {is_missing, levels({0}), x});
+}
+
 std::string lower(const Lowering& l) {
   static const std::map<std::string, std::string> same = {{"add", "Add"},
                                                           {"mul", "Mul"},
                                                           {"matmul", "MatMul"},
                                                           {"relu", "Relu"},
+                                                          {"exp", "Exp"},
                                                           {"batch_norm1d", "BatchNormalization"},
                                                           {"batch_norm2d", "BatchNormalization"}};
   static const std::map<std::string, std::string (*)(const Lowering&)> composed = {
       {"attention", lower_attention},   {"conv2d", lower_conv2d}, {"gelu", lower_gelu},
-      {"group_norm", lower_group_norm}, {"narrow", lower_narrow}, {"prepend", lower_prepend}};
+      {"group_norm", lower_group_norm}, {"narrow", lower_narrow}, {"prepend", lower_prepend},
+      {"resize", lower_resize}};
   const std::string& op = l.step.op;
   if (same.contains(op)) return l(same.at(op), l.in);
+  if (op == "cat") return l("Concat", l.in, {{"axis", l.get("dim")}});
+  if (op == "softmax") return l("Softmax", l.in, {{"axis", l.get("dim")}});
   if (op == "average") return l("Flatten", {l("GlobalAveragePool", l.in)});
   if (op == "layer_norm") return l("LayerNormalization", l.in, {{"epsilon", l.get<double>("eps")}});
   if (op == "linear")
@@ -123,17 +152,12 @@ void export_onnx(const model::Model& model, const fs::path& path) {
   network.graph.prune(network.outputs);
   const model::Spec& spec = model.spec;
   OnnxFile file;
-  const int64_t channels = std::ssize(spec.mean);
+  const int64_t channels = spec.reading.channel_count();
   OnnxFile::Shape shape = {"batch", channels, "height", "width"};
   if (!network.graph.takes_any_size) shape = {"batch", channels, spec.view.size, spec.view.size};
   file.input("pixels", shape);
-  const auto levels = [&](std::span<const double> values) {
-    return file.tensor(
-        at::tensor(at::ArrayRef(values.data(), values.size()), at::kFloat).view({-1, 1, 1}));
-  };
-  std::map<std::string, std::string> names = {
-      {model::Graph::input, file.node("Div", {file.node("Sub", {"pixels", levels(spec.mean)}),
-                                              levels(spec.deviation)})}};
+  const OnnxFile::Shape of_input = shape;
+  std::map<std::string, std::string> names = {{model::Graph::input, lower_input(file, spec)}};
   for (const auto& [name, tensor] : network.graph.tensors())
     names[name] = file.tensor(tensor, name);
   for (const model::Graph::Step& step : network.graph.steps()) {
@@ -143,11 +167,15 @@ void export_onnx(const model::Model& model, const fs::path& path) {
   }
   for (const model::Graph::Output& output : network.outputs) {
     shape = {"batch"};
-    shape.insert(shape.end(), output.shape.begin(), output.shape.end());
+    for (const int64_t extent : output.shape)
+      shape.push_back(extent == model::Graph::any ? of_input.at(shape.size()) : extent);
     file.output(file.node("Identity", {names.at(output.value)}, {}, output.name), shape);
   }
   formats::Metadata metadata = {{"image_size", std::to_string(spec.view.size)},
                                 {"resize", std::to_string(spec.view.resize)}};
+  if (spec.view.is_stretched) metadata["stretch"] = "true";
+  if (!spec.reading.is_rgb()) metadata["channels"] = nlohmann::json(spec.reading.chosen()).dump();
+  if (!network.dense_view.empty()) metadata["dense_view"] = network.dense_view;
   if (model.head && !model.head->outputs.classes.empty() && model.head->outputs.has_names)
     metadata["classes"] = nlohmann::json(model.head->outputs.classes)
                               .dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);

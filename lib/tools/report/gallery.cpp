@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
+#include <fmt/ranges.h>
+
 #include "base/error.h"
 #include "base/text.h"
+#include "image/drawing.h"
 #include "launch/signals.h"
 #include "monitor/pictures.h"
 #include "tools/report/html.h"
@@ -22,6 +25,12 @@ std::string strip(std::string_view heading, std::string_view kind, std::span<con
                      heading, kind, pictures);
 }
 
+std::string element(std::string_view jpeg, std::string_view name,
+                    std::string_view attributes = "") {
+  return fmt::format(R"(<img src="{0}" alt="{1}" title="{1}"{2}>)", data_url("image/jpeg", jpeg),
+                     escape(name), attributes);
+}
+
 std::string strips(std::string_view content) {
   return fmt::format("<div class=\"strips\">\n{}</div>\n", content);
 }
@@ -32,21 +41,32 @@ std::string picture(const dataset::ImageSet& images, int64_t image, int side,
                     std::string_view attributes) {
   if (launch::stop_requested()) throw Interrupted("stopped by a signal");
   try {
-    const image::Image pixels = monitor::thumbnail(images, image, side);
-    return fmt::format(R"(<img src="{0}" alt="{1}" title="{1}"{2}>)",
-                       data_url("image/jpeg", image::encode(pixels, ".jpg")),
-                       escape(images.name(image)), attributes);
+    return element(image::encode(monitor::thumbnail(images, image, side), ".jpg"),
+                   images.name(image), attributes);
   } catch (const image::BrokenImage&) {
     return {};
   }
 }
 
+std::string legend(std::span<const std::string> classes) {
+  std::string entries;
+  for (int number = 0; const std::string& name : classes)
+    entries += fmt::format("<span><i style=\"background:#{:02x}\"></i>{}</span> ",
+                           fmt::join(image::class_colour(number++), ""), escape(name));
+  return fmt::format("<p class=\"legend\">{}</p>\n", entries);
+}
+
 std::string tiles(std::span<const Tile> shown, const dataset::ImageSet& images) {
   std::string figures;
-  for (const Tile& tile : shown)
+  for (const Tile& tile : shown) {
     figures += fmt::format("<figure>{}<figcaption>{}</figcaption></figure>\n",
-                           picture(images, tile.image), escape(tile.caption));
-  return fmt::format("<div class=\"tiles\">\n{}</div>\n", figures);
+                           tile.overlay.empty() ? picture(images, tile.image)
+                                                : element(tile.overlay, images.name(tile.image)),
+                           escape(tile.caption));
+  }
+  const bool are_overlays = !shown.empty() && !shown.front().overlay.empty();
+  return fmt::format("<div class=\"tiles{}\">\n{}</div>\n", are_overlays ? " overlays" : "",
+                     figures);
 }
 
 std::string gallery(std::span<const tools::Group> groups, const dataset::ImageSet& images,
@@ -92,7 +112,8 @@ std::string gallery_page(std::span<const tools::Group> groups, const dataset::Im
   const size_t lines = std::clamp<size_t>(60 / groups.size(), 1, 3);
   return page(
       fmt::format("{} in {}", images.source().string(), count_of(std::ssize(groups), "cluster")),
-      "<p class=\"note\">Each shows its most typical images. Point at one for its name.</p>\n" +
+      note("Each shows its most typical images. Point at one for its name. " +
+           images.reading().describe_colours()) +
           gallery(groups, images, most_groups, lines * line_length));
 }
 

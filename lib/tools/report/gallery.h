@@ -16,7 +16,11 @@ std::string picture(const dataset::ImageSet& images, int64_t image, int side = 9
 struct Tile {
   int64_t image;
   std::string caption;
+  std::string overlay;  // a JPEG to show in its place
 };
+
+// The colours that overlays give these classes.
+std::string legend(std::span<const std::string> classes);
 
 std::string tiles(std::span<const Tile> shown, const dataset::ImageSet& images);
 

@@ -10,6 +10,7 @@
 #include "config/layers.h"
 #include "config/paths.h"
 #include "dataset/survey.h"
+#include "tools/predict.h"
 #include "tools/report/gallery.h"
 #include "tools/report/html.h"
 #include "tools/report/projections.h"
@@ -26,6 +27,7 @@ constexpr int64_t values_for_a_cpu = 5'000'000'000;  // of the backbone, over th
 constexpr int64_t least_for_a_prototype = 4;         // images of the sample, on average
 constexpr size_t most_groups = 100;
 constexpr size_t typical = 8;
+constexpr int64_t predictions_shown = 16;
 
 struct Curve {
   const char* field;
@@ -38,6 +40,14 @@ constexpr Curve curves[] = {
     {"loss", "Loss", "The dashed line is ln K", "ln_k"},
     {"knn_top1", "kNN top-1, %", "The dashed line is chance", "knn_chance"},
     {"val_top1", "Validation top-1, %", "Should rise"},
+    {"val_mean_class_top1", "Mean of the classes' top-1, %", "Should rise"},
+    {"val_miou", "Validation mIoU, %", "Should rise"},
+    {"val_pixel_accuracy", "Pixel accuracy, %", "Should rise"},
+    {"val_map", "Validation mAP, %", "Should rise"},
+    {"val_map50", "AP at an IoU of 0.5, %", "Should rise"},
+    {"val_r2", "Validation R²", "1 is perfect, and 0 is as good as the mean"},
+    {"val_mae", "Mean absolute error", "In the targets' own units"},
+    {"val_rmse", "Root mean squared error", "In the targets' own units"},
     {"val_loss", "Validation loss", "A lasting rise is overfitting"},
     {"val_pair_accuracy", "Pair accuracy, %", "Ten-fold"},
     {"val_pair_tar", "True accepts, %", "At method.false_accept_rate"},
@@ -74,15 +84,48 @@ std::string show_curves(const History& history) {
   return fmt::format("<div class=\"charts\">\n{}</div>\n", cards);
 }
 
+// The last of the figures such as `val_iou/road`.
+std::string show_classes(const History& history) {
+  std::string rows;
+  for (const auto& [field, curve] : history.curves) {
+    const size_t slash = field.find('/');
+    if (!field.starts_with("val_") || slash == std::string::npos) continue;
+    rows += fmt::format("<tr><td>{}<td>{}<td>{:.3g}\n", escape(field.substr(slash + 1)),
+                        escape(field.substr(0, slash)), curve.back().value);
+  }
+  return rows.empty()
+             ? ""
+             : fmt::format("<h2>One by one</h2>\n<div class=\"card\"><table>\n{}</table></div>\n",
+                           rows);
+}
+
+// Of held-out images, if the run has any.
+std::string show_task(const Request& request, const train::Settings& settings,
+                      const eval::Extractor& extractor, const dataset::ImageSet& own) {
+  const std::string& held_out = settings.config.value("method.validation");
+  const bool is_held_out = !request.images && held_out != "null";
+  const dataset::ImageSet images =
+      is_held_out ? dataset::ImageSet::open(
+                        config::parse_yaml("path: " + held_out, "config.yaml").find("path")->text)
+                        .read_as(own.reading())
+                  : own;
+  return "<h2>Predictions</h2>\n" +
+         note(fmt::format("For some images of {}.", images.source().string())) +
+         tools::show_predictions(extractor, dataset::sample(images, predictions_shown));
+}
+
 std::string show_images(const Request& request, const train::Settings& settings,
                         const device::Hardware& hardware) {
-  const dataset::ImageSet all =
+  const dataset::ImageSet files =
       request.images ? dataset::ImageSet::open(*request.images)
                      : dataset::ImageSet::open(*settings.data.path, request.run / "images.listing");
   const model::Weights weights = model::read_weights(request.run);
   // Not a classifier, whose centres may not fit on one device.
-  const model::Model model =
-      model::load_model(weights, {}, std::array{model::recognise_projection}, hardware.device);
+  const bool has_task = settings.method.builder.open != nullptr;
+  const std::array projection = {model::recognise_projection};
+  const model::Model model = model::load_model(
+      weights, {}, has_task ? methods::head_recognisers() : projection, hardware.device);
+  const dataset::ImageSet all = files.read_as(model.spec.reading);
   const int64_t affordable = hardware.device.is_cpu() ? std::clamp(values_for_a_cpu / model.cost(),
                                                                    least_sample, most_sample)
                                                       : most_sample;
@@ -91,6 +134,9 @@ std::string show_images(const Request& request, const train::Settings& settings,
   const eval::Extractor extractor{model, hardware, alone,
                                   eval::inference_batch(model, hardware.device),
                                   /*shows_progress=*/true};
+  std::string opening = all.reading().is_rgb() ? "" : note(all.reading().describe_colours());
+  if (has_task && model.head) opening += show_task(request, settings, extractor, all);
+  if (model.head && model.head->is_dense()) return opening;
   const eval::FeatureBatch sample = extractor.collect_on_lead(images);
   const at::Tensor points = tools::directions(sample.features);
 
@@ -105,7 +151,7 @@ std::string show_images(const Request& request, const train::Settings& settings,
                   count_of(count, "image"), with_commas(all.size()),
                   by_prototype ? "their nearest prototype" : "k-means on the backbone's features",
                   weights.file.filename().string());
-  return "<h2>Map of the embeddings</h2>\n" +
+  return opening + "<h2>Map of the embeddings</h2>\n" +
          note(
              "Images with like features lie together, by t-SNE. The distances between groups mean "
              "little.") +
@@ -156,6 +202,7 @@ fs::path write_report(const Request& request, const device::Hardware& hardware) 
       judge(history, !has_labels && (settings.model.init || settings.method.name == "distill"));
   log::info("{}", verdict.headline);
   const std::string body = note(summary) + show_verdict(verdict) + show_curves(history) +
+                           show_classes(history) +
                            show_images_if_possible(request, settings, hardware) +
                            "<h2>Config</h2>\n<pre>" + escape(settings.config.yaml()) + "</pre>\n";
   fs::path file = request.run / file_name;

@@ -75,6 +75,11 @@ std::vector<Comparison> find_comparisons(const History& history) {
   return found;
 }
 
+bool has_validation(const History& history) {
+  return std::ranges::any_of(history.curves,
+                             [](const auto& curve) { return curve.first.starts_with("val_"); });
+}
+
 void explain_knn(const History& history, std::vector<std::string>& reasons) {
   std::vector<Point> curve = comparable_scores(history);
   if (curve.empty()) return;
@@ -98,8 +103,7 @@ void explain_knn(const History& history, std::vector<std::string>& reasons) {
     reasons.emplace_back("Its start was not scored on these images; `swav-train eval` can do so.");
   }
   const Point best = std::ranges::max(curve, {}, &Point::value);
-  if (best.value > curve.back().value && history.last("knn_images") && !history.last("val_loss") &&
-      !history.last("val_pair_accuracy")) {
+  if (best.value > curve.back().value && history.last("knn_images") && !has_validation(history)) {
     reasons.push_back(
         fmt::format("The run's checkpoints/best.safetensors is of step {}, which scored {:.1f}%.",
                     with_commas(static_cast<int64_t>(best.step)), best.value));
@@ -131,16 +135,20 @@ std::vector<std::string> find_reasons(const History& history) {
                           *agreement);
     }
   }
-  for (const auto& [field, title] :
-       {std::pair("val_top1", "Validation"), {"val_pair_accuracy", "Pair"}}) {
-    if (const std::optional<double> score = history.last(field)) {
-      reasons.push_back(fmt::format("{} accuracy went from {:.1f}% to {:.1f}%.", title,
-                                    *history.first(field), *score));
-    }
+  for (const auto& [field, title] : {std::pair("val_top1", "Validation accuracy"),
+                                     {"val_pair_accuracy", "Pair accuracy"},
+                                     {"val_miou", "Validation mIoU"},
+                                     {"val_map", "Validation mAP"}}) {
+    if (const std::optional<double> score = history.last(field))
+      reasons.push_back(
+          fmt::format("{} went from {:.1f}% to {:.1f}%.", title, *history.first(field), *score));
   }
+  if (const std::optional<double> score = history.last("val_r2"))
+    reasons.push_back(
+        fmt::format("Validation R² went from {:.2f} to {:.2f}.", *history.first("val_r2"), *score));
   if (history.last("knn_top1")) {
     explain_knn(history, reasons);
-  } else if (!history.last("val_loss") && !history.last("val_pair_accuracy")) {
+  } else if (!has_validation(history)) {
     reasons.emplace_back(
         "Without labels it cannot know how useful the features are. Give it a few with "
         "`init --labelled` or monitor.knn, or run `swav-train eval`.");

@@ -70,8 +70,15 @@ int Draft::largest_crop() const {
   std::erase_if(config.children, [](const Node& child) { return child.key != "augment"; });
   config::Reader reader(std::move(config));
   image::AugmentOptions augment;
-  read(reader.root().section("augment"), augment);
+  read(reader.root().section("augment"), augment, reading().is_rgb());
   return augment.largest_size();
+}
+
+image::Reading Draft::reading() const {
+  config::Reader reader(node());
+  image::Reading found;
+  found.read(reader.root().section("data"));
+  return found;
 }
 
 std::string Draft::line(const std::string& key, const std::string& text) const {

@@ -9,6 +9,7 @@
 
 #include "config/duration.h"
 #include "config/node.h"
+#include "image/reading.h"
 
 namespace swav::tools {
 
@@ -39,6 +40,7 @@ class Draft {
   // As it now stands.
   config::Node node() const;
   int largest_crop() const;
+  image::Reading reading() const;
 
   std::string text() const;
 

@@ -6,6 +6,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "config/paths.h"
+#include "dataset/boxes.h"
+#include "dataset/reader.h"
 #include "dataset/survey.h"
 #include "device/memory.h"
 #include "eval/extractor.h"
@@ -16,6 +18,9 @@ namespace swav::tools {
 namespace {
 
 constexpr int64_t images_looked_at = 100;
+constexpr int usual_tile = 256;
+constexpr int least_scene = 6500;  // pixels on the short side
+constexpr int64_t few_scenes = 8;
 
 // DINOv2 spreads the kinds of pictures that it was trained on all over its sphere, and crowds
 // others into a corner of it. The mean cosine between 32 images shows which these are.
@@ -72,6 +77,71 @@ void unite(std::optional<fs::path>& source, std::string_view flag, const Draft& 
   source = given_path(draft, key);
 }
 
+// Scenes are far larger than photos, or else too few to learn from whole.
+bool are_scenes(const dataset::ImageSet& set) try {
+  const image::Window extent = dataset::ImageReader(set).extent(set.size() / 2);
+  return std::min(extent.width, extent.height) >=
+         (set.size() < few_scenes ? 4 * usual_tile : least_scene);
+} catch (const image::BrokenImage&) {
+  return false;
+}
+
+// What the user typed, then what a start was trained on, then what the images need.
+image::Reading choose_reading(const StarterInputs& s, const Draft& draft,
+                              const dataset::ImageSet& set) {
+  Draft own = draft;
+  own.set("data.channels", "all");
+  image::Reading reading = own.reading();
+  if (!draft.given("data.tile") && s.wishes.task.empty() && are_scenes(set))
+    reading.tile = usual_tile;
+  if (reading.is_rgb()) return reading;
+  if (s.start && !s.start->spec.reading.is_rgb() && !draft.given("data.channels")) {
+    image::Reading followed = s.start->spec.reading;
+    followed.tile = reading.tile;
+    return followed;
+  }
+  if (!draft.given("data.channels")) {
+    const dataset::ImageSet few = dataset::sample(set, reading.tile > 0 ? 1 : images_compared)
+                                      .read_as({.tile = reading.tile, .skips_empty = false});
+    const dataset::Survey found = dataset::survey(dataset::sample(few, images_compared), 4);
+    if (2 * found.richer <= found.readable)
+      return {.tile = reading.tile, .skips_empty = reading.skips_empty};
+  }
+  reading = dataset::measure_bands(set, reading);
+  constexpr int sentinel_2 = 13;
+  if (reading.rgb_bands.empty() && reading.channels.word == "all" && reading.bands == sentinel_2)
+    reading.rgb_bands = {3, 2, 1};
+  return reading;
+}
+
+void look_at_boxes(StarterInputs& s, const dataset::ImageSet& set,
+                   const std::optional<fs::path>& targets) {
+  const dataset::ImageSet boxed = dataset::Boxes::open(set, targets, {});
+  const dataset::ImageSet sample = dataset::sample(boxed, 2 * images_looked_at);
+  dataset::ImageReader reader(sample);
+  for (int64_t image = 0; image < sample.size(); ++image) {
+    try {
+      const image::Decoded& source = reader(image, {64});
+      for (const dataset::Box& box :
+           dataset::Boxes::of(sample).in_image(sample.entry(image), source)) {
+        const double width = box.width / source.full_width;
+        const double height = box.height / source.full_height;
+        if (box.is_crowd || width * height == 0) continue;
+        s.box_sides.push_back(std::sqrt(width * height));
+        s.box_ratios.push_back(std::max(width / height, height / width));
+      }
+    } catch (const image::BrokenImage&) {
+      continue;  // The survey has counted it.
+    }
+  }
+  if (s.box_sides.empty())
+    throw InputError("none of the {} tried has a box; check data.targets",
+                     count_of(sample.size(), "image"));
+  std::ranges::sort(s.box_sides);
+  std::ranges::sort(s.box_ratios);
+  s.count = boxed.size();
+}
+
 void look_at_images(StarterInputs& s, const dataset::ImageSet& set) {
   for (const std::string& note : set.notes()) log::warn("{}", note);
   const dataset::ImageSet sample = dataset::sample(set, images_looked_at);
@@ -83,13 +153,18 @@ void look_at_images(StarterInputs& s, const dataset::ImageSet& set) {
   }
   s.count = set.size();
   s.short_side = survey.short_sides.quantile(0.5);
+  s.side = std::sqrt(1.0 * survey.widths.quantile(0.5) * survey.heights.quantile(0.5));
   s.broken_share = 1.0 * survey.broken.size() / sample.size();
-  if (s.wishes.labelled)
-    s.labelled_count = dataset::ImageSet::open_labelled(*s.wishes.labelled).size();
+  if (!s.wishes.labelled) return;
+  const fs::path& labelled = *s.wishes.labelled;
+  s.labelled_count = (s.wishes.task.empty() ? dataset::ImageSet::open_labelled(labelled)
+                                            : dataset::ImageSet::open(labelled))
+                         .size();
 }
 
 // SwAV goes on from its own head. Any other start is its own teacher, which holds it in place.
 std::string choose_method(const StarterInputs& s, const Draft& draft) {
+  if (!s.wishes.task.empty()) return "supervised";
   if (const std::optional<std::string> given = draft.given("method.name")) return lowercase(*given);
   if (s.wishes.teacher || s.wishes.may_download) return "distill";
   if (!s.start) return s.learns_textures() ? "simclr" : "swav";
@@ -135,6 +210,7 @@ StarterInputs StarterInputs::find(Wishes wishes) {
   if (draft.given("data.path")) throw InputError("the images come first; leave data.path= out");
   unite(wishes.start, "--from", draft, "model.init");
   unite(wishes.teacher, "--teacher", draft, "method.teacher");
+  if (!wishes.task.empty()) unite(wishes.labelled, "--labelled", draft, "method.validation");
   if (wishes.teacher && !wishes.start && !wishes.overrides.empty()) {
     throw InputError(
         "flags such as --mean describe the file of --from; for a teacher, write them into its "
@@ -142,12 +218,15 @@ StarterInputs StarterInputs::find(Wishes wishes) {
         wishes.teacher->string());
   }
   StarterInputs s{.wishes = wishes};
-  const dataset::ImageSet images = dataset::ImageSet::open(wishes.images);
+  const dataset::ImageSet files = dataset::ImageSet::open(wishes.images);
+  if (wishes.start) s.start = look_at(*wishes.start, wishes.overrides);
+  s.reading = choose_reading(s, draft, files);
+  const dataset::ImageSet images = files.read_as(s.reading);
   look_at_images(s, images);
+  if (wishes.task == "detection") look_at_boxes(s, images, given_path(draft, "data.targets"));
   s.gpus = lowercase(draft.given("device").value_or("")) == "cpu" ? 0 : gpu::count();
   s.memory = s.gpus > 0 ? gpu::cuda().describe(0).bytes : device::host_memory_limit() / 2;
 
-  if (wishes.start) s.start = look_at(*wishes.start, wishes.overrides);
   s.is_gentle = s.start.has_value();
   s.method = choose_method(s, draft);
   if (wishes.teacher && s.method != "distill")
@@ -155,6 +234,9 @@ StarterInputs StarterInputs::find(Wishes wishes) {
   if (s.method == "distill") choose_teacher(s, images);
   if (wishes.may_download && !s.start && !draft.mentions("model.init")) download_start(s, draft);
 
+  // RGB weights have much to learn of bands, and so has any backbone of a task.
+  if (!wishes.task.empty() || (s.start && s.start->spec.reading.is_rgb() && !s.reading.is_rgb()))
+    s.is_gentle = false;
   if (s.teachers.empty()) return s;
   if (const std::optional<fs::path> second = given_path(draft, "method.second_teacher")) {
     s.teachers.push_back(look_at(*second));

@@ -15,6 +15,7 @@ namespace swav::tools {
 struct Wishes {
   fs::path images;
   fs::path output;
+  std::string task;  // empty for pretraining
   bool may_download = false;
   bool is_any_way_up = false;
   bool colour_matters = false;
@@ -44,6 +45,12 @@ struct StarterInputs {
   int64_t count = 0;        // of the images
   int short_side = 0;       // their median, in pixels
   double broken_share = 0;  // of those looked at
+  double side = 0;          // of a square with their median area
+  image::Reading reading;
+  // For detection, sorted: each box's side as a share of its image's, and its long side over its
+  // short one.
+  std::vector<double> box_sides;
+  std::vector<double> box_ratios;
   int64_t labelled_count = 0;
   int gpus = 0;
   int64_t memory = 0;  // bytes, of one GPU or else of the machine
@@ -61,7 +68,8 @@ struct StarterInputs {
   // From scratch on a CPU, for pictures that are no everyday photos. SwAV would sort those by their
   // colours and go no further, whereas SimCLR must tell each from all the others.
   bool learns_textures() const {
-    return gpus == 0 && !start && (wishes.is_any_way_up || wishes.colour_matters);
+    return gpus == 0 && !start && wishes.task.empty() &&
+           (wishes.is_any_way_up || wishes.colour_matters || !reading.is_rgb());
   }
 
   // Looks at a sample of the images and at this machine, and chooses the method and its weights.

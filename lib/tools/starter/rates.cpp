@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "tools/starter/tasks.h"
+
 namespace swav::tools {
 namespace {
 
@@ -15,6 +17,7 @@ constexpr double adam_rate = 0.01;
 
 // By how much a backbone learns more slowly than a head.
 constexpr int gently = 40;
+constexpr int for_a_task = 5;
 constexpr int as_a_transformer = 10;  // and by as much again if it is pretrained
 
 void copy_quick(Draft& draft, const std::string& key, const std::string& comment = "") {
@@ -49,7 +52,7 @@ double propose_optimiser(Draft& draft, Optimiser name, const Plan& plan) {
 
 std::vector<std::string> heads_of(const train::Settings& settings) {
   const std::string& method = settings.method.name;
-  if (method == "supervised") return {"classifier"};
+  if (method == "supervised") return head_modules(settings);
   if (method == "swav") return {"projection_head", "prototypes"};
   if (settings.method.builder.want == model::Want::maps) return {"projection_head", "patch_head"};
   return {"projection_head"};
@@ -87,13 +90,14 @@ void propose_rates(Draft& draft, const StarterInputs& s, const train::Settings& 
                    const Plan& plan) {
   const bool is_vit = settings.model.arch.starts_with("vit");
   Optimiser name = plan.is_quick ? Optimiser::muon : Optimiser::sgd;
-  if (is_vit || !s.teachers.empty()) name = Optimiser::adamw;
+  if (is_vit || !s.teachers.empty() || !s.wishes.task.empty()) name = Optimiser::adamw;
   if (draft.given("optim.name")) name = settings.optim.name;
   const double rate = propose_optimiser(draft, name, plan) * std::sqrt(plan.batch / 256.0);
 
   const bool spares_start = s.is_gentle || (s.start && is_vit);
   int slower = is_vit ? as_a_transformer : 1;
   if (spares_start) slower *= s.is_gentle ? gently : as_a_transformer;
+  if (!s.wishes.task.empty() && s.start) slower *= for_a_task;
   draft.set("optim.lr", fmt::format("{:.2g}", rate / slower),
             spares_start ? "gentle, to keep what the weights know" : "for this batch");
   if (slower > 1) {

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "config/render.h"
 #include "tools/starter/rates.h"
+#include "tools/starter/tasks.h"
 
 namespace swav::tools {
 namespace {
@@ -19,6 +20,7 @@ constexpr double bytes_for_a_value = 12;   // float32, and room for the rest of 
 constexpr double for_larger_teachers = 0.2;
 constexpr double most_for_teachers = 0.35;
 constexpr double most_for_scoring = 0.15;
+constexpr double for_validation = 0.05;
 
 constexpr int64_t least_sample = 256;
 constexpr int64_t scorings = 4;  // besides the one before the first step
@@ -26,6 +28,7 @@ constexpr int64_t scorings = 4;  // besides the one before the first step
 // The crops that a student must be able to afford at a size, or else it takes a smaller one.
 constexpr double crops_to_continue = 2'000;
 constexpr double epochs_to_adapt = 25;
+constexpr double images_for_a_dense_task = 5000;              // whole ones
 constexpr std::array crops_to_adapt = {25'000.0, 100'000.0};  // the least and the most
 
 // A run that cannot afford these epochs does better on more steps with crops of half the size.
@@ -37,6 +40,20 @@ constexpr double halved_cost = 1.0 / 3;  // of a step at full size
 double limit_of(const StarterInputs& s, const Budget& budget) {
   return budget.values.value_or(s.gpus > 0 ? std::numeric_limits<double>::infinity()
                                            : values_for_a_cpu);
+}
+
+// A task is scored on whole images, of which a crop shows only a part.
+double validation_cost(const StarterInputs& s, const Budget& budget,
+                       const train::Settings& settings, const Costs& costs) {
+  return budget.inference * s.labelled_count * costs.student /
+         settings.augment.crops.front().scale[1] * (is_dense_task(s.wishes.task) ? 2 : 1);
+}
+
+int64_t validations(const StarterInputs& s, const Budget& budget, const train::Settings& settings,
+                    const Costs& costs) {
+  const double affordable = for_validation * limit_of(s, budget) /
+                            std::max(validation_cost(s, budget, settings, costs), 1.0);
+  return static_cast<int64_t>(std::clamp(affordable, 1.0, 10.0));
 }
 
 // How the budget is spent before the steps.
@@ -61,12 +78,16 @@ Spending spend(const StarterInputs& s, const Budget& budget, const Draft& draft,
                  .scored = afford(s.labelled_count, most_for_scoring, scoring)};
   if (settings.knn && settings.knn->sample)
     spent.scored = std::min(s.labelled_count, *settings.knn->sample);
+  if (!s.wishes.task.empty()) spent.scored = 0;
   if (settings.data.sample) spent.images = std::min(s.count, *settings.data.sample);
   while (spent.turns < (s.wishes.is_any_way_up ? 8 : 2) &&
          2 * spent.turns * teachers * spent.images < for_larger_teachers * limit)
     spent.turns *= 2;
   if (draft.given("method.turns")) spent.turns = std::stoi(settings.config.value("method.turns"));
   spent.left = limit - spent.turns * teachers * spent.images - scoring * spent.scored;
+  if (!s.wishes.task.empty())
+    spent.left -=
+        validations(s, budget, settings, costs) * validation_cost(s, budget, settings, costs);
   return spent;
 }
 
@@ -77,12 +98,15 @@ int64_t power_of_two_below(double value) {
 // Several steps an epoch, and on a CPU, where a large batch is no faster, enough steps in all.
 int64_t choose_batch(const StarterInputs& s, int64_t images, double cost) {
   double wanted = std::min(images / 4.0, 256.0);
-  if (s.gpus == 0) {
+  if (!s.wishes.task.empty()) {
+    wanted = std::min(wanted, (is_dense_task(s.wishes.task) ? 8.0 : 32.0) * (s.gpus > 0 ? 4 : 1));
+  } else if (s.gpus == 0) {
     const double for_distilling = s.is_gentle ? 32 : 64;
     wanted = std::min(wanted, s.teachers.empty() ? std::max(values_for_a_cpu / cost / 1000, 32.0)
                                                  : for_distilling);
   }
-  const int64_t batch = power_of_two_below(std::min<double>(std::max(wanted, 16.0), images));
+  const int64_t batch = power_of_two_below(
+      std::min<double>(std::max(wanted, s.wishes.task.empty() ? 16.0 : 8.0), images));
   return s.gpus > 1 && batch >= s.gpus ? batch / s.gpus * s.gpus : batch;
 }
 
@@ -101,7 +125,7 @@ void propose_length(Draft& draft, const StarterInputs& s, const train::Settings&
     plan.steps = std::max<int64_t>(settings.length.steps(plan.steps_per_epoch), 1);
     return;
   }
-  const bool starts_small = plan.is_quick && !s.learns_textures() &&
+  const bool starts_small = plan.is_quick && !s.learns_textures() && s.wishes.task.empty() &&
                             !draft.mentions("augment.start_small") &&
                             settings.augment.largest_size() >= least_size_to_halve &&
                             plan.steps < few_epochs * plan.steps_per_epoch && s.teachers.empty();
@@ -131,9 +155,22 @@ void propose_scoring(Draft& draft, const StarterInputs& s, const Plan& plan, int
   draft.set_steps("monitor.knn.every", (plan.steps + scorings - 1) / scorings);
 }
 
+Sizes choose_dense_sizes(const StarterInputs& s, const Budget& budget) {
+  Sizes sizes;
+  for (const int side : dense_sides(s)) {
+    sizes.crop = side;
+    const train::Settings settings = train::read_settings(sketch(s, sizes).node());
+    const double whole =
+        Costs::of(s, settings).student * std::pow(1.0 * side / settings.augment.largest_size(), 2);
+    if (limit_of(s, budget) >= images_for_a_dense_task * whole) break;
+  }
+  return sizes;
+}
+
 }  // namespace
 
 Sizes choose_sizes(const StarterInputs& s, const Budget& budget) {
+  if (is_dense_task(s.wishes.task)) return choose_dense_sizes(s, budget);
   const int natural = std::max(s.short_side / 8 * 8, 8);
   Sizes sizes{.crop = s.start ? s.start->spec.view.size
                               : std::min(natural, s.gpus > 0 ? 224 : largest_small_crop)};
@@ -183,7 +220,12 @@ std::string starter_config(const StarterInputs& s, const Sizes& sizes, const Bud
   propose_prototypes(draft, s, settings, plan);
   propose_rates(draft, s, settings, plan);
   propose_training(draft, plan, power_of_two_below(s.memory / bytes_for_a_value / cost));
-  propose_scoring(draft, s, plan, spent.scored);
+  if (s.wishes.task.empty()) {
+    propose_scoring(draft, s, plan, spent.scored);
+  } else if (s.wishes.labelled) {
+    const int64_t times = validations(s, budget, settings, costs);
+    draft.set_steps("method.validate_every", (plan.steps + times - 1) / times);
+  }
   train::read_settings(draft.node());  // so that an error names the argument, and no line
   return draft.text();
 }

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include <fmt/ranges.h>
+
 #include "base/text.h"
 #include "config/layers.h"
 #include "config/render.h"
+#include "tools/starter/tasks.h"
 
 namespace swav::tools {
 namespace {
@@ -45,6 +48,10 @@ void sketch_model(Draft& draft, const StarterInputs& s, int size) {
     return;
   }
   const std::optional<std::string> arch = draft.given("model.arch");
+  if (is_dense_task(s.wishes.task)) {
+    draft.set("model.arch", "resnet18");
+    return;
+  }
   if (!arch && s.gpus == 0) {
     copy_model(draft, quick_recipe(), "small enough for a CPU");
     if (s.learns_textures())
@@ -60,6 +67,23 @@ void sketch_model(Draft& draft, const StarterInputs& s, int size) {
   std::string_view stem = size <= 128 ? "imagenet_no_pool" : "imagenet";
   if (size <= largest_small_crop) stem = size <= 40 ? "small" : "small_pool";
   draft.set("model.stem", stem, "suits the crops' size");
+}
+
+void sketch_reading(Draft& draft, const image::Reading& reading) {
+  if (reading.tile > 0)
+    draft.set("data.tile", reading.tile, "large scenes are cut as they are read");
+  if (reading.is_rgb()) return;
+  draft.set("data.channels",
+            reading.channels.word.empty() ? fmt::to_string(reading.channels.numbers)
+                                          : reading.channels.word,
+            "at their true values");
+  if (reading.bands) draft.set("data.bands", *reading.bands);
+  if (reading.no_data) draft.set("data.no_data", *reading.no_data);
+  draft.set("data.band_mean", reading.mean);
+  draft.set("data.band_std", reading.deviation);
+  std::vector<int64_t> shown;
+  for (const int channel : reading.shown()) shown.push_back(reading.chosen().at(channel));
+  draft.set("data.rgb_bands", shown, "check that these are red, green and blue");
 }
 
 void sketch_crops(Draft& draft, const StarterInputs& s, int size) {
@@ -82,6 +106,7 @@ void sketch_crops(Draft& draft, const StarterInputs& s, int size) {
 void sketch_distortions(Draft& draft, const StarterInputs& s, int size) {
   const bool compares_crops = s.method != "distill" && s.method != "supervised";
   if (s.wishes.is_any_way_up) draft.set("augment.turn", 0.75, "any way up");
+  if (!s.reading.is_rgb()) return;  // Their defaults keep the levels.
   if (s.wishes.colour_matters && !compares_crops) {
     draft.set("augment.jitter", 0, "colour matters");
   } else if (s.wishes.colour_matters) {
@@ -132,11 +157,16 @@ Draft sketch(const StarterInputs& s, const Sizes& sizes) {
     draft.set("data.max_broken", fmt::format("{:.2f}", std::min(2 * s.broken_share + 0.05, 1.0)),
               "some are broken; `swav-train scan` lists them");
   }
+  sketch_reading(draft, s.reading);
   const int size = s.start ? whole_size(s.start->spec, sizes.crop) : sizes.crop;
   sketch_crops(draft, s, size);
   sketch_distortions(draft, s, size);
   sketch_model(draft, s, draft.largest_crop());
   draft.set("method.name", config::quote(s.method));
+  if (!s.wishes.task.empty()) {
+    sketch_task(draft, s, sizes.crop, size);
+    return draft;
+  }
   sketch_teachers(draft, s, sizes.teachers);
   if (s.wishes.labelled)
     draft.set("monitor.knn.images", config::quote(fs::absolute(*s.wishes.labelled).string()));
@@ -159,7 +189,8 @@ Costs Costs::of(const StarterInputs& s, const train::Settings& settings) {
   const model::Model student(settings.spec(), at::kMeta);
   Costs costs{.scoring = 1.0 * student.cost()};
   for (const image::CropGroup& group : settings.augment.crops)
-    costs.student += 1.0 * group.count * student.backbone->activations(group.size);
+    costs.student += 1.0 * group.count * student.backbone->activations(group.size) *
+                     group.columns() / group.size;
   for (const model::Spec& spec : teacher_specs(s, settings))
     costs.teachers += model::Model(spec, at::kMeta).cost();
   if (s.start) costs.start = student.backbone->activations(s.start->spec.view.size);

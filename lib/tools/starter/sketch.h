@@ -11,7 +11,7 @@ constexpr int largest_small_crop = 64;
 
 // The choices that change what an image costs.
 struct Sizes {
-  int crop = 0;
+  int crop = 0;         // for a dense task, the side at which the model sees a whole image
   double teachers = 1;  // as a share of each one's own size
 
   bool operator==(const Sizes&) const = default;

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from .network import build
+from .network import Model
 from .preprocess import Preprocess
 
 PROGRAM = [sys.executable, "-m", "swav_train.launcher"]
@@ -30,7 +30,10 @@ def load(
     words = []
     for name, value in flags.items():
         values = value if isinstance(value, list | tuple) else [value]
-        words += ["--" + name.replace("_", "-"), *(str(each).lower() for each in values)]
+        texts = [str(each).lower() for each in values]
+        if values is value and name not in ("mean", "std"):
+            texts = [f"[{','.join(texts)}]"]
+        words += ["--" + name.replace("_", "-"), *texts]
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "tensors.pth")
         command = [*PROGRAM, "export", "--graph", "-o", file, *words, "--", os.fspath(source)]
@@ -48,7 +51,11 @@ def load(
         with_head = graph["has_labels"]
     if with_head and not graph["head"]:
         raise ValueError(f"{source} has no head; `swav-train fit` makes one")
-    model = build(graph["steps"], tensors, graph["head"] if with_head else [graph["features"]])
+    outputs = graph["head"] if with_head else [graph["features"]]
+    size = None if graph["takes_any_size"] else graph["image_size"]
+    model = Model(graph["steps"], tensors, outputs, size)
     model.classes = graph["classes"] if with_head else []
-    preprocess = Preprocess(graph["image_size"], graph["resize"], graph["mean"], graph["std"])
+    keys = ("image_size", "resize", "mean", "std", "stretch", "bands", "no_data")
+    dense_view = tuple(map(float, graph["dense_view"].split())) if with_head else ()
+    preprocess = Preprocess(**{key: graph[key] for key in keys}, dense_view=dense_view)
     return model.eval(), preprocess

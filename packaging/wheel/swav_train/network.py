@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor, fx, nn
+from torch import Tensor, nn
 from torch.nn import functional
 
 
@@ -16,6 +16,10 @@ def attention(qkv: Tensor, heads: int, scale: float) -> Tensor:
 
 def average(x: Tensor) -> Tensor:
     return x.mean((2, 3))
+
+
+def cat(*parts: Tensor, dim: int) -> Tensor:
+    return torch.cat(parts, dim)
 
 
 def max_pool(x: Tensor) -> Tensor:
@@ -30,6 +34,11 @@ def reshape(x: Tensor, shape: list[int]) -> Tensor:
     return x.reshape([extent or x.shape[dim] for dim, extent in enumerate(shape)])
 
 
+def resize(x: Tensor, like: Tensor, align_corners: int) -> Tensor:
+    size = like.shape[2:]
+    return functional.interpolate(x, size, mode="bilinear", align_corners=bool(align_corners))
+
+
 def unit_length(x: Tensor) -> Tensor:
     return functional.normalize(x, dim=-1)
 
@@ -38,6 +47,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "add": operator.add,
     "attention": attention,
     "average": average,
+    "cat": cat,
+    "exp": torch.exp,
     "gelu": functional.gelu,
     "matmul": torch.matmul,
     "max_pool": max_pool,
@@ -47,6 +58,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "prepend": prepend,
     "relu": torch.relu,
     "reshape": reshape,
+    "resize": resize,
+    "softmax": torch.softmax,
     "unit_length": unit_length,
 }
 
@@ -72,37 +85,65 @@ def make_layer(step: dict[str, Any], tensors: dict[str, Tensor]) -> nn.Module:
     return layer
 
 
-def build(steps: list[dict[str, Any]], tensors: dict[str, Tensor], outputs: list[str]) -> nn.Module:
-    by_result = {step["result"]: step for step in steps}
-    needed = set(outputs)
-    for result, step in reversed(by_result.items()):
-        if result in needed:
-            needed.update(step["inputs"])
+class Model(nn.Module):
+    """Runs the steps that `outputs` need. `size` is the only one that it takes, if there is one."""
 
-    graph = fx.Graph()
-    nodes = {"input": graph.placeholder("x")}
-    parts: dict[str, Any] = {}
+    def __init__(
+        self,
+        steps: list[dict[str, Any]],
+        tensors: dict[str, Tensor],
+        outputs: list[str],
+        size: int | None,
+    ) -> None:
+        super().__init__()
+        self.classes: list[str] = []
+        self.outputs = outputs
+        self.size = size
+        self.steps: list[dict[str, Any]] = []
+        needed = set(outputs)
+        for step in reversed(steps):
+            if step["result"] in needed:
+                last_uses = set(step["inputs"]) - needed - tensors.keys()
+                self.steps.insert(0, step | {"last_uses": sorted(last_uses)})
+                needed.update(step["inputs"])
+        for step in self.steps:
+            if step["op"] in LAYERS:
+                step["layer"] = step["inputs"][1].rpartition(".")[0]
+                self._place(step["layer"], make_layer(step, tensors))
+                continue
+            for name in filter(tensors.__contains__, step["inputs"]):
+                if name.startswith("constant_"):
+                    self.register_buffer(name, tensors[name], persistent=False)
+                else:
+                    self._place(name, nn.Parameter(tensors[name]))
 
-    def node(name: str) -> fx.Node:
-        if name not in nodes:
-            is_constant = name.startswith("constant_")
-            parts[name] = tensors[name] if is_constant else nn.Parameter(tensors[name])
-            nodes[name] = graph.get_attr(name)
-        return nodes[name]
+    def _place(self, name: str, part: nn.Module | nn.Parameter) -> None:
+        *way, last = name.split(".")
+        owner: nn.Module = self
+        for word in way:
+            if not hasattr(owner, word):
+                owner.add_module(word, nn.Module())
+            owner = getattr(owner, word)
+        setattr(owner, last, part)
 
-    for result, step in by_result.items():
-        if result not in needed:
-            continue
-        if step["op"] in LAYERS:
-            name = step["inputs"][1].rpartition(".")[0]
-            parts[name] = make_layer(step, tensors)
-            nodes[result] = graph.call_module(name, (node(step["inputs"][0]),))
-        else:
-            inputs = tuple(map(node, step["inputs"]))
-            nodes[result] = graph.call_function(FUNCTIONS[step["op"]], inputs, step["attributes"])
-    graph.output(nodes[outputs[0]] if len(outputs) == 1 else tuple(map(node, outputs)))
-
-    model = fx.GraphModule(parts, graph, "Model")
-    for name, constant in list(model.named_buffers(recurse=False)):
-        model.register_buffer(name, constant, persistent=False)
-    return model
+    def forward(self, x: Tensor) -> Tensor | tuple[Tensor, ...]:
+        if self.size and not torch.jit.is_tracing() and x.shape[2:] != (self.size, self.size):
+            raise ValueError(
+                f"this model takes images of {self.size} x {self.size}, got {list(x.shape)}; "
+                "load it with another image_size"
+            )
+        values = {"input": x}
+        for step in self.steps:
+            if "layer" in step:
+                result = self.get_submodule(step["layer"])(values[step["inputs"][0]])
+            else:
+                inputs = [
+                    values[name] if name in values else operator.attrgetter(name)(self)
+                    for name in step["inputs"]
+                ]
+                result = FUNCTIONS[step["op"]](*inputs, **step["attributes"])
+            for name in step["last_uses"]:
+                del values[name]
+            values[step["result"]] = result
+        results = tuple(values[name] for name in self.outputs)
+        return results[0] if len(results) == 1 else results

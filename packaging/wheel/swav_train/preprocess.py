@@ -8,6 +8,17 @@ import torch
 from torch.nn import functional
 
 
+def drawn(image: Any) -> Any:
+    """An image whose only picture is its alpha, as its colour on white, or on black if light."""
+    from PIL import Image
+
+    *colour, alpha = image.getextrema()
+    if alpha[0] == alpha[1] or any(least != most for least, most in colour):
+        return image
+    paper = "black" if sum(least for least, _ in colour) > 3 * 128 - 1 else "white"
+    return Image.alpha_composite(Image.new("RGBA", image.size, paper), image)
+
+
 def pixels_of(image: Any) -> torch.Tensor:
     """uint8 [3, height, width]."""
     if isinstance(image, str | os.PathLike):
@@ -18,7 +29,15 @@ def pixels_of(image: Any) -> torch.Tensor:
     if hasattr(image, "getexif"):
         from PIL import ImageOps
 
-        upright = ImageOps.exif_transpose(image).convert("RGB")
+        if image.mode.startswith(("I", "F")):
+            raise ValueError(
+                f"this model takes 8-bit colour, and Pillow would clip an image of mode "
+                f"{image.mode}; scale it to uint8, or use `swav-train embed` or `predict`"
+            )
+        upright = ImageOps.exif_transpose(image)
+        if upright.has_transparency_data:
+            upright = drawn(upright.convert("RGBA"))
+        upright = upright.convert("RGB")
         flat = torch.frombuffer(bytearray(upright.tobytes()), dtype=torch.uint8)
         return flat.view(upright.height, upright.width, 3).permute(2, 0, 1)
     pixels = image if isinstance(image, torch.Tensor) else torch.tensor(image.copy()).movedim(-1, 0)
@@ -30,20 +49,55 @@ def pixels_of(image: Any) -> torch.Tensor:
     return pixels
 
 
+def bands_of(image: Any, bands: list[int]) -> torch.Tensor:
+    """float32 [bands, height, width]."""
+    if hasattr(image, "astype") and image.ndim in (2, 3):
+        image = torch.atleast_3d(torch.from_numpy(image.astype("float32"))).movedim(-1, 0)
+    if not isinstance(image, torch.Tensor) or image.dim() != 3 or len(image) <= max(bands):
+        raise ValueError(
+            f"this model reads the bands {bands}; give it all of a file's, as an array "
+            "[height, width, bands] or a tensor [bands, height, width]"
+        )
+    return image[bands].float()
+
+
 @dataclass(frozen=True)
 class Preprocess:
-    """Resizes an image's short side, cuts out its middle square and normalises that."""
+    """Resizes an image, cuts out its middle square unless the model sees it whole, and normalises."""
 
     image_size: int
     resize: int
     mean: list[float]
     std: list[float]
+    stretch: bool = False
+    bands: list[int] | None = None
+    no_data: float | None = None
+    dense_view: tuple[float, ...] = ()
+
+    def sides(self, height: int, width: int) -> list[int]:
+        if self.dense_view:
+            zoom, area, fixed_width, fixed_height = self.dense_view
+            if fixed_width:
+                return [round(fixed_height), round(fixed_width)]
+            zoom = zoom or (area / height / width) ** 0.5
+            return [max(int(side * zoom / 32 + 0.5), 1) * 32 for side in (height, width)]
+        if self.stretch:
+            return [self.image_size] * 2
+        return [self.resize * side // min(height, width) for side in (height, width)]
 
     def __call__(self, image: Any) -> torch.Tensor:
-        pixels = pixels_of(image)
-        sides = [self.resize * side // min(pixels.shape[1:]) for side in pixels.shape[1:]]
-        pixels = functional.interpolate(pixels[None], sides, mode="bilinear", antialias=True)[0]
-        for dim, side in enumerate(sides, 1):
-            pixels = pixels.narrow(dim, round((side - self.image_size) / 2), self.image_size)
         mean, std = (torch.tensor(levels).view(-1, 1, 1) for levels in (self.mean, self.std))
-        return ((pixels / 255 - mean) / std).contiguous()
+        if self.bands is None:
+            return ((self.view(pixels_of(image)) / 255 - mean) / std).contiguous()
+        values = bands_of(image, self.bands)
+        is_missing = ~values.isfinite()
+        if self.no_data is not None:
+            is_missing |= values == self.no_data
+        return self.view(((values - mean) / std).masked_fill(is_missing, 0)).contiguous()
+
+    def view(self, pixels: torch.Tensor) -> torch.Tensor:
+        sides = self.sides(*pixels.shape[1:])
+        pixels = functional.interpolate(pixels[None], sides, mode="bilinear", antialias=True)[0]
+        for dim, side in enumerate([] if self.dense_view else sides, 1):
+            pixels = pixels.narrow(dim, round((side - self.image_size) / 2), self.image_size)
+        return pixels

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <array>
+
+#include "dataset/image_set.h"
+
+namespace swav::dataset {
+
+struct Box {
+  double left;
+  double top;
+  double width;
+  double height;
+  int label = 0;     // counts from 0
+  double area = -1;  // of its mask, if the file gives that
+  bool is_crowd = false;
+  bool is_difficult = false;
+
+  std::array<double, 4> corners() const { return {left, top, left + width, top + height}; }
+
+  // The same with those two corners, in any order.
+  Box spanning(std::array<double, 2> one, std::array<double, 2> other) const;
+  Box clipped(double most_right, double most_bottom) const;
+  double intersection(const Box& other) const;
+  double iou(const Box& other) const;
+};
+
+// What a box file says of one image.
+struct Annotation {
+  enum class Unit {
+    pixels,      // of a picture of this size, which may have been resized since
+    own_pixels,  // of the image, whatever size is stated
+    shares,
+  };
+
+  std::string file;  // a COCO file's name for the image, or the box file's own
+  std::string id;    // COCO's, as JSON
+  Unit unit = Unit::pixels;
+  double width = 0;  // as stated; 0 if unknown
+  double height = 0;
+  std::vector<Box> boxes;
+};
+
+struct Category {
+  std::string name;
+  std::string id;  // as JSON
+};
+
+struct Annotations {
+  std::vector<Category> categories;
+  std::vector<Annotation> images;
+  std::vector<std::string> notes;
+};
+
+// Each throws InputError. A file of VOC's adds any new classes to `categories`.
+Annotations read_coco(const fs::path& file);
+Annotation read_voc(const fs::path& file, std::vector<Category>& categories);
+Annotation read_yolo(const fs::path& file);
+std::vector<Category> find_yolo_names(const fs::path& folder);
+
+// A crop gets a fixed number of boxes, to be looked at. A detector codes them in its own way.
+class Boxes : public Targets {
+ public:
+  std::vector<Category> categories;
+  std::vector<Annotation> annotations;  // by entry
+  bool crops_as_ssd = false;
+
+  static const Boxes& of(const ImageSet& images) {
+    return dynamic_cast<const Boxes&>(*images.targets());
+  }
+
+  struct Options {
+    std::vector<Category> known;  // if there are any, the labels follow these
+    bool crops_as_ssd = false;
+  };
+
+  // The images that `source` tells of, or the files beside them do. Throws InputError.
+  static ImageSet open(const ImageSet& images, std::optional<fs::path> source,
+                       const Options& options);
+
+  // In the pixels of the upright image at its full size, within that, and each with its area.
+  std::vector<Box> in_image(int64_t entry, const image::Decoded& source) const;
+
+  // Those that are centred in the crop, clipped to it, in shares of it. No crowds.
+  std::vector<Box> in_crop(int64_t entry, const image::Decoded& source,
+                           const image::Geometry& geometry) const;
+
+  std::optional<image::Window> choose_window(int64_t entry, const image::Decoded& source,
+                                             Random& random) const override;
+  int64_t bytes(int width, int height) const override;
+  void write(int64_t entry, const image::Decoded& source, const image::Geometry& geometry,
+             uint8_t* out) const override;
+  void draw(const uint8_t* written, image::Image& crop) const override;
+  uint64_t fingerprint() const override;
+};
+
+// A COCO file, or a folder of VOC's or YOLO's files, by the usual layouts.
+std::optional<fs::path> find_box_files(const ImageSet& images);
+
+// For each image, its place in a COCO file's list, or -1.
+std::vector<int64_t> pair_with_coco(const ImageSet& images, const Annotations& coco);
+
+}  // namespace swav::dataset

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+
+namespace swav::dataset {
+
+// A mask's pixel: a grey level or a palette's index, or with this bit, 0xRRGGBB.
+using MaskValue = int64_t;
+constexpr MaskValue colour_bit = MaskValue{1} << 40;
+
+MaskValue mask_value(int red, int green, int blue);  // Equal channels mean grey.
+std::string describe(MaskValue value);
+
+struct ValueCount {
+  int64_t pixels = 0;
+  int64_t masks = 0;
+  int64_t first = 0;  // of those
+};
+using ValueCounts = std::map<MaskValue, ValueCount>;
+
+// Which class each value stands for.
+struct MaskCode {
+  std::vector<std::string> classes;
+  std::map<MaskValue, int>
+      numbers;  // image::no_class for one that is ignored; any other is unknown
+
+  // From the values that masks have.
+  static MaskCode infer(const ValueCounts& counts, int64_t masks, std::optional<int64_t> ignore);
+
+  // Each line has a name, and a value, a colour or neither. Throws InputError.
+  static MaskCode from_table(const fs::path& file, std::optional<int64_t> ignore);
+
+  static MaskCode cityscapes();
+
+  // Of `numbers`, for weights' metadata.
+  std::string text() const;
+  static MaskCode parse(std::string_view text, std::vector<std::string> classes);
+};
+
+}  // namespace swav::dataset

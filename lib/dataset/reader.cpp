@@ -1,0 +1,167 @@
+#include "dataset/reader.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <future>
+
+#include "dataset/tiles.h"
+
+namespace swav::dataset {
+namespace {
+
+constexpr size_t scene_budget = 512 << 20;  // bytes
+constexpr double empty_share = 0.98;
+constexpr int least_glass = 225;
+
+template <typename T>
+void copy_window(const std::vector<T>& from, int64_t width, int64_t channels,
+                 const image::Window& window, std::vector<T>& to) {
+  if ((window.top + window.height) * width * channels > std::ssize(from) ||
+      window.left + window.width > width)
+    throw image::BrokenImage("it has shrunk since its tiles were listed");
+  for (int64_t y = 0; y < window.height; ++y) {
+    std::copy_n(&from[((window.top + y) * width + window.left) * channels], window.width * channels,
+                &to[y * window.width * channels]);
+  }
+}
+
+// Whether nearly all pixels are `blank`, or else equal to the first.
+template <typename T>
+bool is_mostly(const std::vector<T>& values, int64_t channels, bool (*is_blank)(T)) {
+  const int64_t pixels = std::ssize(values) / channels;
+  int64_t others = 0;
+  for (int64_t i = 0; i < pixels && others <= (1 - empty_share) * pixels; ++i) {
+    const T* pixel = &values[i * channels];
+    others += !std::all_of(pixel, pixel + channels, is_blank) &&
+              !std::equal(pixel, pixel + channels, values.data());
+  }
+  return others <= (1 - empty_share) * pixels;
+}
+
+}  // namespace
+
+const image::Decoded& ImageReader::operator()(int64_t image, const image::Detail& need) {
+  const std::optional<image::Window> window = images_.window(image);
+  const auto from_tiff = [&](const image::FilePart& part) {
+    image::decode_tiff_window(part, *window, decoded_);
+  };
+  if (!images_.reading().is_rgb()) {
+    image::standardise(raster(image), images_.reading(), decoded_.image);
+    decoded_.full_width = raster_.width;
+    decoded_.full_height = raster_.height;
+  } else if (!window) {
+    images_.read(image, bytes_);
+    image::decode(bytes_, need, decoded_);
+  } else if (!read_tiff_window(image, from_tiff)) {
+    const std::shared_ptr<const Scene> scene = scene_of(image, /*as_raster=*/false);
+    decoded_ = {.full_width = window->width,
+                .full_height = window->height,
+                .losses = scene->picture.losses};
+    decoded_.image.reshape(window->width, window->height);
+    copy_window(scene->picture.image.pixels, scene->picture.image.width, 3, *window,
+                decoded_.image.pixels);
+  }
+  return decoded_;
+}
+
+const image::Raster& ImageReader::raster(int64_t image) {
+  const std::optional<image::Window> window = images_.window(image);
+  const auto from_tiff = [&](const image::FilePart& part) {
+    image::decode_tiff_window(part, *window, raster_);
+  };
+  if (!window) {
+    images_.read(image, bytes_);
+    image::decode_raster(bytes_, raster_);
+  } else if (!read_tiff_window(image, from_tiff)) {
+    const std::shared_ptr<const Scene> scene = scene_of(image, /*as_raster=*/true);
+    const image::Raster& whole = scene->raster;
+    raster_.reshape(window->width, window->height, whole.bands, whole.depth);
+    copy_window(whole.values, whole.width, whole.bands, *window, raster_.values);
+  }
+  raster_.mark_missing(images_.reading().no_data);
+  return raster_;
+}
+
+image::Window ImageReader::extent(int64_t image) {
+  std::optional<image::Window> whole;
+  images_.open_file(image, [&](const image::FilePart& part) { whole = image::tiff_extent(part); });
+  if (whole) return *whole;
+  if (!images_.reading().is_rgb()) {
+    raster(image);
+    return {0, 0, raster_.width, raster_.height};
+  }
+  (*this)(image, {.short_side = 0});
+  return {0, 0, decoded_.full_width, decoded_.full_height};
+}
+
+bool ImageReader::is_empty(int64_t image) {
+  if (images_.reading().is_rgb())
+    return is_mostly<uint8_t>((*this)(image).image.pixels, 3,
+                              [](uint8_t value) { return value >= least_glass; });
+  raster(image);
+  return is_mostly<float>(raster_.values, raster_.bands,
+                          [](float value) { return std::isnan(value); });
+}
+
+bool ImageReader::read_tiff_window(int64_t image,
+                                   const std::function<void(const image::FilePart&)>& use) const {
+  bool is_tiff = false;
+  images_.open_file(image, [&](const image::FilePart& part) {
+    is_tiff = image::tiff_extent(part).has_value();
+    if (is_tiff) use(part);
+  });
+  return is_tiff;
+}
+
+std::shared_ptr<const Scene> ImageReader::scene_of(int64_t image, bool as_raster) {
+  const Tiles& tiles = *images_.tiles_;
+  const int64_t key = 2 * images_.entry(image) + as_raster;
+  // Held while decoding, since the other threads mostly want the same scene.
+  const std::scoped_lock lock(tiles.mutex);
+  for (const auto& [its_key, scene] : tiles.recent) {
+    if (its_key == key) return scene;
+  }
+  auto scene = std::make_shared<Scene>();
+  std::string bytes;
+  images_.read_whole(image, bytes);
+  if (as_raster) {
+    image::decode_raster(bytes, scene->raster);
+  } else {
+    image::decode(bytes, {}, scene->picture);
+  }
+  tiles.recent.emplace_front(key, scene);
+  size_t total = 0;
+  const auto over = std::ranges::find_if(tiles.recent, [&](const auto& kept) {
+    total += kept.second->picture.image.pixels.size() + 4 * kept.second->raster.values.size();
+    return kept.first != key && total > scene_budget;
+  });
+  tiles.recent.erase(over, tiles.recent.end());
+  return scene;
+}
+
+void for_each_image(const ImageSet& images, int threads,
+                    const std::function<void(int64_t, ImageReader&)>& work,
+                    const std::function<void(int64_t)>& progress) {
+  std::atomic<int64_t> next = 0;
+  const auto take_turns = [&](bool shows_progress) {
+    ImageReader reader(images);
+    try {
+      for (int64_t image = next++; image < images.size(); image = next++) {
+        work(image, reader);
+        if (shows_progress) progress(image + 1);
+      }
+    } catch (...) {
+      next = images.size();
+      throw;
+    }
+  };
+  std::vector<std::future<void>> others(std::max(threads, 1) - 1);
+  for (auto& other : others) other = std::async(std::launch::async, take_turns, false);
+  take_turns(progress != nullptr);
+  for (auto& other : others) other.get();
+}
+
+int usual_threads() { return std::clamp<int>(std::thread::hardware_concurrency(), 1, 8); }
+
+}  // namespace swav::dataset

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "dataset/image_set.h"
+
+namespace swav::dataset {
+
+struct Scene;
+
+// Decodes a set's images as its reading says. It keeps its buffers, so a thread needs its own. Each
+// result lasts until the next call, and each call may throw BrokenImage.
+class ImageReader {
+ public:
+  explicit ImageReader(ImageSet images) : images_(std::move(images)) {}
+
+  const image::Decoded& operator()(int64_t image, const image::Detail& need = {});
+
+  // Every band, with NaN for what is missing.
+  const image::Raster& raster(int64_t image);
+
+  // The whole of an image that is no tile, at the least cost.
+  image::Window extent(int64_t image);
+
+  // Whether an image is nearly all one value or no data, or in RGB the bare glass of a slide.
+  bool is_empty(int64_t image);
+
+ private:
+  bool read_tiff_window(int64_t image,
+                        const std::function<void(const image::FilePart&)>& use) const;
+  std::shared_ptr<const Scene> scene_of(int64_t image, bool as_raster);
+
+  ImageSet images_;
+  std::string bytes_;
+  image::Raster raster_;
+  image::Decoded decoded_;
+};
+
+// Calls `work` once for each image, on `threads` threads. `progress` hears how many are begun, on
+// the calling one. An error ends the others' work too.
+void for_each_image(const ImageSet& images, int threads,
+                    const std::function<void(int64_t, ImageReader&)>& work,
+                    const std::function<void(int64_t)>& progress = {});
+
+// For the passes that open a set.
+int usual_threads();
+
+}  // namespace swav::dataset

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "image/crop.h"
+
+namespace swav::dataset {
+
+// The right answers for a set's images, by ImageSet::entry(). The loader's workers write them
+// beside each training crop, so any thread may call these.
+class Targets {
+ public:
+  virtual ~Targets() = default;
+
+  // Of one crop's.
+  virtual int64_t bytes(int width, int height) const = 0;
+
+  // The geometry is of `source.image`, which may have been reduced. Throws BrokenImage.
+  virtual void write(int64_t entry, const image::Decoded& source, const image::Geometry& geometry,
+                     uint8_t* out) const = 0;
+
+  // For a task with its own way to crop.
+  virtual std::optional<image::Window> choose_window(int64_t /*entry*/,
+                                                     const image::Decoded& /*source*/,
+                                                     Random& /*random*/) const {
+    return std::nullopt;
+  }
+
+  // Shows what write() gave on the RGB crop.
+  virtual void draw(const uint8_t* /*written*/, image::Image& /*crop*/) const {}
+
+  // A hash of the answers, which moving their files keeps.
+  virtual uint64_t fingerprint() const = 0;
+};
+
+}  // namespace swav::dataset

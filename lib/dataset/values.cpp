@@ -1,0 +1,310 @@
+#include "dataset/values.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <map>
+
+#include <fmt/ranges.h>
+
+#include "base/hash.h"
+#include "base/text.h"
+#include "dataset/labels.h"
+#include "dataset/voc.h"
+
+namespace swav::dataset {
+namespace {
+
+constexpr int64_t max_values = int64_t{1} << 30;
+
+// The chosen columns of a table, as text.
+struct Cells {
+  fs::path file;
+  Listing listing;
+  std::vector<std::string> titles;
+  std::vector<NameList> columns;
+  std::vector<int64_t> lines;
+  char delimiter;
+
+  int64_t rows() const { return std::ssize(lines); }
+  std::string place(int64_t row) const { return fmt::format("{}:{}", file.string(), lines[row]); }
+};
+
+std::vector<size_t> choose_columns(const Table& table, const std::vector<std::string>& wanted,
+                                   std::vector<std::string>& titles) {
+  std::vector<size_t> all = table.titled_columns();
+  if (all.empty()) {
+    all = table.value_columns();
+    if (all.size() != 1 || wanted.size() > 1)
+      throw InputError("{}: there is no header above it; add a line with a title for each column",
+                       table.place());
+    titles = {wanted.empty() ? "value" : wanted[0]};
+    return all;
+  }
+  for (const size_t column : all) titles.push_back(table.header()[0][column]);
+  if (wanted.empty()) return all;
+  std::vector<size_t> chosen;
+  for (const std::string& name : wanted) {
+    const auto found =
+        std::ranges::find(titles, fold(name), [](const std::string& title) { return fold(title); });
+    if (found == titles.end())
+      throw InputError("{}: no column is called `{}`; the header has {}", table.place(), name,
+                       excerpt(fmt::to_string(fmt::join(titles, ", "))));
+    chosen.push_back(all[found - titles.begin()]);
+  }
+  titles = wanted;
+  return chosen;
+}
+
+Cells read_cells(const fs::path& file, const std::vector<std::string>& wanted) {
+  if (std::error_code absent; fs::is_directory(file, absent))
+    throw InputError(
+        "{} is a folder; this task needs a table with a path and its targets on each line",
+        file.string());
+  Table table(file);
+  Cells cells{.file = file, .listing = {.base = table.base()}, .delimiter = table.delimiter()};
+  std::vector<size_t> chosen;
+  size_t width = 0;
+  while (table.next()) {
+    if (chosen.empty()) {
+      chosen = choose_columns(table, wanted, cells.titles);
+      cells.columns.resize(chosen.size());
+      width = table.header().empty() ? table.width() : table.header()[0].size();
+    }
+    if (table.width() > width) {
+      throw InputError(
+          "{}: the row has {} fields where {} are expected; if a number has a decimal comma, or a "
+          "cell holds the separator, put quotes around it or save with semicolons",
+          table.place(), table.width(), width);
+    }
+    cells.listing.names.append(table.path());
+    cells.lines.push_back(table.line());
+    for (size_t i = 0; i < chosen.size(); ++i) cells.columns[i].append(table.field(chosen[i]));
+  }
+  cells.listing.notes = table.notes();
+  return cells;
+}
+
+bool is_grouped(std::string_view number) {
+  const size_t comma = number.find(',');
+  return comma + 4 == number.size() && !number.starts_with("0,") && !number.starts_with("-0,");
+}
+
+// Throws unless any commas in the column can only be decimal ones.
+void check_commas(const Cells& cells, size_t column) {
+  std::optional<int64_t> first;
+  bool has_points = false;
+  bool may_be_thousands = cells.delimiter != ';';
+  for (int64_t row = 0; row < cells.rows(); ++row) {
+    const std::string cell = cells.columns[column][row];
+    has_points |= cell.find('.') != std::string::npos;
+    if (cell.find(',') == std::string::npos) continue;
+    first = first.value_or(row);
+    may_be_thousands &= is_grouped(cell);
+  }
+  if (!first || !(has_points || may_be_thousands)) return;
+  throw InputError(
+      "{}: `{}` in the column {} may have a decimal comma or a separator of thousands; write all "
+      "its numbers with decimal points and no separators",
+      cells.place(*first), excerpt(cells.columns[column][*first]), cells.titles[column]);
+}
+
+float number_in(const Cells& cells, size_t column, int64_t row) {
+  std::string cell = cells.columns[column][row];
+  if (stands_for_no_label(cell)) return NAN;
+  std::ranges::replace(cell, ',', '.');
+  if (cell.starts_with("\xe2\x88\x92")) cell.replace(0, 3, "-");
+  const std::optional<double> number =
+      number_of(std::string_view(cell).substr(cell.starts_with('+')));
+  if (number && std::isfinite(static_cast<float>(*number))) return static_cast<float>(*number);
+  throw InputError(
+      "{}: `{}` in the column {} is no number; correct or empty it, or name the target columns in "
+      "method.columns",
+      cells.place(row), excerpt(cells.columns[column][row]), cells.titles[column]);
+}
+
+Values with_room(std::vector<std::string> names, int64_t rows, float filler) {
+  if (rows * std::ssize(names) > max_values)
+    throw InputError("{} targets for each of {} are over the limit of {} in all; use fewer",
+                     names.size(), count_of(rows, "image"), with_commas(max_values));
+  Values values;
+  values.numbers.assign(rows * names.size(), filler);
+  values.names = std::move(names);
+  return values;
+}
+
+// 1, 0, -1, or NaN for unknown. Nothing for other text.
+std::optional<float> mark_in(const std::string& cell) {
+  if (stands_for_no_label(cell)) return NAN;
+  std::string word = lowercase(cell);
+  if (word == "true" || word == "yes") return 1;
+  if (word == "false" || word == "no") return 0;
+  std::ranges::replace(word, ',', '.');
+  const std::optional<double> number = number_of(word);
+  return number && (*number == 0 || std::abs(*number) == 1)
+             ? std::optional(static_cast<float>(*number))
+             : std::nullopt;
+}
+
+// Beside 0 and 1, -1 is unknown, as in CheXpert. Beside 1 alone it is absent, as in CelebA.
+Values from_marks(Cells& cells) {
+  Values values = with_room(cells.titles, cells.rows(), NAN);
+  for (int64_t i = 0; i < std::ssize(values.numbers); ++i) {
+    const int64_t row = i / std::ssize(cells.titles);
+    const size_t column = i % cells.titles.size();
+    const std::optional<float> mark = mark_in(cells.columns[column][row]);
+    if (!mark) {
+      throw InputError(
+          "{}: `{}` in the column {} is neither 1 nor 0; correct or empty it, or name the target "
+          "columns in method.columns",
+          cells.place(row), excerpt(cells.columns[column][row]), cells.titles[column]);
+    }
+    values.numbers[i] = *mark;
+  }
+  const bool has_zeros = std::ranges::count(values.numbers, 0) > 0;
+  if (std::ranges::count(values.numbers, -1) > 0)
+    cells.listing.notes.push_back(fmt::format("-1 in {} counts as {}", cells.file.string(),
+                                              has_zeros ? "unknown" : "absent"));
+  std::ranges::replace(values.numbers, -1, has_zeros ? NAN : 0);
+  return values;
+}
+
+// Tags are apart by spaces only if nothing else parts any.
+Values from_tags(const Cells& cells) {
+  const NameList& column = cells.columns[0];
+  std::string_view separators = " []'\"";
+  for (int64_t row = 0; row < cells.rows(); ++row) {
+    if (column[row].find_first_of(";|,") != std::string::npos) separators = ";|,[]'\"";
+  }
+  std::map<std::string, std::string> spellings;  // the first of each
+  for (int64_t row = 0; row < cells.rows(); ++row) {
+    if (stands_for_no_label(column[row])) continue;
+    for (const std::string& tag : split_words(column[row], separators))
+      spellings.emplace(fold(tag), tag);
+  }
+  std::vector<std::string> names;
+  std::map<std::string, size_t> places;
+  for (const auto& [key, tag] : spellings) {
+    places[key] = names.size();
+    names.push_back(tag);
+  }
+  Values values = with_room(names, cells.rows(), 0);
+  for (int64_t row = 0; row < cells.rows() && !names.empty(); ++row) {
+    float* own = &values.numbers[row * names.size()];
+    if (stands_for_no_label(column[row])) {
+      if (!column[row].empty()) std::fill_n(own, names.size(), NAN);
+      continue;
+    }
+    for (const std::string& tag : split_words(column[row], separators))
+      own[places.at(fold(tag))] = 1;
+  }
+  return values;
+}
+
+// Each CLASS_SPLIT.txt beside SPLIT.txt has 1, -1, or 0 for only difficult objects.
+Values from_voc(const fs::path& list, const Listing& listing) {
+  std::map<std::string, fs::path> files;
+  const std::string ending = '_' + list.filename().string();
+  for (const fs::path& file : fs::directory_iterator(fs::absolute(list).parent_path())) {
+    if (const std::string name = file.filename(); name.ends_with(ending))
+      files[name.substr(0, name.size() - ending.size())] = file;
+  }
+  if (files.empty())
+    throw InputError("{} has no files such as CLASS{} beside it; give a table of labels",
+                     list.string(), ending);
+  std::unordered_map<std::string, int64_t> rows;
+  for (int64_t row = 0; row < listing.names.size(); ++row)
+    rows[fs::path(listing.names[row]).replace_extension()] = row;
+  std::vector<std::string> names;
+  for (const auto& [name, file] : files) names.push_back(name);
+  Values values = with_room(names, listing.names.size(), NAN);
+  for (size_t column = 0; column < names.size(); ++column) {
+    LineReader lines(files.at(names[column]));
+    while (const auto line = lines.next()) {
+      const auto [stem, mark] = split_voc_line(*line);
+      if (rows.contains(stem) && mark.ends_with('1'))
+        values.numbers[rows.at(stem) * names.size() + column] = mark == "1" ? 1 : 0;
+    }
+  }
+  return values;
+}
+
+// A class that the table lacks gets `filler`.
+Values in_order_of(const std::vector<std::string>& known, const Values& own, float filler,
+                   const fs::path& file, Listing& listing) {
+  Values values = with_room(known, listing.names.size(), filler);
+  Examples unknown;
+  for (size_t column = 0; column < own.names.size(); ++column) {
+    const auto found = std::ranges::find(known, fold(own.names[column]),
+                                         [](const std::string& name) { return fold(name); });
+    if (found == known.end()) unknown.add(own.names[column]);
+    for (int64_t row = 0; found != known.end() && row < listing.names.size(); ++row)
+      values.numbers[row * known.size() + (found - known.begin())] = own.row(row)[column];
+  }
+  if (unknown.count() > 0)
+    listing.notes.push_back(fmt::format("left out the classes of {} that training has not: {}",
+                                        file.string(), unknown.text()));
+  return values;
+}
+
+ImageSet with_values(const fs::path& file, Listing listing, Values values) {
+  const ImageSet all(file, std::move(listing));
+  std::vector<int64_t> kept;
+  Examples blank;
+  for (int64_t image = 0; image < all.size(); ++image) {
+    if (std::ranges::all_of(values.row(image), [](float value) { return std::isnan(value); })) {
+      blank.add(all.name(image));
+    } else {
+      kept.push_back(image);
+    }
+  }
+  if (kept.empty()) throw InputError("no row of {} has a target; check its columns", file.string());
+  std::vector<std::string> notes;
+  if (blank.count() > 0)
+    notes.push_back(fmt::format("left out {} with no target: {}", count_of(blank.count(), "image"),
+                                blank.text()));
+  const int64_t unknown =
+      std::ranges::count_if(values.numbers, [](float value) { return std::isnan(value); }) -
+      blank.count() * std::ssize(values.names);
+  if (unknown > 0)
+    notes.push_back(fmt::format("{} has {}, which count for nothing", file.string(),
+                                count_of(unknown, "unknown target")));
+  return all.subset(kept).with_targets(std::make_shared<Values>(std::move(values)), notes);
+}
+
+}  // namespace
+
+void Values::write(int64_t entry, const image::Decoded& /*source*/,
+                   const image::Geometry& /*geometry*/, uint8_t* out) const {
+  std::memcpy(out, row(entry).data(), row(entry).size_bytes());
+}
+
+uint64_t Values::fingerprint() const {
+  return hash({reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(float)});
+}
+
+ImageSet open_numbers(const fs::path& table, const std::vector<std::string>& columns) {
+  Cells cells = read_cells(table, columns);
+  Values values = with_room(cells.titles, cells.rows(), NAN);
+  for (size_t column = 0; column < cells.titles.size(); ++column) {
+    check_commas(cells, column);
+    for (int64_t row = 0; row < cells.rows(); ++row)
+      values.numbers[row * cells.titles.size() + column] = number_in(cells, column, row);
+  }
+  return with_values(table, std::move(cells.listing), std::move(values));
+}
+
+ImageSet open_tags(const fs::path& table, const std::vector<std::string>& columns,
+                   const std::vector<std::string>& known) {
+  const bool is_voc = is_voc_list(table);
+  Cells cells = is_voc ? Cells{.listing = list_voc(table)} : read_cells(table, columns);
+  bool has_tags = false;
+  for (int64_t row = 0; cells.columns.size() == 1 && row < cells.rows() && !has_tags; ++row)
+    has_tags = !mark_in(cells.columns[0][row]);
+  Values values =
+      is_voc ? from_voc(table, cells.listing) : (has_tags ? from_tags(cells) : from_marks(cells));
+  if (!known.empty()) values = in_order_of(known, values, has_tags ? 0 : NAN, table, cells.listing);
+  return with_values(table, std::move(cells.listing), std::move(values));
+}
+
+}  // namespace swav::dataset

@@ -1,0 +1,78 @@
+#include <cmath>
+#include <cstring>
+#include <tuple>
+
+#include "image/codecs/codecs.h"
+
+namespace swav::image {
+namespace {
+
+template <typename T>
+float plain_sample(const uint8_t* samples, int64_t index) {
+  T value;
+  std::memcpy(&value, samples + index * sizeof(T), sizeof(T));
+  return static_cast<float>(value);
+}
+
+float half_sample(const uint8_t* samples, int64_t index) {
+  const int half = static_cast<int>(plain_sample<uint16_t>(samples, index));
+  const int exponent = half >> 10 & 31;
+  if (exponent == 31) return NAN;
+  const int digits = (half & 1023) + (exponent > 0 ? 1024 : 0);
+  return std::ldexp(static_cast<float>(half >> 15 ? -digits : digits), std::max(exponent, 1) - 25);
+}
+
+template <float (*Sample)(const uint8_t*, int64_t)>
+void convert_each(SampleRun run) {
+  if (run.from_step == 1 && run.to_step == 1) {  // This loop becomes SIMD.
+    for (int64_t i = 0; i < run.count; ++i) run.to[i] = Sample(run.from, run.first + i);
+    return;
+  }
+  for (int64_t i = 0; i < run.count; ++i)
+    run.to[i * run.to_step] = Sample(run.from, run.first + i * run.from_step);
+}
+
+void convert_packed(const SampleRun& run, int bits) {
+  for (int64_t i = 0; i < run.count; ++i) {
+    const int64_t first = (run.first + i * run.from_step) * bits;
+    int value = 0;
+    for (int64_t bit = first; bit < first + bits; ++bit)
+      value = value << 1 | (run.from[bit / 8] >> (7 - bit % 8) & 1);
+    run.to[i * run.to_step] = static_cast<float>(value);
+  }
+}
+
+}  // namespace
+
+std::string SampleType::name() const {
+  constexpr std::array kinds = {"uint", "int", "float"};
+  return fmt::format("{}{}", kinds.at(static_cast<size_t>(kind)),
+                     std::max(std::bit_ceil<unsigned>(bits), 8U));
+}
+
+void SampleType::convert(const SampleRun& run) const {
+  using enum SampleKind;
+  static constexpr std::array<std::tuple<SampleKind, int, void (*)(SampleRun)>, 11> converters = {{
+      {whole, 8, convert_each<plain_sample<uint8_t>>},
+      {whole, 16, convert_each<plain_sample<uint16_t>>},
+      {whole, 32, convert_each<plain_sample<uint32_t>>},
+      {whole, 64, convert_each<plain_sample<uint64_t>>},
+      {with_sign, 8, convert_each<plain_sample<int8_t>>},
+      {with_sign, 16, convert_each<plain_sample<int16_t>>},
+      {with_sign, 32, convert_each<plain_sample<int32_t>>},
+      {with_sign, 64, convert_each<plain_sample<int64_t>>},
+      {real, 16, convert_each<half_sample>},
+      {real, 32, convert_each<plain_sample<float>>},
+      {real, 64, convert_each<plain_sample<double>>},
+  }};
+  for (const auto& [its_kind, its_bits, converter] : converters) {
+    if (its_kind != kind || its_bits != bits) continue;
+    converter(run);
+    return;
+  }
+  if (kind != whole || bits >= 16)
+    throw BrokenImage("{}-bit samples of this kind cannot be read; save them as {}", bits, name());
+  convert_packed(run, bits);
+}
+
+}  // namespace swav::image

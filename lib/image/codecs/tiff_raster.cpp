@@ -1,0 +1,90 @@
+// A TIFF's bands as they are stored: in a pixel, in planes, or as pages.
+
+#include <algorithm>
+
+#include "image/codecs/tiff_file.h"
+#include "image/format.h"
+
+namespace swav::image {
+namespace {
+
+// The directories that look like the first, which has one band. Overviews and masks do not.
+std::vector<tdir_t> find_pages(const TiffFile& tiff) {
+  const auto look = [&] {
+    return std::array<uint32_t, 5>{
+        tiff.field<uint32_t>(TIFFTAG_IMAGEWIDTH), tiff.field<uint32_t>(TIFFTAG_IMAGELENGTH),
+        tiff.field(TIFFTAG_SAMPLESPERPIXEL), tiff.field(TIFFTAG_BITSPERSAMPLE),
+        tiff.field<uint32_t>(TIFFTAG_SUBFILETYPE) & FILETYPE_MASK};
+  };
+  // ImageJ lays a stack of several channels out as pages too.
+  const std::string words(tiff.text(TIFFTAG_IMAGEDESCRIPTION));
+  const auto has = [&](const std::string& key) {
+    return words.find('\n' + key + '=') != std::string::npos &&
+           words.find('\n' + key + "=1\n") == std::string::npos;
+  };
+  if (has("channels") && (has("slices") || has("frames")))
+    throw BrokenImage(
+        "its pages are channels at several slices or times; save one slice to a file");
+  std::vector<tdir_t> pages = {0};
+  const auto first = look();
+  for (tdir_t number = 1; !TIFFLastDirectory(tiff.get()) && number < 16 * max_bands; ++number) {
+    tiff.require(TIFFReadDirectory(tiff.get()));
+    if (look() == first) pages.push_back(number);
+    if (std::ssize(pages) > max_bands)
+      throw BrokenImage("it has over {} pages, which is the limit on bands; split it", max_bands);
+  }
+  if (TIFFCurrentDirectory(tiff.get()) != 0) tiff.require(TIFFSetDirectory(tiff.get(), 0));
+  if (pages.size() == 1 && has("images"))
+    throw BrokenImage("only the first page of its stack has a directory; save it as a plain TIFF");
+  return pages;
+}
+
+void read_tiff_raster(TiffFile& tiff, Raster& out, Palette palette) {
+  const Window& window = tiff.window();
+  const int model = tiff.field<uint16_t>(TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK);
+  if (model == PHOTOMETRIC_YCBCR || (model == PHOTOMETRIC_PALETTE && palette == Palette::colours)) {
+    Image picture;
+    read_tiff_picture(tiff, picture);
+    out.reshape(window.width, window.height, 3, "uint8");
+    std::ranges::copy(picture.pixels, out.values.begin());
+    return;
+  }
+  if (tiff.field<uint32_t>(TIFFTAG_IMAGEDEPTH) > 1)
+    throw BrokenImage("it is a volume; save one slice to a file");
+  const int samples = tiff.field(TIFFTAG_SAMPLESPERPIXEL);
+  const std::vector<tdir_t> pages = samples == 1 ? find_pages(tiff) : std::vector<tdir_t>{0};
+  out.reshape(window.width, window.height, samples * std::ssize(pages),
+              tiff.sample_type(tiff.field(TIFFTAG_SAMPLEFORMAT)).name());
+  out.pages = static_cast<int>(pages.size());
+  out.no_data = tiff.no_data();
+  for (size_t page = 0; page < pages.size(); ++page) {
+    if (page > 0) tiff.require(TIFFSetDirectory(tiff.get(), pages[page]));
+    tiff.read_bands(0, samples, tiff.field(TIFFTAG_SAMPLEFORMAT),
+                    {&out.values[page], out.bands, 1});
+  }
+}
+
+}  // namespace
+
+int decode_tiff_raster(std::string_view bytes, Raster& out, Palette palette) {
+  TiffFile tiff(bytes);
+  const int orientation = orientation_of(tiff);
+  read_tiff_raster(tiff, out, palette);
+  return orientation;
+}
+
+std::optional<Window> tiff_extent(const FilePart& part) {
+  std::string start;
+  part.file.read(part.offset, signature_bytes, start);
+  const Format* format = format_of_content(start);
+  if (!format || format->name != "TIFF") return std::nullopt;
+  return TiffFile(part).window();
+}
+
+void decode_tiff_window(const FilePart& part, const Window& window, Raster& out) {
+  TiffFile tiff(part);
+  tiff.look_at(window);
+  read_tiff_raster(tiff, out, Palette::colours);
+}
+
+}  // namespace swav::image

@@ -1,0 +1,131 @@
+#include "image/raster.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.h"
+#include "image/codecs/codecs.h"
+#include "image/format.h"
+
+namespace swav::image {
+namespace {
+
+constexpr int64_t max_raster_values = int64_t{1} << 30;
+
+void turn_upright(Raster& raster, int orientation) {
+  if (orientation <= 1 || orientation > 8) return;
+  const std::vector<float> stored = raster.values;
+  const int64_t width = raster.width;
+  const int64_t height = raster.height;
+  if (orientation >= 5) std::swap(raster.width, raster.height);
+  for (int64_t y = 0; y < height; ++y) {
+    for (int64_t x = 0; x < width; ++x) {
+      const auto [to_x, to_y] = upright_point({x + 0.5, y + 0.5}, width, height, orientation);
+      const int64_t to = static_cast<int64_t>(to_y) * raster.width + static_cast<int64_t>(to_x);
+      std::copy_n(&stored[(y * width + x) * raster.bands], raster.bands,
+                  &raster.values[to * raster.bands]);
+    }
+  }
+}
+
+}  // namespace
+
+void Raster::reshape(int64_t new_width, int64_t new_height, int64_t new_bands,
+                     std::string new_depth) {
+  check_size(new_width, new_height);
+  if (new_bands < 1 || new_bands > max_bands)
+    throw BrokenImage("it has {} bands, and the limit is {}; save those that matter", new_bands,
+                      max_bands);
+  if (new_width * new_height * new_bands > max_raster_values) {
+    throw BrokenImage("{} x {} pixels of {} bands are over the limit of {} samples; set data.tile",
+                      new_width, new_height, new_bands, with_commas(max_raster_values));
+  }
+  *this = {static_cast<int>(new_width), static_cast<int>(new_height), static_cast<int>(new_bands),
+           std::move(values), std::move(new_depth)};
+  values.resize(new_width * new_height * new_bands);
+}
+
+void Raster::mark_missing(std::optional<double> otherwise) {
+  if (!no_data && otherwise) no_data = static_cast<float>(*otherwise);
+  if (!no_data && !depth.starts_with("float")) return;
+  const float marked = no_data.value_or(NAN);
+  // The ends of the floats, which stand for no data, are often declared with too few digits.
+  for (float& value : values) value = value == marked || std::abs(value) > 3.4e38F ? NAN : value;
+}
+
+void decode_raster(std::string_view bytes, Raster& out, Palette palette) {
+  const Format* format = format_of_content(bytes);
+  const std::string_view name = format ? format->name : "";
+  if (name == "NumPy") {
+    decode_npy(bytes, out);
+  } else if (name == "PNG" || name == "TIFF") {
+    turn_upright(out,
+                 (name == "PNG" ? decode_png_raster : decode_tiff_raster)(bytes, out, palette));
+  } else {
+    const Image picture = decode(bytes);
+    out.reshape(picture.width, picture.height, 3, "uint8");
+    std::ranges::copy(picture.pixels, out.values.begin());
+  }
+}
+
+bool may_be_deep(std::string_view bytes) {
+  const Format* format = format_of_content(bytes);
+  constexpr int depth_in_png = 24;
+  return format && (format->name == "TIFF" || format->name == "NumPy" ||
+                    (format->name == "PNG" && number_at(bytes, depth_in_png, 1) == 16));
+}
+
+void require_bands(const Raster& raster, const Reading& reading) {
+  const std::vector<int64_t> chosen = reading.chosen();
+  if (chosen.empty()) return;
+  const int64_t least = std::ranges::max(chosen) + 1;
+  const bool is_exact = reading.bands || reading.channels.word == "all";
+  if (is_exact ? raster.bands == reading.bands.value_or(least) : raster.bands >= least) return;
+  throw BrokenImage("it has {}, where {}{} are expected", count_of(raster.bands, "band"),
+                    is_exact ? "" : "at least ", reading.bands.value_or(least));
+}
+
+void standardise(const Raster& raster, const Reading& reading, Image& out) {
+  require_bands(raster, reading);
+  const std::vector<int64_t> chosen = reading.chosen();
+  const int64_t count = std::ssize(chosen);
+  const int64_t row = raster.width * count;
+  out.width = raster.width;
+  out.height = raster.height;
+  out.pixels.clear();
+  out.levels.resize(row * raster.height);
+  // Spread along a row, so that the loop over it has one index.
+  std::vector<float> means(row);
+  std::vector<float> factors(row);
+  for (int64_t i = 0; i < row; ++i) {
+    means[i] = static_cast<float>(reading.mean.at(i % count));
+    factors[i] = static_cast<float>(1 / reading.deviation.at(i % count));
+  }
+  for (int64_t y = 0; y < raster.height; ++y) {
+    const float* from = &raster.values[y * raster.width * raster.bands];
+    float* to = &out.levels[y * row];
+    if (reading.channels.word != "all") {
+      for (int64_t i = 0; i < row; ++i) to[i] = from[i / count * raster.bands + chosen[i % count]];
+      from = to;
+    }
+    for (int64_t i = 0; i < row; ++i) {
+      const float level = (from[i] - means[i]) * factors[i];
+      to[i] = std::isnan(level) ? 0 : level;
+    }
+  }
+}
+
+Image false_colour(Image image, const Reading& reading) {
+  if (image.levels.empty()) return image;
+  const int64_t channels = image.channels();
+  const std::array<int, 3> shown = reading.shown();
+  Image picture;
+  picture.reshape(image.width, image.height);
+  for (int64_t i = 0; i < std::ssize(picture.pixels); ++i) {
+    const double level = image.levels[i / 3 * channels + shown.at(i % 3)];
+    picture.pixels[i] = std::lrint(255 * std::clamp(0.5 + level / Reading::shown_range, 0.0, 1.0));
+  }
+  return picture;
+}
+
+}  // namespace swav::image

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/input_file.h"
+#include "image/decode.h"
+#include "image/reading.h"
+
+// Images with every band at its true value. What cannot be read throws BrokenImage.
+namespace swav::image {
+
+struct Raster {
+  int width = 0;
+  int height = 0;
+  int bands = 0;
+  std::vector<float> values;  // [height, width, bands]
+  std::string depth;          // as NumPy names it, such as uint16
+  int pages = 1;              // that the bands came from
+  std::optional<float> no_data;
+
+  // Keeps the allocation, and forgets the rest.
+  void reshape(int64_t new_width, int64_t new_height, int64_t new_bands, std::string new_depth);
+
+  // Makes infinities and what is no data NaN. `otherwise` is for a file that declares no value.
+  void mark_missing(std::optional<double> otherwise);
+};
+
+// What a palette gives.
+enum class Palette { colours, indices };
+
+// Upright. Formats that hold only 8-bit pictures give red, green and blue.
+void decode_raster(std::string_view bytes, Raster& out, Palette palette = Palette::colours);
+
+// Whether a file may hold more than 8-bit colour and alpha.
+bool may_be_deep(std::string_view bytes);
+
+// The reading's channels, in which what is missing has the mean.
+void standardise(const Raster& raster, const Reading& reading, Image& out);
+
+// Throws unless the raster has the bands that the reading needs.
+void require_bands(const Raster& raster, const Reading& reading);
+
+// As Reading::shown() has it. An RGB image stays as it is.
+Image false_colour(Image image, const Reading& reading);
+
+// A TIFF is read from its file a window at a time, as it is stored.
+struct FilePart {
+  const InputFile& file;
+  uint64_t offset;
+  uint64_t size;
+};
+
+// All of the first page. Nothing for another format.
+std::optional<Window> tiff_extent(const FilePart& part);
+void decode_tiff_window(const FilePart& part, const Window& window, Raster& out);
+void decode_tiff_window(const FilePart& part, const Window& window, Decoded& out);
+
+}  // namespace swav::image

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "config/section.h"
+
+namespace swav::image {
+
+constexpr int max_bands = 64;
+
+// How files become a model's input: the keys of `data` that stay with its weights.
+struct Reading {
+  static constexpr std::array band_keys = {"channels", "bands",     "band_mean",
+                                           "band_std", "rgb_bands", "no_data"};
+  static constexpr std::array tile_keys = {"tile", "skip_empty"};
+
+  config::WordOrList channels{"rgb"};
+  config::Auto<int> bands;   // in each file
+  std::vector<double> mean;  // of each channel
+  std::vector<double> deviation;
+  std::vector<int64_t> rgb_bands;
+  std::optional<double> no_data;
+  int tile = 0;
+  bool skips_empty = true;
+
+  void read(config::Section data);
+
+  bool is_rgb() const { return channels.word == "rgb"; }
+  bool has_statistics() const { return !mean.empty() && !deviation.empty(); }
+
+  // The band of each channel.
+  std::vector<int64_t> chosen() const;
+  int channel_count() const { return is_rgb() ? 3 : static_cast<int>(chosen().size()); }
+
+  // The channels that stand for red, green and blue. In that false-colour view, each runs from
+  // black to white over this many deviations around its mean.
+  std::array<int, 3> shown() const;
+  static constexpr double shown_range = 4;
+  std::string describe_colours() const;  // a sentence; empty for RGB
+};
+
+}  // namespace swav::image

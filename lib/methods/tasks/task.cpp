@@ -1,0 +1,170 @@
+#include "methods/tasks/task.h"
+
+#include <ATen/ops/cat.h>
+#include <ATen/ops/tensor.h>
+#include <ATen/ops/zeros.h>
+
+#include "base/hash.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "dataset/survey.h"
+#include "dataset/values.h"
+#include "image/drawing.h"
+
+namespace swav::methods {
+namespace {
+
+class FunctionEvaluator : public eval::Evaluator {
+ public:
+  using Score = std::function<eval::Metrics(const eval::Extractor&, const dataset::ImageSet&)>;
+
+  FunctionEvaluator(dataset::ImageSet images, Score score)
+      : images_(std::move(images)), score_(std::move(score)) {}
+
+  const dataset::ImageSet& images() const override { return images_; }
+
+ private:
+  eval::Metrics score(const eval::Extractor& extractor) override {
+    eval::Metrics metrics = score_(extractor, images_);
+    if (eval::value_of(metrics, "images") == 0)
+      throw InputError("no image in {} is readable", images_.source().string());
+    return metrics;
+  }
+
+  dataset::ImageSet images_;
+  Score score_;
+};
+
+}  // namespace
+
+void Outlet::write(std::string_view kind, std::string_view extension,
+                   std::string_view bytes) const {
+  if (folder.empty()) return;
+  fs::path file = folder / kind / stem;
+  make_folder(file.parent_path());
+  write_atomically(file += extension, bytes);
+}
+
+std::string Outlet::show(const image::Image& overlay) const {
+  constexpr int longest = 8192;
+  constexpr int longest_on_a_page = 272;
+  if (!folder.empty())
+    write("overlays", ".jpg", image::encode(image::shrunk(overlay, longest), ".jpg"));
+  return image::encode(image::shrunk(overlay, longest_on_a_page), ".jpg");
+}
+
+bool TaskHead::is_of(std::string_view task, const model::Weights& weights) {
+  return weights.metadata.contains("task") && weights.metadata.at("task") == task &&
+         weights.metadata.contains("classes");
+}
+
+formats::Metadata TaskHead::metadata() const {
+  formats::Metadata facts = model::encode_classes(outputs.classes);
+  facts["task"] = task_;
+  return facts;
+}
+
+std::unique_ptr<eval::Evaluator> make_evaluator(dataset::ImageSet images,
+                                                FunctionEvaluator::Score score) {
+  return std::make_unique<FunctionEvaluator>(std::move(images), std::move(score));
+}
+
+std::string figure_of(std::string_view metric, std::string_view name) {
+  return fmt::format("{}/{}", metric, is_utf8(name) ? std::string(name) : percent_encode(name));
+}
+
+void ValidationOptions::read(config::Section section, const std::vector<std::string>& metrics,
+                             bool is_dense) {
+  section.read("validation", images, "Held-out images to score, given as data.path is").harmless();
+  if (is_dense)
+    section
+        .read("validation_targets", targets,
+              "Their answers; null is as data.targets, or else looks beside them")
+        .harmless();
+  section
+      .read("validate_every", every, "How often to score them, besides at the end",
+            config::interval)
+      .harmless();
+  metric = metrics.front();
+  section.choose("keep_best", metric, "The figure that picks best.safetensors", metrics).harmless();
+  if (targets && !images)
+    section.reject("validation_targets", "needs method.validation, the images that they belong to");
+}
+
+void ValidationOptions::set_up(const TaskHead& head, const Context& context,
+                               bool is_lower_better) const {
+  if (!images) return;
+  Validation validation{.every = every, .metric = metric, .is_lower_better = is_lower_better};
+  const eval::Evaluator& evaluator =
+      *validation.evaluators.emplace_back(context.config.blaming("method.validation", [&] {
+        const auto open = [&](const std::optional<fs::path>& answers) {
+          return head.evaluator({*images, answers, context.images.reading()});
+        };
+        std::unique_ptr<eval::Evaluator> made;
+        try {
+          made = open(targets ? targets : context.targets);
+        } catch (const InputError&) {
+          if (targets || !context.targets) throw;
+          made = open(std::nullopt);
+        }
+        dataset::require_readable(made->images());
+        return made;
+      }));
+  context.world.require_same("method.validation", std::to_string(evaluator.fingerprint()));
+  std::ranges::copy(evaluator.notes(), std::back_inserter(context.setup.advice));
+  validation.fingerprint = hash(fmt::format("{} {}", metric, evaluator.fingerprint()));
+  context.setup.validation = std::move(validation);
+}
+
+dataset::ImageSet open_whole_images(const Examples& examples) {
+  if (examples.reading.tile > 0)
+    throw InputError(
+        "masks and boxes belong to whole images; set data.tile to 0, and give the crops a small "
+        "scale");
+  return dataset::ImageSet::open(examples.images, examples.listing).read_as(examples.reading);
+}
+
+const image::CropGroup& only_group(const Context& context) {
+  if (context.crops.size() != 1)
+    context.config.refuse("augment.crops",
+                          "must have one group for this task, such as [{size: 300}]");
+  return context.crops.front();
+}
+
+void see_whole_images(model::Model& model) {
+  model.spec.view = {model.spec.view.size, model.spec.view.size, /*is_stretched=*/true};
+}
+
+at::Tensor global_mean(const at::Tensor& own_sum, const at::Tensor& own_count,
+                       const dist::Group& ranks) {
+  const at::Tensor count = own_count.detach().to(at::kFloat).clone();
+  ranks.sum(count.view({1}));
+  return own_sum.mul(ranks.size()).div(count.clamp_min(1e-6));
+}
+
+at::Tensor values_of(const device::Batch& batch) {
+  return at::cat(batch.answers, 1).view(at::kFloat);
+}
+
+Scored score_values(const eval::Extractor& extractor, const dataset::ImageSet& images) {
+  const dataset::Values& values = dataset::Values::of(images);
+  const int64_t columns = std::ssize(values.names);
+  const at::Tensor all =
+      at::zeros({images.size(), 1 + columns}, at::kFloat);  // The first says that it was read.
+  model::Pass pass(model::Mode::evaluate, extractor.hardware.type);
+  extractor.for_each_batch(images, [&](const eval::FeatureBatch& batch) {
+    if (batch.images.empty()) return;
+    const at::Tensor rows = device::upload(batch.images, at::kCPU);
+    all.select(1, 0).index_fill_(0, rows, 1);
+    all.slice(1, 1).index_copy_(0, rows, extractor.model.head->scores(batch.features, pass).cpu());
+  });
+  extractor.world.host().sum(all);
+  std::vector<float> truth;
+  for (int64_t image = 0; image < images.size(); ++image)
+    std::ranges::copy(values.row(images.entry(image)), std::back_inserter(truth));
+  const at::Tensor read = all.select(1, 0).nonzero().flatten();
+  return {all.slice(1, 1).index_select(0, read).to(at::kDouble),
+          at::tensor(truth).view({-1, columns}).index_select(0, read).to(at::kDouble)};
+}
+
+}  // namespace swav::methods
