@@ -12,7 +12,7 @@
 namespace swav::model {
 
 // What a model computes in evaluation mode, as data: an ONNX file and a Python module are both made
-// from it. docs/contributing/extending.md lists the operations.
+// from it. The wheel's network.py defines the operations.
 class Graph {
  public:
   using Value = std::string;  // the name of `input`, of a tensor or of a step's result

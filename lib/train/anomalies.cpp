@@ -36,10 +36,15 @@ std::unique_ptr<at::ObserverContext> before_operation(const at::RecordFunction& 
   return nullptr;
 }
 
+// Fresh memory holds anything, and the bytes of unknown targets are viewed as NaN.
+bool computes(std::string_view name) {
+  return name.find("empty") == std::string_view::npos && name != "aten::view";
+}
+
 void after_operation(const at::RecordFunction& call, at::ObserverContext* /*context*/) {
   const std::string_view name = call.name();
   if (--vigil.depth > 0 || vigil.had_nan || vigil.has_reached_backward || !vigil.culprit.empty() ||
-      name.find("empty") != std::string_view::npos)
+      !computes(name))
     return;
   if (std::ranges::any_of(call.outputs(), has_nan)) vigil.culprit = name;
 }

@@ -13,11 +13,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import coco
+import numpy as np
+import tifffile
 from PIL import Image
 
 ROOT = Path(__file__).resolve().parents[2]
 SWAV = [str(ROOT / "build/swav-train")]
-PEER = [sys.executable, str(Path(__file__).with_name("peer.py"))]
+HERE = Path(__file__).parent
+PEER = [sys.executable, str(HERE / "peer.py")]
 RECIPE, CIFAR = str(ROOT / "configs/swav.yaml"), str(ROOT / "configs/cifar10/swav.yaml")
 ONE_CORE = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
 KEEP_FREED_MEMORY = ["env", "MALLOC_MMAP_MAX_=0", f"MALLOC_TRIM_THRESHOLD_={1 << 40}"]
@@ -101,6 +105,54 @@ def step(args: argparse.Namespace, _: Path) -> Iterator[Row]:
             yield Row(f"Its peak memory against {name}", "GB", memory[0], memory[1])
 
 
+def bands(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
+    for number, tile in enumerate(np.random.default_rng(0).integers(4000, size=(256, 64, 64, 13))):
+        tifffile.imwrite(
+            scratch / f"{number}.tif",
+            tile.astype("uint16"),
+            photometric="minisblack",
+            planarconfig="contig",
+        )
+    bench = [*SWAV, "bench", "loader", RECIPE, f"data.path={scratch}", "data.channels=all"]
+    crops = "crops: [{size: 64, count: 2, scale: [0.3, 1]}]"
+    bench += [f"augment={{{crops}, blur: 0, noise: 0, band_offset: 0}}", "train.batch_size=16"]
+    peer = [*KEEP_FREED_MEMORY, sys.executable, str(HERE / "bands.py"), str(scratch)]
+    ours, theirs = in_turn(args.rounds, [*ONE_CORE, *bench, "--samples", "3"], [*ONE_CORE, *peer])
+    yield Row("Loader from 13-band TIFF, one core", "images/s", field(ours), field(theirs))
+
+
+def dense(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
+    for folder in ("images", "masks", "labels"):
+        (scratch / folder).mkdir()
+    for number, pixels in enumerate(np.random.default_rng(0).integers(256, size=(8, 300, 300, 3))):
+        Image.fromarray(pixels.astype("uint8")).save(scratch / f"images/{number}.png")
+        Image.fromarray(pixels[..., 0].astype("uint8") % 11).save(scratch / f"masks/{number}.png")
+        (scratch / f"labels/{number}.txt").write_text("10 0.4 0.45 0.4 0.5")
+    bench = [*SWAV, "bench", "step", str(ROOT / "configs/segmentation/light.yaml"), "device=cpu"]
+    bench += [f"data.path={scratch / 'images'}", "--samples", "3"]
+    ssd = ["method=null", "method={name: supervised, head: ssd}", "augment.crops=[{size: 300}]"]
+    for head, keys in {
+        "segmentation": [f"data.targets={scratch / 'masks'}"],
+        "ssd": [f"data.targets={scratch / 'labels'}", "optim.lr_multipliers=null", *ssd],
+    }.items():
+        peer = [*KEEP_FREED_MEMORY, sys.executable, str(HERE / "dense.py"), head]
+        ours, theirs = in_turn(args.rounds, bench + keys, peer)
+        yield Row(f"ResNet-18 {head} step on the CPU", "images/s", field(ours), field(theirs))
+
+
+def boxes(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
+    files = coco.write_case(scratch, seed=0, images=1000, classes=80)
+    program = (ROOT / "build/swav-train").resolve().with_name("coco-scores")
+    if not program.exists():
+        print("skipped boxes, which needs the build of scripts/test", file=sys.stderr)
+        return
+    rounds = [
+        (run([str(program), *map(str, files)]), coco.score(*files)) for _ in range(args.rounds)
+    ]
+    ours, theirs = (field(list(each), "scoring_seconds") for each in zip(*rounds, strict=True))
+    yield Row("COCO's figures for 1,000 images", "seconds", ours, theirs, is_time=True)
+
+
 def cifar(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
     train, test = (json.dumps(str(args.cifar / part)) for part in ("train", "test"))
     job = [*SWAV, CIFAR, f"data.path={train}", f"output={scratch}", f"device={args.device}"]
@@ -136,6 +188,9 @@ PARTS: dict[str, tuple[Callable[[argparse.Namespace, Path], Iterator[Row]], str 
     "loader": (loader, "photos"),
     "large": (large, "photos"),
     "step": (step, None),
+    "bands": (bands, None),
+    "dense": (dense, None),
+    "boxes": (boxes, None),
     "kernels": (kernels, None),
     "cifar": (cifar, "cifar"),
 }

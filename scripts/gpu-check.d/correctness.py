@@ -21,6 +21,7 @@ METHODS = {
     "supervised": "method.name=supervised",
     "arcface": "method={name: supervised, head: arcface, scale: 8, sample_classes: 0.9}",
 }
+TASKS = ("regression", "multilabel", "segmentation", "ssd")
 PRECISIONS = ("fp32", "bf16", "fp16")
 STEPS, STEPS_BETWEEN_SAVES = 30, 10  # The first save is in mid-epoch, and after fp16's skips.
 MAX_FIRST_LOSS_ERROR = 0.1  # A rounding can move an image to another cluster, which makes 2%.
@@ -69,8 +70,26 @@ def kill_midway(rig: Rig, words: list[object]) -> tuple[Path, int]:
     raise Failure("three runs ended before they could be killed")
 
 
+def task(rig: Rig, images: Path, head: str) -> list[str]:
+    """Its keys, with made-up answers for images of 32 pixels."""
+    folder, rows = rig.folder(), ["path,a,b"]
+    for number, file in enumerate(sorted(images.glob("*/*"))):
+        rows.append(f'"{file}",{number % 2},{number // 2 % 2}')
+        stem = folder / file.parent.name / file.stem
+        stem.parent.mkdir(exist_ok=True)
+        stem.with_suffix(".txt").write_text(f"{number % 2} 0.5 0.5 0.4 0.6")
+        mask = bytes(place // 7 % 3 for place in range(32 * 32))
+        stem.with_suffix(".pgm").write_bytes(b"P5 32 32 255\n" + mask)
+    words = [f"method={{name: supervised, head: {head}}}", "augment.crops=[{size: 32}]"]
+    if head in ("segmentation", "ssd"):
+        return [*words, "optim.lr=0.05", setting("data.targets", folder)]
+    (folder / "table.csv").write_text("\n".join(rows))
+    return [*words, setting("data.path", folder / "table.csv")]
+
+
 def kill_and_resume(rig: Rig, images: Path, method: str, precision: str) -> Finding:
-    job: list[object] = [TINY, setting("data.path", images), METHODS[method]]
+    own = [METHODS[method]] if method in METHODS else task(rig, images, method)
+    job: list[object] = [TINY, setting("data.path", images), *own]
     words = [*job, f"precision={precision}", "deterministic=true", f"train.length={STEPS}steps"]
     words.append(f"checkpoint.every={STEPS_BETWEEN_SAVES}steps")
     unbroken = rig.train(*words)
@@ -98,8 +117,8 @@ def methods(rig: Rig) -> Iterator[Row]:
     images = rig.shapes(48, 8) / "train"
     checks: dict[str, Check] = {
         f"{method} in {precision}": partial(kill_and_resume, rig, images, method, precision)
-        for method in METHODS
-        for precision in PRECISIONS
+        for method in [*METHODS, *TASKS]
+        for precision in (PRECISIONS if method in METHODS else ["bf16"])
     }
     yield from rig.together(checks)
 

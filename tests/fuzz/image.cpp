@@ -2,6 +2,7 @@
 
 #include "image/codecs/codecs.h"
 #include "image/decode.h"
+#include "image/raster.h"
 #include "tests/fuzz/target.h"
 #include "tests/support/scratch.h"
 
@@ -14,6 +15,14 @@ void parse(std::string_view input) {
   image::avif_plane(input, image::AvifPlane::alpha);
   for (const char* format : {"BMP", "WebP", "AVIF", "GIF"}) image::read_header(input, format);
   try {
+    if (input.size() % 4 == 1 || input.starts_with("\x93NUMPY")) {
+      image::Raster raster;
+      image::decode_raster(
+          input, raster, input.size() % 8 == 1 ? image::Palette::indices : image::Palette::colours);
+      require(std::ssize(raster.values) == int64_t{raster.bands} * raster.width * raster.height,
+              "a raster has the values that its size says");
+      return;
+    }
     // By the length, so that mutations reach both the full and the reduced decoders.
     const image::Image image = image::decode(
         input, input.size() % 3 == 0 ? image::Detail() : image::Detail{.short_side = 1});
@@ -30,6 +39,9 @@ std::vector<std::string> seeds() {
   image.reshape(9, 6);
   for (size_t i = 0; i < image.pixels.size(); ++i) image.pixels[i] = i * 7;
   std::vector<std::string> files = {"P2\n# note\n2 2\n1000\n0 1 500 1000\n"};
+  files.push_back(
+      "\x93NUMPY\1\0\x3f\0{'descr': '<u2', 'fortran_order': False, 'shape': (5, 6, 2), }\n"s +
+      std::string(120, 'a'));
   for (const char* extension : {".jpg", ".png", ".tif", ".bmp", ".webp", ".ppm", ".avif", ".gif"})
     files.push_back(image::encode(image, extension));
   const std::string turned =

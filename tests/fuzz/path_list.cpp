@@ -14,8 +14,8 @@ void parse(std::string_view input) {
 
   as_file("", "train/7.jpg");
   const fs::path file = as_file(input, "list.csv");
-  dataset::list_source(file, {}, /*with_labels=*/false);
-  const dataset::Listing labelled = dataset::list_source(file, {}, /*with_labels=*/true);
+  dataset::list_source(file, {}, dataset::Labelling::none);
+  const dataset::Listing labelled = dataset::list_source(file, {}, dataset::Labelling::all);
   require(std::ssize(labelled.labels.numbers()) == labelled.names.size(),
           "every image has a label");
 }

@@ -30,7 +30,7 @@ LoaderSettings training(int workers = 2) {
 
 struct Rig {
   Rig(const ImageSet& images, const loader::Plan& plan, const LoaderSettings& settings)
-      : memory(2, Bytes(Layout(settings.views, settings.batch_size).bytes, 1)),
+      : memory(2, Bytes(Layout(images, settings.views, settings.batch_size).bytes, 1)),
         loader(images, plan, settings, {memory[0].data(), memory[1].data()}) {}
 
   std::vector<Bytes> memory;
@@ -81,7 +81,9 @@ ImageSet damaged_set(const Scratch& scratch) {
 }  // namespace
 
 TEST_CASE("consecutive crops of one size share a block") {
-  const Layout layout(Groups{{.size = 5}, {.size = 5, .count = 2}, {.size = 3}, {.size = 5}}, 2);
+  const Scratch scratch;
+  const Layout layout(ImageSet::open(write_images(scratch, "images", 1)),
+                      Groups{{.size = 5}, {.size = 5, .count = 2}, {.size = 3}, {.size = 5}}, 2);
   REQUIRE(layout.runs.size() == 3);
   CHECK(layout.runs[0].crops == 3);
   CHECK(layout.runs[1].first_crop == 3);

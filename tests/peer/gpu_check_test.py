@@ -49,7 +49,7 @@ class Faults(unittest.TestCase):
         }
 
     def resume(self, cases):
-        """One of the fifteen checks of `methods`."""
+        """One of the checks of `methods`."""
         on = rig.Rig(self.folder, dict(os.environ), time.monotonic() + 300)
         on.program = str(self.faulty(cases))
         correctness.kill_and_resume(on, on.shapes(48, 8) / "train", "swav", "bf16")

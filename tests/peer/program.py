@@ -1,6 +1,7 @@
 """Runs the swav-train named by $SWAV_TRAIN."""
 
 import csv
+import json
 import os
 import subprocess
 
@@ -10,11 +11,12 @@ from PIL import Image
 
 
 def swav_train(*arguments, status=0):
+    """Its messages, or with --json, its result."""
     command = [os.environ["SWAV_TRAIN"], *map(str, arguments)]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != status:
         raise AssertionError(result.stderr)
-    return result.stderr
+    return json.loads(result.stdout) if "--json" in command and not status else result.stderr
 
 
 def embed(source, images, folder, *flags):

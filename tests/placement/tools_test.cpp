@@ -24,7 +24,7 @@ TEST_CASE("fit, predict, search and curate work on the device") {
         tools::fit({load(source), hardware, world, 16}, tiny.images(), out / "model", false);
     const model::Model model = load(out / "model");
     const eval::Extractor extractor{model, hardware, world, 16};
-    tools::predict(extractor, tiny.images(), out);
+    tools::predict({tiny.images(), out}, extractor);
     tools::curate({tiny.images(), out, 5}, extractor);
     const fs::path like = dataset::ImageSet::open(tiny.images()).file(0);
     return std::vector{expected, read_file(out / "selected.csv"),

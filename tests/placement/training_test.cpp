@@ -5,7 +5,7 @@
 #include "config/layers.h"
 #include "distributed/world.h"
 #include "tests/placement/stand_in.h"
-#include "tests/support/tiny_run.h"
+#include "tests/support/tiny_tasks.h"
 #include "train/loop.h"
 
 namespace swav::test {
@@ -89,6 +89,30 @@ TEST_CASE("validation on the device gives the CPU's figures") {
   const fs::path host = train_on(at::kCPU, tiny, "host", arguments);
   for (const char* field : {"val_loss", "val_top1", "val_pair_accuracy"})
     CHECK(largest_difference(column(device, field), column(host, field)) < 1e-3);
+}
+
+TEST_CASE("a task on the device gives the CPU's figures, and its steps never wait") {
+  const std::string name = GENERATE(from_range(task_variants()));
+  CAPTURE(name);
+  const TinyRun tiny;
+  const TinyTask task(tiny, name);
+  const Arguments arguments = task.arguments + Arguments{"train.length=2steps", "kernels=twins"};
+  const fs::path device = train_on(stand_in(), tiny, "device", arguments);
+  const fs::path host = train_on(at::kCPU, tiny, "host", arguments);
+  CHECK(largest_difference(column(device, "loss"), column(host, "loss")) < 1e-3);
+  CHECK(largest_difference(column(device, "val_" + task.metric),
+                           column(host, "val_" + task.metric)) < 0.1);
+
+  const auto waits_in = [&](const std::string& length) {
+    take_waits();
+    train_on(stand_in(), tiny, length,
+             task.arguments + Arguments{"train.length=" + length, "train.log_every=1hour"});
+    return take_waits();
+  };
+  const Waits shorter = waits_in("2steps");
+  const Waits longer = waits_in("4steps");
+  CHECK(longer.reads == shorter.reads);
+  CHECK(longer.blocking_copies == shorter.blocking_copies);
 }
 
 TEST_CASE("steps on the device give the CPU's losses") {

@@ -1,0 +1,65 @@
+// The files that hold a task's answers. The first byte chooses the reader.
+#include <cmath>
+
+#include "dataset/boxes.h"
+#include "dataset/mask_code.h"
+#include "dataset/values.h"
+#include "dataset/words.h"
+#include "tests/fuzz/target.h"
+
+namespace swav::fuzz {
+namespace {
+
+void require_sound(const dataset::Annotation& own, size_t classes) {
+  for (const dataset::Box& box : own.boxes) {
+    require(std::isfinite(box.left + box.top + box.width + box.height), "a box is finite");
+    require(box.label >= 0 && std::cmp_less(box.label, classes), "a box has a known class");
+  }
+}
+
+}  // namespace
+
+void parse(std::string_view input) {
+  if (input.empty()) return;
+  const char kind = input[0];
+  const fs::path file = as_file(input.substr(1), "answers.csv");
+  if (kind == 'c') {
+    const dataset::Annotations all = dataset::read_coco(file);
+    for (const dataset::Annotation& own : all.images) require_sound(own, all.categories.size());
+  } else if (kind == 'v') {
+    std::vector<dataset::Category> categories;
+    const dataset::Annotation own = dataset::read_voc(file, categories);
+    require_sound(own, categories.size());
+  } else if (kind == 'y') {
+    require_sound(dataset::read_yolo(file), INT32_MAX);
+  } else if (kind == 'm') {
+    const dataset::MaskCode code = dataset::MaskCode::from_table(file, 255);
+    require(dataset::MaskCode::parse(code.text(), code.classes).numbers == code.numbers,
+            "a code survives its text");
+    dataset::MaskCode::parse(input, code.classes);
+  } else if (kind == 'w') {
+    const auto vectors = dataset::read_word_vectors(file, {"oak", "sweet pepper"});
+    require(vectors[0].size() == vectors[1].size(), "vectors have one length");
+  } else {
+    const dataset::ImageSet set =
+        kind == 'n' ? dataset::open_numbers(file, {}) : dataset::open_tags(file, {});
+    const dataset::Values& values = dataset::Values::of(set);
+    require((set.entry(set.size() - 1) + 1) * values.names.size() <= values.numbers.size(),
+            "each image has its row");
+  }
+}
+
+std::vector<std::string> seeds() {
+  return {
+      R"(c{"images": [{"id": 1, "file_name": "a.png", "width": 4}], "categories": [{"id": "3", "name": "cat"}], "annotations": [{"id": 5, "image_id": 1, "category_id": 3, "bbox": [1, 2, 3.5, 4], "iscrowd": 0}]})",
+      "v<annotation><size><width>4</width></size><object><name>cat</name><bndbox><xmin>1</"
+      "xmin><ymin>1</ymin><xmax>3</xmax><ymax>2</ymax></bndbox></object></annotation>",
+      "y0 0.5 0.5 0.2 0.2\r\n1 0 0 1 0 1 1\n",
+      "mname,r,g,b\nroad,128,0,0\n2 tree #00ff00\nvoid 7\n",
+      "woak 1 2\nsweet 2 0\npepper 4 2e0\n",
+      "npath;x;y\na.png;1,5;\nb.png;-2;3\n",
+      "tpath,tags\na.png,cat|dog\nb.png,dog\n",
+      "tpath,cat,dog\na.png,1,-1\nb.png,0,\n"};
+}
+
+}  // namespace swav::fuzz
