@@ -3,6 +3,7 @@
 #include "kernels/bodies.h"
 
 #include "kernels/max_pool/max_pool.h"
+#include "kernels/pixel_loss/pixel_loss.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/bodies.cpp"
@@ -12,6 +13,7 @@
 #include "kernels/max_pool/cpu-inl.h"
 #include "kernels/normalise/cpu-inl.h"
 #include "kernels/optimiser/cpu-inl.h"
+#include "kernels/pixel_loss/cpu-inl.h"
 #include "kernels/sinkhorn/cpu-inl.h"
 #include "kernels/swapped_loss/cpu-inl.h"
 
@@ -24,6 +26,7 @@ Bodies bodies() {
           normalise::body()};
 }
 
+using pixels::of_batch;
 using pool::backward;
 using pool::forward;
 
@@ -37,8 +40,13 @@ namespace swav::kernels {
 HWY_EXPORT(bodies);
 HWY_EXPORT(forward);
 HWY_EXPORT(backward);
+HWY_EXPORT(of_batch);
 
 Bodies cpu_bodies() { return HWY_DYNAMIC_DISPATCH(bodies)(); }
+
+void pixel_loss(Context& context, const PixelLoss& job) {
+  HWY_DYNAMIC_DISPATCH(of_batch)(context, job);
+}
 
 void max_pool(Context& context, const MaxPool& shape, const void* input, void* output,
               uint8_t* choices) {

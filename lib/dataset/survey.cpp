@@ -46,11 +46,13 @@ class Surveyor {
     std::string bytes;
     try {
       images_.read(image, bytes);
+      const bool is_array = bytes.starts_with("\x93NUMPY");  // It has no picture.
       const image::Decoded* picture = nullptr;
       // The smallest scale still reads all the data.
-      if (images_.reading().is_rgb()) picture = &reader(image, {.short_side = 0});
-      const image::Raster* raster =
-          !picture || image::may_be_deep(bytes) ? raster_of(image, reader) : nullptr;
+      if (images_.reading().is_rgb() && !is_array) picture = &reader(image, {.short_side = 0});
+      const image::Raster* raster = !picture || image::may_be_deep(bytes)
+                                        ? raster_of(image, reader, picture != nullptr)
+                                        : nullptr;
       const std::vector<BandRange> ranges = raster ? ranges_of(*raster) : std::vector<BandRange>();
       const std::scoped_lock lock(mutex_);
       ++survey_.readable;
@@ -73,12 +75,12 @@ class Surveyor {
 
  private:
   // Null for a picture whose bands cannot be read, and need not be.
-  const image::Raster* raster_of(int64_t image, ImageReader& reader) const try {
+  const image::Raster* raster_of(int64_t image, ImageReader& reader, bool has_picture) const try {
     const image::Raster& raster = reader.raster(image);
     image::require_bands(raster, images_.reading());
     return &raster;
   } catch (const image::BrokenImage&) {
-    if (images_.reading().is_rgb()) return nullptr;
+    if (has_picture) return nullptr;
     throw;
   }
 
@@ -236,7 +238,11 @@ image::Reading measure_bands(const ImageSet& images, image::Reading reading) {
 }
 
 void require_readable(const ImageSet& images) {
-  if (survey(sample(images, 4), 1).readable > 0) return;
+  const Survey first = survey(sample(images, 4), 1);
+  if (images.reading().is_rgb() && first.formats.size() == 1 && first.formats.contains("NumPy"))
+    throw InputError("{} holds arrays, which have bands and no colours; set data.channels to all",
+                     images.source().string());
+  if (first.readable > 0) return;
   const ImageSet tried = sample(images, 1000);
   const Survey found = survey(tried, 4);
   if (found.readable > 0) return;

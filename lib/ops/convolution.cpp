@@ -40,11 +40,6 @@ using torch::autograd::variable_list;
 
 constexpr auto channels_last = at::MemoryFormat::ChannelsLast;
 
-// These kernels have no other device's bodies, so they follow the choice made for the CPU's others.
-bool has_kernels(const at::Tensor& input) {
-  return input.is_cpu() && fused(Kernel::normalise, at::kCPU);
-}
-
 at::Tensor stock_convolution(const at::Tensor& input, const at::Tensor& weight, int64_t stride,
                              int64_t dilation) {
   // oneDNN's AVX2 kernel for a strided 1x1 filter's gradient writes past its buffer if there are
@@ -172,7 +167,7 @@ at::Tensor Filter::convolve(const at::Tensor& input, int64_t stride, int64_t dil
                 .kernel = weight_.size(2),
                 .stride = stride};
   if (const auto type = kernel_type(input.scalar_type());
-      type && has_kernels(input) && dilation == 1)
+      type && has_cpu_kernels(input) && dilation == 1)
     call.convolver = kernels::choose_convolver(call.shape, *type, input.requires_grad());
   if (!call.convolver) {
     if (!cast_.defined()) cast_ = weight_.to(input.scalar_type());
@@ -183,8 +178,12 @@ at::Tensor Filter::convolve(const at::Tensor& input, int64_t stride, int64_t dil
   return Convolve::apply(input.contiguous(channels_last), weight_, call);
 }
 
+bool has_cpu_kernels(const at::Tensor& input) {
+  return input.is_cpu() && fused(Kernel::normalise, at::kCPU);
+}
+
 at::Tensor max_pool(const at::Tensor& input) {
-  if (!has_kernels(input) || !kernel_type(input.scalar_type())) {
+  if (!has_cpu_kernels(input) || !kernel_type(input.scalar_type())) {
     return at::max_pool2d(input, /*kernel_size=*/3, /*stride=*/2, /*padding=*/1);
   }
   return MaxPool::apply(input.contiguous(channels_last));

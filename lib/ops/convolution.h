@@ -27,6 +27,9 @@ class Filter {
   std::shared_ptr<Packed> packed_;
 };
 
+// Kernels that have no other device's bodies follow the choice made for the CPU's others.
+bool has_cpu_kernels(const at::Tensor& input);
+
 // 3x3 with stride 2 and padding 1.
 at::Tensor max_pool(const at::Tensor& input);
 

@@ -47,7 +47,7 @@ std::vector<std::string> seeds() {
   const std::string turned =
       "\xff\xe1\0\x22"
       "Exif\0\0MM\0*\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1\0\6\0\0\0\0\0\0"s;
-  files.push_back(std::string(files[1]).insert(2, turned));
+  files.push_back(std::string(files[2]).insert(2, turned));
   for (const fs::path& path :
        fs::directory_iterator(test::source_dir() / "tests/fixtures/pillow/decode")) {
     if (!path.stem().has_extension()) files.push_back(read_file(path));

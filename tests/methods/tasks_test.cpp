@@ -73,7 +73,7 @@ TEST_CASE("debug.anomalies names the operation that made the first NaN") {
                               Arguments{"debug.anomalies=true", "train.length=4steps"};
   tiny.train("sound", arguments);
   const Outcome outcome =
-      tiny.attempt("wild", arguments + Arguments{"optim={lr: 1e30, larc: null}"});
+      tiny.attempt("wild", arguments + Arguments{"augment.std=[1e-38, 1e-38, 1e-38]"});
   CHECK(outcome.status == 1);
   CHECK_THAT(outcome.err, Catch::Matchers::ContainsSubstring("first NaN"));
 }

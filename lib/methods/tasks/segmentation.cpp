@@ -3,7 +3,6 @@
 #include <cmath>
 #include <numeric>
 
-#include <ATen/ops/cross_entropy_loss.h>
 #include <ATen/ops/tensor.h>
 #include <ATen/ops/zeros.h>
 
@@ -14,6 +13,7 @@
 #include "methods/registry.h"
 #include "methods/tasks/decoders.h"
 #include "methods/tasks/task.h"
+#include "ops/pixel_loss.h"
 
 namespace swav::methods {
 namespace {
@@ -87,12 +87,7 @@ class Segmenter : public TaskHead {
         code_(std::move(code)),
         view_(view) {}
 
-  // float32 [images, classes, height, width]
-  at::Tensor logits(const std::vector<at::Tensor>& maps, int64_t height, int64_t width,
-                    model::Pass& pass) const {
-    return ops::resize((*decoder_)(maps, pass).to(at::kFloat).contiguous(), height, width,
-                       decoder_->aligns_corners());
-  }
+  const Decoder& decoder() const { return *decoder_; }
 
   Result segment(const eval::Extractor& extractor, const image::Image& image) const {
     model::Pass pass(model::Mode::evaluate, extractor.hardware.type);
@@ -261,13 +256,10 @@ class Segmentation : public Method {
 
   at::Tensor loss(const model::Features& features, const Step& step) override {
     const at::Tensor& views = step.batch.views.front();
-    const at::Tensor truth =
-        step.batch.answers.front().view({-1, views.size(2), views.size(3)}).to(at::kLong);
-    const at::Tensor logits = head_->logits(features.maps, views.size(2), views.size(3), step.pass);
-    const at::Tensor losses =
-        at::cross_entropy_loss(logits, truth, {}, at::Reduction::None, image::no_class);
-    const at::Tensor weights = weights_.take(truth);
-    return global_mean(losses.mul(weights).sum(), weights.sum(), ranks_);
+    const at::Tensor masks = step.batch.answers.front().view({-1, views.size(2), views.size(3)});
+    const at::Tensor logits = head_->decoder()(features.maps, step.pass).to(at::kFloat);
+    return global_mean(ops::pixel_loss(logits, masks, weights_, head_->decoder().aligns_corners()),
+                       weights_.take(masks.to(at::kLong)).sum(), ranks_);
   }
 
  private:

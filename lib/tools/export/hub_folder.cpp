@@ -132,6 +132,8 @@ std::string timm_config(const model::Model& model, const model::TimmModel& timm)
       {"num_classes", classes},
       {"first_conv", timm.first_conv},
       {"classifier", timm.classifier}};
+  // timm would take it for RGB weights, and make new ones.
+  if (!spec.reading.is_rgb()) config["pretrained_cfg"]["first_conv"] = nullptr;
   return config.dump(2, ' ', true, nlohmann::json::error_handler_t::replace) + '\n';
 }
 

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/context.h"
+
+// Cross-entropy at each pixel of logits that are enlarged bilinearly, on the CPU. The enlarged ones
+// never exist.
+namespace swav::kernels {
+
+struct PixelLoss {
+  int64_t images;
+  int64_t rows;  // of the logits
+  int64_t columns;
+  int64_t classes;
+  int64_t height;  // of the masks
+  int64_t width;
+  bool aligns_corners;
+  const float* logits;   // [images, rows, columns, classes]
+  const uint8_t* masks;  // [images, height, width]; a value that is no class counts for nothing
+  const float* weights;  // [classes]
+  float* losses;         // [images]: the weighted sums
+  float* gradient;       // of those, as `logits`; zero on entry
+};
+
+void pixel_loss(Context& context, const PixelLoss& job);
+
+}  // namespace swav::kernels
