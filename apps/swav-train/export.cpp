@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "methods/registry.h"
+#include "methods/tasks/task.h"
 
 namespace swav::app {
 namespace {
@@ -39,6 +40,14 @@ void export_tensors(const ExportArguments& arguments) {
   for (const auto& [key, yaml] : arguments.overrides) weights.metadata[key] = yaml;
 
   const fs::path output = arguments.output;
+  const bool is_reshaped =
+      weights.metadata.contains("output_stride") && weights.metadata.at("output_stride") != "32";
+  const bool has_task = dynamic_cast<const methods::TaskHead*>(model.head.get()) != nullptr;
+  if (lowercase(output.extension().string()) != ".safetensors" &&
+      (has_task || is_reshaped || !model.spec.reading.is_rgb()))
+    log::warn(
+        "a PyTorch file holds only tensors, without the classes, units, strides or bands; to use "
+        "it here again, export a .safetensors file");
   const size_t count = model::export_weights(weights, model.state, output, arguments.library);
   log::info("wrote {} of {} in {} to {}", count, count_of(std::ssize(weights.tensors), "tensor"),
             weights.file.string(), output.string());

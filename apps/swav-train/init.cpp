@@ -33,8 +33,14 @@ void rehearse(const std::string& yaml) {
   const train::Settings settings = tools::read_config(yaml);
   const train::Job job(settings, 1);
   const dist::World alone;
-  if (settings.model.init || settings.method.builder.open)
-    train::Objective(job, alone, at::kCPU).load_init(alone);
+  const bool has_task = settings.method.builder.open != nullptr;
+  if (!settings.model.init && !has_task && settings.method.name != "distill") return;
+  const train::Objective objective(job, alone, at::kCPU);
+  objective.load_init(alone);
+  if (!has_task) return;
+  for (const std::string& note : job.images.notes()) log::warn("{}", note);
+  for (const std::string& note : objective.setup.advice) log::warn("{}", note);
+  for (const std::string& fact : objective.setup.facts) log::info("{}", fact);
 }
 
 void say_what_to_expect(const tools::StarterInputs& inputs) {
@@ -74,8 +80,8 @@ void run_init(InitArguments& arguments) {
   const auto inputs = tools::StarterInputs::find(arguments.wishes);
   const std::string yaml = seconds ? tools::timed_config(inputs, *seconds)
                                    : starter_config(inputs, choose_sizes(inputs, {}), {});
-  if (!seconds && (inputs.start || !inputs.wishes.keys.empty() || !inputs.wishes.task.empty()))
-    rehearse(yaml);
+  const bool may_not_fit = inputs.start || !inputs.teachers.empty() || !inputs.wishes.keys.empty();
+  if (!inputs.wishes.task.empty() || (!seconds && may_not_fit)) rehearse(yaml);
   say_what_to_expect(inputs);
   if (file.empty()) {
     fmt::print("{}", yaml);

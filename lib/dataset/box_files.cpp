@@ -1,6 +1,7 @@
 // Finding box files, telling their format, and pairing them with images.
 
 #include <algorithm>
+#include <fstream>
 
 #include "base/counter.h"
 #include "base/text.h"
@@ -55,8 +56,9 @@ void name_yolo_classes(Annotations& all, const fs::path& folder) {
 Annotations read_folder(const ImageSet& images, const fs::path& folder,
                         std::vector<int64_t>& places) {
   std::vector<std::string> names = files_below(folder, " xml ");
-  if (names.empty()) names = files_below(folder, " txt ");
-  std::erase_if(names, [](const fs::path& name) { return name.filename() == "classes.txt"; });
+  std::vector<std::string> texts = files_below(folder, " txt ");
+  std::erase_if(texts, [](const fs::path& name) { return name.filename() == "classes.txt"; });
+  if (texts.size() > names.size()) names = std::move(texts);
   const Pairing pairing = pair_by_stem(images, folder, names, "box file");
   const bool is_voc = starts_as_xml(folder / names[std::ranges::max(pairing.files)]);
   Annotations all{.notes = pairing.notes};
@@ -156,13 +158,22 @@ void follow_categories(Boxes& boxes, const std::vector<Category>& known, const f
   boxes.categories = known;
 }
 
+bool starts_as_coco(const fs::path& file) {
+  std::string start(1 << 20, '\0');
+  start.resize(
+      std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start)).gcount());
+  std::erase(start, '\0');  // as in UTF-16
+  return start.find("\"images\"") != std::string::npos ||
+         start.find("\"annotations\"") != std::string::npos;
+}
+
 // The one COCO file in `folder`, or of several the one that has `split` in its name.
 std::optional<fs::path> coco_file_in(const fs::path& folder, const std::string& split) {
   std::vector<fs::path> files;
   std::error_code absent;
   for (const fs::path& file : fs::directory_iterator(folder, absent)) {
     if (lowercase(file.extension().native()) == ".json" &&
-        !file.filename().native().starts_with('.'))
+        !file.filename().native().starts_with('.') && starts_as_coco(file))
       files.push_back(file);
   }
   for (const std::string& part : {split, std::string("instances")}) {

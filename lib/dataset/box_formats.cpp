@@ -47,6 +47,17 @@ Box voc_box(const pugi::xml_node& object, const fs::path& file) {
           .is_difficult = mark == "1" || mark == "true"};
 }
 
+// After a pose's box, each point has its visibility, of which 2 can be no polygon's.
+bool has_keypoints(const std::vector<double>& numbers) {
+  if (numbers.size() < 8 || numbers.size() % 3 != 2) return false;
+  bool is_clear = numbers.size() % 2 == 0;
+  for (size_t i = 7; i < numbers.size(); i += 3) {
+    if (numbers[i] != 0 && numbers[i] != 1 && numbers[i] != 2) return false;
+    is_clear = is_clear || numbers[i] == 2;
+  }
+  return is_clear || std::all_of(numbers.begin() + 5, numbers.end(), std::logical_not());
+}
+
 // A class, then the middle and the size and perhaps a score, or the corners of a polygon.
 std::optional<Box> yolo_box(const std::vector<std::string>& words) {
   std::vector<double> numbers;
@@ -55,6 +66,7 @@ std::optional<Box> yolo_box(const std::vector<std::string>& words) {
     if (!number) return std::nullopt;
     numbers.push_back(*number);
   }
+  if (has_keypoints(numbers)) numbers.resize(5);
   const size_t count = numbers.size();
   if (count < 5 || (count > 6 && count % 2 == 0) || numbers[0] < 0 ||
       numbers[0] != std::floor(numbers[0]))

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <ranges>
+#include <set>
 
 #include <fmt/ranges.h>
 
@@ -27,10 +28,16 @@ struct ClassLine {
   std::vector<int> numbers;
   std::optional<MaskValue> colour;
 
-  explicit ClassLine(std::string_view line) {
-    for (const std::string& word : split_words(line, ",;:\t \"()[]")) {
+  // With `names_end_in_numbers`, "Grade 1" is a name.
+  ClassLine(std::string_view line, bool names_end_in_numbers) {
+    const std::vector<std::string> all = split_words(line, ",;:\t \"()[]");
+    const auto count = std::ranges::count_if(
+        all, [](const std::string& word) { return parse_int(word).has_value(); });
+    bool has_spare = count % 3 == 2 || (names_end_in_numbers && count % 3 == 1);
+    for (const std::string& word : all) {
       int rgb = 0;
-      if (const std::optional<int> number = parse_int(word)) {
+      const std::optional<int> number = parse_int(word);
+      if (number && (words.empty() || !std::exchange(has_spare, false))) {
         numbers.push_back(*number);
       } else if (word.size() == 7 && word[0] == '#' &&
                  std::from_chars(&word[1], &word[7], rgb, 16).ptr == &word[7]) {
@@ -54,9 +61,34 @@ bool names_nothing(const std::string& name) {
   return word == "void" || word == "ignore" || word == "unlabelled" || word == "unlabeled";
 }
 
+bool are_small_numbers(const std::vector<MaskValue>& values) {
+  return !values.empty() &&
+         values.back() < std::min<int64_t>(4 * std::ssize(values) + 16, image::no_class);
+}
+
 void require_room(size_t classes, std::string_view cause) {
   if (classes <= image::no_class) return;
   throw InputError("there are over the limit of {} classes; {}", image::no_class, cause);
+}
+
+std::vector<ClassLine> read_class_lines(const fs::path& file, bool names_end_in_numbers) {
+  std::vector<ClassLine> lines;
+  LineReader reader(file);
+  while (const auto line = reader.next()) {
+    const ClassLine own(*line, names_end_in_numbers);
+    const bool is_comment = trim(*line).starts_with('#') && !own.colour;
+    if (!is_comment && (own.has_value() || !own.words.empty())) lines.push_back(own);
+    require_room(lines.size() / 2, "check that it is a table of classes: " + file.string());
+  }
+  return lines;
+}
+
+// Names that would otherwise repeat have the numbers as parts of them.
+bool has_numbered_names(const std::vector<ClassLine>& lines) {
+  std::set<std::string> names;
+  return std::ranges::any_of(lines, [&](const ClassLine& line) {
+    return !line.words.empty() && !names_nothing(line.name()) && !names.insert(line.name()).second;
+  });
 }
 
 }  // namespace
@@ -73,21 +105,23 @@ MaskCode MaskCode::infer(const ValueCounts& counts, int64_t masks, std::optional
   std::vector<MaskValue> values;
   for (const MaskValue value : std::views::keys(counts)) values.push_back(value);
   MaskCode code;
-  // Masks of two classes are black and white, and white is also a colour among others.
-  const bool is_white_a_class =
-      ignore == 255 && ((values.size() == 2 && values[0] == 0) || values.back() >= colour_bit);
-  if (ignore && !is_white_a_class) {
-    std::erase(values, *ignore);
-    code.numbers[*ignore] = image::no_class;
-  }
+  if (is_black_and_white(counts, ignore)) return black_and_white({"0", "255"});
+  const auto leave_out = [&](MaskValue value) {
+    std::erase(values, value);
+    code.numbers[value] = image::no_class;
+  };
+  while (!values.empty() && values[0] < 0) leave_out(values[0]);
+  const bool has_white = std::erase(values, 255) > 0;
   drop_strays(values, counts, masks);
+  // White is void beside classes' numbers, and a class among other shades and colours.
+  const bool is_white_void =
+      ignore == 255 && (values.empty() || (are_small_numbers(values) && values.back() > 0));
+  if (has_white && !is_white_void) values.insert(std::ranges::lower_bound(values, 255), 255);
+  if (ignore && (ignore != 255 || is_white_void || !has_white)) leave_out(*ignore);
   require_room(
       values.size(),
       "masks that were saved as JPEG, or resized smoothly, have values between their classes'");
-  const bool are_numbers =
-      !values.empty() && values[0] >= 0 &&
-      values.back() < std::min<int64_t>(4 * std::ssize(values) + 16, image::no_class);
-  if (are_numbers) {
+  if (are_small_numbers(values)) {
     values.resize(values.back() + 1);
     std::ranges::copy(std::views::iota(MaskValue{0}, std::ssize(values)), values.begin());
   }
@@ -99,16 +133,14 @@ MaskCode MaskCode::infer(const ValueCounts& counts, int64_t masks, std::optional
 }
 
 MaskCode MaskCode::from_table(const fs::path& file, std::optional<int64_t> ignore) {
-  std::vector<ClassLine> lines;
-  LineReader reader(file);
-  while (const auto line = reader.next()) {
-    if (const ClassLine own(*line); own.has_value() || !own.words.empty()) lines.push_back(own);
-    require_room(lines.size() / 2, "check that it is a table of classes: " + file.string());
-  }
+  std::vector<ClassLine> lines = read_class_lines(file, /*names_end_in_numbers=*/false);
+  if (has_numbered_names(lines)) lines = read_class_lines(file, /*names_end_in_numbers=*/true);
   // What has none among lines with values is a title or a header.
   if (2 * std::ranges::count_if(lines, &ClassLine::has_value) >= std::ssize(lines))
     std::erase_if(lines, std::not_fn(&ClassLine::has_value));
   MaskCode code;
+  code.has_colours_alone = std::ranges::all_of(
+      lines, [](const ClassLine& line) { return line.colour && line.numbers.empty(); });
   for (int64_t place = 0; const ClassLine& line : lines) {
     const MaskValue plain = line.numbers.empty() ? place : line.numbers[0];
     ++place;
@@ -128,6 +160,23 @@ MaskCode MaskCode::from_table(const fs::path& file, std::optional<int64_t> ignor
   return code;
 }
 
+bool MaskCode::is_black_and_white(const ValueCounts& counts, std::optional<int64_t> ignore) {
+  constexpr MaskValue blur = 24;
+  if (counts.empty() || counts.begin()->first != 0 || counts.rbegin()->first != 255 ||
+      ignore.value_or(255) != 255)
+    return false;
+  int64_t lead = 0;
+  for (const auto& [value, count] : counts)
+    lead += count.pixels * (value <= blur || value >= 255 - blur ? 1 : -9);
+  return counts.size() == 2 || (lead > 0 && std::next(counts.rbegin())->first >= 255 - blur);
+}
+
+MaskCode MaskCode::black_and_white(std::vector<std::string> classes) {
+  MaskCode code{std::move(classes)};
+  for (int value = 0; value <= 255; ++value) code.numbers[value] = value / 128;
+  return code;
+}
+
 MaskCode MaskCode::cityscapes() {
   MaskCode code{{"road", "sidewalk", "building", "wall", "fence", "pole", "traffic light",
                  "traffic sign", "vegetation", "terrain", "sky", "person", "rider", "car", "truck",
@@ -143,12 +192,13 @@ MaskCode MaskCode::cityscapes() {
 std::string MaskCode::text() const {
   std::string words;
   for (const auto& [value, number] : numbers) words += fmt::format("{} {} ", value, number);
-  return words;
+  return has_colours_alone ? words + "colours" : words;
 }
 
 MaskCode MaskCode::parse(std::string_view text, std::vector<std::string> classes) {
   MaskCode code{std::move(classes)};
   const std::vector<std::string> words = split_words(text, " ");
+  code.has_colours_alone = text.ends_with("colours");
   for (size_t i = 0; i + 1 < words.size(); i += 2) {
     const int number = parse_int(words[i + 1]).value_or(-1);
     code.numbers[std::strtoll(words[i].c_str(), nullptr, 10)] =

@@ -30,6 +30,8 @@ struct MaskCode {
   std::map<MaskValue, int>
       numbers;  // image::no_class for one that is ignored; any other is unknown
 
+  bool has_colours_alone = false;  // A palette's index then says nothing, and its colour does.
+
   // From the values that masks have.
   static MaskCode infer(const ValueCounts& counts, int64_t masks, std::optional<int64_t> ignore);
 
@@ -37,6 +39,9 @@ struct MaskCode {
   static MaskCode from_table(const fs::path& file, std::optional<int64_t> ignore);
 
   static MaskCode cityscapes();
+  // For masks of two classes, whose edges compression or resizing may have blurred.
+  static bool is_black_and_white(const ValueCounts& counts, std::optional<int64_t> ignore);
+  static MaskCode black_and_white(std::vector<std::string> classes);
 
   // Of `numbers`, for weights' metadata.
   std::string text() const;

@@ -19,9 +19,10 @@ constexpr auto mask_folders = std::to_array<std::string_view>(
     {"masks", "mask", "annot", "labels", "annotations", "SegmentationClass", "gtFine"});
 constexpr size_t most_mask_values = 4096;
 
-image::Raster read_mask_file(const fs::path& file) try {
+image::Raster read_mask_file(const fs::path& file, bool by_colour) try {
   image::Raster raster;
-  image::decode_raster(read_file(file, image::max_image_bytes), raster, image::Palette::indices);
+  image::decode_raster(read_file(file, image::max_image_bytes), raster,
+                       by_colour ? image::Palette::colours : image::Palette::indices);
   if (raster.bands > 4)
     throw image::BrokenImage("it has {} bands, and not one of classes", raster.bands);
   return raster;
@@ -58,9 +59,10 @@ struct MaskCensus {
   std::vector<int64_t> areas;  // 0 for a mask that cannot serve
   std::map<int64_t, std::string> faults;
   uint64_t sum = 0;  // of hashes
+  bool by_colour = false;
 
   void examine(int64_t image, const fs::path& file, ImageReader& reader) try {
-    const image::Raster raster = read_mask_file(file);
+    const image::Raster raster = read_mask_file(file, by_colour);
     require_size(raster, image, reader);
     std::map<MaskValue, int64_t> own;
     uint64_t digest = 0;
@@ -89,10 +91,15 @@ struct MaskCensus {
   }
 };
 
-MaskCode choose_code(const MaskOptions& options, const fs::path& first_file,
-                     const ValueCounts& counts, int64_t masks) {
-  if (options.code) return *options.code;
-  if (options.table) return MaskCode::from_table(*options.table, options.ignore);
+MaskCode choose_code(const MaskOptions& options, const std::optional<MaskCode>& given,
+                     const fs::path& first_file, const ValueCounts& counts, int64_t masks) {
+  if (given) {
+    const bool only_names = !options.code && !given->has_colours_alone &&
+                            given->classes.size() == 2 && given->numbers.contains(1);
+    return only_names && MaskCode::is_black_and_white(counts, options.ignore)
+               ? MaskCode::black_and_white(given->classes)
+               : *given;
+  }
   const bool has_raw_ids = lowercase(first_file.stem().native()).ends_with("_labelids");
   if (options.ids == MaskOptions::Ids::cityscapes ||
       (options.ids == MaskOptions::Ids::automatic && has_raw_ids))
@@ -122,7 +129,10 @@ ImageSet Masks::open(const ImageSet& images, std::optional<fs::path> folder,
   for (const int64_t file : pairing.files)
     masks->files_.push_back(file < 0 ? fs::path() : fs::absolute(*folder / names[file]));
 
-  MaskCensus census{.areas = std::vector<int64_t>(images.size())};
+  std::optional<MaskCode> given = options.code;
+  if (!given && options.table) given = MaskCode::from_table(*options.table, options.ignore);
+  MaskCensus census{.areas = std::vector<int64_t>(images.size()),
+                    .by_colour = given && given->has_colours_alone};
   for_each_image(
       images, usual_threads(),
       [&](int64_t image, ImageReader& reader) {
@@ -146,7 +156,8 @@ ImageSet Masks::open(const ImageSet& images, std::optional<fs::path> folder,
     pairing.notes.push_back(
         fmt::format("left out {}: {}", count_of(faults.count(), "image"), faults.text()));
 
-  masks->code = choose_code(options, masks->files_[kept[0]], census.counts, std::ssize(kept));
+  masks->code =
+      choose_code(options, given, masks->files_[kept[0]], census.counts, std::ssize(kept));
   masks->class_pixels.resize(masks->code.classes.size());
   Examples unknown;
   for (const auto& [value, count] : census.counts) {
@@ -172,7 +183,7 @@ ImageSet Masks::open(const ImageSet& images, std::optional<fs::path> folder,
 }
 
 Mask Masks::read(int64_t entry) const {
-  const image::Raster raster = read_mask_file(files_.at(entry));
+  const image::Raster raster = read_mask_file(files_.at(entry), code.has_colours_alone);
   Mask mask{raster.width, raster.height,
             std::vector<uint8_t>(int64_t{raster.width} * raster.height)};
   for_each_run(raster, [&](MaskValue value, int64_t first, int64_t count) {

@@ -12,11 +12,14 @@ namespace swav::dataset {
 namespace {
 
 struct Stem {
-  std::string folder;
+  std::string way;
+  std::string folder;  // the last of the way
   std::string text;
 
   explicit Stem(const fs::path& name)
-      : folder(fold(name.parent_path().filename().native())), text(fold(name.stem().native())) {}
+      : way(fold(name.parent_path().native())),
+        folder(fold(name.parent_path().filename().native())),
+        text(fold(name.stem().native())) {}
 };
 
 // None, and the last one or two words that many stems end in. Cityscapes has several masks for an
@@ -51,6 +54,7 @@ std::vector<int64_t> pair_with(const std::vector<Stem>& images, const std::strin
   for (int64_t file = 0; file < std::ssize(files); ++file) {
     if (!files[file].text.ends_with(file_suffix)) continue;
     by_key[key(files[file], file_suffix)].push_back(file);
+    by_key['/' + files[file].way + '/' + key(files[file], file_suffix)].push_back(file);
     by_key[files[file].folder + '/' + key(files[file], file_suffix)].push_back(file);
   }
   std::unordered_map<std::string_view, int> repeats;
@@ -60,8 +64,11 @@ std::vector<int64_t> pair_with(const std::vector<Stem>& images, const std::strin
     const Stem& stem = images[image];
     if (!stem.text.ends_with(image_suffix)) continue;
     auto found = by_key.find(key(stem, image_suffix));
-    if (found != by_key.end() && (found->second.size() > 1 || repeats[stem.text] > 1))
-      found = by_key.find(stem.folder + '/' + found->first);
+    if (found != by_key.end() && (found->second.size() > 1 || repeats[stem.text] > 1)) {
+      const std::string ending = '/' + found->first;
+      found = by_key.find('/' + stem.way + ending);
+      if (found == by_key.end()) found = by_key.find(stem.folder + ending);
+    }
     if (found != by_key.end() && found->second.size() == 1 && !is_same(image, found->second[0]))
       partners[image] = found->second[0];
   }

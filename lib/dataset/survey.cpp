@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "base/log.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "dataset/reader.h"
@@ -221,6 +222,7 @@ image::Reading measure_bands(const ImageSet& images, image::Reading reading) {
   const Survey found = survey(tried, 1);  // One thread adds in one order.
   if (found.readable == 0) require_readable(tried);
   reading.bands = found.commonest_bands();
+  std::optional<double> marker;
   std::vector<double> means;
   std::vector<double> deviations;
   for (const int64_t band : reading.chosen()) {
@@ -229,8 +231,15 @@ image::Reading measure_bands(const ImageSet& images, image::Reading reading) {
                        images.source().string(), *reading.bands);
     }
     const BandRange& range = found.ranges.at(*reading.bands).at(band);
+    if (range.least == -9999 || range.least == -32768) marker = range.least;
     means.push_back(with_six_digits(range.mean));
     deviations.push_back(range.deviation() > 0 ? with_six_digits(range.deviation()) : 1);
+  }
+  if (marker && !reading.no_data) {
+    log::warn("taking {} for no data, as it usually is; data.no_data may name another value",
+              *marker);
+    reading.no_data = marker;
+    return measure_bands(images, reading);
   }
   if (reading.mean.empty()) reading.mean = means;
   if (reading.deviation.empty()) reading.deviation = deviations;

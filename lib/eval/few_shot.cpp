@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include <ATen/ops/zeros.h>
 
@@ -21,17 +22,22 @@ constexpr std::array penalties = {1000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.
 constexpr double usual_penalty = 10;
 
 // Each class is dealt out over the folds. One with a single image must stay in training.
-std::vector<int> deal_folds(const at::Tensor& labels, int64_t classes) {
+std::vector<int> deal_folds(const at::Tensor& labels, int64_t classes,
+                            std::span<const int64_t> files) {
   std::vector<std::vector<int64_t>> members(classes);
+  std::map<int64_t, int> folds_of_files;
   const Permutation order(labels.size(0), Random(0, Purpose::sampling));
-  for (int64_t i = 0; i < labels.size(0); ++i)
-    members[labels.const_data_ptr<int64_t>()[order[i]]].push_back(order[i]);
-  std::erase_if(members, [](const auto& own) { return own.size() < 2; });
-  std::vector<int> folds(labels.size(0), never_held_out);
-  if (members.size() < 2) return folds;
-  for (int64_t dealt = 0; const auto& own : members) {
-    for (const int64_t image : own) folds[image] = static_cast<int>(dealt++ % fold_count);
+  for (int64_t i = 0; i < labels.size(0); ++i) {
+    if (folds_of_files.emplace(files[order[i]], never_held_out).second)
+      members[labels.const_data_ptr<int64_t>()[order[i]]].push_back(files[order[i]]);
   }
+  std::erase_if(members, [](const auto& own) { return own.size() < 2; });
+  if (members.size() < 2) members.clear();
+  for (int64_t dealt = 0; const auto& own : members) {
+    for (const int64_t file : own) folds_of_files[file] = static_cast<int>(dealt++ % fold_count);
+  }
+  std::vector<int> folds;
+  for (const int64_t file : files) folds.push_back(folds_of_files[file]);
   return folds;
 }
 
@@ -83,8 +89,9 @@ struct Fold {
   }
 };
 
-void cross_validate(const Labelled& train, int64_t classes, FittedClassifier& result) {
-  const std::vector<int> numbers = deal_folds(train.labels.cpu(), classes);
+void cross_validate(const Labelled& train, int64_t classes, std::span<const int64_t> files,
+                    FittedClassifier& result) {
+  const std::vector<int> numbers = deal_folds(train.labels.cpu(), classes, files);
   std::vector<Fold> folds;
   int64_t held_out = 0;
   for (int number = 0; number <= std::ranges::max(numbers) && held_out < enough_held_out; ++number)
@@ -109,10 +116,11 @@ void cross_validate(const Labelled& train, int64_t classes, FittedClassifier& re
 
 }  // namespace
 
-FittedClassifier fit_classifier(const Labelled& train, int64_t classes) {
+FittedClassifier fit_classifier(const Labelled& train, int64_t classes,
+                                std::span<const int64_t> files) {
   FittedClassifier result{.penalty = usual_penalty,
                           .guesses = std::vector<int64_t>(train.labels.size(0), never_held_out)};
-  cross_validate(train, classes, result);
+  cross_validate(train, classes, files, result);
   const Scaling scaling(train.features);
   const at::Tensor weights =
       fit_softmax({scaling(train.features), train.labels},

@@ -18,6 +18,8 @@ struct FittedClassifier {
 
 // A softmax classifier whose L2 penalty has the least loss in stratified cross-validation. It is
 // fitted by this process alone, on the features' device. Throws Interrupted on a stop signal.
-FittedClassifier fit_classifier(const Labelled& train, int64_t classes);
+// Rows with the same number in `files`, as tiles have, are held out together.
+FittedClassifier fit_classifier(const Labelled& train, int64_t classes,
+                                std::span<const int64_t> files);
 
 }  // namespace swav::eval

@@ -2,6 +2,7 @@
 
 #include <ATen/ops/_upsample_bilinear2d_aa.h>
 #include <c10/core/GradMode.h>
+#include <fmt/ranges.h>
 
 #include "base/text.h"
 #include "ops/normalise.h"
@@ -47,7 +48,7 @@ Teacher::Teacher(const TeacherOptions& options, const Context& context)
     context.config.refuse(
         "method." + options.key,
         fmt::format("takes the bands {}; set data.channels to those, or use an RGB teacher",
-                    model_.spec.config.value("data.channels")));
+                    model_.spec.reading.chosen()));
   }
   if (model_.spec.view.size < model_.backbone->least_size()) {
     context.config.refuse(

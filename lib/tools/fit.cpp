@@ -164,11 +164,15 @@ std::string fit(const eval::Extractor& extractor, const fs::path& labelled, cons
   world.on_lead([&] {
     std::vector<int64_t> labels = all.images;
     for (int64_t& image : labels) image = images.label(image);
+    std::vector<int64_t> files = all.images;
+    for (int64_t& image : files) image = images.entry(image);
+    if (std::ranges::adjacent_find(files) != files.end())
+      log::info("each tile counts as an image; --tile 0 keeps the files whole");
     const std::vector<std::string> classes = renumber_present(images, labels);
     require_classes(classes, labelled);
     const at::Device device = extractor.hardware.device;
     const eval::FittedClassifier fitted = eval::fit_classifier(
-        {all.features.to(device), device::upload(labels, device)}, std::ssize(classes));
+        {all.features.to(device), device::upload(labels, device)}, std::ssize(classes), files);
 
     formats::Tensors tensors = extractor.model.backbone_tensors();
     tensors.insert({{"fc.weight", fitted.weight}, {"fc.bias", fitted.bias}});

@@ -21,7 +21,7 @@ def conv_norm(inputs: int, outputs: int, kernel: int, stride: int, pad: int) -> 
     return [nn.Conv2d(inputs, outputs, kernel, stride, pad, bias=False), nn.BatchNorm2d(outputs)]
 
 
-class Backbone(nn.Module):
+class Backbone(nn.Module):  # type: ignore[misc]
     def __init__(self, stages: int) -> None:
         super().__init__()
         resnet = models.resnet18()
@@ -36,7 +36,7 @@ class Backbone(nn.Module):
         return maps[1:]
 
 
-class Pyramid(nn.Module):
+class Pyramid(nn.Module):  # type: ignore[misc]
     def __init__(self, classes: int) -> None:
         super().__init__()
         self.lateral = nn.ModuleList(

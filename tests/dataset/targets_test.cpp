@@ -53,6 +53,14 @@ TEST_CASE("masks give the same classes however they were saved") {
   };
   SECTION("grey") { save("a.png", grey_png(2, 2, "\0\1\1\0"s)); }
   SECTION("black and white, with a suffix") { save("A_mask.png", grey_png(2, 2, "\0\xff\xff\0"s)); }
+  SECTION("black and white, blurred, with names") {
+    save("a.png", grey_png(2, 2, "\0\xfc\xff\3"s));
+    options.table = scratch.write("classes.txt", "# my classes\nGrade 1\nGrade 2\n");
+  }
+  SECTION("a palette in another order than its table") {
+    save("a.png", png_file(2, 2, "\1\0\0\1"s, {PNG_COLOR_TYPE_PALETTE, 2, false, "xyzabc"}));
+    options.table = scratch.write("table.txt", "road 1 #616263\nroad 2 #78797a\n");
+  }
   SECTION("16 bits") { save("a.png", grey_png(2, 2, "\0\0\1\1\1\1\0\0"s, 16)); }
   SECTION("a palette") {
     save("a.png", png_file(2, 2, "\0\1\1\0"s, {PNG_COLOR_TYPE_PALETTE, 2, false, "zzzabc"}));
@@ -64,6 +72,17 @@ TEST_CASE("masks give the same classes however they were saved") {
   SECTION("Cityscapes' ids") { save("a_gtFine_labelIds.png", grey_png(2, 2, "\7\10\10\7")); }
   CHECK(dataset::Masks::of(with_masks(scratch, options)).read(0).classes ==
         std::vector<uint8_t>{0, 1, 1, 0});
+}
+
+TEST_CASE("white is void beside numbers, and a class beside shades") {
+  const auto classes_of = [](const std::vector<dataset::MaskValue>& values) {
+    dataset::ValueCounts counts;
+    for (const dataset::MaskValue value : values) counts[value] = {100, 5};
+    return fmt::to_string(fmt::join(dataset::MaskCode::infer(counts, 5, 255).classes, " "));
+  };
+  CHECK(classes_of({-1, 0, 2, 255}) == "0 1 2");
+  CHECK(classes_of({0, 128, 255}) == "0 128 255");
+  CHECK(classes_of({0, 1, 254, 255}) == "0 255");
 }
 
 TEST_CASE("unpaired masks, unequal sizes and unknown values are named") {
@@ -127,7 +146,9 @@ TEST_CASE("COCO, VOC and YOLO files give the same boxes") {
   }
   SECTION("YOLO") {
     scratch.write("labels/a.txt",
-                  GENERATE("0 0.5 0.5 0.5 0.5\r\n\r\n", "0 0.25 0.25 0.75 0.25 0.5 0.75"));
+                  GENERATE("0 0.5 0.5 0.5 0.5\r\n\r\n", "0 0.25 0.25 0.75 0.25 0.5 0.75",
+                           "0 0.5 0.5 0.5 0.5 0.4 0.4 2 0.6 0.6 1"));
+    scratch.write("images/metadata.json", "{}");
     scratch.write("data.yaml", "names: {0: cat}");
   }
   CHECK(first_boxes(dataset::Boxes::open(ImageSet::open(scratch / "images"), std::nullopt, {})) ==

@@ -57,6 +57,14 @@ TEST_CASE("a task's losses are the same on any number of ranks and micro-batches
             losses) < 1e-3);
 }
 
+TEST_CASE("held-out images never take the masks of their namesakes in training") {
+  const TinyRun tiny;
+  const Outcome outcome = tiny.attempt(
+      "run", TinyTask(tiny, "light").arguments + Arguments{"method.validation_targets=null"});
+  CHECK(outcome.status == 2);
+  CHECK_THAT(outcome.err, Catch::Matchers::ContainsSubstring("found no masks beside"));
+}
+
 TEST_CASE("predict does not replace masks that are no predictions") {
   const TinyRun tiny;
   const fs::path folder =

@@ -1,4 +1,4 @@
-"""Runs what the swav-train named by $SWAV_TRAIN exports: in ONNX Runtime, timm and swav_train.load."""
+"""Runs what swav-train exports: in ONNX Runtime, timm and swav_train.load."""
 
 import copy
 import csv
@@ -61,10 +61,11 @@ class Deploy(unittest.TestCase):
 
     @classmethod
     def train(cls, name, *keys):
-        """Shaken, since as they start, LayerScale, the tokens and the biases would hide mistakes."""
+        """Shaken, since as they start, LayerScale, tokens and biases would hide mistakes."""
         config = cls.folder / "tiny.yaml"
         config.write_text(
-            "train: {length: 2 steps, batch_size: 8}\nmonitor: {report: false}\nprecision: fp32\noptim: {lr: 0.001}\n"
+            "train: {length: 2 steps, batch_size: 8}\nmonitor: {report: false}\n"
+            "precision: fp32\noptim: {lr: 0.001}\n"
         )
         run, file = cls.folder / name, cls.folder / f"{name}.safetensors"
         swav_train(
@@ -177,6 +178,10 @@ class Deploy(unittest.TestCase):
             model = pickle.loads(pickle.dumps(copy.deepcopy(load(self.files[name])[0]))).train()
             model(torch.rand(2, 3, SIZE, SIZE)).square().mean().backward()
             self.assertTrue(all(each.grad is not None for each in model.parameters()))
+        with self.assertRaisesRegex(ValueError, "another image_size"):
+            model(torch.rand(1, 3, 2 * SIZE, SIZE))
+        with self.assertRaisesRegex(ValueError, "8-bit"):
+            preprocess(Image.new("I;16", (SIZE, SIZE)))
         with self.assertRaisesRegex(ValueError, "nowhere"):
             load("-nowhere")
 

@@ -183,6 +183,27 @@ TEST_CASE("curate finds copies and a stranger, and selects each kind of image") 
              ContainsSubstring("lower --select"));
 }
 
+TEST_CASE("labels in selected.csv go to fit, and no command replaces what is the user's") {
+  const TinyRun tiny;
+  const fs::path source = tiny.train("run");
+  setenv("SWAV_FEATURES", (tiny / "cache").c_str(), /*overwrite=*/1);
+  const Arguments curate = {"curate", source, tiny.images(), "-o", tiny / "out", "--select", "12"};
+  succeed(curate);
+  std::string text = "path,label\n";
+  const std::vector<dataset::Fields> rows = rows_of(tiny / "out/selected.csv");
+  for (size_t row = 1; row < rows.size(); ++row)
+    text += fmt::format("{},{}\n", rows[row][0], row > 8 ? "" : std::to_string(row % 2));
+  const fs::path labels = tiny.scratch().write("out/selected.csv", text);
+  CHECK(json_number(succeed({"fit", source, labels, "-o", tiny / "model", "--json"}).out,
+                    "train_images") == 8);
+  CHECK_THAT(refuse(curate), ContainsSubstring("has been edited"));
+  CHECK_THAT(refuse({"fit", source, labels, "-o", labels}), ContainsSubstring("is no classifier"));
+  CHECK(read_file(labels) == text);
+  tiny.scratch().write("project/config.json", "{}");
+  CHECK_THAT(refuse({"export", source, "-o", tiny / "project", "--hub"}),
+             ContainsSubstring("config.json"));
+}
+
 TEST_CASE("a model card names the teacher and its licence, and replaces nobody's README") {
   const TinyRun tiny;
   const Arguments shape = {"model.stem=imagenet"};

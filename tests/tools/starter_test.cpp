@@ -1,9 +1,10 @@
 #include <catch2/catch_test_macros.hpp>
-#include <catch2/generators/catch_generators.hpp>
+#include <catch2/generators/catch_generators_range.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "tests/support/tiny_run.h"
+#include "tests/support/tiny_tasks.h"
 #include "tools/starter/rules.h"
+#include "tools/starter/tasks.h"
 
 namespace swav::test {
 namespace {
@@ -65,6 +66,43 @@ TEST_CASE("a starter config fits any collection on any machine") {
     CHECK(settings.augment.crop_count() == 8);
     CHECK_THAT(yaml, ContainsSubstring("micro_batch") && ContainsSubstring("queue_length"));
   }
+}
+
+TEST_CASE("a task's config fits any images, boxes and machine") {
+  const std::string task = GENERATE(from_range(tools::task_names()));
+  const int side = GENERATE(8, 200, 4000);
+  const double box = GENERATE(0.002, 0.1, 1.0);
+  const int gpus = GENERATE(0, 2);
+  const std::string yaml = config_for(
+      {.wishes = {.images = "images", .output = "run", .task = task, .labelled = "held-out"},
+       .count = 300,
+       .short_side = side,
+       .side = 1.0 * side,
+       .box_sides = {box},
+       .box_ratios = {1},
+       .labelled_count = 50,
+       .gpus = gpus,
+       .memory = 8'000'000'000,
+       .method = "supervised"});
+  CAPTURE(yaml);
+  const train::Settings settings = read_config(yaml);
+  CHECK(settings.config.value("method.validation") != "null");
+  CHECK((settings.method.builder.want == model::Want::maps) == tools::is_dense_task(task));
+  CHECK(settings.length.steps(300 / settings.batch_size) >= 100);
+}
+
+TEST_CASE("init fits a detector to the boxes, and its config trains") {
+  const TinyRun tiny;
+  const Arguments keys = TinyTask(tiny, "ssd").arguments;
+  const std::string targets = *std::ranges::find_if(
+      keys, [](const std::string& key) { return key.starts_with("data.targets"); });
+  const Outcome made =
+      run(swav_train({"init", tiny.images(), "--task", "detection", targets, "model.width=8",
+                      "train.length=2steps", "output=" + (tiny / "run").string()}));
+  CAPTURE(made.err);
+  // The boxes have a side of 0.49 of the images, which are seen at 64 pixels.
+  CHECK_THAT(made.out, ContainsSubstring("box_sizes: [31, "));
+  CHECK(run(swav_train({tiny.scratch().write("run.yaml", made.out)})).status == 0);
 }
 
 TEST_CASE("a starter config for a CPU starts with small crops only when time is short") {

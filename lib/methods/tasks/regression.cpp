@@ -10,6 +10,7 @@
 #include <ATen/ops/where.h>
 #include <fmt/ranges.h>
 
+#include "base/text.h"
 #include "dataset/labels.h"
 #include "dataset/survey.h"
 #include "dataset/values.h"
@@ -162,7 +163,8 @@ class Regression : public Method {
         head_(context.model.attach(std::make_unique<Regressor>(
             context.model, dataset::Values::of(context.images).names, standard_of(context)))) {
     see_whole_images(context.model);
-    context.setup.facts.push_back(fmt::format("columns: {}", head_.outputs.classes.size()));
+    context.setup.facts.push_back(fmt::format(
+        "columns: {}", printable(fmt::to_string(fmt::join(head_.outputs.classes, ", ")))));
     options_.validation.set_up(head_, context,
                                /*is_lower_better=*/options_.validation.metric != "val_r2");
   }

@@ -7,6 +7,7 @@
 #include <ATen/ops/zeros.h>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "dataset/labels.h"
 #include "dataset/masks.h"
 #include "image/drawing.h"
@@ -226,15 +227,28 @@ class Segmenter : public TaskHead {
   DenseView view_;
 };
 
+std::string describe_shares(const dataset::Masks& masks) {
+  const auto all = static_cast<double>(std::reduce(masks.areas.begin(), masks.areas.end()));
+  std::string text;
+  double rest = 100;
+  for (size_t i = 0; i < masks.class_pixels.size(); ++i) {
+    const double share = 100 * masks.class_pixels[i] / all;
+    text += fmt::format("{} {:.2g}%, ", printable(masks.code.classes[i]), share);
+    rest -= share;
+  }
+  return text + fmt::format("ignored {:.1f}%", std::abs(rest));
+}
+
 class Segmentation : public Method {
  public:
   Segmentation(const SegmentationOptions& options, const Context& context)
       : ranks_(context.world.all()) {
     const dataset::Masks& masks = dataset::Masks::of(context.images);
     const int64_t classes = std::ssize(masks.code.classes);
-    if (classes < 2)
-      context.config.refuse("data.targets",
-                            "has masks of one class; check method.ignore, which may be null");
+    if (std::ranges::count_if(masks.class_pixels, std::identity()) < 2)
+      context.config.refuse(
+          "data.targets",
+          "has masks of one class; check method.class_table, and method.ignore, which may be null");
     DenseView view = DenseView::like_training(only_group(context), masks.areas);
     if (!options.view.empty())
       view = {.width = 1.0 * options.view[0], .height = 1.0 * options.view[1]};
@@ -251,6 +265,7 @@ class Segmentation : public Method {
         .copy_(pixels.div(pixels.sum()).add(1e-3).pow(-options.class_balance));
     weights_ = weights.to(context.device);
     context.setup.facts.push_back(fmt::format("classes: {}", classes));
+    context.setup.facts.push_back("their pixels: " + describe_shares(masks));
     options.validation.set_up(*head_, context);
   }
 

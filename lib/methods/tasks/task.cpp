@@ -1,5 +1,7 @@
 #include "methods/tasks/task.h"
 
+#include <unordered_map>
+
 #include <ATen/ops/cat.h>
 #include <ATen/ops/tensor.h>
 #include <ATen/ops/zeros.h>
@@ -7,6 +9,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "dataset/labels.h"
 #include "dataset/survey.h"
 #include "dataset/values.h"
 #include "image/drawing.h"
@@ -34,6 +37,25 @@ class FunctionEvaluator : public eval::Evaluator {
   dataset::ImageSet images_;
   Score score_;
 };
+
+// Whether a held-out image has the stem of another in training, and so would get that one's
+// answers.
+bool has_namesakes(const dataset::ImageSet& training, const fs::path& held_out) {
+  const auto stem = [](const dataset::ImageSet& set, int64_t image) {
+    return fold(fs::path(set.name(image)).stem().native());
+  };
+  std::unordered_map<std::string, int64_t> by_stem;
+  for (int64_t image = 0; image < training.size(); ++image) by_stem[stem(training, image)] = image;
+  const dataset::ImageSet others = dataset::ImageSet::open(held_out);
+  for (int64_t image = 0; image < others.size(); ++image) {
+    const auto found = by_stem.find(stem(others, image));
+    if (std::error_code absent;
+        found != by_stem.end() &&
+        !fs::equivalent(others.file(image), training.file(found->second), absent))
+      return true;
+  }
+  return false;
+}
 
 }  // namespace
 
@@ -79,7 +101,8 @@ void ValidationOptions::read(config::Section section, const std::vector<std::str
   if (is_dense)
     section
         .read("validation_targets", targets,
-              "Their answers; null is as data.targets, or else looks beside them")
+              "Their answers; null is as data.targets, unless stems repeat, or else looks beside "
+              "them")
         .harmless();
   section
       .read("validate_every", every, "How often to score them, besides at the end",
@@ -100,11 +123,13 @@ void ValidationOptions::set_up(const TaskHead& head, const Context& context,
         const auto open = [&](const std::optional<fs::path>& answers) {
           return head.evaluator({*images, answers, context.images.reading()});
         };
+        const bool may_share =
+            !targets && context.targets && !has_namesakes(context.images, *images);
         std::unique_ptr<eval::Evaluator> made;
         try {
-          made = open(targets ? targets : context.targets);
+          made = open(may_share ? context.targets : targets);
         } catch (const InputError&) {
-          if (targets || !context.targets) throw;
+          if (!may_share) throw;
           made = open(std::nullopt);
         }
         dataset::require_readable(made->images());

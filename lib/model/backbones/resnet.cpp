@@ -284,8 +284,9 @@ std::string_view resnet_arch(const Weights& weights) {
   }
   throw InputError(
       "{} has stages of {} blocks, like none of ResNet-10, 18, 34, 50, 101 and 152; check that the "
-      "file is complete",
-      weights.file.string(), fmt::join(blocks, ", "));
+      "file is complete{}",
+      weights.file.string(), fmt::join(blocks, ", "),
+      blocks[3] == 0 ? ", or export a detector's backbone as .safetensors" : "");
 }
 
 Facts recognise_resnet(const Weights& weights, const Facts& given) {

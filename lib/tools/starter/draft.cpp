@@ -7,6 +7,7 @@
 #include "config/layers.h"
 #include "config/reader.h"
 #include "config/render.h"
+#include "dataset/labels.h"
 #include "image/augment.h"
 
 namespace swav::tools {
@@ -22,7 +23,9 @@ bool is_typed_text(const Node& node) {
 std::string flow_text(const Node& node) {
   if (node.kind == Node::Kind::null) return "null";
   if (node.kind == Node::Kind::scalar)
-    return config::Duration::parse(node.text) ? node.text : config::quote(node.text);
+    return config::Duration::parse(node.text) || dataset::number_of(node.text)
+               ? node.text
+               : config::quote(node.text);
   if (is_typed_text(node)) return config::quote(node.text);
   const bool is_map = node.kind == Node::Kind::map;
   std::vector<std::string> parts;

@@ -97,6 +97,7 @@ image::Reading choose_reading(const StarterInputs& s, const Draft& draft,
   if (reading.is_rgb()) return reading;
   if (s.start && !s.start->spec.reading.is_rgb() && !draft.given("data.channels")) {
     image::Reading followed = s.start->spec.reading;
+    log::info("reading the bands that the start was trained on; data.channels chooses others");
     followed.tile = reading.tile;
     return followed;
   }
@@ -143,13 +144,21 @@ void look_at_boxes(StarterInputs& s, const dataset::ImageSet& set,
 }
 
 void look_at_images(StarterInputs& s, const dataset::ImageSet& set) {
-  for (const std::string& note : set.notes()) log::warn("{}", note);
+  // A task's come with those on its answers.
+  if (s.wishes.task.empty() || s.wishes.task == "classification") {
+    for (const std::string& note : set.notes()) log::warn("{}", note);
+  }
   const dataset::ImageSet sample = dataset::sample(set, images_looked_at);
   const dataset::Survey survey = dataset::survey(sample, 4);
   for (const std::string& note : survey.notes()) log::warn("in a sample of the images: {}", note);
   if (survey.readable < 2) {
-    throw InputError("training takes at least 2 readable images, and {} has {} among the {} tried",
-                     s.wishes.images.string(), survey.readable, sample.size());
+    throw InputError(
+        "training takes at least 2 readable images, and {} has {} among the {} tried{}",
+        s.wishes.images.string(), survey.readable, sample.size(),
+        survey.broken.empty()
+            ? ""
+            : fmt::format(", such as {} ({})", sample.name(survey.broken[0].image),
+                          survey.broken[0].reason));
   }
   s.count = set.size();
   s.short_side = survey.short_sides.quantile(0.5);

@@ -36,7 +36,7 @@ def load(
         words += ["--" + name.replace("_", "-"), *texts]
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "tensors.pth")
-        command = [*PROGRAM, "export", "--graph", "-o", file, *words, "--", os.fspath(source)]
+        command = [*PROGRAM, "export", "--graph", "-o", str(file), *words, "--", os.fspath(source)]
         result = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if result.returncode != 0:
             kind = ValueError if result.returncode == 2 else RuntimeError

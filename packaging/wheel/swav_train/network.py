@@ -85,7 +85,7 @@ def make_layer(step: dict[str, Any], tensors: dict[str, Tensor]) -> nn.Module:
     return layer
 
 
-class Model(nn.Module):
+class Model(nn.Module):  # type: ignore[misc]
     """Runs the steps that `outputs` need. `size` is the only one that it takes, if there is one."""
 
     def __init__(

@@ -63,7 +63,7 @@ def bands_of(image: Any, bands: list[int]) -> torch.Tensor:
 
 @dataclass(frozen=True)
 class Preprocess:
-    """Resizes an image, cuts out its middle square unless the model sees it whole, and normalises."""
+    """Resizes and normalises an image, and cuts out its middle unless the model sees it whole."""
 
     image_size: int
     resize: int
