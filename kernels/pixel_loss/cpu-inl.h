@@ -90,6 +90,7 @@ inline void of_image(const PixelLoss& job, int64_t image, const std::vector<Betw
 
 inline void of_batch(Context& context, const PixelLoss& job) {
   std::vector<Between> across;
+  across.reserve(job.width);
   for (int64_t x = 0; x < job.width; ++x)
     across.emplace_back(x, job.width, job.columns, job.aligns_corners);
   context.parallel(job.images, [&](int64_t image) { of_image(job, image, across); });

@@ -23,6 +23,7 @@ bool starts_as_xml(const fs::path& file) {
 // Numbers the classes in sorted order, so that the order of the files does not matter.
 void sort_categories(Annotations& all) {
   std::vector<std::string> names;
+  names.reserve(all.categories.size());
   for (const Category& category : all.categories) names.push_back(category.name);
   const std::vector<std::string> sorted = sorted_classes(names);
   for (Annotation& own : all.images) {

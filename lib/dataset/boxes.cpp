@@ -73,8 +73,9 @@ std::vector<Box> Boxes::in_image(int64_t entry, const image::Decoded& source) co
   for (Box box : own.boxes) {
     if (is_as_stored) {
       const auto [x0, y0, x1, y1] = box.corners();
-      box = box.spanning(image::upright_point({x0, y0}, height, width, source.orientation),
-                         image::upright_point({x1, y1}, height, width, source.orientation));
+      const auto [across, down] = std::pair(height, width);  // as it is stored
+      box = box.spanning(image::upright_point({x0, y0}, across, down, source.orientation),
+                         image::upright_point({x1, y1}, across, down, source.orientation));
     } else if (is_resized) {
       box = scaled(box, width / own.width, height / own.height);
     }

@@ -50,13 +50,13 @@ class CocoItems {
 
   explicit CocoItems(Use use) : use_(std::move(use)) {}
 
-  bool null() { return true; }
+  static bool null() { return true; }
   bool boolean(bool value) { return add(value); }
   bool number_integer(int64_t value) { return add(value); }
   bool number_unsigned(uint64_t value) { return add(value); }
   bool number_float(double value, const std::string& /*text*/) { return add(value); }
   bool string(std::string& value) { return add(value); }
-  bool binary(json::binary_t& /*value*/) { return true; }
+  static bool binary(json::binary_t& /*value*/) { return true; }
   bool start_object(size_t /*size*/) { return enter(); }
   bool start_array(size_t /*size*/) { return enter(); }
   bool end_object() { return leave(); }

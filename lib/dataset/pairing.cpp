@@ -100,6 +100,7 @@ std::vector<std::string> files_below(const fs::path& folder, std::string_view ex
 Pairing pair_by_stem(const ImageSet& images, const fs::path& folder,
                      const std::vector<std::string>& files, std::string_view noun) {
   std::vector<Stem> image_stems;
+  image_stems.reserve(images.size());
   for (int64_t image = 0; image < images.size(); ++image)
     image_stems.emplace_back(images.name(image));
   const std::vector<Stem> file_stems(files.begin(), files.end());

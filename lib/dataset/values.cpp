@@ -216,6 +216,7 @@ Values from_voc(const fs::path& list, const Listing& listing) {
   for (int64_t row = 0; row < listing.names.size(); ++row)
     rows[fs::path(listing.names[row]).replace_extension()] = row;
   std::vector<std::string> names;
+  names.reserve(files.size());
   for (const auto& [name, file] : files) names.push_back(name);
   Values values = with_room(names, listing.names.size(), NAN);
   for (size_t column = 0; column < names.size(); ++column) {
@@ -301,8 +302,10 @@ ImageSet open_tags(const fs::path& table, const std::vector<std::string>& column
   bool has_tags = false;
   for (int64_t row = 0; cells.columns.size() == 1 && row < cells.rows() && !has_tags; ++row)
     has_tags = !mark_in(cells.columns[0][row]);
-  Values values =
-      is_voc ? from_voc(table, cells.listing) : (has_tags ? from_tags(cells) : from_marks(cells));
+  Values values = [&] {
+    if (is_voc) return from_voc(table, cells.listing);
+    return has_tags ? from_tags(cells) : from_marks(cells);
+  }();
   if (!known.empty()) values = in_order_of(known, values, has_tags ? 0 : NAN, table, cells.listing);
   return with_values(table, std::move(cells.listing), std::move(values));
 }

@@ -27,14 +27,8 @@ std::vector<float> vector_in(std::string_view rest) {
   return values;
 }
 
-}  // namespace
-
-std::vector<std::vector<float>> read_word_vectors(const fs::path& file,
-                                                  const std::vector<std::string>& names) {
-  std::unordered_map<std::string, std::vector<float>> found;
-  for (const std::string& name : names) {
-    for (const std::string& word : words_of_name(name)) found[word];
-  }
+// Fills in the words that the file has, and returns their length.
+size_t look_up(const fs::path& file, std::unordered_map<std::string, std::vector<float>>& found) {
   size_t dimensions = 0;
   LineReader lines(file);
   for (size_t left = found.size(), number = 1; left > 0; ++number) {
@@ -54,7 +48,18 @@ std::vector<std::vector<float>> read_word_vectors(const fs::path& file,
     dimensions = wanted->second.size();
     --left;
   }
+  return dimensions;
+}
 
+}  // namespace
+
+std::vector<std::vector<float>> read_word_vectors(const fs::path& file,
+                                                  const std::vector<std::string>& names) {
+  std::unordered_map<std::string, std::vector<float>> found;
+  for (const std::string& name : names) {
+    for (const std::string& word : words_of_name(name)) found[word];
+  }
+  const size_t dimensions = look_up(file, found);
   std::vector<std::vector<float>> vectors;
   Examples unknown;
   for (const std::string& name : names) {

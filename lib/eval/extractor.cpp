@@ -23,6 +23,16 @@ at::Tensor allocate(const Extractor& extractor, int64_t images) {
                    at::TensorOptions(extractor.hardware.device).dtype(at::kFloat));
 }
 
+// A teacher that knows only RGB sees bands in false colour.
+at::Tensor features_of(const Extractor& extractor, const at::Tensor& pixels,
+                       const dataset::ImageSet& set, model::Pass& pass) {
+  const model::Model& model = extractor.model;
+  const at::Tensor views =
+      model.spec.reading.is_rgb() ? model::false_colour(pixels, set.reading()) : pixels;
+  return extractor.describe ? extractor.describe(views, pass)
+                            : model.encode(std::array{views}, pass).pooled.squeeze(1);
+}
+
 void name_broken(std::span<const dataset::Broken> broken, const dataset::ImageSet& set) {
   for (const dataset::Broken& one : broken) {
     log::write(log::Level::rank_warning,
@@ -121,13 +131,7 @@ void Extractor::for_each_batch(const dataset::ImageSet& images,
         rows.push_back(row);
         batch.images.push_back(loaded->used[row]);
       }
-      // A teacher that knows only RGB sees bands in false colour.
-      const at::Tensor& pixels = loaded->views.front();
-      const at::Tensor views =
-          model.spec.reading.is_rgb() ? model::false_colour(pixels, images.reading()) : pixels;
-      const at::Tensor features = describe
-                                      ? describe(views, pass)
-                                      : model.encode(std::array{views}, pass).pooled.squeeze(1);
+      const at::Tensor features = features_of(*this, loaded->views.front(), images, pass);
       batch.features = features.index_select(0, device::upload(rows, hardware.device));
       if (names_broken) name_broken(loaded->broken, images);
       if (left_out) *left_out += std::ssize(loaded->broken);

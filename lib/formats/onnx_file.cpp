@@ -29,14 +29,14 @@ enum GraphField {
 enum NodeField { node_input = 1, node_output, node_name, node_op, node_attribute };
 enum AttributeField {
   attribute_name = 1,
-  attribute_float,
-  attribute_int,
-  attribute_text,
+  attribute_float = 2,
+  attribute_int = 3,
+  attribute_text = 4,
   attribute_ints = 8,
   attribute_type = 20
 };
-enum AttributeType { of_float = 1, of_int, of_text, of_ints = 7 };
-enum TensorField { tensor_dims = 1, tensor_type, tensor_name = 8, tensor_bytes };
+enum AttributeType { of_float = 1, of_int = 2, of_text = 3, of_ints = 7 };
+enum TensorField { tensor_dims = 1, tensor_type = 2, tensor_name = 8, tensor_bytes = 9 };
 enum DataType { onnx_float = 1, onnx_int64 = 7 };
 
 std::string attribute(int64_t value) {

@@ -44,7 +44,8 @@ void blur_bands(cv::Mat& crop, double sigma) {
   for (int i = -radius; i <= radius; ++i) weights.push_back(std::exp(-i * i / (2 * sigma * sigma)));
   const double total = std::reduce(weights.begin(), weights.end());
   cv::Mat padded;
-  for (const auto [across, down] : {std::array{1, 0}, std::array{0, 1}}) {
+  for (const int down : {0, 1}) {
+    const int across = 1 - down;
     cv::copyMakeBorder(crop, padded, down * radius, down * radius, across * radius, across * radius,
                        cv::BORDER_REPLICATE | cv::BORDER_ISOLATED);
     const auto shifted = [&](int by) {

@@ -58,7 +58,7 @@ formats::Metadata Spec::metadata() const {
   for (const std::string& key : options.family->keys) facts[key] = config.value("model." + key);
   if (view.is_stretched) facts["stretch"] = "true";
   const auto add = [&](const auto& keys) {
-    for (const std::string key : keys) facts[key] = config.value("data." + key);
+    for (const char* key : keys) facts[key] = config.value(fmt::format("data.{}", key));
   };
   if (!reading.is_rgb()) add(image::Reading::band_keys);
   if (reading.tile > 0) add(image::Reading::tile_keys);

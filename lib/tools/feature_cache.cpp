@@ -102,7 +102,7 @@ struct Known {
   // Whether any row was of use.
   bool add(const Indexed& found) {
     bool serves = false;
-    float* row = found.matrix.data_ptr<float>();
+    auto* row = found.matrix.data_ptr<float>();
     const int64_t width = found.matrix.size(1);
     for (const int64_t stamp :
          std::span(found.stamps.const_data_ptr<int64_t>(), found.stamps.size(0))) {
@@ -251,7 +251,7 @@ at::Tensor StoredFeatures::gather(std::span<float* const> rows) const {
   if (!rows.empty() && std::ranges::adjacent_find(rows, is_gap) == rows.end())
     return at::from_blob(rows[0], {std::ssize(rows), width_}, at::kFloat);
   at::Tensor copy = at::empty({std::ssize(rows), width_}, at::kFloat);
-  for (float* out = copy.data_ptr<float>(); const float* row : rows)
+  for (auto* out = copy.data_ptr<float>(); const float* row : rows)
     out = std::copy_n(row, width_, out);
   return copy;
 }

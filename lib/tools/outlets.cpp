@@ -82,6 +82,7 @@ std::vector<methods::Outlet> plan_outlets(const PredictRequest& request,
     throw InputError("{} has masks that are no predictions; choose another output",
                      request.folder.string());
   std::vector<methods::Outlet> outlets;
+  outlets.reserve(images.size());
   for (int64_t image = 0; image < images.size(); ++image)
     outlets.push_back({.folder = request.folder, .file_name = images.name(image)});
   choose_stems(outlets, images);

@@ -14,9 +14,9 @@ namespace {
 
 std::string bands_file(int width, int height, int bands,
                        const std::function<int(int, int, int)>& value, TiffKind kind = {}) {
-  std::vector<uint16_t> samples;
+  std::vector<uint16_t> samples(int64_t{width} * height * bands);
   for (int i = 0; i < width * height * bands; ++i)
-    samples.push_back(value(i / bands % width, i / bands / width, i % bands));
+    samples[i] = value(i / bands % width, i / bands / width, i % bands);
   kind.photometric = PHOTOMETRIC_MINISBLACK;
   kind.channels = bands;
   kind.bits = 16;

@@ -52,8 +52,7 @@ void parse(std::string_view input) {
 std::vector<std::string> seeds() {
   return {
       R"(c{"images": [{"id": 1, "file_name": "a.png", "width": 4}], "categories": [{"id": "3", "name": "cat"}], "annotations": [{"id": 5, "image_id": 1, "category_id": 3, "bbox": [1, 2, 3.5, 4], "iscrowd": 0}]})",
-      "v<annotation><size><width>4</width></size><object><name>cat</name><bndbox><xmin>1</"
-      "xmin><ymin>1</ymin><xmax>3</xmax><ymax>2</ymax></bndbox></object></annotation>",
+      R"(v<annotation><size><width>4</width></size><object><name>cat</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>3</xmax><ymax>2</ymax></bndbox></object></annotation>)",
       "y0 0.5 0.5 0.2 0.2\r\n1 0 0 1 0 1 1\n",
       "mname,r,g,b\nroad,128,0,0\n2 tree #00ff00\nvoid 7\n",
       "woak 1 2\nsweet 2 0\npepper 4 2e0\n",

@@ -308,6 +308,28 @@ class Tasks(unittest.TestCase):
         for got in (model(inputs), in_onnx, in_timm(inputs)):
             np.testing.assert_allclose(got, want, atol=1e-4)
 
+    def test_rgb_weights_start_a_model_of_bands_and_teach_it(self):
+        (self.folder / "tiles").mkdir()
+        for number in range(8):
+            np.save(self.folder / f"tiles/{number}.npy", self.random.normal(900, 50, (32, 32, 5)))
+        self.pictures(8, 32)
+        vit = "model={arch: vit_tiny, embed_dim: 24, depth: 4, heads: 2, patch_size: 8}"
+        short = ["train={length: 2 steps, batch_size: 8}", "monitor.report=false"]
+        short += ["augment.crops=[{size: 32, count: 2}]"]
+        for name, keys in {"conv1.weight": SMALL, "patch_embed.proj.weight": vit}.items():
+            start, run = self.folder / name, self.folder / f"{name}.bands"
+            swav_train("simclr", f"data.path={self.folder}/images", f"output={start}", keys, *short)
+            config = self.folder / f"{name}.yaml"
+            own = ["data.rgb_bands=[4, 0, 2]", "optim.lr=0", f"output={run}", *short]
+            swav_train("init", self.folder / "tiles", "--from", start, "-o", config, *own)
+            self.assertIn("name: distill", config.read_text())
+            swav_train(config)
+            before, after = (load(each)[0].state_dict()[name] for each in (start, run))
+            # A deviation of a band is a quarter of the way from black to white.
+            scale = 0.25 / torch.tensor(load(start)[1].std).view(3, 1, 1)
+            self.assert_near(after[:, [4, 0, 2]], before * scale)
+            self.assertEqual(after[:, [1, 3]].abs().max(), 0)
+
     def test_scan_gives_the_true_values_of_any_layout(self):
         layouts = {
             "interleaved": lambda f, x: tifffile.imwrite(f, x, planarconfig="contig"),

@@ -171,9 +171,9 @@ TEST_CASE("curate finds copies and a stranger, and selects each kind of image") 
   CHECK(outliers.at(1).at(0) == stranger);
   const std::vector<dataset::Fields> selected = rows_of(tiny / "out/selected.csv");
   CHECK(std::set(selected.begin(), selected.end()).size() == 202);
-  for (const auto& [number, members] : groups)
-    CHECK(std::ranges::count_if(selected,
-                                [&](const auto& row) { return members.contains(row[0]); }) == 1);
+  for (const auto& group : groups)
+    CHECK(std::ranges::count_if(
+              selected, [&](const auto& row) { return group.second.contains(row[0]); }) == 1);
   CHECK_THAT(read_file(tiny / "out/gallery.html"),
              ContainsSubstring("To label first") && !ContainsSubstring("<i>"));
 

@@ -8,6 +8,17 @@
 #include "image/codecs/codecs.h"
 
 namespace swav::image {
+namespace {
+
+bool decode_tile(TIFF* file, int64_t left, int64_t top, int plane, std::span<uint8_t> out) {
+  if (TIFFIsTiled(file))
+    return TIFFReadEncodedTile(file, TIFFComputeTile(file, left, top, 0, plane), out.data(),
+                               std::ssize(out)) > 0;
+  return TIFFReadEncodedStrip(file, TIFFComputeStrip(file, top, plane), out.data(),
+                              std::ssize(out)) > 0;
+}
+
+}  // namespace
 
 TiffFile::TiffFile(std::string_view bytes) : bytes_(bytes), size_(bytes.size()) {
   open("rm");
@@ -139,10 +150,7 @@ void TiffFile::read_bands(int first, int count, int sample_format, const Destina
   const auto read_tile = [&](int64_t left, int64_t top, int band) {
     const int plane = is_planar ? band : 0;
     if (is_planar || band == first) {
-      const uint32_t number = is_tiled ? TIFFComputeTile(get(), left, top, 0, plane)
-                                       : TIFFComputeStrip(get(), top, plane);
-      const auto decode = is_tiled ? TIFFReadEncodedTile : TIFFReadEncodedStrip;
-      require(decode(get(), number, tile.data(), std::ssize(tile)) > 0);
+      require(decode_tile(get(), left, top, plane, tile));
     }
     const int64_t x = std::max<int64_t>(left, window_.left);
     const int64_t length = std::min(left + tile_width, right) - x;

@@ -23,7 +23,7 @@ double average_precision(const at::Tensor& scores, const at::Tensor& truth) {
   const auto [sorted, order] = scores.sort(0, /*descending=*/true);
   const at::Tensor hits = truth.take(order);
   const auto* levels = sorted.const_data_ptr<double>();
-  double found = hits.sum().item<double>();
+  auto found = hits.sum().item<double>();
   const double positives = found;
   double best = 0;
   double sum = 0;
@@ -84,7 +84,7 @@ class Tagger : public TaskHead {
                                          model::Pass& pass) const override {
     const at::Tensor chances = scores(features, pass).sigmoid().cpu().contiguous();
     std::vector<model::Prediction> all(chances.size(0), {.certainty = 1});
-    for (const float* chance = chances.const_data_ptr<float>(); model::Prediction& own : all) {
+    for (const auto* chance = chances.const_data_ptr<float>(); model::Prediction& own : all) {
       for (const std::string& name : outputs.classes) {
         own.cells.push_back(fmt::format("{:.6f}", *chance));
         if (*chance > 0.4 && own.caption.size() < 80)

@@ -101,7 +101,7 @@ class Regressor : public TaskHead {
                                          model::Pass& pass) const override {
     const at::Tensor values = scores(features, pass).cpu().contiguous();
     std::vector<model::Prediction> all(values.size(0));
-    for (const float* value = values.const_data_ptr<float>(); model::Prediction& own : all) {
+    for (const auto* value = values.const_data_ptr<float>(); model::Prediction& own : all) {
       for (size_t i = 0; i < outputs.classes.size(); ++i, ++value) {
         own.cells.push_back(fmt::to_string(*value));
         if (i < 3)

@@ -191,8 +191,8 @@ class Segmenter : public TaskHead {
       if (mask.width != source.image.width || mask.height != source.image.height)
         throw image::BrokenImage("it no longer has its mask's size");
       const Result result = segment(extractor, source.image);
-      int64_t* cells = confusion.data_ptr<int64_t>();
-      for (const uint8_t* guess = result.classes.const_data_ptr<uint8_t>();
+      auto* cells = confusion.data_ptr<int64_t>();
+      for (const auto* guess = result.classes.const_data_ptr<uint8_t>();
            const uint8_t truth : mask.classes) {
         if (truth != image::no_class) ++cells[truth * count + *guess];
         ++guess;

@@ -32,8 +32,8 @@ struct SsdOptions {
 // The loader's workers match the objects to the default boxes, so a step's shapes are fixed.
 class CodedBoxes : public dataset::Targets {
  public:
-  CodedBoxes(const dataset::ImageSet& images, DefaultBoxes defaults, int size)
-      : images_(images), defaults_(std::move(defaults)), size_(size) {}
+  CodedBoxes(dataset::ImageSet images, DefaultBoxes defaults, int size)
+      : images_(std::move(images)), defaults_(std::move(defaults)), size_(size) {}
 
   int64_t bytes(int width, int height) const override {
     if (width != size_ || height != size_)
@@ -63,6 +63,7 @@ class CodedBoxes : public dataset::Targets {
 
 std::vector<std::string> names_of(const std::vector<dataset::Category>& categories) {
   std::vector<std::string> names;
+  names.reserve(categories.size());
   for (const dataset::Category& category : categories) names.push_back(category.name);
   return names;
 }
@@ -161,6 +162,7 @@ class Detector : public TaskHead {
   formats::Metadata metadata() const override {
     formats::Metadata facts = TaskHead::metadata();
     std::vector<std::string> ids;
+    ids.reserve(categories_.size());
     for (const dataset::Category& category : categories_) ids.push_back(category.id);
     facts.insert({{"category_ids", model::encode_classes(ids)["classes"]},
                   {"ssd", network.shape().yaml()},

@@ -18,7 +18,7 @@ struct Network {
 };
 
 // It takes float32 NCHW pixels from 0 to 1, or bands in their own units.
-void export_onnx(const model::Model& model, const fs::path& file);
+void export_onnx(const model::Model& model, const fs::path& path);
 
 // A folder that timm loads, with a model card. Of heads it takes only a linear classifier.
 void export_hub_folder(const model::Model& model, const fs::path& folder);
