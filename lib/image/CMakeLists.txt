@@ -13,3 +13,4 @@ target_link_libraries(swav::codecs INTERFACE
 swav_module(image
   PUBLIC swav::base swav::config swav::image_kernels
   PRIVATE swav::codecs)
+target_compile_options(swav_image PRIVATE -fopenmp-simd)

@@ -133,6 +133,11 @@ std::span<const float> noise_table() {
 
 // OpenCV transposes pixels of at most 32 bytes.
 void copy_row(const cv::Mat& crop, const Geometry& geometry, int row, float* out) {
+  if (!geometry.is_transposed && !geometry.x.reversed) {
+    std::copy_n(crop.ptr<float>(geometry.y.reversed ? crop.rows - 1 - row : row),
+                crop.cols * crop.channels(), out);
+    return;
+  }
   for (int column = 0; column < crop.cols; ++column, out += crop.channels()) {
     const int x = geometry.is_transposed ? row : column;
     const int y = geometry.is_transposed ? column : row;
@@ -180,8 +185,11 @@ void Renderer::render_bands(const Image& image, const Crop& crop, const Reading&
     copy_row(part, geometry, row, out);
     const float* grains =
         noise > 0 ? &noise_table()[colour.bands->random.below(noise_starts)] : affine.gains.data();
+    const float* gains = affine.gains.data();
+    const float* offsets = affine.offsets.data();
+#pragma omp simd
     for (int64_t i = 0; i < length; ++i)
-      out[i] = out[i] * affine.gains[i] + affine.offsets[i] + noise * grains[i];
+      out[i] = out[i] * gains[i] + offsets[i] + noise * grains[i];
   }
 }
 

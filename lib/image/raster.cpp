@@ -108,6 +108,7 @@ void standardise(const Raster& raster, const Reading& reading, Image& out) {
       for (int64_t i = 0; i < row; ++i) to[i] = from[i / count * raster.bands + chosen[i % count]];
       from = to;
     }
+#pragma omp simd
     for (int64_t i = 0; i < row; ++i) {
       const float level = (from[i] - means[i]) * factors[i];
       to[i] = std::isnan(level) ? 0 : level;

@@ -24,7 +24,8 @@ float half_sample(const uint8_t* samples, int64_t index) {
 
 template <float (*Sample)(const uint8_t*, int64_t)>
 void convert_each(SampleRun run) {
-  if (run.from_step == 1 && run.to_step == 1) {  // This loop becomes SIMD.
+  if (run.from_step == 1 && run.to_step == 1) {
+#pragma omp simd
     for (int64_t i = 0; i < run.count; ++i) run.to[i] = Sample(run.from, run.first + i);
     return;
   }

@@ -67,7 +67,7 @@ Appearance::Appearance(eval::Extractor extractor, const dataset::ImageSet& set) 
 }
 
 double detail_correlation(const dataset::ImageSet& set, int64_t one, int64_t other) try {
-  int side = 128;
+  int side = 256;
   dataset::ImageReader reader(set);
   std::vector<image::Image> pair;
   for (const int64_t image : {one, other}) {

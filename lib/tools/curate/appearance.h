@@ -16,7 +16,7 @@ struct Appearance {
   Appearance(eval::Extractor extractor, const dataset::ImageSet& set);
 };
 
-// The correlation of two images' fine detail, at up to 128 pixels. 0 if either has broken.
+// The correlation of two images' fine detail, at up to 256 pixels. 0 if either has broken.
 double detail_correlation(const dataset::ImageSet& set, int64_t one, int64_t other);
 
 }  // namespace swav::tools

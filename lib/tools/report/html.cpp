@@ -42,8 +42,8 @@ pre { margin-top: 8px; overflow-x: auto; font-size: 13px }
 .strip { display: grid; grid-template-columns: repeat(8, 1fr); gap: 4px; margin-top: 6px }
 .strip img { width: 100%; aspect-ratio: 1; border-radius: 4px }
 .query img:first-child { outline: 3px solid var(--line); outline-offset: -3px }
-.tiles.overlays { grid-template-columns: repeat(auto-fill, minmax(240px, 1fr)); }
-.tiles.overlays img { aspect-ratio: auto; height: auto; }
+.tiles.overlays figure { width: 272px }
+.tiles.overlays img { aspect-ratio: auto }
 .legend span { display: inline-block; margin-right: 1em; }
 .legend i { display: inline-block; width: .8em; height: .8em; margin-right: .3em; }
 td, th { padding: .1em 1.5em .1em 0; text-align: left; }
