@@ -32,11 +32,11 @@ struct ClassLine {
   ClassLine(std::string_view line, bool names_end_in_numbers) {
     const std::vector<std::string> all = split_words(line, ",;:\t \"()[]");
     const auto count = std::ranges::count_if(
-        all, [](const std::string& word) { return parse_int(word).has_value(); });
+        all, [](const std::string& word) { return parse_int(plain_number(word)).has_value(); });
     bool has_spare = count % 3 == 2 || (names_end_in_numbers && count % 3 == 1);
     for (const std::string& word : all) {
       int rgb = 0;
-      const std::optional<int> number = parse_int(word);
+      const std::optional<int> number = parse_int(plain_number(word));
       if (number && (words.empty() || !std::exchange(has_spare, false))) {
         numbers.push_back(*number);
       } else if (word.size() == 7 && word[0] == '#' &&

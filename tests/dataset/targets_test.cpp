@@ -61,6 +61,10 @@ TEST_CASE("masks give the same classes however they were saved") {
     save("a.png", png_file(2, 2, "\1\0\0\1"s, {PNG_COLOR_TYPE_PALETTE, 2, false, "xyzabc"}));
     options.table = scratch.write("table.txt", "road 1 #616263\nroad 2 #78797a\n");
   }
+  SECTION("values with a table") {
+    save("a.png", grey_png(2, 2, "\7\5\5\7"));
+    options.table = scratch.write("table.csv", "id,name\n7.0,road\n5.0,tree\n");
+  }
   SECTION("16 bits") { save("a.png", grey_png(2, 2, "\0\0\1\1\1\1\0\0"s, 16)); }
   SECTION("a palette") {
     save("a.png", png_file(2, 2, "\0\1\1\0"s, {PNG_COLOR_TYPE_PALETTE, 2, false, "zzzabc"}));
