@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/batch_norm/batch_norm.h"
+#include "kernels/max_pool/max_pool.h"
 #include "kernels/normalise/normalise.h"
 #include "kernels/optimiser/optimiser.h"
 #include "kernels/sinkhorn/sinkhorn.h"
@@ -14,6 +15,7 @@ struct Bodies {
   SwappedLossBody swapped_loss;
   OptimiserBody optimiser;
   BatchNormBody batch_norm;
+  MaxPoolBody max_pool;  // It is chosen and checked as a part of batch norm.
   NormaliseBody normalise;
 };
 
@@ -22,8 +24,8 @@ Bodies cpu_bodies();
 
 // They are in libswav-cuda.so.
 inline Bodies cuda_bodies() {
-  return {cuda_sinkhorn(), cuda_swapped_loss(), cuda_optimiser(), cuda_batch_norm(),
-          cuda_normalise()};
+  return {cuda_sinkhorn(),   cuda_swapped_loss(), cuda_optimiser(),
+          cuda_batch_norm(), cuda_max_pool(),     cuda_normalise()};
 }
 
 }  // namespace swav::kernels

@@ -39,6 +39,7 @@ struct FinishForward {
   const float* bias;
   float* running_mean;  // Both may be null.
   float* running_var;
+  int64_t* batches;  // Raised by one, unless null.
   float* statistics;
   float momentum;
   float epsilon;
@@ -52,6 +53,7 @@ struct Affine {
   const float* scale;  // [slices, channels]
   const float* shift;
   bool relu;
+  uint8_t* mask;  // Unless null, gets mask_bytes() that say where the ReLU let the value through.
 };
 
 // Below, g is the output's gradient where the ReLU let the value through, and 0 elsewhere.
@@ -59,12 +61,13 @@ struct Backward {
   Activations shape;
   const void* input;
   const void* output_gradient;
+  const void* branch_gradient;  // Added to that, unless null.
   const float* statistics;
   bool relu;
-  // With a residual the ReLU's mask cannot be recomputed from the input. The sums then read it from
-  // `output`, and store g, which is the residual's gradient. Otherwise both are null.
+  // With a residual the ReLU's mask cannot be recomputed from the input, and one of these has it.
   const void* output;
-  void* masked_gradient;
+  const uint8_t* mask;
+  void* masked_gradient;  // Gets g, unless null.
 };
 
 struct FinishBackward {
@@ -72,21 +75,25 @@ struct FinishBackward {
   SliceGroups groups;
   const float* sums;  // [groups.total, 2, channels]
   const float* statistics;
-  float* weight_gradient;
+  float* weight_gradient;  // Both are added to.
   float* bias_gradient;
   float* slopes;  // [slices, channels]: the input's gradient is g · scale + x · slope + offset.
   float* offsets;
 };
 
-// The caller gathers `moments` and `sums` from all ranks before it finishes them.
+// With several ranks, the caller gathers `moments` and `sums` from all before it finishes them.
+// Alone, it passes the job to finish as `then`, which saves a launch.
 struct BatchNormBody {
-  void (*moments)(Context&, const Activations&, const void* input, float* moments);
+  void (*moments)(Context&, const Activations&, const void* input, float* moments,
+                  const FinishForward* then);
   void (*finish_forward)(Context&, const FinishForward&);
+  int64_t (*mask_bytes)(const Affine&);  // 0 if the backward pass is to read the output.
   void (*affine)(Context&, const Affine&);
 
   // `sums` is [slices, 2, channels]: Σg and Σg(x - mean).
-  void (*gradient_sums)(Context&, const Backward&, float* sums);
+  void (*gradient_sums)(Context&, const Backward&, float* sums, const FinishBackward* then);
   void (*finish_backward)(Context&, const FinishBackward&);
+  // It takes no branch, output or mask: after those, pass g as the gradient, with no ReLU.
   void (*input_gradient)(Context&, const Backward&, const float* slopes, const float* offsets,
                          void* gradient);
 };

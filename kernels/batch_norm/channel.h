@@ -80,6 +80,7 @@ SWAV_PORTABLE void finish_channel(const FinishForward& job, int64_t channel) {
     keep(Statistics::inverse_deviation, inverse_deviation);
     keep(Statistics::count, group.count);
   }
+  if (job.batches != nullptr && channel == 0) ++*job.batches;
   if (job.running_mean == nullptr) return;
   const Pooled first = pool(job, group_of(job.groups, 0), channel);
   const auto blend = [&](float& running, double value) {
@@ -117,8 +118,8 @@ SWAV_PORTABLE void finish_channel(const FinishBackward& job, int64_t channel) {
     job.slopes[slice * channels + channel] = slope;
     job.offsets[slice * channels + channel] = factor * group_plain - slope * own(Statistics::mean);
   }
-  job.weight_gradient[channel] = weight_gradient;
-  job.bias_gradient[channel] = bias_gradient;
+  job.weight_gradient[channel] += weight_gradient;
+  job.bias_gradient[channel] += bias_gradient;
 }
 
 }  // namespace swav::kernels

@@ -106,7 +106,13 @@ class Sums {
   float* partials_;
 };
 
-inline void moments(Context& context, const Activations& shape, const void* input, float* result) {
+template <typename Job>
+void finish(Context& /*context*/, const Job& job) {
+  for (int64_t channel = 0; channel < job.shape.channels; ++channel) finish_channel(job, channel);
+}
+
+inline void moments(Context& context, const Activations& shape, const void* input, float* result,
+                    const FinishForward* then) {
   const int64_t channels = shape.channels;
   float* pivots = context.scratch(shape.slices * channels);
   const Sums sums(context, shape);
@@ -133,12 +139,11 @@ inline void moments(Context& context, const Activations& shape, const void* inpu
     std::copy_n(pivots + slice * channels, channels, own + Moments::pivot * channels);
     std::fill_n(own + Moments::count * channels, channels, static_cast<float>(shape.rows));
   }
+  if (then) finish(context, *then);
 }
 
-template <typename Job>
-void finish(Context& /*context*/, const Job& job) {
-  for (int64_t channel = 0; channel < job.shape.channels; ++channel) finish_channel(job, channel);
-}
+// The next layer keeps the output anyway, and reading it again is a small part of a CPU's step.
+inline int64_t mask_bytes(const Affine& /*job*/) { return 0; }
 
 inline void affine(Context& context, const Affine& job) {
   // Comparing with a floor, unlike taking a maximum, passes NaN on.
@@ -163,11 +168,13 @@ HWY_INLINE Vector through_relu(Vector gradient, Vector output) {
   return hn::IfThenZeroElse(hn::Le(output, splat(0)), gradient);
 }
 
-inline void gradient_sums(Context& context, const Backward& job, float* result) {
+inline void gradient_sums(Context& context, const Backward& job, float* result,
+                          const FinishBackward* then) {
   const Sums sums(context, job.shape);
   with_type(job.shape.type, [&]<typename T>(T) {
     const auto* input = static_cast<const T*>(job.input);
     const auto* incoming = static_cast<const T*>(job.output_gradient);
+    const auto* branch = static_cast<const T*>(job.branch_gradient);
     const auto* output = static_cast<const T*>(job.output);
     auto* masked = static_cast<T*>(job.masked_gradient);
     const std::array values{kept(job, Statistics::scale), kept(job, Statistics::shift),
@@ -179,12 +186,9 @@ inline void gradient_sums(Context& context, const Backward& job, float* result) 
       sums.add(column, [&](auto lanes, auto add) HWY_ATTR {
         const Vector x = lanes.load(input);
         Vector g = lanes.load(incoming);
-        if (output) {
-          g = through_relu(g, lanes.load(output));
-          lanes.store(g, masked);
-        } else if (relu) {
-          g = through_relu(g, hn::MulAdd(x, scale, shift));
-        }
+        if (branch) g = hn::Add(g, lanes.load(branch));
+        if (relu) g = through_relu(g, output ? lanes.load(output) : hn::MulAdd(x, scale, shift));
+        if (masked) lanes.store(g, masked);
         add(g, hn::Sub(x, mean));
       });
     });
@@ -192,6 +196,7 @@ inline void gradient_sums(Context& context, const Backward& job, float* result) 
   for (int64_t slice = 0; slice < job.shape.slices; ++slice) {
     sums.finish(slice, result + slice * 2 * job.shape.channels);
   }
+  if (then) finish(context, *then);
 }
 
 inline void input_gradient(Context& context, const Backward& job, const float* slopes,
@@ -218,7 +223,7 @@ inline void input_gradient(Context& context, const Backward& job, const float* s
 }
 
 inline BatchNormBody body() {
-  return {moments,       finish<FinishForward>,  affine,
+  return {moments,       finish<FinishForward>,  mask_bytes,    affine,
           gradient_sums, finish<FinishBackward>, input_gradient};
 }
 

@@ -51,17 +51,16 @@ class Tile {
     return pack;
   }
 
-  // Calls visit(offset) for this thread's rows.
+  // Calls visit(offset, row) for this thread's rows.
   template <typename Visit>
   __device__ void for_each_row(const Visit& visit) const {
     const int height = block_size / columns_;
     const int64_t stride = int64_t{gridDim.y} * height * shape_.channels;
     const int64_t end = offset(shape_.rows);
+    unsigned row = blockIdx.y * height + threadIdx.x / columns_;
 #pragma unroll 2
-    for (int64_t at = offset(blockIdx.y * height + threadIdx.x / columns_); at < end;
-         at += stride) {
-      visit(at);
-    }
+    for (int64_t at = offset(row); at < end; at += stride, row += gridDim.y * height)
+      visit(at, row);
   }
 
   // Adds up the block's two sums over its rows, into `partials` [slices, parts, 2, channels].

@@ -9,7 +9,6 @@
 namespace swav::kernels {
 namespace {
 
-constexpr int64_t channel_multiple = 16;
 constexpr int64_t picture_channels = 3;
 
 bool has_amx() {

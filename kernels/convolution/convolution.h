@@ -11,6 +11,8 @@
 // weights' gradient. Activations are [images, height, width, channels].
 namespace swav::kernels {
 
+constexpr int64_t channel_multiple = 16;  // The kernels take no others, but for a picture's.
+
 // Square, and padded by kernel / 2.
 struct Convolution {
   int64_t images;
@@ -32,6 +34,16 @@ struct Convolution {
 
 enum class Direction { forward, backward };
 
+enum class Activation { none, relu, gelu };  // GELU is for float32 alone.
+
+// What happens to each sum before it is stored: activation(sum · scale + shift + residual).
+struct Epilogue {
+  const float* scale = nullptr;  // [channels]. If it is null, so is the shift, and nothing happens.
+  const float* shift = nullptr;
+  const void* residual = nullptr;  // Null, or like the output but apart from it.
+  Activation activation = Activation::none;
+};
+
 // One way to convolve activations of one type.
 struct Convolver {
   int64_t (*packed_bytes)(const Convolution& shape);
@@ -42,7 +54,7 @@ struct Convolver {
 
   // Forward, from the input to the output. Backward, from the output's gradient to the input's.
   void (*convolve)(Context& context, const Convolution& shape, Direction direction,
-                   const void* packed, const void* from, void* to);
+                   const void* packed, const void* from, void* to, const Epilogue& epilogue);
 
   // How many partial sums filter_gradient() makes.
   int64_t (*gradient_parts)(const Convolution& shape);

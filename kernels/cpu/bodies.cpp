@@ -2,7 +2,6 @@
 // once for each instruction set, take longer than the kernels.
 #include "kernels/bodies.h"
 
-#include "kernels/max_pool/max_pool.h"
 #include "kernels/pixel_loss/pixel_loss.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -22,13 +21,11 @@ namespace swav::kernels::HWY_NAMESPACE {
 namespace {
 
 Bodies bodies() {
-  return {sinkhorn::body(), swapped_loss::body(), optimiser::body(), batch_norm::body(),
-          normalise::body()};
+  return {sinkhorn::body(),   swapped_loss::body(), optimiser::body(),
+          batch_norm::body(), pool::body(),         normalise::body()};
 }
 
 using pixels::of_batch;
-using pool::backward;
-using pool::forward;
 
 }  // namespace
 }  // namespace swav::kernels::HWY_NAMESPACE
@@ -38,24 +35,12 @@ HWY_AFTER_NAMESPACE();
 namespace swav::kernels {
 
 HWY_EXPORT(bodies);
-HWY_EXPORT(forward);
-HWY_EXPORT(backward);
 HWY_EXPORT(of_batch);
 
 Bodies cpu_bodies() { return HWY_DYNAMIC_DISPATCH(bodies)(); }
 
 void pixel_loss(Context& context, const PixelLoss& job) {
   HWY_DYNAMIC_DISPATCH(of_batch)(context, job);
-}
-
-void max_pool(Context& context, const MaxPool& shape, const void* input, void* output,
-              uint8_t* choices) {
-  HWY_DYNAMIC_DISPATCH(forward)(context, shape, input, output, choices);
-}
-
-void max_pool_gradient(Context& context, const MaxPool& shape, const void* output_gradient,
-                       const uint8_t* choices, void* input_gradient) {
-  HWY_DYNAMIC_DISPATCH(backward)(context, shape, output_gradient, choices, input_gradient);
 }
 
 }  // namespace swav::kernels

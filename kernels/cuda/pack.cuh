@@ -16,6 +16,7 @@ __device__ inline float widen(__nv_bfloat16 value) { return __bfloat162float(val
 __device__ inline float widen(__half value) { return __half2float(value); }
 
 __device__ inline void narrow(float value, float& to) { to = value; }
+__device__ inline void narrow(float value, uint8_t& to) { to = static_cast<uint8_t>(value); }
 __device__ inline void narrow(float value, __nv_bfloat16& to) { to = __float2bfloat16(value); }
 __device__ inline void narrow(float value, __half& to) { to = __float2half(value); }
 

@@ -4,7 +4,7 @@
 
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/zeros.h>
-#include <torch/csrc/autograd/function_hook.h>
+#include <torch/csrc/autograd/function.h>
 #include <torch/csrc/autograd/graph_task.h>
 #include <torch/csrc/autograd/variable.h>
 
@@ -20,9 +20,15 @@ int64_t padded_size(const at::Tensor& tensor) {
   return (tensor.numel() + alignment - 1) / alignment * alignment;
 }
 
-struct GradientHook final : autograd::PostAccumulateGradHook {
+// It follows a parameter's accumulator, which runs even if a kernel has added the gradient itself.
+struct GradientHook final : autograd::FunctionPostHook {
   explicit GradientHook(std::function<void()> action) : call(std::move(action)) {}
-  void operator()(const at::Tensor& /*parameter*/) override { call(); }
+
+  autograd::variable_list operator()(const autograd::variable_list& outputs,
+                                     const autograd::variable_list& /*inputs*/) override {
+    call();
+    return outputs;
+  }
 
   std::function<void()> call;
 };
@@ -74,15 +80,16 @@ GradientAverager::GradientAverager(const std::vector<Parameter>& parameters, con
   if (!ranks_.is_connected()) return;
   is_awaited_.resize(replicated_.size());
   for (size_t i = 0; i < replicated_.size(); ++i) {
-    autograd::impl::set_post_acc_grad_hooks(
-        replicated_[i], std::make_unique<GradientHook>([this, i] { on_gradient(i); }));
+    const auto accumulator = autograd::impl::grad_accumulator(replicated_[i]);
+    if (!accumulator) continue;
+    const uintptr_t hook =
+        accumulator->add_post_hook(std::make_unique<GradientHook>([this, i] { on_gradient(i); }));
+    unhook_.emplace_back([accumulator, hook] { accumulator->del_post_hook(hook); });
   }
 }
 
 GradientAverager::~GradientAverager() {
-  for (const at::Tensor& parameter : replicated_) {
-    autograd::impl::set_post_acc_grad_hooks(parameter, nullptr);
-  }
+  for (const std::function<void()>& unhook : unhook_) unhook();
 }
 
 void GradientAverager::zero() { buffer_.zero_(); }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <vector>
 
 #include <ATen/core/Tensor.h>
@@ -56,6 +57,7 @@ class GradientAverager {
   at::Tensor sharded_;                  // the end of the buffer
   std::vector<at::Tensor> replicated_;  // last first, as the backward pass reaches them
   std::vector<Bucket> buckets_;
+  std::vector<std::function<void()>> unhook_;  // They also keep the accumulators alive.
 
   Phase phase_ = Phase::accumulating;
   std::vector<bool> is_awaited_;  // by index in replicated_

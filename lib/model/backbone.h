@@ -72,7 +72,7 @@ class Backbone {
   // The side of the smallest image that it takes.
   virtual int least_size() const { return 1; }
 
-  // The values that training keeps for the backward pass of one square image, at the least.
+  // The values that its layers give for one square image. Training keeps most of them.
   virtual int64_t activations(int64_t size) const = 0;
 
   // Whether training computes statistics over the batch.

@@ -4,8 +4,12 @@
 #include <numeric>
 
 #include <ATen/ops/cat.h>
+#include <ATen/ops/gelu.h>
 #include <ATen/ops/group_norm.h>
 #include <ATen/ops/linear.h>
+#include <ATen/ops/ones_like.h>
+
+#include "ops/max_pool.h"
 
 namespace swav::model {
 
@@ -17,10 +21,6 @@ Convolution::Convolution(const Scope& scope, int64_t inputs, int64_t outputs, in
                              Init::normal(std::sqrt(2.0 / (outputs * kernel * kernel))))),
       stride_(stride),
       dilation_(dilation) {}
-
-at::Tensor Convolution::operator()(const at::Tensor& x, Pass& pass) const {
-  return pass.filter(weight_).convolve(x, stride_, dilation_);
-}
 
 Graph::Value Convolution::describe(Graph& graph, const Graph::Value& x) const {
   return graph(
@@ -57,7 +57,7 @@ std::vector<at::Tensor> HeadConvolution::side_by_side(
   const at::Tensor joined = weights.size() == 1
                                 ? weights[0]
                                 : at::cat(weights).contiguous(at::MemoryFormat::ChannelsLast);
-  at::Tensor all = ops::Filter(joined).convolve(x, shape.stride, shape.dilation);
+  at::Tensor all = ops::Filter(joined, shape.stride, shape.dilation).convolve(x);
   if (const int64_t edge = shape.kernel / 2; !shape.is_padded)
     all = all.slice(2, edge, -edge).slice(3, edge, -edge);
   // In the tensor's own order, which gives a channels-last gradient.
@@ -91,6 +91,28 @@ at::Tensor Linear::operator()(const at::Tensor& x, Pass& pass) const {
   return at::linear(x.to(pass.type), weight_.to(pass.type), bias_.to(pass.type));
 }
 
+at::Tensor Linear::operator()(const at::Tensor& x, Pass& pass, const Epilogue& epilogue) const {
+  const auto& [gamma, residual, gelu] = epilogue;
+  const auto as_maps = [](const at::Tensor& tokens) {
+    return tokens.defined() ? tokens.unsqueeze(1).movedim(-1, 1) : tokens;
+  };
+  if (x.is_cpu() && pass.type == at::kFloat &&
+      !ops::wants_gradient({x, weight_, bias_, gamma, residual}) &&
+      pass.filter(weight_).has_kernel(as_maps(x))) {
+    ops::Filter::Epilogue fused = pass.epilogue(weight_, [&]() -> ops::Filter::Epilogue {
+      if (!epilogue.gamma.defined()) return {at::ones_like(bias_), bias_};
+      return {epilogue.gamma, bias_.mul(epilogue.gamma)};
+    });
+    fused.residual = as_maps(residual);
+    if (gelu) fused.activation = ops::Activation::gelu;
+    return pass.filter(weight_).convolve(as_maps(x), fused).movedim(1, -1).squeeze(1);
+  }
+  at::Tensor y = (*this)(x, pass);
+  if (residual.defined())
+    y = gamma.defined() ? residual.addcmul(y.to(at::kFloat), gamma) : residual.add(y);
+  return gelu ? at::gelu(y) : y;
+}
+
 Graph::Value Linear::describe(Graph& graph, const Graph::Value& x) const {
   return graph("linear", {x, graph.tensor(weight_), graph.tensor(bias_)});
 }
@@ -104,7 +126,7 @@ Norm::Norm(const Scope& scope, int64_t channels, NormKind kind, int64_t groups)
   if (kind == NormKind::group) return;
   tensors_.running_mean = own.statistic("running_mean", {channels}, 0.0);
   tensors_.running_var = own.statistic("running_var", {channels}, 1.0);
-  batches_tracked_ = own.statistic("num_batches_tracked", {}, 0);
+  tensors_.batches = own.statistic("num_batches_tracked", {}, 0);
 }
 
 at::Tensor Norm::operator()(const at::Tensor& x, const Pass& pass,
@@ -114,17 +136,29 @@ at::Tensor Norm::operator()(const at::Tensor& x, const Pass& pass,
     at::Tensor y = at::group_norm(x.to(at::kFloat), groups_, tensors_.weight, tensors_.bias)
                        .to(x.scalar_type(), false, false, at::MemoryFormat::ChannelsLast);
     if (epilogue.residual.defined()) y = y.add(epilogue.residual);
-    return epilogue.relu ? y.relu() : y;
+    if (epilogue.relu) y = y.relu();
+    return epilogue.pool ? ops::max_pool(y) : y;
   }
-  if (kind_ == NormKind::frozen || pass.mode == Mode::evaluate) {
-    return ops::batch_norm_inference(x, tensors_, epilogue);
-  }
-  if (pass.mode == Mode::recompute) {
-    return ops::batch_norm(x, {.weight = tensors_.weight, .bias = tensors_.bias}, epilogue,
-                           pass.sharing);
-  }
-  batches_tracked_.add_(1);
-  return ops::batch_norm(x, tensors_, epilogue, pass.sharing);
+  if (!uses_batch(pass)) return ops::batch_norm_inference(x, tensors_, epilogue);
+  return ops::batch_norm(x, tensors_in(pass), epilogue, pass.sharing);
+}
+
+at::Tensor Norm::operator()(const at::Tensor& x, ops::Filter& filter, Pass& pass,
+                            const ops::Epilogue& epilogue) const {
+  if (uses_batch(pass)) return ops::batch_norm(x, filter, tensors_in(pass), epilogue, pass.sharing);
+  if (kind_ == NormKind::group || !filter.has_kernel(x) ||
+      ops::wants_gradient({x, filter.weight(), tensors_.weight, tensors_.bias, epilogue.residual}))
+    return (*this)(filter.convolve(x), pass, epilogue);
+  ops::Filter::Epilogue folded =
+      pass.epilogue(tensors_.weight, [&] { return ops::fold(tensors_); });
+  folded.residual = epilogue.residual;
+  if (epilogue.relu) folded.activation = ops::Activation::relu;
+  const at::Tensor y = filter.convolve(x, folded);
+  return epilogue.pool ? ops::max_pool(y) : y;
+}
+
+ops::BatchNorm Norm::tensors_in(const Pass& pass) const {
+  return pass.mode == Mode::train ? tensors_ : ops::BatchNorm{tensors_.weight, tensors_.bias};
 }
 
 Graph::Value Norm::describe(Graph& graph, const Graph::Value& x, bool is_of_maps) const {

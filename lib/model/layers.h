@@ -16,7 +16,7 @@ class Convolution {
  public:
   Convolution(const Scope& scope, int64_t inputs, int64_t outputs, int64_t kernel, int64_t stride,
               int64_t dilation = 1);
-  at::Tensor operator()(const at::Tensor& x, Pass& pass) const;
+  ops::Filter& filter(Pass& pass) const { return pass.filter(weight_, stride_, dilation_); }
   Graph::Value describe(Graph& graph, const Graph::Value& x) const;
 
   int64_t outputs() const { return weight_.size(0); }
@@ -62,6 +62,16 @@ class Linear {
   Linear(const Scope& scope, int64_t inputs, int64_t outputs);
   Linear(const Scope& scope, int64_t inputs, int64_t outputs, Init weight, Init bias);
   at::Tensor operator()(const at::Tensor& x, Pass& pass) const;
+
+  // What follows the layer in a transformer, in this order. Each tensor may be undefined.
+  struct Epilogue {
+    at::Tensor gamma;     // only with a residual
+    at::Tensor residual;  // float32, as the result then is
+    bool gelu = false;
+  };
+
+  // On [images, tokens, inputs].
+  at::Tensor operator()(const at::Tensor& x, Pass& pass, const Epilogue& epilogue) const;
   Graph::Value describe(Graph& graph, const Graph::Value& x) const;
 
  private:
@@ -71,12 +81,16 @@ class Linear {
 
 enum class NormKind { batch, group, frozen };
 
-// A norm layer, with the residual sum and the ReLU that follow it. In a frozen scope, batch norm
-// keeps its statistics too.
+// A norm layer, with the residual sum, the ReLU and the pool that follow it. In a frozen scope,
+// batch norm keeps its statistics too.
 class Norm {
  public:
   Norm(const Scope& scope, int64_t channels, NormKind kind = NormKind::batch, int64_t groups = 1);
   at::Tensor operator()(const at::Tensor& x, const Pass& pass, const ops::Epilogue& epilogue) const;
+
+  // The same of the filter's output, in as few passes as can be.
+  at::Tensor operator()(const at::Tensor& x, ops::Filter& filter, Pass& pass,
+                        const ops::Epilogue& epilogue) const;
 
   // The norm alone, of maps or else of rows.
   Graph::Value describe(Graph& graph, const Graph::Value& x, bool is_of_maps = true) const;
@@ -84,10 +98,14 @@ class Norm {
   NormKind kind() const { return kind_; }
 
  private:
+  bool uses_batch(const Pass& pass) const {
+    return kind_ == NormKind::batch && pass.mode != Mode::evaluate;
+  }
+  ops::BatchNorm tensors_in(const Pass& pass) const;
+
   NormKind kind_;
   int64_t groups_;
   ops::BatchNorm tensors_;
-  at::Tensor batches_tracked_;
 };
 
 struct ConvNorm {
@@ -95,7 +113,7 @@ struct ConvNorm {
   Norm norm;
 
   at::Tensor operator()(const at::Tensor& x, Pass& pass, const ops::Epilogue& epilogue) const {
-    return norm(convolution(x, pass), pass, epilogue);
+    return norm(x, convolution.filter(pass), pass, epilogue);
   }
 
   Graph::Value describe(Graph& graph, const Graph::Value& x) const {

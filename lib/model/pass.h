@@ -21,9 +21,18 @@ class Pass {
  public:
   Pass(Mode pass_mode, at::ScalarType activations) : mode(pass_mode), type(activations) {}
 
-  // A convolution's weight, converted once however many crop sizes and pieces use it.
-  ops::Filter& filter(const at::Tensor& weight) {
-    return filters_.try_emplace(weight.unsafeGetTensorImpl(), weight).first->second;
+  // The layer with that weight, converted once however many crop sizes and pieces use it.
+  ops::Filter& filter(const at::Tensor& weight, int64_t stride = 1, int64_t dilation = 1) {
+    const at::Tensor square = weight.dim() == 2 ? weight.unsqueeze(2).unsqueeze(3) : weight;
+    return filters_.try_emplace(weight.unsafeGetTensorImpl(), square, stride, dilation)
+        .first->second;
+  }
+
+  // What follows that layer. make() is called once.
+  template <typename Make>
+  const ops::Filter::Epilogue& epilogue(const at::Tensor& weight, const Make& make) {
+    ops::Filter::Epilogue& kept = epilogues_[weight.unsafeGetTensorImpl()];
+    return kept.scale.defined() ? kept : kept = make();
   }
 
   const Mode mode;
@@ -32,6 +41,7 @@ class Pass {
 
  private:
   std::unordered_map<const c10::TensorImpl*, ops::Filter> filters_;
+  std::unordered_map<const c10::TensorImpl*, ops::Filter::Epilogue> epilogues_;
 };
 
 }  // namespace swav::model

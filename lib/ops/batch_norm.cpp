@@ -3,10 +3,12 @@
 #include <numeric>
 
 #include <ATen/ops/batch_norm.h>
+#include <ATen/ops/zeros_like.h>
 #include <torch/csrc/autograd/custom_function.h>
+#include <torch/csrc/autograd/graph_task.h>
 
-#include "ops/backend.h"
 #include "ops/batch_norm_passes.h"
+#include "ops/max_pool.h"
 
 namespace swav::ops {
 namespace {
@@ -14,16 +16,17 @@ namespace {
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
-void check(const at::Tensor& input, const BatchNorm& layer, const Epilogue& epilogue,
-           bool needs_running) {
+// `sizes` are those of what is normalised.
+void check(const at::Tensor& input, at::IntArrayRef sizes, const BatchNorm& layer,
+           const Epilogue& epilogue, bool needs_running) {
   TORCH_CHECK((input.dim() == 2 || input.dim() == 4) && input.numel() > 0 &&
                   kernel_type(input.scalar_type()),
               "batch_norm needs [N, C] or [N, C, H, W] in float32, bfloat16 or float16, got ",
               input.scalar_type(), " ", input.sizes());
   const auto require = [&](const at::Tensor& tensor, const char* role) {
     TORCH_CHECK(tensor.defined() && tensor.scalar_type() == at::kFloat && tensor.is_contiguous() &&
-                    tensor.sizes().equals(input.size(1)) && tensor.device() == input.device(),
-                "batch_norm needs a contiguous float32 ", role, " [", input.size(1), "] on ",
+                    tensor.sizes().equals(sizes[1]) && tensor.device() == input.device(),
+                "batch_norm needs a contiguous float32 ", role, " [", sizes[1], "] on ",
                 input.device());
   };
   require(layer.weight, "weight");
@@ -33,79 +36,102 @@ void check(const at::Tensor& input, const BatchNorm& layer, const Epilogue& epil
     require(layer.running_var, "running variance");
   }
   const at::Tensor& residual = epilogue.residual;
-  TORCH_CHECK(!residual.defined() ||
-                  (residual.sizes() == input.sizes() && residual.dtype() == input.dtype() &&
-                   residual.device() == input.device()),
-              "batch_norm needs a residual like its input, ", input.scalar_type(), " ",
-              input.sizes(), ", got ", residual.scalar_type(), " ", residual.sizes());
+  TORCH_CHECK(
+      !residual.defined() || (residual.sizes() == sizes && residual.dtype() == input.dtype() &&
+                              residual.device() == input.device()),
+      "batch_norm needs a residual like its input, ", input.scalar_type(), " ", sizes, ", got ",
+      residual.scalar_type(), " ", residual.sizes());
+  TORCH_CHECK(!epilogue.pool || (input.dim() == 4 && !residual.defined()),
+              "batch_norm pools only maps without a residual");
 }
 
-// Activations as contiguous [slices, rows, channels]; a view, if they are channels-last.
-at::Tensor to_rows(const at::Tensor& tensor, int64_t slices) {
-  if (!tensor.defined()) return tensor;
-  return tensor.movedim(1, -1).contiguous().view({slices, -1, tensor.size(1)});
+// Contiguous, with the channels last: a view, if they are there in memory.
+at::Tensor to_rows(const at::Tensor& tensor) {
+  return tensor.defined() ? tensor.movedim(1, -1).contiguous() : tensor;
 }
 
 // The reverse. Autograd does not take the result for a view, so it may be changed in place.
-at::Tensor from_rows(const at::Tensor& rows, at::IntArrayRef sizes) {
-  if (sizes.size() == 2) return rows.view(sizes).variable_data();
-  return rows.view({sizes[0], sizes[2], sizes[3], sizes[1]}).movedim(-1, 1).variable_data();
-}
+at::Tensor from_rows(const at::Tensor& rows) { return rows.movedim(-1, 1).variable_data(); }
 
 at::Tensor stock(const at::Tensor& input, const BatchNorm& layer, const Epilogue& epilogue,
                  bool training) {
   at::Tensor output =
       at::batch_norm(input, layer.weight, layer.bias, layer.running_mean, layer.running_var,
                      training, layer.momentum, layer.epsilon, /*cudnn_enabled=*/true);
+  if (training && layer.batches.defined()) layer.batches.add_(1);
   if (epilogue.residual.defined()) output.add_(epilogue.residual);
-  return epilogue.relu ? output.relu_() : output;
+  if (epilogue.relu) output.relu_();
+  return epilogue.pool ? max_pool(output) : output;
 }
 
-// The arguments of a call that have no gradient.
+// Whether the running backward pass would only add the gradient to one that is there. Doing that
+// in the kernel saves two launches.
+bool accumulates(const at::Tensor& parameter) {
+  return parameter.is_leaf() && parameter.requires_grad() && parameter.grad().defined() &&
+         parameter.grad().is_contiguous() &&
+         torch::autograd::get_current_graph_task_exec_info()->empty();
+}
+
 struct BatchNormCall : torch::CustomClassHolder {
-  const kernels::Bodies* bodies = nullptr;
-  bool relu = false;
-  bool residual = false;
-  Sharing sharing;
+  Recorded recorded;  // without its tensors, which autograd keeps
+  BatchNorm layer;
+  bool has_residual = false;
 };
 
+// It has two outputs of the same memory. The second is for branch().
 struct SlicedBatchNorm : torch::autograd::Function<SlicedBatchNorm> {
-  // The weight and bias are those of `layer`, passed again so that autograd sees them.
-  static at::Tensor forward(AutogradContext* context, const at::Tensor& input,
-                            const at::Tensor& /*weight*/, const at::Tensor& /*bias*/,
-                            const std::optional<at::Tensor>& residual, const BatchNorm& layer,
-                            const BatchNormCall& call) {
-    const at::Tensor rows = to_rows(input, call.sharing.slices);
-    const Epilogue epilogue{to_rows(residual.value_or(at::Tensor()), call.sharing.slices),
-                            call.relu};
-    const Normalised result =
-        call.bodies ? fused_forward(call.bodies->batch_norm, rows, layer, epilogue, call.sharing)
-                    : twin_forward(rows, layer, epilogue, call.sharing);
-    at::Tensor output = from_rows(result.output, input.sizes());
-    context->save_for_backward(
-        {input, result.statistics, call.residual && call.relu ? output : at::Tensor()});
+  using Optional = std::optional<at::Tensor>;
+
+  // The weight and bias are those of the call, passed again so that autograd sees them.
+  static variable_list forward(AutogradContext* context, const at::Tensor& input,
+                               const at::Tensor& /*weight*/, const at::Tensor& /*bias*/,
+                               const Optional& residual, const Optional& filter,
+                               BatchNormCall call) {
+    Recorded pass = call.recorded;
+    pass.input = to_rows(input);
+    pass.filter = filter.value_or(at::Tensor());
+    auto* run = pass.bodies ? fused_forward : twin_forward;
+    if (filter) run = gram_forward;
+    run(pass, call.layer, to_rows(residual.value_or(at::Tensor())));
+    const at::Tensor output = from_rows(pass.output);
+    call.recorded.needs_output = pass.needs_output;
+    context->save_for_backward({input, pass.filter, pass.statistics, pass.extras[0], pass.extras[1],
+                                pass.needs_output ? output : at::Tensor()});
     context->saved_data["call"] =
-        at::IValue::make_capsule(c10::make_intrusive<BatchNormCall>(call));
-    return output;
+        at::IValue::make_capsule(c10::make_intrusive<BatchNormCall>(std::move(call)));
+    context->set_materialize_grads(false);
+    return {output, output.variable_data()};
   }
 
-  static variable_list backward(AutogradContext* context, const variable_list& gradients) {
+  static variable_list backward(AutogradContext* context, const variable_list& incoming) {
     const auto held = context->saved_data["call"].toCapsule();
     const auto& call = static_cast<const BatchNormCall&>(*held);
     const variable_list saved = context->get_saved_variables();
-    const int64_t slices = call.sharing.slices;
-    const Recorded recorded{to_rows(saved[0], slices), saved[1], to_rows(saved[2], slices),
-                            call.relu, call.sharing};
-    const at::Tensor incoming = to_rows(gradients[0], slices);
-    const BatchNormGradients result =
-        call.bodies ? fused_backward(call.bodies->batch_norm, recorded, incoming)
-                    : twin_backward(recorded, incoming);
-    // Without a ReLU the residual's gradient is the incoming one, which others may still hold.
-    at::Tensor residual;
-    if (call.residual)
-      residual = call.relu ? from_rows(result.residual, saved[0].sizes()) : gradients[0];
-    return {
-        from_rows(result.input, saved[0].sizes()), result.weight, result.bias, residual, {}, {}};
+    Recorded pass = call.recorded;
+    pass.input = to_rows(saved[0]);
+    pass.filter = saved[1];
+    pass.statistics = saved[2];
+    pass.extras = {saved[3], saved[4]};
+    pass.output = to_rows(saved[5]);
+
+    variable_list result(6);
+    const auto total = [](const at::Tensor& parameter, at::Tensor& returned) {
+      return accumulates(parameter) ? parameter.grad() : returned = at::zeros_like(parameter);
+    };
+    Gradients gradients{.output = to_rows(incoming[0]),
+                        .branch = to_rows(incoming[1]),
+                        .weight = total(call.layer.weight, result[1]),
+                        .bias = total(call.layer.bias, result[2])};
+    if (!gradients.output.defined()) std::swap(gradients.output, gradients.branch);
+    auto* run = pass.bodies ? fused_backward : twin_backward;
+    if (pass.filter.defined()) run = gram_backward;
+    run(pass, gradients);
+
+    result[0] = from_rows(gradients.input);
+    // As a view, since it may be the incoming one, which others still hold.
+    if (call.has_residual) result[3] = gradients.residual.movedim(-1, 1);
+    result[4] = gradients.filter;
+    return result;
   }
 };
 
@@ -118,46 +144,87 @@ Sharing coarsest(Sharing sharing) {
   return {sharing.ranks, sharing.slices / common, sharing.slices_per_group / common};
 }
 
-}  // namespace
-
-at::Tensor batch_norm(const at::Tensor& input, const BatchNorm& layer, const Epilogue& epilogue,
-                      const Sharing& sharing) {
-  check(input, layer, epilogue, /*needs_running=*/false);
+BatchNormCall plan(const at::Tensor& input, const BatchNorm& layer, const Epilogue& epilogue,
+                   const Sharing& sharing) {
   TORCH_CHECK(
       sharing.slices > 0 && sharing.slices_per_group > 0 && input.size(0) % sharing.slices == 0,
       "batch_norm cannot cut ", input.size(0), " images into ", sharing.slices,
       " equal slices with ", sharing.slices_per_group, " a group");
   BatchNormCall call;
-  call.bodies = fused(Kernel::batch_norm, input.device());
-  call.relu = epilogue.relu;
-  call.residual = epilogue.residual.defined();
-  call.sharing = coarsest(sharing);
+  const kernels::Bodies* bodies = fused(Kernel::batch_norm, input.device());
+  call.recorded = {bodies, coarsest(sharing), epilogue.relu, epilogue.pool && bodies};
+  call.layer = layer;
+  call.has_residual = epilogue.residual.defined();
+  return call;
+}
 
+at::Tensor perform(const BatchNormCall& call, const at::Tensor& input, const Epilogue& epilogue,
+                   const std::optional<at::Tensor>& filter = {}) {
+  const auto residual = call.has_residual ? std::optional(epilogue.residual) : std::nullopt;
+  const at::Tensor output =
+      SlicedBatchNorm::apply(input, call.layer.weight, call.layer.bias, residual, filter, call)[0];
+  return epilogue.pool && !call.recorded.pool ? max_pool(output) : output;
+}
+
+}  // namespace
+
+at::Tensor batch_norm(const at::Tensor& input, const BatchNorm& layer, const Epilogue& epilogue,
+                      const Sharing& sharing) {
+  check(input, input.sizes(), layer, epilogue, /*needs_running=*/false);
+  const BatchNormCall call = plan(input, layer, epilogue, sharing);
+  const Recorded& pass = call.recorded;
   // Stock batch norm would make the running variance of a single value NaN.
-  const bool stock_can = !call.sharing.ranks->is_connected() && call.sharing.slices == 1 &&
+  const bool stock_can = !pass.sharing.ranks->is_connected() && pass.sharing.slices == 1 &&
                          input.numel() > input.size(1);
-  if (stock_can && (!call.bodies || prefers_stock_batch_norm(input.device()))) {
+  if (stock_can && (!pass.bodies || prefers_stock_batch_norm(input.device())))
     return stock(input, layer, epilogue, /*training=*/true);
-  }
-  const auto residual = call.residual ? std::optional(epilogue.residual) : std::nullopt;
-  return SlicedBatchNorm::apply(input, layer.weight, layer.bias, residual, layer, call);
+  return perform(call, input, epilogue);
+}
+
+at::Tensor batch_norm(const at::Tensor& input, Filter& filter, const BatchNorm& layer,
+                      const Epilogue& epilogue, const Sharing& sharing) {
+  const BatchNormCall call = plan(input, layer, epilogue, sharing);
+  if (!call.recorded.bodies || call.recorded.sharing.slices > 1 || epilogue.pool ||
+      !suits_gram(input, filter))
+    return batch_norm(filter.convolve(input), layer, epilogue, sharing);
+  check(input, {input.size(0), filter.weight().size(0), input.size(2), input.size(3)}, layer,
+        epilogue, /*needs_running=*/false);
+  return perform(call, input, epilogue, filter.weight());
+}
+
+at::Tensor branch(const at::Tensor& output) {
+  if (!at::GradMode::is_enabled() ||
+      !dynamic_cast<torch::autograd::CppNode<SlicedBatchNorm>*>(output.grad_fn().get()))
+    return output;
+  at::Tensor second = output.variable_data();
+  torch::autograd::impl::set_gradient_edge(second, {output.grad_fn(), 1});
+  return second;
 }
 
 at::Tensor batch_norm_inference(const at::Tensor& input, const BatchNorm& layer,
                                 const Epilogue& epilogue) {
-  check(input, layer, epilogue, /*needs_running=*/true);
+  check(input, input.sizes(), layer, epilogue, /*needs_running=*/true);
   const kernels::Bodies* bodies = fused(Kernel::batch_norm, input.device());
-  const bool wants_gradient = at::GradMode::is_enabled() &&
-                              (input.requires_grad() || layer.weight.requires_grad() ||
-                               layer.bias.requires_grad() || epilogue.residual.requires_grad());
-  if (!bodies || wants_gradient || prefers_stock_batch_norm(input.device())) {
+  if (!bodies || wants_gradient({input, layer.weight, layer.bias, epilogue.residual}) ||
+      prefers_stock_batch_norm(input.device()))
     return stock(input, layer, epilogue, /*training=*/false);
-  }
+  const Filter::Epilogue folded = fold(layer);
+  const at::Tensor rows = to_rows(input);
+  const at::Tensor output = rows.new_empty(rows.sizes());
+  Launch launch(input.device());
+  bodies->batch_norm.affine(launch, {.shape = Recorded().shape_of(rows),
+                                     .input = memory(rows),
+                                     .residual = memory(to_rows(epilogue.residual)),
+                                     .output = memory(output),
+                                     .scale = floats(folded.scale),
+                                     .shift = floats(folded.shift),
+                                     .relu = epilogue.relu});
+  return epilogue.pool ? max_pool(from_rows(output)) : from_rows(output);
+}
+
+Filter::Epilogue fold(const BatchNorm& layer) {
   const at::Tensor scale = layer.running_var.add(layer.epsilon).rsqrt_().mul_(layer.weight);
-  const at::Tensor shift = layer.bias.addcmul(layer.running_mean, scale, -1);
-  return from_rows(fused_affine(bodies->batch_norm, to_rows(input, 1), scale, shift,
-                                {to_rows(epilogue.residual, 1), epilogue.relu}),
-                   input.sizes());
+  return {scale, layer.bias.addcmul(layer.running_mean, scale, -1)};
 }
 
 }  // namespace swav::ops

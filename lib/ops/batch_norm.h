@@ -5,6 +5,7 @@
 #include <ATen/core/Tensor.h>
 
 #include "distributed/group.h"
+#include "ops/convolution.h"
 
 namespace swav::ops {
 
@@ -14,6 +15,7 @@ struct BatchNorm {
   at::Tensor bias;
   at::Tensor running_mean;  // Training leaves the running statistics out if both are undefined.
   at::Tensor running_var;
+  at::Tensor batches;  // An int64 scalar that training raises by one, if it is defined.
   double momentum = 0.1;
   double epsilon = 1e-5;
 };
@@ -22,6 +24,7 @@ struct BatchNorm {
 struct Epilogue {
   at::Tensor residual;  // Added if defined; of the input's shape and type.
   bool relu = false;
+  bool pool = false;  // The max_pool() of maps, which takes no residual.
 };
 
 // Which images share statistics. A rank's batch is cut into `slices` equal consecutive slices.
@@ -39,13 +42,25 @@ struct Sharing {
 // copied first) in float32, bfloat16 or float16. The running statistics take the first group, and
 // so stay equal on all ranks. The gradients of weight and bias are sums over this rank alone.
 // Several ranks make one collective forward and one backward.
-//
-// The backward pass keeps the input, and the output only if there is both a residual and a ReLU.
+// A plain backward pass adds those two gradients to a .grad that is already there, and gives
+// autograd nothing for them, so watch their accumulators rather than the tensors.
 at::Tensor batch_norm(const at::Tensor& input, const BatchNorm& layer,
                       const Epilogue& epilogue = {}, const Sharing& sharing = {});
+
+// The same of the filter's output. Where a pointwise one widens many pixels on the CPU, that output
+// is never stored.
+at::Tensor batch_norm(const at::Tensor& input, Filter& filter, const BatchNorm& layer,
+                      const Epilogue& epilogue = {}, const Sharing& sharing = {});
+
+// `output` for a second user. If it came from batch_norm(), whose backward pass reads both
+// gradients anyway, they are added there and not in a pass of their own.
+at::Tensor branch(const at::Tensor& output);
 
 // The same with the running statistics. It is fused only where no gradient is wanted.
 at::Tensor batch_norm_inference(const at::Tensor& input, const BatchNorm& layer,
                                 const Epilogue& epilogue = {});
+
+// The scale and shift that it comes to.
+Filter::Epilogue fold(const BatchNorm& layer);
 
 }  // namespace swav::ops

@@ -1,106 +1,136 @@
-#include <ATen/ops/empty.h>
-
-#include "ops/backend.h"
 #include "ops/batch_norm_passes.h"
 
 namespace swav::ops {
 namespace {
 
-using kernels::Statistics;
+uint8_t* bytes_or_null(const at::Tensor& tensor) { return static_cast<uint8_t*>(memory(tensor)); }
 
-kernels::Activations shape_of(const at::Tensor& input) {
-  return {*kernel_type(input.scalar_type()), input.size(0), input.size(1), input.size(2)};
+// With a pool, the extras are its choices and the chosen inputs. Otherwise the first is any mask.
+kernels::MaxPool pool_of(const Recorded& call) {
+  return {.shape = call.shape_of(call.input),
+          .height = call.input.size(1),
+          .width = call.input.size(2),
+          .input = memory(call.input),
+          .choices = bytes_or_null(call.extras[0]),
+          .scale = floats(call.statistics)};
 }
 
-at::Tensor new_floats(const at::Tensor& beside, at::IntArrayRef sizes) {
-  return at::empty(sizes, beside.options().dtype(at::kFloat));
-}
-
-at::Tensor new_activations(const at::Tensor& input) {
-  return at::empty(input.sizes(), input.options());
+const at::Tensor& normalised_by(const Recorded& call) {
+  return call.pool ? call.extras[1] : call.input;
 }
 
 }  // namespace
 
-at::Tensor fused_affine(const kernels::BatchNormBody& body, const at::Tensor& input,
-                        const at::Tensor& scale, const at::Tensor& shift,
-                        const Epilogue& epilogue) {
-  Launch launch(input.device());
-  at::Tensor output = new_activations(input);
-  body.affine(launch, {.shape = shape_of(input),
-                       .input = memory(input),
-                       .residual = memory(epilogue.residual),
-                       .output = memory(output),
-                       .scale = floats(scale),
-                       .shift = floats(shift),
-                       .relu = epilogue.relu});
-  return output;
+kernels::FinishForward finishing(Recorded& call, const kernels::Activations& shape,
+                                 const BatchNorm& layer, const at::Tensor& moments) {
+  call.statistics = new_floats(moments, {kernels::Statistics::rows, shape.slices, shape.channels});
+  return {.shape = shape,
+          .groups = call.groups(),
+          .moments = floats(moments),
+          .weight = floats(layer.weight),
+          .bias = floats(layer.bias),
+          .running_mean = floats(layer.running_mean),
+          .running_var = floats(layer.running_var),
+          .batches = static_cast<int64_t*>(memory(layer.batches)),
+          .statistics = floats(call.statistics),
+          .momentum = static_cast<float>(layer.momentum),
+          .epsilon = static_cast<float>(layer.epsilon)};
 }
 
-Normalised fused_forward(const kernels::BatchNormBody& body, const at::Tensor& input,
-                         const BatchNorm& layer, const Epilogue& epilogue, const Sharing& sharing) {
+kernels::FinishBackward finishing(const Recorded& call, const kernels::Activations& shape,
+                                  const Gradients& gradients, const at::Tensor& sums,
+                                  const at::Tensor& slopes_and_offsets) {
+  return {.shape = shape,
+          .groups = call.groups(),
+          .sums = floats(sums),
+          .statistics = floats(call.statistics),
+          .weight_gradient = floats(gradients.weight),
+          .bias_gradient = floats(gradients.bias),
+          .slopes = floats(slopes_and_offsets),
+          .offsets = floats(slopes_and_offsets) + shape.slices * shape.channels};
+}
+
+void fused_forward(Recorded& call, const BatchNorm& layer, const at::Tensor& residual) {
+  const kernels::BatchNormBody& body = call.bodies->batch_norm;
+  const at::Tensor& input = call.input;
   Launch launch(input.device());
-  const kernels::Activations shape = shape_of(input);
+  const kernels::Activations shape = call.shape_of(input);
   const at::Tensor local =
       new_floats(input, {shape.slices, kernels::Moments::rows, shape.channels});
-  body.moments(launch, shape, memory(input), floats(local));
+  kernels::FinishForward finish = finishing(call, shape, layer, local);
+  const bool is_alone = !call.sharing.ranks->is_connected();
+  body.moments(launch, shape, memory(input), floats(local), is_alone ? &finish : nullptr);
+  if (!is_alone) {
+    const at::Tensor moments = call.gather(local);
+    finish.moments = floats(moments);
+    body.finish_forward(launch, finish);
+  }
 
-  const at::Tensor moments = gather_slices(sharing, local);
-  const at::Tensor statistics = new_floats(input, {Statistics::rows, shape.slices, shape.channels});
-  body.finish_forward(launch, {.shape = shape,
-                               .groups = groups_of(sharing),
-                               .moments = floats(moments),
-                               .weight = floats(layer.weight),
-                               .bias = floats(layer.bias),
-                               .running_mean = floats(layer.running_mean),
-                               .running_var = floats(layer.running_var),
-                               .statistics = floats(statistics),
-                               .momentum = static_cast<float>(layer.momentum),
-                               .epsilon = static_cast<float>(layer.epsilon)});
-  return {fused_affine(body, input, statistics[Statistics::scale], statistics[Statistics::shift],
-                       epilogue),
-          statistics};
+  if (call.pool) {
+    const at::Tensor chosen = input.new_empty({input.size(0), kernels::pooled(input.size(1)),
+                                               kernels::pooled(input.size(2)), shape.channels});
+    call.extras = {chosen.new_empty(chosen.sizes(), at::kByte), chosen};
+    call.bodies->max_pool.forward(launch, pool_of(call), memory(chosen));
+  }
+  const at::Tensor& x = normalised_by(call);
+  call.output = x.new_empty(x.sizes());
+  kernels::Affine affine{.shape = call.shape_of(x),
+                         .input = memory(x),
+                         .residual = memory(residual),
+                         .output = memory(call.output),
+                         .scale = finish.statistics,
+                         .shift = finish.statistics + shape.slices * shape.channels,
+                         .relu = call.relu};
+  if (call.relu && residual.defined()) {
+    const int64_t bytes = body.mask_bytes(affine);
+    call.needs_output = bytes == 0;
+    if (bytes > 0) call.extras[0] = x.new_empty({bytes}, at::kByte);
+    affine.mask = bytes_or_null(call.extras[0]);
+  }
+  body.affine(launch, affine);
 }
 
-BatchNormGradients fused_backward(const kernels::BatchNormBody& body, const Recorded& recorded,
-                                  const at::Tensor& output_gradient) {
-  const at::Tensor& input = recorded.input;
-  Launch launch(input.device());
-  const kernels::Activations shape = shape_of(input);
-  const at::Tensor masked = recorded.output.defined() ? new_activations(input) : at::Tensor();
-  kernels::Backward job{.shape = shape,
-                        .input = memory(input),
-                        .output_gradient = memory(output_gradient),
-                        .statistics = floats(recorded.statistics),
-                        .relu = recorded.relu,
-                        .output = memory(recorded.output),
-                        .masked_gradient = memory(masked)};
-  const at::Tensor local = new_floats(input, {shape.slices, 2, shape.channels});
-  body.gradient_sums(launch, job, floats(local));
-
-  const at::Tensor sums = gather_slices(recorded.sharing, local);
-  BatchNormGradients gradients{.input = new_activations(input),
-                               .weight = new_floats(input, {shape.channels}),
-                               .bias = new_floats(input, {shape.channels}),
-                               .residual = masked.defined() ? masked : output_gradient};
-  float* slopes = launch.scratch(shape.slices * shape.channels);
-  float* offsets = launch.scratch(shape.slices * shape.channels);
-  body.finish_backward(launch, {.shape = shape,
-                                .groups = groups_of(recorded.sharing),
-                                .sums = floats(sums),
-                                .statistics = job.statistics,
-                                .weight_gradient = floats(gradients.weight),
-                                .bias_gradient = floats(gradients.bias),
-                                .slopes = slopes,
-                                .offsets = offsets});
-  if (masked.defined()) {
-    job = {.shape = shape,
-           .input = job.input,
-           .output_gradient = job.masked_gradient,
-           .statistics = job.statistics};
+void fused_backward(const Recorded& call, Gradients& gradients) {
+  const kernels::BatchNormBody& body = call.bodies->batch_norm;
+  const at::Tensor& x = normalised_by(call);
+  Launch launch(x.device());
+  const kernels::Activations shape = call.shape_of(x);
+  const bool stores = call.needs_output || call.extras[0].defined() || gradients.branch.defined();
+  gradients.residual = stores ? x.new_empty(x.sizes()) : gradients.output;
+  const at::Tensor local = new_floats(x, {shape.slices, 2, shape.channels});
+  const at::Tensor line = new_floats(x, {2, shape.slices, shape.channels});
+  kernels::FinishBackward finish = finishing(call, shape, gradients, local, line);
+  const bool is_alone = !call.sharing.ranks->is_connected();
+  body.gradient_sums(launch,
+                     {.shape = shape,
+                      .input = memory(x),
+                      .output_gradient = memory(gradients.output),
+                      .branch_gradient = memory(gradients.branch),
+                      .statistics = finish.statistics,
+                      .relu = call.relu,
+                      .output = memory(call.output),
+                      .mask = call.pool ? nullptr : bytes_or_null(call.extras[0]),
+                      .masked_gradient = stores ? memory(gradients.residual) : nullptr},
+                     floats(local), is_alone ? &finish : nullptr);
+  if (!is_alone) {
+    const at::Tensor sums = call.gather(local);
+    finish.sums = floats(sums);
+    body.finish_backward(launch, finish);
   }
-  body.input_gradient(launch, job, slopes, offsets, memory(gradients.input));
-  return gradients;
+
+  gradients.input = x.new_empty(call.input.sizes());
+  if (call.pool) {
+    call.bodies->max_pool.backward(launch, pool_of(call), memory(gradients.residual), finish.slopes,
+                                   finish.offsets, memory(gradients.input));
+    return;
+  }
+  body.input_gradient(launch,
+                      {.shape = shape,
+                       .input = memory(x),
+                       .output_gradient = memory(gradients.residual),
+                       .statistics = finish.statistics,
+                       .relu = call.relu && !stores},
+                      finish.slopes, finish.offsets, memory(gradients.input));
 }
 
 }  // namespace swav::ops

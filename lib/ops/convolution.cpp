@@ -1,55 +1,25 @@
 #include "ops/convolution.h"
 
-#include <map>
+#include <algorithm>
 
 #include <ATen/ops/arange.h>
+#include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/conv2d.h>
 #include <ATen/ops/empty.h>
-#include <ATen/ops/max_pool2d.h>
 #include <ATen/ops/upsample_bilinear2d.h>
 #include <torch/csrc/autograd/custom_function.h>
 
-#include "kernels/convolution/convolution.h"
-#include "kernels/max_pool/max_pool.h"
 #include "ops/backend.h"
 
 namespace swav::ops {
+namespace {
 
 using kernels::Convolver;
 using kernels::Direction;
-
-struct Filter::Packed {
-  at::Tensor weight;
-  std::map<std::pair<const Convolver*, Direction>, at::Tensor> forms;
-
-  const void* get(Launch& launch, const Convolver* convolver, const kernels::Convolution& shape,
-                  Direction direction) {
-    at::Tensor& form = forms[{convolver, direction}];
-    if (!form.defined()) {
-      form = at::empty({convolver->packed_bytes(shape)}, at::kByte);
-      convolver->pack_filter(launch, shape, direction, floats(weight), memory(form));
-    }
-    return memory(form);
-  }
-};
-
-namespace {
-
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
 constexpr auto channels_last = at::MemoryFormat::ChannelsLast;
-
-at::Tensor stock_convolution(const at::Tensor& input, const at::Tensor& weight, int64_t stride,
-                             int64_t dilation) {
-  // oneDNN's AVX2 kernel for a strided 1x1 filter's gradient writes past its buffer if there are
-  // few channels, so it is given no stride.
-  if (!input.is_cuda() && weight.size(2) == 1 && stride > 1) {
-    return at::conv2d(
-        input.slice(2, 0, {}, stride).slice(3, 0, {}, stride).contiguous(channels_last), weight);
-  }
-  return at::conv2d(input, weight, {}, stride, weight.size(2) / 2 * dilation, dilation);
-}
 
 // [to, from]
 at::Tensor interpolation(int64_t to, int64_t from, bool aligns_corners, const at::Tensor& like) {
@@ -69,124 +39,153 @@ at::Tensor interpolation(int64_t to, int64_t from, bool aligns_corners, const at
       .to(like.scalar_type());
 }
 
+// One shape with the kernels that take it. All tensors are dense and channels-last.
 struct ConvolutionCall : torch::CustomClassHolder {
   kernels::Convolution shape;
-  const Convolver* convolver = nullptr;
-  std::shared_ptr<Filter::Packed> packed;
+  const Convolver* convolver;
 
-  void convolve(Direction direction, const at::Tensor& from, const at::Tensor& to) const {
-    Launch launch(at::kCPU);
-    convolver->convolve(launch, shape, direction, packed->get(launch, convolver, shape, direction),
-                        memory(from), memory(to));
+  ConvolutionCall(const kernels::Convolution& of, const Convolver* by) : shape(of), convolver(by) {
+    TORCH_CHECK(convolver, "no kernel takes this convolution");
   }
-};
 
-struct Convolve : torch::autograd::Function<Convolve> {
-  static at::Tensor forward(AutogradContext* context, const at::Tensor& input,
-                            const at::Tensor& /*weight*/, const ConvolutionCall& call) {
-    const kernels::Convolution& shape = call.shape;
+  at::Tensor pack(const at::Tensor& weight, Direction direction) const {
+    Launch launch(at::kCPU);
+    at::Tensor packed = at::empty({convolver->packed_bytes(shape)}, at::kByte);
+    convolver->pack_filter(launch, shape, direction, floats(weight.contiguous(channels_last)),
+                           memory(packed));
+    return packed;
+  }
+
+  at::Tensor forward(const at::Tensor& packed, const at::Tensor& input,
+                     const kernels::Epilogue& epilogue = {}) const {
+    Launch launch(at::kCPU);
     at::Tensor output = at::empty({shape.images, shape.outputs, shape.output_size(shape.height),
                                    shape.output_size(shape.width)},
                                   input.options(), channels_last);
-    call.convolve(Direction::forward, input, output);
-    context->save_for_backward({input});
+    convolver->convolve(launch, shape, Direction::forward, memory(packed), memory(input),
+                        memory(output), epilogue);
+    return output;
+  }
+
+  at::Tensor filter_gradient(const at::Tensor& input, const at::Tensor& incoming) const {
+    Launch launch(at::kCPU);
+    const at::Tensor parts = at::empty(
+        {convolver->gradient_parts(shape), shape.outputs, shape.kernel, shape.kernel, shape.inputs},
+        at::kFloat);
+    convolver->filter_gradient(launch, shape, memory(input), memory(incoming), floats(parts));
+    return (parts.size(0) == 1 ? parts[0] : parts.sum(0)).movedim(-1, 1);
+  }
+};
+
+// It packs the weight for each use. Keeping all layers' would take a tenth of a step's memory.
+struct Convolve : torch::autograd::Function<Convolve> {
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& input,
+                            const at::Tensor& weight, const ConvolutionCall& call) {
+    context->save_for_backward({input, weight});
     context->saved_data["call"] =
         at::IValue::make_capsule(c10::make_intrusive<ConvolutionCall>(call));
-    return output;
+    return call.forward(call.pack(weight, Direction::forward), input);
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& gradients) {
     const auto held = context->saved_data["call"].toCapsule();
     const auto& call = static_cast<const ConvolutionCall&>(*held);
-    const kernels::Convolution& shape = call.shape;
-    const at::Tensor input = context->get_saved_variables()[0];
+    const variable_list saved = context->get_saved_variables();
+    const at::Tensor& input = saved[0];
     const at::Tensor incoming = gradients[0].contiguous(channels_last);
-    Launch launch(at::kCPU);
     variable_list result(3);
-    if (context->needs_input_grad(1)) {
-      const at::Tensor parts = at::empty({call.convolver->gradient_parts(shape), shape.outputs,
-                                          shape.kernel, shape.kernel, shape.inputs},
-                                         at::kFloat);
-      call.convolver->filter_gradient(launch, shape, memory(input), memory(incoming),
-                                      floats(parts));
-      result[1] = (parts.size(0) == 1 ? parts[0] : parts.sum(0)).movedim(-1, 1);
-    }
+    if (context->needs_input_grad(1)) result[1] = call.filter_gradient(input, incoming);
     if (context->needs_input_grad(0)) {
+      Launch launch(at::kCPU);
       result[0] = at::empty(input.sizes(), input.options(), channels_last);
-      call.convolve(Direction::backward, incoming, result[0]);
+      call.convolver->convolve(launch, call.shape, Direction::backward,
+                               memory(call.pack(saved[1], Direction::backward)), memory(incoming),
+                               memory(result[0]), {});
     }
     return result;
   }
 };
 
-// It keeps a byte for each output, where ATen's keeps the input and eight bytes.
-struct MaxPool : torch::autograd::Function<MaxPool> {
-  static kernels::MaxPool shape_of(const at::Tensor& input) {
-    return {*kernel_type(input.scalar_type()), input.size(0), input.size(2), input.size(3),
-            input.size(1)};
-  }
-
-  static at::Tensor forward(AutogradContext* context, const at::Tensor& input) {
-    at::Tensor output =
-        at::empty({input.size(0), input.size(1), (input.size(2) + 1) / 2, (input.size(3) + 1) / 2},
-                  input.options(), channels_last);
-    const at::Tensor choices = at::empty({output.numel()}, at::kByte);
-    Launch launch(at::kCPU);
-    kernels::max_pool(launch, shape_of(input), memory(input), memory(output),
-                      choices.data_ptr<uint8_t>());
-    context->save_for_backward({choices});
-    context->saved_data["sizes"] = input.sizes();
-    return output;
-  }
-
-  static variable_list backward(AutogradContext* context, const variable_list& gradients) {
-    const at::Tensor incoming = gradients[0].contiguous(channels_last);
-    const at::Tensor result =
-        at::empty(context->saved_data["sizes"].toIntVector(), incoming.options(), channels_last);
-    Launch launch(at::kCPU);
-    kernels::max_pool_gradient(launch, shape_of(result), memory(incoming),
-                               context->get_saved_variables()[0].data_ptr<uint8_t>(),
-                               memory(result));
-    return {result};
-  }
-};
+// With a fourth channel of zeros, as the tensor cores want it.
+at::Tensor pad_channels(const at::Tensor& maps) {
+  return at::constant_pad_nd(maps.movedim(1, -1), {0, 1}).contiguous().movedim(-1, 1);
+}
 
 }  // namespace
 
-Filter::Filter(at::Tensor weight) : weight_(std::move(weight)) {}
-
-at::Tensor Filter::convolve(const at::Tensor& input, int64_t stride, int64_t dilation) {
+kernels::Convolution Filter::shape_of(const at::Tensor& input) const {
   TORCH_CHECK(input.dim() == 4 && input.size(1) == weight_.size(1), "a filter ", weight_.sizes(),
               " cannot convolve ", input.sizes());
-  ConvolutionCall call;
-  call.shape = {.images = input.size(0),
-                .height = input.size(2),
-                .width = input.size(3),
-                .inputs = input.size(1),
-                .outputs = weight_.size(0),
-                .kernel = weight_.size(2),
-                .stride = stride};
-  if (const auto type = kernel_type(input.scalar_type());
-      type && has_cpu_kernels(input) && dilation == 1)
-    call.convolver = kernels::choose_convolver(call.shape, *type, input.requires_grad());
-  if (!call.convolver) {
-    if (!cast_.defined()) cast_ = weight_.to(input.scalar_type());
-    return stock_convolution(input, cast_, stride, dilation);
+  return {.images = input.size(0),
+          .height = input.size(2),
+          .width = input.size(3),
+          .inputs = input.size(1),
+          .outputs = weight_.size(0),
+          .kernel = weight_.size(2),
+          .stride = stride_};
+}
+
+const Convolver* Filter::choose(const at::Tensor& input) const {
+  const kernels::Convolution shape = shape_of(input);
+  const auto type = kernel_type(input.scalar_type());
+  if (!type || !has_cpu_kernels(input) || dilation_ != 1) return nullptr;
+  return kernels::choose_convolver(shape, *type, input.requires_grad());
+}
+
+at::Tensor Filter::stock(at::Tensor input) {
+  // A trial of the kernel `normalise` checks the padding at start-up.
+  const bool pads =
+      !input.is_cpu() && input.size(1) == 3 && fused(Kernel::normalise, input.device());
+  if (!cast_.defined()) cast_ = (pads ? pad_channels(weight_) : weight_).to(input.scalar_type());
+  if (pads) input = pad_channels(input);
+  // oneDNN's AVX2 kernel for a strided 1x1 filter's gradient writes past its buffer if there are
+  // few channels, so it is given no stride.
+  if (input.is_cpu() && cast_.size(2) == 1 && stride_ > 1) {
+    return at::conv2d(
+        input.slice(2, 0, {}, stride_).slice(3, 0, {}, stride_).contiguous(channels_last), cast_);
   }
-  if (!packed_) packed_ = std::make_shared<Packed>(weight_.detach().contiguous(channels_last));
-  call.packed = packed_;
-  return Convolve::apply(input.contiguous(channels_last), weight_, call);
+  return at::conv2d(input, cast_, {}, stride_, cast_.size(2) / 2 * dilation_, dilation_);
+}
+
+at::Tensor Filter::convolve(const at::Tensor& input) {
+  const Convolver* convolver = choose(input);
+  if (!convolver) return stock(input);
+  if (!wants_gradient({input, weight_})) return convolve(input, {});
+  return Convolve::apply(input.contiguous(channels_last), weight_,
+                         ConvolutionCall(shape_of(input), convolver));
+}
+
+at::Tensor Filter::convolve(const at::Tensor& input, const Epilogue& epilogue) {
+  const ConvolutionCall call(shape_of(input), choose(input));
+  at::Tensor& packed = packed_[call.convolver];
+  if (!packed.defined()) packed = call.pack(weight_, Direction::forward);
+  at::Tensor residual = epilogue.residual;
+  if (residual.defined()) {
+    TORCH_CHECK(residual.numel() == call.shape.output_pixels() * call.shape.outputs &&
+                    residual.dtype() == input.dtype(),
+                "a convolution needs a residual like its output, got ", residual.sizes());
+    residual = residual.contiguous(channels_last);
+  }
+  return call.forward(
+      packed, input.contiguous(channels_last),
+      {floats(epilogue.scale), floats(epilogue.shift), memory(residual), epilogue.activation});
+}
+
+at::Tensor outer_products(const at::Tensor& left, const at::Tensor& right) {
+  const kernels::Convolution shape{
+      right.size(0), right.size(2), right.size(3), right.size(1), left.size(1), 1, 1};
+  const ConvolutionCall call(
+      shape, kernels::choose_convolver(shape, *kernel_type(right.scalar_type()), true));
+  return call.filter_gradient(right.contiguous(channels_last), left.contiguous(channels_last))
+      .flatten(1);
+}
+
+bool wants_gradient(std::initializer_list<at::Tensor> tensors) {
+  return at::GradMode::is_enabled() && std::ranges::any_of(tensors, &at::Tensor::requires_grad);
 }
 
 bool has_cpu_kernels(const at::Tensor& input) {
   return input.is_cpu() && fused(Kernel::normalise, at::kCPU);
-}
-
-at::Tensor max_pool(const at::Tensor& input) {
-  if (!has_cpu_kernels(input) || !kernel_type(input.scalar_type())) {
-    return at::max_pool2d(input, /*kernel_size=*/3, /*stride=*/2, /*padding=*/1);
-  }
-  return MaxPool::apply(input.contiguous(channels_last));
 }
 
 at::Tensor resize(const at::Tensor& maps, int64_t height, int64_t width, bool aligns_corners) {

@@ -1,37 +1,64 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
+#include <map>
 
 #include <ATen/core/Tensor.h>
 
+#include "kernels/convolution/convolution.h"
+
 // The backbone's spatial operations, on channels-last [images, channels, height, width]. The CPU
-// has kernels of its own for them; their twins, which every GPU runs, are cuDNN's and ATen's.
+// has kernels of its own for convolution; their twins, which every GPU runs, are cuDNN's.
 namespace swav::ops {
 
-// A float32 weight [outputs, inputs, size, size] in the forms that convolutions compute with, each
-// made when first needed. Use a new one when the weight's value or the gradient mode changes.
+using kernels::Activation;
+
+// A convolution that is padded so that stride 1 keeps the size. Its float32 weight [outputs,
+// inputs, size, size] is converted when first needed, so use a new one when the weight's value, the
+// input's type or the gradient mode changes.
 class Filter {
  public:
-  explicit Filter(at::Tensor weight);
+  // activation(output · scale + shift + residual), where the first two are float32 [outputs].
+  struct Epilogue {
+    at::Tensor scale;
+    at::Tensor shift;
+    at::Tensor residual;  // if defined
+    Activation activation = Activation::none;
+  };
 
-  // Padded so that stride 1 keeps the size, in the type of `input`, which must be the same at each
-  // call.
-  at::Tensor convolve(const at::Tensor& input, int64_t stride, int64_t dilation = 1);
+  explicit Filter(at::Tensor weight, int64_t stride = 1, int64_t dilation = 1)
+      : weight_(std::move(weight)), stride_(stride), dilation_(dilation) {}
 
-  struct Packed;
+  at::Tensor convolve(const at::Tensor& input);
+
+  // Whether the CPU's kernels take it. They alone have an epilogue, which gives no gradient.
+  bool has_kernel(const at::Tensor& input) const { return choose(input) != nullptr; }
+  at::Tensor convolve(const at::Tensor& input, const Epilogue& epilogue);
+
+  const at::Tensor& weight() const { return weight_; }
+  bool is_pointwise() const { return weight_.size(2) == 1 && stride_ == 1; }
 
  private:
+  kernels::Convolution shape_of(const at::Tensor& input) const;
+  const kernels::Convolver* choose(const at::Tensor& input) const;
+  at::Tensor stock(at::Tensor input);
+
   at::Tensor weight_;
+  int64_t stride_;
+  int64_t dilation_;
   at::Tensor cast_;
-  std::shared_ptr<Packed> packed_;
+  std::map<const kernels::Convolver*, at::Tensor> packed_;
 };
+
+// Σ over pixels of left ⊗ right: float32 [left's channels, right's]. It is the gradient of a
+// pointwise Filter from `right` to `left`, which must have a kernel.
+at::Tensor outer_products(const at::Tensor& left, const at::Tensor& right);
+
+// Whether autograd would record an operation on these, which may be undefined.
+bool wants_gradient(std::initializer_list<at::Tensor> tensors);
 
 // Kernels that have no other device's bodies follow the choice made for the CPU's others.
 bool has_cpu_kernels(const at::Tensor& input);
-
-// 3x3 with stride 2 and padding 1.
-at::Tensor max_pool(const at::Tensor& input);
 
 // Bilinear. With a gradient it is two products, whose backward pass is deterministic on a GPU.
 at::Tensor resize(const at::Tensor& maps, int64_t height, int64_t width,

@@ -15,6 +15,7 @@
 #include <torch/csrc/autograd/autograd.h>
 
 #include "ops/batch_norm.h"
+#include "ops/max_pool.h"
 #include "ops/normalise.h"
 #include "ops/optimiser.h"
 #include "ops/sinkhorn.h"
@@ -121,6 +122,39 @@ Trial normalise_trial(at::IntArrayRef sizes, at::ScalarType type, c10::Device de
           }};
 }
 
+// A GPU pads the stem's channels where it runs that kernel.
+Trial stem_trial(c10::Device device) {
+  Noise noise;
+  const at::Tensor input = noise({2, 9, 7, 3}).to(at::kHalf).to(device).movedim(-1, 1);
+  const at::Tensor weight = noise({8, 3, 3, 3}).to(device).movedim(-1, 1).detach().requires_grad_();
+  return {"the stem", 0, tolerance_of(at::kHalf), [=] {
+            const at::Tensor output = Filter(weight, 2).convolve(input);
+            return Tensors{output, torch::autograd::grad({output}, {weight}, {output.detach()})[0]};
+          }};
+}
+
+// Each channel has every level once in a window, so no rounding can change the pool's choice.
+Trial pool_trial(int64_t channels, at::ScalarType type, c10::Device device) {
+  Noise noise;
+  const auto place = [&](const at::Tensor& values) {
+    return values.to(type).to(device).movedim(-1, 1).detach();
+  };
+  const at::Tensor levels =
+      noise({2, 3, 3, channels}).flatten(1, 2).argsort(int64_t{1}).unflatten(1, {3, 3});
+  const at::Tensor input = place(levels.repeat({1, 3, 2, 1})).requires_grad_();
+  const at::Tensor incoming = place(noise({2, 5, 3, channels}));
+  const BatchNorm layer{.weight = noise(channels).sign_().to(device).requires_grad_(),
+                        .bias = noise(channels, 0.1, 0.2).to(device).requires_grad_()};
+  return {"the pool", 0, tolerance_of(type), [=] {
+            const at::Tensor output =
+                batch_norm(input, layer, {.relu = true, .pool = true}).add(max_pool(input));
+            Tensors results =
+                torch::autograd::grad({output}, {input, layer.weight, layer.bias}, {incoming});
+            results.push_back(output);
+            return results;
+          }};
+}
+
 Timing summarise(std::vector<double> seconds) {
   std::ranges::sort(seconds);
   const size_t count = seconds.size();
@@ -180,6 +214,7 @@ Trial batch_norm_trial(at::IntArrayRef sizes, at::ScalarType type, bool residual
   const Epilogue epilogue{residual ? place(draw().round_().mul_(4)).requires_grad_() : at::Tensor(),
                           true};
   const at::Tensor incoming = place(draw());
+  const at::Tensor aside = residual ? place(draw()) : at::Tensor();
   const BatchNorm layer{.weight = noise(sizes[1], 1, 1.5).to(device).requires_grad_(),
                         .bias = noise(sizes[1], -0.1, 0.1).to(device).requires_grad_(),
                         .running_mean = noise(sizes[1]).to(device),
@@ -187,9 +222,11 @@ Trial batch_norm_trial(at::IntArrayRef sizes, at::ScalarType type, bool residual
   Tensors leaves{input, layer.weight, layer.bias};
   if (residual) leaves.push_back(epilogue.residual);
   return {c10::str(in_words(sizes), ", ", type, residual ? ", residual" : ""),
-          bytes_of(input) * (residual ? 11 : 8), tolerance_of(type), [=] {
+          bytes_of(input) * (residual ? 12 : 8), tolerance_of(type), [=] {
             const at::Tensor output = batch_norm(input, layer, epilogue);
-            Tensors results = torch::autograd::grad({output}, leaves, {incoming});
+            Tensors results = residual ? torch::autograd::grad({output, branch(output)}, leaves,
+                                                               {incoming, aside})
+                                       : torch::autograd::grad({output}, leaves, {incoming});
             results.insert(results.end(), {output, layer.running_mean, layer.running_var});
             return results;
           }};
@@ -213,9 +250,11 @@ std::vector<Trial> small_trials(Kernel kernel, c10::Device device) {
       if (kernel == Kernel::batch_norm) {
         trials.push_back(
             batch_norm_trial({5, width, 9, 7}, type, ragged == (type == at::kHalf), device));
+        trials.push_back(pool_trial(width, type, device));
       }
     }
   }
+  if (kernel == Kernel::normalise) trials.push_back(stem_trial(device));
   return trials;
 }
 

@@ -25,7 +25,7 @@ std::vector<Trial> small_trials(Kernel kernel, c10::Device device);
 // At the size of a ResNet-50 SwAV run.
 Trial full_trial(Kernel kernel, c10::Device device);
 
-// Forward and backward on [N, C, H, W], with a ReLU.
+// Forward and backward on [N, C, H, W], with a ReLU. With a residual, the output has a branch too.
 Trial batch_norm_trial(at::IntArrayRef sizes, at::ScalarType type, bool residual,
                        c10::Device device);
 

@@ -15,6 +15,7 @@ namespace swav::train {
 namespace {
 
 constexpr int64_t images_sampled = 9;
+constexpr double least_share_kept = 2.0 / 3;  // of the activations: bottlenecks keep no more
 
 void check_crops(const Job& job, const dataset::Survey& survey) {
   const int size = job.settings.augment.largest_size();
@@ -100,6 +101,7 @@ void check_memory(const Job& job, const dist::World& world, const device::Hardwa
     image_bytes += 1.0 * group.count * backbone.activations(group.size) * group.columns() /
                    group.size * c10::elementSize(hardware.type);
   }
+  image_bytes *= least_share_kept;
   const double limit = total - held;
   if (image_bytes * job.piece <= limit) return;
   // The estimate is a floor, so the advice leaves as much again spare.

@@ -25,6 +25,7 @@ PEER = [sys.executable, str(HERE / "peer.py")]
 RECIPE, CIFAR = str(ROOT / "configs/swav.yaml"), str(ROOT / "configs/cifar10/swav.yaml")
 ONE_CORE = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
 KEEP_FREED_MEMORY = ["env", "MALLOC_MMAP_MAX_=0", f"MALLOC_TRIM_THRESHOLD_={1 << 40}"]
+DOWNLOADS = {"ResNet-50": "hf:timm/resnet50.a1_in1k", "DINOv2-S": "hf:facebook/dinov2-small"}
 Result = dict[str, Any]
 
 
@@ -95,14 +96,40 @@ def step(args: argparse.Namespace, _: Path) -> Iterator[Row]:
     bench = [*SWAV, "bench", "step", RECIPE, f"train.batch_size={args.batch}", "--samples", "3"]
     peer = [*PEER, "step", "--device", args.device, "--batch", str(args.batch), "--setting"]
     peers = [
-        [*(KEEP_FREED_MEMORY if name != "fp32" else []), *peer, name] for name in args.settings
+        [*(KEEP_FREED_MEMORY if name != "fp32" else []), *peer, name, "--precision", args.precision]
+        for name in args.settings
     ]
-    ours, *theirs = in_turn(args.rounds, [*bench, f"device={args.device}"], *peers)
+    bench += [f"device={args.device}", f"precision={args.precision}"]
+    ours, *theirs = in_turn(args.rounds, bench, *peers)
     for name, results in zip(args.settings, theirs, strict=True):
         yield Row(f"ResNet-50 step against {name}", "images/s", field(ours), field(results))
         if args.device == "cpu":
             memory = [field(each, "peak_resident_bytes", 1e-9) for each in (ours, results)]
             yield Row(f"Its peak memory against {name}", "GB", memory[0], memory[1])
+
+
+def embed(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
+    """Neither side's start-up counts: ours is what a folder of one photo takes."""
+    files = sorted(file.resolve() for file in args.photos.rglob("*") if file.is_file())[:96]
+    for folder, chosen in {"all": files, "one": files[:1]}.items():
+        (scratch / folder / "photos").mkdir(parents=True)
+        for number, file in enumerate(chosen):
+            (scratch / folder / f"photos/{number}{file.suffix}").symlink_to(file)
+    for name, source in DOWNLOADS.items():
+        exports = scratch / name
+        run([*SWAV, "export", source, "--hub", "-o", str(exports / "hub")])
+        run([*SWAV, "export", source, "-o", str(exports / "model.onnx")])
+        own = [*SWAV, "embed", source, "--device", "cpu", "--precision", "fp32", "-o", str(exports)]
+        peer = [*KEEP_FREED_MEMORY, sys.executable, str(HERE / "embed.py")]
+        whole, start_up, *theirs = in_turn(
+            args.rounds,
+            *([*own, str(scratch / folder)] for folder in ("all", "one")),
+            *([*peer, each, str(exports), str(scratch / "all")] for each in ("onnx", "pytorch")),
+        )
+        pairs = zip(field(whole, "seconds"), field(start_up, "seconds"), strict=True)
+        ours = [(len(files) - 1) / (longer - shorter) for longer, shorter in pairs]
+        for runtime, results in zip(("ONNX Runtime", "PyTorch"), theirs, strict=True):
+            yield Row(f"embed with {name} against {runtime}", "images/s", ours, field(results))
 
 
 def bands(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
@@ -129,14 +156,14 @@ def dense(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
         Image.fromarray(pixels[..., 0].astype("uint8") % 11).save(scratch / f"masks/{number}.png")
         (scratch / f"labels/{number}.txt").write_text("10 0.4 0.45 0.4 0.5")
     bench = [*SWAV, "bench", "step", str(ROOT / "configs/segmentation/light.yaml"), "device=cpu"]
-    bench += [f"data.path={scratch / 'images'}", "--samples", "3"]
+    bench += [f"data.path={scratch / 'images'}", f"precision={args.precision}", "--samples", "3"]
     ssd = ["method=null", "method={name: supervised, head: ssd}", "augment.crops=[{size: 300}]"]
     for head, keys in {
         "segmentation": [f"data.targets={scratch / 'masks'}"],
         "ssd": [f"data.targets={scratch / 'labels'}", "optim.lr_multipliers=null", *ssd],
     }.items():
         peer = [*KEEP_FREED_MEMORY, sys.executable, str(HERE / "dense.py"), head]
-        ours, theirs = in_turn(args.rounds, bench + keys, peer)
+        ours, theirs = in_turn(args.rounds, bench + keys, [*peer, "--precision", args.precision])
         yield Row(f"ResNet-18 {head} step on the CPU", "images/s", field(ours), field(theirs))
 
 
@@ -188,6 +215,7 @@ PARTS: dict[str, tuple[Callable[[argparse.Namespace, Path], Iterator[Row]], str 
     "loader": (loader, "photos"),
     "large": (large, "photos"),
     "step": (step, None),
+    "embed": (embed, "photos"),
     "bands": (bands, None),
     "dense": (dense, None),
     "boxes": (boxes, None),
@@ -199,9 +227,10 @@ PARTS: dict[str, tuple[Callable[[argparse.Namespace, Path], Iterator[Row]], str 
 def main() -> None:
     cli = argparse.ArgumentParser(prog="scripts/compare", description=__doc__)
     cli.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
-    cli.add_argument("--photos", type=Path, help="a folder of JPEG photos, for the loader")
+    cli.add_argument("--photos", type=Path, help="a folder of JPEG photos, for the loader and embed")
     cli.add_argument("--cifar", type=Path, help="a folder with CIFAR-10's train/ and test/")
     cli.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    cli.add_argument("--precision", choices=["auto", "fp32"], default="auto", help="of the steps")
     cli.add_argument("--rounds", type=int, default=3)
     cli.add_argument("--batch", type=int, default=16, help="of the step")
     cli.add_argument("--epochs", type=int, default=10, help="of the CIFAR-10 job")

@@ -164,6 +164,7 @@ def main() -> None:
     cli = argparse.ArgumentParser(description=__doc__)
     cli.add_argument("head", choices=["segmentation", "ssd"])
     cli.add_argument("--classes", type=int, default=11)
+    cli.add_argument("--precision", choices=["auto", "fp32"], default="auto")
     cli.add_argument("--batch", type=int, default=8)
     args = cli.parse_args()
     model: Segmenter | Ssd
@@ -179,7 +180,7 @@ def main() -> None:
             parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
     optimiser = torch.optim.AdamW(model.parameters(), 1e-4, fused=True)
     pixels = torch.randint(256, (args.batch, size, size, 3), dtype=torch.uint8).permute(0, 3, 1, 2)
-    halves = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
+    halves = args.precision == "auto" and "avx512_bf16" in Path("/proc/cpuinfo").read_text()
     rates = []
     for _ in range(10):
         start = time.perf_counter()

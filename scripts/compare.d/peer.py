@@ -55,7 +55,7 @@ def has_bfloat16(device: str) -> bool:
 class Swav:
     def __init__(self, args: argparse.Namespace, small: bool) -> None:
         self.device, self.tuned = args.device, args.setting != "fp32"
-        self.halves = self.tuned and has_bfloat16(self.device)
+        self.halves = self.tuned and args.precision == "auto" and has_bfloat16(self.device)
         if small:
             self.backbone, sizes = small_resnet(), (256, 512, 100)
         else:
@@ -179,6 +179,7 @@ def main() -> None:
     cli.add_argument("--images", type=Path)
     cli.add_argument("--device", default="cpu")
     cli.add_argument("--setting", choices=["fp32", "tuned", "compile"], default="tuned")
+    cli.add_argument("--precision", choices=["auto", "fp32"], default="auto")
     cli.add_argument("--batch", type=int, default=16)
     cli.add_argument("--samples", type=int, default=3)
     cli.add_argument("--epochs", type=int, default=10)

@@ -24,8 +24,10 @@ list(REMOVE_ITEM cuda_kernel_sources ${sinkhorn})
 emulate(emulated_others ${cuda_kernel_sources})
 
 # The sanitizer cannot follow a jump between stacks, so the scheduler is built without it.
-add_library(emulator OBJECT place.cpp simt.cpp simt_test.cpp candidates.cpp)
+add_library(emulator_core OBJECT place.cpp simt.cpp sanitizer.cpp)
+target_link_libraries(emulator_core PRIVATE swav::base)
 set_source_files_properties(place.cpp simt.cpp PROPERTIES COMPILE_OPTIONS -O2)
+add_library(emulator OBJECT simt_test.cpp candidates.cpp)
 target_link_libraries(emulator PRIVATE kernel_cases)
 
 # emulated_program(NAME SINKHORN_SOURCE) defines the program test-NAME.
@@ -33,12 +35,16 @@ function(emulated_program name source)
   emulate(${name}_sinkhorn ${source})
   add_executable(test-${name} $<TARGET_OBJECTS:${name}_sinkhorn>)
   set_target_properties(test-${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-  target_link_libraries(test-${name} PRIVATE emulated_others emulator kernel_cases)
+  target_link_libraries(test-${name} PRIVATE emulated_others emulator_core emulator kernel_cases)
   target_link_options(test-${name} PRIVATE ${sanitizers})
 endfunction()
 
 emulated_program(emulated ${sinkhorn})
 add_test(NAME "emulated: the CUDA kernels pass the operations' tests" COMMAND test-emulated --rng-seed 1)
+
+swav_test(launches SOURCES launches_test.cpp
+  LINK emulated_sinkhorn emulated_others emulator_core swav::stand_in swav::tiny_run swav::train)
+target_link_options(test-launches PRIVATE ${sanitizers})
 
 # A mutant is Sinkhorn with `right` replaced by `wrong`. Its tests must fail with `symptom`.
 function(mutant name right wrong symptom)

@@ -128,7 +128,11 @@ void run(Extent blocks, int threads, const std::function<void()>& kernel) {
       !within(threads, most_threads)) {
     throw std::runtime_error("invalid launch geometry");
   }
-  machine().run(blocks, threads, kernel);
+  if (dry_launches) {
+    ++*dry_launches;
+  } else {
+    machine().run(blocks, threads, kernel);
+  }
 }
 
 void wait_for_block() { machine().wait_for_block(); }

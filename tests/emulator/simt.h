@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 // A GPU on one host thread. Blocks run one after another in a random order. A block's threads are
 // fibers, each of which runs until it has to wait, and a warp gets as far ahead as the barriers let
@@ -20,6 +21,9 @@ inline Extent gridDim;
 inline Extent blockIdx;
 inline Extent threadIdx;
 // NOLINTEND(readability-identifier-naming)
+
+// While it has a value, launches are counted in it and not run.
+inline std::optional<int> dry_launches;
 
 // Throws for a geometry that CUDA would refuse, or if some threads never join the others at a wait.
 void run(Extent blocks, int threads, const std::function<void()>& kernel);

@@ -5,10 +5,13 @@
 
 #include <ATen/ops/batch_norm.h>
 #include <ATen/ops/cat.h>
+#include <ATen/ops/max_pool2d.h>
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
+#include <torch/csrc/autograd/autograd.h>
 
 #include "each_body.h"
+#include "ops/max_pool.h"
 #include "tests/support/tensors.h"
 
 namespace swav::test {
@@ -52,7 +55,7 @@ struct Problem {
             part(incoming),
             {whole(layer.weight), whole(layer.bias), whole(layer.running_mean),
              whole(layer.running_var)},
-            {part(epilogue.residual), epilogue.relu}};
+            {part(epilogue.residual), epilogue.relu, epilogue.pool}};
   }
 
   void run(const std::function<at::Tensor()>& forward) {
@@ -77,7 +80,8 @@ struct Problem {
       }
       const at::Tensor sum =
           epilogue.residual.defined() ? at::cat(parts).add(epilogue.residual) : at::cat(parts);
-      return epilogue.relu ? sum.relu() : sum;
+      const at::Tensor y = epilogue.relu ? sum.relu() : sum;
+      return epilogue.pool ? at::max_pool2d(y, 3, 2, 1) : y;
     });
   }
 };
@@ -208,6 +212,66 @@ TEST_CASE("groups of slices share statistics within, across and astride ranks") 
   want.expect(c.groups);
   compare(ranks, want, 1e-5);
   CHECK(collectives == (c.ranks == 1 ? 0 : 2));
+}
+
+TEST_CASE("batch norm with a pool equals PyTorch's, for weights of either sign") {
+  const EachBody body;
+  const Shape shape = GENERATE(Shape{4, 21, 7, 8}, Shape{4, 32, 1, 2}, Shape{4, 8, 6, 5});
+  const int64_t slices = GENERATE(1, 2);
+  Problem want = Problem::draw(shape, at::kFloat, false, /*relu=*/shape[1] != 8);
+  want.epilogue.pool = true;
+  want.incoming = at::max_pool2d(want.incoming, 3, 2, 1);
+  Problem got = want.place(body, at::kFloat, {0, 4});
+  want.expect(Shape(slices, 4 / slices));
+  got.train({.slices = slices});
+  compare({got}, want, 1e-5);
+}
+
+TEST_CASE("the pool equals PyTorch's exactly, ties and all") {
+  const EachBody body;
+  const at::ScalarType type = GENERATE(at::kFloat, at::kBFloat16, at::kHalf);
+  for (const Shape& shape : {Shape{2, 21, 7, 8}, {3, 32, 1, 2}, {1, 8, 6, 5}}) {
+    const at::Tensor twin_input =
+        Problem::draw(shape, type, false, false).input.round().requires_grad_();
+    const at::Tensor input = body.place(twin_input.detach().to(type)).requires_grad_();
+    const at::Tensor output = ops::max_pool(input);
+    const at::Tensor twin = at::max_pool2d(twin_input, 3, 2, 1);
+    const at::Tensor gradient = uniform(twin.sizes(), -3, 3).round();
+    output.backward(body.place(gradient.to(type)));
+    twin.backward(gradient);
+    CHECK(max_error(output, twin) == 0);
+    CHECK(max_error(input.grad(), twin_input.grad()) == 0);
+  }
+}
+
+TEST_CASE("a branch's gradient joins the output's, or stands alone") {
+  const EachBody body;
+  const bool residual = GENERATE(false, true);
+  const bool relu = GENERATE(false, true);
+  const bool is_alone = GENERATE(false, true);
+  Problem want = Problem::draw({4, 24, 3, 5}, at::kFloat, residual, relu);
+  Problem got = want.place(body, at::kFloat, {0, 4}, /*offset=*/relu ? 0 : 1);
+  want.expect({2, 2});
+  got.run([&] {
+    const at::Tensor y = ops::batch_norm(got.input, got.layer, got.epilogue, {.slices = 2});
+    REQUIRE(ops::branch(y).output_nr() == 1);
+    return is_alone ? ops::branch(y) : y.mul(0.5).add(ops::branch(y).mul(0.5));
+  });
+  compare({got}, want, 1e-5);
+}
+
+TEST_CASE("batch norm counts its batches, and adds to gradients only when autograd would") {
+  const EachBody body;
+  Problem got = Problem::draw({6, 8}, at::kFloat, false, true).place(body, at::kFloat, {0, 6});
+  got.layer.batches = got.input.new_zeros({}, at::kLong);
+  got.train();
+  const at::Tensor once = got.layer.weight.grad().clone();
+  got.train();
+  const at::Tensor output = ops::batch_norm(got.input, got.layer, got.epilogue);
+  CHECK(max_error(torch::autograd::grad({output}, {got.layer.weight}, {got.incoming})[0], once) ==
+        0);
+  CHECK(relative_error(got.layer.weight.grad(), once.mul(2)) < 1e-6);
+  CHECK(got.layer.batches.item<int64_t>() == 3);
 }
 
 TEST_CASE("inference uses the running statistics, with or without a gradient") {

@@ -1,20 +1,27 @@
 #include "ops/convolution.h"
 
 #include <ATen/Context.h>
+#include <ATen/ops/batch_norm.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/conv2d.h>
-#include <ATen/ops/max_pool2d.h>
+#include <ATen/ops/gelu.h>
 #include <ATen/ops/randint.h>
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 #include <hwy/targets.h>
+#include <torch/csrc/autograd/function.h>
 
 #include "base/random.h"
+#include "each_body.h"
 #include "kernels/convolution/convolution.h"
+#include "ops/batch_norm.h"
 #include "ops/pixel_loss.h"
 #include "tests/support/tensors.h"
 
 namespace swav::test {
 namespace {
+
+using ops::Activation;
 
 // Small whole numbers, which every type holds exactly, so that sums have no rounding to hide in.
 at::Tensor integers(at::IntArrayRef sizes, at::ScalarType type) {
@@ -44,7 +51,7 @@ void check_convolution(const kernels::Convolution& shape, at::ScalarType type,
   const at::Tensor weight =
       integers({shape.outputs, shape.inputs, shape.kernel, shape.kernel}, at::kFloat)
           .requires_grad_();
-  const at::Tensor output = ops::Filter(weight).convolve(input, shape.stride);
+  const at::Tensor output = ops::Filter(weight, shape.stride).convolve(input);
   const at::Tensor gradient = integers(output.sizes(), type);
   output.backward(gradient);
 
@@ -80,12 +87,98 @@ const kernels::Convolver* fp32_convolver(const kernels::Convolution& shape) {
   return kernels::choose_convolver(shape, kernels::Type::float32, shape.inputs != 3);
 }
 
+void check_epilogue(at::ScalarType type, Activation activation) {
+  at::manual_seed(1);
+  for (const kernels::Convolution& shape : {kernels::Convolution{3, 5, 7, 32, 112, 1, 1},
+                                            {2, 5, 7, 16, 48, 3, 2},
+                                            {27, 8, 7, 112, 112, 3, 1}}) {
+    const at::Tensor input =
+        integers({shape.images, shape.inputs, shape.height, shape.width}, type);
+    const at::Tensor weight =
+        integers({shape.outputs, shape.inputs, shape.kernel, shape.kernel}, at::kFloat);
+    ops::Filter filter(weight, shape.stride);
+    const at::Tensor plain = at::conv2d(input.to(at::kDouble), weight.to(at::kDouble), {},
+                                        shape.stride, shape.kernel / 2);
+    const ops::Filter::Epilogue epilogue{
+        uniform(shape.outputs, -0.05, 0.05).to(at::kFloat), uniform(shape.outputs).to(at::kFloat),
+        shape.stride == 1 ? integers(plain.sizes(), type) : at::Tensor(), activation};
+    at::Tensor want =
+        plain.mul(epilogue.scale.view({-1, 1, 1})).add(epilogue.shift.view({-1, 1, 1}));
+    if (shape.stride == 1) want.add_(epilogue.residual);
+    if (activation != Activation::none)
+      want = activation == Activation::relu ? want.relu() : at::gelu(want);
+    const double tolerance = shape.images > 3 ? 1e-5 : 5e-7;
+    CHECK(relative_error(filter.convolve(input, epilogue), want) <
+          (type == at::kFloat ? tolerance : 4e-3));
+
+    input.select(1, 0).fill_(NAN);
+    CHECK(filter.convolve(input, epilogue).isnan().all().item<bool>());
+  }
+}
+
+void check_gram(at::ScalarType type, int rank_count, bool ends_block) {
+  at::manual_seed(1);
+  const auto maps = [&](int64_t channels) {
+    return uniform({6, 9, 8, channels}, 0, 3).to(type).to(at::kDouble).movedim(-1, 1).detach();
+  };
+  // The input, the residual, the filter, and the norm's weight and bias.
+  const std::vector<at::Tensor> leaves = {maps(16), maps(80).sub(1),
+                                          uniform({80, 16, 1, 1}).to(type).to(at::kDouble),
+                                          uniform(80), uniform(80)};
+  for (const at::Tensor& leaf : leaves) leaf.requires_grad_();
+  const at::Tensor incoming = maps(80).sub(1).to(type);
+  const at::Tensor variance = incoming.new_ones(80, at::kDouble);
+  at::Tensor want = at::batch_norm(at::conv2d(leaves[0], leaves[2]), leaves[3], leaves[4],
+                                   variance.mul(0), variance, true, 0.1, 1e-5, false);
+  if (ends_block) want = want.add(leaves[1].to(type)).relu();
+  want.backward(incoming);
+
+  std::vector<std::vector<at::Tensor>> ranks(rank_count);
+  on_ranks(rank_count, [&](const dist::Group& group) {
+    const dist::Share share = dist::Share::of(6, group);
+    const auto part = [&](const at::Tensor& all) {
+      return all.narrow(0, share.begin, share.count).to(type);
+    };
+    std::vector<at::Tensor>& own = ranks[group.rank()];
+    for (const at::Tensor& leaf : leaves)
+      own.push_back((own.size() < 2 ? part(leaf) : leaf.to(at::kFloat)).detach().requires_grad_());
+    ops::Filter filter(own[2]);
+    const ops::BatchNorm layer{own[3], own[4], own[3].new_zeros(80), own[3].new_ones(80)};
+    const at::Tensor y =
+        ops::batch_norm(own[0], filter, layer, {ends_block ? own[1] : at::Tensor(), ends_block},
+                        {&group, 1, rank_count});
+    y.add(ops::branch(y)).backward(part(incoming).div(2));
+    own.insert(own.end(), {y, layer.running_var});
+  });
+  const double tolerance = type == at::kFloat ? 2e-5 : 1e-2;
+  const auto joined = [&](const auto& pick) {
+    std::vector<at::Tensor> parts;
+    std::ranges::transform(ranks, std::back_inserter(parts), pick);
+    return at::cat(parts);
+  };
+  CHECK(ranks[0][5].grad_fn()->next_edge(0).function ==
+        torch::autograd::impl::grad_accumulator(ranks[0][0]));
+  CHECK(relative_error(joined([](auto& own) { return own[5]; }), want) < tolerance);
+  CHECK(relative_error(ranks[0][6], variance) < tolerance);
+  for (int i = 0; i < 5; ++i) {
+    if (i == 1 && !ends_block) continue;
+    CAPTURE(i);
+    const at::Tensor all = joined([&](auto& own) { return own[i].grad(); });
+    CHECK(relative_error(i < 2 ? all : all.unflatten(0, {rank_count, -1}).sum(0),
+                         leaves[i].grad()) < tolerance);
+  }
+}
+
 }  // namespace
 
-TEST_CASE("the bfloat16 convolution equals its twin exactly, on ragged shapes") {
+TEST_CASE("the bfloat16 convolution equals its twin, on ragged shapes and with what follows it") {
   if (!kernels::choose_convolver({1, 1, 1, 16, 16, 1, 1}, kernels::Type::bfloat16, true))
     SKIP("it needs AVX-512 BF16 without AMX");
   check_ragged_shapes(at::kBFloat16);
+  for (const bool relu : {false, true}) {
+    check_epilogue(at::kBFloat16, relu ? Activation::relu : Activation::none);
+    check_gram(at::kBFloat16, 1, relu);
+  }
 }
 
 TEST_CASE("the float32 convolution equals its twin exactly, on ragged shapes and on pictures") {
@@ -157,22 +250,16 @@ TEST_CASE("the loss of enlarged logits equals its twin, with any SIMD") {
   }
 }
 
-TEST_CASE("the pool equals its twin exactly, ties and all, with any SIMD") {
-  const at::ScalarType type = GENERATE(at::kFloat, at::kBFloat16, at::kHalf);
-  const Widest widest(GENERATE(as<int64_t>(), 1, HWY_AVX2, HWY_STATIC_TARGET));
-  at::manual_seed(1);
-  for (const std::vector<int64_t>& sizes :
-       {std::vector<int64_t>{2, 21, 7, 8}, {3, 32, 1, 2}, {1, 4, 6, 5}}) {
-    const at::Tensor input = integers(sizes, type).requires_grad_();
-    const at::Tensor twin_input = input.detach().to(at::kDouble).requires_grad_();
-    const at::Tensor output = ops::max_pool(input);
-    const at::Tensor twin = at::max_pool2d(twin_input, 3, 2, 1);
-    const at::Tensor gradient = integers(twin.sizes(), type);
-    output.backward(gradient);
-    twin.backward(gradient.to(at::kDouble));
-    CHECK(max_error(output, twin) == 0);
-    CHECK(max_error(input.grad(), twin_input.grad()) == 0);
-  }
+TEST_CASE("the float32 convolution's epilogue equals the separate operations") {
+  const Widest widest(GENERATE(as<int64_t>(), 1, HWY_AVX2));
+  if (!has_target(HWY_AVX2)) SKIP("it needs AVX2");
+  check_epilogue(at::kFloat, GENERATE(Activation::none, Activation::relu, Activation::gelu));
+}
+
+TEST_CASE("a widening filter and its batch norm equal PyTorch's, with no map between them") {
+  if (!has_target(HWY_AVX2)) SKIP("it needs AVX2");
+  const int ranks = GENERATE(1, 2, 3);
+  check_gram(at::kFloat, ranks, GENERATE(false, true));
 }
 
 }  // namespace swav::test

@@ -1,3 +1,2 @@
-swav_test(placement
-  SOURCES host_views.cpp runtime.cpp stand_in.cpp stand_in_test.cpp tools_test.cpp training_test.cpp
-  LINK swav::tiny_run swav::tools)
+swav_module(stand_in SOURCES host_views.cpp runtime.cpp stand_in.cpp PUBLIC swav::torch)
+swav_test(placement LINK swav::stand_in swav::tiny_run swav::tools)

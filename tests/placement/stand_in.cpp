@@ -18,6 +18,7 @@ using Operator = c10::OperatorHandle;
 
 std::mutex waits_mutex;
 Waits waits;
+std::map<std::string, int> launches;
 
 void note(std::vector<std::string> Waits::* kind, std::string_view operation) {
   const std::scoped_lock lock(waits_mutex);
@@ -79,7 +80,24 @@ bool always_reads(const Operator& op) {
          starts_with_any(name, {"_linalg_", "_unique", "unique", "histc"});
 }
 
+void count_launches(std::string_view operation, int count) {
+  const std::scoped_lock lock(waits_mutex);
+  if (count > 0) launches[std::string(operation)] += count;
+}
+
+int launches_of(const Operator& op, const torch::jit::Stack& stack) {
+  if (name_of(op) == "convolution_backward") {
+    const c10::List<bool> wanted = stack.back().toBoolList();
+    return wanted.get(0) + wanted.get(1) + wanted.get(2);
+  }
+  const bool is_view = std::ranges::any_of(op.schema().returns(), [](const c10::Argument& result) {
+    return result.alias_info() && !result.alias_info()->isWrite();
+  });
+  return is_view || starts_with_any(name_of(op), {"empty", "resize", "set_"}) ? 0 : 1;
+}
+
 void run_on_host(const Operator& op, torch::jit::Stack* stack) {
+  count_launches(name_of(op), launches_of(op, *stack));
   if (always_reads(op)) note(&Waits::reads, name_of(op));
   HostViews views;
   auto value = stack->end() - std::ssize(op.schema().arguments());
@@ -98,6 +116,7 @@ void run_on_host(const Operator& op, torch::jit::Stack* stack) {
 }
 
 at::Tensor copy_from(const at::Tensor& source, const at::Tensor& target, bool non_blocking) {
+  count_launches("copy_", 1);
   if (target.is_cpu()) {
     note(&Waits::reads, "copy_");
   } else if (source.is_cpu() && !(non_blocking && is_pinned(source.storage().data()))) {
@@ -143,6 +162,11 @@ at::Device stand_in() {
 Waits take_waits() {
   const std::scoped_lock lock(waits_mutex);
   return std::exchange(waits, {});
+}
+
+std::map<std::string, int> take_launches() {
+  const std::scoped_lock lock(waits_mutex);
+  return std::exchange(launches, {});
 }
 
 }  // namespace swav::test

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -22,5 +23,9 @@ struct Waits {
 
 // Those since the last call, from all threads.
 Waits take_waits();
+
+// Likewise the kernels that stock operations would have launched, by operation. Each counts as one,
+// a convolution's backward pass as one for each gradient, and views and empty tensors as none.
+std::map<std::string, int> take_launches();
 
 }  // namespace swav::test

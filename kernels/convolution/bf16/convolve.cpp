@@ -14,11 +14,23 @@ constexpr int64_t pixels_per_task = 384;
 // The channels written that one tile covers. A packed filter is [panels, taps, depth / 2, panel].
 int64_t panel_of(int64_t channels) { return std::gcd(channels, 4 * lanes); }
 
-// One panel for the `share`th of `shares` parts of a region's pixels, counted over all images.
+// For 16 channels from `channel`, which go to `place` in the output.
+SWAV_BF16 [[gnu::always_inline]] inline __m512 finish(__m512 sum, const Epilogue& epilogue,
+                                                      int64_t channel, int64_t place) {
+  sum = sum * _mm512_loadu_ps(epilogue.scale + channel) + _mm512_loadu_ps(epilogue.shift + channel);
+  if (const auto* residual = static_cast<const Half*>(epilogue.residual))
+    sum += to_floats(_mm256_loadu_epi16(residual + place));
+  if (epilogue.activation != Activation::relu) return sum;
+  return _mm512_maskz_mov_ps(_mm512_cmp_ps_mask(sum, _mm512_setzero_ps(), _CMP_NLT_UQ), sum);
+}
+
+// The panel from channel `begin`, for the `share`th of `shares` parts of a region's pixels, counted
+// over all images.
 template <int Rows, int Vectors>
-SWAV_BF16 void multiply(
-    const Product& product, const Region& region, int64_t share, int64_t shares, const Pair* panel,
-    const Half* from, Half* to) {  // NOLINT(readability-non-const-parameter): it misreads templates
+SWAV_BF16 void multiply(const Product& product, const Region& region, int64_t share, int64_t shares,
+                        const Pair* panel, const Half* from, Half* output, int64_t begin,
+                        const Epilogue epilogue) {
+  Half* to = output + begin;
   std::array<const Half*, Rows> reads;
   std::array<Half*, Rows> writes;
   for (PixelRows<Rows> rows(product, region, share, shares); rows.next(from, to, reads, writes);) {
@@ -30,8 +42,11 @@ SWAV_BF16 void multiply(
         tile.add([&](int row) { return reads[row] + at; }, filter);
       }
     }
-    tile.for_each([&](__m512& sum, int row, int64_t column)
-                      SWAV_BF16 { _mm256_storeu_epi16(writes[row] + column, to_halves(sum)); });
+    tile.for_each([&](__m512& sum, int row, int64_t column) SWAV_BF16 {
+      Half* place = writes[row] + column;
+      if (epilogue.scale) sum = finish(sum, epilogue, begin + column, place - output);
+      _mm256_storeu_epi16(place, to_halves(sum));
+    });
   }
 }
 
@@ -80,7 +95,7 @@ void pack_filter(Context& context, const Convolution& shape, Direction direction
 }
 
 void convolve(Context& context, const Convolution& shape, Direction direction, const void* packed,
-              const void* from, void* to) {
+              const void* from, void* to, const Epilogue& epilogue) {
   const Product product(shape, direction);
   const int64_t panel = panel_of(product.channels);
   const int64_t panels = product.channels / panel;
@@ -92,7 +107,7 @@ void convolve(Context& context, const Convolution& shape, Direction direction, c
     for (const Region& region : product.regions) {
       multiply_panel(product, region, task / panels, shares,
                      static_cast<const Pair*>(packed) + first * shape.taps() * product.depth / 2,
-                     static_cast<const Half*>(from), static_cast<Half*>(to) + first);
+                     static_cast<const Half*>(from), static_cast<Half*>(to), first, epilogue);
     }
   });
 }

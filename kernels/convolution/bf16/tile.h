@@ -51,6 +51,11 @@ SWAV_BF16 inline void interleave(__m256i first, __m256i second, Pair* pairs) {
   _mm512_storeu_si512(pairs, _mm512_or_si512(_mm512_maskz_cvtepu16_epi32(0xffff, first), high));
 }
 
+SWAV_BF16 inline __m512 to_floats(__m256i halves) {
+  return reinterpret_cast<__m512>(
+      _mm512_maskz_slli_epi32(0xffff, _mm512_maskz_cvtepu16_epi32(0xffff, halves), 16));
+}
+
 SWAV_BF16 inline __m256i to_halves(__m512 values) {
   return reinterpret_cast<__m256i>(_mm512_cvtneps_pbh(values));
 }

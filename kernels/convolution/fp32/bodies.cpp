@@ -26,7 +26,9 @@ using N_AVX3::bodies;
 #else
 
 #include "kernels/convolution/fp32/tile-inl.h"
-// Only after the tile, which they use.
+// Only after the tile, which it uses.
+#include "kernels/convolution/fp32/epilogue-inl.h"
+// Only after both.
 #include "kernels/convolution/fp32/direct-inl.h"
 #include "kernels/convolution/fp32/winograd-inl.h"
 

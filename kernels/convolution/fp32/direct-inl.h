@@ -21,13 +21,19 @@ constexpr int64_t most_panels = is_wide ? widest_tile : 16;  // of a task
 template <int Panels>
 HWY_NOINLINE void multiply(const Product& product, const Region& region, int64_t share,
                            int64_t shares, const float* filter_panel, int64_t step,
-                           const float* from, float* to, std::array<Prefetcher, 2>& ahead) {
+                           const float* from, float* to, const Finisher finisher,
+                           std::array<Prefetcher, 2>& ahead) {
   constexpr int height = tile_rows(Panels);
+  const Span channels{to - finisher.output, Panels * panel};
   std::array<const float*, height> reads;
   std::array<float*, height> writes;
   for (PixelRows<height> rows(product, region, share, shares);
        rows.next(from, to, reads, writes);) {
     for (Prefetcher& map : ahead) map.step();
+    if (finisher.epilogue.residual) {
+      for (int i = 0; i < height * Panels; ++i)
+        __builtin_prefetch(finisher.residual(writes[i / Panels]) + i % Panels * panel);
+    }
     Tile<height, Panels> tile;
     for (const auto& [first, offset, length] : region.stretches) {
       const float* filter = filter_panel + first * panel;
@@ -36,7 +42,13 @@ HWY_NOINLINE void multiply(const Product& product, const Region& region, int64_t
         tile.add([&](int row) { return reads[row] + at; }, filter, step);
       }
     }
-    tile.store([&](int row) { return writes[row]; }, panel);
+    if (!finisher.epilogue.scale) {
+      tile.store([&](int row) { return writes[row]; }, panel);
+      continue;
+    }
+    HWY_ALIGN float sums[height][Panels * panel];
+    tile.store([&](int row) { return sums[row]; }, panel);
+    for (int row = 0; row < height; ++row) finisher.finish(sums[row], channels, writes[row]);
   }
 }
 
@@ -62,7 +74,8 @@ inline void pack_filter(Context& context, const Convolution& shape, Direction di
 }
 
 inline void convolve(Context& context, const Convolution& shape, Direction direction,
-                     const void* packed, const void* from, void* to) {
+                     const void* packed, const void* from, void* to, const Epilogue& epilogue) {
+  const Finisher finisher{epilogue, static_cast<float*>(to)};
   const Product product(shape, direction);
   const int64_t shares =
       product.shares_of(std::clamp(values_per_task / product.depth, least_pixels, most_pixels));
@@ -84,7 +97,7 @@ inline void convolve(Context& context, const Convolution& shape, Direction direc
         multiply<count>(product, region, task / groups, shares,
                         static_cast<const float*>(packed) + first * step, step,
                         static_cast<const float*>(from), static_cast<float*>(to) + first * panel,
-                        ahead);
+                        finisher, ahead);
       }
     });
   });

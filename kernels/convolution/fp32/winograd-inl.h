@@ -148,8 +148,16 @@ inline void collect(const float* products, const std::array<float*, 16>& pixels,
   }
 }
 
+inline void finish(const Finisher finisher, const std::array<float*, 16>& pixels,
+                   const float* outside, Span channels) {
+  for (float* pixel : pixels) {
+    if (pixel != outside) finisher.finish(pixel + channels.begin, channels, pixel + channels.begin);
+  }
+}
+
 inline void convolve(Context& context, const Convolution& shape, Direction direction,
-                     const void* packed, const void* from, void* to) {
+                     const void* packed, const void* from, void* to, const Epilogue& epilogue) {
+  const Finisher finisher{epilogue, static_cast<float*>(to)};
   const int64_t depth = direction == Direction::forward ? shape.inputs : shape.outputs;
   const int64_t channels = direction == Direction::forward ? shape.outputs : shape.inputs;
   const int64_t total = patch_count(shape);
@@ -165,10 +173,10 @@ inline void convolve(Context& context, const Convolution& shape, Direction direc
     spread<of_input>(shape, static_cast<const float*>(from), depth, patches, {0, depth}, zeros,
                      inputs);
 
+    float* outside = zeros + depth;
     std::array<std::array<float*, 16>, patches_per_task> pixels;
     for (int64_t row = 0; row < patches.count; ++row)
-      pixels[row] =
-          pixels_of<4>(shape, first + row, static_cast<float*>(to), channels, zeros + depth);
+      pixels[row] = pixels_of<4>(shape, first + row, static_cast<float*>(to), channels, outside);
     const int64_t steps = count_tiles(planes * patches_per_task, channels);
     std::array ahead = {Prefetcher(from, shape.output_pixels() * depth, task + 1, tasks, steps),
                         Prefetcher(to, shape.output_pixels() * channels, task + 1, tasks, steps)};
@@ -177,8 +185,10 @@ inline void convolve(Context& context, const Convolution& shape, Direction direc
       multiply<panels>(inputs, patches.count, depth,
                        static_cast<const float*>(packed) + channel * planes * depth, products,
                        ahead);
-      for (int64_t row = 0; row < patches.count; ++row)
+      for (int64_t row = 0; row < patches.count; ++row) {
         collect(products + row * panel, pixels[row], channel, panels * panel);
+        if (epilogue.scale) finish(finisher, pixels[row], outside, {channel, panels * panel});
+      }
     });
   });
 }

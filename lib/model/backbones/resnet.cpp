@@ -85,7 +85,8 @@ struct ResidualBlock {
   at::Tensor operator()(const at::Tensor& x, Pass& pass) const {
     at::Tensor y = x;
     for (size_t i = 0; i + 1 < path.size(); ++i) y = path[i](y, pass, {.relu = true});
-    const at::Tensor shortcut = downsample ? (*downsample)(x, pass, {}) : x;
+    at::Tensor shortcut = ops::branch(x);
+    if (downsample) shortcut = (*downsample)(shortcut, pass, {});
     return path.back()(y, pass, {.residual = shortcut, .relu = true});
   }
 
@@ -122,8 +123,7 @@ class ResNet : public Backbone {
 
   Features operator()(at::Tensor x, Pass& pass, Want want) const override {
     Features found;
-    x = stem_(x, pass, {.relu = true});
-    if (options_.has_pool()) x = ops::max_pool(x);
+    x = stem_(x, pass, {.relu = true, .pool = options_.has_pool()});
     for (const std::vector<ResidualBlock>& stage : stages_) {
       for (const ResidualBlock& block : stage) x = block(x, pass);
       if (want == Want::maps) found.maps.push_back(x);

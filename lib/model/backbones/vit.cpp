@@ -7,7 +7,6 @@
 #include <ATen/ops/_upsample_bicubic2d_aa.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/eye.h>
-#include <ATen/ops/gelu.h>
 #include <ATen/ops/layer_norm.h>
 #include <ATen/ops/linear.h>
 #include <ATen/ops/scaled_dot_product_attention.h>
@@ -88,14 +87,18 @@ class TransformerBlock {
     gamma2_ = scope.parameter("ls2.gamma", {options.width}, Init::constant(1e-5));
   }
 
-  // On float32 [images, tokens, width].
-  at::Tensor operator()(at::Tensor x, Pass& pass) const {
+  // From float32 [images, tokens, width] to its first `wanted` tokens.
+  at::Tensor operator()(at::Tensor x, int64_t wanted, Pass& pass) const {
     // [3, images, heads, tokens, a head's width]
-    const std::vector<at::Tensor> qkv =
-        qkv_(norm1_(x), pass).unflatten(2, {3, heads_, -1}).permute({2, 0, 3, 1, 4}).unbind();
+    std::vector<at::Tensor> qkv =
+        qkv_(norm1_(x), pass, {}).unflatten(2, {3, heads_, -1}).permute({2, 0, 3, 1, 4}).unbind();
+    if (wanted < x.size(1)) {
+      x = x.slice(1, 0, wanted);
+      qkv[0] = qkv[0].slice(2, 0, wanted);
+    }
     const at::Tensor mixed = at::scaled_dot_product_attention(qkv[0], qkv[1], qkv[2]);
-    x = add_branch(x, proj_(mixed.transpose(1, 2).flatten(2), pass), gamma1_);
-    return add_branch(x, fc2_(at::gelu(fc1_(norm2_(x), pass)), pass), gamma2_);
+    x = proj_(mixed.transpose(1, 2).flatten(2), pass, {gamma1_, x});
+    return fc2_(fc1_(norm2_(x), pass, {.gelu = true}), pass, {gamma2_, x});
   }
 
   Graph::Value describe(Graph& graph, Graph::Value x) const {
@@ -110,10 +113,6 @@ class TransformerBlock {
   }
 
  private:
-  static at::Tensor add_branch(const at::Tensor& x, const at::Tensor& y, const at::Tensor& gamma) {
-    return gamma.defined() ? x.addcmul(y.to(at::kFloat), gamma) : x.add(y);
-  }
-
   int64_t heads_;
   double scale_;  // of the attention's logits
   LayerNorm norm1_;
@@ -156,7 +155,10 @@ class VisionTransformer : public Backbone {
     x = embed(x, rows, columns, pass);
     Features found;
     for (int64_t stage = 1, done = 0; stage <= vit_stages; ++stage) {
-      for (; done * vit_stages < stage * options_.depth; ++done) x = blocks_[done](x, pass);
+      for (; done * vit_stages < stage * options_.depth; ++done) {
+        const bool ends_in_class_token = want == Want::pooled && done + 1 == options_.depth;
+        x = blocks_[done](x, ends_in_class_token ? 1 : x.size(1), pass);
+      }
       if (want == Want::pooled) continue;
       const at::Tensor patches = norm_(x.slice(1, 1 + options_.registers));
       if (want == Want::maps) {
