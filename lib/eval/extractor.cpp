@@ -206,8 +206,8 @@ FeatureBatch Extractor::collect_on_lead(const dataset::ImageSet& images) const {
 }
 
 int64_t inference_batch(const model::Model& model, at::Device device, std::optional<int> size) {
-  // A CPU is fastest while a layer's output fits its cache, and a GPU once it is full of work.
-  const int64_t values = device.is_cpu() ? 100'000'000 : 2'000'000'000;
+  // Enough to share out evenly and to pay for reading the weights; a GPU takes more to fill.
+  const int64_t values = device.is_cpu() ? 400'000'000 : 2'000'000'000;
   return std::clamp<int64_t>(
       values / model.backbone->activations(size.value_or(model.spec.view.size)), 1, 256);
 }

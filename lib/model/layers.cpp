@@ -149,11 +149,8 @@ at::Tensor Norm::operator()(const at::Tensor& x, ops::Filter& filter, Pass& pass
   if (kind_ == NormKind::group || !filter.has_kernel(x) ||
       ops::wants_gradient({x, filter.weight(), tensors_.weight, tensors_.bias, epilogue.residual}))
     return (*this)(filter.convolve(x), pass, epilogue);
-  ops::Filter::Epilogue folded =
-      pass.epilogue(tensors_.weight, [&] { return ops::fold(tensors_); });
-  folded.residual = epilogue.residual;
-  if (epilogue.relu) folded.activation = ops::Activation::relu;
-  const at::Tensor y = filter.convolve(x, folded);
+  const auto& folded = pass.epilogue(tensors_.weight, [&] { return ops::fold(tensors_); });
+  const at::Tensor y = filter.convolve(x, epilogue.after(folded));
   return epilogue.pool ? ops::max_pool(y) : y;
 }
 

@@ -76,7 +76,26 @@ struct BatchNormCall : torch::CustomClassHolder {
   Recorded recorded;  // without its tensors, which autograd keeps
   BatchNorm layer;
   bool has_residual = false;
+  // If defined, the input is the ReLU of another batch norm, with this input and these statistics.
+  // That keeps both anyway, so the backward pass computes the input again.
+  std::array<at::Tensor, 2> source;
 };
+
+// For one slice.
+at::Tensor affine(const kernels::Bodies& bodies, const at::Tensor& input,
+                  const Filter::Epilogue& job) {
+  const at::Tensor rows = to_rows(input);
+  const at::Tensor output = rows.new_empty(rows.sizes());
+  Launch launch(input.device());
+  bodies.batch_norm.affine(launch, {.shape = Recorded().shape_of(rows),
+                                    .input = memory(rows),
+                                    .residual = memory(to_rows(job.residual)),
+                                    .output = memory(output),
+                                    .scale = floats(job.scale),
+                                    .shift = floats(job.shift),
+                                    .relu = job.activation == Activation::relu});
+  return from_rows(output);
+}
 
 // It has two outputs of the same memory. The second is for branch().
 struct SlicedBatchNorm : torch::autograd::Function<SlicedBatchNorm> {
@@ -95,8 +114,10 @@ struct SlicedBatchNorm : torch::autograd::Function<SlicedBatchNorm> {
     run(pass, call.layer, to_rows(residual.value_or(at::Tensor())));
     const at::Tensor output = from_rows(pass.output);
     call.recorded.needs_output = pass.needs_output;
-    context->save_for_backward({input, pass.filter, pass.statistics, pass.extras[0], pass.extras[1],
-                                pass.needs_output ? output : at::Tensor()});
+    const auto [before, statistics_before] = std::exchange(call.source, {});
+    context->save_for_backward({before.defined() ? before : input, pass.filter, pass.statistics,
+                                pass.extras[0], pass.extras[1],
+                                pass.needs_output ? output : at::Tensor(), statistics_before});
     context->saved_data["call"] =
         at::IValue::make_capsule(c10::make_intrusive<BatchNormCall>(std::move(call)));
     context->set_materialize_grads(false);
@@ -108,7 +129,10 @@ struct SlicedBatchNorm : torch::autograd::Function<SlicedBatchNorm> {
     const auto& call = static_cast<const BatchNormCall&>(*held);
     const variable_list saved = context->get_saved_variables();
     Recorded pass = call.recorded;
-    pass.input = to_rows(saved[0]);
+    pass.input =
+        to_rows(saved[6].defined() ? affine(*pass.bodies, saved[0],
+                                            {saved[6][0], saved[6][1], {}, Activation::relu})
+                                   : saved[0]);
     pass.filter = saved[1];
     pass.statistics = saved[2];
     pass.extras = {saved[3], saved[4]};
@@ -134,6 +158,26 @@ struct SlicedBatchNorm : torch::autograd::Function<SlicedBatchNorm> {
     return result;
   }
 };
+
+// The record of the batch norm that `output` came from, or null.
+AutogradContext* maker_of(const at::Tensor& output) {
+  auto* node = dynamic_cast<torch::autograd::CppNode<SlicedBatchNorm>*>(output.grad_fn().get());
+  return node && at::GradMode::is_enabled() ? &node->ctx_ : nullptr;
+}
+
+// See BatchNormCall::source.
+std::array<at::Tensor, 2> source_of(const at::Tensor& input) {
+  AutogradContext* maker = maker_of(input);
+  if (!maker) return {};
+  const auto held = maker->saved_data["call"].toCapsule();
+  const auto& call = static_cast<const BatchNormCall&>(*held);
+  const Recorded& pass = call.recorded;
+  if (!pass.bodies || !pass.relu || pass.pool || call.has_residual || pass.sharing.slices > 1)
+    return {};
+  const variable_list saved = maker->get_saved_variables();
+  if (saved[1].defined()) return {};
+  return {saved[0].detach(), saved[2]};
+}
 
 // The same groups in as few slices as possible.
 Sharing coarsest(Sharing sharing) {
@@ -183,19 +227,18 @@ at::Tensor batch_norm(const at::Tensor& input, const BatchNorm& layer, const Epi
 
 at::Tensor batch_norm(const at::Tensor& input, Filter& filter, const BatchNorm& layer,
                       const Epilogue& epilogue, const Sharing& sharing) {
-  const BatchNormCall call = plan(input, layer, epilogue, sharing);
+  BatchNormCall call = plan(input, layer, epilogue, sharing);
   if (!call.recorded.bodies || call.recorded.sharing.slices > 1 || epilogue.pool ||
       !suits_gram(input, filter))
     return batch_norm(filter.convolve(input), layer, epilogue, sharing);
   check(input, {input.size(0), filter.weight().size(0), input.size(2), input.size(3)}, layer,
         epilogue, /*needs_running=*/false);
+  call.source = source_of(input);
   return perform(call, input, epilogue, filter.weight());
 }
 
 at::Tensor branch(const at::Tensor& output) {
-  if (!at::GradMode::is_enabled() ||
-      !dynamic_cast<torch::autograd::CppNode<SlicedBatchNorm>*>(output.grad_fn().get()))
-    return output;
+  if (!maker_of(output)) return output;
   at::Tensor second = output.variable_data();
   torch::autograd::impl::set_gradient_edge(second, {output.grad_fn(), 1});
   return second;
@@ -208,18 +251,8 @@ at::Tensor batch_norm_inference(const at::Tensor& input, const BatchNorm& layer,
   if (!bodies || wants_gradient({input, layer.weight, layer.bias, epilogue.residual}) ||
       prefers_stock_batch_norm(input.device()))
     return stock(input, layer, epilogue, /*training=*/false);
-  const Filter::Epilogue folded = fold(layer);
-  const at::Tensor rows = to_rows(input);
-  const at::Tensor output = rows.new_empty(rows.sizes());
-  Launch launch(input.device());
-  bodies->batch_norm.affine(launch, {.shape = Recorded().shape_of(rows),
-                                     .input = memory(rows),
-                                     .residual = memory(to_rows(epilogue.residual)),
-                                     .output = memory(output),
-                                     .scale = floats(folded.scale),
-                                     .shift = floats(folded.shift),
-                                     .relu = epilogue.relu});
-  return epilogue.pool ? max_pool(from_rows(output)) : from_rows(output);
+  const at::Tensor output = affine(*bodies, input, epilogue.after(fold(layer)));
+  return epilogue.pool ? max_pool(output) : output;
 }
 
 Filter::Epilogue fold(const BatchNorm& layer) {

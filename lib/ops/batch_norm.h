@@ -25,6 +25,11 @@ struct Epilogue {
   at::Tensor residual;  // Added if defined; of the input's shape and type.
   bool relu = false;
   bool pool = false;  // The max_pool() of maps, which takes no residual.
+
+  // All but the pool, joined to a scale and a shift.
+  Filter::Epilogue after(const Filter::Epilogue& affine) const {
+    return {affine.scale, affine.shift, residual, relu ? Activation::relu : Activation::none};
+  }
 };
 
 // Which images share statistics. A rank's batch is cut into `slices` equal consecutive slices.

@@ -15,7 +15,7 @@ namespace swav::train {
 namespace {
 
 constexpr int64_t images_sampled = 9;
-constexpr double least_share_kept = 2.0 / 3;  // of the activations: bottlenecks keep no more
+constexpr double least_share_kept = 0.6;  // of the activations, as by bottlenecks
 
 void check_crops(const Job& job, const dataset::Survey& survey) {
   const int size = job.settings.augment.largest_size();

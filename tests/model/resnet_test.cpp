@@ -5,6 +5,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 
+#include "ops/backend.h"
 #include "tests/support/models.h"
 #include "tests/support/tensors.h"
 
@@ -78,6 +79,29 @@ TEST_CASE("each stem and norm trains, and evaluation changes nothing") {
   CHECK(state.find("conv1.weight")->tensor.grad().abs().sum().item<double>() > 0);
   CHECK(state.find("bn1.weight")->tensor.grad().defined() == (norm != "frozen"));
   CHECK(batches_tracked() == (norm == "batch" ? 1 : 0));
+}
+
+TEST_CASE("bottlenecks on the kernels give the twins' features and gradients") {
+  const Mode mode = GENERATE(Mode::recompute, Mode::evaluate);
+  const auto run = [&](ops::Insist::Body body) {
+    const ops::Insist insist(body);
+    const c10::AutoGradMode gradients(mode != Mode::evaluate);
+    const Model model = make_model("{arch: resnet50, width: 16}", at::kCPU);
+    Pass pass(mode, at::kFloat);
+    // The first stage alone, since each ReLU that flips on a rounding changes the gradients.
+    const at::Tensor map = (*model.backbone)(images(2, 33), pass, Want::maps).maps[0];
+    std::vector results = {map};
+    if (mode == Mode::evaluate) return results;
+    map.square().sum().backward();
+    for (const State::Entry& entry : model.state.entries()) {
+      if (entry.tensor.grad().defined()) results.push_back(entry.tensor.grad());
+    }
+    return results;
+  };
+  const std::vector<at::Tensor> got = run(ops::Insist::on_fused);
+  const std::vector<at::Tensor> want = run(ops::Insist::on_twins);
+  REQUIRE(got.size() == (mode == Mode::evaluate ? 1 : 34));
+  for (size_t i = 0; i < got.size(); ++i) CHECK(test::relative_error(got[i], want.at(i)) < 2e-4);
 }
 
 TEST_CASE("a ResNet's maps are its stages, and the last is what is pooled") {

@@ -12,8 +12,8 @@ namespace swav::kernels::fp32::HWY_NAMESPACE::direct {
 
 // The input of a task's pixels stays in the L2 cache while the filter streams past. Wide vectors
 // outrun that stream unless each of its values serves more pixels.
-constexpr int64_t values_per_task = (is_wide ? 128 : 32) << 10;
-constexpr int64_t least_pixels = 48;
+constexpr int64_t values_per_task = (is_wide ? 128 : 48) << 10;
+constexpr int64_t least_pixels = is_wide ? 48 : 96;
 constexpr int64_t most_pixels = 384;
 constexpr int64_t most_panels = is_wide ? widest_tile : 16;  // of a task
 
@@ -30,9 +30,11 @@ HWY_NOINLINE void multiply(const Product& product, const Region& region, int64_t
   for (PixelRows<height> rows(product, region, share, shares);
        rows.next(from, to, reads, writes);) {
     for (Prefetcher& map : ahead) map.step();
-    if (finisher.epilogue.residual) {
-      for (int i = 0; i < height * Panels; ++i)
-        __builtin_prefetch(finisher.residual(writes[i / Panels]) + i % Panels * panel);
+    SWAV_UNROLL for (int row = 0; row < height; ++row) {
+      SWAV_UNROLL for (int64_t i = 0; i < channels.count; i += panel) {
+        if (!is_wide) __builtin_prefetch(writes[row] + i, 1);
+        if (finisher.epilogue.residual) __builtin_prefetch(finisher.residual(writes[row]) + i);
+      }
     }
     Tile<height, Panels> tile;
     for (const auto& [first, offset, length] : region.stretches) {
