@@ -126,6 +126,19 @@ TEST_CASE("a starter config for a CPU starts with small crops only when time is 
   CHECK(patient.length.steps(steps_per_epoch) == 100 * steps_per_epoch);
 }
 
+TEST_CASE("thumbnails get the best recipe's network, and larger photos one that timm loads") {
+  const int side = GENERATE(32, 48);
+  const train::Settings settings =
+      read_config(config_for({.wishes = {.images = "images", .output = "run"},
+                              .count = 50'000,
+                              .short_side = side,
+                              .memory = 8'000'000'000,
+                              .method = "simclr"}));
+  CHECK(settings.config.value("model.stages") == (side == 32 ? "3" : "4"));
+  CHECK(settings.config.value("schedule.name") == (side == 32 ? "polynomial" : "cosine"));
+  CHECK(settings.augment.crop_count() == (side == 32 ? 4 : 2));
+}
+
 TEST_CASE("init writes a config that draws no advice, and keeps an existing file") {
   const TinyRun tiny(GENERATE(3, 300));
   const Arguments command = swav_train({"init", tiny.images(), "-o", tiny / "a/b.yaml"});

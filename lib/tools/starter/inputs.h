@@ -72,6 +72,11 @@ struct StarterInputs {
            (wishes.is_any_way_up || wishes.colour_matters || !reading.is_rgb());
   }
 
+  // From scratch on a CPU, for photos as small as CIFAR's.
+  bool has_thumbnails() const {
+    return gpus == 0 && !start && wishes.task.empty() && !learns_textures() && short_side <= 32;
+  }
+
   // Looks at a sample of the images and at this machine, and chooses the method and its weights.
   static StarterInputs find(Wishes wishes);
 };

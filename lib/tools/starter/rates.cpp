@@ -20,8 +20,9 @@ constexpr int gently = 40;
 constexpr int for_a_task = 5;
 constexpr int as_a_transformer = 10;  // and by as much again if it is pretrained
 
-void copy_quick(Draft& draft, const std::string& key, const std::string& comment = "") {
-  draft.set(key, quick_recipe().value(key), comment);
+void copy_quick(Draft& draft, const StarterInputs& s, const std::string& key,
+                const std::string& comment = "") {
+  draft.set(key, quick_recipe(s).value(key), comment);
 }
 
 int64_t count_prototypes(const StarterInputs& s, const Plan& plan) {
@@ -33,13 +34,16 @@ int64_t count_prototypes(const StarterInputs& s, const Plan& plan) {
 }
 
 // Returns its rate for a batch of 256.
-double propose_optimiser(Draft& draft, Optimiser name, const Plan& plan) {
+double propose_optimiser(Draft& draft, const StarterInputs& s, Optimiser name, const Plan& plan) {
   if (name == Optimiser::sgd) return plan.steps < long_run ? 2.4 : 0.6;
   if (name == Optimiser::muon) {
-    copy_quick(draft, "optim.name", "gets further than SGD in a short run");
+    copy_quick(draft, s, "optim.name", "gets further than SGD in a short run");
     for (const char* key : {"optim.nesterov", "optim.larc.trust", "optim.larc.norm_and_bias"})
-      copy_quick(draft, key);
-    return std::stod(quick_recipe().value("optim.lr"));
+      copy_quick(draft, s, key);
+    const config::Resolved& recipe = quick_recipe(s);
+    if (recipe.value("schedule.name") != "cosine") copy_quick(draft, s, "schedule.name");
+    return std::stod(recipe.value("optim.lr")) *
+           std::sqrt(256 / std::stod(recipe.value("train.batch_size")));
   }
   draft.set("optim.name", "adamw");
   draft.set("optim.larc", "null");
@@ -73,9 +77,9 @@ void propose_prototypes(Draft& draft, const StarterInputs& s, const train::Setti
     prototypes = std::stoll(settings.config.value("method.prototypes"));
   draft.set("method.prototypes", prototypes, comment);
   if (plan.is_quick) {
-    copy_quick(draft, "method.epsilon", "sharp targets learn sooner");
-    copy_quick(draft, "method.sinkhorn_iterations");
-    copy_quick(draft, "method.freeze_prototypes");
+    copy_quick(draft, s, "method.epsilon", "sharp targets learn sooner");
+    copy_quick(draft, s, "method.sinkhorn_iterations");
+    copy_quick(draft, s, "method.freeze_prototypes");
     return;
   }
   draft.set_steps("method.freeze_prototypes", std::min<int64_t>(plan.steps / 20, 1000));
@@ -92,7 +96,7 @@ void propose_rates(Draft& draft, const StarterInputs& s, const train::Settings& 
   Optimiser name = plan.is_quick ? Optimiser::muon : Optimiser::sgd;
   if (is_vit || !s.teachers.empty() || !s.wishes.task.empty()) name = Optimiser::adamw;
   if (draft.given("optim.name")) name = settings.optim.name;
-  const double rate = propose_optimiser(draft, name, plan) * std::sqrt(plan.batch / 256.0);
+  const double rate = propose_optimiser(draft, s, name, plan) * std::sqrt(plan.batch / 256.0);
 
   const bool spares_start = s.is_gentle || (s.start && is_vit);
   int slower = is_vit ? as_a_transformer : 1;
@@ -104,7 +108,7 @@ void propose_rates(Draft& draft, const StarterInputs& s, const train::Settings& 
     for (const std::string& head : heads_of(settings))
       draft.set("optim.lr_multipliers." + head, slower);
   } else if (name == Optimiser::muon && s.method == "swav") {
-    copy_quick(draft, "optim.lr_multipliers");
+    copy_quick(draft, s, "optim.lr_multipliers");
   }
   if (spares_start) {
     draft.set_steps("model.head_warmup", std::min<int64_t>(plan.steps / 6, 500),

@@ -18,6 +18,13 @@ constexpr int least_teacher_size = 112;
 constexpr int least_size_to_split = 48;
 constexpr std::array teacher_keys = {"method.teacher", "method.second_teacher"};
 
+bool follows_best(const StarterInputs& s) { return s.has_thumbnails() && s.method == "simclr"; }
+
+config::Resolved read_recipe(const std::string& name) {
+  config::require_recipes();
+  return train::read_settings(config::load_file(config::find_config(name).value())).config;
+}
+
 // The nearest size that leaves the network no part of a patch, or of a cell of its last map.
 int whole_size(const model::Spec& spec, double size) {
   const int patch = model::Model(spec, at::kMeta).backbone->least_size();
@@ -53,7 +60,7 @@ void sketch_model(Draft& draft, const StarterInputs& s, int size) {
     return;
   }
   if (!arch && s.gpus == 0) {
-    copy_model(draft, quick_recipe(), "small enough for a CPU");
+    copy_model(draft, quick_recipe(s), "small enough for a CPU");
     if (s.learns_textures())
       draft.set("model.hidden_dim", 0, "a short run gains from a plain head");
     return;
@@ -93,6 +100,8 @@ void sketch_crops(Draft& draft, const StarterInputs& s, int size) {
   std::string groups = group(size, 2, "0.3, 1.0");
   if (s.method == "distill" || s.method == "supervised") {
     groups = group(size, 1, "0.75, 1.0");
+  } else if (follows_best(s)) {
+    groups = group(size, 4, "0.25, 1.0");
   } else if (s.learns_textures() && size >= least_size_to_split) {
     // A part at the scale of the whole keeps its texture, and costs a quarter.
     groups = group(size, 1, "0.6, 1.0") + ", " + group(size / 2, 1, "0.15, 0.35");
@@ -114,7 +123,8 @@ void sketch_distortions(Draft& draft, const StarterInputs& s, int size) {
     draft.set("augment.saturation", 0.4);
     draft.set("augment.hue", 0.06);
   } else if (!compares_crops || s.gpus == 0 || size <= largest_small_crop) {
-    draft.set("augment.jitter_strength", compares_crops ? 0.5 : 0.2,
+    draft.set("augment.jitter_strength",
+              compares_crops ? quick_recipe(s).value("augment.jitter_strength") : "0.2",
               "if colour tells your images apart, see --colour-matters");
   }
   if (s.wishes.colour_matters || !compares_crops) draft.set("augment.grayscale", 0);
@@ -141,12 +151,10 @@ void sketch_teachers(Draft& draft, const StarterInputs& s, double share) {
 
 }  // namespace
 
-const config::Resolved& quick_recipe() {
-  config::require_recipes();
-  static const config::Resolved recipe =
-      train::read_settings(config::load_file(config::find_config("cifar10/15min/swav").value()))
-          .config;
-  return recipe;
+const config::Resolved& quick_recipe(const StarterInputs& s) {
+  static const config::Resolved best = read_recipe("cifar10/15min/best");
+  static const config::Resolved swav = read_recipe("cifar10/15min/swav");
+  return follows_best(s) ? best : swav;
 }
 
 Draft sketch(const StarterInputs& s, const Sizes& sizes) {
@@ -162,7 +170,10 @@ Draft sketch(const StarterInputs& s, const Sizes& sizes) {
   sketch_crops(draft, s, size);
   sketch_distortions(draft, s, size);
   sketch_model(draft, s, draft.largest_crop());
-  draft.set("method.name", config::quote(s.method));
+  draft.set("method.name", config::quote(s.method),
+            s.has_thumbnails() && s.method == "swav"
+                ? "on images this small, `init method.name=simclr` learns faster"
+                : "");
   if (!s.wishes.task.empty()) {
     sketch_task(draft, s, sizes.crop, size);
     return draft;

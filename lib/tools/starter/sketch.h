@@ -35,6 +35,6 @@ std::vector<model::Spec> teacher_specs(const StarterInputs& inputs,
                                        const train::Settings& settings);
 
 // The recipe whose settings suit a small network from scratch on a CPU.
-const config::Resolved& quick_recipe();
+const config::Resolved& quick_recipe(const StarterInputs& inputs);
 
 }  // namespace swav::tools
