@@ -227,7 +227,7 @@ PARTS: dict[str, tuple[Callable[[argparse.Namespace, Path], Iterator[Row]], str 
 def main() -> None:
     cli = argparse.ArgumentParser(prog="scripts/compare", description=__doc__)
     cli.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
-    cli.add_argument("--photos", type=Path, help="a folder of JPEG photos, for the loader and embed")
+    cli.add_argument("--photos", type=Path, help="a folder of JPEGs, for the loader and embed")
     cli.add_argument("--cifar", type=Path, help="a folder with CIFAR-10's train/ and test/")
     cli.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     cli.add_argument("--precision", choices=["auto", "fp32"], default="auto", help="of the steps")
