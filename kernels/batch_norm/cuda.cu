@@ -35,9 +35,10 @@ __global__ void __launch_bounds__(block_size)
 }
 
 // From `partials` [slices, parts, 2, channels] to the first two of each slice's `rows` rows in
-// `sums`. The thread that writes a channel's is the one that then finishes it.
+// `sums`. The thread that writes a channel's is the one that then finishes it. There are few
+// blocks, so each may have all the registers that it needs.
 template <typename Job>
-__global__ void __launch_bounds__(block_size)
+__global__ void __launch_bounds__(block_size, 1)
     add_parts(const float* partials, int64_t parts, int64_t rows, float* sums,
               const __grid_constant__ Job job, bool finishes) {
   const int64_t channels = job.shape.channels;

@@ -2,6 +2,7 @@
 
 #include <ATen/Context.h>
 #include <ATen/ops/randn.h>
+#include <c10/core/GradMode.h>
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 

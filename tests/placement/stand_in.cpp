@@ -5,6 +5,7 @@
 #include <string_view>
 #include <utility>
 
+#include <ATen/Context.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/library.h>
 
@@ -153,6 +154,8 @@ torch::Library* register_kernels() {
 
 at::Device stand_in() {
   [[maybe_unused]] static const torch::Library* const installed = [] {
+    // The device is given strided 1x1 filters, whose gradient overruns a buffer in oneDNN.
+    at::globalContext().setUserEnabledMkldnn(false);
     install_runtime();
     return register_kernels();
   }();

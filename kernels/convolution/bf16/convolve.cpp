@@ -15,7 +15,7 @@ constexpr int64_t pixels_per_task = 384;
 int64_t panel_of(int64_t channels) { return std::gcd(channels, 4 * lanes); }
 
 // For 16 channels from `channel`, which go to `place` in the output.
-SWAV_BF16 [[gnu::always_inline]] inline __m512 finish(__m512 sum, const Epilogue& epilogue,
+[[gnu::always_inline]] SWAV_BF16 inline __m512 finish(__m512 sum, const Epilogue& epilogue,
                                                       int64_t channel, int64_t place) {
   sum = sum * _mm512_loadu_ps(epilogue.scale + channel) + _mm512_loadu_ps(epilogue.shift + channel);
   if (const auto* residual = static_cast<const Half*>(epilogue.residual))
