@@ -113,12 +113,19 @@ def kill_and_resume(rig: Rig, images: Path, method: str, precision: str) -> Find
     return f"killed, resumed from step {saved} of {STEPS}: the same bits", figures
 
 
+def precisions_for(rig: Rig, method: str) -> tuple[str, ...]:
+    if method in METHODS:
+        return PRECISIONS
+    # The detector's head is not tiny, and takes minutes on a CPU that has to emulate bfloat16.
+    return ("auto",) if method == "ssd" and not rig.cards else ("bf16",)
+
+
 def methods(rig: Rig) -> Iterator[Row]:
     images = rig.shapes(48, 8) / "train"
     checks: dict[str, Check] = {
         f"{method} in {precision}": partial(kill_and_resume, rig, images, method, precision)
         for method in [*METHODS, *TASKS]
-        for precision in (PRECISIONS if method in METHODS else ["bf16"])
+        for precision in precisions_for(rig, method)
     }
     yield from rig.together(checks)
 
