@@ -149,8 +149,9 @@ __global__ void __launch_bounds__(block_size)
   tile.write_sums(sums, products, partials);
 }
 
+// Without the second bound, ptxas spills for sm_120 so as to fit a fourth block.
 template <typename T, int Width>
-__global__ void __launch_bounds__(block_size)
+__global__ void __launch_bounds__(block_size, 2)
     write_gradient(Backward job, int columns, const float* slopes, const float* offsets,
                    T* gradient) {
   const Tile<Width> tile(job.shape, columns);
