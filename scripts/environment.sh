@@ -59,7 +59,10 @@ create_environment() {
   local prefix=$1 name=$2
   # Login nodes and CI have no driver, and the solver would refuse CUDA packages there.
   [[ $name == cuda* ]] && export CONDA_OVERRIDE_CUDA=${name#cuda}.9
-  installer env create --yes --quiet --prefix "$prefix" --file "$root/environments/$name.yaml"
+  (
+    flock 8 2>/dev/null || true # Installers share a cache of packages.
+    installer env create --yes --quiet --prefix "$prefix" --file "$root/environments/$name.yaml"
+  ) 8>"$swav_home/packages.lock"
 }
 
 # install_environment NAME: installs environments/NAME.yaml if need be, and prints its folder.
@@ -79,6 +82,7 @@ configure_folder() {
   settings=$(printf '%s\n' "$SWAV_PREFIX" "${@:3}")
   # Paths relative to the checkout let every clone share one compiler cache.
   export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1 CCACHE_DIR=${CCACHE_DIR:-$swav_home/ccache}
+  export CCACHE_SLOPPINESS=pch_defines,time_macros # Or it passes over precompiled headers.
   if [[ $(cat "$folder/.environment" 2>/dev/null) != "$settings" ]]; then
     rm -rf "$folder"
     mkdir -p "$folder"

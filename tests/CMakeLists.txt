@@ -5,7 +5,7 @@ include(Catch)
 # are compiled as one, so a file's variable may hide a constant of another.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-O0;-Wno-shadow;-Wshadow=local>")
 
-add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:SHELL:-include ${CMAKE_CURRENT_SOURCE_DIR}/support/prelude.h>")
+include(${PROJECT_SOURCE_DIR}/cmake/prelude.cmake)
 
 # swav_test(NAME [SOURCES ...] LINK ...) defines the program test-NAME and registers its cases. Its
 # sources are by default the folder's *_test.cpp.
@@ -26,3 +26,4 @@ foreach(suite IN LISTS suites)
   cmake_path(GET suite PARENT_PATH folder)
   add_subdirectory(${folder})
 endforeach()
+add_preludes()

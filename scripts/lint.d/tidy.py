@@ -16,6 +16,9 @@ from pathlib import Path
 
 ROOT = Path.cwd()
 INCLUDE = re.compile(r'^\s*#\s*include "([^"]+)"', re.MULTILINE)
+PRELUDE = ROOT / "tests/support/prelude.h"
+# GCC's precompiled header, and what would set a source apart from Clang's.
+LEFT_OUT = re.compile(r"-Werror|-O.|-f(no-)?sanitize.*|-include|.*cmake_pch.hxx")
 
 
 @dataclass
@@ -24,6 +27,15 @@ class Unit:
 
     sources: list[Path]
     command: list[str]
+
+    @property
+    def compiler(self) -> Path:
+        return Path(next(word for word in self.command if word.endswith("++")))
+
+    @property
+    def headers(self) -> tuple[Path, bool]:
+        """Units that agree in this can share a prelude."""
+        return self.compiler, "-DAT_PER_OPERATOR_HEADERS" in self.command
 
 
 def compiled_units() -> list[Unit]:
@@ -38,7 +50,7 @@ def compiled_units() -> list[Unit]:
             places = (file.parent, ROOT, database.parent)
             found = [(place / name).resolve() for name in names for place in places]
             sources = list(dict.fromkeys(filter(Path.is_file, found)))
-            if not known.issuperset(sources):
+            if not known.issuperset(sources) and "cmake_pch" not in file.name:
                 units.append(Unit(sources, shlex.split(entry["command"])))
     return units
 
@@ -53,13 +65,13 @@ def with_includes(file: Path, seen: set[Path]) -> set[Path]:
     return seen
 
 
-def clang_arguments(command: list[str]) -> list[str]:
-    compiler = next(word for word in command if word.endswith("++"))
-    flags = command[command.index(compiler) + 1 : command.index("-o")]
-    toolchain = Path(compiler).parent.parent
-    target = Path(compiler).name.removesuffix("-g++")
+def clang_arguments(unit: Unit) -> list[str]:
+    command = unit.command
+    flags = command[command.index(str(unit.compiler)) + 1 : command.index("-o")]
+    toolchain = unit.compiler.parent.parent
+    target = unit.compiler.name.removesuffix("-g++")
     return [
-        *(flag for flag in flags if flag != "-Werror"),
+        *(flag for flag in flags if not LEFT_OUT.fullmatch(flag)),
         f"--target={target}",
         f"--gcc-toolchain={toolchain}",
         f"--sysroot={toolchain / target / 'sysroot'}",
@@ -92,22 +104,32 @@ def tidy(sources: list[Path], arguments: list[str]) -> str:
     return findings if done.returncode else ""
 
 
-def check(unit: Unit, cache: Path) -> bool:
-    arguments = clang_arguments(unit.command)
+def receipt(unit: Unit) -> str:
+    """A name that changes with whatever could change the findings."""
     key = hashlib.sha256(
-        f"{shutil.which('clang-tidy')} {arguments}".replace(str(ROOT), "").encode()
+        f"{shutil.which('clang-tidy')} {clang_arguments(unit)}".replace(str(ROOT), "").encode()
     )
-    inputs = {ROOT / ".clang-tidy"}
+    inputs = {ROOT / ".clang-tidy", PRELUDE}
     for source in unit.sources:
         with_includes(source, inputs)
     for file in sorted(inputs):
         key.update(str(file.relative_to(ROOT)).encode() + file.read_bytes())
-    passed = cache / key.hexdigest()
-    if not passed.exists():
-        if findings := tidy(unit.sources, arguments):
-            print(findings, flush=True)
-            return False
-        passed.touch()
+    return key.hexdigest()
+
+
+def precompile(prelude: Unit, folder: str) -> list[str]:
+    """The arguments that read the prelude, compiled as that unit is."""
+    output = f"{folder}/{id(prelude)}.pch"
+    arguments = [*clang_arguments(prelude), "-fpch-instantiate-templates", "-xc++-header"]
+    subprocess.run(["clang++-22", *arguments, PRELUDE, "-o", output], check=True)
+    return ["-include-pch", output]
+
+
+def check(unit: Unit, prelude: list[str], passed: Path) -> bool:
+    if findings := tidy(unit.sources, clang_arguments(unit) + prelude):
+        print(findings, flush=True)
+        return False
+    passed.touch()
     return True
 
 
@@ -119,13 +141,28 @@ def main() -> int:
     args.cache.mkdir(parents=True, exist_ok=True)
 
     wanted = {ROOT / file for file in args.files if file.endswith(".cpp")}
-    units = [unit for unit in compiled_units() if wanted.intersection(unit.sources)]
+    compiled = compiled_units()
+    units = [unit for unit in compiled if wanted.intersection(unit.sources)]
     for source in sorted(wanted.difference(*(unit.sources for unit in units))):
         print(f"clang-tidy skipped {source.relative_to(ROOT)}: no configured build has it")
     jobs = int(os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", len(os.sched_getaffinity(0))))
-    with ThreadPoolExecutor(jobs) as pool:
-        results = list(pool.map(lambda unit: check(unit, args.cache), units))
-    print(f"clang-tidy accepts {sum(results)} of {len(results)} groups of sources")
+    due = [(unit, args.cache / receipt(unit)) for unit in units]
+    due = [(unit, passed) for unit, passed in due if not passed.exists()]
+    preludes = [
+        unit
+        for unit in compiled
+        if unit.sources == [ROOT / "build/cpu/tests/prelude.cpp"]
+        and any(unit.headers == other.headers for other, _ in due)
+    ]
+    with (
+        tempfile.TemporaryDirectory(dir=ROOT / "build") as folder,
+        ThreadPoolExecutor(jobs) as pool,
+    ):
+        ready = dict(pool.map(lambda unit: (unit.headers, precompile(unit, folder)), preludes))
+        results = list(
+            pool.map(lambda job: check(job[0], ready.get(job[0].headers, []), job[1]), due)
+        )
+    print(f"clang-tidy accepts {len(units) - results.count(False)} of {len(units)} groups of sources")
     return 0 if all(results) else 1
 
 
