@@ -162,7 +162,8 @@ def main() -> int:
         results = list(
             pool.map(lambda job: check(job[0], ready.get(job[0].headers, []), job[1]), due)
         )
-    print(f"clang-tidy accepts {len(units) - results.count(False)} of {len(units)} groups of sources")
+    accepted = len(units) - results.count(False)
+    print(f"clang-tidy accepts {accepted} of {len(units)} groups of sources")
     return 0 if all(results) else 1
 
 

@@ -1,8 +1,8 @@
 #pragma once
 
-// What most sources include, precompiled once with LibTorch and once without. It precedes every test
-// source, and clang-tidy reads it before the product's too. The product is compiled without it, so
-// its sources still include what they use.
+// What most sources include, precompiled once with LibTorch and once without. It precedes every
+// test source, and clang-tidy reads it before the product's too. The product is compiled without
+// it, so its sources still include what they use.
 
 #include <algorithm>
 #include <array>
