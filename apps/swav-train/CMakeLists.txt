@@ -8,4 +8,4 @@ target_compile_definitions(swav-train PRIVATE
 # its slow copies of std::string's functions.
 target_compile_options(swav-train PRIVATE -O1)
 target_link_libraries(swav-train PRIVATE
-  swav::tools CLI11::CLI11 hwy::hwy nlohmann_json::nlohmann_json opencv_core)
+  swav::tools CLI11::CLI11 hwy::hwy opencv_core)

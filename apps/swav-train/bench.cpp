@@ -7,6 +7,7 @@
 #include "apps/swav-train/arguments.h"
 #include "apps/swav-train/commands.h"
 #include "base/error.h"
+#include "base/json.h"
 #include "base/log.h"
 #include "config/layers.h"
 #include "dataset/shapes.h"
@@ -16,8 +17,6 @@
 
 namespace swav::app {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 struct BenchArguments {
   std::string part;
@@ -126,7 +125,7 @@ void run_bench(const BenchArguments& arguments) {
     result["peak_resident_bytes"] = usage.ru_maxrss * 1024;
     result["ranks"] = world.size();
     result["hardware"] = hardware.describe();
-    if (world.is_lead()) fmt::print("{}\n", result.dump());
+    if (world.is_lead()) fmt::print("{}\n", json_text(result));
   };
   arguments.launch.run(settings.device.kind, settings.distributed, work);
 }

@@ -6,14 +6,13 @@
 
 #include "apps/swav-train/commands.h"
 #include "base/counter.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "dataset/survey.h"
 #include "launch/cpus.h"
 
 namespace swav::app {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 struct ScanArguments {
   std::string images;
@@ -100,7 +99,7 @@ void print_json(const dataset::ImageSet& images, const dataset::Survey& found) {
                        {"bands", describe_bands(found)},
                        {"notes", notes_of(images, found)},
                        {"broken", broken}};
-  fmt::print("{}\n", result.dump(-1, ' ', false, Json::error_handler_t::replace));
+  fmt::print("{}\n", json_text(result));
 }
 
 void scan(const ScanArguments& arguments) {

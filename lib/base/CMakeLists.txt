@@ -1,3 +1,3 @@
 swav_module(base
-  PUBLIC fmt::fmt Threads::Threads
+  PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
   PRIVATE swav::xxhash swav::iconv swav::utf8proc)

@@ -1,3 +1,2 @@
 swav_module(checkpoint
-  PUBLIC swav::formats swav::config swav::distributed swav::state
-  PRIVATE nlohmann_json::nlohmann_json)
+  PUBLIC swav::formats swav::config swav::distributed swav::state)

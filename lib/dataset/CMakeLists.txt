@@ -1,1 +1,1 @@
-swav_module(dataset PUBLIC swav::image PRIVATE nlohmann_json::nlohmann_json pugixml::pugixml)
+swav_module(dataset PUBLIC swav::image PRIVATE pugixml::pugixml)

@@ -1,3 +1,2 @@
 swav_module(formats
-  PUBLIC swav::base swav::torch
-  PRIVATE nlohmann_json::nlohmann_json)
+  PUBLIC swav::base swav::torch)

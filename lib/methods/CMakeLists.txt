@@ -1,1 +1,1 @@
-swav_module(methods PUBLIC swav::eval PRIVATE nlohmann_json::nlohmann_json)
+swav_module(methods PUBLIC swav::eval)

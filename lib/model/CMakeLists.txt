@@ -1,2 +1,2 @@
 swav_module(model PUBLIC swav::checkpoint swav::image swav::ops
-  PRIVATE swav::hub nlohmann_json::nlohmann_json)
+  PRIVATE swav::hub)

@@ -1,3 +1,2 @@
 swav_module(monitor
-  PUBLIC swav::config swav::eval swav::methods swav::state
-  PRIVATE nlohmann_json::nlohmann_json)
+  PUBLIC swav::config swav::eval swav::methods swav::state)

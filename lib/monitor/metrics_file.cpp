@@ -7,6 +7,8 @@
 #include <nlohmann/json.hpp>
 #include <unistd.h>
 
+#include "base/json.h"
+
 namespace swav::monitor {
 
 MetricsFile::MetricsFile(fs::path path, int64_t lines)
@@ -48,15 +50,13 @@ void MetricsFile::write_by_clock(int64_t step, Fields fields) {
 }
 
 void MetricsFile::append(int64_t step, const Fields& fields) {
-  nlohmann::ordered_json object = {{"step", step}};
+  Json object = {{"step", step}};
   for (const auto& [name, value] : fields) {
-    object[name] =
-        std::visit([](const auto& plain) { return nlohmann::ordered_json(plain); }, value);
+    object[name] = std::visit([](const auto& plain) { return Json(plain); }, value);
   }
   const off_t end = lseek(descriptor_, 0, SEEK_END);
   try {
-    write_all(descriptor_,
-              object.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + '\n', path_);
+    write_all(descriptor_, json_text(object) + '\n', path_);
   } catch (...) {
     std::ignore = ftruncate(descriptor_, end);  // A full disk may have taken half the line.
     throw;

@@ -6,6 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/unicode.h"
@@ -88,16 +89,15 @@ struct Expectation {
   }
 
   std::string json(double penalty) const {
-    nlohmann::ordered_json fields = {
-        {"expected_top1", nullptr},   {"expected_top1_interval", nullptr},
-        {"train_images", all.images}, {"held_out_images", all.held_out},
-        {"penalty", penalty},         {"weakest", nlohmann::json::array()}};
+    Json fields = {{"expected_top1", nullptr},   {"expected_top1_interval", nullptr},
+                   {"train_images", all.images}, {"held_out_images", all.held_out},
+                   {"penalty", penalty},         {"weakest", Json::array()}};
     if (!classes.empty())
       fields.update({{"expected_top1", all.recall()}, {"expected_top1_interval", interval()}});
     for (const ClassScore& score : classes)
       fields["weakest"].push_back(
           {{"class", score.name}, {"right", score.right}, {"images", score.held_out}});
-    return fields.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + '\n';
+    return json_text(fields) + '\n';
   }
 };
 

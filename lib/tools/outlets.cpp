@@ -3,8 +3,7 @@
 #include <map>
 #include <set>
 
-#include <nlohmann/json.hpp>
-
+#include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "dataset/boxes.h"
@@ -60,8 +59,7 @@ void take_ids(std::vector<methods::Outlet>& outlets, const dataset::ImageSet& im
       outlet.id = coco.images[place].id;
       outlet.file_name = coco.images[place].file;
     } else {
-      outlet.id = nlohmann::json(outlet.file_name)
-                      .dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+      outlet.id = json_string(outlet.file_name);
       unlisted.add(outlet.file_name);
     }
   }

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "tools/embed.h"
@@ -22,9 +23,9 @@ using UsePrediction = std::function<void(int64_t, const model::Prediction&)>;
 
 std::string pack_prediction(int64_t image, const model::Prediction& said) {
   std::string bytes;
-  nlohmann::json::to_cbor(nlohmann::json::array({image, said.cells, said.caption, said.certainty,
-                                                 said.picture, said.json}),
-                          bytes);
+  Json::to_cbor(
+      Json::array({image, said.cells, said.caption, said.certainty, said.picture, said.json}),
+      bytes);
   return bytes;
 }
 
@@ -52,7 +53,7 @@ void for_each_prediction(const eval::Extractor& extractor, const dataset::ImageS
     for (const std::string& bytes : extractor.world.gather_text(std::exchange(own, ""))) {
       has_any = has_any || !bytes.empty();
       if (bytes.empty() || !extractor.world.is_lead()) continue;
-      const nlohmann::json all = nlohmann::json::from_cbor(bytes);
+      const Json all = Json::from_cbor(bytes);
       use(all[0], {all[1], all[2], all[3], all[4], all[5]});
     }
   });

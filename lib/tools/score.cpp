@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "methods/tasks/task.h"
@@ -16,7 +17,7 @@ using Scores = std::map<std::string, double>;
 
 // The same figures for a program and for a reader.
 struct Results {
-  nlohmann::ordered_json fields;
+  Json fields;
   std::string table;
 
   void add_heading(const std::string& text) {
@@ -153,7 +154,7 @@ std::string score(const ScoreRequest& request, const eval::Extractor& extractor)
                    std::ssize(model.head->outputs.classes));
   }
   if (!of_pairs.empty()) add_pairs(results, of_pairs, request.false_accept_rate);
-  return request.json ? results.fields.dump() + '\n' : results.table;
+  return request.json ? json_text(results.fields) + '\n' : results.table;
 }
 
 }  // namespace swav::tools

@@ -5,6 +5,7 @@
 #include <ATen/ops/cat.h>
 #include <nlohmann/json.hpp>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "dataset/reader.h"
 #include "tools/embed.h"
@@ -59,7 +60,7 @@ std::string search(const SearchRequest& request, const eval::Extractor& extracto
 
   const auto [cosines, rows] = cosines_with(model::unit_length(query.features[0]), features)
                                    .sort(/*stable=*/true, 0, /*descending=*/true);
-  nlohmann::ordered_json list = nlohmann::ordered_json::array();
+  Json list = Json::array();
   std::string lines;
   for (int64_t place = 0; place < std::min(request.count, features.size()); ++place) {
     const std::string path =
@@ -69,8 +70,7 @@ std::string search(const SearchRequest& request, const eval::Extractor& extracto
     list.push_back({{"path", path}, {"score", score}});
     lines += fmt::format("{:.4f}\t{}\n", score, printable(path));
   }
-  return request.json ? list.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + '\n'
-                      : lines;
+  return request.json ? json_text(list) + '\n' : lines;
 }
 
 }  // namespace swav::tools

@@ -8,6 +8,7 @@
 #include <ATen/ops/zeros.h>
 #include <nlohmann/json.hpp>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "config/reader.h"
 #include "image/drawing.h"
@@ -129,9 +130,6 @@ class Detector : public TaskHead {
     const auto found = detect(extractor, source);
     if (!found)
       throw Error("the boxes of {} are not finite; try --precision fp32", outlet.file_name);
-    const auto quoted = [](const std::string& text) {
-      return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-    };
     image::Image overlay = image::false_colour(source.image, extractor.model.spec.reading);
     model::Prediction said;
     int64_t drawn = 0;
@@ -140,7 +138,7 @@ class Detector : public TaskHead {
       said.json += fmt::format(
           R"({}{{"image_id":{},"category_id":{},"bbox":[{},{},{},{}],"score":{},"file_name":{},"category":{}}})",
           said.json.empty() ? "" : ",\n", outlet.id, category.id, box.left, box.top, box.width,
-          box.height, score, quoted(outlet.file_name), quoted(category.name));
+          box.height, score, json_string(outlet.file_name), json_string(category.name));
       said.certainty -= std::pow(score * (1 - score), 2);
       if (score < least_score_drawn) continue;
       std::array<double, 4> corners = box.corners();

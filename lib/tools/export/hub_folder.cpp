@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/hash.h"
+#include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/unicode.h"
@@ -109,12 +110,11 @@ transform = timm.data.create_transform(**timm.data.resolve_model_data_config(mod
 std::string timm_config(const model::Model& model, const model::TimmModel& timm) {
   const model::Spec& spec = model.spec;
   const size_t classes = model.head ? model.head->outputs.classes.size() : 0;
-  nlohmann::ordered_json config = {{"architecture", timm.architecture},
-                                   {"num_classes", classes},
-                                   {"num_features", model.backbone->features()},
-                                   {"model_args", nlohmann::json::object()}};
-  for (const auto& [name, json] : timm.arguments)
-    config["model_args"][name] = nlohmann::json::parse(json);
+  Json config = {{"architecture", timm.architecture},
+                 {"num_classes", classes},
+                 {"num_features", model.backbone->features()},
+                 {"model_args", Json::object()}};
+  for (const auto& [name, json] : timm.arguments) config["model_args"][name] = Json::parse(json);
   if (!spec.reading.is_rgb()) config["model_args"]["in_chans"] = spec.reading.channel_count();
   if (model.head && model.head->outputs.has_names)
     config["label_names"] = model.head->outputs.classes;
@@ -134,7 +134,7 @@ std::string timm_config(const model::Model& model, const model::TimmModel& timm)
       {"classifier", timm.classifier}};
   // timm would take it for RGB weights, and make new ones.
   if (!spec.reading.is_rgb()) config["pretrained_cfg"]["first_conv"] = nullptr;
-  return config.dump(2, ' ', true, nlohmann::json::error_handler_t::replace) + '\n';
+  return json_text(config, {.indent = 2, .is_ascii = true}) + '\n';
 }
 
 model::TimmModel timm_model(const model::Model& model) try {

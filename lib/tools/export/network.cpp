@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "base/json.h"
 #include "formats/pytorch_file.h"
 #include "tools/export/export.h"
 
@@ -21,8 +22,7 @@ Network::Network(const model::Model& model) : graph(model.state) {
 std::string export_graph(const model::Model& model, const fs::path& file) {
   const Network network(model);
   formats::write_pytorch_file(file, network.graph.tensors());
-  using nlohmann::json;
-  json all = {{"features", network.features.value},
+  Json all = {{"features", network.features.value},
               {"has_labels", model.head && !model.head->columns().empty()},
               {"classes", model.head ? model.head->outputs.classes : std::vector<std::string>()},
               {"image_size", model.spec.view.size},
@@ -30,24 +30,24 @@ std::string export_graph(const model::Model& model, const fs::path& file) {
               {"stretch", model.spec.view.is_stretched},
               {"dense_view", network.dense_view},
               {"takes_any_size", network.graph.takes_any_size},
-              {"bands", model.spec.reading.is_rgb() ? json() : json(model.spec.reading.chosen())},
-              {"no_data", model.spec.reading.no_data ? json(*model.spec.reading.no_data) : json()},
+              {"bands", model.spec.reading.is_rgb() ? Json() : Json(model.spec.reading.chosen())},
+              {"no_data", model.spec.reading.no_data ? Json(*model.spec.reading.no_data) : Json()},
               {"mean", model.spec.input_mean()},
               {"std", model.spec.input_deviation()},
-              {"head", json::array()}};
+              {"head", Json::array()}};
   for (const model::Graph::Output& output : network.outputs) {
     if (model.head) all["head"].push_back(output.value);
   }
   for (const model::Graph::Step& step : network.graph.steps()) {
-    json attributes = json::object();
+    Json attributes = Json::object();
     for (const auto& [name, value] : step.attributes)
-      attributes[name] = std::visit([](const auto& held) { return json(held); }, value);
+      attributes[name] = std::visit([](const auto& held) { return Json(held); }, value);
     all["steps"].push_back({{"op", step.op},
                             {"inputs", step.inputs},
                             {"attributes", attributes},
                             {"result", step.result}});
   }
-  return all.dump(-1, ' ', true, json::error_handler_t::replace) + '\n';
+  return json_text(all, {.is_ascii = true}) + '\n';
 }
 
 }  // namespace swav::tools

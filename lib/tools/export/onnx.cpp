@@ -6,6 +6,7 @@
 #include <ATen/ops/tensor.h>
 #include <nlohmann/json.hpp>
 
+#include "base/json.h"
 #include "formats/onnx_file.h"
 #include "tools/export/export.h"
 
@@ -174,11 +175,10 @@ void export_onnx(const model::Model& model, const fs::path& path) {
   formats::Metadata metadata = {{"image_size", std::to_string(spec.view.size)},
                                 {"resize", std::to_string(spec.view.resize)}};
   if (spec.view.is_stretched) metadata["stretch"] = "true";
-  if (!spec.reading.is_rgb()) metadata["channels"] = nlohmann::json(spec.reading.chosen()).dump();
+  if (!spec.reading.is_rgb()) metadata["channels"] = json_text(spec.reading.chosen());
   if (!network.dense_view.empty()) metadata["dense_view"] = network.dense_view;
   if (model.head && !model.head->outputs.classes.empty() && model.head->outputs.has_names)
-    metadata["classes"] = nlohmann::json(model.head->outputs.classes)
-                              .dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
+    metadata["classes"] = json_text(model.head->outputs.classes, {.is_ascii = true});
   make_folder(path.parent_path());
   file.write(path, metadata);
 }
