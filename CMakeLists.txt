@@ -48,6 +48,15 @@ foreach(module IN LISTS modules)
   add_subdirectory(${module})
 endforeach()
 
+# These have no inner loop of their own, and compile faster so. Not -O0: the whole program would get
+# their slow copies of std::string's functions.
+if(NOT SWAV_SANITIZE)
+  foreach(glue IN ITEMS config launch hub distributed checkpoint model monitor train tools)
+    target_compile_options(swav_${glue} PRIVATE -O1)
+  endforeach()
+  target_compile_options(swav-train PRIVATE -O1)
+endif()
+
 include(cmake/install.cmake)
 
 if(SWAV_TESTS)

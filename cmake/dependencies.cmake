@@ -9,9 +9,9 @@ find_package(CURL 7.87 REQUIRED)
 
 # pip's PyTorch has fmt's headers among its own, and two versions of them must not meet.
 if(EXISTS ${TORCH_ROOT}/version.py AND EXISTS ${TORCH_ROOT}/include/fmt)
-  add_library(fmt::fmt INTERFACE IMPORTED)
-  target_include_directories(fmt::fmt INTERFACE ${TORCH_ROOT}/include)
-  target_compile_definitions(fmt::fmt INTERFACE FMT_HEADER_ONLY)
+  add_library(pip_fmt STATIC ${CMAKE_CURRENT_LIST_DIR}/pip_fmt.cpp)
+  add_library(fmt::fmt ALIAS pip_fmt)
+  target_include_directories(pip_fmt SYSTEM PUBLIC ${TORCH_ROOT}/include)
 else()
   find_package(fmt REQUIRED)
 endif()

@@ -17,7 +17,10 @@ forget_slurm() { unset "${!SLURM_@}"; }
 
 fingerprint() { grep -hv '^#' "$@" | sha256sum | cut -c1-8; }
 
-build_jobs() { echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"; }
+# nproc would answer with OMP_NUM_THREADS.
+processors() { env -u OMP_NUM_THREADS nproc; }
+
+build_jobs() { echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$(processors)}"; }
 
 # install_once NAME COMMAND...: prints the folder NAME of $SWAV_HOME. If that is not complete, COMMAND
 # fills it first, with the folder as its first argument.
@@ -83,6 +86,7 @@ configure_folder() {
   # Paths relative to the checkout let every clone share one compiler cache.
   export CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1 CCACHE_DIR=${CCACHE_DIR:-$swav_home/ccache}
   export CCACHE_SLOPPINESS=pch_defines,time_macros # Or it passes over precompiled headers.
+  export CCACHE_DEPEND=1                           # A miss then costs no run of the preprocessor.
   if [[ $(cat "$folder/.environment" 2>/dev/null) != "$settings" ]]; then
     rm -rf "$folder"
     mkdir -p "$folder"

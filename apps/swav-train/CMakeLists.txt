@@ -4,8 +4,5 @@ set_target_properties(swav-train PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_B
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/configs ${PROJECT_BINARY_DIR}/recipes SYMBOLIC)
 target_compile_definitions(swav-train PRIVATE
   SWAV_VERSION="${PROJECT_VERSION}" SWAV_YAML_VERSION="${yaml-cpp_VERSION}")
-# It only reads arguments, and CLI11 takes long to optimise. Not -O0: the whole program would get
-# its slow copies of std::string's functions.
-target_compile_options(swav-train PRIVATE -O1)
 target_link_libraries(swav-train PRIVATE
   swav::tools CLI11::CLI11 hwy::hwy opencv_core)

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include <ATen/core/Tensor.h>
+#include <ATen/ops/from_blob.h>
 
 namespace swav::dist {
 
@@ -38,7 +39,14 @@ inline const Group& alone() {
 }
 
 // The text that rank `source` of a CPU group gives as its `own`.
-std::string text_of_rank(const Group& group, int source, std::string_view own);
+inline std::string text_of_rank(const Group& group, int source, std::string_view own) {
+  auto length = std::ssize(own);
+  group.broadcast(at::from_blob(&length, {1}, at::kLong), source);
+  std::string text(own);
+  text.resize(length);
+  if (length > 0) group.broadcast(at::from_blob(text.data(), {length}, at::kByte), source);
+  return text;
+}
 
 // A rank's part of `total` things that are dealt out in order, as evenly as possible.
 struct Share {

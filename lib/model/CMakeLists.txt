@@ -1,2 +1,2 @@
-swav_module(model PUBLIC swav::checkpoint swav::image swav::ops
+swav_module(model PUBLIC swav::checkpoint swav::distributed swav::image swav::ops
   PRIVATE swav::hub)

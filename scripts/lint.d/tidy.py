@@ -18,7 +18,7 @@ ROOT = Path.cwd()
 INCLUDE = re.compile(r'^\s*#\s*include "([^"]+)"', re.MULTILINE)
 PRELUDE = ROOT / "tests/support/prelude.h"
 # GCC's precompiled header, and what would set a source apart from Clang's.
-LEFT_OUT = re.compile(r"-Werror|-O.|-f(no-)?sanitize.*|-include|.*cmake_pch.hxx")
+LEFT_OUT = re.compile(r"-Werror|-O.|-f(no-)?sanitize.*|-fopenmp|-include|.*cmake_pch.hxx")
 
 
 @dataclass
@@ -148,6 +148,7 @@ def main() -> int:
     jobs = int(os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", len(os.sched_getaffinity(0))))
     due = [(unit, args.cache / receipt(unit)) for unit in units]
     due = [(unit, passed) for unit, passed in due if not passed.exists()]
+    due.reverse()  # Those of other builds have no prelude, and would be the slowest end.
     preludes = [
         unit
         for unit in compiled
