@@ -18,7 +18,7 @@ ROOT = Path.cwd()
 INCLUDE = re.compile(r'^\s*#\s*include "([^"]+)"', re.MULTILINE)
 PRELUDE = ROOT / "tests/support/prelude.h"
 # GCC's precompiled header, and what would set a source apart from Clang's.
-LEFT_OUT = re.compile(r"-Werror|-O.|-f(no-)?sanitize.*|-fopenmp|-include|.*cmake_pch.hxx")
+LEFT_OUT = re.compile(r"-Werror|-O.|-f(no-)?sanitize.*|-fopenmp.*|-include|.*cmake_pch.hxx")
 
 
 @dataclass
