@@ -10,40 +10,53 @@
 HWY_BEFORE_NAMESPACE();
 namespace swav::kernels::fp32::HWY_NAMESPACE::direct {
 
-// The input of a task's pixels stays in the L2 cache while the filter streams past. Wide vectors
-// outrun that stream unless each of its values serves more pixels.
-constexpr int64_t values_per_task = (is_wide ? 128 : 48) << 10;
+// The input of a task's pixels stays in the L2 cache while the filter streams past.
+constexpr int64_t values_per_task = (is_wide ? 64 : 48) << 10;
 constexpr int64_t least_pixels = is_wide ? 48 : 96;
 constexpr int64_t most_pixels = 384;
 constexpr int64_t most_panels = is_wide ? widest_tile : 16;  // of a task
+constexpr int64_t small_filter = 32 << 10;  // weights, which stay in the L2 cache unasked
+constexpr int64_t filter_lead = 8;  // Wide vectors ask the L2 cache for rows this far ahead.
+
+// What the next task takes. Wide vectors fetch the queue, and narrow ones the maps.
+struct Ahead {
+  NextMaps maps;
+  std::array<Prefetcher, 3> queue;
+};
 
 // The filter's panels are `step` apart.
 template <int Panels>
 HWY_NOINLINE void multiply(const Product& product, const Region& region, int64_t share,
                            int64_t shares, const float* filter_panel, int64_t step,
-                           const float* from, float* to, const Finisher finisher,
-                           std::array<Prefetcher, 2>& ahead) {
+                           const float* from, float* to, const Finisher finisher, Ahead& ahead) {
   constexpr int height = tile_rows(Panels);
   const Span channels{to - finisher.output, Panels * panel};
   std::array<const float*, height> reads;
   std::array<float*, height> writes;
   for (PixelRows<height> rows(product, region, share, shares);
        rows.next(from, to, reads, writes);) {
-    for (Prefetcher& map : ahead) map.step();
+    if (!is_wide) ahead.maps.step();
     SWAV_UNROLL for (int row = 0; row < height; ++row) {
       SWAV_UNROLL for (int64_t i = 0; i < channels.count; i += panel) {
         if (!is_wide) __builtin_prefetch(writes[row] + i, 1);
         if (finisher.epilogue.residual) __builtin_prefetch(finisher.residual(writes[row]) + i);
       }
     }
+    Prefetcher& due = is_wide ? first_due(ahead.queue) : ahead.queue[0];
+    Prefetcher in_registers = due;
     Tile<height, Panels> tile;
     for (const auto& [first, offset, length] : region.stretches) {
       const float* filter = filter_panel + first * panel;
-      _Pragma("GCC unroll 2") for (int64_t at = offset; at < offset + length;
-                                   ++at, filter += panel) {
-        tile.add([&](int row) { return reads[row] + at; }, filter, step);
-      }
+      inner_loop(offset, offset + length, in_registers,
+                 [&](int64_t at) __attribute__((always_inline)) HWY_ATTR {
+                   SWAV_UNROLL for (int i = 0; i < (is_wide ? Panels : 0); ++i) {
+                     __builtin_prefetch(filter + i * step + filter_lead * panel);
+                   }
+                   tile.add([&](int row) { return reads[row] + at; }, filter, step);
+                   filter += panel;
+                 });
     }
+    if (is_wide) due = in_registers;
     if (!finisher.epilogue.scale) {
       tile.store([&](int row) { return writes[row]; }, panel);
       continue;
@@ -87,13 +100,28 @@ inline void convolve(Context& context, const Convolution& shape, Direction direc
     return std::min(divide_up(panels, widest_tile) * group / groups * widest_tile, panels);
   };
   const int64_t step = shape.taps() * product.depth * panel;
+  const int64_t read = product.images * product.image_read;
+  const int64_t written = product.images * product.image_written;
+  const int64_t pixels = written / product.channels;
+  const auto sources_of = [&](int64_t task) -> std::array<Prefetcher, 3> {
+    const int64_t share = task / groups;
+    if (!is_wide || share == shares) return {};
+    const int64_t first = boundary(task % groups);
+    const int64_t count = boundary(task % groups + 1) - first;
+    return {Prefetcher(static_cast<const float*>(packed) + first * step, count * step,
+                       shape.weights() > small_filter ? 1 : 0),
+            Prefetcher::of_part(from, read, first == 0 ? share : shares, shares),
+            Prefetcher(static_cast<float*>(to) + pixels * share / shares * product.channels +
+                           first * panel,
+                       count * panel, pixels / shares, product.channels)};
+  };
   context.parallel(shares * groups, [&](int64_t task) {
     const int64_t group = task % groups;
     const int64_t next = groups == 1 ? task + 1 : shares;
-    const int64_t written = product.images * product.image_written;
-    const int64_t steps = count_tiles(written / product.channels / shares, product.channels);
-    std::array ahead = {Prefetcher(from, product.images * product.image_read, next, shares, steps),
-                        Prefetcher(to, written, next, shares, steps)};
+    Ahead ahead{{Prefetcher::of_part(from, read, next, shares),
+                 Prefetcher::of_part(to, written, next, shares),
+                 count_tiles(pixels / shares, product.channels)},
+                sources_of(task + 1)};
     for_each_strip(boundary(group), boundary(group + 1), [&](int64_t first, auto count) {
       for (const Region& region : product.regions) {
         multiply<count>(product, region, task / groups, shares,

@@ -11,7 +11,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace swav::kernels::fp32::HWY_NAMESPACE::direct {
 
-constexpr int64_t chunk = 128;
+constexpr int64_t chunk = is_wide ? 64 : 128;  // so that a strip fills half the L1 cache at most
 constexpr int64_t pixels_per_part = 2048;
 constexpr int64_t patches_at_once = 8;  // so that they stay in the L1 cache
 constexpr Pitch pitch = panels_of(chunk);
@@ -63,11 +63,12 @@ class Accumulator {
 
   void add(int64_t first_pixel, int64_t count) {
     pack_outputs(first_pixel, count);
+    std::array queue = sources_of(first_pixel + count);
     for (int64_t plane = 0; plane < planes_; ++plane) {
       const int64_t kept = is_thin_ ? pack_patches(count) : pack_tap(plane, count);
       if (kept == 0) continue;
       add_outer_products(left_, partners_.data(), right_, chunk, kept, block_.outputs.count, width_,
-                         sums_ + plane * width_, sums_pitch_);
+                         sums_ + plane * width_, sums_pitch_, queue);
     }
   }
 
@@ -93,10 +94,31 @@ class Accumulator {
     return input_ + ((image * shape_.height + y) * shape_.width + x) * shape_.inputs;
   }
 
+  Place place_of(int64_t number) const {
+    const int64_t height = shape_.output_size(shape_.height);
+    const int64_t width = shape_.output_size(shape_.width);
+    return {number / (height * width), number / width % height, number % width};
+  }
+
+  // Most of what the chunk that starts at the pixel `first` will pack, if the block has one.
+  std::array<Prefetcher, 2> sources_of(int64_t first) const {
+    const int64_t count = std::min(chunk, block_.rows.begin + block_.rows.count - first);
+    if (!is_wide || count == 0) return {};
+    const auto centre = [&](int64_t number) {
+      const auto [image, y, x] = place_of(number);
+      return pixel(image, y * shape_.stride, x * shape_.stride) + block_.inputs.begin;
+    };
+    const int64_t apart = shape_.inputs * (shape_.kernel == 1 ? shape_.stride : 1);
+    const int64_t pixels = is_thin_ ? 0 : (centre(first + count - 1) - centre(first)) / apart + 1;
+    return {Prefetcher(output_gradient_ + first * shape_.outputs + block_.outputs.begin,
+                       block_.outputs.count, count, shape_.outputs),
+            Prefetcher(centre(first), block_.inputs.count, pixels, apart)};
+  }
+
   void pack_outputs(int64_t first, int64_t count) {
     const int64_t height = shape_.output_size(shape_.height);
     const int64_t width = shape_.output_size(shape_.width);
-    Place place{first / (height * width), first / width % height, first % width};
+    Place place = place_of(first);
     for (int64_t i = 0; i < count; ++i) {
       places_[i] = place;
       pack_row(output_gradient_ + (first + i) * shape_.outputs + block_.outputs.begin,

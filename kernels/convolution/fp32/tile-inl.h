@@ -19,7 +19,7 @@ constexpr bool is_wide = lanes == panel;  // with 32 registers, and not 16
 constexpr int widest_tile = is_wide ? 4 : 1;  // in panels
 constexpr int tile_rows(int panels) { return panels == widest_tile ? 6 : 12; }
 
-// About how many tiles cover a matrix, which paces a Prefetcher.
+// About how many tiles cover a matrix, which paces NextMaps.
 inline int64_t count_tiles(int64_t rows, int64_t channels) {
   const int panels = std::min<int64_t>(channels / panel, widest_tile);
   return rows * channels / (tile_rows(panels) * panels * panel) + 1;
@@ -89,41 +89,70 @@ void for_each_strip(int64_t first, int64_t end, const Visit& visit) {
   if constexpr (Panels > 1) for_each_strip<Panels / 2>(first, end, visit);
 }
 
+// Calls add(i) from `first` to `end`. With wide vectors the loop has room to fetch a line at every
+// second turn, which hides the wait for memory better than a burst between tiles.
+template <typename Add>
+HWY_INLINE void inner_loop(int64_t first, int64_t end, Prefetcher& ahead, const Add& add) {
+  if constexpr (is_wide) {
+    for (; first + 1 < end; first += 2) {
+      ahead.fetch_line();
+      add(first);
+      add(first + 1);
+    }
+    if (first < end) add(first);
+  } else {
+    _Pragma("GCC unroll 2") for (; first < end; ++first) add(first);
+  }
+}
+
 // One tile of `Rows` outputs, and then one for each of `Others`.
 template <int Panels, int Rows, int... Others>
 HWY_INLINE void add_rows(const float* left, const int32_t* rows, const float* right, int64_t step,
-                         int64_t count, float* sums, int64_t pitch) {
+                         int64_t count, float* sums, int64_t pitch, Prefetcher& ahead) {
   Tile<Rows, Panels> tile;
-  _Pragma("GCC unroll 2") for (int64_t i = 0; i < count; ++i) {
+  inner_loop(0, count, ahead, [&](int64_t i) __attribute__((always_inline)) HWY_ATTR {
     const float* column = left + rows[i] * panel;
     tile.add([&](int row) { return column + row; }, right + i * panel, step);
-  }
+  });
   tile.add_to(sums, pitch);
-  if constexpr (sizeof...(Others) > 0)
-    add_rows<Panels, Others...>(left + Rows, rows, right, step, count, sums + Rows * pitch, pitch);
+  if constexpr (sizeof...(Others) > 0) {
+    add_rows<Panels, Others...>(left + Rows, rows, right, step, count, sums + Rows * pitch, pitch,
+                                ahead);
+  }
 }
 
 template <int Panels>
 HWY_NOINLINE void add_panels(const float* left, const int32_t* rows, const float* right,
-                             int64_t step, int64_t count, float* sums, int64_t pitch) {
+                             int64_t step, int64_t count, float* sums, int64_t pitch,
+                             Prefetcher& due) {
+  Prefetcher ahead = due;  // A copy stays in registers.
   if constexpr (Panels == widest_tile) {
-    add_rows<Panels, 6, 5, 5>(left, rows, right, step, count, sums, pitch);
+    add_rows<Panels, 6, 5, 5>(left, rows, right, step, count, sums, pitch, ahead);
   } else {
-    add_rows<Panels, 8, 8>(left, rows, right, step, count, sums, pitch);
+    add_rows<Panels, 8, 8>(left, rows, right, step, count, sums, pitch, ahead);
   }
+  due = ahead;
 }
 
 // sums[output, input] += the sum over i below `count` of left[rows[i], output] * right[i, input].
 // Both are panels_of(`capacity`), and `sums` has rows of `pitch`.
 inline void add_outer_products(const float* left, const int32_t* rows, const float* right,
                                int64_t capacity, int64_t count, int64_t outputs, int64_t inputs,
-                               float* sums, int64_t pitch) {
+                               float* sums, int64_t pitch, std::span<Prefetcher> queue) {
   const int64_t step = panels_of(capacity).panel;
-  for (int64_t output = 0; output < outputs; output += panel) {
+  const auto add = [&](int64_t output, int64_t first, auto panels) {
+    add_panels<panels>(left + output / panel * step, rows, right + first * step, step, count,
+                       sums + output * pitch + first * panel, pitch, first_due(queue));
+  };
+  if constexpr (is_wide) {
+    // The strip is the larger side, so it is the one that stays in the L1 cache.
     for_each_strip(0, inputs / panel, [&](int64_t first, auto panels) {
-      add_panels<panels>(left + output / panel * step, rows, right + first * step, step, count,
-                         sums + output * pitch + first * panel, pitch);
+      for (int64_t output = 0; output < outputs; output += panel) add(output, first, panels);
     });
+  } else {
+    for (int64_t output = 0; output < outputs; output += panel)
+      for_each_strip(0, inputs / panel,
+                     [&](int64_t first, auto panels) { add(output, first, panels); });
   }
 }
 

@@ -111,7 +111,7 @@ constexpr int64_t product_plane = (widest_tile * product_pitch.panel) | panel;
 // The rows of `inputs` are contiguous.
 template <int Panels>
 HWY_NOINLINE void multiply(const Planes& inputs, int64_t patches, int64_t depth,
-                           const float* filter, float* products, std::array<Prefetcher, 2>& ahead) {
+                           const float* filter, float* products, NextMaps& ahead) {
   constexpr int rows = tile_rows(Panels);
   const int64_t step = planes * depth * panel;
   for (int64_t plane = 0; plane < planes; ++plane, filter += depth * panel) {
@@ -120,7 +120,7 @@ HWY_NOINLINE void multiply(const Planes& inputs, int64_t patches, int64_t depth,
       std::array<const float*, rows> reads;
       for (int row = 0; row < rows; ++row)
         reads[row] = inputs.at(plane, std::min(first + row, patches - 1), 0);
-      for (Prefetcher& map : ahead) map.step();
+      ahead.step();
       // Wide vectors outrun the L3 cache, so each tile fetches its share of the next plane.
       const float* next_filter = filter + onward * depth * panel + first / rows % Panels * step;
       const float* next_inputs = inputs.at(plane + onward, first, 0);
@@ -178,8 +178,9 @@ inline void convolve(Context& context, const Convolution& shape, Direction direc
     for (int64_t row = 0; row < patches.count; ++row)
       pixels[row] = pixels_of<4>(shape, first + row, static_cast<float*>(to), channels, outside);
     const int64_t steps = count_tiles(planes * patches_per_task, channels);
-    std::array ahead = {Prefetcher(from, shape.output_pixels() * depth, task + 1, tasks, steps),
-                        Prefetcher(to, shape.output_pixels() * channels, task + 1, tasks, steps)};
+    NextMaps ahead(Prefetcher::of_part(from, shape.output_pixels() * depth, task + 1, tasks),
+                   Prefetcher::of_part(to, shape.output_pixels() * channels, task + 1, tasks),
+                   steps);
     for_each_strip(0, channels / panel, [&](int64_t strip, auto panels) {
       const int64_t channel = strip * panel;
       multiply<panels>(inputs, patches.count, depth,
@@ -258,6 +259,7 @@ inline void sum_block(const Convolution& shape, const float* input, const float*
   right.values = left.values + planes * left.plane;
   std::fill(zeros, left.values, 0.0F);
 
+  Prefetcher nothing;  // The next chunk would not fit in the cache beside this one.
   std::array<int32_t, chunk> rows;
   std::iota(rows.begin(), rows.end(), 0);
   for (int64_t done = 0; done < block.rows.count; done += chunk) {
@@ -267,7 +269,8 @@ inline void sum_block(const Convolution& shape, const float* input, const float*
     spread<of_input>(shape, input, shape.inputs, patches, block.inputs, zeros, right);
     for (int64_t plane = 0; plane < planes; ++plane) {
       add_outer_products(left.at(plane, 0, 0), rows.data(), right.at(plane, 0, 0), chunk,
-                         patches.count, outputs, inputs, sums.at(plane, 0, 0), inputs);
+                         patches.count, outputs, inputs, sums.at(plane, 0, 0), inputs,
+                         {&nothing, 1});
     }
   }
   write_gradient(shape, block, sums, gradient);
