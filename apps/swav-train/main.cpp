@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "device/hardware.h"
+#include "ops/threads.h"
 
 namespace {
 
@@ -96,6 +97,7 @@ int run_and_report(int argc, char** argv) {
 int main(int argc, char** argv) {
   reserve_standard_streams();
   device::choose_spinning();
+  ops::unpin_main_thread();
   std::signal(SIGXFSZ, SIG_IGN);  // A file size limit is then an error with a message.
   const int status = run_and_report(argc, argv);
   std::fflush(nullptr);

@@ -1,8 +1,22 @@
 #include "ops/threads.h"
 
+#include <vector>
+
 #include <ATen/Parallel.h>
+#include <omp.h>
 
 namespace swav::ops {
+
+void unpin_main_thread() {
+  if (omp_get_proc_bind() == omp_proc_bind_false) return;
+  cpu_set_t all{};
+  for (int place = 0; place < omp_get_num_places(); ++place) {
+    std::vector<int> cpus(omp_get_place_num_procs(place));
+    omp_get_place_proc_ids(place, cpus.data());
+    for (const int cpu : cpus) CPU_SET(cpu, &all);
+  }
+  sched_setaffinity(0, sizeof all, &all);
+}
 
 ThreadsApart::ThreadsApart() {
   const int threads = at::get_num_threads();

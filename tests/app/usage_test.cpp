@@ -6,6 +6,7 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "config/layers.h"
+#include "launch/cpus.h"
 #include "tests/support/tiny_run.h"
 #include "train/settings.h"
 
@@ -53,6 +54,15 @@ TEST_CASE("idle compute threads sleep soon on a busy machine, unless the user sa
   });
   CHECK_THAT(settings({}), is_short);
   CHECK_THAT(settings({"OMP_WAIT_POLICY=active"}), !is_short);
+}
+
+TEST_CASE("OpenMP's binding takes no CPU from a run") {
+  if (launch::usable_cpus() < 2) SKIP("there is one CPU");
+  const TinyRun tiny;
+  const Arguments chosen = {"train.threads=auto", "train.length=1step", "device=cpu"};
+  const Outcome bound = run(Arguments{"env", "OMP_PROC_BIND=true"} + tiny.command("run", chosen));
+  CHECK(bound.status == 0);
+  CHECK_THAT(bound.err, ContainsSubstring(" threads, "));
 }
 
 TEST_CASE("a mistake exits 2 before any work, with its place and remedy") {
