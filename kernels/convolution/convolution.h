@@ -13,6 +13,11 @@ namespace swav::kernels {
 
 constexpr int64_t channel_multiple = 16;  // The kernels take no others, but for a picture's.
 
+struct Span {
+  int64_t begin;
+  int64_t count;
+};
+
 // Square, and padded by kernel / 2.
 struct Convolution {
   int64_t images;

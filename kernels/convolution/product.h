@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kernels/convolution/convolution.h"
+#include "kernels/convolution/prefetcher.h"
 
 // A convolution as a matrix product whose rows are pixels. Those that have the same taps inside the
 // image form a region, within which each tap is one fixed offset, so an inner loop tests nothing.
@@ -39,6 +40,24 @@ struct Product {
   int64_t image_written;
   std::vector<Region> regions;
 };
+
+// The filter, the input and the output of a task, which writes some `channels` of the `share`th of
+// `shares` parts of the pixels. The input is left out where the task before has read it.
+template <typename T>
+std::array<Prefetcher, 3> task_sources(const Product& product, int64_t taps, int64_t share,
+                                       int64_t shares, Span channels, const T* packed,
+                                       const T* from, const T* to) {
+  constexpr size_t small_filter = 128 << 10;  // bytes, which stay in the L2 cache unasked
+  if (share == shares) return {};
+  const int64_t length = taps * product.depth;
+  const int64_t pixels = product.images * product.image_written / product.channels;
+  return {Prefetcher(packed + channels.begin * length, channels.count * length,
+                     product.channels * length * sizeof(T) > small_filter ? 1 : 0),
+          Prefetcher::of_part(from, product.images * product.image_read,
+                              channels.begin == 0 ? share : shares, shares),
+          Prefetcher(to + pixels * share / shares * product.channels + channels.begin,
+                     channels.count, pixels / shares, product.channels)};
+}
 
 // Deals out the `share`th of `shares` parts of a region's pixels, counted over all images.
 template <int Rows>

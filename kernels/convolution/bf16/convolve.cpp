@@ -29,19 +29,25 @@ int64_t panel_of(int64_t channels) { return std::gcd(channels, 4 * lanes); }
 template <int Rows, int Vectors>
 SWAV_BF16 void multiply(const Product& product, const Region& region, int64_t share, int64_t shares,
                         const Pair* panel, const Half* from, Half* output, int64_t begin,
-                        const Epilogue epilogue) {
+                        const Epilogue epilogue, std::span<Prefetcher> queue) {
   Half* to = output + begin;
   std::array<const Half*, Rows> reads;
   std::array<Half*, Rows> writes;
   for (PixelRows<Rows> rows(product, region, share, shares); rows.next(from, to, reads, writes);) {
+    Prefetcher& due = first_due(queue);
+    Prefetcher ahead = due;  // A copy stays in registers.
     Tile<Rows, Vectors> tile;
     tile.for_each([](__m512& sum, int, int64_t) SWAV_BF16 { sum = _mm512_setzero_ps(); });
-    for (const auto& [first, offset, length] : region.stretches) {
-      const Pair* filter = panel + first / 2 * Vectors * lanes;
-      for (int64_t at = offset; at < offset + length; at += 2, filter += Vectors * lanes) {
+    for (const Stretch& stretch : region.stretches) {
+      const Pair* filter = panel + stretch.filter / 2 * Vectors * lanes;
+      int64_t at = stretch.offset;
+      inner_loop(stretch.length / 2, ahead, [&](int64_t) __attribute__((always_inline)) SWAV_BF16 {
         tile.add([&](int row) { return reads[row] + at; }, filter);
-      }
+        at += 2;
+        filter += Vectors * lanes;
+      });
     }
+    due = ahead;
     tile.for_each([&](__m512& sum, int row, int64_t column) SWAV_BF16 {
       Half* place = writes[row] + column;
       if (epilogue.scale) sum = finish(sum, epilogue, begin + column, place - output);
@@ -96,6 +102,8 @@ void pack_filter(Context& context, const Convolution& shape, Direction direction
 
 void convolve(Context& context, const Convolution& shape, Direction direction, const void* packed,
               const void* from, void* to, const Epilogue& epilogue) {
+  const auto* input = static_cast<const Half*>(from);
+  auto* output = static_cast<Half*>(to);
   const Product product(shape, direction);
   const int64_t panel = panel_of(product.channels);
   const int64_t panels = product.channels / panel;
@@ -104,10 +112,13 @@ void convolve(Context& context, const Convolution& shape, Direction direction, c
   const int64_t shares = product.shares_of(pixels_per_task);
   context.parallel(shares * panels, [&](int64_t task) {
     const int64_t first = task % panels * panel;
+    std::array next = task_sources(product, shape.taps(), (task + 1) / panels, shares,
+                                   {(task + 1) % panels * panel, panel},
+                                   static_cast<const Half*>(packed), input, output);
     for (const Region& region : product.regions) {
       multiply_panel(product, region, task / panels, shares,
                      static_cast<const Pair*>(packed) + first * shape.taps() * product.depth / 2,
-                     static_cast<const Half*>(from), static_cast<Half*>(to), first, epilogue);
+                     input, output, first, epilogue, next);
     }
   });
 }

@@ -55,7 +55,9 @@ class Accumulator {
     for (int64_t done = 0; done < task_.pairs.count; done += chunk) {
       const int64_t count = std::min(chunk, task_.pairs.count - done);
       pack_outputs(task_.pairs.begin + done, count);
-      for (int64_t tap = 0; tap < shape_.taps(); ++tap) add_products(tap, pack_inputs(tap, count));
+      std::array next = sources_of(task_.pairs.begin + done + count);
+      for (int64_t tap = 0; tap < shape_.taps(); ++tap)
+        add_products(tap, pack_inputs(tap, count), next);
     }
   }
 
@@ -73,6 +75,20 @@ class Accumulator {
 
   int64_t next_image(int64_t image, int64_t size) const {
     return image + 1 < shape_.images ? size : 0;
+  }
+
+  // Most of what the chunk that starts at the pair `first` will pack, if the task has one.
+  std::array<Prefetcher, 4> sources_of(int64_t first) const {
+    const int64_t count = std::min(chunk, task_.pairs.begin + task_.pairs.count - first);
+    const int64_t area = shape_.output_pixels() / shape_.images;
+    const auto from = [&](int64_t pixel) {
+      return block_sources(shape_, {task_.pairs, task_.inputs, task_.outputs}, {pixel, count},
+                           task_.input, task_.output_gradient);
+    };
+    const int64_t pixel = first + first / area * area;
+    const std::array even = from(pixel);
+    const std::array odd = from(pixel + std::max(area, count));  // Small maps lie in one run.
+    return {even[0], odd[0], even[1], odd[1]};
   }
 
   SWAV_BF16 void pack_outputs(int64_t first, int64_t count) {
@@ -109,7 +125,7 @@ class Accumulator {
     return kept;
   }
 
-  SWAV_BF16 void add_products(int64_t tap, int64_t count) {
+  SWAV_BF16 void add_products(int64_t tap, int64_t count, std::span<Prefetcher> queue) {
     const int64_t pitch = shape_.taps() * shape_.inputs;
     for (int64_t input = 0; input < task_.inputs.count && count > 0; input += panel) {
       const Pair* right = &inputs_[input / panel * input_pitch];
@@ -117,10 +133,13 @@ class Accumulator {
         const Pair* left = &outputs_[output / lanes * output_pitch + output % lanes];
         Tile<Rows, Vectors> tile;
         tile.for_each([](__m512& sum, int, int64_t) SWAV_BF16 { sum = _mm512_setzero_ps(); });
-        for (int64_t i = 0; i < count; ++i) {
+        Prefetcher& due = first_due(queue);
+        Prefetcher ahead = due;  // A copy stays in registers.
+        inner_loop(count, ahead, [&](int64_t i) __attribute__((always_inline)) SWAV_BF16 {
           const Pair* column = left + partners_[i];
           tile.add([&](int row) { return column + row; }, right + i * panel);
-        }
+        });
+        due = ahead;
         float* corner = task_.gradient + (task_.outputs.begin + output) * pitch +
                         tap * shape_.inputs + task_.inputs.begin + input;
         tile.for_each([&](__m512& sum, int row, int64_t column) SWAV_BF16 {

@@ -3,6 +3,7 @@
 #include <immintrin.h>
 
 #include "kernels/convolution/convolution.h"
+#include "kernels/convolution/prefetcher.h"
 
 #define SWAV_BF16 __attribute__((target("avx512f,avx512bw,avx512vl,avx512bf16")))
 
@@ -43,6 +44,19 @@ struct Tile {
     }
   }
 };
+
+// Calls add(i) for each i below `count`, and fetches a line at every second turn.
+template <typename Add>
+[[gnu::always_inline]] SWAV_BF16 inline void inner_loop(int64_t count, Prefetcher& ahead,
+                                                        const Add& add) {
+  int64_t i = 0;
+  for (; i + 1 < count; i += 2) {
+    ahead.fetch_line();
+    add(i);
+    add(i + 1);
+  }
+  if (i < count) add(i);
+}
 
 // Sixteen pairs, each of one value from `first` and one from `second`.
 SWAV_BF16 inline void interleave(__m256i first, __m256i second, Pair* pairs) {

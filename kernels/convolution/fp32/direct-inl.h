@@ -15,7 +15,6 @@ constexpr int64_t values_per_task = (is_wide ? 64 : 48) << 10;
 constexpr int64_t least_pixels = is_wide ? 48 : 96;
 constexpr int64_t most_pixels = 384;
 constexpr int64_t most_panels = is_wide ? widest_tile : 16;  // of a task
-constexpr int64_t small_filter = 32 << 10;  // weights, which stay in the L2 cache unasked
 constexpr int64_t filter_lead = 8;  // Wide vectors ask the L2 cache for rows this far ahead.
 
 // What the next task takes. Wide vectors fetch the queue, and narrow ones the maps.
@@ -90,7 +89,10 @@ inline void pack_filter(Context& context, const Convolution& shape, Direction di
 
 inline void convolve(Context& context, const Convolution& shape, Direction direction,
                      const void* packed, const void* from, void* to, const Epilogue& epilogue) {
-  const Finisher finisher{epilogue, static_cast<float*>(to)};
+  const auto* filter = static_cast<const float*>(packed);
+  const auto* input = static_cast<const float*>(from);
+  auto* output = static_cast<float*>(to);
+  const Finisher finisher{epilogue, output};
   const Product product(shape, direction);
   const int64_t shares =
       product.shares_of(std::clamp(values_per_task / product.depth, least_pixels, most_pixels));
@@ -104,30 +106,23 @@ inline void convolve(Context& context, const Convolution& shape, Direction direc
   const int64_t written = product.images * product.image_written;
   const int64_t pixels = written / product.channels;
   const auto sources_of = [&](int64_t task) -> std::array<Prefetcher, 3> {
-    const int64_t share = task / groups;
-    if (!is_wide || share == shares) return {};
-    const int64_t first = boundary(task % groups);
-    const int64_t count = boundary(task % groups + 1) - first;
-    return {Prefetcher(static_cast<const float*>(packed) + first * step, count * step,
-                       shape.weights() > small_filter ? 1 : 0),
-            Prefetcher::of_part(from, read, first == 0 ? share : shares, shares),
-            Prefetcher(static_cast<float*>(to) + pixels * share / shares * product.channels +
-                           first * panel,
-                       count * panel, pixels / shares, product.channels)};
+    if (!is_wide) return {};
+    const int64_t first = boundary(task % groups) * panel;
+    const Span channels{first, boundary(task % groups + 1) * panel - first};
+    return task_sources(product, shape.taps(), task / groups, shares, channels, filter, input,
+                        output);
   };
   context.parallel(shares * groups, [&](int64_t task) {
     const int64_t group = task % groups;
     const int64_t next = groups == 1 ? task + 1 : shares;
-    Ahead ahead{{Prefetcher::of_part(from, read, next, shares),
-                 Prefetcher::of_part(to, written, next, shares),
+    Ahead ahead{{Prefetcher::of_part(input, read, next, shares),
+                 Prefetcher::of_part(output, written, next, shares),
                  count_tiles(pixels / shares, product.channels)},
                 sources_of(task + 1)};
     for_each_strip(boundary(group), boundary(group + 1), [&](int64_t first, auto count) {
       for (const Region& region : product.regions) {
-        multiply<count>(product, region, task / groups, shares,
-                        static_cast<const float*>(packed) + first * step, step,
-                        static_cast<const float*>(from), static_cast<float*>(to) + first * panel,
-                        finisher, ahead);
+        multiply<count>(product, region, task / groups, shares, filter + first * step, step, input,
+                        output + first * panel, finisher, ahead);
       }
     });
   });

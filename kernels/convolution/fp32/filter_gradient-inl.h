@@ -102,17 +102,9 @@ class Accumulator {
 
   // Most of what the chunk that starts at the pixel `first` will pack, if the block has one.
   std::array<Prefetcher, 2> sources_of(int64_t first) const {
+    if (!is_wide) return {};
     const int64_t count = std::min(chunk, block_.rows.begin + block_.rows.count - first);
-    if (!is_wide || count == 0) return {};
-    const auto centre = [&](int64_t number) {
-      const auto [image, y, x] = place_of(number);
-      return pixel(image, y * shape_.stride, x * shape_.stride) + block_.inputs.begin;
-    };
-    const int64_t apart = shape_.inputs * (shape_.kernel == 1 ? shape_.stride : 1);
-    const int64_t pixels = is_thin_ ? 0 : (centre(first + count - 1) - centre(first)) / apart + 1;
-    return {Prefetcher(output_gradient_ + first * shape_.outputs + block_.outputs.begin,
-                       block_.outputs.count, count, shape_.outputs),
-            Prefetcher(centre(first), block_.inputs.count, pixels, apart)};
+    return block_sources(shape_, block_, {first, count}, input_, output_gradient_);
   }
 
   void pack_outputs(int64_t first, int64_t count) {
