@@ -178,8 +178,10 @@ inline void convolve(Context& context, const Convolution& shape, Direction direc
     for (int64_t row = 0; row < patches.count; ++row)
       pixels[row] = pixels_of<4>(shape, first + row, static_cast<float*>(to), channels, outside);
     const int64_t steps = count_tiles(planes * patches_per_task, channels);
-    NextMaps ahead(Prefetcher::of_part(from, shape.output_pixels() * depth, task + 1, tasks),
-                   Prefetcher::of_part(to, shape.output_pixels() * channels, task + 1, tasks),
+    NextMaps ahead(Prefetcher::of_part(static_cast<const float*>(from),
+                                       shape.output_pixels() * depth, task + 1, tasks),
+                   Prefetcher::of_part(static_cast<float*>(to), shape.output_pixels() * channels,
+                                       task + 1, tasks),
                    steps);
     for_each_strip(0, channels / panel, [&](int64_t strip, auto panels) {
       const int64_t channel = strip * panel;
