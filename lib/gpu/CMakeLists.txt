@@ -1,1 +1,1 @@
-swav_module(gpu SOURCES gpu.cpp PUBLIC swav::torch PRIVATE swav::base ${CMAKE_DL_LIBS})
+swav_module(gpu SOURCES architectures.cpp gpu.cpp PUBLIC swav::torch PRIVATE swav::base ${CMAKE_DL_LIBS})

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "gpu/architectures.h"
 
 namespace swav::gpu {
 namespace {
@@ -83,13 +84,13 @@ const Loaded& loaded() {
 
 bool has_driver() { return dlopen("libcuda.so.1", RTLD_LAZY) != nullptr; }
 
-int count() { return has_driver() && loaded().cuda ? loaded().cuda->count() : 0; }
+int count() { return has_driver() && loaded().cuda ? count_supported(cuda()) : 0; }
 
 std::string why_none() {
   if (!has_driver() && !library_file().empty()) {
     return "there is no NVIDIA driver here; run on a node with a GPU";
   }
-  return loaded().cuda ? loaded().cuda->why_none() : loaded().obstacle;
+  return loaded().cuda ? why_unsupported(cuda()) : loaded().obstacle;
 }
 
 const Cuda& cuda() {
@@ -100,7 +101,11 @@ const Cuda& cuda() {
 std::string versions() {
   if (library_file().empty()) return "built for the CPU only\n";
   if (!loaded().cuda) return fmt::format("no GPU can be used: {}\n", loaded().obstacle);
-  return fmt::format("CUDA {}\nNCCL {}\n", dotted(cuda().version()), cuda().nccl_version());
+  std::string text =
+      fmt::format("CUDA {}\nNCCL {}\n", dotted(cuda().version()), cuda().nccl_version());
+  if (!has_driver() || cuda().count() == 0) return text;
+  return fmt::format("{}LibTorch has kernels for {}\n", text,
+                     Architectures(cuda().torch_build()).text());
 }
 
 }  // namespace swav::gpu

@@ -44,8 +44,9 @@ class Cuda {
 
   virtual int version() const = 0;  // that it was compiled with: 13000 for 13.0
   virtual std::string nccl_version() const = 0;
+  virtual std::string torch_build() const = 0;  // with nvcc's flags; it needs a card
 
-  virtual int count() const = 0;
+  virtual int count() const = 0;  // of the visible cards
   virtual std::string why_none() const = 0;
   virtual Card describe(int index) const = 0;
 

@@ -1,1 +1,1 @@
-swav_test(device LINK swav::device)
+swav_test(device LINK swav::device swav::gpu)

@@ -1,5 +1,6 @@
 #include <cstdlib>
 
+#include <ATen/detail/CUDAHooksInterface.h>
 #include <c10/cuda/CUDAException.h>
 #include <c10/cuda/CUDAFunctions.h>
 #include <c10/cuda/CUDAStream.h>
@@ -16,6 +17,7 @@ class Runtime final : public Cuda {
  public:
   int version() const override { return CUDART_VERSION; }
   std::string nccl_version() const override { return describe_nccl(); }
+  std::string torch_build() const override { return at::detail::getCUDAHooks().showConfig(); }
 
   int count() const override {
     int cards = 0;
