@@ -1,9 +1,12 @@
 #pragma once
 
+#include "kernels/add_norm/add_norm.h"
 #include "kernels/batch_norm/batch_norm.h"
+#include "kernels/convolution/convolution.h"
 #include "kernels/max_pool/max_pool.h"
 #include "kernels/normalise/normalise.h"
 #include "kernels/optimiser/optimiser.h"
+#include "kernels/pixel_loss/pixel_loss.h"
 #include "kernels/sinkhorn/sinkhorn.h"
 #include "kernels/swapped_loss/swapped_loss.h"
 
@@ -17,6 +20,9 @@ struct Bodies {
   BatchNormBody batch_norm;
   MaxPoolBody max_pool;  // It is chosen and checked as a part of batch norm.
   NormaliseBody normalise;
+  PixelLossBody pixel_loss;
+  decltype(&choose_convolver) convolver = nullptr;  // A GPU has cuDNN's.
+  AddNormBody add_norm{};                           // The CPU has none.
 };
 
 // For the widest SIMD that this processor has. Link swav::cpu_kernels.
@@ -24,8 +30,9 @@ Bodies cpu_bodies();
 
 // They are in libswav-cuda.so.
 inline Bodies cuda_bodies() {
-  return {cuda_sinkhorn(),   cuda_swapped_loss(), cuda_optimiser(),
-          cuda_batch_norm(), cuda_max_pool(),     cuda_normalise()};
+  return {cuda_sinkhorn(), cuda_swapped_loss(), cuda_optimiser(),  cuda_batch_norm(),
+          cuda_max_pool(), cuda_normalise(),    cuda_pixel_loss(), nullptr,
+          cuda_add_norm()};
 }
 
 }  // namespace swav::kernels

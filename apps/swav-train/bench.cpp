@@ -11,9 +11,11 @@
 #include "base/log.h"
 #include "config/layers.h"
 #include "dataset/shapes.h"
-#include "ops/trials.h"
+#include "device/memory.h"
+#include "ops/kernel_benchmark.h"
 #include "tools/benchmark.h"
-#include "train/preflight.h"
+#include "train/footprint.h"
+#include "train/memory_check.h"
 
 namespace swav::app {
 namespace {
@@ -67,9 +69,14 @@ Json bench_step(train::Settings settings, const dist::World& world,
   if (!settings.data.path) settings.data.path = generated.emplace(settings.batch_size).path();
   const train::Job job(settings, world.size());
   Json result;
-  train::explain_out_of_memory(job, [&] {
+  train::run_within_memory(job, world, hardware, [&] {
     add_rate(result, "images_per_second", tools::time_steps(job, world, hardware, sampling));
   });
+  if (hardware.device.is_cpu()) return result;
+  result["peak_device_bytes"] = device::take_peak_bytes(hardware.device);
+  result["estimated_device_bytes"] =
+      std::llround(train::Footprint(job, train::Objective(job, world, at::kMeta), hardware.type)
+                       .peak(job.images_per_rank, job.piece));
   return result;
 }
 

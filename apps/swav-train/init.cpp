@@ -13,6 +13,8 @@
 namespace swav::app {
 namespace {
 
+constexpr int64_t few_steps = 30;
+
 struct InitArguments {
   tools::Wishes wishes;
   fs::path file;
@@ -28,19 +30,27 @@ std::optional<double> read_seconds(const std::string& time) {
   return duration->seconds();
 }
 
-// Throws what the run would, if the images or the weights do not suit the config.
-void rehearse(const std::string& yaml) {
+// Throws what the run would, if the images or the weights do not suit the config. Returns the
+// micro-batch that it needs, if any.
+std::optional<int64_t> rehearse(const tools::StarterInputs& inputs, const std::string& yaml,
+                                std::optional<double> seconds) {
   const train::Settings settings = tools::read_config(yaml);
   const train::Job job(settings, 1);
+  if (seconds && job.total_steps < few_steps) {
+    log::warn("{} leave room for {}, which is too few to learn from; allow more --time",
+              format_seconds(*seconds), count_of(job.total_steps, "step"));
+  }
   const dist::World alone;
-  const bool has_task = settings.method.builder.open != nullptr;
-  if (!settings.model.init && !has_task && settings.method.name != "distill") return;
-  const train::Objective objective(job, alone, at::kCPU);
-  objective.load_init(alone);
-  if (!has_task) return;
-  for (const std::string& note : job.images.notes()) log::warn("{}", note);
-  for (const std::string& note : objective.setup.advice) log::warn("{}", note);
-  for (const std::string& fact : objective.setup.facts) log::info("{}", fact);
+  // Loading model.init takes real tensors, and a timed run has loaded it already.
+  const bool loads = settings.model.init && !seconds;
+  const train::Objective objective(job, alone, loads ? at::kCPU : at::kMeta);
+  if (loads) objective.load_init(alone);
+  if (settings.method.builder.open) {
+    for (const std::string& note : job.images.notes()) log::warn("{}", note);
+    for (const std::string& note : objective.setup.advice) log::warn("{}", note);
+    for (const std::string& fact : objective.setup.facts) log::info("{}", fact);
+  }
+  return choose_micro_batch(inputs, job, objective, inputs.share_of(settings.batch_size));
 }
 
 void say_what_to_expect(const tools::StarterInputs& inputs) {
@@ -78,10 +88,10 @@ void run_init(InitArguments& arguments) {
   const std::optional<double> seconds = read_seconds(arguments.time);
   arguments.wishes.output = "runs" / (file.empty() ? "swav" : file.stem());
   const auto inputs = tools::StarterInputs::find(arguments.wishes);
-  const std::string yaml = seconds ? tools::timed_config(inputs, *seconds)
-                                   : starter_config(inputs, choose_sizes(inputs, {}), {});
-  const bool may_not_fit = inputs.start || !inputs.teachers.empty() || !inputs.wishes.keys.empty();
-  if (!inputs.wishes.task.empty() || (!seconds && may_not_fit)) rehearse(yaml);
+  auto [sizes, budget] =
+      seconds ? time_plan(inputs, *seconds) : tools::TimedPlan{choose_sizes(inputs, {})};
+  budget.micro_batch = rehearse(inputs, starter_config(inputs, sizes, budget), seconds);
+  const std::string yaml = starter_config(inputs, sizes, budget);
   say_what_to_expect(inputs);
   if (file.empty()) {
     fmt::print("{}", yaml);

@@ -2,8 +2,6 @@
 // once for each instruction set, take longer than the kernels.
 #include "kernels/bodies.h"
 
-#include "kernels/pixel_loss/pixel_loss.h"
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/bodies.cpp"
 #include <hwy/foreach_target.h>
@@ -21,11 +19,9 @@ namespace swav::kernels::HWY_NAMESPACE {
 namespace {
 
 Bodies bodies() {
-  return {sinkhorn::body(),   swapped_loss::body(), optimiser::body(),
-          batch_norm::body(), pool::body(),         normalise::body()};
+  return {sinkhorn::body(), swapped_loss::body(), optimiser::body(), batch_norm::body(),
+          pool::body(),     normalise::body(),    pixels::of_batch,  choose_convolver};
 }
-
-using pixels::of_batch;
 
 }  // namespace
 }  // namespace swav::kernels::HWY_NAMESPACE
@@ -35,13 +31,8 @@ HWY_AFTER_NAMESPACE();
 namespace swav::kernels {
 
 HWY_EXPORT(bodies);
-HWY_EXPORT(of_batch);
 
 Bodies cpu_bodies() { return HWY_DYNAMIC_DISPATCH(bodies)(); }
-
-void pixel_loss(Context& context, const PixelLoss& job) {
-  HWY_DYNAMIC_DISPATCH(of_batch)(context, job);
-}
 
 }  // namespace swav::kernels
 #endif

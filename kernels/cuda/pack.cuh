@@ -77,15 +77,20 @@ void with_width(int64_t length, const Visit& visit, Pointers... pointers) {
   }
 }
 
-// Calls visit(T{}, width) with the element type too.
+// Calls visit(T{}) with the element type.
+template <typename Visit>
+void with_type(Type type, const Visit& visit) {
+  if (type == Type::float32) visit(float{});
+  if (type == Type::bfloat16) visit(__nv_bfloat16{});
+  if (type == Type::float16) visit(__half{});
+}
+
+// Calls visit(T{}, width) with both.
 template <typename Visit, typename... Pointers>
 void with_type_and_width(Type type, int64_t length, const Visit& visit, Pointers... pointers) {
-  const auto typed = [&](auto element) {
+  with_type(type, [&](auto element) {
     with_width<decltype(element)>(length, [&](auto width) { visit(element, width); }, pointers...);
-  };
-  if (type == Type::float32) typed(float{});
-  if (type == Type::bfloat16) typed(__nv_bfloat16{});
-  if (type == Type::float16) typed(__half{});
+  });
 }
 
 }  // namespace swav::kernels

@@ -4,8 +4,8 @@
 
 #include "kernels/context.h"
 
-// Cross-entropy at each pixel of logits that are enlarged bilinearly, on the CPU. The enlarged ones
-// never exist.
+// Cross-entropy at each pixel of logits that are enlarged bilinearly. The enlarged ones never
+// exist.
 namespace swav::kernels {
 
 struct PixelLoss {
@@ -17,12 +17,14 @@ struct PixelLoss {
   int64_t width;
   bool aligns_corners;
   const float* logits;   // [images, rows, columns, classes]
-  const uint8_t* masks;  // [images, height, width]; a value that is no class counts for nothing
+  const uint8_t* masks;  // [images, height, width]; a value that is no class is ignored
   const float* weights;  // [classes]
   float* losses;         // [images]: the weighted sums
   float* gradient;       // of those, as `logits`; zero on entry
 };
 
-void pixel_loss(Context& context, const PixelLoss& job);
+using PixelLossBody = void (*)(Context& context, const PixelLoss& job);
+
+PixelLossBody cuda_pixel_loss();
 
 }  // namespace swav::kernels

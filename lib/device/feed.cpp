@@ -1,6 +1,7 @@
 #include "device/feed.h"
 
 #include <algorithm>
+#include <bit>
 
 #include <ATen/ops/empty.h>
 #include <c10/core/StreamGuard.h>
@@ -37,6 +38,17 @@ at::Tensor upload(std::span<const int64_t> values, at::Device device) {
   return staged.to(device, at::kLong, /*non_blocking=*/true);
 }
 
+Batch Batch::slice(int64_t first, int64_t end) const {
+  const auto part = [&](const std::vector<int64_t>& all) {
+    return std::vector(all.begin() + std::min(first, std::ssize(all)),
+                       all.begin() + std::min(end, std::ssize(all)));
+  };
+  Batch own{{.used = part(used), .targets = part(targets)}, views, answers};
+  for (at::Tensor& view : own.views) view = view.slice(0, first, end);
+  for (at::Tensor& answer : own.answers) answer = answer.slice(0, first, end);
+  return own;
+}
+
 Feed::Feed(dataset::ImageSet images, loader::Plan plan, loader::LoaderSettings settings,
            at::Device device)
     : device_(device),
@@ -49,7 +61,9 @@ Feed::Feed(dataset::ImageSet images, loader::Plan plan, loader::LoaderSettings s
 
 int64_t Feed::bytes(const dataset::ImageSet& images, const loader::LoaderSettings& settings,
                     at::Device device) {
-  return slot_count(device) * loader::Layout(images, settings.views, settings.batch_size).bytes;
+  const uint64_t slot = loader::Layout(images, settings.views, settings.batch_size).bytes;
+  // LibTorch rounds pinned blocks up to a power of two.
+  return slot_count(device) * static_cast<int64_t>(device.is_cpu() ? slot : std::bit_ceil(slot));
 }
 
 at::Tensor Feed::lend(int slot) {

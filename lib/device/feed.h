@@ -26,6 +26,9 @@ struct Batch : loader::Batch {
   std::vector<at::Tensor> answers;  // what the set's Targets wrote: uint8 [images, crops, bytes]
 
   int64_t images() const { return std::ssize(used); }
+
+  // The images [first, end) with their targets, as far as there are any.
+  Batch slice(int64_t first, int64_t end) const;
 };
 
 // A loader whose batches arrive on a device. For a GPU its slots are pinned, and each is copied on

@@ -9,6 +9,7 @@
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <dlfcn.h>
+#include <fmt/ranges.h>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -51,11 +52,13 @@ c10::ScalarType choose_type(Precision precision, c10::Device device) {
   return device.is_cpu() && cpu_has_bfloat16() ? c10::kBFloat16 : c10::kFloat;
 }
 
-void tune_cuda(const Options& options) {
+void tune_gpu(const Options& options) {
   at::Context& context = at::globalContext();
   context.setAllowTF32CuBLAS(options.tf32);
   context.setAllowTF32CuDNN(options.tf32);
-  context.setBenchmarkCuDNN(!options.deterministic);
+  // A ViT's last block asks for one query, for which cuDNN's attention has given wrong outputs
+  // (pytorch#193893) and NaN gradients (cudnn-frontend#1072).
+  context.setSDPUseCuDNN(false);
   if (!options.deterministic) return;
   setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8", /*overwrite=*/0);
   context.setDeterministicCuDNN(true);
@@ -63,15 +66,15 @@ void tune_cuda(const Options& options) {
   context.setDeterministicFillUninitializedMemory(false);
 }
 
-void check_cuda_kernels(const Options& options, const Hardware& hardware) {
-  for (const std::string& name : ops::self_check(hardware.device)) {
-    // Every rank speaks here, since each has a card of its own.
-    log::write(log::Level::rank_warning,
-               fmt::format("the fused kernel {} disagrees with its twin on {}, so the slower twin "
-                           "runs instead; please report this with the output of --version",
-                           name, hardware.device.str()));
-  }
-  ops::choose_batch_norm(hardware.device, hardware.type, options.deterministic);
+void check_kernels(c10::Device device) {
+  const std::vector<std::string> failed = ops::self_check(device);
+  if (failed.empty()) return;
+  // Every rank speaks here, since each has a card of its own.
+  log::write(log::Level::rank_warning,
+             fmt::format("these fused kernels failed their start-up check on {}, so their slower "
+                         "reference implementations run instead: {}. Please report this with the "
+                         "output of --version",
+                         device.str(), fmt::join(failed, ", ")));
 }
 
 }  // namespace
@@ -131,17 +134,24 @@ c10::Device choose_device(Kind kind, const launch::Placement& placement) {
 
 Hardware set_up(const Options& options, c10::Device device, int cpus) {
   // A GPU needs one thread to launch kernels, and the rest of the CPUs to feed it.
-  const Hardware hardware{.device = device,
-                          .type = choose_type(options.precision, device),
-                          .threads = options.threads.value_or(device.is_cpu() ? cpus : 1),
-                          .workers = options.workers.value_or(
-                              device.is_cpu() ? (cpus + 3) / 4 : std::max(1, cpus - 1))};
+  const Hardware hardware{
+      .device = device,
+      .type = choose_type(options.precision, device),
+      .threads = options.threads.value_or(device.is_cpu() ? cpus : 1),
+      .workers = options.workers.value_or(device.is_cpu() ? (cpus + 3) / 4 : std::max(1, cpus - 1)),
+      .autotunes = !device.is_cpu() && !options.deterministic};
   at::set_num_threads(hardware.threads);
   ops::force_twins(options.kernels == Kernels::twins);
   if (device.is_cpu()) use_arena();
-  if (device.is_cuda()) tune_cuda(options);
-  if (device.is_cuda() && options.kernels == Kernels::fused) check_cuda_kernels(options, hardware);
+  if (!device.is_cpu()) tune_gpu(options);
+  if (options.kernels == Kernels::fused) check_kernels(device);
   return hardware;
 }
+
+Autotuning::Autotuning(const Hardware& hardware) {
+  at::globalContext().setBenchmarkCuDNN(hardware.autotunes);
+}
+
+Autotuning::~Autotuning() { at::globalContext().setBenchmarkCuDNN(false); }
 
 }  // namespace swav::device

@@ -33,6 +33,7 @@ struct Hardware {
   c10::ScalarType type = c10::kFloat;  // of activations; weights are always float32
   int threads = 1;
   int workers = 1;
+  bool autotunes = false;
 
   std::string describe() const;
 };
@@ -47,5 +48,16 @@ c10::Device choose_device(Kind kind, const launch::Placement& placement);
 
 // Settles what is `auto`, and sets this process up for it: threads, allocator, cuDNN and kernels.
 Hardware set_up(const Options& options, c10::Device device, int cpus);
+
+// While it lives, cuDNN times its algorithms for each new shape and keeps the fastest. That pays
+// only in training steps, whose shapes repeat, and the winner may differ from one process to the
+// next.
+class Autotuning {
+ public:
+  explicit Autotuning(const Hardware& hardware);
+  Autotuning(const Autotuning&) = delete;
+  Autotuning& operator=(const Autotuning&) = delete;
+  ~Autotuning();
+};
 
 }  // namespace swav::device

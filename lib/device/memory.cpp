@@ -6,7 +6,9 @@
 #include <new>
 #include <string>
 
+#include <ATen/Context.h>
 #include <c10/core/CPUAllocator.h>
+#include <c10/core/CachingDeviceAllocator.h>
 #include <c10/core/impl/alloc_cpu.h>
 #include <c10/util/Exception.h>
 #include <sys/mman.h>
@@ -63,6 +65,21 @@ int64_t host_memory_limit() {
     }
   }
   return limit;
+}
+
+int64_t memory_limit(c10::Device device) {
+  if (device.is_cpu()) return host_memory_limit();
+  at::globalContext().lazyInitDevice(device.type());
+  c10::DeviceAllocator& allocator = *c10::getDeviceAllocator(device.type());
+  return static_cast<int64_t>(allocator.getMemoryInfo(device.index()).first) +
+         allocator.getDeviceStats(device.index()).reserved_bytes[0].current;
+}
+
+int64_t take_peak_bytes(c10::Device device) {
+  c10::DeviceAllocator& allocator = *c10::getDeviceAllocator(device.type());
+  const int64_t peak = allocator.getDeviceStats(device.index()).allocated_bytes[0].peak;
+  allocator.resetPeakStats(device.index());
+  return peak;
 }
 
 bool is_out_of_memory(const std::exception& error) {

@@ -9,10 +9,18 @@
 #include <span>
 #include <vector>
 
+#include <c10/core/Device.h>
+
 namespace swav::device {
 
 // The bytes that this process may have before the kernel kills it: RAM and swap, or a cgroup limit.
 int64_t host_memory_limit();
+
+// Likewise for tensors on a device: on a GPU, all that other processes and CUDA itself leave.
+int64_t memory_limit(c10::Device device);
+
+// The most that this process's tensors have taken on a GPU since the last call.
+int64_t take_peak_bytes(c10::Device device);
 
 bool is_out_of_memory(const std::exception& error);
 

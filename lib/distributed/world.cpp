@@ -76,7 +76,7 @@ void require_own_gpus(const std::vector<std::string>& gpus) {
 }  // namespace
 
 World::World(const launch::Placement& placement, const Options& options, at::Device device)
-    : rank_(placement.rank), size_(placement.size) {
+    : rank_(placement.rank), size_(placement.size), local_size_(placement.local_size) {
   if (placement.size == 1 && !options.connect_alone) {
     cpus_ = launch::usable_cpus();
     return;

@@ -43,6 +43,7 @@ class World {
 
   int rank() const { return rank_; }
   int size() const { return size_; }
+  int local_size() const { return local_size_; }  // the ranks on this machine
   bool is_lead() const { return rank() == 0; }
 
   // This rank's part of the CPUs in its affinity mask and cgroup quota.
@@ -78,6 +79,7 @@ class World {
 
   int rank_;
   int size_;
+  int local_size_;
   std::unique_ptr<Network> network_;  // null for one rank
   Channel lone_rank_;
   const Channel* all_ = &lone_rank_;

@@ -10,10 +10,7 @@
 #include "base/counter.h"
 #include "base/error.h"
 #include "base/log.h"
-#include "dataset/reader.h"
 #include "device/feed.h"
-#include "image/decode.h"
-#include "image/renderer.h"
 
 namespace swav::eval {
 namespace {
@@ -31,13 +28,6 @@ at::Tensor features_of(const Extractor& extractor, const at::Tensor& pixels,
       model.spec.reading.is_rgb() ? model::false_colour(pixels, set.reading()) : pixels;
   return extractor.describe ? extractor.describe(views, pass)
                             : model.encode(std::array{views}, pass).pooled.squeeze(1);
-}
-
-void name_broken(std::span<const dataset::Broken> broken, const dataset::ImageSet& set) {
-  for (const dataset::Broken& one : broken) {
-    log::write(log::Level::rank_warning,
-               fmt::format("leaving out {}: {}", set.name(one.image), one.reason));
-  }
 }
 
 bool is_missing(const dataset::ImageSet& set, int64_t image) try {
@@ -133,8 +123,7 @@ void Extractor::for_each_batch(const dataset::ImageSet& images,
       }
       const at::Tensor features = features_of(*this, loaded->views.front(), images, pass);
       batch.features = features.index_select(0, device::upload(rows, hardware.device));
-      if (names_broken) name_broken(loaded->broken, images);
-      if (left_out) *left_out += std::ssize(loaded->broken);
+      leave_out(loaded->broken, images);
     }
     witnesses.check(batch.images, loaded && !loaded->broken.empty(), world);
     use(batch);
@@ -142,34 +131,14 @@ void Extractor::for_each_batch(const dataset::ImageSet& images,
   }
 }
 
-void Extractor::for_each_image(const dataset::ImageSet& images, const image::Detail& need,
-                               const std::function<void(int64_t, const image::Decoded&)>& use,
-                               const std::function<void()>& after_round) const {
-  const c10::NoGradGuard no_gradients;
-  std::optional<Counter> counter;
-  if (shows_progress) counter.emplace("predicting for", images.size());
-  dataset::ImageReader reader(images);
-  for (int64_t first = 0; first < images.size(); first += world.size()) {
-    world.throw_if_stopped();
-    const int64_t image = first + world.rank();
-    try {
-      if (image < images.size()) use(image, reader(image, need));
-    } catch (const image::BrokenImage& error) {
-      if (names_broken) name_broken(std::array{dataset::Broken{image, error.what()}}, images);
-      if (left_out) ++*left_out;
-    }
-    if (after_round) after_round();
-    if (counter) counter->show(std::min(first + world.size(), images.size()));
+void Extractor::leave_out(std::span<const dataset::Broken> broken,
+                          const dataset::ImageSet& images) const {
+  if (left_out) *left_out += std::ssize(broken);
+  if (!names_broken) return;
+  for (const dataset::Broken& one : broken) {
+    log::write(log::Level::rank_warning,
+               fmt::format("leaving out {}: {}", images.name(one.image), one.reason));
   }
-}
-
-model::Features Extractor::encode(const image::Image& image, const image::Geometry& geometry,
-                                  model::Pass& pass) const {
-  const at::Tensor views = at::empty({1, 1, geometry.y.count, geometry.x.count, image.channels()},
-                                     image.levels.empty() ? at::kByte : at::kFloat);
-  image::Renderer().render(image, {geometry}, model.spec.reading,
-                           static_cast<uint8_t*>(views.data_ptr()));
-  return model.encode(std::array{views.to(hardware.device)}, pass, model::Want::maps);
 }
 
 FeatureBatch Extractor::all(const dataset::ImageSet& images) const {

@@ -50,15 +50,8 @@ struct Extractor {
   void for_each_batch(const dataset::ImageSet& images,
                       const std::function<void(const FeatureBatch&)>& use) const;
 
-  // For dense tasks: deals the images out one at a time, decoded. Then every rank calls any
-  // `after_round`. Throws Interrupted on a stop signal.
-  void for_each_image(const dataset::ImageSet& images, const image::Detail& need,
-                      const std::function<void(int64_t, const image::Decoded&)>& use,
-                      const std::function<void()>& after_round = {}) const;
-
-  // The features and maps of one part of such an image.
-  model::Features encode(const image::Image& image, const image::Geometry& geometry,
-                         model::Pass& pass) const;
+  // Counts and names them, as the fields above ask.
+  void leave_out(std::span<const dataset::Broken> broken, const dataset::ImageSet& images) const;
 
   // All of this rank's batches, joined.
   FeatureBatch all(const dataset::ImageSet& images) const;

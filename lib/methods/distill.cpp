@@ -1,6 +1,8 @@
 // Distillation: from any crop of an image, the student learns to give what a frozen teacher made of
 // the whole of it.
 
+#include <cmath>
+
 #include "methods/registry.h"
 #include "methods/targets.h"
 
@@ -64,8 +66,16 @@ class Distill : public Method {
     auto head = std::make_unique<DistillHead>(scope, student.features(),
                                               options_.targets.dimensions, std::move(metadata));
     if (options_.patch_weight > 0) {
+      const model::Model& teacher = teacher_.model();
       head->patch_projection.emplace(scope / "patch_head", student.stages().back().channels,
-                                     teacher_.model().backbone->stages().back().channels);
+                                     teacher.backbone->stages().back().channels);
+      const image::CropGroup& group = context.crops.front();
+      const model::Kept applied =
+          teacher.backbone->kept(teacher.spec.view.size).without_gradients();
+      const double patches = std::pow(student.map_sides(group.size).back(), 2) *
+                             teacher.backbone->stages().back().channels;
+      context.setup.kept = {group.count * applied.activations,
+                            group.count * (applied.floats + 6 * patches)};
     }
     head_ = &context.model.attach(std::move(head));
     context.setup.teacher = &teacher_.model();
@@ -83,6 +93,8 @@ class Distill : public Method {
       total = total.add(patch_loss(features.maps.back(), step), options_.patch_weight);
     return total;
   }
+
+  bool is_mean_over_images() const override { return true; }
 
  private:
   // The teacher sees the student's own crops, so this cannot be cached.

@@ -30,6 +30,7 @@ struct Setup {
   std::optional<Validation> validation;
   const model::Model* teacher = nullptr;            // to be scored beside the student
   std::shared_ptr<const dataset::Targets> targets;  // for training, in place of the images' own
+  model::Kept kept;  // by the head and the loss, besides the outputs of linear layers
 };
 
 // What a method is built from. The references outlive it.
@@ -107,6 +108,13 @@ class Method {
   // The mean loss of this rank's images, from features as Model::encode() gives them. It leaves
   // the state alone, since the step may yet be rejected.
   virtual at::Tensor loss(const model::Features& features, const Step& step) = 0;
+
+  // Whether that loss is a weighted mean of a term for each image. It may then be given one
+  // micro-batch at a time, which bounds the head's memory and saves a forward pass.
+  virtual bool is_mean_over_images() const { return false; }
+
+  // The sum of those weights over a batch, as a scalar on the device. Undefined if they are equal.
+  virtual at::Tensor total_weight(const device::Batch& /*batch*/) const { return {}; }
 
   virtual bool is_frozen(std::string_view /*parameter*/, int64_t /*step*/) const { return false; }
 

@@ -16,7 +16,11 @@ struct SimClrOptions {
 class SimClr : public Method {
  public:
   SimClr(SimClrOptions options, const Context& context)
-      : options_(options), ranks_(context.world.all()), head_(context.model.attach_projection()) {}
+      : options_(options), ranks_(context.world.all()), head_(context.model.attach_projection()) {
+    double crops = 0;
+    for (const image::CropGroup& group : context.crops) crops += group.count;
+    context.setup.kept.floats = 4 * crops * crops * context.batch_size;  // the logits, four times
+  }
 
   // NT-Xent (equation 1) against the global batch. With more than two crops, it is averaged over
   // each of an anchor's other views as the positive.

@@ -34,6 +34,19 @@ struct Stage {
   int64_t summary;
 };
 
+// The values that training keeps for one image on a GPU, at its peak.
+struct Kept {
+  double activations = 0;  // in their type
+  double floats = 0;       // in float32
+
+  double bytes(at::ScalarType type) const {
+    return activations * static_cast<double>(c10::elementSize(type)) + floats * sizeof(float);
+  }
+
+  // A network that is only applied holds a layer or two at a time.
+  Kept without_gradients() const { return {activations / 5, floats / 5}; }
+};
+
 // YAML values by key.
 using Facts = std::map<std::string, std::string>;
 
@@ -66,20 +79,32 @@ class Backbone {
 
   virtual std::array<Stage, 4> stages() const = 0;
 
-  // The side of the last map, for images with that side.
-  virtual int64_t map_side(int64_t size) const = 0;
+  // The side of each map, for images with that side.
+  virtual std::array<int64_t, 4> map_sides(int64_t size) const = 0;
 
   // The side of the smallest image that it takes.
   virtual int least_size() const { return 1; }
 
-  // The values that its layers give for one square image. Training keeps most of them.
+  // The values that its layers give for one square image, as a measure of their work.
   virtual int64_t activations(int64_t size) const = 0;
+
+  // For one square image; and what is added if a head takes the maps, with their gradients.
+  virtual Kept kept(int64_t size) const = 0;
+  virtual Kept kept_maps(int64_t size) const = 0;
 
   // Whether training computes statistics over the batch.
   virtual bool has_batch_norm() const { return false; }
 
   // The keys of `model` that suit training from scratch on crops of `size` badly, and why.
   virtual std::map<std::string, std::string> advice(int /*size*/) const { return {}; }
+
+ protected:
+  double map_values(int64_t size) const {
+    double values = 0;
+    for (size_t i = 0; const int64_t side : map_sides(size))
+      values += 1.0 * side * side * stages().at(i++).channels;
+    return values;
+  }
 };
 
 using BackboneMaker = std::function<std::unique_ptr<Backbone>(const Scope&, int channels)>;

@@ -113,6 +113,16 @@ at::Tensor Linear::operator()(const at::Tensor& x, Pass& pass, const Epilogue& e
   return gelu ? at::gelu(y) : y;
 }
 
+ops::Tokens Linear::add_norm(const at::Tensor& x, Pass& pass, const Epilogue& epilogue,
+                             const ops::LayerNorm& norm) const {
+  if (ops::fuses_add_norm(epilogue.residual)) {
+    const at::Tensor products = at::linear(x.to(pass.type), weight_.to(pass.type));
+    return ops::add_norm(epilogue.residual, {products, bias_, epilogue.gamma}, norm);
+  }
+  const at::Tensor sum = (*this)(x, pass, epilogue);
+  return {sum, norm(sum)};
+}
+
 Graph::Value Linear::describe(Graph& graph, const Graph::Value& x) const {
   return graph("linear", {x, graph.tensor(weight_), graph.tensor(bias_)});
 }

@@ -7,6 +7,7 @@
 #include "model/graph.h"
 #include "model/pass.h"
 #include "model/scope.h"
+#include "ops/add_norm.h"
 #include "ops/batch_norm.h"
 
 namespace swav::model {
@@ -72,6 +73,11 @@ class Linear {
 
   // On [images, tokens, inputs].
   at::Tensor operator()(const at::Tensor& x, Pass& pass, const Epilogue& epilogue) const;
+
+  // The same with a residual, and the norm of the result.
+  ops::Tokens add_norm(const at::Tensor& x, Pass& pass, const Epilogue& epilogue,
+                       const ops::LayerNorm& norm) const;
+
   Graph::Value describe(Graph& graph, const Graph::Value& x) const;
 
  private:

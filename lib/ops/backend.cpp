@@ -22,10 +22,16 @@ auto built_in_backends() {
   return backends;
 }
 
+bool has_body(const kernels::Bodies& bodies, Kernel kernel) {
+  if (kernel == Kernel::convolution) return bodies.convolver != nullptr;
+  return kernel != Kernel::add_norm || bodies.add_norm.forward != nullptr;
+}
+
 }  // namespace
 
 const char* name_of(Kernel kernel) {
-  constexpr std::array names{"sinkhorn", "swapped_loss", "optimiser", "batch_norm", "normalise"};
+  constexpr std::array names{"sinkhorn",  "swapped_loss", "optimiser",   "batch_norm",
+                             "normalise", "pixel_loss",   "convolution", "add_norm"};
   static_assert(names.size() == all_kernels.size());
   return names.at(static_cast<size_t>(kernel));
 }
@@ -45,11 +51,7 @@ const kernels::Bodies* fused(Kernel kernel, c10::Device device) {
   const Backend& chosen = backend(device.type());
   const bool twin = insisted ? insisted == Insist::on_twins
                              : twins_forced || chosen.mismatched.at(static_cast<size_t>(kernel));
-  return chosen.bodies && !twin ? &*chosen.bodies : nullptr;
-}
-
-bool prefers_stock_batch_norm(c10::Device device) {
-  return !insisted && backend(device.type()).stock_batch_norm;
+  return chosen.bodies && has_body(*chosen.bodies, kernel) && !twin ? &*chosen.bodies : nullptr;
 }
 
 Insist::Insist(Body body) : before_(std::exchange(insisted, body)) {}

@@ -13,9 +13,19 @@
 
 namespace swav::ops {
 
-enum class Kernel { sinkhorn, swapped_loss, optimiser, batch_norm, normalise };
-inline constexpr std::array all_kernels{Kernel::sinkhorn, Kernel::swapped_loss, Kernel::optimiser,
-                                        Kernel::batch_norm, Kernel::normalise};
+enum class Kernel {
+  sinkhorn,
+  swapped_loss,
+  optimiser,
+  batch_norm,
+  normalise,
+  pixel_loss,
+  convolution,
+  add_norm
+};
+inline constexpr std::array all_kernels{
+    Kernel::sinkhorn,  Kernel::swapped_loss, Kernel::optimiser,   Kernel::batch_norm,
+    Kernel::normalise, Kernel::pixel_loss,   Kernel::convolution, Kernel::add_norm};
 
 const char* name_of(Kernel kernel);
 
@@ -23,7 +33,7 @@ const char* name_of(Kernel kernel);
 struct Backend {
   std::optional<kernels::Bodies> bodies;
   std::array<bool, all_kernels.size()> mismatched{};
-  bool stock_batch_norm = false;  // Where there is nothing to synchronise.
+  bool is_checked = false;
 };
 
 Backend& backend(c10::DeviceType type);
@@ -44,8 +54,6 @@ class Insist {
  private:
   std::optional<Body> before_;
 };
-
-bool prefers_stock_batch_norm(c10::Device device);
 
 // Nothing for a type that the kernels do not handle.
 std::optional<kernels::Type> kernel_type(at::ScalarType type);

@@ -220,8 +220,7 @@ at::Tensor batch_norm(const at::Tensor& input, const BatchNorm& layer, const Epi
   // Stock batch norm would make the running variance of a single value NaN.
   const bool stock_can = !pass.sharing.ranks->is_connected() && pass.sharing.slices == 1 &&
                          input.numel() > input.size(1);
-  if (stock_can && (!pass.bodies || prefers_stock_batch_norm(input.device())))
-    return stock(input, layer, epilogue, /*training=*/true);
+  if (stock_can && !pass.bodies) return stock(input, layer, epilogue, /*training=*/true);
   return perform(call, input, epilogue);
 }
 
@@ -248,8 +247,7 @@ at::Tensor batch_norm_inference(const at::Tensor& input, const BatchNorm& layer,
                                 const Epilogue& epilogue) {
   check(input, input.sizes(), layer, epilogue, /*needs_running=*/true);
   const kernels::Bodies* bodies = fused(Kernel::batch_norm, input.device());
-  if (!bodies || wants_gradient({input, layer.weight, layer.bias, epilogue.residual}) ||
-      prefers_stock_batch_norm(input.device()))
+  if (!bodies || wants_gradient({input, layer.weight, layer.bias, epilogue.residual}))
     return stock(input, layer, epilogue, /*training=*/false);
   const at::Tensor output = affine(*bodies, input, epilogue.after(fold(layer)));
   return epilogue.pool ? max_pool(output) : output;

@@ -128,8 +128,9 @@ kernels::Convolution Filter::shape_of(const at::Tensor& input) const {
 const Convolver* Filter::choose(const at::Tensor& input) const {
   const kernels::Convolution shape = shape_of(input);
   const auto type = kernel_type(input.scalar_type());
-  if (!type || !has_cpu_kernels(input) || dilation_ != 1) return nullptr;
-  return kernels::choose_convolver(shape, *type, input.requires_grad());
+  const kernels::Bodies* bodies = fused(Kernel::convolution, input.device());
+  if (!type || !bodies || dilation_ != 1) return nullptr;
+  return bodies->convolver(shape, *type, input.requires_grad());
 }
 
 at::Tensor Filter::stock(at::Tensor input) {
@@ -182,10 +183,6 @@ at::Tensor outer_products(const at::Tensor& left, const at::Tensor& right) {
 
 bool wants_gradient(std::initializer_list<at::Tensor> tensors) {
   return at::GradMode::is_enabled() && std::ranges::any_of(tensors, &at::Tensor::requires_grad);
-}
-
-bool has_cpu_kernels(const at::Tensor& input) {
-  return input.is_cpu() && fused(Kernel::normalise, at::kCPU);
 }
 
 at::Tensor resize(const at::Tensor& maps, int64_t height, int64_t width, bool aligns_corners) {

@@ -57,9 +57,6 @@ at::Tensor outer_products(const at::Tensor& left, const at::Tensor& right);
 // Whether autograd would record an operation on these, which may be undefined.
 bool wants_gradient(std::initializer_list<at::Tensor> tensors);
 
-// Kernels that have no other device's bodies follow the choice made for the CPU's others.
-bool has_cpu_kernels(const at::Tensor& input);
-
 // Bilinear. With a gradient it is two products, whose backward pass is deterministic on a GPU.
 at::Tensor resize(const at::Tensor& maps, int64_t height, int64_t width,
                   bool aligns_corners = false);

@@ -1,7 +1,5 @@
 #include "ops/kernel_choice.h"
 
-#include <algorithm>
-
 #include "ops/trials.h"
 
 namespace swav::ops {
@@ -23,41 +21,19 @@ bool matches_twin(Kernel kernel, c10::Device device) {
   return true;
 }
 
-double best_seconds(Insist::Body body, const Trial& trial, c10::Device device) {
-  const auto work = [&] { run_on(body, trial); };
-  work();
-  return std::min(time_call(work, device), time_call(work, device));
-}
-
-bool wins_race(c10::Device device, c10::ScalarType type) {
-  const int64_t images = device.is_cpu() ? 1 : 64;
-  double lead = 0;
-  // A ResNet-50 block has two narrow layers, and a wide one with the residual.
-  for (const bool wide : {false, true}) {
-    const Trial trial = batch_norm_trial({images, wide ? 256 : 64, 56, 56}, type, wide, device);
-    lead += (wide ? 1 : 2) * (best_seconds(Insist::on_twins, trial, device) -
-                              best_seconds(Insist::on_fused, trial, device));
-  }
-  return lead > 0;
-}
-
 }  // namespace
 
 std::vector<std::string> self_check(c10::Device device) {
   std::vector<std::string> mismatched;
+  Backend& own = backend(device.type());
+  if (own.is_checked) return mismatched;
   for (const Kernel kernel : all_kernels) {
     if (!fused(kernel, device) || matches_twin(kernel, device)) continue;
-    backend(device.type()).mismatched.at(static_cast<size_t>(kernel)) = true;
+    own.mismatched.at(static_cast<size_t>(kernel)) = true;
     mismatched.emplace_back(name_of(kernel));
   }
+  own.is_checked = true;
   return mismatched;
-}
-
-bool choose_batch_norm(c10::Device device, c10::ScalarType type, bool is_repeatable) {
-  const bool is_fused = fused(Kernel::batch_norm, device) &&
-                        (type == at::kBFloat16 || (!is_repeatable && wins_race(device, type)));
-  backend(device.type()).stock_batch_norm = !is_fused;
-  return is_fused;
 }
 
 }  // namespace swav::ops

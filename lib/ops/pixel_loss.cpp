@@ -3,7 +3,6 @@
 #include <ATen/ops/cross_entropy_loss.h>
 #include <torch/csrc/autograd/custom_function.h>
 
-#include "kernels/pixel_loss/pixel_loss.h"
 #include "ops/backend.h"
 #include "ops/convolution.h"
 
@@ -16,11 +15,12 @@ struct FusedPixelLoss : torch::autograd::Function<FusedPixelLoss> {
                             bool aligns_corners) {
     const at::Tensor losses = logits.new_empty({logits.size(0)});
     const at::Tensor gradient = logits.new_zeros(logits.sizes());
-    Launch launch(at::kCPU);
-    kernels::pixel_loss(
-        launch, {logits.size(0), logits.size(1), logits.size(2), logits.size(3), masks.size(1),
-                 masks.size(2), aligns_corners, floats(logits), masks.const_data_ptr<uint8_t>(),
-                 floats(weights), floats(losses), floats(gradient)});
+    Launch launch(logits.device());
+    backend(logits.device().type())
+        .bodies->pixel_loss(
+            launch, {logits.size(0), logits.size(1), logits.size(2), logits.size(3), masks.size(1),
+                     masks.size(2), aligns_corners, floats(logits), masks.const_data_ptr<uint8_t>(),
+                     floats(weights), floats(losses), floats(gradient)});
     context->save_for_backward({gradient});
     return losses.sum();
   }
@@ -31,15 +31,6 @@ struct FusedPixelLoss : torch::autograd::Function<FusedPixelLoss> {
   }
 };
 
-}  // namespace
-
-at::Tensor pixel_loss(const at::Tensor& logits, const at::Tensor& masks, const at::Tensor& weights,
-                      bool aligns_corners) {
-  if (!has_cpu_kernels(logits)) return pixel_loss_twin(logits, masks, weights, aligns_corners);
-  return FusedPixelLoss::apply(logits.permute({0, 2, 3, 1}).contiguous(), masks.contiguous(),
-                               weights, aligns_corners);
-}
-
 at::Tensor pixel_loss_twin(const at::Tensor& logits, const at::Tensor& masks,
                            const at::Tensor& weights, bool aligns_corners) {
   const at::Tensor truth = masks.to(at::kLong);
@@ -48,6 +39,16 @@ at::Tensor pixel_loss_twin(const at::Tensor& logits, const at::Tensor& masks,
   return at::cross_entropy_loss(enlarged, truth, {}, at::Reduction::None, UINT8_MAX)
       .mul(weights.take(truth))
       .sum();
+}
+
+}  // namespace
+
+at::Tensor pixel_loss(const at::Tensor& logits, const at::Tensor& masks, const at::Tensor& weights,
+                      bool aligns_corners) {
+  if (!fused(Kernel::pixel_loss, logits.device()))
+    return pixel_loss_twin(logits, masks, weights, aligns_corners);
+  return FusedPixelLoss::apply(logits.permute({0, 2, 3, 1}).contiguous(), masks.contiguous(),
+                               weights, aligns_corners);
 }
 
 }  // namespace swav::ops

@@ -8,7 +8,5 @@ namespace swav::ops {
 // uint8 `masks`, [images, height, width]. `weights` has 256 values, with 0 for 255.
 at::Tensor pixel_loss(const at::Tensor& logits, const at::Tensor& masks, const at::Tensor& weights,
                       bool aligns_corners);
-at::Tensor pixel_loss_twin(const at::Tensor& logits, const at::Tensor& masks,
-                           const at::Tensor& weights, bool aligns_corners);
 
 }  // namespace swav::ops

@@ -1,23 +1,21 @@
 #include "ops/trials.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
-#include <iomanip>
-#include <sstream>
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/empty.h>
-#include <ATen/ops/zeros.h>
 #include <c10/core/GradMode.h>
 #include <c10/util/accumulate.h>
 #include <torch/csrc/autograd/autograd.h>
 
+#include "ops/add_norm.h"
 #include "ops/batch_norm.h"
 #include "ops/max_pool.h"
 #include "ops/normalise.h"
 #include "ops/optimiser.h"
+#include "ops/pixel_loss.h"
 #include "ops/sinkhorn.h"
 #include "ops/swapped_loss.h"
 
@@ -155,46 +153,78 @@ Trial pool_trial(int64_t channels, at::ScalarType type, c10::Device device) {
           }};
 }
 
-Timing summarise(std::vector<double> seconds) {
-  std::ranges::sort(seconds);
-  const size_t count = seconds.size();
-  const double median = seconds[count / 2];
-  return {median, (seconds[count - 1 - count / 4] - seconds[count / 4]) / median};
+// Masks of `side` pixels, a few of which are ignored.
+Trial pixel_loss_trial(at::IntArrayRef sizes, int64_t side, bool aligns_corners,
+                       c10::Device device) {
+  Noise noise;
+  const at::Tensor logits = noise(sizes, -4, 4).to(device).movedim(-1, 1).detach().requires_grad_();
+  const at::Tensor labels = noise({sizes[0], side, side}, 0, 1.1 * sizes[3]).to(at::kByte);
+  const at::Tensor masks = labels.masked_fill(labels.ge(sizes[3]), UINT8_MAX).to(device);
+  const at::Tensor weights = noise(UINT8_MAX + 1, 1, 2);
+  weights.select(0, UINT8_MAX).zero_();
+  return {c10::str(in_words(sizes), ", masks of ", side),
+          5 * bytes_of(logits) + 10 * bytes_of(masks), tolerance_of(at::kFloat),
+          [=, weights = weights.to(device)] {
+            const at::Tensor loss = pixel_loss(logits, masks, weights, aligns_corners);
+            return Tensors{loss, torch::autograd::grad({loss}, {logits})[0]};
+          }};
 }
 
-double copy_bandwidth(c10::Device device, int samples) {
-  const int64_t count = (device.is_cpu() ? 32 : 128) << 20;  // Well beyond any cache.
-  const at::Tensor from = at::zeros({count}, at::device(device).dtype(at::kFloat));
-  const at::Tensor to = from.clone();
-  std::vector<double> seconds(samples);
-  std::ranges::generate(seconds, [&] { return time_call([&] { to.copy_(from); }, device); });
-  return 2 * static_cast<double>(from.nbytes()) / summarise(seconds).median_seconds;
+// A picture has 3 channels, and no gradient.
+Trial convolution_trial(const kernels::Convolution& shape, at::ScalarType type,
+                        c10::Device device) {
+  Noise noise;
+  const auto maps = [&](at::IntArrayRef sizes, at::ScalarType own) {
+    return noise(sizes).to(own).to(device).movedim(-1, 1).detach().requires_grad_();
+  };
+  const at::Tensor input = maps({shape.images, shape.height, shape.width, shape.inputs}, type)
+                               .requires_grad_(shape.inputs != 3);
+  const at::Tensor weight =
+      maps({shape.outputs, shape.kernel, shape.kernel, shape.inputs}, at::kFloat);
+  return {c10::str(in_words(input.sizes()), ", filter of ", shape.kernel, ", ", type),
+          6 * bytes_of(input), tolerance_of(type), [=] {
+            const at::Tensor output = Filter(weight, shape.stride).convolve(input);
+            Tensors results = torch::autograd::grad(
+                {output}, input.requires_grad() ? Tensors{weight, input} : Tensors{weight},
+                {output.detach()});
+            results.push_back(output);
+            return results;
+          }};
 }
 
-KernelTiming time_kernel(Kernel kernel, c10::Device device, int samples) {
-  // Each body has a trial of its own, because a step changes the optimiser's. The check warms up.
-  const Trial fused_trial = full_trial(kernel, device);
-  const Trial twin_trial = full_trial(kernel, device);
-  const double error = relative_difference(run_on(Insist::on_fused, fused_trial),
-                                           run_on(Insist::on_twins, twin_trial));
-  std::vector<double> fused_seconds;
-  std::vector<double> twin_seconds;
-  for (int sample = 0; sample < samples; ++sample) {
-    fused_seconds.push_back(time_call([&] { run_on(Insist::on_fused, fused_trial); }, device));
-    twin_seconds.push_back(time_call([&] { run_on(Insist::on_twins, twin_trial); }, device));
+// For the types that this processor has a convolution of its own for.
+void add_convolution_trials(std::vector<Trial>& trials, c10::Device device) {
+  // Direct with a stride, pointwise, in Winograd's form, and of a picture.
+  for (const kernels::Convolution& shape : {kernels::Convolution{2, 9, 7, 16, 48, 3, 2},
+                                            {2, 9, 7, 32, 80, 1, 1},
+                                            {4, 16, 16, 32, 32, 3, 1},
+                                            {1, 9, 7, 3, 16, 3, 1}}) {
+    for (const at::ScalarType type : {at::kFloat, at::kBFloat16}) {
+      if (type == at::kFloat || kernels::choose_convolver(shape, *kernel_type(type), true))
+        trials.push_back(convolution_trial(shape, type, device));
+    }
   }
-  return {.name = kernel == Kernel::optimiser ? "larc_sgd" : name_of(kernel),
-          .shape = fused_trial.shape,
-          .fused = summarise(fused_seconds),
-          .twin = summarise(twin_seconds),
-          .bytes = fused_trial.bytes,
-          .error = error,
-          .matches = error <= fused_trial.tolerance};
 }
 
-std::ostream& operator<<(std::ostream& out, const Timing& timing) {
-  return out << std::setprecision(3) << timing.median_seconds * 1e3 << " (" << std::setprecision(0)
-             << timing.spread * 100 << "%)";
+Trial add_norm_trial(at::IntArrayRef sizes, at::ScalarType type, bool has_gamma,
+                     c10::Device device) {
+  Noise noise;
+  Tensors leaves;
+  const auto leaf = [&](const at::Tensor& values) {
+    return leaves.emplace_back(values.to(device).requires_grad_());
+  };
+  const at::Tensor residual = leaf(noise(sizes, 0, 2));
+  const Branch branch{leaf(noise(sizes).to(type)), leaf(noise(sizes.back())),
+                      has_gamma ? leaf(noise(sizes.back())) : at::Tensor()};
+  const LayerNorm norm{leaf(noise(sizes.back(), 1, 2)), leaf(noise(sizes.back()))};
+  const Tensors incoming{noise(sizes).to(device), noise(sizes).to(type).to(device)};
+  return {c10::str(in_words(sizes), ", ", type),
+          5 * bytes_of(residual) + 5 * bytes_of(branch.values), tolerance_of(type), [=] {
+            const auto [sum, normed] = add_norm(residual, branch, norm);
+            Tensors results = torch::autograd::grad({sum, normed}, leaves, incoming);
+            results.insert(results.end(), {sum, normed});
+            return results;
+          }};
 }
 
 }  // namespace
@@ -240,6 +270,8 @@ std::vector<Trial> small_trials(Kernel kernel, c10::Device device) {
       trials.push_back(sinkhorn_trial({2, 37, 23 * width}, 3, device));
     if (kernel == Kernel::swapped_loss)
       trials.push_back(swapped_loss_trial({3, 2, 23 * width}, device));
+    if (kernel == Kernel::pixel_loss)
+      trials.push_back(pixel_loss_trial({2, 5, 4, width}, 19, ragged, device));
     if (kernel == Kernel::optimiser) {
       const auto kind = ragged ? UpdateRule::Kind::adamw : UpdateRule::Kind::sgd;
       trials.push_back(optimiser_trial({width, 20'001}, kind, device));
@@ -247,6 +279,8 @@ std::vector<Trial> small_trials(Kernel kernel, c10::Device device) {
     for (const at::ScalarType type : {at::kFloat, at::kBFloat16, at::kHalf}) {
       if (kernel == Kernel::normalise)
         trials.push_back(normalise_trial({1, 9, width, 3}, type, device));
+      if (kernel == Kernel::add_norm)
+        trials.push_back(add_norm_trial({3, 7, 8 * width}, type, ragged, device));
       if (kernel == Kernel::batch_norm) {
         trials.push_back(
             batch_norm_trial({5, width, 9, 7}, type, ragged == (type == at::kHalf), device));
@@ -255,6 +289,7 @@ std::vector<Trial> small_trials(Kernel kernel, c10::Device device) {
     }
   }
   if (kernel == Kernel::normalise) trials.push_back(stem_trial(device));
+  if (kernel == Kernel::convolution) add_convolution_trials(trials, device);
   return trials;
 }
 
@@ -269,6 +304,12 @@ Trial full_trial(Kernel kernel, c10::Device device) {
       return optimiser_trial(resnet50_sizes(), UpdateRule::Kind::sgd, device);
     case Kernel::batch_norm:
       return batch_norm_trial({images, 256, 56, 56}, at::kBFloat16, true, device);
+    case Kernel::pixel_loss:
+      return pixel_loss_trial({images / 8, 128, 128, 19}, 512, false, device);
+    case Kernel::convolution:
+      return convolution_trial({images, 28, 28, 128, 128, 3, 1}, at::kFloat, device);
+    case Kernel::add_norm:
+      return add_norm_trial({2 * images, 257, 384}, at::kBFloat16, true, device);
     case Kernel::normalise:
       break;
   }
@@ -293,47 +334,6 @@ double relative_difference(const Tensors& got, const Tensors& want) {
     largest = std::isnan(share) ? INFINITY : std::max(largest, share);
   }
   return largest;
-}
-
-double time_call(const std::function<void()>& work, c10::Device device) {
-  // A GPU gets several calls in a row, as in training, so that launching overlaps running.
-  const int calls = device.is_cpu() ? 1 : 10;
-  const at::Tensor marker = at::empty({1}, at::device(device).dtype(at::kByte));
-  const auto when_idle = [&] {
-    marker.cpu();
-    return std::chrono::steady_clock::now();
-  };
-  const auto start = when_idle();
-  for (int call = 0; call < calls; ++call) work();
-  return std::chrono::duration<double>(when_idle() - start).count() / calls;
-}
-
-KernelBenchmark benchmark_kernels(c10::Device device, int samples) {
-  TORCH_CHECK(samples > 0, "the benchmark needs at least one sample, got ", samples);
-  TORCH_CHECK(backend(device.type()).bodies, "this build has no fused kernels for ", device);
-  KernelBenchmark benchmark{.copy_bytes_per_second = copy_bandwidth(device, samples)};
-  for (const Kernel kernel : all_kernels) {
-    benchmark.kernels.push_back(time_kernel(kernel, device, samples));
-  }
-  return benchmark;
-}
-
-std::string to_table(const KernelBenchmark& benchmark) {
-  std::ostringstream out;
-  out << std::fixed << std::setprecision(0)
-      << "| Kernel | Shape | Fused ms (spread) | Twin ms (spread) | Speed-up | GB/s | Of a copy's "
-      << benchmark.copy_bytes_per_second / 1e9 << " GB/s | Result |\n"
-      << "|---|---|--:|--:|--:|--:|--:|---|\n";
-  for (const KernelTiming& kernel : benchmark.kernels) {
-    const double rate = kernel.bytes / kernel.fused.median_seconds;
-    out << "| " << kernel.name << " | " << kernel.shape << " | " << kernel.fused << " | "
-        << kernel.twin << " | " << std::setprecision(1) << kernel.speedup() << "x | "
-        << std::setprecision(0) << rate / 1e9 << " | "
-        << 100 * rate / benchmark.copy_bytes_per_second << "% | "
-        << (kernel.matches ? "matches" : "DIFFERS") << " (" << std::scientific << kernel.error
-        << std::fixed << ") |\n";
-  }
-  return out.str();
 }
 
 }  // namespace swav::ops

@@ -7,8 +7,8 @@
 #include "base/error.h"
 #include "base/stopwatch.h"
 #include "dataset/survey.h"
+#include "device/memory.h"
 #include "train/learner.h"
-#include "train/preflight.h"
 
 namespace swav::tools {
 namespace {
@@ -67,7 +67,6 @@ Rate time_loader(const train::Job& job, int workers, bool cached, Sampling sampl
 
 Rate time_steps(const train::Job& job, const dist::World& world, const device::Hardware& hardware,
                 Sampling sampling) {
-  train::check_memory(job, world, hardware);
   train::Learner learner(job, world, hardware);
   const int64_t step = learner.start_for_timing();
   device::Feed feed = learner.feed(job.full_size_step, job.full_size_step + 1);
@@ -81,12 +80,13 @@ Rate time_steps(const train::Job& job, const dist::World& world, const device::H
     if (skipped >= most_skipped_steps)
       throw Error("the steps give non-finite values; lower optim.lr");
   }
+  // cuDNN's trials have taken all the room that there is.
+  if (!hardware.device.is_cpu()) device::take_peak_bytes(hardware.device);
   return measure(job, world, sampling, steps);
 }
 
 Rate time_training(const train::Job& job, const device::Hardware& hardware) {
   const dist::World alone;
-  train::check_memory(job, alone, hardware);
   train::Learner learner(job, alone, hardware);
   const int64_t step = learner.start_for_timing();
   device::Feed feed = learner.feed(job.full_size_step, std::numeric_limits<int32_t>::max());

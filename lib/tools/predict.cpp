@@ -41,15 +41,15 @@ void for_each_prediction(const eval::Extractor& extractor, const dataset::ImageS
     });
     return;
   }
-  const auto& head = dynamic_cast<const methods::TaskHead&>(*extractor.model.head);
+  const auto& head = dynamic_cast<const methods::DenseHead&>(*extractor.model.head);
   std::string own;
   bool has_any = false;
-  const auto look = [&](int64_t image, const image::Decoded& source) {
-    own = pack_prediction(image,
-                          head.predict_dense(extractor, source,
-                                             outlets.empty() ? methods::Outlet() : outlets[image]));
+  const auto look = [&](const eval::DenseImage& image) {
+    const model::Prediction said = head.predict_dense(
+        extractor.model, image, outlets.empty() ? methods::Outlet() : outlets[image.index]);
+    return [&own, bytes = pack_prediction(image.index, said)] { own = bytes; };
   };
-  extractor.for_each_image(images, head.detail(), look, [&] {
+  eval::for_each_dense(extractor, head, images, look, [&] {
     for (const std::string& bytes : extractor.world.gather_text(std::exchange(own, ""))) {
       has_any = has_any || !bytes.empty();
       if (bytes.empty() || !extractor.world.is_lead()) continue;
@@ -90,7 +90,7 @@ std::string show_predictions(const eval::Extractor& extractor, const dataset::Im
 
 void predict(const PredictRequest& request, const eval::Extractor& extractor) {
   const model::Head& head = labelled_head(extractor.model);
-  const auto* task = dynamic_cast<const methods::TaskHead*>(&head);
+  const auto* task = dynamic_cast<const methods::DenseHead*>(&head);
   const std::string list_name = task ? task->list_file() : "";
   const dataset::ImageSet images = open_images(request.images, extractor);
   std::vector<methods::Outlet> outlets;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <ATen/ops/cat.h>
+#include <ATen/ops/full.h>
 #include <ATen/ops/stack.h>
 #include <c10/core/GradMode.h>
 #include <torch/csrc/autograd/autograd.h>
@@ -67,6 +68,16 @@ void Objective::load_init(const dist::World& world) const {
   log::info("starting from {}: {}", weights.source, report.summary());
 }
 
+// A backbone without batch norm gives the unsplit gradients, which the head's must not spoil.
+bool Objective::accumulates() const {
+  const auto is_heads_statistic = [](const State::Entry& entry) {
+    return entry.part == State::Part::head && entry.role == State::Role::statistic;
+  };
+  return method->is_mean_over_images() &&
+         (model.backbone->has_batch_norm() ||
+          std::ranges::none_of(model.state.entries(), is_heads_statistic));
+}
+
 Learner::Learner(const Job& job, const dist::World& world, const device::Hardware& hardware)
     : job_(job),
       world_(world),
@@ -125,7 +136,7 @@ model::Features Learner::encode_in_pieces(std::span<const at::Tensor> views, Mod
   const c10::NoGradGuard no_gradients;
   model::Pass forward = pass(mode);
   std::vector<std::vector<at::Tensor>> pieces;  // of each tensor
-  for (int64_t first = 0; first < job_.images_per_rank; first += job_.piece) {
+  for (int64_t first = 0; first < views.front().size(0); first += job_.piece) {
     const std::vector<at::Tensor> tensors = tensors_of(encode(views, first, forward));
     pieces.resize(tensors.size());
     for (size_t i = 0; i < tensors.size(); ++i) pieces[i].push_back(tensors[i]);
@@ -140,16 +151,53 @@ bool Learner::trains_backbone(int64_t step) const {
   return !options.freeze_backbone && step >= options.head_warmup.steps(job_.steps_per_epoch);
 }
 
+// For one micro-batch, or for any number of them if the backbone does not learn in this step.
+model::Features Learner::encode_for_head(std::span<const at::Tensor> views,
+                                         const methods::Step& step) const {
+  if (trains_backbone(step.number)) return encode(views, 0, step.pass);
+  step.pass.sharing = model::share_statistics(job_.settings.model, views.front().size(0), world_);
+  // A head that warms up sees the batch's statistics, as it will afterwards.
+  return encode_in_pieces(views,
+                          job_.settings.model.freeze_backbone ? Mode::evaluate : Mode::recompute);
+}
+
+// Each micro-batch's loss is a mean over all ranks' images in it, so it counts for their share of
+// the whole batch's weight.
+at::Tensor Learner::accumulate_gradients(const methods::Step& step) {
+  methods::Method& method = *objective_.method;
+  std::vector<device::Batch> parts;
+  std::vector<at::Tensor> weights;
+  for (int64_t first = 0; first < job_.images_per_rank; first += job_.piece) {
+    const device::Batch& part = parts.emplace_back(step.batch.slice(first, first + job_.piece));
+    const at::Tensor weight = method.total_weight(part);
+    weights.push_back(weight.defined() ? weight
+                                       : at::full({}, part.images(),
+                                                  at::device(hardware_.device).dtype(at::kFloat)));
+  }
+  const at::Tensor shares = at::stack(weights);
+  world_.all().sum(shares);
+  shares.div_(shares.sum().clamp_min(1e-6));
+  at::Tensor total = shares.new_zeros({});
+  for (int64_t i = 0; const device::Batch& part : parts) {
+    const at::Tensor loss =
+        method.loss(encode_for_head(part.views, step), {step.number, step.images, part, step.pass})
+            .mul(shares[i++]);
+    if (&part == &parts.back()) optimiser_.gradients().arm();
+    const ops::ThreadsApart apart;
+    loss.backward(loss_scale_.value());
+    total.add_(loss.detach());
+  }
+  return total;
+}
+
 // Adds the scaled gradients of this rank's loss, and returns that loss.
 at::Tensor Learner::find_gradients(const methods::Step& step) {
+  const bool is_split = job_.piece < job_.images_per_rank;
+  if (is_split && objective_.accumulates()) return accumulate_gradients(step);
   dist::GradientAverager& gradients = optimiser_.gradients();
   const std::span<const at::Tensor> views = step.batch.views;
-  const bool is_frozen = !trains_backbone(step.number);
-  // A head that warms up sees the batch's statistics, as it will afterwards.
-  const Mode still = job_.settings.model.freeze_backbone ? Mode::evaluate : Mode::recompute;
-  if (is_frozen || job_.piece == job_.images_per_rank) {
-    const at::Tensor loss = objective_.method->loss(
-        is_frozen ? encode_in_pieces(views, still) : encode(views, 0, step.pass), step);
+  if (!is_split || !trains_backbone(step.number)) {
+    const at::Tensor loss = objective_.method->loss(encode_for_head(views, step), step);
     gradients.arm();
     const ops::ThreadsApart apart;
     loss.backward(loss_scale_.value());
@@ -186,6 +234,7 @@ monitor::StepResult Learner::step(int64_t number, const device::Batch& batch) {
   model::Pass forward = pass(Mode::train);
   const methods::Step step{number, images, batch, forward};
 
+  const device::Autotuning autotuning(hardware_);
   statistics_.mark();
   optimiser_.gradients().zero();
   const auto work = [&] { return find_gradients(step); };

@@ -21,6 +21,10 @@ struct Objective {
   // Loads model.init, if it is set.
   void load_init(const dist::World& world) const;
 
+  // Whether micro-batches go through the head too. Otherwise the loss sees the whole batch, and
+  // each micro-batch goes through the backbone twice.
+  bool accumulates() const;
+
   model::Model model;
   methods::Setup setup;
   std::unique_ptr<methods::Method> method;
@@ -58,7 +62,10 @@ class Learner {
   model::Pass pass(model::Mode mode) const;
   model::Features encode(std::span<const at::Tensor> views, int64_t first, model::Pass& pass) const;
   model::Features encode_in_pieces(std::span<const at::Tensor> views, model::Mode mode) const;
+  model::Features encode_for_head(std::span<const at::Tensor> views,
+                                  const methods::Step& step) const;
   bool trains_backbone(int64_t step) const;
+  at::Tensor accumulate_gradients(const methods::Step& step);
   at::Tensor find_gradients(const methods::Step& step);
   void prepare(int64_t step, const std::function<void()>& may_save, bool is_for_timing);
   void run(const methods::FirstPass& first_pass, int64_t step);

@@ -13,6 +13,7 @@
 #include "train/interval.h"
 #include "train/learner.h"
 #include "train/logger.h"
+#include "train/memory_check.h"
 #include "train/preflight.h"
 
 namespace swav::train {
@@ -223,8 +224,7 @@ void train(const Settings& settings, const ResumeFlags& flags, const dist::World
   world.require_same("image list", describe_images(job.images));
   const std::unique_ptr<eval::Evaluator> knn = open_knn(settings, world);
 
-  explain_out_of_memory(job, [&] {
-    check_memory(job, world, hardware);
+  run_within_memory(job, world, hardware, [&] {
     Learner learner(job, world, hardware);
     RunFolder folder(job, flags, world, hardware);
     Loop loop(job, world, learner, knn.get(), folder, device);

@@ -44,9 +44,9 @@ endfunction()
 emulated_program(emulated ${sinkhorn})
 add_test(NAME "emulated: the CUDA kernels pass the operations' tests" COMMAND test-emulated --rng-seed 1)
 
-swav_test(launches SOURCES launches_test.cpp
+swav_test(steps SOURCES footprint_test.cpp launches_test.cpp steps_test.cpp
   LINK emulated_sinkhorn emulated_others emulator_core swav::stand_in swav::tiny_run swav::train)
-target_link_options(test-launches PRIVATE ${sanitizers})
+target_link_options(test-steps PRIVATE ${sanitizers})
 
 # A mutant is Sinkhorn with `right` replaced by `wrong`. Its tests must fail with `symptom`.
 function(mutant name right wrong symptom)

@@ -4,23 +4,12 @@
 #include <catch2/catch_test_macros.hpp>
 
 #include "config/layers.h"
-#include "ops/backend.h"
-#include "tests/emulator/simt.h"
-#include "tests/placement/stand_in.h"
+#include "tests/emulator/dry_device.h"
 #include "tests/support/tensors.h"
 #include "tests/support/tiny_run.h"
 #include "train/learner.h"
 
 namespace swav::test {
-namespace {
-
-at::Device with_cuda_bodies() {
-  ops::backend(stand_in().type()).bodies = kernels::cuda_bodies();
-  simt::dry_launches = 0;
-  return stand_in();
-}
-
-}  // namespace
 
 TEST_CASE("a ResNet-50 step in bfloat16 takes at most 1,300 launches") {
   const TinyRun tiny;
@@ -31,7 +20,7 @@ TEST_CASE("a ResNet-50 step in bfloat16 takes at most 1,300 launches") {
                                           "train.batch_size=2", "method.queue_length=0",
                                           "method.freeze_prototypes=0steps", "precision=bf16"});
   const train::Settings settings = train::read_settings(std::move(node));
-  const device::Hardware hardware{with_cuda_bodies(), at::kBFloat16};
+  const device::Hardware hardware{dry_device(), at::kBFloat16};
   const dist::World world({}, {}, hardware.device);
   const train::Job job(settings, 1);
   train::Learner learner(job, world, hardware);
@@ -63,7 +52,7 @@ TEST_CASE("the device pads a stem to four channels, which changes no result") {
     return std::pair(output, own.grad());
   };
   take_launches();
-  const auto [output, gradient] = run(with_cuda_bodies());
+  const auto [output, gradient] = run(dry_device());
   const auto [want, wanted_gradient] = run(at::kCPU);
   CHECK(take_launches().contains("fill_"));  // the zeros
   CHECK(relative_error(output, want) < 1e-6);

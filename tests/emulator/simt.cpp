@@ -131,6 +131,7 @@ void run(Extent blocks, int threads, const std::function<void()>& kernel) {
   if (dry_launches) {
     ++*dry_launches;
   } else {
+    ++launches;
     machine().run(blocks, threads, kernel);
   }
 }

@@ -24,6 +24,7 @@ inline Extent threadIdx;
 
 // While it has a value, launches are counted in it and not run.
 inline std::optional<int> dry_launches;
+inline int launches = 0;  // that have run
 
 // Throws for a geometry that CUDA would refuse, or if some threads never join the others at a wait.
 void run(Extent blocks, int threads, const std::function<void()>& kernel);

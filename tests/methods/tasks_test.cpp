@@ -57,6 +57,22 @@ TEST_CASE("a task's losses are the same on any number of ranks and micro-batches
             losses) < 1e-3);
 }
 
+TEST_CASE("a loss that is a mean over images adds up over micro-batches, on any number of ranks") {
+  const std::string name = GENERATE("deeplab", "ssd", "distill");
+  const std::string frozen = GENERATE("0steps", "2steps");
+  CAPTURE(name, frozen);
+  const TinyRun tiny;
+  Arguments arguments = name == "distill" ? tiny_method(name) + Arguments{"method.patch_weight=1"}
+                                          : TinyTask(tiny, name).arguments;
+  if (name == "ssd") arguments.emplace_back("method.extra_norm=false");
+  arguments = arguments +
+              Arguments{"train.length=3steps", "model.norm=group", "model.head_warmup=" + frozen};
+  const fs::path whole = tiny.train("whole", arguments);
+  const fs::path split =
+      tiny.train("split", arguments + Arguments{"train.micro_batch=4", "--nproc", "2"});
+  CHECK(largest_difference(column(split, "loss"), column(whole, "loss")) < 1e-4);
+}
+
 TEST_CASE("held-out images never take the masks of their namesakes in training") {
   const TinyRun tiny;
   const Outcome outcome = tiny.attempt(

@@ -15,7 +15,6 @@
 #include "each_body.h"
 #include "kernels/convolution/convolution.h"
 #include "ops/batch_norm.h"
-#include "ops/pixel_loss.h"
 #include "tests/support/tensors.h"
 
 namespace swav::test {
@@ -228,25 +227,6 @@ TEST_CASE("the stock convolution takes few channels with a stride") {
   for (const int64_t inputs : {2, 4, 12, 16}) {
     REQUIRE(!fp32_convolver({24, 8, 7, inputs, 2 * inputs, 1, 2}));
     check_convolution({24, 8, 7, inputs, 2 * inputs, 1, 2}, at::kFloat);
-  }
-}
-
-TEST_CASE("the loss of enlarged logits equals its twin, with any SIMD") {
-  const Widest widest(GENERATE(as<int64_t>(), 1, HWY_AVX2, HWY_STATIC_TARGET));
-  const bool aligns_corners = GENERATE(false, true);
-  at::manual_seed(1);
-  for (const std::vector<int64_t>& sizes :
-       {std::vector<int64_t>{2, 21, 3, 4}, {3, 2, 1, 2}, {1, 16, 11, 14}}) {
-    const at::Tensor logits = integers(sizes, at::kFloat).requires_grad_();
-    const at::Tensor twin_logits = logits.detach().clone().requires_grad_();
-    const at::Tensor masks = at::randint(-1, sizes[1], {sizes[0], 11, 14}, at::kLong).to(at::kByte);
-    const at::Tensor weights = ramp({256}, -255).neg().div(100);
-    const at::Tensor loss = ops::pixel_loss(logits, masks, weights, aligns_corners);
-    const at::Tensor twin = ops::pixel_loss_twin(twin_logits, masks, weights, aligns_corners);
-    loss.mul(3).backward();
-    twin.mul(3).backward();
-    CHECK(relative_error(loss, twin) < 1e-5);
-    CHECK(relative_error(logits.grad(), twin_logits.grad()) < 1e-5);
   }
 }
 

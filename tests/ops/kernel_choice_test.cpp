@@ -10,6 +10,7 @@
 
 #include "each_body.h"
 #include "ops/batch_norm.h"
+#include "ops/kernel_benchmark.h"
 #include "ops/optimiser.h"
 #include "ops/sinkhorn.h"
 #include "ops/swapped_loss.h"
@@ -69,30 +70,6 @@ TEST_CASE("forcing the twins keeps every kernel from running") {
   for (const ops::Kernel kernel : ops::all_kernels) CHECK_NOTHROW(run_small(kernel));
 }
 
-TEST_CASE("without a race, batch norm takes the stock path unless it has slices") {
-  const CpuBackend cpu;
-  cpu.current.bodies->batch_norm.affine = refuse;
-  CHECK_THROWS(run_small(ops::Kernel::batch_norm));
-  CHECK_FALSE(ops::choose_batch_norm(at::kCPU, at::kFloat, /*is_repeatable=*/true));
-  CHECK_NOTHROW(run_small(ops::Kernel::batch_norm));
-  const at::Tensor input = uniform({4, 3}).to(at::kFloat);
-  CHECK_THROWS_WITH(ops::batch_norm(input, {input[0], input[1]}, {}, {.slices = 2}),
-                    "no code for this card");
-}
-
-TEST_CASE("a fused batch norm that loses the race is not used, except in bfloat16") {
-  const CpuBackend cpu;
-  cpu.current.bodies->batch_norm.affine = [](kernels::Context&, const kernels::Affine&) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(500));
-  };
-  CHECK_FALSE(ops::choose_batch_norm(at::kCPU, at::kFloat, /*is_repeatable=*/false));
-  CHECK(ops::prefers_stock_batch_norm(at::kCPU));
-  for (const bool is_repeatable : {false, true}) {
-    CHECK(ops::choose_batch_norm(at::kCPU, at::kBFloat16, is_repeatable));
-    CHECK_FALSE(ops::prefers_stock_batch_norm(at::kCPU));
-  }
-}
-
 TEST_CASE("CPU kernels use ATen's threads, whose number changes no result") {
   const CpuBackend cpu;
   const auto results = [](int threads) {
@@ -100,6 +77,7 @@ TEST_CASE("CPU kernels use ATen's threads, whose number changes no result") {
     std::vector<at::Tensor> all =
         ops::batch_norm_trial({5, 32, 30, 30}, at::kFloat, true, at::kCPU).run();
     for (const ops::Kernel kernel : ops::all_kernels) {
+      if (!ops::fused(kernel, at::kCPU)) continue;
       std::ranges::copy(ops::small_trials(kernel, at::kCPU).front().run(), std::back_inserter(all));
     }
     return all;

@@ -19,10 +19,6 @@ at::Tensor view_like(const at::Tensor& model, at::Storage storage, at::DispatchK
   return view;
 }
 
-at::DataPtr keep_alive(const at::Storage& host) {
-  return as_device_memory(host.mutable_data(), [host](void*) {});
-}
-
 at::Storage resizable(size_t bytes, at::DataPtr memory, at::Allocator* allocator) {
   return {at::Storage::use_byte_size_t(), bytes, std::move(memory), allocator, /*resizable=*/true};
 }
@@ -41,7 +37,7 @@ at::Tensor HostViews::to_host(const at::Tensor& tensor) {
 void HostViews::write_back() {
   for (const auto& [device, host] : storages_) {
     if (host.data() == host_address(device.data())) continue;
-    device.set_data_ptr_noswap(keep_alive(host));
+    device.set_data_ptr_noswap(as_device_memory(host));
     device.set_nbytes(host.nbytes());
   }
   for (const auto& [device, host] : tensors_) {
@@ -77,7 +73,7 @@ at::Storage HostViews::to_device(const at::Storage& storage) {
     if (host.is_alias_of(storage)) return device;
   }
   storages_.push_back(
-      {resizable(storage.nbytes(), keep_alive(storage), c10::GetAllocator(at::kPrivateUse1)),
+      {resizable(storage.nbytes(), as_device_memory(storage), c10::GetAllocator(at::kPrivateUse1)),
        storage});
   return storages_.back().device;
 }

@@ -7,6 +7,8 @@
 #include <set>
 
 #include <ATen/detail/PrivateUse1HooksInterface.h>
+#include <c10/core/CPUAllocator.h>
+#include <c10/core/CachingDeviceAllocator.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 #include <c10/core/impl/alloc_cpu.h>
 
@@ -23,13 +25,36 @@ void* toggle_disguise(const void* address) {
 std::mutex pinned_mutex;
 std::set<const void*> pinned_blocks;
 
-struct DeviceAllocator : at::Allocator {
+constexpr int64_t usual_capacity = int64_t{80} << 30;
+
+std::mutex memory_mutex;
+int64_t capacity = usual_capacity;
+c10::CachingAllocator::Stat in_use;
+
+struct DeviceAllocator : c10::DeviceAllocator {
   at::DataPtr allocate(size_t bytes) override {
-    void* host = c10::alloc_cpu(bytes);
-    return as_device_memory(host, [host](void*) { c10::free_cpu(host); });
+    return as_device_memory(
+        at::Storage(at::Storage::use_byte_size_t(), bytes, c10::GetCPUAllocator()));
   }
   void copy_data(void* to, const void* from, size_t bytes) const override {
     default_copy_data(host_address(to), host_address(from), bytes);
+  }
+
+  bool initialized() override { return true; }
+  void emptyCache(c10::MempoolId_t) override {}
+  void recordStream(const at::DataPtr&, at::Stream) override {}
+  void resetAccumulatedStats(at::DeviceIndex) override {}
+  void resetPeakStats(at::DeviceIndex) override {
+    const std::scoped_lock lock(memory_mutex);
+    in_use.reset_peak();
+  }
+  c10::CachingDeviceAllocator::DeviceStats getDeviceStats(at::DeviceIndex) override {
+    const std::scoped_lock lock(memory_mutex);
+    return {.allocated_bytes = {in_use}, .reserved_bytes = {in_use}};
+  }
+  std::pair<size_t, size_t> getMemoryInfo(at::DeviceIndex) override {
+    const std::scoped_lock lock(memory_mutex);
+    return {capacity - in_use.current, capacity};
   }
 } device_allocator;
 
@@ -51,6 +76,7 @@ struct PinnedAllocator : at::Allocator {
 } pinned_allocator;
 
 struct Hooks : at::PrivateUse1HooksInterface {
+  void init() const override {}
   bool isBuilt() const override { return true; }
   bool isAvailable() const override { return true; }
   bool hasPrimaryContext(at::DeviceIndex) const override { return true; }
@@ -99,9 +125,30 @@ void install_runtime() {
   at::RegisterPrivateUse1HooksInterface(&hooks);
 }
 
-at::DataPtr as_device_memory(void* host, std::function<void(void*)> release) {
-  return c10::InefficientStdFunctionContext::makeDataPtr(toggle_disguise(host), std::move(release),
+at::DataPtr as_device_memory(const at::Storage& host) {
+  const size_t bytes = host.nbytes();
+  {
+    const std::scoped_lock lock(memory_mutex);
+    TORCH_CHECK_WITH(OutOfMemoryError, std::cmp_less_equal(bytes, capacity - in_use.current),
+                     "the stand-in device is out of memory");
+    in_use.increase(bytes);
+  }
+  const auto give_back = [bytes, host](void*) {
+    const std::scoped_lock lock(memory_mutex);
+    in_use.decrease(bytes);
+  };
+  return c10::InefficientStdFunctionContext::makeDataPtr(toggle_disguise(host.data()), give_back,
                                                          device);
+}
+
+Capacity::Capacity(int64_t bytes) {
+  const std::scoped_lock lock(memory_mutex);
+  capacity = in_use.current + bytes;
+}
+
+Capacity::~Capacity() {
+  const std::scoped_lock lock(memory_mutex);
+  capacity = usual_capacity;
 }
 
 void* host_address(const void* device_address) { return toggle_disguise(device_address); }

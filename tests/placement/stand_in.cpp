@@ -1,12 +1,16 @@
 #include "tests/placement/stand_in.h"
 
 #include <algorithm>
+#include <cstdlib>
+#include <fstream>
 #include <mutex>
+#include <set>
 #include <string_view>
 #include <utility>
 
 #include <ATen/Context.h>
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/ops/_scaled_dot_product_flash_attention_for_cpu.h>
 #include <torch/library.h>
 
 #include "tests/placement/host_views.h"
@@ -20,6 +24,7 @@ using Operator = c10::OperatorHandle;
 std::mutex waits_mutex;
 Waits waits;
 std::map<std::string, int> launches;
+int autotuned = 0;
 
 void note(std::vector<std::string> Waits::* kind, std::string_view operation) {
   const std::scoped_lock lock(waits_mutex);
@@ -83,6 +88,7 @@ bool always_reads(const Operator& op) {
 
 void count_launches(std::string_view operation, int count) {
   const std::scoped_lock lock(waits_mutex);
+  if (operation == "convolution" && at::globalContext().benchmarkCuDNN()) ++autotuned;
   if (count > 0) launches[std::string(operation)] += count;
 }
 
@@ -97,7 +103,29 @@ int launches_of(const Operator& op, const torch::jit::Stack& stack) {
   return is_view || starts_with_any(name_of(op), {"empty", "resize", "set_"}) ? 0 : 1;
 }
 
+// Appends each new operation, with the types of its tensors on the device, to the file
+// $SWAV_TEST_OPERATIONS, which `scripts/check cuda-build` holds against CUDA's own dispatcher.
+void record(const Operator& op, c10::ArrayRef<c10::IValue> arguments) {
+  static const char* const file = std::getenv("SWAV_TEST_OPERATIONS");
+  if (!file) return;
+  std::string line = c10::toString(op.operator_name());
+  for (c10::IValue value : arguments) {
+    change_tensors(value, [&](const at::Tensor& tensor) {
+      const std::string type =
+          tensor.is_privateuseone()
+              ? " " + std::string(c10::getDtypeNames(tensor.scalar_type()).first)
+              : "";
+      if (!line.ends_with(type)) line += type;
+      return tensor;
+    });
+  }
+  const std::scoped_lock lock(waits_mutex);
+  static std::set<std::string> seen;
+  if (seen.insert(line).second) std::ofstream(file, std::ios::app) << line + '\n';
+}
+
 void run_on_host(const Operator& op, torch::jit::Stack* stack) {
+  record(op, torch::jit::last(*stack, op.schema().arguments().size()));
   count_launches(name_of(op), launches_of(op, *stack));
   if (always_reads(op)) note(&Waits::reads, name_of(op));
   HostViews views;
@@ -130,6 +158,16 @@ at::Tensor copy_from(const at::Tensor& source, const at::Tensor& target, bool no
 
 void record_stream(at::Tensor&, at::Stream) {}
 
+// Like CUDA's, it never stores the attention matrix.
+at::Tensor attend(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
+                  const std::optional<at::Tensor>& mask, double dropout, bool is_causal,
+                  std::optional<double> scale, bool /*groups_queries*/) {
+  TORCH_CHECK(query.size(2) > 1 || !at::globalContext().userEnabledCuDNNSDP(),
+              "cuDNN's attention cannot be trusted with one query");
+  return std::get<0>(at::_scaled_dot_product_flash_attention_for_cpu(query, key, value, dropout,
+                                                                     is_causal, mask, scale));
+}
+
 // Registering for each CPU kernel, where a catch-all fallback would lose to generic decompositions,
 // makes the operations that arrive here the ones that would arrive at CUDA's kernels.
 torch::Library* register_kernels() {
@@ -147,6 +185,9 @@ torch::Library* register_kernels() {
   }
   library->impl("_copy_from", &copy_from);
   library->impl("record_stream", &record_stream);
+  static auto* composite = new torch::Library(
+      torch::Library::IMPL, "aten", c10::DispatchKey::AutogradPrivateUse1, __FILE__, __LINE__);
+  composite->impl("scaled_dot_product_attention", &attend);
   return library;
 }
 
@@ -165,6 +206,11 @@ at::Device stand_in() {
 Waits take_waits() {
   const std::scoped_lock lock(waits_mutex);
   return std::exchange(waits, {});
+}
+
+int take_autotuned_convolutions() {
+  const std::scoped_lock lock(waits_mutex);
+  return std::exchange(autotuned, 0);
 }
 
 std::map<std::string, int> take_launches() {

@@ -28,4 +28,8 @@ Waits take_waits();
 // a convolution's backward pass as one for each gradient, and views and empty tensors as none.
 std::map<std::string, int> take_launches();
 
+// Likewise the convolutions for which cuDNN would have timed its algorithms, if their shape was
+// new.
+int take_autotuned_convolutions();
+
 }  // namespace swav::test

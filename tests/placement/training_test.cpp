@@ -2,11 +2,9 @@
 #include <catch2/generators/catch_generators_range.hpp>
 
 #include "checkpoint/format.h"
-#include "config/layers.h"
-#include "distributed/world.h"
 #include "tests/placement/stand_in.h"
+#include "tests/support/in_process.h"
 #include "tests/support/tiny_tasks.h"
-#include "train/loop.h"
 
 namespace swav::test {
 namespace {
@@ -21,22 +19,15 @@ std::vector<Arguments> variants() {
       {"optim.larc=null", "optim.lr=0.001", "model.norm=frozen", "model.stem=imagenet"},
       {"method.name=supervised", "model.freeze_backbone=true", "method.label_smoothing=0.1"},
   };
-  for (const std::string& name : method_variants()) all.push_back(tiny_method(name));
+  for (const std::string& name : run_variants()) all.push_back(tiny_variant(name));
+  all.push_back(tiny_variant("vit") + tiny_variant("bands") + tiny_variant("bf16"));
+  all.push_back(tiny_method("distill") + tiny_variant("bf16") +
+                Arguments{"method.patch_weight=1", "train.micro_batch=5"});
   return all;
 }
 
 bool names_a_method(const Arguments& variant) {
   return variant[0].starts_with("method.name=") || variant[0].starts_with("method={name");
-}
-
-// In this process, since no config can name the stand-in. Returns the run folder.
-fs::path train_on(at::Device device, const TinyRun& tiny, const std::string& output,
-                  const Arguments& extra) {
-  const Arguments command = tiny.command(output, extra);
-  config::Node node = config::load_file(command[1]);
-  config::apply_overrides(node, {command.begin() + 2, command.end()});
-  train::train(train::read_settings(std::move(node)), {}, dist::World({}, {}, device), device);
-  return tiny / output;
 }
 
 }  // namespace
@@ -106,13 +97,30 @@ TEST_CASE("a task on the device gives the CPU's figures, and its steps never wai
   const auto waits_in = [&](const std::string& length) {
     take_waits();
     train_on(stand_in(), tiny, length,
-             task.arguments + Arguments{"train.length=" + length, "train.log_every=1hour"});
+             task.arguments + Arguments{"train.length=" + length, "train.log_every=1hour",
+                                        "precision=bf16", "train.micro_batch=5"});
     return take_waits();
   };
   const Waits shorter = waits_in("2steps");
   const Waits longer = waits_in("4steps");
   CHECK(longer.reads == shorter.reads);
   CHECK(longer.blocking_copies == shorter.blocking_copies);
+}
+
+TEST_CASE("cuDNN is autotuned in training steps alone, and never in a deterministic run") {
+  const TinyRun tiny;
+  const auto autotuned = [&](const std::string& output, const Arguments& extra) {
+    take_autotuned_convolutions();
+    train_on(stand_in(), tiny, output, Arguments{"train.length=1step"} + extra);
+    return take_autotuned_convolutions();
+  };
+  const int of_a_step = autotuned("plain", {});
+  CHECK(of_a_step > 0);
+  CHECK(autotuned("scored", {tiny.knn("1step")}) == of_a_step);
+  device::set_up({}, stand_in(), 1);  // as a command does
+  CHECK_FALSE(at::globalContext().benchmarkCuDNN());
+  CHECK(autotuned("repeatable", {"deterministic=true"}) == 0);
+  at::globalContext().setDeterministicAlgorithms(false, false);
 }
 
 TEST_CASE("steps on the device give the CPU's losses") {
@@ -126,7 +134,8 @@ TEST_CASE("steps on the device give the CPU's losses") {
   };
   const std::vector<double> losses = losses_on(stand_in(), "device");
   CHECK(losses.size() == 2);
-  CHECK(largest_difference(losses, losses_on(at::kCPU, "host")) < 1e-4);
+  const bool is_rounded = std::ranges::count(variant, "precision=bf16") > 0;
+  CHECK(largest_difference(losses, losses_on(at::kCPU, "host")) < (is_rounded ? 0.1 : 1e-4));
 }
 
 }  // namespace swav::test

@@ -5,7 +5,7 @@ set_source_files_properties(scratch.cpp PROPERTIES COMPILE_DEFINITIONS
 swav_module(thread_ranks SOURCES thread_ranks.cpp PUBLIC swav::torch)
 
 # For tests that run the executable.
-swav_module(tiny_run SOURCES tiny_run.cpp tiny_tasks.cpp
+swav_module(tiny_run SOURCES recording.cpp tiny_run.cpp tiny_tasks.cpp
   PUBLIC swav::checkpoint swav::test_support
-  PRIVATE swav::loader swav::methods)
+  PRIVATE swav::loader swav::methods Catch2::Catch2)
 add_dependencies(swav_tiny_run swav-train)

@@ -131,4 +131,19 @@ Arguments tiny_method(const std::string& name) {
   return {"method.name=" + name};
 }
 
+std::vector<std::string> run_variants() {
+  return method_variants() + Arguments{"vit", "bands", "bf16"};
+}
+
+Arguments tiny_variant(const std::string& name) {
+  if (name == "vit") {
+    return {
+        "model={arch: vit_tiny, embed_dim: 8, heads: 2, depth: 4, patch_size: 4, position_grid: 3, "
+        "registers: 1, layer_scale: true}"};
+  }
+  if (name == "bands")
+    return {"data={channels: [2, 0], band_mean: [120, 110], band_std: [60, 70]}"};
+  return name == "bf16" ? Arguments{"precision=bf16"} : tiny_method(name);
+}
+
 }  // namespace swav::test

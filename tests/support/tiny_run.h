@@ -65,4 +65,9 @@ std::vector<std::string> method_variants();
 // The arguments that make the tiny config train with one of those.
 Arguments tiny_method(const std::string& name);
 
+// Those, and then `vit`, `bands` and `bf16`, which take other paths through the model and the
+// loader.
+std::vector<std::string> run_variants();
+Arguments tiny_variant(const std::string& name);
+
 }  // namespace swav::test

@@ -5,6 +5,7 @@
 #include "tests/support/tiny_tasks.h"
 #include "tools/starter/rules.h"
 #include "tools/starter/tasks.h"
+#include "tools/starter/timing.h"
 
 namespace swav::test {
 namespace {
@@ -64,8 +65,43 @@ TEST_CASE("a starter config fits any collection on any machine") {
   if (gpus == 1 && count > 10'000 && side == 4000) {
     CHECK(settings.model.arch == "resnet50");
     CHECK(settings.augment.crop_count() == 8);
-    CHECK_THAT(yaml, ContainsSubstring("micro_batch") && ContainsSubstring("queue_length"));
+    CHECK_THAT(yaml, ContainsSubstring("queue_length"));
   }
+}
+
+TEST_CASE("init splits a ResNet-50's batch of 256 on a 24 GB card, and not on an 80 GB one") {
+  const TinyRun tiny(256);
+  tools::StarterInputs inputs{.wishes = {.images = tiny.images(), .output = "run"},
+                              .count = 1'000'000,
+                              .short_side = 400,
+                              .gpus = 1};
+  const train::Settings settings = read_config(config_for(inputs));
+  REQUIRE((settings.model.arch == "resnet50" && settings.batch_size == 256));
+  const train::Job job(settings, 1);
+  const dist::World alone;
+  const train::Objective objective(job, alone, at::kMeta);
+  inputs.memory = int64_t{80} << 30;
+  CHECK_FALSE(choose_micro_batch(inputs, job, objective, 256).has_value());
+  inputs.memory = int64_t{24} << 30;
+  CHECK(choose_micro_batch(inputs, job, objective, 256) == 128);
+  CHECK(read_config(config_for(inputs, {.micro_batch = 128})).micro_batch == 128);
+}
+
+TEST_CASE("each GPU gets a batch and a budget of its own") {
+  const std::string task = GENERATE("", "classification", "segmentation");
+  tools::StarterInputs inputs{.wishes = {.images = "images", .output = "run", .task = task},
+                              .count = 1'000'000,
+                              .short_side = 400,
+                              .side = 400,
+                              .gpus = 1,
+                              .method = task.empty() ? "swav" : "supervised"};
+  const int64_t batch = read_config(config_for(inputs)).batch_size;
+  const double values = values_within(inputs, 3600, 1000, 1e7);
+  inputs.gpus = 8;
+  const train::Settings settings = read_config(config_for(inputs));
+  CHECK(settings.batch_size == 8 * batch);
+  CHECK(settings.optim.lr <= 4.8);
+  CHECK(values_within(inputs, 3600, 1000, 1e7) > 7 * values);
 }
 
 TEST_CASE("a task's config fits any images, boxes and machine") {

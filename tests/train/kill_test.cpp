@@ -54,7 +54,7 @@ bool start_and_kill(const Arguments& command, const fs::path& run, Random& rando
 
 // scripts/check kills raises SWAV_TEST_KILLS, the kills for each method and number of ranks.
 TEST_CASE("random kills change no result") {
-  const std::string method = GENERATE(from_range(method_variants()));
+  const std::string method = GENERATE(from_range(run_variants()));
   const std::string ranks = GENERATE("1", "2");
   const uint64_t wanted = setting("SWAV_TEST_KILLS", 2);
   const uint64_t seed = setting("SWAV_TEST_SEED", 1);
@@ -64,7 +64,7 @@ TEST_CASE("random kills change no result") {
   const TinyRun tiny;
   const bool has_labels = method == "supervised" || method == "arcface";
   const Arguments arguments =
-      tiny_method(method) + (has_labels ? tiny.validation() : Arguments()) +
+      tiny_variant(method) + (has_labels ? tiny.validation() : Arguments()) +
       Arguments{"train={length: 24 steps, log_every: 3 steps}",
                 "checkpoint={every: 2 steps, keep: 2}", tiny.knn("5 steps"), "--nproc", ranks};
   const fs::path whole = tiny.train("whole", arguments);

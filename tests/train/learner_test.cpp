@@ -6,9 +6,10 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "config/layers.h"
+#include "device/memory.h"
 #include "tests/support/tensors.h"
 #include "tests/support/tiny_run.h"
-#include "train/preflight.h"
+#include "train/memory_check.h"
 
 namespace swav::test {
 namespace {
@@ -134,13 +135,21 @@ TEST_CASE("fp16 skips overflowing steps until its scale fits, then follows float
 
 TEST_CASE("running out of memory names a micro-batch to try") {
   const TinyLearner run({});
-  CHECK_THROWS_WITH(train::explain_out_of_memory(run.job, [] { at::empty({int64_t{1} << 50}); }),
-                    ContainsSubstring("try train.micro_batch=4"));
-  const Outcome refused = run.tiny.attempt("huge", {"augment.crops=[{size: 4096, count: 256}]",
-                                                    "model.width=64", "train.batch_size=48"});
-  CHECK(refused.status == 2);
-  CHECK_THAT(refused.err, ContainsSubstring("would run out of memory") &&
-                              ContainsSubstring("train.micro_batch="));
+  CHECK_THROWS_WITH(train::run_within_memory(run.job, run.world, run.hardware,
+                                             [] { at::empty({int64_t{1} << 50}); }),
+                    ContainsSubstring("try train.micro_batch=6"));
+  const auto refusal = [&](int size, int64_t count) {
+    const Outcome refused = run.tiny.attempt(
+        "huge", {fmt::format("augment.crops=[{{size: {}, count: {}}}]", size, count),
+                 "model.width=64", "train.batch_size=48"});
+    CHECK(refused.status == 2);
+    return refused.err;
+  };
+  // A crop of 512 pixels takes about 0.35 GB, so an image takes an eighth of the machine.
+  CHECK_THAT(
+      refusal(512, std::clamp<int64_t>(device::host_memory_limit() / 2'800'000'000, 2, 256)),
+      ContainsSubstring("would run out of memory") && ContainsSubstring("try train.micro_batch="));
+  CHECK_THAT(refusal(4096, 256), ContainsSubstring("no train.micro_batch is small enough"));
 }
 
 }  // namespace swav::test

@@ -10,7 +10,7 @@ using model::HeadConvolution;
 
 class DeepLab : public Decoder {
  public:
-  DeepLab(model::Model& model, int64_t classes) {
+  DeepLab(model::Model& model, int64_t classes) : classes_(classes) {
     const model::Scope scope =
         model.head_scope().of(State::Kind::output) / "classifier.conv2d_list";
     for (const int64_t dilation : {6, 12, 18, 24}) {
@@ -38,9 +38,14 @@ class DeepLab : public Decoder {
     return sum;
   }
 
+  model::Kept kept(const std::array<int64_t, 4>& sides) const override {
+    return {.floats = 3.0 * classes_ * sides.back() * sides.back()};
+  }
+
   bool aligns_corners() const override { return true; }
 
  private:
+  int64_t classes_;
   std::vector<HeadConvolution> branches_;
 };
 
@@ -48,7 +53,8 @@ class LightDecoder : public Decoder {
  public:
   LightDecoder(const model::Scope& scope, const model::Backbone& backbone, int64_t classes,
                int64_t width)
-      : mix_{{scope / "mix.0", width, width, 3, 1}, {scope / "mix.1", width}},
+      : classes_(classes),
+        mix_{{scope / "mix.0", width, width, 3, 1}, {scope / "mix.1", width}},
         output_(scope.of(State::Kind::output) / "output",
                 {.inputs = width, .outputs = classes, .kernel = 1}, model::Init::normal(0.01)) {
     for (const model::Stage& stage : backbone.stages()) {
@@ -74,9 +80,18 @@ class LightDecoder : public Decoder {
     return output_.describe(graph, graph("relu", {mix_.describe(graph, graph("relu", {x}))}));
   }
 
+  // Each lateral keeps its output, and the finest map goes through two more layers.
+  model::Kept kept(const std::array<int64_t, 4>& sides) const override {
+    const double finest = 1.0 * sides.front() * sides.front();
+    double cells = 5 * finest;
+    for (const int64_t side : sides) cells += side * side;
+    return {cells * mix_.convolution.outputs(), 3 * finest * classes_};
+  }
+
   bool aligns_corners() const override { return false; }
 
  private:
+  int64_t classes_;
   std::vector<model::ConvNorm> laterals_;
   model::ConvNorm mix_;
   HeadConvolution output_;

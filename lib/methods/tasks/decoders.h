@@ -16,6 +16,9 @@ class Decoder {
   virtual model::Graph::Value describe(model::Graph& graph,
                                        const std::vector<model::Graph::Value>& maps) const = 0;
 
+  // For maps with those sides, and with the logits and their gradients in float32.
+  virtual model::Kept kept(const std::array<int64_t, 4>& sides) const = 0;
+
   // How its logits are enlarged.
   virtual bool aligns_corners() const = 0;
 };

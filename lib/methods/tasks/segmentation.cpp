@@ -21,6 +21,7 @@ namespace {
 
 constexpr int longest_pass = 1536;  // pixels a side, of the image and of the model's view of it
 constexpr int pass_overlap = 8;  // A pass gives way to its neighbours over an eighth of its side.
+constexpr int64_t logits_at_once = 8 << 20;
 
 struct SegmentationOptions {
   enum class Kind { light, deeplab };
@@ -75,7 +76,7 @@ std::vector<Stretch> cut_axis(int length, double zoom, bool is_fixed) {
   return parts;
 }
 
-class Segmenter : public TaskHead {
+class Segmenter : public DenseHead {
  public:
   struct Result {
     at::Tensor classes;  // uint8 [height, width], on the CPU
@@ -83,54 +84,46 @@ class Segmenter : public TaskHead {
   };
 
   Segmenter(std::unique_ptr<Decoder> decoder, dataset::MaskCode code, DenseView view)
-      : TaskHead("segmentation", code.classes),
+      : DenseHead("segmentation", code.classes),
         decoder_(std::move(decoder)),
         code_(std::move(code)),
         view_(view) {}
 
   const Decoder& decoder() const { return *decoder_; }
 
-  Result segment(const eval::Extractor& extractor, const image::Image& image) const {
-    model::Pass pass(model::Mode::evaluate, extractor.hardware.type);
+  std::vector<image::Geometry> windows(const model::Model& model,
+                                       const image::Image& image) const override {
     const auto [across, down] = view_.zooms(image);
     // Maps lie as in training if each is half the size of the one before.
-    const int patch = extractor.model.backbone->least_size();
+    const int patch = model.backbone->least_size();
     const int unit = patch > 1 || view_.width > 0 ? patch : 32;
     const auto seen = [&](double length) {
       return static_cast<int>(std::max(std::lround(length / unit), 1L)) * unit;
     };
-    Result result{at::zeros({image.height, image.width}, at::kByte), 0};
-    for (const Stretch& y : cut_axis(image.height, down, view_.width > 0)) {
-      for (const Stretch& x : cut_axis(image.width, across, view_.width > 0)) {
-        const image::Geometry geometry = image::stretch(
-            {x.start, y.start, x.length, y.length}, seen(x.length * across), seen(y.length * down));
-        const at::Tensor coarse =
-            (*decoder_)(extractor.encode(image, geometry, pass).maps, pass).to(at::kFloat);
-        result.classes.slice(0, y.kept_start, y.kept_end)
-            .slice(1, x.kept_start, x.kept_end)
-            .copy_(likeliest(coarse, y.length, x.length)
-                       .slice(0, y.kept_start - y.start, y.kept_end - y.start)
-                       .slice(1, x.kept_start - x.start, x.kept_end - x.start));
-        result.probability += coarse.softmax(1).amax(1).mean().item<double>() *
-                              (y.kept_end - y.kept_start) * (x.kept_end - x.kept_start) /
-                              result.classes.numel();
-      }
+    std::vector<image::Geometry> all;
+    for (const auto& [y, x] : cut(image)) {
+      all.push_back(image::stretch({x.start, y.start, x.length, y.length}, seen(x.length * across),
+                                   seen(y.length * down)));
     }
-    return result;
+    return all;
   }
 
-  bool is_dense() const override { return true; }
+  at::Tensor outputs_for(const std::vector<at::Tensor>& maps, model::Pass& pass) const override {
+    return (*decoder_)(maps, pass).to(at::kFloat);
+  }
+
   std::vector<std::string> columns() const override { return {"mask", "probability"}; }
 
-  model::Prediction predict_dense(const eval::Extractor& extractor, const image::Decoded& source,
+  model::Prediction predict_dense(const model::Model& model, const eval::DenseImage& image,
                                   const Outlet& outlet) const override {
-    const auto [classes, probability] = segment(extractor, source.image);
+    const image::Decoded& source = image.source;
+    const auto [classes, probability] = segment(image);
     if (!std::isfinite(probability))
       throw Error("the logits of {} are not finite; try --precision fp32", outlet.file_name);
     const std::span pixels(classes.const_data_ptr<uint8_t>(), classes.numel());
     outlet.write("masks", ".png",
                  image::encode_mask(pixels, source.image.width, source.image.height));
-    image::Image overlay = image::false_colour(source.image, extractor.model.spec.reading);
+    image::Image overlay = image::false_colour(source.image, model.spec.reading);
     image::tint(overlay, pixels);
     return {{fmt::format("masks/{}.png", outlet.stem.string()), fmt::format("{:.6f}", probability)},
             fmt::format("{:.0f}% sure", 100 * probability),
@@ -164,19 +157,55 @@ class Segmenter : public TaskHead {
   }
 
  private:
-  // A class at a time, so that a large image never has all its logits at once.
+  // The rows and the columns of each window.
+  std::vector<std::array<Stretch, 2>> cut(const image::Image& image) const {
+    const auto [across, down] = view_.zooms(image);
+    std::vector<std::array<Stretch, 2>> parts;
+    for (const Stretch& y : cut_axis(image.height, down, view_.width > 0)) {
+      for (const Stretch& x : cut_axis(image.width, across, view_.width > 0))
+        parts.push_back({y, x});
+    }
+    return parts;
+  }
+
+  Result segment(const eval::DenseImage& computed) const {
+    const image::Image& image = computed.source.image;
+    Result result{at::zeros({image.height, image.width}, at::kByte), 0};
+    for (size_t window = 0; const auto& [y, x] : cut(image)) {
+      const at::Tensor& coarse = computed.outputs.at(window++);
+      result.classes.slice(0, y.kept_start, y.kept_end)
+          .slice(1, x.kept_start, x.kept_end)
+          .copy_(likeliest(coarse, y.length, x.length)
+                     .slice(0, y.kept_start - y.start, y.kept_end - y.start)
+                     .slice(1, x.kept_start - x.start, x.kept_end - x.start));
+      result.probability += coarse.softmax(1).amax(1).mean().item<double>() *
+                            (y.kept_end - y.kept_start) * (x.kept_end - x.kept_start) /
+                            result.classes.numel();
+    }
+    return result;
+  }
+
+  // A large image never has all its logits at once. A CPU takes a class at a time, which it finds
+  // in its cache, and a GPU as many as save it launches.
   at::Tensor likeliest(const at::Tensor& coarse, int64_t height, int64_t width) const {
-    const auto enlarged = [&](int64_t number) {
-      return ops::resize(coarse.narrow(1, number, 1).contiguous(), height, width,
-                         decoder_->aligns_corners())
-          .view({height, width});
-    };
-    const at::Tensor best = enlarged(0).clone();
-    const at::Tensor classes = at::zeros({height, width}, coarse.options().dtype(at::kByte));
-    for (int64_t number = 1; number < coarse.size(1); ++number) {
-      const at::Tensor own = enlarged(number);
-      classes.masked_fill_(own.gt(best), number);
-      best.clamp_min_(own);
+    const int64_t count =
+        coarse.is_cpu() ? 1 : std::max<int64_t>(logits_at_once / height / width, 1);
+    at::Tensor best;
+    at::Tensor classes;
+    for (int64_t first = 0; first < coarse.size(1); first += count) {
+      const at::Tensor logits = ops::resize(coarse.slice(1, first, first + count).contiguous(),
+                                            height, width, decoder_->aligns_corners())[0];
+      if (first == 0) {
+        std::tie(best, classes) = logits.max(0);
+        classes = classes.to(at::kByte);
+      } else if (count == 1) {
+        classes.masked_fill_(logits[0].gt(best), first);
+        best.clamp_min_(logits[0]);
+      } else {
+        const auto [own, places] = logits.max(0);
+        classes = places.add(first).to(at::kByte).where(own.gt(best), classes);
+        best.clamp_min_(own);
+      }
     }
     return classes.cpu();
   }
@@ -186,18 +215,22 @@ class Segmenter : public TaskHead {
     const at::Tensor confusion =
         at::zeros({count, count}, at::kLong);               // by the true class, then the guess
     const at::Tensor totals = at::zeros({2}, at::kDouble);  // of images, and of what shows a NaN
-    extractor.for_each_image(images, {}, [&](int64_t image, const image::Decoded& source) {
-      const dataset::Mask mask = dataset::Masks::of(images).read(images.entry(image));
-      if (mask.width != source.image.width || mask.height != source.image.height)
+    eval::for_each_dense(extractor, *this, images, [&](const eval::DenseImage& image) {
+      const dataset::Mask mask = dataset::Masks::of(images).read(images.entry(image.index));
+      if (mask.width != image.source.image.width || mask.height != image.source.image.height)
         throw image::BrokenImage("it no longer has its mask's size");
-      const Result result = segment(extractor, source.image);
-      auto* cells = confusion.data_ptr<int64_t>();
+      const Result result = segment(image);
+      const at::Tensor own = at::zeros({count, count}, at::kLong);
+      auto* cells = own.data_ptr<int64_t>();
       for (const auto* guess = result.classes.const_data_ptr<uint8_t>();
            const uint8_t truth : mask.classes) {
         if (truth != image::no_class) ++cells[truth * count + *guess];
         ++guess;
       }
-      totals.add_(at::tensor({1.0, 0 * result.probability}, at::kDouble));
+      return [&, own, probability = result.probability] {
+        confusion.add_(own);
+        totals.add_(at::tensor({1.0, 0 * probability}, at::kDouble));
+      };
     });
     extractor.world.host().sum(confusion);
     extractor.world.host().sum(totals);
@@ -258,6 +291,12 @@ class Segmentation : public Method {
             : make_light_decoder(context.model, classes, options.decoder_width),
         masks.code, view));
     see_whole_images(context.model);
+    const image::CropGroup& group = only_group(context);
+    const double squares = 1.0 * group.count * group.columns() / group.size;
+    const model::Kept kept = head_->decoder().kept(context.model.backbone->map_sides(group.size));
+    // The loss has a few numbers for each pixel.
+    context.setup.kept = {squares * kept.activations,
+                          squares * (kept.floats + 3.0 * group.size * group.size)};
 
     const at::Tensor pixels = at::tensor(masks.class_pixels, at::kDouble);
     const at::Tensor weights = at::zeros({image::no_class + 1});
@@ -274,7 +313,13 @@ class Segmentation : public Method {
     const at::Tensor masks = step.batch.answers.front().view({-1, views.size(2), views.size(3)});
     const at::Tensor logits = head_->decoder()(features.maps, step.pass).to(at::kFloat);
     return global_mean(ops::pixel_loss(logits, masks, weights_, head_->decoder().aligns_corners()),
-                       weights_.take(masks.to(at::kLong)).sum(), ranks_);
+                       total_weight(step.batch), ranks_);
+  }
+
+  bool is_mean_over_images() const override { return true; }
+
+  at::Tensor total_weight(const device::Batch& batch) const override {
+    return weights_.take(batch.answers.front().to(at::kLong)).sum();
   }
 
  private:

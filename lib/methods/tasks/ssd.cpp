@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include <ATen/ops/arange.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/smooth_l1_loss.h>
 #include <ATen/ops/zeros.h>
 #include <nlohmann/json.hpp>
@@ -82,27 +83,34 @@ std::vector<int64_t> places_by_id(const dataset::ImageSet& images) {
   return places;
 }
 
-class Detector : public TaskHead {
+class Detector : public DenseHead {
  public:
   Detector(model::Model& model, const SsdShape& shape, int size,
            std::vector<dataset::Category> categories)
-      : TaskHead("ssd", names_of(categories)),
+      : DenseHead("ssd", names_of(categories)),
         network(model, shape, size, std::ssize(categories)),
         categories_(std::move(categories)),
         size_(size),
         view_(model.spec.view.size) {}
 
+  std::vector<image::Geometry> windows(const model::Model& /*model*/,
+                                       const image::Image& image) const override {
+    return {image::stretch({0, 0, image.width, image.height}, view_, view_)};
+  }
+
+  // [images, 4 offsets and then each class's probability, default boxes]
+  at::Tensor outputs_for(const std::vector<at::Tensor>& maps, model::Pass& pass) const override {
+    const auto [offsets, logits] = network(maps.back(), pass);
+    return at::cat({offsets, logits.softmax(1)}, 1);
+  }
+
   // In the image's own pixels, rounded as detections.json has them. Nothing if the outputs are not
   // finite.
-  std::optional<std::vector<eval::Detection>> detect(const eval::Extractor& extractor,
-                                                     const image::Decoded& source) const {
-    model::Pass pass(model::Mode::evaluate, extractor.hardware.type);
-    const image::Geometry whole =
-        image::stretch({0, 0, source.image.width, source.image.height}, view_, view_);
-    const auto [coded, logits] =
-        network(extractor.encode(source.image, whole, pass).maps.back(), pass);
-    const at::Tensor offsets = coded.cpu().contiguous();
-    const at::Tensor probabilities = logits.softmax(1).cpu().contiguous();
+  std::optional<std::vector<eval::Detection>> detect(const eval::DenseImage& image) const {
+    const image::Decoded& source = image.source;
+    const at::Tensor both = image.outputs.front().cpu().contiguous();
+    const at::Tensor offsets = both.slice(1, 0, 4);
+    const at::Tensor probabilities = both.slice(1, 4);
     if (!formats::is_finite(offsets) || !formats::is_finite(probabilities)) return std::nullopt;
     std::vector<eval::Detection> found = network.defaults().decode(
         offsets.const_data_ptr<float>(), probabilities.const_data_ptr<float>(),
@@ -119,18 +127,18 @@ class Detector : public TaskHead {
     return found;
   }
 
-  bool is_dense() const override { return true; }
   std::string list_file() const override { return "detections.json"; }
   image::Detail detail() const override { return {2.0 * view_, 0}; }
   std::vector<std::string> columns() const override { return {"objects"}; }
 
   // It is least sure of an image with many scores near a half.
-  model::Prediction predict_dense(const eval::Extractor& extractor, const image::Decoded& source,
+  model::Prediction predict_dense(const model::Model& model, const eval::DenseImage& image,
                                   const Outlet& outlet) const override {
-    const auto found = detect(extractor, source);
+    const image::Decoded& source = image.source;
+    const auto found = detect(image);
     if (!found)
       throw Error("the boxes of {} are not finite; try --precision fp32", outlet.file_name);
-    image::Image overlay = image::false_colour(source.image, extractor.model.spec.reading);
+    image::Image overlay = image::false_colour(source.image, model.spec.reading);
     model::Prediction said;
     int64_t drawn = 0;
     for (const auto& [box, score] : *found) {
@@ -186,12 +194,13 @@ class Detector : public TaskHead {
     eval::CocoScores all = own;
     const at::Tensor counts =
         at::zeros({2}, at::kLong);  // of images, and of those that were not finite
-    extractor.for_each_image(images, detail(), [&](int64_t image, const image::Decoded& source) {
-      const auto found = detect(extractor, source);
-      counts.slice(0, 0, found ? 1 : 2).add_(1);
-      if (found)
-        own.add(places[image], dataset::Boxes::of(images).in_image(images.entry(image), source),
-                *found);
+    eval::for_each_dense(extractor, *this, images, [&](const eval::DenseImage& image) {
+      return
+          [&, place = places[image.index], found = detect(image),
+           truth = dataset::Boxes::of(images).in_image(images.entry(image.index), image.source)] {
+            counts.slice(0, 0, found ? 1 : 2).add_(1);
+            if (found) own.add(place, truth, *found);
+          };
     });
     extractor.world.host().sum(counts);
     for (const std::string& bytes : extractor.world.gather_text(own.bytes())) all.add_bytes(bytes);
@@ -226,6 +235,9 @@ class Ssd : public Method {
     }));
     context.setup.targets =
         std::make_shared<CodedBoxes>(context.images, head_->network.defaults(), size);
+    const model::Kept& kept = head_->network.kept();
+    const int crops = only_group(context).count;
+    context.setup.kept = {crops * kept.activations, crops * kept.floats};
     context.setup.facts.push_back(fmt::format("classes: {}", head_->outputs.classes.size()));
     context.setup.facts.push_back(
         fmt::format("default boxes: {}", head_->network.defaults().size()));
@@ -254,6 +266,8 @@ class Ssd : public Method {
                                 .sum(1, /*keepdim=*/true);
     return sums.div(positives.clamp_min(1)).mean();
   }
+
+  bool is_mean_over_images() const override { return true; }
 
  private:
   const Detector* head_ = nullptr;

@@ -77,16 +77,17 @@ std::string SsdShape::yaml() const {
 
 SsdNetwork::SsdNetwork(model::Model& model, SsdShape shape, int size, int64_t classes)
     : shape_(std::move(shape)), logits_(classes + 1) {
-  int64_t trained_side = model.backbone->map_side(size);
+  int64_t trained_side = model.backbone->map_sides(size).back();
   fill_in(shape_, trained_side, size);
   const model::Scope scope = model.head_scope();
-  int64_t side = model.backbone->map_side(model.spec.view.size);
+  int64_t side = model.backbone->map_sides(model.spec.view.size).back();
   int64_t channels = model.backbone->stages().back().channels;
   int64_t total = 0;
   std::vector<BoxMap> maps;
   for (size_t i = 0; i < shape_.box_ratios.size(); ++i) {
     if (i > 0) {
       const bool is_padded = is_padded_after(trained_side);
+      kept_.activations += 2.0 * side * side * shape_.extra_widths[i - 1];
       add_extra(scope / fmt::format("additional_blocks.{}", i - 1), channels, is_padded);
       channels = shape_.extra_channels[i - 1];
       trained_side = side_after(trained_side, is_padded);
@@ -99,6 +100,7 @@ SsdNetwork::SsdNetwork(model::Model& model, SsdShape shape, int size, int64_t cl
     const BoxMap& map = maps.emplace_back(side, has_step ? shape_.box_steps[i] / size : 1.0 / side,
                                           shape_.box_sizes[i] / size,
                                           shape_.box_sizes[i + 1] / size, shape_.box_ratios[i]);
+    if (i > 0) kept_.activations += 2.0 * side * side * channels;
     total += side * side * map.shapes();
     offsets_.emplace_back(scope / fmt::format("loc.{}", i),
                           HeadConvolution::Shape{channels, 4 * map.shapes()});
@@ -109,6 +111,7 @@ SsdNetwork::SsdNetwork(model::Model& model, SsdShape shape, int size, int64_t cl
     throw InputError("that makes {} default boxes, over the limit of {}; use smaller crops", total,
                      most_default_boxes);
   defaults_.emplace(maps);
+  kept_.floats = total * (3.0 * logits_ + 20);  // with the loss's
 }
 
 void SsdNetwork::add_extra(const model::Scope& scope, int64_t inputs, bool is_padded) {

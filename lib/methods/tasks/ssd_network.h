@@ -27,6 +27,7 @@ class SsdNetwork {
 
   const SsdShape& shape() const { return shape_; }
   const DefaultBoxes& defaults() const { return *defaults_; }
+  const model::Kept& kept() const { return kept_; }
 
   // float32 offsets [images, 4, default boxes] and logits [images, 1 + classes, default boxes].
   std::array<at::Tensor, 2> operator()(const at::Tensor& map, model::Pass& pass) const;
@@ -48,6 +49,7 @@ class SsdNetwork {
   std::vector<model::HeadConvolution> offsets_;
   std::vector<model::HeadConvolution> confidences_;
   std::optional<DefaultBoxes> defaults_;
+  model::Kept kept_;
 };
 
 }  // namespace swav::methods

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "eval/dense.h"
 #include "methods/method.h"
 
 // What the tasks share whose answers are more than one class an image.
@@ -38,19 +39,23 @@ class TaskHead : public model::Head {
   // For a held-out set with this head's classes. Throws InputError.
   virtual std::unique_ptr<eval::Evaluator> evaluator(const Examples& examples) const = 0;
 
+ private:
+  std::string task_;
+};
+
+// The head of a task that answers for places in an image.
+class DenseHead : public TaskHead, public eval::DenseModel {
+ public:
+  using TaskHead::TaskHead;
+
+  bool is_dense() const override { return true; }
+
   // The file for the JSON of all its predictions, if they have any.
   virtual std::string list_file() const { return {}; }
 
-  // What a dense head needs of an image, and what it says of it.
-  virtual image::Detail detail() const { return {}; }
-  virtual model::Prediction predict_dense(const eval::Extractor& /*extractor*/,
-                                          const image::Decoded& /*source*/,
-                                          const Outlet& /*outlet*/) const {
-    return {};
-  }
-
- private:
-  std::string task_;
+  // What it says of an image. Several threads may call it at once.
+  virtual model::Prediction predict_dense(const model::Model& model, const eval::DenseImage& image,
+                                          const Outlet& outlet) const = 0;
 };
 
 // An evaluator that is a function of its images.

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <numeric>
 #include <ranges>
 #include <utility>
@@ -188,13 +189,17 @@ class ResNet : public Backbone {
     return all;
   }
 
-  int64_t map_side(int64_t size) const override {
+  std::array<int64_t, 4> map_sides(int64_t size) const override {
     size = stem_.convolution.output_size(size);
     if (options_.has_pool()) size = (size + 1) / 2;
-    for (const ResidualBlock& block : std::views::join(stages_)) {
-      for (const ConvNorm& layer : block.path) size = layer.convolution.output_size(size);
+    std::array<int64_t, 4> sides{};
+    for (size_t stage = 0; stage < sides.size(); ++stage) {
+      for (const ResidualBlock& block : stages_.at(stage)) {
+        for (const ConvNorm& layer : block.path) size = layer.convolution.output_size(size);
+      }
+      sides.at(stage) = size;
     }
-    return size;
+    return sides;
   }
 
   bool has_batch_norm() const override { return stem_.norm.kind() == NormKind::batch; }
@@ -211,6 +216,25 @@ class ResNet : public Backbone {
     }
     return values;
   }
+
+  // Each layer keeps its output before and after the norm, and a shortcut's only the former.
+  // GroupNorm takes float32.
+  Kept kept(int64_t size) const override {
+    const double stem = std::pow(stem_.convolution.output_size(size), 2) * options_.stem_channels();
+    const double in_blocks = (activations(size) - stem) / 2;
+    double before_norms = stem + in_blocks;
+    const std::array sides = map_sides(size);
+    for (size_t i = 0; i < stages_.size(); ++i) {
+      if (!stages_.at(i).empty() && stages_.at(i).front().downsample)
+        before_norms += std::pow(sides.at(i), 2) * stages().at(i).channels;
+    }
+    const double others = stem + in_blocks + 4.0 * size * size;  // with the padded image
+    if (options_.norm == NormKind::group) return {others, before_norms};
+    return {others + before_norms};
+  }
+
+  // The maps themselves are kept anyway.
+  Kept kept_maps(int64_t size) const override { return {map_values(size)}; }
 
   std::map<std::string, std::string> advice(int size) const override {
     if (options_.stem == Stem::imagenet && size < 64) {

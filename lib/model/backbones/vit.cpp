@@ -7,7 +7,6 @@
 #include <ATen/ops/_upsample_bicubic2d_aa.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/eye.h>
-#include <ATen/ops/layer_norm.h>
 #include <ATen/ops/linear.h>
 #include <ATen/ops/scaled_dot_product_attention.h>
 #include <ATen/ops/upsample_bicubic2d.h>
@@ -50,25 +49,15 @@ Linear vit_linear(const Scope& scope, int64_t inputs, int64_t outputs) {
 }
 
 // In float32, as the tokens are between the blocks.
-class LayerNorm {
- public:
+struct LayerNorm : ops::LayerNorm {
   LayerNorm(const Scope& scope, const VitOptions& options)
-      : weight_(scope.parameter("weight", {options.width}, Init::constant(1))),
-        bias_(scope.parameter("bias", {options.width}, Init::constant(0))),
-        eps_(options.layer_norm_eps) {}
-
-  at::Tensor operator()(const at::Tensor& x) const {
-    return at::layer_norm(x, weight_.sizes(), weight_, bias_, eps_);
-  }
+      : ops::LayerNorm{scope.parameter("weight", {options.width}, Init::constant(1)),
+                       scope.parameter("bias", {options.width}, Init::constant(0)),
+                       options.layer_norm_eps} {}
 
   Graph::Value describe(Graph& graph, const Graph::Value& x) const {
-    return graph("layer_norm", {x, graph.tensor(weight_), graph.tensor(bias_)}, {{"eps", eps_}});
+    return graph("layer_norm", {x, graph.tensor(weight), graph.tensor(bias)}, {{"eps", epsilon}});
   }
-
- private:
-  at::Tensor weight_;
-  at::Tensor bias_;
-  double eps_;
 };
 
 class TransformerBlock {
@@ -87,18 +76,24 @@ class TransformerBlock {
     gamma2_ = scope.parameter("ls2.gamma", {options.width}, Init::constant(1e-5));
   }
 
-  // From float32 [images, tokens, width] to its first `wanted` tokens.
-  at::Tensor operator()(at::Tensor x, int64_t wanted, Pass& pass) const {
-    // [3, images, heads, tokens, a head's width]
-    std::vector<at::Tensor> qkv =
-        qkv_(norm1_(x), pass, {}).unflatten(2, {3, heads_, -1}).permute({2, 0, 3, 1, 4}).unbind();
-    if (wanted < x.size(1)) {
-      x = x.slice(1, 0, wanted);
-      qkv[0] = qkv[0].slice(2, 0, wanted);
+  const LayerNorm& first_norm() const { return norm1_; }
+
+  // From [images, tokens, width] to its first `wanted` tokens. They come through first_norm(), and
+  // leave through the next block's, if there is one.
+  ops::Tokens operator()(ops::Tokens x, int64_t wanted, const TransformerBlock* next,
+                         Pass& pass) const {
+    // Split before they are transposed, so that their gradients join in the layer's own order.
+    std::vector<at::Tensor> qkv = qkv_(x.normed, pass, {}).unflatten(2, {3, heads_, -1}).unbind(2);
+    if (wanted < x.sum.size(1)) {
+      x.sum = x.sum.slice(1, 0, wanted);
+      qkv[0] = qkv[0].slice(1, 0, wanted);
     }
+    for (at::Tensor& each : qkv) each = each.transpose(1, 2);  // [images, heads, tokens, width]
     const at::Tensor mixed = at::scaled_dot_product_attention(qkv[0], qkv[1], qkv[2]);
-    x = proj_(mixed.transpose(1, 2).flatten(2), pass, {gamma1_, x});
-    return fc2_(fc1_(norm2_(x), pass, {.gelu = true}), pass, {gamma2_, x});
+    x = proj_.add_norm(mixed.transpose(1, 2).flatten(2), pass, {gamma1_, x.sum}, norm2_);
+    const at::Tensor hidden = fc1_(x.normed, pass, {.gelu = true});
+    if (!next) return {fc2_(hidden, pass, {gamma2_, x.sum})};
+    return fc2_.add_norm(hidden, pass, {gamma2_, x.sum}, next->norm1_);
   }
 
   Graph::Value describe(Graph& graph, Graph::Value x) const {
@@ -153,11 +148,14 @@ class VisionTransformer : public Backbone {
     const int64_t rows = x.size(2) / options_.patch_size;
     const int64_t columns = x.size(3) / options_.patch_size;
     x = embed(x, rows, columns, pass);
+    ops::Tokens tokens{x, blocks_.front().first_norm()(x)};
     Features found;
     for (int64_t stage = 1, done = 0; stage <= vit_stages; ++stage) {
       for (; done * vit_stages < stage * options_.depth; ++done) {
-        const bool ends_in_class_token = want == Want::pooled && done + 1 == options_.depth;
-        x = blocks_[done](x, ends_in_class_token ? 1 : x.size(1), pass);
+        const TransformerBlock* next = done + 1 < options_.depth ? &blocks_[done + 1] : nullptr;
+        const int64_t wanted = want == Want::pooled && !next ? 1 : x.size(1);
+        tokens = blocks_[done](std::move(tokens), wanted, next, pass);
+        x = tokens.sum;
       }
       if (want == Want::pooled) continue;
       const at::Tensor patches = norm_(x.slice(1, 1 + options_.registers));
@@ -190,7 +188,8 @@ class VisionTransformer : public Backbone {
 
   // The table of positions is resized here, since timm would do it in its own way.
   TimmModel for_timm(TimmModel own, int size) const override {
-    const at::Tensor patches = patch_positions(map_side(size), map_side(size)).unsqueeze(0);
+    const int64_t grid = size / options_.patch_size;
+    const at::Tensor patches = patch_positions(grid, grid).unsqueeze(0);
     own.tensors.at("pos_embed") = at::cat({positions_.slice(1, 0, 1), patches}, 1);
     own.tensors = name_vit_for(Library::timm, std::move(own.tensors));
     std::erase_if(own.metadata,
@@ -222,7 +221,10 @@ class VisionTransformer : public Backbone {
     return {each, each, each, each};
   }
 
-  int64_t map_side(int64_t size) const override { return size / options_.patch_size; }
+  std::array<int64_t, 4> map_sides(int64_t size) const override {
+    const int64_t grid = size / options_.patch_size;
+    return {grid, grid, grid, grid};
+  }
 
   int least_size() const override { return options_.patch_size; }
 
@@ -232,6 +234,16 @@ class VisionTransformer : public Backbone {
     return (1 + options_.registers + grid * grid) * options_.depth * options_.width *
            (8 + 2 * mlp_ratio);
   }
+
+  // Of those, the two sums are float32. LayerScale's gradient needs both branches too.
+  Kept kept(int64_t size) const override {
+    const double units = 1.0 * activations(size) / (8 + 2 * mlp_ratio);
+    return {units * (6 + 2 * mlp_ratio + (options_.layer_scale ? 2 : 0)) + 3.0 * size * size,
+            2 * units};
+  }
+
+  // The final norm's float32 output, and the head's copy of it.
+  Kept kept_maps(int64_t size) const override { return {map_values(size), map_values(size)}; }
 
   std::map<std::string, std::string> advice(int size) const override {
     if (size / options_.patch_size >= 4) return {};

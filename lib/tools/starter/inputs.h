@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -60,6 +61,9 @@ struct StarterInputs {
   std::vector<Pretrained> teachers;  // one or two, for distill alone
   bool is_gentle = false;            // The start has more to lose than to learn.
   bool is_familiar = false;          // The teacher tells these images well apart.
+
+  int devices() const { return std::max(gpus, 1); }
+  int64_t share_of(int64_t batch) const { return std::max<int64_t>(batch / devices(), 1); }
 
   bool teaches_itself() const {
     return start && teachers.size() == 1 && teachers.front().source == start->source;

@@ -12,6 +12,8 @@ using Optimiser = optim::Options::Name;
 
 constexpr int64_t long_run = 20'000;  // steps, from which the paper's rate is best
 
+constexpr double highest_sgd_rate = 4.8;  // the paper's, for a batch of 4,096
+
 // For a batch of 256.
 constexpr double adam_rate = 0.01;
 
@@ -96,7 +98,8 @@ void propose_rates(Draft& draft, const StarterInputs& s, const train::Settings& 
   Optimiser name = plan.is_quick ? Optimiser::muon : Optimiser::sgd;
   if (is_vit || !s.teachers.empty() || !s.wishes.task.empty()) name = Optimiser::adamw;
   if (draft.given("optim.name")) name = settings.optim.name;
-  const double rate = propose_optimiser(draft, s, name, plan) * std::sqrt(plan.batch / 256.0);
+  double rate = propose_optimiser(draft, s, name, plan) * std::sqrt(plan.batch / 256.0);
+  if (name == Optimiser::sgd) rate = std::min(rate, highest_sgd_rate);
 
   const bool spares_start = s.is_gentle || (s.start && is_vit);
   int slower = is_vit ? as_a_transformer : 1;

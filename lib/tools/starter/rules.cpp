@@ -9,12 +9,13 @@
 #include "config/render.h"
 #include "tools/starter/rates.h"
 #include "tools/starter/tasks.h"
+#include "train/footprint.h"
 
 namespace swav::tools {
 namespace {
 
 constexpr double values_for_a_cpu = 5e10;  // some minutes
-constexpr double bytes_for_a_value = 12;   // float32, and room for the rest of a step
+constexpr double largest_batch = 4096;     // the paper's
 
 // Shares of the budget.
 constexpr double for_larger_teachers = 0.2;
@@ -95,9 +96,11 @@ int64_t power_of_two_below(double value) {
   return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max(value, 1.0))));
 }
 
-// Several steps an epoch, and on a CPU, where a large batch is no faster, enough steps in all.
+// Several steps an epoch, and on a CPU, where a large batch is no faster, enough steps in all. Each
+// GPU gets a batch of its own.
 int64_t choose_batch(const StarterInputs& s, int64_t images, double cost) {
-  double wanted = std::min(images / 4.0, 256.0);
+  const int devices = images >= s.gpus ? s.devices() : 1;
+  double wanted = std::min({images / 4.0 / devices, 256.0, largest_batch / devices});
   if (!s.wishes.task.empty()) {
     wanted = std::min(wanted, (is_dense_task(s.wishes.task) ? 8.0 : 32.0) * (s.gpus > 0 ? 4 : 1));
   } else if (s.gpus == 0) {
@@ -105,9 +108,8 @@ int64_t choose_batch(const StarterInputs& s, int64_t images, double cost) {
     wanted = std::min(wanted, s.teachers.empty() ? std::max(values_for_a_cpu / cost / 1000, 32.0)
                                                  : for_distilling);
   }
-  const int64_t batch = power_of_two_below(
-      std::min<double>(std::max(wanted, s.wishes.task.empty() ? 16.0 : 8.0), images));
-  return s.gpus > 1 && batch >= s.gpus ? batch / s.gpus * s.gpus : batch;
+  const double least = s.wishes.task.empty() ? 16 : 8;
+  return devices * power_of_two_below(std::min(std::max(wanted, least), 1.0 * images / devices));
 }
 
 int64_t choose_steps(const StarterInputs& s, const Budget& budget, const Plan& plan,
@@ -139,9 +141,10 @@ void propose_length(Draft& draft, const StarterInputs& s, const train::Settings&
       "more steps in the same time");
 }
 
-void propose_training(Draft& draft, const Plan& plan, int64_t piece) {
+void propose_training(Draft& draft, const Plan& plan, const Budget& budget) {
   draft.set("train.batch_size", plan.batch);
-  if (piece < plan.batch) draft.set("train.micro_batch", piece, "what fits in memory");
+  if (budget.micro_batch)
+    draft.set("train.micro_batch", *budget.micro_batch, "what fits in memory");
   const bool is_whole = plan.steps % plan.steps_per_epoch == 0;
   const int64_t epochs = plan.steps / plan.steps_per_epoch;
   draft.set("train.length", (is_whole ? config::epochs(epochs) : config::steps(plan.steps)).text(),
@@ -196,6 +199,17 @@ Sizes choose_sizes(const StarterInputs& s, const Budget& budget) {
   return sizes;
 }
 
+std::optional<int64_t> choose_micro_batch(const StarterInputs& s, const train::Job& job,
+                                          const train::Objective& objective, int64_t images) {
+  const device::Precision precision = job.settings.device.precision;
+  const bool is_half =
+      precision == device::Precision::automatic ? s.gpus > 0 : precision != device::Precision::fp32;
+  const int64_t fitting = train::Footprint(job, objective, is_half ? at::kBFloat16 : at::kFloat)
+                              .micro_batch_within(static_cast<double>(s.memory), images);
+  if (fitting == images) return std::nullopt;
+  return std::max<int64_t>(fitting, 1);
+}
+
 std::string starter_config(const StarterInputs& s, const Sizes& sizes, const Budget& budget) {
   Draft draft = sketch(s, sizes);
   draft.remark(
@@ -219,7 +233,7 @@ std::string starter_config(const StarterInputs& s, const Sizes& sizes, const Bud
   propose_length(draft, s, settings, plan);
   propose_prototypes(draft, s, settings, plan);
   propose_rates(draft, s, settings, plan);
-  propose_training(draft, plan, power_of_two_below(s.memory / bytes_for_a_value / cost));
+  propose_training(draft, plan, budget);
   if (s.wishes.task.empty()) {
     propose_scoring(draft, s, plan, spent.scored);
   } else if (s.wishes.labelled) {

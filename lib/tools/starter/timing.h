@@ -1,13 +1,19 @@
 #pragma once
 
-#include <string>
-
-#include "tools/starter/inputs.h"
+#include "tools/starter/rules.h"
 
 namespace swav::tools {
 
-// A starter config whose run lasts a little less than `seconds`, by timing a few steps of it and
-// of its teachers on one device.
-std::string timed_config(const StarterInputs& inputs, double seconds);
+struct TimedPlan {
+  Sizes sizes;
+  Budget budget;
+};
+
+// For a run that lasts a little less than `seconds`, by timing a few steps of it and of its
+// teachers on one device.
+TimedPlan time_plan(const StarterInputs& inputs, double seconds);
+
+// The budget of all the devices, if one alone trains on `rate` images a second at that cost each.
+double values_within(const StarterInputs& inputs, double seconds, double rate, double cost);
 
 }  // namespace swav::tools

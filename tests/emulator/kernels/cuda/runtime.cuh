@@ -40,6 +40,8 @@ inline float __half2float(__half value) { return value; }
 inline __nv_bfloat16 __float2bfloat16(float value) { return value; }
 inline __half __float2half(float value) { return value; }
 
+inline float rsqrtf(float value) { return 1 / std::sqrt(value); }
+
 inline void __syncthreads() { swav::test::simt::wait_for_block(); }
 inline float __shfl_xor_sync(unsigned /*every lane*/, float value, int distance) {
   return swav::test::simt::exchange_in_warp(value, distance);
