@@ -21,12 +21,15 @@ def main() -> None:
     name = ctypes.create_string_buffer(256)
     call("cuInit", 0)
     call("cuDeviceGetCount", ctypes.byref(count))
+    version = ctypes.c_int()
+    call("cuDriverGetVersion", ctypes.byref(version))
     cards = []
     for index in range(count.value):
         call("cuDeviceGet", ctypes.byref(device), index)
         call("cuDeviceGetName", name, len(name), device)
         call("cuDeviceTotalMem_v2", ctypes.byref(memory), device)
-        cards.append({"name": name.value.decode(), "gigabytes": round(memory.value / 2**30)})
+        card = {"name": name.value.decode(), "gigabytes": round(memory.value / 2**30)}
+        cards.append(card | {"driver_cuda_version": version.value})
     if not cards:
         sys.exit("the driver shows none")
     print(json.dumps(cards))

@@ -15,8 +15,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
+import commands
 import correctness
 import speed
+import training
 from rig import HERE, ROOT, Failure, Json, Rig, Row, last_json, require, row_for
 
 
@@ -26,11 +28,12 @@ class Part(NamedTuple):
     is_default: bool = True
 
 
-# A new feature adds its part here, and a new method joins correctness.METHODS.
 PARTS = {
     "kernels": Part(speed.kernels, 4),
     "parity": Part(correctness.parity, 4),
-    "methods": Part(correctness.methods, 10),
+    "methods": Part(training.methods, 16),
+    "defaults": Part(training.defaults, 16),
+    "commands": Part(commands.every_command, 10),
     "nccl": Part(correctness.nccl, 7),
     "learning": Part(correctness.learning, 4),
     "step": Part(speed.step, 10),
@@ -60,8 +63,8 @@ def read_arguments() -> argparse.Namespace:
     add("--only", nargs="+", action="extend", choices=PARTS, help="default: all but compile")
     add("--cpu", action="store_true", help="the same checks on the CPU, with tiny batches")
     add("--build-only", action="store_true", help="build a wheel if need be, and see it start")
-    add("--seconds", type=float, default=480, help="the limit on the whole (default: %(default)s)")
-    add("--jobs", type=int, help="tiny runs at once (default: by CPUs and memory, up to 8)")
+    add("--seconds", type=float, default=570, help="the limit on the whole (default: %(default)s)")
+    add("--jobs", type=int, help="tiny runs at once (default: by CPUs and memory, up to 16)")
     add("--json", type=Path, metavar="FILE", help="default: build/gpu-check.json")
     arguments = cli.parse_args()
     if not arguments.seconds > WINDING_UP_SECONDS:
@@ -136,7 +139,7 @@ def prepare(rig: Rig, arguments: argparse.Namespace) -> Json:
     require(arguments.cpu or has_cuda, f"{product} cannot use a GPU: {' '.join(version[-1:])}")
     cpus = len(os.sched_getaffinity(0))
     room = rig.cards[0]["gigabytes"] // 2 if rig.cards else cpus
-    rig.jobs = arguments.jobs or max(min(cpus, room, 8), 1)
+    rig.jobs = arguments.jobs or max(min(cpus, room, 16), 1)
     return {"product": str(product), "version": version, "cards": rig.cards, "cpus": cpus}
 
 
@@ -163,7 +166,7 @@ def run_parts(rig: Rig, names: list[str]) -> Iterator[Json]:
 
 def print_line(part: str, check: str, result: str, detail: str) -> None:
     detail = detail.replace("|", "\\|")
-    print(f"| {part:8} | {check:26} | {result:6} | {detail} |", flush=True)
+    print(f"| {part:8} | {check:28} | {result:6} | {detail} |", flush=True)
 
 
 def check(rig: Rig, arguments: argparse.Namespace, start: float) -> int:
@@ -179,7 +182,7 @@ def check(rig: Rig, arguments: argparse.Namespace, start: float) -> int:
     file.write_text("{}\n")
 
     print_line("Part", "Check", "Result", "Detail")
-    print(f"|{'-' * 10}|{'-' * 28}|{'-' * 8}|---|")
+    print(f"|{'-' * 10}|{'-' * 30}|{'-' * 8}|---|")
     chosen = arguments.only or [name for name, part in PARTS.items() if part.is_default]
     rows: list[Json] = []
     for row in run_parts(rig, [name for name in PARTS if name in chosen]):
@@ -200,7 +203,7 @@ def main() -> int:
     start, arguments = time.monotonic(), read_arguments()
     with tempfile.TemporaryDirectory(prefix="gpu-check-", ignore_cleanup_errors=True) as scratch:
         environment = {k: v for k, v in os.environ.items() if not k.startswith(LAUNCHERS_VARIABLES)}
-        environment["TMPDIR"] = scratch
+        environment |= {"TMPDIR": scratch, "SWAV_FEATURES": f"{scratch}/features"}
         rig = Rig(Path(scratch), environment, start + arguments.seconds - WINDING_UP_SECONDS)
         # Each process has a group of its own, which a terminal's keys do not reach.
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

@@ -18,6 +18,7 @@ from torch.nn import functional as F
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.228, 0.224, 0.225)
 GROUPS = ((2, (0.14, 1.0)), (6, (0.05, 0.14)))  # crops of an image, and their share of its area
+HEADS = 6
 
 
 def layer(inputs: int, outputs: int, size: int, stride: int = 1) -> list[Any]:
@@ -44,6 +45,39 @@ def resnet50(width: int) -> Any:
             layers.append(Bottleneck(inputs, width << stage, 2 if stage and not block else 1))
             inputs = 4 * width << stage
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten())
+
+
+class Block(nn.Module):  # type: ignore[misc]
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.qkv = nn.Sequential(nn.LayerNorm(width, 1e-6), nn.Linear(width, 3 * width))
+        self.projection = nn.Linear(width, width)
+        hidden = [nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)]
+        self.mlp = nn.Sequential(nn.LayerNorm(width, 1e-6), *hidden)
+
+    def forward(self, x: Tensor) -> Tensor:
+        qkv = self.qkv(x).unflatten(2, (3, HEADS, -1)).unbind(2)
+        mixed = F.scaled_dot_product_attention(*(each.transpose(1, 2) for each in qkv))
+        x = x + self.projection(mixed.transpose(1, 2).flatten(2))
+        return x + self.mlp(x)
+
+
+class Vit(nn.Module):  # type: ignore[misc]
+    """It has a table of positions for each size of crop, which spares it the resizing."""
+
+    def __init__(self, width: int, sizes: list[int]) -> None:
+        super().__init__()
+        self.patches = nn.Conv2d(3, width, 16, 16)
+        self.token = nn.Parameter(0.02 * torch.randn(1, 1, width))
+        tables = {str(size): 0.02 * torch.randn((size // 16) ** 2, width) for size in sizes}
+        self.positions = nn.ParameterDict(tables)
+        self.blocks = nn.Sequential(*(Block(width) for _ in range(12)))
+        self.norm = nn.LayerNorm(width, 1e-6)
+
+    def forward(self, x: Tensor) -> Tensor:
+        patches = self.patches(x).flatten(2).mT + self.positions[str(x.shape[2])]
+        tokens = torch.cat([self.token.expand(len(x), -1, -1), patches], 1)
+        return self.norm(self.blocks(tokens)[:, 0])
 
 
 def swapped_loss(scores: Tensor) -> Tensor:
@@ -73,10 +107,9 @@ def fastest_type(device: str) -> Any:
 
 
 class Swav:
-    def __init__(self, device: str, width: int, compiles: bool) -> None:
+    def __init__(self, device: str, backbone: Any, features: int, compiles: bool) -> None:
         self.device, self.type = device, fastest_type(device)
-        backbone = resnet50(width)
-        hidden = [nn.Linear(32 * width, 2048), nn.BatchNorm1d(2048), nn.ReLU(True)]
+        hidden = [nn.Linear(features, 2048), nn.BatchNorm1d(2048), nn.ReLU(True)]
         self.head = nn.Sequential(*hidden, nn.Linear(2048, 128))
         self.prototypes = nn.Linear(128, 3000, bias=False)
         parts = nn.ModuleList([backbone, self.head, self.prototypes])
@@ -142,6 +175,7 @@ def augment(images: Tensor, size: int, scale: tuple[float, float]) -> Tensor:
 def main() -> None:
     cli = argparse.ArgumentParser(description=__doc__)
     cli.add_argument("--device", choices=["cpu", "cuda"], required=True)
+    cli.add_argument("--arch", choices=["resnet50", "vit_small"], required=True)
     cli.add_argument("--crops", type=int, nargs=2, required=True, help="their two sizes")
     for name in ("batch", "width", "images", "image-size", "laps", "lap-steps"):
         cli.add_argument(f"--{name}", type=int, required=True)
@@ -151,7 +185,9 @@ def main() -> None:
     torch.set_num_threads(1)  # as swav-train is given
     torch.backends.cudnn.benchmark = True
     torch.set_float32_matmul_precision("high" if args.device == "cuda" else "highest")
-    swav = Swav(args.device, args.width, args.compile)
+    features = args.width * (32 if args.arch == "resnet50" else HEADS)
+    backbone = resnet50(args.width) if args.arch == "resnet50" else Vit(features, args.crops)
+    swav = Swav(args.device, backbone, features, args.compile)
     shape = (args.images, 3, args.image_size, args.image_size)
     images = torch.randint(256, shape, dtype=torch.uint8, device=args.device)
 
@@ -172,9 +208,12 @@ def main() -> None:
             raise ArithmeticError("the peer's loss is not finite")
         rates.append(args.lap_steps * args.batch / (time.perf_counter() - start))
     rate = statistics.median(rates[1:])
-    print(
-        json.dumps({"images_per_second": rate, "torch": torch.__version__, "type": str(swav.type)})
-    )
+    figures = {"images_per_second": rate, "torch": torch.__version__, "type": str(swav.type)}
+    if args.device == "cuda":
+        torch.cuda.reset_peak_memory_stats()  # cuDNN's trials have taken all the room there is.
+        swav.step(fixed)
+        figures["peak_device_bytes"] = torch.cuda.max_memory_allocated() - images.nbytes
+    print(json.dumps(figures))
 
 
 if __name__ == "__main__":

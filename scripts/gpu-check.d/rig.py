@@ -103,7 +103,12 @@ class Rig:
         with ThreadPoolExecutor(self.jobs) as pool:
             yield from pool.map(attempt, checks, checks.values())
 
-    def run(self, *words: object, kill_when: Callable[[], object] = lambda: False) -> str:
+    def run(
+        self,
+        *words: object,
+        kill_when: Callable[[], object] = lambda: False,
+        variables: dict[str, str] | None = None,
+    ) -> str:
         """Returns standard output. A process that `kill_when` ends has not failed."""
         command = [str(word) for word in words]
         if self.is_over():
@@ -117,7 +122,7 @@ class Rig:
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,
                 stderr=stderr,
-                env=self.environment,
+                env=self.environment | (variables or {}),
                 cwd=self.scratch,  # A file named as a recipe would be taken for it.
                 start_new_session=True,
             )
@@ -128,7 +133,7 @@ class Rig:
             raise Failure(f"{problem}: {cause(messages)}", log)
         # The program goes on with the twin, which is right for a user and no pass for a kernel.
         for line in messages.splitlines():
-            if "disagrees with its twin" in line:
+            if "failed their start-up check" in line:
                 raise Failure(line, log)
         return output
 

@@ -10,13 +10,17 @@ from functools import partial
 
 from rig import HERE, Failure, Finding, Rig, Row, Skip, attempt, column, last_json, require, setting
 
+ARCHITECTURES = ("resnet50", "vit_small")
+MAX_MEMORY_ERROR = 0.25
+
 
 @dataclass
 class Workload:
-    """The swav recipe: ResNet-50 on 2 large and 6 small crops."""
+    """The swav recipe: ResNet-50 or ViT-S/16 on 2 large and 6 small crops."""
 
     batch: int
-    width: int = 64
+    arch: str
+    width: int = 64  # of a ResNet's stem, or of a ViT's 6 heads
     crops: tuple[int, int] = (224, 96)
     images: int = 512
     image_size: int = 384
@@ -24,21 +28,23 @@ class Workload:
     lap_steps: int = 20
 
     @staticmethod
-    def of(rig: Rig) -> "Workload":
+    def of(rig: Rig, arch: str = ARCHITECTURES[0]) -> "Workload":
         if not rig.cards:
-            return Workload(
-                4, width=4, crops=(64, 32), images=8, image_size=96, laps=2, lap_steps=1
-            )
+            return Workload(4, arch, 4, (64, 32), images=8, image_size=96, laps=2, lap_steps=1)
         gigabytes = rig.cards[0]["gigabytes"]
-        return Workload(batch=64 if gigabytes >= 20 else 32 if gigabytes >= 11 else 16)
+        return Workload(64 if gigabytes >= 20 else 32 if gigabytes >= 11 else 16, arch)
 
     def settings(self) -> list[str]:
         sizes = [f"augment.crops.{group}.size={size}" for group, size in enumerate(self.crops)]
         method = ["method.queue_length=0", "method.freeze_prototypes=0steps"]
-        return [f"train.batch_size={self.batch}", f"model.width={self.width}", *sizes, *method]
+        shape = f"width: {self.width}"
+        if self.arch == "vit_small":
+            shape = f"embed_dim: {6 * self.width}, heads: 6"
+        model = f"model={{arch: {self.arch}, {shape}}}"
+        return [f"train.batch_size={self.batch}", model, *sizes, *method]
 
     def peer_flags(self) -> list[object]:
-        network: list[object] = ["--batch", self.batch, "--width", self.width, "--crops"]
+        network = ["--arch", self.arch, "--batch", self.batch, "--width", self.width, "--crops"]
         data = ["--images", self.images, "--image-size", self.image_size]
         return [*network, *self.crops, *data, "--laps", self.laps, "--lap-steps", self.lap_steps]
 
@@ -61,7 +67,12 @@ def our_step(rig: Rig, work: Workload) -> Finding:
     output = rig.swav("bench", "step", "swav", *rig.hardware, *work.settings(), *sampling)
     figures = last_json(output) | {"batch": work.batch}
     rate = figures["images_per_second"]
-    return f"{rate:.0f} images/s at batch {work.batch} on {figures['hardware']}", figures
+    text = f"{rate:.0f} images/s at batch {work.batch} on {figures['hardware']}"
+    if rig.cards:
+        peak, estimate = figures["peak_device_bytes"], figures["estimated_device_bytes"]
+        text += f"; {peak / 1e9:.1f} GB, and init expects {estimate / 1e9:.1f}"
+        require(abs(estimate / peak - 1) <= MAX_MEMORY_ERROR, text)
+    return text, figures
 
 
 def our_job(rig: Rig, work: Workload) -> Finding:
@@ -100,10 +111,15 @@ def peer(rig: Rig, work: Workload, ours: Row, *flags: str) -> Finding:
     return text, figures
 
 
+def steps_beside(rig: Rig, name: str, *flags: str) -> Iterator[Row]:
+    for arch in ARCHITECTURES:
+        work = Workload.of(rig, arch)
+        yield (ours := attempt(f"swav-train, {arch}", partial(our_step, rig, work)))
+        yield attempt(f"{name}, {arch}", partial(peer, rig, work, ours, *flags))
+
+
 def step(rig: Rig) -> Iterator[Row]:
-    work = Workload.of(rig)
-    yield (ours := attempt("swav-train", partial(our_step, rig, work)))
-    yield attempt("eager PyTorch", partial(peer, rig, work, ours))
+    return steps_beside(rig, "eager PyTorch")
 
 
 def job(rig: Rig) -> Iterator[Row]:
@@ -113,6 +129,4 @@ def job(rig: Rig) -> Iterator[Row]:
 
 
 def compiled(rig: Rig) -> Iterator[Row]:
-    work = Workload.of(rig)
-    yield (ours := attempt("swav-train", partial(our_step, rig, work)))
-    yield attempt("torch.compile", partial(peer, rig, work, ours, "--compile"))
+    return steps_beside(rig, "torch.compile", "--compile")

@@ -17,8 +17,10 @@ SCRIPTS = Path(__file__).resolve().parents[2] / "scripts"
 sys.path.insert(0, str(SCRIPTS / "gpu-check.d"))
 
 import correctness  # noqa: E402
+import jobs  # noqa: E402
 import plain_peer  # noqa: E402
 import rig  # noqa: E402
+import training  # noqa: E402
 
 
 class Faults(unittest.TestCase):
@@ -48,14 +50,18 @@ class Faults(unittest.TestCase):
             f"{row['part']}: {row['check']}": f"{row['result']} {row['detail']}" for row in rows
         }
 
-    def resume(self, cases):
-        """One of the checks of `methods`."""
+    def rig_for(self, cases):
         on = rig.Rig(self.folder, dict(os.environ), time.monotonic() + 300)
         on.program = str(self.faulty(cases))
-        correctness.kill_and_resume(on, on.shapes(48, 8) / "train", "swav", "bf16")
+        return on
+
+    def resume(self, cases):
+        """One of the checks of `methods`."""
+        on = self.rig_for(cases)
+        training.kill_and_resume(on, lambda: jobs.Jobs(on).method("swav"), "bf16")
 
     def test_a_kernel_that_falls_back_fails_and_the_next_part_runs(self):
-        warning = "the fused kernel sinkhorn disagrees with its twin"
+        warning = "these fused kernels failed their start-up check"
         rows = self.rows(f"bench*) echo {warning} >&2; exit;;", "kernels", "parity")
         self.assertEqual(rows["kernels: all"], f"FAIL {warning}")
         self.assertRegex(rows["parity: simclr"], "^pass")
@@ -87,6 +93,37 @@ class Faults(unittest.TestCase):
         with self.assertRaisesRegex(rig.Failure, "the first loss is"):
             self.resume('*bf16*) real "$@" method.temperature=0.2;;')
 
+    def test_a_new_family_method_or_task_is_tried_without_an_edit(self):
+        reference = self.folder / "options.md"
+        reference.write_text(
+            "## model.arch: resnet10 to resnet50\n## model.arch: new_family to new_family\n"
+            "| `method.name` | `swav` | one of swav, new_method | |\n"
+            "| `method.head` | `linear` | one of new_task | |\n"
+        )
+        rows = self.rows(f"options*) exec cat {reference};;", "defaults")
+        self.assertRegex(rows["defaults: swav on resnet10"], "^pass")
+        self.assertRegex(rows["defaults: swav on new_family"], "^FAIL .*model.arch")
+        self.assertRegex(rows["defaults: new_method on resnet10"], "^FAIL .*method.name")
+        self.assertRegex(rows["defaults: new_task on resnet10"], "^FAIL it takes no")
+
+    def test_a_new_command_is_tried_and_one_that_varies_fails(self):
+        rows = self.rows(
+            """--help) printf 'SUBCOMMANDS:\\n  new  A\\n  search  B\\n  embed  C\\n'; exit;;
+               "new --help") echo '  IMAGES TEXT REQUIRED'; exit;;
+               search*--like*) echo $$; exit;;
+               init*) exit 3;;""",
+            "commands",
+        )
+        self.assertRegex(rows["commands: new"], "^FAIL exit status 2")
+        self.assertRegex(rows["commands: search with vit_tiny"], "^FAIL two runs differ")
+        self.assertRegex(rows["commands: embed with vit_tiny"], "^pass")
+
+    def test_a_task_that_scores_otherwise_on_the_device_fails(self):
+        first = self.folder / "first"
+        on = self.rig_for(f"""eval*) mkdir {first} && echo '{{"mae": 99.0}}' && exit;;""")
+        with self.assertRaisesRegex(rig.Failure, "mae is 99"):
+            training.task_by_default(on, jobs.Jobs(on), "regression", "resnet10")
+
     def test_ranks_that_disagree_fail(self):
         rows = self.rows(
             """*connect_alone*) echo error: no network >&2; exit 1;;
@@ -105,7 +142,7 @@ class Faults(unittest.TestCase):
         (self.folder / "torch.py").write_text("raise ImportError(\"No module named 'torch'\")")
         overflow = 'real "$@" precision=fp16 optim.loss_scale=1e30'
         rows = self.rows(f"bench*|swav*) {overflow};;", "step", "job", PYTHONPATH=str(self.folder))
-        self.assertRegex(rows["step: swav-train"], "^FAIL .*non-finite")
+        self.assertRegex(rows["step: swav-train, resnet50"], "^FAIL .*non-finite")
         self.assertRegex(rows["job: swav-train"], "^FAIL .*skipped")
         self.assertRegex(rows["job: eager PyTorch"], "^skip")
 
