@@ -25,6 +25,7 @@ void add_report(CLI::App& app);
 void add_scan(CLI::App& app);
 void add_search(CLI::App& app);
 void add_shapes(CLI::App& app);
+void add_split(CLI::App& app);
 
 std::string version_text();
 

@@ -22,6 +22,11 @@ void add_curate(CLI::App& app) {
   command
       ->add_option("--select", arguments->select, "How many varied images to choose for labelling")
       ->check(CLI::Range(int64_t{1}, tools::most_selected));
+  command
+      ->add_option(
+          "--against", arguments->against,
+          "Also list, in leaks.csv, the images that have a copy or another shot among these")
+      ->type_name("IMAGES");
   command->add_option("--seed", arguments->seed, "Of that choice")->capture_default_str();
   command->callback([arguments] {
     arguments->source.run(

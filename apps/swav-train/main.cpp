@@ -48,6 +48,7 @@ int run_command(int argc, char** argv) {
   app::add_embed(app);
   app::add_search(app);
   app::add_curate(app);
+  app::add_split(app);
   app::add_cluster(app);
   app::add_scan(app);
   app::add_pack(app);

@@ -88,6 +88,26 @@ Checkpoint Checkpoint::open(const fs::path& source, const dist::Group& group) {
   return *std::move(found);
 }
 
+Checkpoint Checkpoint::chosen(const fs::path& run) {
+  const bool has_best = fs::exists(best_path(run));
+  if (has_best && saved_steps(run).empty()) return open(best_path(run));
+  Checkpoint last = open(run);
+  if (!has_best || !last.header_.entries.contains("best.score")) return last;
+  try {
+    Checkpoint best = open(best_path(run));
+    if (best.label().step != last.label().step) {
+      log::info("{} stands for its best checkpoint, of step {}; for the latest, name {}",
+                run.string(), best.label().step, last.path().string());
+    }
+    return best;
+  } catch (const NewerFormat&) {
+    throw;
+  } catch (const InputError& error) {
+    log::warn("taking the latest checkpoint, since the best is damaged: {}", error.what());
+    return last;
+  }
+}
+
 std::vector<Mismatch> Checkpoint::mismatches(const State& state) const {
   std::vector<Mismatch> found;
   const auto report = [&](const std::string& name, std::string problem, bool is_internal) {

@@ -31,6 +31,10 @@ class Checkpoint {
   // That file, or the latest of that run folder.
   static Checkpoint open(const fs::path& source, const dist::Group& group = dist::alone());
 
+  // What a run folder stands for as a model: its best checkpoint, if its latest one was still being
+  // scored, or else that latest. For this process alone.
+  static Checkpoint chosen(const fs::path& run);
+
   const fs::path& path() const { return path_; }
   const Label& label() const { return contents_.label; }
 

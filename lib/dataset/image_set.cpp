@@ -103,6 +103,13 @@ std::string ImageSet::name(int64_t image) const {
   return listing_->names[entry(image)] + position(image);
 }
 
+std::string_view ImageSet::group(int64_t image) const {
+  const Labels& groups = listing_->groups;
+  if (groups.numbers().empty()) return {};
+  const std::string& name = groups.classes()[groups.numbers().at(entry(image))];
+  return stands_for_no_label(name) ? std::string_view() : name;
+}
+
 fs::path ImageSet::file(int64_t image) const {
   return listing_->members.empty() ? listing_->base / listing_->names[entry(image)] : fs::path();
 }

@@ -57,6 +57,9 @@ class ImageSet {
   // BrokenImage if it is missing or forbidden.
   void read(int64_t image, std::string& bytes) const;
 
+  // Lends the image's whole file, or its part of a shard. Throws likewise.
+  void open_file(int64_t image, const std::function<void(const image::FilePart&)>& use) const;
+
   // These images as ImageReader is to decode them. With data.tile, a large one becomes its tiles,
   // which are all read to leave out the empty ones.
   ImageSet read_as(const image::Reading& how) const;
@@ -83,6 +86,9 @@ class ImageSet {
   const std::vector<std::string>& classes() const { return classes_; }
   int64_t label(int64_t image) const { return labels_->at(entry(image)); }
 
+  // Its value in a table's `group` column; empty without one.
+  std::string_view group(int64_t image) const;
+
   // Renumbers the labels to follow `classes`, those of the training set or of a classifier. Throws
   // an InputError that names the classes found only here. Those absent here are named in a note.
   void match_classes(const std::vector<std::string>& classes);
@@ -95,7 +101,6 @@ class ImageSet {
 
   int64_t item(int64_t image) const { return selection_ ? selection_->at(image) : image; }
   std::optional<image::Window> window(int64_t image) const;
-  void open_file(int64_t image, const std::function<void(const image::FilePart&)>& use) const;
   void read_whole(int64_t image, std::string& bytes) const;
   void cut_into_tiles();
   void take_labels();

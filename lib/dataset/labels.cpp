@@ -61,11 +61,12 @@ std::string likeness(const std::string& name) {
 
 // Where a table has its labels, and how many fields a row should have.
 struct LabelColumn {
-  explicit LabelColumn(const Table& table) {
+  explicit LabelColumn(const Table& table) : group(table.group_column()) {
     const size_t titles = table.header().empty() ? 0 : table.header()[0].size();
     const std::optional<size_t> titled =
         table.column_titled({"label", "labels", "class", "category", "target"});
-    const std::vector<size_t> others = table.value_columns();
+    std::vector<size_t> others = table.value_columns();
+    std::erase(others, group.value_or(no_column));
     if (!titled && others.size() > 1) {
       throw InputError("{}: {} columns could hold the label; call one `label` in a header line",
                        table.place(), others.size());
@@ -87,6 +88,7 @@ struct LabelColumn {
     return std::string(label);
   }
 
+  std::optional<size_t> group;
   size_t index;
   size_t width;
 };
@@ -126,6 +128,7 @@ Listing list_labelled(Table& table, bool skips_unlabelled) {
     rows.emplace_back(hash(table.path()), listing.names.size());
     listing.names.append(table.path());
     listing.labels.append(column->label_in(table));
+    if (column->group) listing.groups.append(std::string(table.field(*column->group)));
     if (table.width() > column->width) too_wide.add(table.place());
   }
   listing.notes = table.notes();

@@ -86,6 +86,7 @@ struct Listing {
   fs::path base;  // of relative names and of stamps
   NameList names;
   Labels labels;                // one for each name, or none
+  Labels groups;                // likewise, from a table's `group` column; they are never saved
   std::vector<Member> members;  // one for each name, or none
   std::vector<Stamp> shards;
   std::vector<Stamp> folders;  // every folder that was read

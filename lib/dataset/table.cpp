@@ -76,6 +76,10 @@ std::optional<size_t> Table::column_titled(std::initializer_list<std::string_vie
   return std::nullopt;
 }
 
+std::optional<size_t> Table::group_column() const {
+  return titled_columns().size() > 1 ? column_titled({"group"}) : std::nullopt;
+}
+
 std::vector<size_t> Table::value_columns() const {
   std::vector<size_t> columns;
   for (size_t column = 0; column < fields_.size(); ++column) {

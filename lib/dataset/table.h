@@ -37,6 +37,10 @@ class Table {
   // The first column without paths that has one of these titles, in any letter case.
   std::optional<size_t> column_titled(std::initializer_list<std::string_view> titles) const;
 
+  // The one titled `group`, which says which images belong together, unless it is the only one that
+  // could hold their labels.
+  std::optional<size_t> group_column() const;
+
   // The columns that hold something, and neither paths nor row numbers.
   std::vector<size_t> value_columns() const;
 

@@ -16,6 +16,7 @@ namespace swav::dataset {
 namespace {
 
 constexpr int64_t max_values = int64_t{1} << 30;
+constexpr size_t no_group = SIZE_MAX;
 
 // The chosen columns of a table, as text.
 struct Cells {
@@ -41,6 +42,7 @@ std::vector<size_t> choose_columns(const Table& table, const std::vector<std::st
     titles = {wanted.empty() ? "value" : wanted[0]};
     return all;
   }
+  if (wanted.empty()) std::erase(all, table.group_column().value_or(no_group));
   for (const size_t column : all) titles.push_back(table.header()[0][column]);
   if (wanted.empty()) return all;
   std::vector<size_t> chosen;
@@ -64,10 +66,13 @@ Cells read_cells(const fs::path& file, const std::vector<std::string>& wanted) {
   Table table(file);
   Cells cells{.file = file, .listing = {.base = table.base()}, .delimiter = table.delimiter()};
   std::vector<size_t> chosen;
+  size_t group = no_group;
   size_t width = 0;
   while (table.next()) {
     if (chosen.empty()) {
       chosen = choose_columns(table, wanted, cells.titles);
+      group = table.group_column().value_or(no_group);
+      if (std::ranges::count(chosen, group) > 0) group = no_group;
       cells.columns.resize(chosen.size());
       width = table.header().empty() ? table.width() : table.header()[0].size();
     }
@@ -78,6 +83,7 @@ Cells read_cells(const fs::path& file, const std::vector<std::string>& wanted) {
           table.place(), table.width(), width);
     }
     cells.listing.names.append(table.path());
+    if (group != no_group) cells.listing.groups.append(std::string(table.field(group)));
     cells.lines.push_back(table.line());
     for (size_t i = 0; i < chosen.size(); ++i) cells.columns[i].append(table.field(chosen[i]));
   }
@@ -146,7 +152,8 @@ std::optional<float> mark_in(const std::string& cell) {
              : std::nullopt;
 }
 
-// Beside 0 and 1, -1 is unknown, as in CheXpert. Beside 1 alone it is absent, as in CelebA.
+// Beside 0 and 1, -1 is unknown, as in CheXpert. Beside 1 alone it is absent, as in CelebA. Where
+// nothing else is absent, an empty cell is.
 Values from_marks(Cells& cells) {
   Values values = with_room(cells.titles, cells.rows(), NAN);
   for (int64_t i = 0; i < std::ssize(values.numbers); ++i) {
@@ -162,7 +169,16 @@ Values from_marks(Cells& cells) {
     values.numbers[i] = *mark;
   }
   const bool has_zeros = std::ranges::count(values.numbers, 0) > 0;
-  if (std::ranges::count(values.numbers, -1) > 0)
+  const bool has_minus_ones = std::ranges::count(values.numbers, -1) > 0;
+  if (!has_zeros && !has_minus_ones) {
+    cells.listing.notes.push_back(
+        fmt::format("{} has no 0, so its empty cells count as absent", cells.file.string()));
+    for (int64_t i = 0; i < std::ssize(values.numbers); ++i) {
+      const int64_t row = i / std::ssize(cells.titles);
+      if (cells.columns[i % cells.titles.size()][row].empty()) values.numbers[i] = 0;
+    }
+  }
+  if (has_minus_ones)
     cells.listing.notes.push_back(fmt::format("-1 in {} counts as {}", cells.file.string(),
                                               has_zeros ? "unknown" : "absent"));
   std::ranges::replace(values.numbers, -1, has_zeros ? NAN : 0);

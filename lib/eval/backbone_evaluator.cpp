@@ -6,7 +6,9 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "dataset/survey.h"
+#include "device/feed.h"
 #include "eval/evaluator.h"
+#include "eval/overlap.h"
 #include "eval/probe.h"
 
 namespace swav::eval {
@@ -14,32 +16,44 @@ namespace {
 
 class BackboneEvaluator : public Evaluator {
  public:
-  BackboneEvaluator(dataset::ImageSet train, dataset::ImageSet test, KnnRule rule, bool with_probe)
-      : train_(std::move(train)),
-        test_(std::move(test)),
+  // With `groups`, the test images are the training images, and each is classified by the others.
+  BackboneEvaluator(dataset::ImageSet train, dataset::ImageSet test, KnnRule rule, bool with_probe,
+                    std::vector<int64_t> groups = {})
+      : Evaluator(std::move(test)),
+        train_(std::move(train)),
         classes_(std::ssize(train_.classes())),
         rule_(rule),
-        with_probe_(with_probe) {}
-
-  const dataset::ImageSet& images() const override { return test_; }
+        with_probe_(with_probe),
+        groups_(std::move(groups)) {}
 
   uint64_t fingerprint() const override {
-    return hash(fmt::format("{} {}", train_.fingerprint(), test_.fingerprint()));
+    std::string facts = fmt::format("{} {}", train_.fingerprint(), images().fingerprint());
+    for (int64_t image = 0; image < std::ssize(groups_); ++image) {
+      if (groups_[image] != image) facts += fmt::format(" {}:{}", image, groups_[image]);
+    }
+    return hash(facts);
   }
 
   std::vector<std::string> notes() const override {
     std::vector<std::string> both = train_.notes();
-    if (!rule_.skips_nearest) both.insert(both.end(), test_.notes().begin(), test_.notes().end());
+    if (groups_.empty()) std::ranges::copy(images().notes(), std::back_inserter(both));
     return both;
   }
 
  private:
   Metrics score(const Extractor& extractor) override {
-    const Labelled train = extractor.all(train_).labelled(train_);
-    const Labelled test = rule_.skips_nearest ? train : extractor.all(test_).labelled(test_);
+    const FeatureBatch voters = extractor.all(train_);
+    const FeatureBatch queries = groups_.empty() ? extractor.all(images()) : voters;
+    Labelled train = voters.labelled(train_);
+    if (!groups_.empty()) {
+      std::vector<int64_t> own = voters.images;
+      for (int64_t& image : own) image = groups_[image];
+      train.groups = device::upload(own, train.labels.device());
+    }
+    const Labelled test = groups_.empty() ? queries.labelled(images()) : train;
     const dist::World& world = extractor.world;
     const auto known = class_sizes(train, train_, world).sum().item<double>();
-    const at::Tensor sizes = class_sizes(test, test_, world);
+    const at::Tensor sizes = class_sizes(test, images(), world);
     const auto unknown = sizes.sum().item<double>();
     const bool is_finite = train.features.sum().add(test.features.sum()).isfinite().item<bool>();
     const bool has_diverged = world.agree({!is_finite})[0] != 0;
@@ -48,13 +62,21 @@ class BackboneEvaluator : public Evaluator {
         has_diverged ? Accuracy{NAN, NAN} : weighted_knn(train, test, classes_, rule_, world);
     Metrics metrics = {
         {"knn_top1", knn.top1}, {"knn_top5", knn.top5}, {"knn_chance", 100.0 / classes_}};
-    if (!with_probe_) metrics.emplace_back("knn_images", unknown);
+    if (!with_probe_) {
+      metrics.insert(metrics.end(), {{"knn_majority", 100 * sizes.max().item<double>() / unknown},
+                                     {"knn_images", unknown}});
+    }
     if (!with_probe_ || has_diverged) return metrics;
     log::info("fitting the linear probe");
-    const Accuracy linear = linear_probe(train, test, classes_, world);
+    const ProbeResult linear = linear_probe(train, test, classes_, world);
+    std::vector<Outcome> outcomes;
+    for (const auto* guess = linear.guesses.const_data_ptr<int64_t>();
+         const int64_t image : queries.images)
+      outcomes.push_back({image, images().label(image), *guess++});
+    const Confusion& confusion = note_outcomes(outcomes, world);
     metrics.insert(metrics.end(), {{"linear_top1", linear.top1},
                                    {"linear_top5", linear.top5},
-                                   {"majority_top1", 100 * sizes.max().item<double>() / unknown},
+                                   {"majority_top1", confusion.majority_top1()},
                                    {"classes", classes_},
                                    {"train_images", known},
                                    {"test_images", unknown}});
@@ -72,10 +94,10 @@ class BackboneEvaluator : public Evaluator {
   }
 
   dataset::ImageSet train_;
-  dataset::ImageSet test_;
   int64_t classes_;
   KnnRule rule_;
   bool with_probe_;
+  std::vector<int64_t> groups_;
 };
 
 void require_two_classes(const dataset::ImageSet& set) {
@@ -87,33 +109,34 @@ void require_two_classes(const dataset::ImageSet& set) {
 }  // namespace
 
 std::unique_ptr<Evaluator> backbone_evaluator(const fs::path& train, const fs::path& test,
-                                              const KnnRule& rule, const image::Reading& reading) {
+                                              const KnnRule& rule, const image::Reading& reading,
+                                              const dist::World& world) {
   const dataset::ImageSet known = dataset::ImageSet::open_labelled(train).read_as(reading);
   dataset::ImageSet unknown = dataset::ImageSet::open_labelled(test).read_as(reading);
   unknown.match_classes(known.classes());
   require_two_classes(known);
-  if (std::error_code absent; known.fingerprint() == unknown.fingerprint() &&
-                              (train == test || fs::equivalent(train, test, absent)))
-    log::warn("the test images are the training images, so the scores say nothing about new ones");
-  return std::make_unique<BackboneEvaluator>(known, unknown, rule, /*with_probe=*/true);
+  auto made = std::make_unique<BackboneEvaluator>(known, unknown, rule, /*with_probe=*/true);
+  made->keep_unseen(unseen_in(unknown, known, world));
+  return made;
 }
 
 std::unique_ptr<Evaluator> knn_evaluator(const fs::path& train, const std::optional<fs::path>& test,
                                          KnnRule rule, std::optional<int64_t> most,
-                                         const image::Reading& reading) {
-  const dataset::ImageSet known = dataset::ImageSet::open_labelled(train).read_as(reading);
-  dataset::ImageSet unknown =
-      test ? dataset::ImageSet::open_labelled(*test).read_as(reading) : known;
-  if (test) {
-    unknown.match_classes(known.classes());
-  } else {
-    require_two_classes(known);
-  }
-  rule.skips_nearest = !test;
+                                         const image::Reading& reading, const dist::World& world) {
   const auto cut = [&](const dataset::ImageSet& set) {
     return most ? dataset::sample(set, *most) : set;
   };
-  return std::make_unique<BackboneEvaluator>(cut(known), cut(unknown), rule, /*with_probe=*/false);
+  const dataset::ImageSet known = cut(dataset::ImageSet::open_labelled(train).read_as(reading));
+  if (!test) {
+    require_two_classes(known);
+    return std::make_unique<BackboneEvaluator>(known, known, rule, /*with_probe=*/false,
+                                               groups_of(known, world));
+  }
+  dataset::ImageSet unknown = cut(dataset::ImageSet::open_labelled(*test).read_as(reading));
+  unknown.match_classes(known.classes());
+  auto made = std::make_unique<BackboneEvaluator>(known, unknown, rule, /*with_probe=*/false);
+  made->keep_unseen(unseen_in(unknown, known, world));
+  return made;
 }
 
 }  // namespace swav::eval

@@ -1,4 +1,7 @@
+#include <cmath>
+
 #include <ATen/ops/arange.h>
+#include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/stack.h>
 #include <ATen/ops/where.h>
 #include <ATen/ops/zeros.h>
@@ -10,8 +13,8 @@
 namespace swav::eval {
 namespace {
 
-// [4, this rank's images]: the loss, top-1 and top-5 hits, and 1. The holders of the classes
-// score each other's images, padded to `rows`.
+// [3, this rank's images]: the loss, the top-5 hit, and the class that it got or -1. The holders of
+// the classes score each other's images, padded to `rows`.
 at::Tensor score_rows(const model::Head& head, const Labelled& own, int64_t rows, int64_t classes,
                       model::Pass& pass) {
   const dist::Group& holders = head.holders();
@@ -33,47 +36,60 @@ at::Tensor score_rows(const model::Head& head, const Labelled& own, int64_t rows
   const at::Tensor ahead = at::where(columns.lt(labels), logits.ge(truth), logits.gt(truth)).sum(1);
   holders.sum(ahead);
   const at::Tensor is_sound = losses.isfinite();
-  return at::stack({losses, ahead.lt(1).logical_and(is_sound).to(at::kFloat),
-                    ahead.lt(5).logical_and(is_sound).to(at::kFloat),
-                    losses.new_ones(losses.sizes())})
+  // A rank may hold no class.
+  const auto [tops, places] = at::constant_pad_nd(logits, {0, 1}, -INFINITY).max(1);
+  const at::Tensor winners = holders.gather(tops).argmax(0, /*keepdim=*/true);
+  const at::Tensor guesses = holders.gather(places.add(share.begin)).gather(0, winners)[0];
+  return at::stack({losses.to(at::kDouble), ahead.lt(5).logical_and(is_sound).to(at::kDouble),
+                    at::where(is_sound, guesses, -1).to(at::kDouble)})
       .narrow(1, holders.rank() * rows, images)
-      .to(at::kDouble);
+      .cpu();
 }
 
 class ClassifierEvaluator : public Evaluator {
  public:
-  explicit ClassifierEvaluator(dataset::ImageSet images) : images_(std::move(images)) {}
-
-  const dataset::ImageSet& images() const override { return images_; }
+  using Evaluator::Evaluator;
 
  private:
   Metrics score(const Extractor& extractor) override {
     const model::Head& head = *extractor.model.head;
     model::Pass pass(model::Mode::evaluate, extractor.hardware.type);
-    const int64_t classes = std::ssize(images_.classes());
-    const at::Tensor sums = at::zeros({4, classes}, at::kDouble);
+    const int64_t classes = std::ssize(images().classes());
+    const at::Tensor sums = at::zeros({2}, at::kDouble);
+    std::vector<Outcome> outcomes;
     const int64_t rows = std::min(extractor.batch_size, head.images_at_once());
-    extractor.for_each_batch(images_, [&](const FeatureBatch& batch) {
-      const Labelled own = batch.labelled(images_);
+    extractor.for_each_batch(images(), [&](const FeatureBatch& batch) {
+      const Labelled own = batch.labelled(images());
       for (int64_t first = 0; first < extractor.batch_size; first += rows) {
         const Labelled part{own.features.slice(0, first, first + rows),
                             own.labels.slice(0, first, first + rows)};
-        sums.index_add_(1, part.labels.cpu(), score_rows(head, part, rows, classes, pass).cpu());
+        const at::Tensor scored = score_rows(head, part, rows, classes, pass);
+        sums.add_(scored.slice(0, 0, 2).sum(1));
+        for (int64_t row = 0; row < scored.size(1); ++row) {
+          const int64_t image = batch.images[first + row];
+          outcomes.push_back({image, images().label(image), scored[2][row].item<int64_t>()});
+        }
       }
     });
     extractor.world.host().sum(sums);
-    const at::Tensor totals = sums.sum(1);
-    const auto* sum = totals.const_data_ptr<double>();
-    const double count = sum[3];
-    if (count == 0) throw InputError("no image in {} is readable", images_.source().string());
-    return {{"loss", sum[0] / count},
-            {"top1", 100 * sum[1] / count},
-            {"top5", 100 * sum[2] / count},
-            {"mean_class_top1", 100 * sums[1].div(sums[3]).nanmean().item<double>()},
-            {"images", count}};
+    const Confusion& confusion = note_outcomes(outcomes, extractor.world);
+    const auto count = static_cast<double>(confusion.images());
+    if (count == 0) throw InputError("no image in {} is readable", images().source().string());
+    Metrics metrics = {{"loss", sums[0].item<double>() / count},
+                       {"top1", confusion.top1()},
+                       {"top5", 100 * sums[1].item<double>() / count},
+                       {"mean_class_top1", confusion.balanced_accuracy()},
+                       {"majority_top1", confusion.majority_top1()},
+                       {"images", count}};
+    if (classes > Confusion::most_classes_shown) return metrics;
+    for (const Confusion::Class& own : confusion.classes()) {
+      if (const std::optional<double> recall = own.recall())
+        metrics.emplace_back(metric_of_class("recall", own.name), *recall);
+      if (const std::optional<double> precision = own.precision())
+        metrics.emplace_back(metric_of_class("precision", own.name), *precision);
+    }
+    return metrics;
   }
-
-  dataset::ImageSet images_;
 };
 
 }  // namespace

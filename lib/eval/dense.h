@@ -14,7 +14,7 @@ class DenseModel {
  public:
   virtual ~DenseModel() = default;
 
-  virtual image::Detail detail() const { return {}; }
+  virtual image::Detail detail() const = 0;
 
   // The parts of an image that go through the model, each at the size at which it does.
   virtual std::vector<image::Geometry> windows(const model::Model& model,

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "eval/confusion.h"
 #include "eval/extractor.h"
 
 namespace swav::eval {
@@ -19,10 +20,22 @@ inline double value_of(const Metrics& metrics, std::string_view name) {
   return std::ranges::find(metrics, name, &Metrics::value_type::first)->second;
 }
 
+// `iou/road`: the name of one class's metric.
+std::string metric_of_class(std::string_view metric, std::string_view name);
+
 // Held-out images, and the metrics that a model gets on them: during a run, or in `eval`.
 class Evaluator {
  public:
+  explicit Evaluator(dataset::ImageSet images) : images_(std::move(images)) {}
   virtual ~Evaluator() = default;
+
+  // Leaves out all but the `unseen` images, and counts those in the metric `overlap_images`. If
+  // none is unseen, the user has asked for a score on the training images, and the metric
+  // `all_seen` marks it as one.
+  void keep_unseen(std::span<const int64_t> unseen);
+
+  // Whether images may be left out so. A list of pairs is a protocol of its own.
+  virtual bool scores_each_image() const { return true; }
 
   // Each readable image counts once, and every rank gets the result, which has a NaN if the model
   // gives one. Broken images are named the first time. Throws Interrupted on a stop signal, and
@@ -30,7 +43,7 @@ class Evaluator {
   Metrics run(Extractor extractor);
 
   // Those that are scored.
-  virtual const dataset::ImageSet& images() const = 0;
+  const dataset::ImageSet& images() const { return images_; }
 
   // A hash of the images and the right answers.
   virtual uint64_t fingerprint() const { return images().fingerprint(); }
@@ -38,9 +51,19 @@ class Evaluator {
   // What the user should know of the images, as sentences.
   virtual std::vector<std::string> notes() const { return images().notes(); }
 
+  // Of the last run, if it gave each image a class.
+  const std::optional<Confusion>& confusion() const { return confusion_; }
+
+ protected:
+  // From each rank's own outcomes.
+  const Confusion& note_outcomes(std::span<const Outcome> own, const dist::World& world);
+
  private:
   virtual Metrics score(const Extractor& extractor) = 0;
 
+  dataset::ImageSet images_;
+  Metrics overlap_;
+  std::optional<Confusion> confusion_;
   std::optional<int64_t> first_left_out_;
 };
 
@@ -48,18 +71,22 @@ class Evaluator {
 
 // The backbone's `knn_top1`, `knn_top5`, `knn_chance`, `linear_top1`,
 // `linear_top5`, `majority_top1`, and the counts `classes`, `train_images` and `test_images`.
-// Throws InputError if a set has no labels, or the classes differ.
+// The confusion is the probe's. Test images that belong with a training image are left out. Throws
+// InputError if a set has no labels, or the classes differ.
 std::unique_ptr<Evaluator> backbone_evaluator(const fs::path& train, const fs::path& test,
-                                              const KnnRule& rule, const image::Reading& reading);
+                                              const KnnRule& rule, const image::Reading& reading,
+                                              const dist::World& world);
 
 // The same without the probe and with `knn_images`, the number classified, on at most `most` of
-// each set. Without `test`, each training image is classified by the others.
+// each set. Without `test`, each training image is classified by those that it does not belong
+// with.
 std::unique_ptr<Evaluator> knn_evaluator(const fs::path& train, const std::optional<fs::path>& test,
                                          KnnRule rule, std::optional<int64_t> most,
-                                         const image::Reading& reading);
+                                         const image::Reading& reading, const dist::World& world);
 
-// The head's `loss` (plain cross-entropy), `top1`, `top5`, `mean_class_top1` and `images`, for a
-// set whose labels follow its classes.
+// The head's `loss` (plain cross-entropy), `top1`, `top5`, `mean_class_top1`, `majority_top1`,
+// `images`, and unless there are many classes each one's `recall` and `precision`, for a set whose
+// labels follow its classes.
 std::unique_ptr<Evaluator> classifier_evaluator(dataset::ImageSet images);
 
 constexpr double usual_false_accept_rate = 0.001;

@@ -4,6 +4,7 @@
 #include <array>
 #include <map>
 
+#include <ATen/ops/bincount.h>
 #include <ATen/ops/zeros.h>
 
 #include "base/counter.h"
@@ -21,24 +22,34 @@ constexpr int64_t enough_held_out = 2000;  // images, after which further folds 
 constexpr std::array penalties = {1000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1};
 constexpr double usual_penalty = 10;
 
-// Each class is dealt out over the folds. One with a single image must stay in training.
+// Each class is dealt out over the folds. One with a single group must stay in training.
 std::vector<int> deal_folds(const at::Tensor& labels, int64_t classes,
-                            std::span<const int64_t> files) {
+                            std::span<const int64_t> groups) {
   std::vector<std::vector<int64_t>> members(classes);
-  std::map<int64_t, int> folds_of_files;
+  std::map<int64_t, int> folds_of_groups;
   const Permutation order(labels.size(0), Random(0, Purpose::sampling));
   for (int64_t i = 0; i < labels.size(0); ++i) {
-    if (folds_of_files.emplace(files[order[i]], never_held_out).second)
-      members[labels.const_data_ptr<int64_t>()[order[i]]].push_back(files[order[i]]);
+    if (folds_of_groups.emplace(groups[order[i]], never_held_out).second)
+      members[labels.const_data_ptr<int64_t>()[order[i]]].push_back(groups[order[i]]);
   }
   std::erase_if(members, [](const auto& own) { return own.size() < 2; });
   if (members.size() < 2) members.clear();
   for (int64_t dealt = 0; const auto& own : members) {
-    for (const int64_t file : own) folds_of_files[file] = static_cast<int>(dealt++ % fold_count);
+    for (const int64_t group : own) folds_of_groups[group] = static_cast<int>(dealt++ % fold_count);
   }
   std::vector<int> folds;
-  for (const int64_t file : files) folds.push_back(folds_of_files[file]);
+  for (const int64_t group : groups) folds.push_back(folds_of_groups[group]);
   return folds;
+}
+
+// [classes]: the weight of an image of each, at a mean of 1 over the images. In cross-validation on
+// magnetic tiles, a power of 1 gained 3 points of balanced accuracy over this and lost up to 12 of
+// top-1, and 0 all but gave up the rare defects.
+at::Tensor balancing_weights(const at::Tensor& labels, int64_t classes) {
+  constexpr double power = 0.75;
+  const at::Tensor sizes = at::bincount(labels.cpu(), {}, classes).to(at::kFloat);
+  const at::Tensor weights = sizes.clamp_min(1).pow(-power);
+  return weights.mul(labels.size(0)).div(weights.dot(sizes)).to(labels.device());
 }
 
 struct Scaling {
@@ -78,20 +89,21 @@ struct Fold {
     weights = at::zeros({all.features.size(1) + 1, classes}, all.features.options());
   }
 
-  // Returns the summed loss of the held-out images.
-  double score(double penalty, std::vector<int64_t>& guesses) {
-    weights = fit_softmax(train, weights, penalty, dist::World());
+  // Returns the summed loss of the held-out images, with those weights on the classes.
+  double score(double penalty, const at::Tensor& balance, std::vector<int64_t>& guesses) {
+    weights = fit_softmax(train, weights, penalty, dist::World(),
+                          balancing_weights(train.labels, weights.size(1)));
     const at::Tensor log_odds = softmax_logits(test.features, weights).log_softmax(1);
     const at::Tensor best = log_odds.argmax(1).cpu();
     for (size_t i = 0; i < held_out.size(); ++i)
       guesses[held_out[i]] = best.const_data_ptr<int64_t>()[i];
-    return -log_odds.gather(1, test.labels.unsqueeze(1)).sum().item<double>();
+    return -log_odds.mul(balance).gather(1, test.labels.unsqueeze(1)).sum().item<double>();
   }
 };
 
-void cross_validate(const Labelled& train, int64_t classes, std::span<const int64_t> files,
+void cross_validate(const Labelled& train, int64_t classes, std::span<const int64_t> groups,
                     FittedClassifier& result) {
-  const std::vector<int> numbers = deal_folds(train.labels.cpu(), classes, files);
+  const std::vector<int> numbers = deal_folds(train.labels.cpu(), classes, groups);
   std::vector<Fold> folds;
   int64_t held_out = 0;
   for (int number = 0; number <= std::ranges::max(numbers) && held_out < enough_held_out; ++number)
@@ -100,11 +112,12 @@ void cross_validate(const Labelled& train, int64_t classes, std::span<const int6
   if (folds.empty()) return;
 
   Counter counter("cross-validating on", held_out * std::ssize(penalties));
+  const at::Tensor balance = balancing_weights(train.labels, classes);
   std::optional<double> least;
   std::vector<int64_t> guesses = result.guesses;
   for (int64_t tried = 0; const double penalty : penalties) {
     double loss = 0;
-    for (Fold& fold : folds) loss += fold.score(penalty, guesses);
+    for (Fold& fold : folds) loss += fold.score(penalty, balance, guesses);
     counter.show(++tried * held_out);
     if (least && loss > *least * 1.02) break;
     if (least && loss >= *least) continue;
@@ -117,15 +130,15 @@ void cross_validate(const Labelled& train, int64_t classes, std::span<const int6
 }  // namespace
 
 FittedClassifier fit_classifier(const Labelled& train, int64_t classes,
-                                std::span<const int64_t> files) {
+                                std::span<const int64_t> groups) {
   FittedClassifier result{.penalty = usual_penalty,
                           .guesses = std::vector<int64_t>(train.labels.size(0), never_held_out)};
-  cross_validate(train, classes, files, result);
+  cross_validate(train, classes, groups, result);
   const Scaling scaling(train.features);
   const at::Tensor weights =
       fit_softmax({scaling(train.features), train.labels},
                   at::zeros({train.features.size(1) + 1, classes}, train.features.options()),
-                  result.penalty, dist::World());
+                  result.penalty, dist::World(), balancing_weights(train.labels, classes));
   result.weight = weights.slice(0, 0, -1).t().div(scaling.deviation);
   result.bias = weights[-1].sub(result.weight.mv(scaling.mean));
   return result;

@@ -31,8 +31,9 @@ struct Neighbours {
   at::Tensor labels;
 };
 
-Neighbours nearest_on_rank(const at::Tensor& queries, const Labelled& train,
+Neighbours nearest_on_rank(const Labelled& test, const Labelled& train,
                            const at::Tensor& train_norms, int64_t k) {
+  const at::Tensor& queries = test.features;
   Neighbours best{queries.new_empty({queries.size(0), 0}),
                   train.labels.new_empty({queries.size(0), 0})};
   for (int64_t first = 0; first < train.labels.size(0); first += tile_columns) {
@@ -40,6 +41,8 @@ Neighbours nearest_on_rank(const at::Tensor& queries, const Labelled& train,
       return all.slice(0, first, first + tile_columns);
     };
     const at::Tensor similarities = queries.mm(tile(train.features).t()).div_(tile(train_norms));
+    if (test.groups.defined())
+      similarities.masked_fill_(test.groups.unsqueeze(1).eq(tile(train.groups)), no_similarity);
     const auto [nearest, rows] = similarities.topk(std::min(k, similarities.size(1)), 1);
     const at::Tensor joined = at::cat({best.similarities, nearest}, 1);
     const auto [kept, places] = joined.topk(std::min(k, joined.size(1)), 1);
@@ -49,19 +52,17 @@ Neighbours nearest_on_rank(const at::Tensor& queries, const Labelled& train,
 }
 
 // The votes of the nearest training images on all ranks: [queries, classes].
-at::Tensor vote(const at::Tensor& queries, const Labelled& train, const at::Tensor& train_norms,
+at::Tensor vote(const Labelled& queries, const Labelled& train, const at::Tensor& train_norms,
                 int64_t classes, const KnnRule& rule, const dist::Group& ranks) {
-  const int64_t k = rule.neighbours + rule.skips_nearest;
+  const int64_t k = rule.neighbours;
   const Neighbours nearest = nearest_on_rank(queries, train, train_norms, k);
   const auto candidates = [&](const at::Tensor& own, const at::Scalar& filler) {
     return ranks.gather(pad(own, 1, k, filler)).transpose(0, 1).flatten(1);
   };
   const auto [similarities, chosen] = candidates(nearest.similarities, no_similarity).topk(k, 1);
-  const at::Tensor labels =
-      candidates(nearest.labels, 0).gather(1, chosen).slice(1, rule.skips_nearest);
-  const at::Tensor weights =
-      similarities.slice(1, rule.skips_nearest).div(rule.temperature).softmax(1);
-  return at::zeros({queries.size(0), classes}, weights.options()).scatter_add_(1, labels, weights);
+  const at::Tensor labels = candidates(nearest.labels, 0).gather(1, chosen);
+  const at::Tensor weights = similarities.div(rule.temperature).softmax(1);
+  return at::zeros({labels.size(0), classes}, weights.options()).scatter_add_(1, labels, weights);
 }
 
 }  // namespace
@@ -74,16 +75,18 @@ Accuracy weighted_knn(const Labelled& train, const Labelled& test, int64_t class
   const int64_t tile = std::max<int64_t>(1, tile_similarities / widest / world.size());
   const at::Tensor queries = pad(model::unit_length(test.features), 0, most[1], 0);
   const at::Tensor answers = pad(test.labels, 0, most[1], no_label);
+  const at::Tensor groups = test.groups.defined() ? pad(test.groups, 0, most[1], 0) : test.groups;
   const at::Tensor train_norms = train.features.norm(2, {1}).clamp_min(1e-12);
 
   const at::Tensor counts = at::zeros({3}, answers.options());  // images, top-1 hits, top-5 hits
   for (int64_t first = 0; first < most[1]; first += tile) {
     world.throw_if_stopped();
     const auto everyones = [&](const at::Tensor& own) {
-      return world.all().gather(own.slice(0, first, first + tile)).flatten(0, 1);
+      return own.defined() ? world.all().gather(own.slice(0, first, first + tile)).flatten(0, 1)
+                           : own;
     };
-    const at::Tensor votes =
-        vote(everyones(queries), train, train_norms, classes, rule, world.all());
+    const at::Tensor votes = vote({.features = everyones(queries), .groups = everyones(groups)},
+                                  train, train_norms, classes, rule, world.all());
     const at::Tensor truth = everyones(answers).unsqueeze(1);
     const auto [support, guesses] = votes.topk(std::min<int64_t>(5, classes), 1);
     const at::Tensor hits = guesses.eq(truth).logical_and(support.gt(0));

@@ -13,6 +13,7 @@ namespace swav::eval {
 struct Labelled {
   at::Tensor features;  // float32 [images, features]
   at::Tensor labels;    // int64 [images]
+  at::Tensor groups;    // likewise, if there are any
 };
 
 struct Accuracy {
@@ -27,11 +28,11 @@ struct Accuracy {
 struct KnnRule {
   int64_t neighbours = 20;
   double temperature = 0.07;
-  bool skips_nearest = false;  // for test images that are the training images: each is its own
 };
 
 // Wu et al.'s weighted kNN: the training images nearest by cosine vote for their classes, each with
-// weight exp(similarity / temperature). The training features stay on their ranks, and every rank
+// weight exp(similarity / temperature). If both sets have groups, none votes for an image of its
+// own. The training features stay on their ranks, and every rank
 // gets the result. Throws Interrupted on a stop signal.
 Accuracy weighted_knn(const Labelled& train, const Labelled& test, int64_t classes,
                       const KnnRule& rule, const dist::World& world);

@@ -33,13 +33,10 @@ void require_enough(const Pairs& pairs, const fs::path& list) {
 
 class PairEvaluator : public Evaluator {
  public:
-  PairEvaluator(const fs::path& list, double false_accept_rate, const image::Reading& reading)
-      : list_(dataset::read_pairs(list)), false_accept_rate_(false_accept_rate) {
-    require_enough(list_.pairs, list);
-    list_.images = list_.images.read_as(reading);
-  }
+  PairEvaluator(dataset::PairList list, double false_accept_rate)
+      : Evaluator(list.images), list_(std::move(list)), false_accept_rate_(false_accept_rate) {}
 
-  const dataset::ImageSet& images() const override { return list_.images; }
+  bool scores_each_image() const override { return false; }
 
   uint64_t fingerprint() const override {
     Hasher hasher;
@@ -107,7 +104,10 @@ class PairEvaluator : public Evaluator {
 std::unique_ptr<Evaluator> pair_evaluator(const fs::path& list, double false_accept_rate,
                                           image::Reading reading) {
   reading.tile = 0;  // A pair is of whole images.
-  return std::make_unique<PairEvaluator>(list, false_accept_rate, reading);
+  dataset::PairList read = dataset::read_pairs(list);
+  require_enough(read.pairs, list);
+  read.images = read.images.read_as(reading);
+  return std::make_unique<PairEvaluator>(std::move(read), false_accept_rate);
 }
 
 }  // namespace swav::eval

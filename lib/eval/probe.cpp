@@ -39,6 +39,7 @@ struct Objective {
   double images;  // on all ranks
   double penalty;
   const dist::World& world;
+  const at::Tensor& class_weights;
 
   Point operator()(const at::Tensor& weights) const {
     const at::Tensor gradient = at::zeros_like(weights);
@@ -48,15 +49,22 @@ struct Objective {
       const at::Tensor features = train.features.slice(0, first, first + tile);
       const at::Tensor labels = train.labels.slice(0, first, first + tile).unsqueeze(1);
       const at::Tensor log_odds = softmax_logits(features, weights).log_softmax(1);
-      loss.sub_(log_odds.gather(1, labels).sum(at::kDouble));
+      const at::Tensor own = log_odds.gather(1, labels);
       const at::Tensor errors =
           log_odds.exp().sub_(at::zeros_like(log_odds).scatter_(1, labels, 1));
+      if (class_weights.defined()) {
+        own.mul_(class_weights.take(labels));
+        errors.mul_(class_weights.take(labels));
+      }
+      loss.sub_(own.sum(at::kDouble));
       gradient.slice(0, 0, -1).addmm_(features.t(), errors);
       gradient[-1].add_(errors.sum(0));
     }
+    const at::Tensor penalised = weights.clone();
+    if (class_weights.defined()) penalised[-1].zero_();
     return {weights,
-            (summed(loss, world).item<double>() + penalty / 2 * dot(weights, weights)) / images,
-            summed(gradient, world).add(weights, penalty).div(images)};
+            (summed(loss, world).item<double>() + penalty / 2 * dot(penalised, penalised)) / images,
+            summed(gradient, world).add(penalised, penalty).div(images)};
   }
 };
 
@@ -117,16 +125,16 @@ double count(const Labelled& part, const dist::World& world) {
 }  // namespace
 
 at::Tensor fit_softmax(const Labelled& train, const at::Tensor& start, double penalty,
-                       const dist::World& world) {
-  return minimise({train, count(train, world), penalty, world}, start);
+                       const dist::World& world, const at::Tensor& class_weights) {
+  return minimise({train, count(train, world), penalty, world, class_weights}, start);
 }
 
 at::Tensor softmax_logits(const at::Tensor& features, const at::Tensor& weights) {
   return at::addmm(weights[-1], features, weights.slice(0, 0, -1));
 }
 
-Accuracy linear_probe(const Labelled& train, const Labelled& test, int64_t classes,
-                      const dist::World& world) {
+ProbeResult linear_probe(const Labelled& train, const Labelled& test, int64_t classes,
+                         const dist::World& world) {
   const double images = count(train, world);
   const at::Tensor mean = summed(train.features.sum(0), world).div(images);
   const at::Tensor variance =
@@ -139,16 +147,19 @@ Accuracy linear_probe(const Labelled& train, const Labelled& test, int64_t class
   const at::Tensor weights = fit_softmax(
       train, at::zeros({mean.size(0) + 1, classes}, mean.options()), probe_penalty, world);
   const at::Tensor totals = test.labels.new_zeros({2});  // of top-1 and top-5 hits
+  const at::Tensor best = at::zeros_like(test.labels);
   const int64_t tile = tile_for(classes);
   for (int64_t first = 0; first < test.labels.size(0); first += tile) {
     const at::Tensor all = softmax_logits(test.features.slice(0, first, first + tile), weights);
     const at::Tensor guesses = std::get<1>(all.topk(std::min<int64_t>(5, classes), 1));
     const at::Tensor hits = guesses.eq(test.labels.slice(0, first, first + tile).unsqueeze(1));
+    best.slice(0, first, first + tile).copy_(guesses.select(1, 0));
     totals.add_(at::stack({hits.select(1, 0).sum(), hits.sum()}));
   }
   summed(totals, world);
   const double tested = count(test, world);
-  return {100 * totals[0].item<double>() / tested, 100 * totals[1].item<double>() / tested};
+  return {{100 * totals[0].item<double>() / tested, 100 * totals[1].item<double>() / tested},
+          best.cpu()};
 }
 
 }  // namespace swav::eval

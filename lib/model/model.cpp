@@ -144,6 +144,9 @@ Model load_model(const Weights& weights, const Overrides& overrides,
   }
   Model model(std::move(spec), device, std::nullopt);
   model.file = weights.file;
+  model.run_config = weights.config;
+  if (weights.metadata.contains("training_record"))
+    model.training_record = weights.metadata.at("training_record");
   for (const char* key : {"start", "teacher", "second_teacher"}) {
     if (weights.metadata.contains(key)) model.origin[key] = weights.metadata.at(key);
   }

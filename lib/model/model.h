@@ -60,7 +60,9 @@ class Model {
   std::unique_ptr<Head> head;  // null for a bare backbone
   // Of loaded weights, as far as they tell: the sources of `start`, `teacher` and `second_teacher`.
   formats::Metadata origin;
-  fs::path file;  // that they were in
+  fs::path file;                          // that they were in
+  std::optional<std::string> run_config;  // if that was a checkpoint
+  std::string training_record;  // the files that `fit` learned from; see eval::record_of()
 
  private:
   at::Device device_;

@@ -50,7 +50,7 @@ Weights read_any(const fs::path& source) {
         return weights;
       }
     }
-    return weights_of(Checkpoint::open(source));
+    return weights_of(Checkpoint::chosen(source));
   }
   const formats::UntrustedFile input(source);
   if (formats::is_pytorch_file(input)) return {source, formats::read_pytorch_file(input)};

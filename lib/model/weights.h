@@ -30,7 +30,7 @@ struct Weights {
 // Whether it is `hf:OWNER/NAME[@REVISION]`, and no file's name.
 bool is_on_hub(const fs::path& source);
 
-// Reads a run folder's latest whole checkpoint, a checkpoint, a safetensors or PyTorch file of any
+// Reads a run folder's chosen checkpoint, a checkpoint, a safetensors or PyTorch file of any
 // name, or a model of the hub, by its name or folder, and finds the backbone in it. `FILE#NAME`
 // names one of several. Throws InputError.
 Weights read_weights(const fs::path& source);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
+#include <set>
 
 #include <nlohmann/json.hpp>
 
@@ -12,7 +12,9 @@
 #include "base/unicode.h"
 #include "dataset/listing.h"
 #include "device/feed.h"
+#include "eval/confusion.h"
 #include "eval/few_shot.h"
+#include "eval/overlap.h"
 #include "formats/safetensors.h"
 
 namespace swav::tools {
@@ -20,83 +22,80 @@ namespace {
 
 constexpr size_t weakest_shown = 3;
 
-struct ClassScore {
-  std::string name;
-  int64_t images = 0;
-  int64_t held_out = 0;
-  int64_t right = 0;
-  std::map<std::string, int64_t> mistakes;
-
-  double recall() const { return 100.0 * right / held_out; }
-  std::string usual_mistake() const {
-    return std::ranges::max_element(mistakes, {}, [](const auto& each) { return each.second; })
-        ->first;
-  }
-};
-
 // The outcome of cross-validation.
 struct Expectation {
-  std::vector<ClassScore> classes;  // those that were held out, the weakest first
-  ClassScore all;
+  eval::Confusion confusion;                    // of the images that were held out
+  std::vector<eval::Confusion::Class> weakest;  // the classes that were, the weakest first
+  int64_t images;
+  int64_t groups;  // among those held out
 
-  Expectation(const std::vector<std::string>& names, std::span<const int64_t> labels,
-              std::span<const int64_t> guesses) {
-    for (const std::string& name : names) classes.push_back({name});
-    for (size_t i = 0; i < labels.size(); ++i) {
-      for (ClassScore* score : {&classes[labels[i]], &all}) {
-        ++score->images;
-        score->held_out += guesses[i] >= 0;
-        score->right += guesses[i] == labels[i];
-      }
-      if (guesses[i] >= 0 && guesses[i] != labels[i])
-        ++classes[labels[i]].mistakes[names[guesses[i]]];
+  static Expectation of(const std::vector<std::string>& names, std::span<const int64_t> labels,
+                        std::span<const int64_t> guesses, std::span<const int64_t> groups) {
+    std::vector<eval::Outcome> outcomes;
+    std::set<int64_t> held_out;
+    for (int64_t row = 0; row < std::ssize(labels); ++row) {
+      if (guesses[row] < 0) continue;
+      outcomes.push_back({row, labels[row], guesses[row]});
+      held_out.insert(groups[row]);
     }
+    Expectation made{{names, outcomes}, {}, std::ssize(labels), std::ssize(held_out)};
     dataset::Examples lone;
-    for (const ClassScore& score : classes) {
-      if (score.images == 1) lone.add(score.name);
+    for (const eval::Confusion::Class& own : made.confusion.classes()) {
+      if (own.images > 0) {
+        made.weakest.push_back(own);
+      } else {
+        lone.add(own.name);
+      }
     }
-    if (lone.count() > 0)
-      log::warn("classes with one image are learned but cannot be checked: {}; label a few more",
-                lone.text());
-    std::erase_if(classes, [](const ClassScore& score) { return score.held_out == 0; });
-    std::ranges::stable_sort(classes, {}, &ClassScore::recall);
+    if (lone.count() > 0 && !outcomes.empty()) {
+      log::warn(
+          "classes with one image, or one group of them, are learned but cannot be checked: {}; "
+          "label a few more",
+          lone.text());
+    }
+    std::ranges::stable_sort(made.weakest, {}, &eval::Confusion::Class::recall);
+    return made;
   }
 
-  // Wilson's, for 95%.
+  // Wilson's, for 95%. The images of a group are not independent, so it counts as one.
   std::array<double, 2> interval() const {
     constexpr double z = 1.96;
-    const double total = all.held_out + z * z;
-    const double middle = (all.right + z * z / 2) / total;
-    const double spread = z / total * std::sqrt(all.right * (1 - all.recall() / 100) + z * z / 4);
+    const double share = confusion.top1() / 100;
+    const double total = groups + z * z;
+    const double middle = (share * groups + z * z / 2) / total;
+    const double spread = z / total * std::sqrt(groups * share * (1 - share) + z * z / 4);
     return {100 * (middle - spread), 100 * (middle + spread)};
   }
 
   std::string table() const {
-    if (classes.empty())
-      return "expected accuracy: unknown, since that takes two classes with two images each\n";
+    if (weakest.empty())
+      return "expected accuracy: unknown, since that takes two classes with two unrelated images "
+             "each\n";
     std::string text = fmt::format(
-        "expected accuracy: {:.1f}% (likely {:.0f}% to {:.0f}%), by cross-validation on {}\n",
-        all.recall(), std::abs(interval()[0]), interval()[1], count_of(all.held_out, "image"));
+        "expected accuracy: {:.1f}% (likely {:.0f}% to {:.0f}%), by cross-validation on {}{}\n",
+        confusion.top1(), std::abs(interval()[0]), interval()[1],
+        count_of(confusion.images(), "image"),
+        groups < confusion.images() ? " in " + count_of(groups, "group") : "");
     text +=
-        all.right == all.held_out ? "weakest classes: none had a mistake\n" : "weakest classes:\n";
-    for (const ClassScore& score :
-         std::span(classes).first(std::min(weakest_shown, classes.size()))) {
-      if (score.mistakes.empty()) break;
-      text += fmt::format("  {}: {} of {} right, most often taken for {}\n", printable(score.name),
-                          score.right, score.held_out, printable(score.usual_mistake()));
+        confusion.top1() == 100 ? "weakest classes: none had a mistake\n" : "weakest classes:\n";
+    for (const auto& own : std::span(weakest).first(std::min(weakest_shown, weakest.size()))) {
+      if (own.right < own.images)
+        text += fmt::format("  {}: {} of {} right\n", printable(own.name), own.right, own.images);
     }
-    return text;
+    return text + confusion.table();
   }
 
   std::string json(double penalty) const {
-    Json fields = {{"expected_top1", nullptr},   {"expected_top1_interval", nullptr},
-                   {"train_images", all.images}, {"held_out_images", all.held_out},
-                   {"penalty", penalty},         {"weakest", Json::array()}};
-    if (!classes.empty())
-      fields.update({{"expected_top1", all.recall()}, {"expected_top1_interval", interval()}});
-    for (const ClassScore& score : classes)
+    Json fields = {{"expected_top1", nullptr},  {"expected_top1_interval", nullptr},
+                   {"train_images", images},    {"held_out_images", confusion.images()},
+                   {"held_out_groups", groups}, {"penalty", penalty},
+                   {"weakest", Json::array()}};
+    if (weakest.empty()) return json_text(fields) + '\n';
+    fields.update({{"expected_top1", confusion.top1()}, {"expected_top1_interval", interval()}});
+    for (const eval::Confusion::Class& own : weakest)
       fields["weakest"].push_back(
-          {{"class", score.name}, {"right", score.right}, {"images", score.held_out}});
+          {{"class", own.name}, {"right", own.right}, {"images", own.images}});
+    fields.update(confusion.json());
     return json_text(fields) + '\n';
   }
 };
@@ -168,20 +167,23 @@ std::string fit(const eval::Extractor& extractor, const fs::path& labelled, cons
     for (int64_t& image : files) image = images.entry(image);
     if (std::ranges::adjacent_find(files) != files.end())
       log::info("each tile counts as an image; --tile 0 keeps the files whole");
+    const dataset::ImageSet readable = images.subset(all.images);
+    const std::vector<int64_t> groups = eval::find_groups({readable}, all.features).firsts;
     const std::vector<std::string> classes = renumber_present(images, labels);
     require_classes(classes, labelled);
     const at::Device device = extractor.hardware.device;
     const eval::FittedClassifier fitted = eval::fit_classifier(
-        {all.features.to(device), device::upload(labels, device)}, std::ssize(classes), files);
+        {all.features.to(device), device::upload(labels, device)}, std::ssize(classes), groups);
 
     formats::Tensors tensors = extractor.model.backbone_tensors();
     tensors.insert({{"fc.weight", fitted.weight}, {"fc.bias", fitted.bias}});
     formats::Metadata metadata = extractor.model.backbone_metadata();
     metadata.merge(model::encode_classes(classes));
+    metadata["training_record"] = eval::record_of(readable);
     model::write_weights(file, tensors, metadata);
     log::info("wrote {}: {} classes from {}, with a penalty of {:g}", file.string(), classes.size(),
               count_of(std::ssize(labels), "image"), fitted.penalty);
-    const Expectation expectation(classes, labels, fitted.guesses);
+    const auto expectation = Expectation::of(classes, labels, fitted.guesses, groups);
     text = json ? expectation.json(fitted.penalty) : expectation.table();
   });
   return text;

@@ -8,7 +8,10 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "config/paths.h"
+#include "eval/overlap.h"
 #include "methods/tasks/task.h"
+#include "train/job.h"
 
 namespace swav::tools {
 namespace {
@@ -19,6 +22,17 @@ using Scores = std::map<std::string, double>;
 struct Results {
   Json fields;
   std::string table;
+  std::string by_class;  // of the classifier, or else of the probe
+
+  void add_confusion(const eval::Confusion& confusion) {
+    fields.update(confusion.json());
+    by_class = confusion.table();
+  }
+
+  void add_overlap(const Scores& scores) {
+    if (scores.contains("overlap_images"))
+      fields["overlap_images"] = std::llround(scores.at("overlap_images"));
+  }
 
   void add_heading(const std::string& text) {
     table += fmt::format("{}\n{:<16}{:>7}{:>8}\n", text, "", "top-1", "top-5");
@@ -53,6 +67,7 @@ void add_task(Results& results, const eval::Metrics& metrics) {
     results.fields[name] = value;
     results.table += fmt::format("{:<24} {:.{}g}\n", printable(name), value, value < 1000 ? 4 : 9);
   }
+  results.add_overlap({metrics.begin(), metrics.end()});
   results.fields["images"] = std::llround(eval::value_of(metrics, "images"));
 }
 
@@ -78,6 +93,40 @@ dataset::ImageSet open_for_classifier(const model::Model& model, const fs::path&
   return images;
 }
 
+// The images that a head was trained on, if it is of a checkpoint and they are still there.
+std::optional<dataset::ImageSet> find_training_images(const model::Model& model) try {
+  if (!model.run_config) return std::nullopt;
+  return train::open_images(train::read_settings(
+      config::as_saved(config::parse_yaml(*model.run_config, model.file.string()))));
+} catch (const InputError&) {
+  return std::nullopt;
+}
+
+// Leaves out what the head has seen, as far as the weights tell, and any of `train`.
+void leave_out_seen(eval::Evaluator& evaluator, const eval::Extractor& extractor,
+                    const fs::path& train) {
+  const model::Model& model = extractor.model;
+  const dataset::ImageSet& test = evaluator.images();
+  std::vector<std::vector<int64_t>> unseen;
+  if (!model.training_record.empty())
+    unseen.push_back(eval::unseen_in(test, model.training_record, extractor.world));
+  if (const std::optional<dataset::ImageSet> own = find_training_images(model))
+    unseen.push_back(eval::unseen_in(test, *own, extractor.world));
+  if (!train.empty())
+    unseen.push_back(
+        eval::unseen_in(test, dataset::ImageSet::open_labelled(train), extractor.world));
+  if (unseen.empty()) {
+    log::info("the images that {} was trained on are not known, so none is left out of the score",
+              model.file.string());
+    return;
+  }
+  for (const std::vector<int64_t>& others : std::span(unseen).subspan(1)) {
+    std::erase_if(unseen.front(),
+                  [&](int64_t image) { return !std::ranges::binary_search(others, image); });
+  }
+  evaluator.keep_unseen(unseen.front());
+}
+
 void add_backbone(Results& results, const Scores& scores) {
   const auto count = [&](const std::string& name) { return std::llround(scores.at(name)); };
   results.add_heading(fmt::format("{} classes, {} and {}", count("classes"),
@@ -87,7 +136,7 @@ void add_backbone(Results& results, const Scores& scores) {
   results.add_row("linear", "linear probe", {scores.at("linear_top1"), scores.at("linear_top5")});
   results.add_row("chance", "chance", eval::Accuracy::of_guessing(count("classes")));
   results.table += fmt::format("{:<16}{:>6.1f}%\n", "commonest class", scores.at("majority_top1"));
-  results.fields["majority_top1"] = scores.at("majority_top1");
+  results.add_overlap(scores);
   for (const char* name : {"classes", "train_images", "test_images"})
     results.fields[name] = count(name);
   log::info(
@@ -103,6 +152,7 @@ void add_classifier(Results& results, const Scores& scores, int64_t classes) {
     results.fields.update({{"classes", classes}, {"test_images", images}});
   }
   results.add_row("classifier", "classifier", {scores.at("top1"), scores.at("top5")});
+  results.add_overlap(scores);
   results.fields["classifier_loss"] = scores.at("loss");
   results.fields["classifier_mean_class_top1"] = scores.at("mean_class_top1");
 }
@@ -133,13 +183,16 @@ std::string score(const ScoreRequest& request, const eval::Extractor& extractor)
   }
   Results results;
   if (!request.train.empty()) {
-    const auto backbone =
-        eval::backbone_evaluator(request.train, request.test, request.rule, model.spec.reading);
+    const auto backbone = eval::backbone_evaluator(request.train, request.test, request.rule,
+                                                   model.spec.reading, extractor.world);
     add_backbone(results, evaluate(*backbone, extractor));
+    results.add_confusion(backbone->confusion().value());
   }
-  if (task && request.train.empty() && !request.test.empty())
-    add_task(results, measure(*task->evaluator({request.test, request.targets, model.spec.reading}),
-                              extractor));
+  if (task && request.train.empty() && !request.test.empty()) {
+    const auto evaluator = task->evaluator({request.test, request.targets, model.spec.reading});
+    leave_out_seen(*evaluator, extractor, {});
+    add_task(results, measure(*evaluator, extractor));
+  }
   std::optional<dataset::ImageSet> test;
   try {
     if (!request.test.empty() && !task) test = open_for_classifier(model, request.test);
@@ -150,11 +203,15 @@ std::string score(const ScoreRequest& request, const eval::Extractor& extractor)
     if (!model.head->outputs.has_names)
       log::warn("the weights name no classes, so those of {} are taken in order",
                 request.test.string());
-    add_classifier(results, evaluate(*eval::classifier_evaluator(*test), extractor),
+    const auto evaluator = eval::classifier_evaluator(*test);
+    leave_out_seen(*evaluator, extractor, request.train);
+    add_classifier(results, evaluate(*evaluator, extractor),
                    std::ssize(model.head->outputs.classes));
+    results.add_confusion(evaluator->confusion().value());
   }
+  if (!request.test.empty()) results.fields.emplace("overlap_images", nullptr);
   if (!of_pairs.empty()) add_pairs(results, of_pairs, request.false_accept_rate);
-  return request.json ? json_text(results.fields) + '\n' : results.table;
+  return request.json ? json_text(results.fields) + '\n' : results.table + results.by_class;
 }
 
 }  // namespace swav::tools

@@ -5,10 +5,14 @@
 
 #include <ATen/ops/full.h>
 #include <ATen/ops/zeros.h>
+#include <c10/util/ScopeExit.h>
 
 #include "base/hash.h"
 #include "base/log.h"
+#include "base/text.h"
+#include "checkpoint/checkpoint.h"
 #include "dataset/survey.h"
+#include "eval/overlap.h"
 
 namespace swav::train {
 namespace {
@@ -25,7 +29,7 @@ std::unique_ptr<eval::Evaluator> open_knn(const Settings& settings, const dist::
   if (!settings.knn) return nullptr;
   const KnnOptions& options = *settings.knn;
   auto knn = eval::knn_evaluator(options.images ? *options.images : *options.train, options.test,
-                                 options.rule, options.sample, settings.data.reading);
+                                 options.rule, options.sample, settings.data.reading, world);
   settings.config.blaming(options.images ? "monitor.knn.images" : "monitor.knn.test",
                           [&] { dataset::require_readable(knn->images()); });
   for (const std::string& note : knn->notes()) log::warn("{}", note);
@@ -140,11 +144,50 @@ Evaluations::Standing Evaluations::score_knn(int64_t step) {
   return {is_best, is_better_at_own_size ? job_.settings.knn->start_size : std::nullopt};
 }
 
+// On the images of now. The run's own weights make way for it meanwhile.
+std::optional<double> Evaluations::score_best_again() {
+  State weights;
+  std::vector<at::Tensor> own;
+  eval::Extractor extractor = learner_.extractor();
+  for (const State::Entry& entry : learner_.state().entries()) {
+    if (entry.role == State::Role::internal) continue;
+    own.push_back(
+        weights.add(entry).detach().to(at::kCPU, entry.tensor.scalar_type(), false, true));
+  }
+  const auto put_back = c10::make_scope_exit([&] {
+    for (size_t i = 0; i < own.size(); ++i) weights.entries()[i].tensor.detach().copy_(own[i]);
+  });
+  try {
+    const auto best =
+        checkpoint::Checkpoint::open(checkpoint::best_path(job_.settings.output), world_.host());
+    best.restore(weights, world_.host());
+    const int size = parse_int(best.label().metadata.at("image_size")).value();
+    if (size != extractor.model.spec.view.size) extractor.view = model::evaluation_view(size);
+  } catch (const InputError& error) {
+    log::warn("the best checkpoint cannot be scored again, and will be replaced: {}", error.what());
+    return std::nullopt;
+  }
+  return validation_ ? eval::value_of(validation_metrics(extractor), validation_->metric)
+                     : eval::value_of(knn_->run(extractor), "knn_top1");
+}
+
+// Of equal scores the later wins, since its weights have learned for longer.
 bool Evaluations::note_score(double score, bool is_lower_better, uint64_t of, int64_t step) {
-  const double gain = (score - best_score_.item<double>()) * (is_lower_better ? -1 : 1);
   const auto fingerprint = static_cast<int64_t>(of);
+  const auto earlier = best_fingerprint_.item<int64_t>();
+  if (world_.agree({world_.is_lead() && earlier != 0 && earlier != fingerprint})[0] != 0) {
+    if (const std::optional<double> again = score_best_again(); again && std::isfinite(*again)) {
+      log::info(
+          "the images or the metric have changed; the best checkpoint, of step {}, now scores "
+          "{:.4g}",
+          best_step_.item<int64_t>(), *again);
+      best_score_.fill_(*again);
+      best_fingerprint_.fill_(fingerprint);
+    }
+  }
+  const double gain = (score - best_score_.item<double>()) * (is_lower_better ? -1 : 1);
   const bool improves =
-      std::isfinite(score) && (gain > 0 || best_fingerprint_.item<int64_t>() != fingerprint);
+      std::isfinite(score) && (gain >= 0 || best_fingerprint_.item<int64_t>() != fingerprint);
   if (world_.agree({world_.is_lead() && improves})[0] == 0) return false;
   best_score_.fill_(score);
   best_step_.fill_(step);
@@ -152,13 +195,30 @@ bool Evaluations::note_score(double score, bool is_lower_better, uint64_t of, in
   return true;
 }
 
-bool Evaluations::validate(int64_t step) {
-  const eval::Extractor extractor = learner_.extractor();
+eval::Metrics Evaluations::validation_metrics(const eval::Extractor& extractor) const {
   eval::Metrics metrics;
   for (const auto& evaluator : validation_->evaluators) {
     for (const auto& [name, value] : evaluator->run(extractor))
       metrics.emplace_back("val_" + name, value);
   }
+  return metrics;
+}
+
+// It reads the training images, so it waits for the first validation.
+void Evaluations::leave_out_seen() {
+  if (is_validation_cleaned_) return;
+  for (const auto& evaluator : validation_->evaluators) {
+    if (!evaluator->scores_each_image()) continue;
+    const int64_t before = evaluator->images().size();
+    evaluator->keep_unseen(eval::unseen_in(evaluator->images(), job_.images, world_));
+    if (evaluator->images().size() < before) validation_->fingerprint ^= evaluator->fingerprint();
+  }
+  is_validation_cleaned_ = true;
+}
+
+bool Evaluations::validate(int64_t step) {
+  leave_out_seen();
+  const eval::Metrics metrics = validation_metrics(learner_.extractor());
   logger_.write(step, {metrics.begin(), metrics.end()});
   validation_interval_.done();
 
@@ -166,7 +226,7 @@ bool Evaluations::validate(int64_t step) {
                                   validation_->is_lower_better, validation_->fingerprint, step);
   std::string text;
   for (const auto& [name, value] : metrics) {
-    if (name.find('/') == std::string::npos)
+    if (name.find('/') == std::string::npos && (value != 0 || name != "val_overlap_images"))
       text += fmt::format("  {} {:.{}g}", name, value, value < 1000 ? 4 : 9);
   }
   log::info("step {}{}{}", step, text, is_best ? "  (best)" : "");
@@ -175,7 +235,7 @@ bool Evaluations::validate(int64_t step) {
 
 void Evaluations::name_best() const {
   if (!best_score_.defined() || best_fingerprint_.item<int64_t>() == 0) return;
-  log::info("the best {} was {:.4g} at step {}; those weights are in {}",
+  log::info("the best {} was {:.4g} at step {}; the run folder stands for those weights, in {}",
             validation_ ? validation_->metric : "knn_top1", best_score_.item<double>(),
             best_step_.item<int64_t>(), checkpoint::best_path(job_.settings.output).string());
 }

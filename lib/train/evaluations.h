@@ -42,7 +42,10 @@ class Evaluations {
     std::optional<int64_t> image_size;  // at which it is so, if that is not the run's
   };
 
+  void leave_out_seen();
   void recall_best();
+  std::optional<double> score_best_again();
+  eval::Metrics validation_metrics(const eval::Extractor& extractor) const;
   eval::Metrics score_rivals(const eval::Extractor& student) const;
   // These three say whether the result is the best yet. `of` is the fingerprint of its images.
   Standing score_knn(int64_t step);
@@ -55,7 +58,8 @@ class Evaluations {
   eval::Evaluator* knn_;
   Logger& logger_;
   RunFolder& folder_;
-  const std::optional<methods::Validation>& validation_;
+  std::optional<methods::Validation>& validation_;
+  bool is_validation_cleaned_ = false;
   Interval knn_interval_;
   Interval validation_interval_;
   at::Tensor owed_;  // these are scalars on the CPU, and rank 0's best is the true one

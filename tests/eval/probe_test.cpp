@@ -1,8 +1,14 @@
 #include "eval/probe.h"
 
+#include <array>
+#include <numeric>
+
 #include <ATen/CPUGeneratorImpl.h>
+#include <ATen/ops/arange.h>
 #include <ATen/ops/empty.h>
 #include <catch2/catch_test_macros.hpp>
+
+#include "eval/few_shot.h"
 
 namespace swav::eval {
 namespace {
@@ -35,6 +41,23 @@ TEST_CASE("the probe scores about chance on labels that mean nothing") {
   const Accuracy accuracy = linear_probe(train, draw(2000, 2), 8, dist::World());
   CHECK(accuracy.top1 < 25);
   CHECK(accuracy.top5 > accuracy.top1 + 30);
+}
+
+TEST_CASE("a fitted classifier does not give up a rare class") {
+  const at::Tensor labels = at::arange(1000).remainder(25).eq(0).to(at::kLong);
+  const at::Tensor features = at::empty({1000, 4})
+                                  .normal_(0, 1, at::detail::createCPUGenerator(1))
+                                  .add(labels.unsqueeze(1), 0.8);
+  std::vector<int64_t> groups(1000);
+  std::iota(groups.begin(), groups.end(), 0);
+  const FittedClassifier fitted = fit_classifier({features, labels}, 2, groups);
+  std::array<int, 2> right{};
+  for (int row = 0; row < 1000; ++row) {
+    const int label = row % 25 == 0;
+    right.at(label) += fitted.guesses[row] == label;
+  }
+  CHECK(right[0] > 0.8 * 960);
+  CHECK(right[1] > 0.4 * 40);
 }
 
 }  // namespace swav::eval

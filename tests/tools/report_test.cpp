@@ -74,6 +74,32 @@ TEST_CASE("the verdict allows for the noise of a small set, and cannot know with
              ContainsSubstring("cannot know"));
 }
 
+TEST_CASE("with labels, the verdict comes from validation") {
+  const std::string falling = "{\"step\":1,\"loss\":2}\n{\"step\":9,\"loss\":0.1}\n";
+  const auto validated = [&](std::string_view metrics) {
+    return headline(fmt::format("{}{{\"step\":9,\"val_images\":400,{}}}\n", falling, metrics));
+  };
+  CHECK(validated(R"("val_top1":72,"val_majority_top1":72.6)") ==
+        "The model is no better than always naming the commonest class");
+  CHECK_THAT(validated(R"("val_top1":75,"val_majority_top1":72.6)"),
+             ContainsSubstring("not clearly better"));
+  CHECK(validated(R"("val_top1":90,"val_majority_top1":72.6,"val_recall/a":40)") ==
+        "The run is healthy");
+  CHECK(validated(R"("val_top1":90,"val_majority_top1":72.6,"val_recall/a":0)") ==
+        "The model never finds 1 of its classes");
+  CHECK(validated(R"("val_miou":60,"val_trivial_miou":33,"val_iou/crack":0)") ==
+        "The model never finds 1 of its classes");
+  CHECK(validated(R"("val_r2":-0.2)") == "The model is no better than always predicting the mean");
+  CHECK(validated(R"("val_r2":0.8)") == "The run is healthy");
+  CHECK_THAT(validated(R"("val_map":80,"val_all_seen":1)"),
+             ContainsSubstring("own training images"));
+
+  const report::History overfitted =
+      report::History::parse(falling + "{\"step\":5,\"val_r2\":0.8}\n{\"step\":9,\"val_r2\":-1}\n");
+  CHECK(report::judge(overfitted, false, 5).mood == report::Verdict::Mood::good);
+  CHECK(report::judge(overfitted).mood == report::Verdict::Mood::bad);
+}
+
 TEST_CASE("a chart stays small and finite for one point, a flat line and a long run") {
   for (const int count : {1, 2, 100'000}) {
     std::vector<report::Point> points;

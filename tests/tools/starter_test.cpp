@@ -123,6 +123,7 @@ TEST_CASE("a task's config fits any images, boxes and machine") {
   CAPTURE(yaml);
   const train::Settings settings = read_config(yaml);
   CHECK(settings.config.value("method.validation") != "null");
+  CHECK((settings.config.value("augment.flip") != "0") == tools::is_dense_task(task));
   CHECK((settings.method.builder.want == model::Want::maps) == tools::is_dense_task(task));
   CHECK(settings.length.steps(300 / settings.batch_size) >= 100);
 }

@@ -45,14 +45,18 @@ eval::Metrics score_tags(const eval::Extractor& extractor, const dataset::ImageS
     const at::Tensor is_known = own.isnan().logical_not();
     if (own.eq(1).any().item<bool>())
       sum += each.emplace_back(
-                     figure_of("ap", name),
+                     eval::metric_of_class("ap", name),
                      100 * average_precision(scores.select(1, column).masked_select(is_known),
                                              own.masked_select(is_known)))
                  .second;
     ++column;
   }
+  // With one score for every image, a class's AP is its share of them.
+  const int64_t classes = std::max<int64_t>(std::ssize(each), 1);
   each.insert(each.begin(),
-              {{"map", sum / std::max<int64_t>(std::ssize(each), 1)}, {"images", scores.size(0)}});
+              {{"map", sum / classes},
+               {"trivial_map", 100 * truth.nanmean(0).nansum().item<double>() / classes},
+               {"images", scores.size(0)}});
   return each;
 }
 

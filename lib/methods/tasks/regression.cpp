@@ -50,12 +50,16 @@ eval::Metrics score_regression(const eval::Extractor& extractor, const dataset::
   eval::Metrics metrics;
   for (const auto& [name, each] : figures)
     metrics.emplace_back(name, each.masked_select(counts.gt(0)).mean().item<double>());
+  // Always predicting the median has the least absolute error, and the mean the least squared one.
+  const at::Tensor from_median = truth.sub(std::get<0>(truth.nanmedian(0))).abs().nansum(0);
+  metrics.emplace_back("trivial_mae", from_median.div(counts).nanmean().item<double>());
+  metrics.emplace_back("trivial_rmse", spread.div(counts).sqrt().nanmean().item<double>());
   metrics.emplace_back("images", scores.size(0));
   const std::vector<std::string>& columns = dataset::Values::of(images).names;
   for (int64_t i = 0; columns.size() > 1 && i < std::ssize(columns); ++i) {
     if (counts[i].item<int64_t>() == 0) continue;
     for (const auto& [name, each] : figures)
-      metrics.emplace_back(figure_of(name, columns[i]), each[i].item<double>());
+      metrics.emplace_back(eval::metric_of_class(name, columns[i]), each[i].item<double>());
   }
   return metrics;
 }

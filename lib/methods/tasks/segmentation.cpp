@@ -91,6 +91,8 @@ class Segmenter : public DenseHead {
 
   const Decoder& decoder() const { return *decoder_; }
 
+  image::Detail detail() const override { return {}; }
+
   std::vector<image::Geometry> windows(const model::Model& model,
                                        const image::Image& image) const override {
     const auto [across, down] = view_.zooms(image);
@@ -237,14 +239,18 @@ class Segmenter : public DenseHead {
     const at::Tensor right = confusion.diagonal().to(at::kDouble).mul(100);
     const at::Tensor ious =
         right.div(confusion.sum(0).add(confusion.sum(1)).sub(confusion.diagonal()));
+    const at::Tensor truths = confusion.sum(1).to(at::kDouble);
+    const auto commonest = truths.max().mul(100).div(truths.sum()).item<double>();
     eval::Metrics metrics = {{"miou", ious.nanmean().add(totals[1]).item<double>()},
                              {"pixel_accuracy", right.sum().div(confusion.sum()).item<double>()},
                              {"mean_recall", right.div(confusion.sum(1)).nanmean().item<double>()},
+                             {"trivial_miou", commonest / truths.gt(0).sum().item<double>()},
+                             {"trivial_pixel_accuracy", commonest},
                              {"images", totals[0].item<double>()}};
     dataset::Examples absent;
     for (int64_t i = 0; i < count; ++i) {
       if (const auto iou = ious[i].item<double>(); !std::isnan(iou)) {
-        metrics.emplace_back(figure_of("iou", outputs.classes[i]), iou);
+        metrics.emplace_back(eval::metric_of_class("iou", outputs.classes[i]), iou);
       } else {
         absent.add(outputs.classes[i]);
       }

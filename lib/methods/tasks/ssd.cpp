@@ -214,7 +214,8 @@ class Detector : public DenseHead {
     metrics.emplace_back("images", counts[0].item<double>());
     for (size_t i = 0; i < categories_.size(); ++i) {
       if (figures.classes[i] >= 0)
-        metrics.emplace_back(figure_of("ap", categories_[i].name), percent * figures.classes[i]);
+        metrics.emplace_back(eval::metric_of_class("ap", categories_[i].name),
+                             percent * figures.classes[i]);
     }
     return metrics;
   }

@@ -22,19 +22,16 @@ class FunctionEvaluator : public eval::Evaluator {
   using Score = std::function<eval::Metrics(const eval::Extractor&, const dataset::ImageSet&)>;
 
   FunctionEvaluator(dataset::ImageSet images, Score score)
-      : images_(std::move(images)), score_(std::move(score)) {}
-
-  const dataset::ImageSet& images() const override { return images_; }
+      : Evaluator(std::move(images)), score_(std::move(score)) {}
 
  private:
   eval::Metrics score(const eval::Extractor& extractor) override {
-    eval::Metrics metrics = score_(extractor, images_);
+    eval::Metrics metrics = score_(extractor, images());
     if (eval::value_of(metrics, "images") == 0)
-      throw InputError("no image in {} is readable", images_.source().string());
+      throw InputError("no image in {} is readable", images().source().string());
     return metrics;
   }
 
-  dataset::ImageSet images_;
   Score score_;
 };
 
@@ -89,10 +86,6 @@ formats::Metadata TaskHead::metadata() const {
 std::unique_ptr<eval::Evaluator> make_evaluator(dataset::ImageSet images,
                                                 FunctionEvaluator::Score score) {
   return std::make_unique<FunctionEvaluator>(std::move(images), std::move(score));
-}
-
-std::string figure_of(std::string_view metric, std::string_view name) {
-  return fmt::format("{}/{}", metric, is_utf8(name) ? std::string(name) : percent_encode(name));
 }
 
 void ValidationOptions::read(config::Section section, const std::vector<std::string>& metrics,

@@ -63,9 +63,6 @@ std::unique_ptr<eval::Evaluator> make_evaluator(
     dataset::ImageSet images,
     std::function<eval::Metrics(const eval::Extractor&, const dataset::ImageSet&)> score);
 
-// `iou/road`: the name of one class's figure.
-std::string figure_of(std::string_view metric, std::string_view name);
-
 struct ValidationOptions {
   std::optional<fs::path> images;
   std::optional<fs::path> targets;

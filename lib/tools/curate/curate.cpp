@@ -4,7 +4,9 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "eval/overlap.h"
 #include "tools/curate/analysis.h"
+#include "tools/curate/leaks.h"
 #include "tools/embed.h"
 #include "tools/report/gallery.h"
 #include "tools/report/html.h"
@@ -112,7 +114,7 @@ std::vector<int64_t> distinct_images(const Groups& groups, int64_t total, int64_
 
 void write_findings(const CurateRequest& request, const dataset::ImageSet& images,
                     const StoredFeatures& features, const Appearance& appearance,
-                    at::Device device) {
+                    const std::optional<EmbeddedSet>& against, at::Device device) {
   require_enough(request.select, images.size(), "readable image");
   Table duplicates(request.folder / "duplicates.csv", images, {"group"});
   Table outliers(request.folder / "outliers.csv", images, {"score"});
@@ -120,9 +122,15 @@ void write_findings(const CurateRequest& request, const dataset::ImageSet& image
   const Isolation isolation = measure_isolation(features, appearance, device);
   const Groups groups = find_duplicates(images, features, appearance, isolation, device);
   std::string body =
-      report::note("Point at an image for its name. " + images.reading().describe_colours()) +
-      list_duplicates(groups, images, duplicates) +
-      list_outliers(isolation.scores, images, outliers);
+      report::note("Point at an image for its name. " + images.reading().describe_colours());
+  std::optional<Table> leaks;
+  if (against) {
+    body += list_leaks({images, features}, *against,
+                       leaks.emplace(request.folder / "leaks.csv", images,
+                                     std::vector<std::string>{"match", "score"}));
+  }
+  body += list_duplicates(groups, images, duplicates) +
+          list_outliers(isolation.scores, images, outliers);
   if (request.select > 0) {
     body += list_selected(
         select_varied(features, distinct_images(groups, images.size(), request.select),
@@ -134,8 +142,9 @@ void write_findings(const CurateRequest& request, const dataset::ImageSet& image
   duplicates.commit();
   outliers.commit();
   if (selected) selected->commit();
-  log::info("wrote duplicates.csv, outliers.csv{} and gallery.html to {}",
-            selected ? ", selected.csv" : "", request.folder.string());
+  if (leaks) leaks->commit();
+  log::info("wrote duplicates.csv, outliers.csv{}{} and gallery.html to {}",
+            selected ? ", selected.csv" : "", leaks ? ", leaks.csv" : "", request.folder.string());
 }
 
 }  // namespace
@@ -147,13 +156,21 @@ void curate(const CurateRequest& request, const eval::Extractor& extractor) {
     keep_labels(request);
     make_folder(request.folder);
   });
+  std::optional<StoredFeatures> other_features;
+  std::optional<EmbeddedSet> against;
+  if (request.against) {
+    const dataset::ImageSet others = open_images(*request.against, extractor);
+    eval::require_searchable(images.size() + others.size());
+    other_features.emplace(extractor, others);
+    against.emplace(others.subset(other_features->images()), *other_features);
+  }
   const StoredFeatures features(extractor, images);
   const Appearance appearance(extractor, images);
   extractor.world.on_lead([&] {
     if (appearance.images != features.images())
       throw Error("images in {} have changed while they were being read; run it again",
                   images.source().string());
-    write_findings(request, images.subset(features.images()), features, appearance,
+    write_findings(request, images.subset(features.images()), features, appearance, against,
                    extractor.hardware.device);
   });
 }

@@ -11,9 +11,11 @@ struct CurateRequest {
   fs::path folder;
   int64_t select = 0;
   uint64_t seed = 0;
+  std::optional<fs::path> against;
 };
 
-// Writes duplicates.csv, outliers.csv, gallery.html and perhaps selected.csv. All ranks call it.
+// Writes duplicates.csv, outliers.csv, gallery.html and perhaps selected.csv and leaks.csv. All
+// ranks call it.
 void curate(const CurateRequest& request, const eval::Extractor& extractor);
 
 }  // namespace swav::tools

@@ -4,12 +4,12 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <numeric>
 #include <unordered_map>
 
 #include <ATen/ops/cat.h>
 
 #include "base/counter.h"
+#include "base/disjoint_sets.h"
 #include "base/hash.h"
 #include "tools/curate/analysis.h"
 
@@ -27,41 +27,23 @@ constexpr double colour_share =
 // Resizing and compression leave a copy's contrast within this of the original's.
 double most_contrast_of_copy(double contrast) { return 1.15 * contrast + 0.5; }
 
-class Sets {
- public:
-  explicit Sets(int64_t size) : parents_(size) { std::iota(parents_.begin(), parents_.end(), 0); }
-
-  void join(int64_t a, int64_t b) {
-    a = root(a);
-    b = root(b);
-    parents_[std::max(a, b)] = std::min(a, b);
+// The largest first.
+std::vector<std::vector<int64_t>> sets_of_several(DisjointSets& sets, int64_t size) {
+  std::map<int64_t, std::vector<int64_t>> others;
+  for (int64_t row = 0; row < size; ++row) {
+    if (sets.first_with(row) != row) others[sets.first_with(row)].push_back(row);
   }
-
-  std::vector<std::vector<int64_t>> of_several() {
-    std::map<int64_t, std::vector<int64_t>> others;
-    for (int64_t row = 0; row < std::ssize(parents_); ++row) {
-      if (root(row) != row) others[root(row)].push_back(row);
-    }
-    std::vector<std::vector<int64_t>> groups;
-    for (auto& [first, rest] : others) {
-      rest.insert(rest.begin(), first);
-      groups.push_back(std::move(rest));
-    }
-    std::ranges::stable_sort(groups, std::greater(), &std::vector<int64_t>::size);
-    return groups;
+  std::vector<std::vector<int64_t>> groups;
+  for (auto& [first, rest] : others) {
+    rest.insert(rest.begin(), first);
+    groups.push_back(std::move(rest));
   }
-
- private:
-  int64_t root(int64_t row) {
-    while (parents_[row] != row) row = parents_[row] = parents_[parents_[row]];
-    return row;
-  }
-
-  std::vector<int64_t> parents_;
-};
+  std::ranges::stable_sort(groups, std::greater(), &std::vector<int64_t>::size);
+  return groups;
+}
 
 // Also blank images, which have no pattern to correlate.
-void join_equal(const Appearance& appearance, Sets& sets) {
+void join_equal(const Appearance& appearance, DisjointSets& sets) {
   std::unordered_map<uint64_t, int64_t> first_with;
   for (int64_t row = 0; row < appearance.patterns.size(0); ++row) {
     const uint64_t key = hash(formats::bytes_of(appearance.patterns[row])) ^
@@ -134,7 +116,7 @@ std::vector<std::vector<int64_t>> find_duplicates(const dataset::ImageSet& image
                                                   const StoredFeatures& features,
                                                   const Appearance& appearance,
                                                   const Isolation& isolation, at::Device device) {
-  Sets sets(features.size());
+  DisjointSets sets(features.size());
   join_equal(appearance, sets);
   const auto contrasts = appearance.contrasts.accessor<float, 1>();
   const auto statistics = appearance.statistics.accessor<float, 2>();
@@ -156,7 +138,7 @@ std::vector<std::vector<int64_t>> find_duplicates(const dataset::ImageSet& image
       is_copy = detail_correlation(images, a, b) > least_detail_correlation;
     if (is_copy) sets.join(a, b);
   });
-  return sets.of_several();
+  return sets_of_several(sets, features.size());
 }
 
 }  // namespace swav::tools

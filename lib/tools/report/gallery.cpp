@@ -17,14 +17,6 @@ namespace {
 constexpr size_t line_length = 8;  // pictures, as in the page's style
 constexpr int64_t queries = 8;
 
-std::string strip(std::string_view heading, std::string_view kind, std::span<const int64_t> shown,
-                  const dataset::ImageSet& images) {
-  std::string pictures;
-  for (const int64_t image : shown) pictures += picture(images, image);
-  return fmt::format("<div class=\"card\"><h3>{}</h3><div class=\"strip {}\">{}</div></div>\n",
-                     heading, kind, pictures);
-}
-
 std::string element(std::string_view jpeg, std::string_view name,
                     std::string_view attributes = "") {
   return fmt::format(R"(<img src="{0}" alt="{1}" title="{1}"{2}>)", data_url("image/jpeg", jpeg),
@@ -46,6 +38,14 @@ std::string picture(const dataset::ImageSet& images, int64_t image, int side,
   } catch (const image::BrokenImage&) {
     return {};
   }
+}
+
+std::string strip(std::string_view heading, std::string_view kind, std::span<const int64_t> shown,
+                  const dataset::ImageSet& images) {
+  std::string pictures;
+  for (const int64_t image : shown) pictures += picture(images, image);
+  return fmt::format("<div class=\"card\"><h3>{}</h3><div class=\"strip {}\">{}</div></div>\n",
+                     heading, kind, pictures);
 }
 
 std::string legend(std::span<const std::string> classes) {

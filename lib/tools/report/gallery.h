@@ -13,6 +13,10 @@ namespace swav::report {
 std::string picture(const dataset::ImageSet& images, int64_t image, int side = 96,
                     std::string_view attributes = "");
 
+// A card with a line of thumbnails. `heading` is HTML, and `kind` a class of the page's style.
+std::string strip(std::string_view heading, std::string_view kind, std::span<const int64_t> shown,
+                  const dataset::ImageSet& images);
+
 struct Tile {
   int64_t image;
   std::string caption;

@@ -47,6 +47,10 @@ pre { margin-top: 8px; overflow-x: auto; font-size: 13px }
 .legend span { display: inline-block; margin-right: 1em; }
 .legend i { display: inline-block; width: .8em; height: .8em; margin-right: .3em; }
 td, th { padding: .1em 1.5em .1em 0; text-align: left; }
+.confusion { overflow-x: auto; overflow-wrap: normal }
+.confusion td { min-width: 3em; padding: .3em; text-align: center; border-radius: 4px }
+.confusion th { padding: .3em .6em; text-align: right; vertical-align: bottom }
+.confusion th span { writing-mode: vertical-rl; rotate: 180deg; display: inline-block; text-align: left }
 .tiles { display: flex; flex-wrap: wrap; gap: 8px; margin-top: 6px }
 .tiles figure { margin: 0; width: 104px; font-size: 12px; line-height: 1.25 }
 .tiles img { display: block; width: 100%; aspect-ratio: 1; border-radius: 4px; margin-bottom: 2px }

@@ -10,12 +10,14 @@
 #include "config/layers.h"
 #include "config/paths.h"
 #include "dataset/survey.h"
+#include "eval/overlap.h"
 #include "tools/predict.h"
 #include "tools/report/gallery.h"
 #include "tools/report/html.h"
+#include "tools/report/mistakes.h"
 #include "tools/report/projections.h"
 #include "tools/report/verdict.h"
-#include "train/settings.h"
+#include "train/job.h"
 
 namespace swav::report {
 namespace {
@@ -28,6 +30,7 @@ constexpr int64_t least_for_a_prototype = 4;         // images of the sample, on
 constexpr size_t most_groups = 100;
 constexpr size_t typical = 8;
 constexpr int64_t predictions_shown = 16;
+constexpr int64_t samples_for_a_matrix = 4;  // since its rare classes need more images
 
 struct Curve {
   const char* field;
@@ -39,9 +42,11 @@ struct Curve {
 constexpr Curve curves[] = {
     {"loss", "Loss", "The dashed line is ln K", "ln_k"},
     {"knn_top1", "kNN top-1, %", "The dashed line is chance", "knn_chance"},
-    {"val_top1", "Validation top-1, %", "Should rise"},
-    {"val_mean_class_top1", "Mean of the classes' top-1, %", "Should rise"},
-    {"val_miou", "Validation mIoU, %", "Should rise"},
+    {"val_top1", "Validation top-1, %", "The dashed line is the commonest class",
+     "val_majority_top1"},
+    {"val_mean_class_top1", "Balanced accuracy, %", "Should rise"},
+    {"val_miou", "Validation mIoU, %", "The dashed line is the commonest class",
+     "val_trivial_miou"},
     {"val_pixel_accuracy", "Pixel accuracy, %", "Should rise"},
     {"val_map", "Validation mAP, %", "Should rise"},
     {"val_map50", "AP at an IoU of 0.5, %", "Should rise"},
@@ -84,31 +89,52 @@ std::string show_curves(const History& history) {
   return fmt::format("<div class=\"charts\">\n{}</div>\n", cards);
 }
 
-// The last of the figures such as `val_iou/road`.
-std::string show_classes(const History& history) {
+// The metrics such as `val_iou/road`, at step `kept` or else the last.
+std::string show_classes(const History& history, std::optional<int64_t> kept) {
+  if (!history.last("val_images")) return "";
+  const std::vector<Point>& scorings = history.curves.at("val_images");
+  const double step =
+      kept && std::ranges::count(scorings, *kept, &Point::step) > 0 ? *kept : scorings.back().step;
   std::string rows;
   for (const auto& [field, curve] : history.curves) {
     const size_t slash = field.find('/');
-    if (!field.starts_with("val_") || slash == std::string::npos) continue;
+    const auto point = std::ranges::find(curve, step, &Point::step);
+    if (!field.starts_with("val_") || slash == std::string::npos || point == curve.end()) continue;
     rows += fmt::format("<tr><td>{}<td>{}<td>{:.3g}\n", escape(field.substr(slash + 1)),
-                        escape(field.substr(0, slash)), curve.back().value);
+                        escape(field.substr(0, slash)), point->value);
   }
-  return rows.empty()
-             ? ""
-             : fmt::format("<h2>One by one</h2>\n<div class=\"card\"><table>\n{}</table></div>\n",
-                           rows);
+  if (rows.empty()) return "";
+  return fmt::format("<h2>One by one</h2>\n{}<div class=\"card\"><table>\n{}</table></div>\n",
+                     note(fmt::format("At step {}.", with_commas(static_cast<int64_t>(step)))),
+                     rows);
+}
+
+std::optional<fs::path> validation_of(const train::Settings& settings) {
+  if (!settings.method.builder.label_share) return std::nullopt;
+  const std::string& held_out = settings.config.value("method.validation");
+  if (held_out == "null") return std::nullopt;
+  return config::parse_yaml("path: " + held_out, "config.yaml").find("path")->text;
+}
+
+// Of a sample of the held-out images, without those that validation leaves out.
+std::string show_classifier(const fs::path& validation, const train::Settings& settings,
+                            const eval::Extractor& extractor, int64_t most) {
+  dataset::ImageSet all =
+      dataset::ImageSet::open_labelled(validation).read_as(extractor.model.spec.reading);
+  all.match_classes(extractor.model.head->outputs.classes);
+  const auto evaluator = eval::classifier_evaluator(dataset::sample(all, most));
+  evaluator->keep_unseen(
+      eval::unseen_in(evaluator->images(), train::open_images(settings), extractor.world));
+  evaluator->run(extractor);
+  return show_mistakes(evaluator->confusion().value(), evaluator->images());
 }
 
 // Of held-out images, if the run has any.
 std::string show_task(const Request& request, const train::Settings& settings,
                       const eval::Extractor& extractor, const dataset::ImageSet& own) {
-  const std::string& held_out = settings.config.value("method.validation");
-  const bool is_held_out = !request.images && held_out != "null";
+  const std::optional<fs::path> held_out = request.images ? std::nullopt : validation_of(settings);
   const dataset::ImageSet images =
-      is_held_out ? dataset::ImageSet::open(
-                        config::parse_yaml("path: " + held_out, "config.yaml").find("path")->text)
-                        .read_as(own.reading())
-                  : own;
+      held_out ? dataset::ImageSet::open(*held_out).read_as(own.reading()) : own;
   return "<h2>Predictions</h2>\n" +
          note(fmt::format("For some images of {}.", images.source().string())) +
          tools::show_predictions(extractor, dataset::sample(images, predictions_shown));
@@ -120,11 +146,16 @@ std::string show_images(const Request& request, const train::Settings& settings,
       request.images ? dataset::ImageSet::open(*request.images)
                      : dataset::ImageSet::open(*settings.data.path, request.run / "images.listing");
   const model::Weights weights = model::read_weights(request.run);
-  // Not a classifier, whose centres may not fit on one device.
   const bool has_task = settings.method.builder.open != nullptr;
+  // The centres of a classifier with many classes may not fit on one device.
+  const int64_t classes = std::ssize(model::decode_classes(weights.metadata));
+  const std::optional<fs::path> validation = validation_of(settings);
+  const bool has_matrix = !has_task && !request.images && validation && classes > 0 &&
+                          classes <= eval::Confusion::most_classes_shown;
   const std::array projection = {model::recognise_projection};
   const model::Model model = model::load_model(
-      weights, {}, has_task ? methods::head_recognisers() : projection, hardware.device);
+      weights, {}, has_task || has_matrix ? methods::head_recognisers() : projection,
+      hardware.device);
   const dataset::ImageSet all = files.read_as(model.spec.reading);
   const int64_t affordable = hardware.device.is_cpu() ? std::clamp(values_for_a_cpu / model.cost(),
                                                                    least_sample, most_sample)
@@ -136,6 +167,10 @@ std::string show_images(const Request& request, const train::Settings& settings,
                                   /*shows_progress=*/true};
   std::string opening = all.reading().is_rgb() ? "" : note(all.reading().describe_colours());
   if (has_task && model.head) opening += show_task(request, settings, extractor, all);
+  if (has_matrix && model.head) {
+    opening += show_classifier(*validation, settings, extractor,
+                               request.sample.value_or(samples_for_a_matrix * affordable));
+  }
   if (model.head && model.head->is_dense()) return opening;
   const eval::FeatureBatch sample = extractor.collect_on_lead(images);
   const at::Tensor points = tools::directions(sample.features);
@@ -165,6 +200,13 @@ std::string show_images(const Request& request, const train::Settings& settings,
          "<h2>Nearest neighbours</h2>\n" +
          note("Each marked image, then those whose backbone features are most like its own.") +
          neighbours(points, sample.images, images);
+}
+
+std::optional<int64_t> best_step(const fs::path& run) try {
+  const formats::SafetensorsFile file(checkpoint::best_path(run));
+  return checkpoint::read_contents(file.header(), file.path()).label.step;
+} catch (const InputError&) {
+  return std::nullopt;  // The run has none, or it is damaged and the latest stands in for it.
 }
 
 std::string show_images_if_possible(const Request& request, const train::Settings& settings,
@@ -197,12 +239,13 @@ fs::path write_report(const Request& request, const device::Hardware& hardware) 
       "{} on {}, from {}. At step {} and epoch {:.1f} of a run of {}.", settings.method.name,
       settings.model.arch, settings.data.path->string(), with_commas(history.steps()),
       history.last("epoch").value_or(0), settings.length.text());
+  const std::optional<int64_t> kept = best_step(request.run);
   const bool has_labels = settings.method.builder.label_share.has_value();
-  const Verdict verdict =
-      judge(history, !has_labels && (settings.model.init || settings.method.name == "distill"));
+  const Verdict verdict = judge(
+      history, !has_labels && (settings.model.init || settings.method.name == "distill"), kept);
   log::info("{}", verdict.headline);
   const std::string body = note(summary) + show_verdict(verdict) + show_curves(history) +
-                           show_classes(history) +
+                           show_classes(history, kept) +
                            show_images_if_possible(request, settings, hardware) +
                            "<h2>Config</h2>\n<pre>" + escape(settings.config.yaml()) + "</pre>\n";
   fs::path file = request.run / file_name;

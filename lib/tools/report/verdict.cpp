@@ -9,6 +9,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "tools/report/validation.h"
 
 namespace swav::report {
 namespace {
@@ -17,7 +18,6 @@ using Mood = Verdict::Mood;
 
 constexpr double clearly_below_ln_k = 0.97;
 constexpr double clear_agreement = 0.15;
-constexpr double sure = 1.96;              // standard errors, for 95%
 constexpr double usual_knn_images = 2000;  // for runs that did not record theirs
 
 // How the last kNN score stands to another.
@@ -36,12 +36,7 @@ struct Comparison {
 Comparison compare(const History& history, std::string rival, double score) {
   const double last = history.last("knn_top1").value();
   const double images = history.last("knn_images").value_or(usual_knn_images);
-  // Agresti and Caffo's, which holds for few images too.
-  const auto variance = [&](double percent) {
-    const double share = (percent / 100 * images + 1) / (images + 2);
-    return share * (1 - share) / (images + 2);
-  };
-  const double noise = 100 * sure * std::sqrt(variance(last) + variance(score));
+  const double noise = noise_between(last, score, images);
   Mood mood = Mood::unsure;
   if (std::abs(last - score) > noise) mood = last > score ? Mood::good : Mood::bad;
   return {std::move(rival), score, noise, mood};
@@ -87,6 +82,8 @@ void explain_knn(const History& history, std::vector<std::string>& reasons) {
   reasons.push_back(fmt::format("kNN accuracy went from {:.1f}% to {:.1f}%; chance is {:.1f}%.",
                                 curve.front().value, curve.back().value,
                                 history.last("knn_chance").value_or(0)));
+  if (const std::optional<double> majority = history.last("knn_majority"))
+    reasons.back() += fmt::format(" Always naming the commonest class scores {:.1f}%.", *majority);
   for (const std::string rival : {"start", "teacher"}) {
     if (const std::optional<double> score = history.last(rival + "_knn_top1"); score && has_start) {
       reasons.push_back(fmt::format("The {} scores {:.1f}% at {} pixels.", rival, *score,
@@ -104,9 +101,9 @@ void explain_knn(const History& history, std::vector<std::string>& reasons) {
   }
   const Point best = std::ranges::max(curve, {}, &Point::value);
   if (best.value > curve.back().value && history.last("knn_images") && !has_validation(history)) {
-    reasons.push_back(
-        fmt::format("The run's checkpoints/best.safetensors is of step {}, which scored {:.1f}%.",
-                    with_commas(static_cast<int64_t>(best.step)), best.value));
+    reasons.push_back(fmt::format(
+        "The run folder stands for checkpoints/best.safetensors, of step {}, which scored {:.1f}%.",
+        with_commas(static_cast<int64_t>(best.step)), best.value));
   }
 }
 
@@ -198,7 +195,7 @@ int64_t History::steps() const {
   return curves.contains("loss") ? static_cast<int64_t>(curves.at("loss").back().step) : 0;
 }
 
-Verdict judge(const History& history, bool has_rival) {
+Verdict judge(const History& history, bool has_rival, std::optional<int64_t> kept) {
   const auto verdict = [&](Mood mood, const std::string& headline) {
     return Verdict{mood, headline, find_reasons(history)};
   };
@@ -210,6 +207,11 @@ Verdict judge(const History& history, bool has_rival) {
   if (!history.last("loss")) return verdict(Mood::unsure, "It is too early to tell");
   if (!is_learning(history) && has_warning(history, "collapse"))
     return verdict(Mood::bad, "The run has collapsed");
+  if (std::optional<Verdict> validated = judge_validation(history, kept)) {
+    std::ranges::move(find_reasons(history), std::back_inserter(validated->reasons));
+    if (validated->mood != Mood::good || history.warnings.empty()) return *validated;
+    return {Mood::unsure, "The run is learning, with warnings", validated->reasons};
+  }
   if (const std::vector<Comparison> found = find_comparisons(history); !found.empty()) {
     std::string headline = "The result is " + found.front().words();
     if (found.size() > 1) headline += ", and " + found.back().words();

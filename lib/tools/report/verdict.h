@@ -42,7 +42,8 @@ struct Verdict {
   std::vector<std::string> reasons;
 };
 
-// A run that builds on pretrained weights or a teacher can do harm while its loss falls.
-Verdict judge(const History& history, bool has_rival = false);
+// A run that builds on pretrained weights or a teacher can do harm while its loss falls. `kept`
+// is the step of the checkpoint that the run folder stands for.
+Verdict judge(const History& history, bool has_rival = false, std::optional<int64_t> kept = {});
 
 }  // namespace swav::report

@@ -112,6 +112,9 @@ void sketch_task(Draft& draft, const StarterInputs& s, int side, int size) {
     stretch_crops(draft, size, 1, 1);
     draft.set("augment.jitter", 0, "a target may follow from any of the image's measures");
   }
+  // Masks and boxes are mirrored with their image, but a label such as "points left" is not.
+  if (!is_dense_task(task) && !s.wishes.is_any_way_up)
+    draft.set("augment.flip", 0, "0.5 is better if mirroring cannot change a label");
   if (s.wishes.labelled)
     draft.set("method.validation",
               config::quote(fs::absolute(*s.wishes.labelled).lexically_normal().string()));

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <numeric>
+#include <vector>
+
+namespace swav {
+
+// The numbers below a size, each in a set of its own until they are joined.
+class DisjointSets {
+ public:
+  explicit DisjointSets(int64_t size) : parents_(size) {
+    std::iota(parents_.begin(), parents_.end(), 0);
+  }
+
+  void join(int64_t a, int64_t b) {
+    a = first_with(a);
+    b = first_with(b);
+    parents_[std::max(a, b)] = std::min(a, b);
+  }
+
+  // The least number in its set.
+  int64_t first_with(int64_t number) {
+    while (parents_[number] != number) number = parents_[number] = parents_[parents_[number]];
+    return number;
+  }
+
+ private:
+  std::vector<int64_t> parents_;
+};
+
+}  // namespace swav

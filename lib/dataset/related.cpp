@@ -1,0 +1,132 @@
+#include "dataset/related.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "base/disjoint_sets.h"
+#include "base/hash.h"
+#include "dataset/reader.h"
+#include "image/image.h"
+
+namespace swav::dataset {
+namespace {
+
+constexpr uint64_t no_digest = 0;
+
+enum class Depth { size, middle, whole };
+
+uint64_t digest_of(const image::FilePart& part, Depth depth) {
+  constexpr uint64_t middle_bytes = 1024;
+  constexpr uint64_t chunk_bytes = 1 << 20;
+  Hasher hasher;
+  hasher.add(std::to_string(part.size));
+  const uint64_t begin = depth == Depth::middle ? part.size / 2 : 0;
+  uint64_t end = depth == Depth::size ? 0 : part.size;
+  if (depth == Depth::middle) end = std::min(end, begin + middle_bytes);
+  std::string bytes;
+  for (uint64_t at = begin; at < end; at += chunk_bytes) {
+    part.file.read(part.offset + at, std::min(chunk_bytes, end - at), bytes);
+    hasher.add(bytes);
+  }
+  return hasher.value();
+}
+
+std::vector<uint64_t> digests_of(const ImageSet& images, Depth depth) {
+  std::vector<uint64_t> digests(images.size(), no_digest);
+  for_each_image(images, usual_threads(), [&](int64_t image, ImageReader& /*reader*/) {
+    try {
+      images.open_file(
+          image, [&](const image::FilePart& part) { digests[image] = digest_of(part, depth); });
+    } catch (const image::BrokenImage&) {
+      return;  // Whatever decodes it will name it.
+    }
+  });
+  return digests;
+}
+
+// For each image, the first one of its file: itself, unless it is a tile.
+std::vector<int64_t> firsts_of_files(const ImageSet& images) {
+  std::unordered_map<int64_t, int64_t> first_of;
+  std::vector<int64_t> firsts(images.size());
+  for (int64_t image = 0; image < images.size(); ++image)
+    firsts[image] = first_of.try_emplace(images.entry(image), image).first->second;
+  return firsts;
+}
+
+std::vector<int64_t> distinct(std::vector<int64_t> numbers) {
+  std::ranges::sort(numbers);
+  numbers.erase(std::ranges::unique(numbers).begin(), numbers.end());
+  return numbers;
+}
+
+// Some images of one of the sets.
+struct Candidates {
+  const ImageSet& set;
+  int64_t offset;  // of its images among all
+  std::vector<int64_t> images;
+  std::vector<uint64_t> digests;
+};
+
+// Keeps those whose digest at that depth is another's too.
+void narrow_down(std::vector<Candidates>& all, Depth depth) {
+  std::unordered_map<uint64_t, int64_t> counts;
+  for (Candidates& own : all) {
+    own.digests = digests_of(own.set.subset(own.images), depth);
+    for (const uint64_t digest : own.digests) counts[digest] += digest != no_digest;
+  }
+  for (Candidates& own : all) {
+    size_t kept = 0;
+    for (size_t i = 0; i < own.images.size(); ++i) {
+      if (counts[own.digests[i]] < 2) continue;
+      own.images[kept] = own.images[i];
+      own.digests[kept++] = own.digests[i];
+    }
+    own.images.resize(kept);
+    own.digests.resize(kept);
+  }
+}
+
+}  // namespace
+
+std::vector<int64_t> find_related(const std::vector<ImageSet>& sets) {
+  int64_t total = 0;
+  std::vector<Candidates> files;
+  files.reserve(sets.size());
+  for (const ImageSet& set : sets)
+    files.push_back({set, std::exchange(total, total + set.size()), firsts_of_files(set)});
+
+  DisjointSets groups(total);
+  std::unordered_map<std::string_view, int64_t> first_named;
+  for (Candidates& own : files) {
+    for (int64_t image = 0, number = own.offset; image < own.set.size(); ++image, ++number) {
+      groups.join(number, own.offset + own.images[image]);
+      if (const std::string_view name = own.set.group(image); !name.empty())
+        groups.join(number, first_named.try_emplace(name, number).first->second);
+    }
+    own.images = distinct(own.images);
+  }
+  for (const Depth depth : {Depth::size, Depth::middle, Depth::whole}) narrow_down(files, depth);
+  std::unordered_map<uint64_t, int64_t> first_with;
+  for (const Candidates& own : files) {
+    for (size_t i = 0; i < own.images.size(); ++i) {
+      const int64_t number = own.offset + own.images[i];
+      groups.join(number, first_with.try_emplace(own.digests[i], number).first->second);
+    }
+  }
+  std::vector<int64_t> firsts(total);
+  for (int64_t number = 0; number < total; ++number) firsts[number] = groups.first_with(number);
+  return firsts;
+}
+
+std::vector<uint64_t> file_digests(const ImageSet& images) {
+  const std::vector<int64_t> firsts = firsts_of_files(images);
+  const std::vector<int64_t> files = distinct(firsts);
+  const std::vector<uint64_t> of_files = digests_of(images.subset(files), Depth::whole);
+  std::vector<uint64_t> digests;
+  digests.reserve(firsts.size());
+  for (const int64_t first : firsts)
+    digests.push_back(of_files[std::ranges::lower_bound(files, first) - files.begin()]);
+  return digests;
+}
+
+}  // namespace swav::dataset

@@ -1,0 +1,141 @@
+#include "eval/overlap.h"
+
+#include <algorithm>
+#include <set>
+
+#include <fmt/ranges.h>
+
+#include "base/disjoint_sets.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "dataset/related.h"
+
+namespace swav::eval {
+namespace {
+
+constexpr int64_t most_searched_unasked = 20'000;
+constexpr int64_t most_searched = 200'000;  // They take 4 GB.
+// More images than this with the same detail show a design, such as a printed label, and no object.
+constexpr int64_t most_shots_of_an_object = 64;
+
+constexpr size_t most_recorded = 100'000;
+constexpr size_t digest_length = 16;  // in hexadecimal
+
+// `find` gives a number for each image.
+std::vector<int64_t> from_lead(const dataset::ImageSet& images, const dist::World& world,
+                               const std::function<std::vector<int64_t>()>& find) {
+  std::vector<int64_t> numbers(images.size());
+  world.on_lead([&] { numbers = find(); });
+  return world.agree(std::move(numbers));
+}
+
+std::vector<int64_t> places_of_ones(const std::vector<int64_t>& flags) {
+  std::vector<int64_t> places;
+  for (int64_t place = 0; place < std::ssize(flags); ++place) {
+    if (flags[place] != 0) places.push_back(place);
+  }
+  return places;
+}
+
+std::string digest_text(uint64_t digest) { return fmt::format("{:0{}x}", digest, digest_length); }
+
+bool declares_groups(const dataset::ImageSet& set) {
+  for (int64_t image = 0; image < set.size(); ++image) {
+    if (!set.group(image).empty()) return true;
+  }
+  return false;
+}
+
+bool is_worth_searching(const std::vector<dataset::ImageSet>& sets, int64_t total) {
+  if (std::ranges::all_of(sets, declares_groups)) return false;
+  if (total <= most_searched_unasked) return true;
+  log::info(
+      "copies are kept together, but repeated shots are looked for only among up to {} images; "
+      "`swav-train split` finds them among more",
+      with_commas(most_searched_unasked));
+  return false;
+}
+
+void drop_designs(std::vector<Match>& shots, int64_t total) {
+  DisjointSets sets(total);
+  for (const Match& match : shots) sets.join(match.one, match.other);
+  std::vector<int64_t> sizes(total);
+  for (int64_t image = 0; image < total; ++image) ++sizes[sets.first_with(image)];
+  const int64_t largest = std::ranges::max(sizes);
+  if (largest <= most_shots_of_an_object) return;
+  log::warn(
+      "as many as {} images share their fine detail, which is taken for a design and not for one "
+      "object; if they are frames of a video, say so in a `group` column",
+      with_commas(largest));
+  std::erase_if(shots, [&](const Match& match) {
+    return sizes[sets.first_with(match.one)] > most_shots_of_an_object;
+  });
+}
+
+}  // namespace
+
+Groups find_groups(const std::vector<dataset::ImageSet>& sets, const at::Tensor& features,
+                   Search search) {
+  Groups groups{.certain = dataset::find_related(sets)};
+  const int64_t total = std::ssize(groups.certain);
+  if (search == Search::always || is_worth_searching(sets, total)) {
+    groups.shots = find_shots(sets, features);
+    drop_designs(groups.shots, total);
+  }
+  DisjointSets joined(total);
+  for (int64_t image = 0; image < total; ++image) joined.join(image, groups.certain[image]);
+  for (const Match& match : groups.shots) joined.join(match.one, match.other);
+  int64_t count = 0;
+  for (int64_t image = 0; image < total; ++image)
+    count += groups.firsts.emplace_back(joined.first_with(image)) == image;
+  if (count < total) {
+    log::info("{} form {} of copies, repeated shots, tiles of a scene or a table's `group`",
+              count_of(total, "image"), count_of(count, "group"));
+  }
+  return groups;
+}
+
+void require_searchable(int64_t images) {
+  if (images <= most_searched) return;
+  throw InputError(
+      "repeated shots can be looked for among up to {} images, and these are {}; give a part of "
+      "them at a time",
+      with_commas(most_searched), with_commas(images));
+}
+
+std::vector<int64_t> groups_of(const dataset::ImageSet& images, const dist::World& world) {
+  return from_lead(images, world, [&] { return find_groups({images}).firsts; });
+}
+
+std::vector<int64_t> unseen_in(const dataset::ImageSet& held_out, const dataset::ImageSet& training,
+                               const dist::World& world) {
+  return places_of_ones(from_lead(held_out, world, [&] {
+    std::vector<int64_t> firsts = find_groups({training, held_out}).firsts;
+    firsts.erase(firsts.begin(), firsts.begin() + training.size());
+    for (int64_t& first : firsts) first = first >= training.size();
+    return firsts;
+  }));
+}
+
+std::string record_of(const dataset::ImageSet& training) {
+  std::set<std::string> sorted;
+  for (const uint64_t digest : dataset::file_digests(training)) {
+    if (digest != 0) sorted.insert(digest_text(digest));
+  }
+  return sorted.size() > most_recorded ? "" : fmt::to_string(fmt::join(sorted, ""));
+}
+
+std::vector<int64_t> unseen_in(const dataset::ImageSet& held_out, const std::string& record,
+                               const dist::World& world) {
+  return places_of_ones(from_lead(held_out, world, [&] {
+    std::set<std::string_view> known;
+    for (size_t at = 0; at < record.size(); at += digest_length)
+      known.insert(std::string_view(record).substr(at, digest_length));
+    std::vector<int64_t> are_unseen;
+    for (const uint64_t digest : dataset::file_digests(held_out))
+      are_unseen.push_back(!known.contains(digest_text(digest)));
+    return are_unseen;
+  }));
+}
+
+}  // namespace swav::eval

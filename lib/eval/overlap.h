@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "dataset/image_set.h"
+#include "distributed/world.h"
+#include "eval/shots.h"
+
+// Which images belong together, and so what a held-out set has in common with training. Every score
+// goes through here.
+namespace swav::eval {
+
+// Each has a number for every image of the sets, one after the other: the first that it is with.
+struct Groups {
+  std::vector<int64_t> certain;  // see dataset::find_related()
+  std::vector<int64_t> firsts;   // with the repeated shots too
+  std::vector<Match> shots;
+};
+
+// When to look for repeated shots, which takes a pass over all the images.
+enum class Search {
+  if_cheap,  // unless they are very many, or every set has a `group` column, which then decides
+  always,
+};
+
+// By this process alone. `features` are as for find_shots(). It says what it finds.
+Groups find_groups(const std::vector<dataset::ImageSet>& sets, const at::Tensor& features = {},
+                   Search search = Search::if_cheap);
+
+// Throws InputError if so many images are beyond the limit of Search::always.
+void require_searchable(int64_t images);
+
+// In the functions that take a world, rank 0 does the work and all ranks get the result.
+
+std::vector<int64_t> groups_of(const dataset::ImageSet& images, const dist::World& world);
+
+// The images of `held_out` that belong with none of `training`.
+std::vector<int64_t> unseen_in(const dataset::ImageSet& held_out, const dataset::ImageSet& training,
+                               const dist::World& world);
+
+// What a model's file keeps of its training images: a hash of each file, as text. It is empty for
+// more than a file's header has room for.
+std::string record_of(const dataset::ImageSet& training);
+
+// The images of `held_out` whose files are not in such a record.
+std::vector<int64_t> unseen_in(const dataset::ImageSet& held_out, const std::string& record,
+                               const dist::World& world);
+
+}  // namespace swav::eval
