@@ -87,16 +87,22 @@ TEST_CASE("the best checkpoint is kept, and eval and embed repeat its scores") {
   CHECK(2 * right_predictions(tiny / "out/images.csv") == column(folder, "val_top1").at(best));
 }
 
-TEST_CASE("a resume remembers the best score, unless it is judged anew") {
+TEST_CASE("a resume remembers the best score, and of equal scores keeps the later") {
   const TinyRun tiny;
-  const Arguments arguments = supervised + tiny.validation() +
-                              Arguments{"optim.lr=0", "schedule.name=constant", "model.norm=group"};
-  const fs::path folder = tiny.train("run", arguments + Arguments{"train.length=4steps"});
-  tiny.train("run", arguments + Arguments{"train.length=8steps"});
+  const Arguments still = supervised + tiny.validation() +
+                          Arguments{"optim={lr: 0, larc: null}", "schedule.name=constant",
+                                    "model.norm=group", "method.keep_best=val_loss"};
+  const fs::path folder = tiny.train("run", still + Arguments{"train.length=2steps"});
+  tiny.train("run", still + Arguments{"train.length=4steps"});
   CHECK(best_step(folder) == 4);
-  tiny.train("run", arguments + Arguments{"train.length=9steps", "method.pairs=null"});
+
+  const Arguments harmful = still + Arguments{"optim.lr=50", "--force-resume"};
+  tiny.train("run", harmful + Arguments{"train.length=8steps"});
   CHECK(best_step(folder) == 4);
-  tiny.train("run", arguments + Arguments{"train.length=12steps", "method.keep_best=val_top5"});
+  tiny.train("run", harmful + Arguments{"train.length=9steps", "method.pairs=null"});
+  CHECK(best_step(folder) == 4);
+  // With fewer than five classes, every checkpoint has a perfect top-5 accuracy.
+  tiny.train("run", harmful + Arguments{"train.length=12steps", "method.keep_best=val_top5"});
   CHECK(best_step(folder) == 12);
 }
 
