@@ -11,7 +11,6 @@ namespace swav::dataset {
 namespace {
 
 constexpr size_t scene_budget = 512 << 20;  // bytes
-constexpr double empty_share = 0.98;
 constexpr int least_glass = 225;
 
 template <typename T>
@@ -26,17 +25,17 @@ void copy_window(const std::vector<T>& from, int64_t width, int64_t channels,
   }
 }
 
-// Whether nearly all pixels are `blank`, or else equal to the first.
+// Whether all but a `share` of the pixels are blank, or else equal to the first.
 template <typename T>
-bool is_mostly(const std::vector<T>& values, int64_t channels, bool (*is_blank)(T)) {
+bool is_mostly(const std::vector<T>& values, int64_t channels, double share, bool (*is_blank)(T)) {
   const int64_t pixels = std::ssize(values) / channels;
   int64_t others = 0;
-  for (int64_t i = 0; i < pixels && others <= (1 - empty_share) * pixels; ++i) {
+  for (int64_t i = 0; i < pixels && others <= share * pixels; ++i) {
     const T* pixel = &values[i * channels];
     others += !std::all_of(pixel, pixel + channels, is_blank) &&
               !std::equal(pixel, pixel + channels, values.data());
   }
-  return others <= (1 - empty_share) * pixels;
+  return others <= share * pixels;
 }
 
 }  // namespace
@@ -96,11 +95,12 @@ image::Window ImageReader::extent(int64_t image) {
 }
 
 bool ImageReader::is_empty(int64_t image) {
+  const double share = images_.reading().most_content_of_empty;
   if (images_.reading().is_rgb())
-    return is_mostly<uint8_t>((*this)(image).image.pixels, 3,
+    return is_mostly<uint8_t>((*this)(image).image.pixels, 3, share,
                               [](uint8_t value) { return value >= least_glass; });
   raster(image);
-  return is_mostly<float>(raster_.values, raster_.bands,
+  return is_mostly<float>(raster_.values, raster_.bands, share,
                           [](float value) { return std::isnan(value); });
 }
 

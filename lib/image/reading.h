@@ -25,6 +25,7 @@ struct Reading {
   std::optional<double> no_data;
   int tile = 0;
   bool skips_empty = true;
+  double most_content_of_empty = 0.02;  // as a share of a tile's pixels; it is no key
 
   void read(config::Section data);
 

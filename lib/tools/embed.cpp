@@ -27,7 +27,9 @@ dataset::ImageSet open_source(const fs::path& source) {
 }  // namespace
 
 dataset::ImageSet open_images(const fs::path& source, const eval::Extractor& extractor) {
-  dataset::ImageSet images = open_source(source).read_as(extractor.model.spec.reading);
+  image::Reading reading = extractor.model.spec.reading;
+  reading.most_content_of_empty = 0;  // A lone cell teaches little, but is owed an answer.
+  dataset::ImageSet images = open_source(source).read_as(reading);
   extractor.world.require_same("image list", std::to_string(images.fingerprint()));
   for (const std::string& note : images.notes()) log::warn("{}", note);
   return images;

@@ -12,6 +12,7 @@
 
 #include "dataset/image_set.h"
 #include "formats/safetensors.h"
+#include "image/image.h"
 #include "model/weights.h"
 #include "tests/support/tensors.h"
 
@@ -87,6 +88,19 @@ TEST_CASE("embed writes each readable image once and in order, at any batch size
   tiny.scratch().write("odd/a, \"b\".png", "\x89PNG\r\n\x1a\n");
   CHECK(run(swav_train({"embed", source, tiny / "odd", "-o", tiny / "one"})).status == 2);
   CHECK(read_features(tiny / "one", 1).isfinite().all().item<bool>());
+}
+
+TEST_CASE("a tile with one small thing in it gets its row, and only a blank one has none") {
+  const TinyRun tiny;
+  image::Image slide;
+  slide.reshape(96, 32);
+  std::ranges::fill(slide.pixels, 240);
+  slide.pixels.at(3 * (96 * 10 + 40)) = 20;
+  tiny.scratch().write("slides/a.png", image::encode(slide, ".png"));
+  succeed({"embed", tiny.train("run"), tiny / "slides", "--tile", "32", "-o", tiny / "out"});
+  const std::vector<dataset::Fields> rows = rows_of(tiny / "out/images.csv");
+  REQUIRE(rows.size() == 2);
+  CHECK(rows[1][0].ends_with("a.png#x32_y0"));
 }
 
 TEST_CASE("cluster finds plain groups, numbers them from the largest, and links to them") {
