@@ -1,6 +1,7 @@
 #include "tools/export/export.h"
 
 #include <memory>
+#include <optional>
 
 #include "apps/swav-train/commands.h"
 #include "apps/swav-train/source_arguments.h"
@@ -15,20 +16,34 @@ namespace {
 struct ExportArguments {
   std::string source;
   std::string output;
-  bool with_head = false;
+  std::optional<bool> with_head;
   bool for_hub = false;
   bool prints_graph = false;
   model::Library library = model::Library::timm;
   model::Overrides overrides;
 };
 
-void export_tensors(const ExportArguments& arguments) {
-  model::Weights weights = model::read_weights(arguments.source);
-  model::Model model(model::spec_of(weights, arguments.overrides), at::kMeta);
+// Unless the user says otherwise, a head stays if it was trained with labels.
+bool keeps_head(const ExportArguments& arguments, const model::Model& model) {
+  return arguments.with_head.value_or(model.head && !model.head->columns().empty());
+}
+
+// The model's layout, without its values.
+model::Model outline(const model::Weights& weights, const model::Overrides& overrides,
+                     bool with_head) {
+  model::Model model(model::spec_of(weights, overrides), at::kMeta);
   model::load_weights(weights, model.state);  // It refuses an incomplete backbone.
   for (const model::HeadRecogniser recognise : methods::head_recognisers()) {
-    if (arguments.with_head && !model.head) recognise(weights, model);
+    if (with_head && !model.head) recognise(weights, model);
   }
+  return model;
+}
+
+void export_tensors(const ExportArguments& arguments) {
+  model::Weights weights = model::read_weights(arguments.source);
+  const bool with_head =
+      keeps_head(arguments, outline(weights, arguments.overrides, arguments.with_head != false));
+  const model::Model model = outline(weights, arguments.overrides, with_head);
   // What the tensors and the user tell joins the metadata.
   const std::vector<std::string>& unseen = weights.family->unseen_keys;
   weights.metadata.try_emplace("arch", model.spec.options.arch);
@@ -69,14 +84,10 @@ void run_export(const ExportArguments& arguments) {
     fmt::print("{}", tools::export_graph(model, output));
     return;
   }
-  if (arguments.with_head && !model.head)
+  if (arguments.with_head == true && !model.head)
     throw InputError("{} has no head; leave out --with-head, or make one with `swav-train fit`",
                      model.file.string());
-  if (!arguments.with_head && model.head) {
-    if (!model.head->columns().empty())
-      log::warn("this gives features; add --with-head for the model's predictions");
-    model.head.reset();
-  }
+  if (!keeps_head(arguments, model)) model.head.reset();
   (arguments.for_hub ? tools::export_hub_folder : tools::export_onnx)(model, output);
   log::info("wrote {}", output.string());
 }
@@ -91,8 +102,8 @@ void add_export(CLI::App& app) {
   command->add_option("-o,--output", arguments->output, "Ending in .safetensors, .pth or .onnx")
       ->type_name("FILE")
       ->required();
-  command->add_flag("--with-head", arguments->with_head,
-                    "Add the projection head, prototypes and any classifier");
+  command->add_flag("--with-head,!--no-head", arguments->with_head,
+                    "Keep any head, or none; by default, only one that was trained with labels");
   command->add_flag("--hub", arguments->for_hub,
                     "Write a folder that timm loads, with a model card");
   command->add_flag("--graph", arguments->prints_graph)->group("");  // for swav_train.load

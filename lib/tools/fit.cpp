@@ -130,8 +130,8 @@ void check_name(const fs::path& file) {
     throw InputError("{} is a folder; name a file, such as classifier.safetensors", file.string());
   if (extension == ".onnx" || extension == ".pth" || extension == ".pt") {
     throw InputError(
-        "fit writes a .safetensors file, which can name the classes; `swav-train export "
-        "--with-head` then makes {} from it",
+        "fit writes a .safetensors file, which can name the classes; `swav-train export` "
+        "then makes {} from it",
         file.string());
   }
   if (std::error_code absent;

@@ -69,8 +69,7 @@ std::string show_tiles(const model::Head& head, std::span<const report::Tile> sh
 const model::Head& labelled_head(const model::Model& model) {
   if (!model.head || model.head->columns().empty()) {
     throw InputError(
-        "{} has no head that was trained with labels; `swav-train fit` makes one from a few, and "
-        "`export --with-head` keeps one in a .safetensors file",
+        "{} has no head that was trained with labels; `swav-train fit` makes one from a few",
         model.file.string());
   }
   if (!model.head->outputs.has_names)

@@ -75,7 +75,7 @@ const model::Head& classifier_of(const model::Model& model) {
   if (model.head && !model.head->outputs.classes.empty()) return *model.head;
   throw InputError(
       "these weights have no head that was trained with labels; give only --train and --test "
-      "to score the backbone, or export with --with-head");
+      "to score the backbone, or make a classifier with `swav-train fit`");
 }
 
 // One without class names takes the set's classes in sorted order.

@@ -117,8 +117,8 @@ def embed(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
             (scratch / folder / f"photos/{number}{file.suffix}").symlink_to(file)
     for name, source in DOWNLOADS.items():
         exports = scratch / name
-        run([*SWAV, "export", source, "--hub", "-o", str(exports / "hub")])
-        run([*SWAV, "export", source, "-o", str(exports / "model.onnx")])
+        run([*SWAV, "export", source, "--no-head", "--hub", "-o", str(exports / "hub")])
+        run([*SWAV, "export", source, "--no-head", "-o", str(exports / "model.onnx")])
         own = [*SWAV, "embed", source, "--device", "cpu", "--precision", "fp32", "-o", str(exports)]
         peer = [*KEEP_FREED_MEMORY, sys.executable, str(HERE / "embed.py")]
         whole, start_up, *theirs = in_turn(

@@ -136,13 +136,13 @@ class Deploy(unittest.TestCase):
                 rows = list(
                     csv.DictReader((self.folder / "out/predictions.csv").read_text().splitlines())
                 )
-                logits, metadata = self.run_onnx(source, rows, "--with-head")
+                logits, metadata = self.run_onnx(source, rows)
                 self.assert_predicts(logits, json.loads(metadata["classes"]), rows)
                 model, preprocess = load(source)
                 self.assert_predicts(features_of(model, rows, preprocess), model.classes, rows)
                 if name == "arcface":
                     continue
-                model, transform = self.in_timm(source, "--with-head")
+                model, transform = self.in_timm(source)
                 self.assert_predicts(
                     features_of(model, rows, transform), model.pretrained_cfg["label_names"], rows
                 )
@@ -204,14 +204,13 @@ class Deploy(unittest.TestCase):
         features, rows = embed(file, train, self.folder / "out")
         variance = features.var(0, correction=0)
         scaled = (features - features.mean(0)) / ((variance + variance.mean()) / 2).sqrt()
-        inputs = np.c_[scaled, np.ones(len(rows))]
         labels = [Path(row["path"]).parent.name for row in rows]
-        peer = LogisticRegression(C=1 / penalty, fit_intercept=False, tol=1e-8, max_iter=1000).fit(
-            inputs, labels
-        )
+        shares = np.array([labels.count(label) ** -0.75 for label in labels])
+        peer = LogisticRegression(C=1 / penalty, tol=1e-8, max_iter=1000)
+        peer.fit(scaled.double(), labels, sample_weight=shares / shares.mean())
         weights = load_file(file)
         got = (features @ weights["fc.weight"].T + weights["fc.bias"]).softmax(1)
-        np.testing.assert_allclose(got, peer.predict_proba(inputs), atol=0.01)
+        np.testing.assert_allclose(got, peer.predict_proba(scaled.double()), atol=0.01)
 
 
 if __name__ == "__main__":

@@ -83,7 +83,7 @@ class Tasks(unittest.TestCase):
     def exported(self, pixels):
         """What ONNX Runtime gives, which swav_train.load must too."""
         file = self.folder / "model.onnx"
-        swav_train("export", self.run_folder, "-o", file, "--with-head")
+        swav_train("export", self.run_folder, "-o", file)
         onnx.checker.check_model(file, full_check=True)
         outputs = onnxruntime.InferenceSession(file).run(None, {"pixels": pixels.numpy()})
         model, preprocess = load(self.run_folder)
@@ -292,7 +292,7 @@ class Tasks(unittest.TestCase):
         swav_train("init", self.folder / "train", "-o", config, "--task", "classification", *keys)
         swav_train(config)
         self.assertIn("false colour", (self.run_folder / "report.html").read_text())
-        swav_train("export", self.run_folder, "-o", file, "--with-head")
+        swav_train("export", self.run_folder, "-o", file)
         scores = swav_train("eval", file, "--test", self.folder / "test", "--json")
         self.assertGreater(scores["classifier_top1"], 90)
 
@@ -300,10 +300,10 @@ class Tasks(unittest.TestCase):
         tiles = np.stack([tifffile.imread(row["path"]) for row in rows])
         model, preprocess = load(file, with_head=False)
         inputs = torch.stack([preprocess(tile) for tile in tiles])
-        swav_train("export", file, "-o", self.folder / "bands.onnx")
+        swav_train("export", file, "-o", self.folder / "bands.onnx", "--no-head")
         session = onnxruntime.InferenceSession(self.folder / "bands.onnx")
         (in_onnx,) = session.run(None, {"pixels": tiles.transpose(0, 3, 1, 2).astype("float32")})
-        swav_train("export", file, "-o", self.folder / "hub", "--hub")
+        swav_train("export", file, "-o", self.folder / "hub", "--hub", "--no-head")
         in_timm = timm.create_model(f"local-dir:{self.folder / 'hub'}", pretrained=True).eval()
         for got in (model(inputs), in_onnx, in_timm(inputs)):
             np.testing.assert_allclose(got, want, atol=1e-4)

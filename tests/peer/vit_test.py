@@ -64,7 +64,9 @@ class VisionTransformers(unittest.TestCase):
         torch.testing.assert_close(got, features_of(model, rows, TO_TENSOR), rtol=0, atol=1e-4)
 
     def export(self, source, library):
-        swav_train("export", source, "-o", self.folder / "out.safetensors", "--names", library)
+        swav_train(
+            "export", source, "-o", self.folder / "out.safetensors", "--no-head", "--names", library
+        )
         return load_file(self.folder / "out.safetensors")
 
     def timm_model(self, name):

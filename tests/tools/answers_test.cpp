@@ -204,6 +204,22 @@ TEST_CASE("labels in selected.csv go to fit, and no command replaces what is the
              ContainsSubstring("config.json"));
 }
 
+TEST_CASE("an export keeps a head that was trained with labels, and no other, unless it is told") {
+  const TinyRun tiny;
+  const fs::path pretrained = tiny.train("run");
+  const fs::path classifier = tiny / "classifier.safetensors";
+  succeed({"fit", pretrained, tiny.images(), "-o", classifier});
+  const auto exports = [&](const fs::path& source, const Arguments& flags, const char* tensor) {
+    const fs::path file = tiny / "out.safetensors";
+    REQUIRE(run(swav_train(Arguments{"export", source, "-o", file} + flags)).status == 0);
+    return model::read_weights(file).tensors.contains(tensor);
+  };
+  CHECK(exports(classifier, {}, "fc.weight"));
+  CHECK_FALSE(exports(classifier, {"--no-head"}, "fc.weight"));
+  CHECK_FALSE(exports(pretrained, {}, "prototypes.weight"));
+  CHECK(exports(pretrained, {"--with-head"}, "prototypes.weight"));
+}
+
 TEST_CASE("a model card names the teacher and its licence, and replaces nobody's README") {
   const TinyRun tiny;
   const Arguments shape = {"model.stem=imagenet"};

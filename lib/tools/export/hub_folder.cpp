@@ -139,7 +139,8 @@ std::string timm_config(const model::Model& model, const model::TimmModel& timm)
 
 model::TimmModel timm_model(const model::Model& model) try {
   if (model.head && !model.state.find("fc.weight"))
-    throw InputError("of heads timm has only a linear classifier, so leave out --with-head");
+    throw InputError(
+        "of heads timm has only a linear classifier, so export the backbone with --no-head");
   model::TimmModel timm = model.backbone->for_timm(
       {.tensors = model.backbone_tensors(), .metadata = model.backbone_metadata()},
       model.spec.view.size);
