@@ -70,6 +70,7 @@ class BackboneEvaluator : public Evaluator {
     log::info("fitting the linear probe");
     const ProbeResult linear = linear_probe(train, test, classes_, world);
     std::vector<Outcome> outcomes;
+    outcomes.reserve(queries.images.size());
     for (const auto* guess = linear.guesses.const_data_ptr<int64_t>();
          const int64_t image : queries.images)
       outcomes.push_back({image, images().label(image), *guess++});

@@ -262,10 +262,31 @@ Trial batch_norm_trial(at::IntArrayRef sizes, at::ScalarType type, bool residual
           }};
 }
 
+namespace {
+
+int64_t small_width(bool ragged) { return ragged ? 21 : 48; }
+
+// For the kernels that have a form for each precision.
+void add_typed_trials(std::vector<Trial>& trials, Kernel kernel, at::ScalarType type, bool ragged,
+                      c10::Device device) {
+  const int64_t width = small_width(ragged);
+  if (kernel == Kernel::normalise)
+    trials.push_back(normalise_trial({1, 9, width, 3}, type, device));
+  if (kernel == Kernel::add_norm)
+    trials.push_back(add_norm_trial({3, 7, 8 * width}, type, ragged, device));
+  if (kernel == Kernel::batch_norm) {
+    trials.push_back(
+        batch_norm_trial({5, width, 9, 7}, type, ragged == (type == at::kHalf), device));
+    trials.push_back(pool_trial(width, type, device));
+  }
+}
+
+}  // namespace
+
 std::vector<Trial> small_trials(Kernel kernel, c10::Device device) {
   std::vector<Trial> trials;
   for (const bool ragged : {false, true}) {
-    const int64_t width = ragged ? 21 : 48;
+    const int64_t width = small_width(ragged);
     if (kernel == Kernel::sinkhorn)
       trials.push_back(sinkhorn_trial({2, 37, 23 * width}, 3, device));
     if (kernel == Kernel::swapped_loss)
@@ -276,17 +297,8 @@ std::vector<Trial> small_trials(Kernel kernel, c10::Device device) {
       const auto kind = ragged ? UpdateRule::Kind::adamw : UpdateRule::Kind::sgd;
       trials.push_back(optimiser_trial({width, 20'001}, kind, device));
     }
-    for (const at::ScalarType type : {at::kFloat, at::kBFloat16, at::kHalf}) {
-      if (kernel == Kernel::normalise)
-        trials.push_back(normalise_trial({1, 9, width, 3}, type, device));
-      if (kernel == Kernel::add_norm)
-        trials.push_back(add_norm_trial({3, 7, 8 * width}, type, ragged, device));
-      if (kernel == Kernel::batch_norm) {
-        trials.push_back(
-            batch_norm_trial({5, width, 9, 7}, type, ragged == (type == at::kHalf), device));
-        trials.push_back(pool_trial(width, type, device));
-      }
-    }
+    for (const at::ScalarType type : {at::kFloat, at::kBFloat16, at::kHalf})
+      add_typed_trials(trials, kernel, type, ragged, device);
   }
   if (kernel == Kernel::normalise) trials.push_back(stem_trial(device));
   if (kernel == Kernel::convolution) add_convolution_trials(trials, device);

@@ -36,7 +36,7 @@ struct Comparison {
 Comparison compare(const History& history, std::string rival, double score) {
   const double last = history.last("knn_top1").value();
   const double images = history.last("knn_images").value_or(usual_knn_images);
-  const double noise = noise_between(last, score, images);
+  const double noise = noise_between(score, last, images);
   Mood mood = Mood::unsure;
   if (std::abs(last - score) > noise) mood = last > score ? Mood::good : Mood::bad;
   return {std::move(rival), score, noise, mood};
