@@ -66,7 +66,7 @@ struct LabelColumn {
     const std::optional<size_t> titled =
         table.column_titled({"label", "labels", "class", "category", "target"});
     std::vector<size_t> others = table.value_columns();
-    std::erase(others, group.value_or(no_column));
+    std::erase(others, group);
     if (!titled && others.size() > 1) {
       throw InputError("{}: {} columns could hold the label; call one `label` in a header line",
                        table.place(), others.size());

@@ -42,7 +42,7 @@ std::vector<size_t> choose_columns(const Table& table, const std::vector<std::st
     titles = {wanted.empty() ? "value" : wanted[0]};
     return all;
   }
-  if (wanted.empty()) std::erase(all, table.group_column().value_or(no_group));
+  if (wanted.empty()) std::erase(all, table.group_column());
   for (const size_t column : all) titles.push_back(table.header()[0][column]);
   if (wanted.empty()) return all;
   std::vector<size_t> chosen;

@@ -57,7 +57,7 @@ struct Columns {
     for (dataset::Table table(file); table.next();) {
       if (rows.empty()) {
         columns = table.header().empty() ? table.value_columns() : table.titled_columns();
-        std::erase(columns, table.group_column().value_or(SIZE_MAX));
+        std::erase(columns, table.group_column());
         for (const size_t column : columns)
           titles.push_back(table.header().empty() ? "label" : table.header()[0][column]);
       }

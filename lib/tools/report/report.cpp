@@ -92,16 +92,14 @@ std::string show_curves(const History& history) {
 // The metrics such as `val_iou/road`, at step `kept` or else the last.
 std::string show_classes(const History& history, std::optional<int64_t> kept) {
   if (!history.last("val_images")) return "";
-  const std::vector<Point>& scorings = history.curves.at("val_images");
-  const double step =
-      kept && std::ranges::count(scorings, *kept, &Point::step) > 0 ? *kept : scorings.back().step;
+  const double step = history.step_scored("val_images", kept);
   std::string rows;
   for (const auto& [field, curve] : history.curves) {
     const size_t slash = field.find('/');
-    const auto point = std::ranges::find(curve, step, &Point::step);
-    if (!field.starts_with("val_") || slash == std::string::npos || point == curve.end()) continue;
+    const std::optional<double> value = history.at(field, step);
+    if (!field.starts_with("val_") || slash == std::string::npos || !value) continue;
     rows += fmt::format("<tr><td>{}<td>{}<td>{:.3g}\n", escape(field.substr(slash + 1)),
-                        escape(field.substr(0, slash)), point->value);
+                        escape(field.substr(0, slash)), *value);
   }
   if (rows.empty()) return "";
   return fmt::format("<h2>One by one</h2>\n{}<div class=\"card\"><table>\n{}</table></div>\n",

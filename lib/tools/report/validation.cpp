@@ -42,22 +42,12 @@ constexpr Yardstick yardsticks[] = {
     {"val_pair_accuracy", "pair accuracy", "", 50, "guessing", ""},
 };
 
-std::optional<double> value_at(const std::vector<Point>& curve, double step) {
-  const auto found = std::ranges::find(curve, step, &Point::step);
-  return found == curve.end() ? std::nullopt : std::optional(found->value);
-}
-
-std::optional<double> value_at(const History& history, std::string_view field, double step) {
-  const auto found = history.curves.find(field);
-  return found == history.curves.end() ? std::nullopt : value_at(found->second, step);
-}
-
 dataset::Examples classes_never_found(const History& history, std::string_view prefix,
                                       double step) {
   dataset::Examples names;
   for (const auto& [field, curve] : history.curves) {
     if (prefix.empty() || !field.starts_with(prefix)) continue;
-    if (value_at(curve, step).value_or(100) < least_score_of_a_found_class)
+    if (history.at(field, step).value_or(100) < least_score_of_a_found_class)
       names.add(field.substr(prefix.size()));
   }
   return names;
@@ -65,10 +55,9 @@ dataset::Examples classes_never_found(const History& history, std::string_view p
 
 std::optional<Verdict> judge_by(const Yardstick& stick, const History& history,
                                 std::optional<int64_t> kept) {
-  const std::vector<Point>& curve = history.curves.find(stick.field)->second;
-  const double step = kept && value_at(curve, *kept) ? *kept : curve.back().step;
-  const double score = value_at(curve, step).value();
-  std::optional<double> trivial = value_at(history, stick.trivial_field, step);
+  const double step = history.step_scored(stick.field, kept);
+  const double score = history.at(stick.field, step).value();
+  std::optional<double> trivial = history.at(stick.trivial_field, step);
   if (!trivial) trivial = stick.otherwise;
   if (!trivial) return std::nullopt;
   const auto text = [&](double value) {
@@ -76,7 +65,7 @@ std::optional<Verdict> judge_by(const Yardstick& stick, const History& history,
   };
   const double noise =
       noise_between(std::max(stick.to_percent * score, 0.0), stick.to_percent * *trivial,
-                    value_at(history, "val_images", step).value_or(usual_images)) /
+                    history.at("val_images", step).value_or(usual_images)) /
       stick.to_percent;
   Verdict verdict{Verdict::Mood::good, "The run is healthy"};
   verdict.reasons.push_back(fmt::format(
@@ -96,7 +85,7 @@ std::optional<Verdict> judge_by(const Yardstick& stick, const History& history,
     verdict.headline = fmt::format("The model is {} better than {}",
                                    score > *trivial ? "not clearly" : "no", stick.trivial);
   }
-  if (verdict.mood == Verdict::Mood::good && value_at(history, "val_all_seen", step)) {
+  if (verdict.mood == Verdict::Mood::good && history.at("val_all_seen", step)) {
     verdict.mood = Verdict::Mood::unsure;
     verdict.headline = "The model was validated on its own training images";
   }

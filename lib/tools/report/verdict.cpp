@@ -191,6 +191,17 @@ std::optional<double> History::last(std::string_view field) const {
   return found == curves.end() ? std::nullopt : std::optional(found->second.back().value);
 }
 
+std::optional<double> History::at(std::string_view field, double step) const {
+  const auto curve = curves.find(field);
+  if (curve == curves.end()) return std::nullopt;
+  const auto point = std::ranges::find(curve->second, step, &Point::step);
+  return point == curve->second.end() ? std::nullopt : std::optional(point->value);
+}
+
+double History::step_scored(std::string_view field, std::optional<int64_t> wanted) const {
+  return wanted && at(field, *wanted) ? *wanted : curves.find(field)->second.back().step;
+}
+
 int64_t History::steps() const {
   return curves.contains("loss") ? static_cast<int64_t>(curves.at("loss").back().step) : 0;
 }

@@ -30,7 +30,11 @@ struct History {
 
   std::optional<double> first(std::string_view field) const;
   std::optional<double> last(std::string_view field) const;
+  std::optional<double> at(std::string_view field, double step) const;
   int64_t steps() const;  // at the last training line
+
+  // `wanted` if the field has a value there, or else the step of its last. It must have one.
+  double step_scored(std::string_view field, std::optional<int64_t> wanted) const;
 };
 
 // How a run is doing, in plain words.
