@@ -8,7 +8,6 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "methods/registry.h"
-#include "methods/tasks/task.h"
 
 namespace swav::app {
 namespace {
@@ -51,18 +50,14 @@ void export_tensors(const ExportArguments& arguments) {
     if (!std::ranges::count(unseen, key))
       weights.metadata.try_emplace(key, model.spec.config.value("model." + key));
   }
-  if (arguments.overrides.contains("image_size")) weights.metadata.erase("resize");
   for (const auto& [key, yaml] : arguments.overrides) weights.metadata[key] = yaml;
+  for (const auto& [key, yaml] : model.spec.input_metadata()) weights.metadata[key] = yaml;
+  weights.metadata.erase("stretch");
+  if (arguments.overrides.contains("image_size")) weights.metadata.erase("resize");
+  if (!model.spec.view.is_whole())
+    weights.metadata["resize"] = std::to_string(model.spec.view.resize);
 
   const fs::path output = arguments.output;
-  const bool is_reshaped =
-      weights.metadata.contains("output_stride") && weights.metadata.at("output_stride") != "32";
-  const bool has_task = dynamic_cast<const methods::TaskHead*>(model.head.get()) != nullptr;
-  if (lowercase(output.extension().string()) != ".safetensors" &&
-      (has_task || is_reshaped || !model.spec.reading.is_rgb()))
-    log::warn(
-        "a PyTorch file holds only tensors, without the classes, units, strides or bands; to use "
-        "it here again, export a .safetensors file");
   const size_t count = model::export_weights(weights, model.state, output, arguments.library);
   log::info("wrote {} of {} in {} to {}", count, count_of(std::ssize(weights.tensors), "tensor"),
             weights.file.string(), output.string());

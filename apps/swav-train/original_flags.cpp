@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "config/layers.h"
 #include "config/render.h"
+#include "train/start.h"
 
 namespace swav::app {
 namespace {
@@ -154,6 +155,7 @@ config::Node OriginalFlags::translate(int ranks, std::vector<std::string> overri
   if (options_.at("data_path")->count() == 0)
     throw InputError("--data_path is required: the folder of images");
   set("data.path", config::quote(value("data_path")), "data_path");
+  set("data.view", "center", "data_path");
   set("output", config::quote(value("dump_path")), "dump_path");
   set("augment.crops", crops(), "nmb_crops");
   if (method != "simclr")
@@ -178,7 +180,7 @@ config::Node OriginalFlags::translate(int ranks, std::vector<std::string> overri
   }
   config::apply_overrides(config, overrides);
   config.place.clear();
-  return config;
+  return train::follow_run(std::move(config));
 }
 
 launch::Environment OriginalFlags::environment() const {

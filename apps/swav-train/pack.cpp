@@ -34,7 +34,7 @@ dataset::ImageSet open_with_any_labels(const fs::path& source) {
 void pack(const PackArguments& arguments) {
   const dataset::ImageSet images = open_with_any_labels(arguments.images);
   for (const std::string& note : images.notes()) log::warn("{}", note);
-  dataset::require_readable(images);
+  dataset::require_readable(images.read_as(dataset::lenient_reading()));
   const dataset::Packed packed =
       dataset::pack(images, arguments.output, static_cast<int64_t>(arguments.shard_mb * 1e6),
                     Counter("packing", images.size()).listener());

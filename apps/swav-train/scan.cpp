@@ -103,7 +103,8 @@ void print_json(const dataset::ImageSet& images, const dataset::Survey& found) {
 }
 
 void scan(const ScanArguments& arguments) {
-  const auto images = dataset::ImageSet::open(arguments.images).read_as({.tile = arguments.tile});
+  const auto images =
+      dataset::ImageSet::open(arguments.images).read_as(dataset::lenient_reading(arguments.tile));
   const dataset::Survey found =
       survey(images, launch::usable_cpus(), Counter("scanning", images.size()).listener());
   (arguments.json ? print_json : print_text)(images, found);

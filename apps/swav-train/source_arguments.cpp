@@ -23,13 +23,18 @@ void add_overrides(CLI::App& command, model::Overrides& overrides) {
         ->type_name(kind)
         ->group("What a bare weight file does not say");
   };
-  add("image_size", 1, "PIXELS", "The side of the middle square that the model sees (224)");
-  add("resize", 1, "PIXELS", "The short side that it is cut from (8/7 of that, above 112)");
+  add("view", 1, "whole|center", "All of an image, stretched to a square, or its center (whole)");
+  add("image_size", 1, "PIXELS", "The side of the square that the model sees (224)");
+  add("resize", 1, "PIXELS", "Take the center, of a short side this long (8/7 of that, above 112)");
   add("mean", 3, "NUMBER", "Subtracted from red, green and blue (0.485 0.456 0.406)");
   add("std", 3, "NUMBER", "Then divides them (0.229 0.224 0.225)");
   add("channels", 1, "rgb|all|[LIST]", "As data.channels (rgb)");
   add("band_mean", 1, "[LIST]", "As data.band_mean");
   add("band_std", 1, "[LIST]", "As data.band_std");
+  add("value_range", 1, "[LOW,HIGH]", "As data.value_range (measured on the images)");
+  add("alpha", 1, "flatten|drop", "As data.alpha (flatten)");
+  add("extra_bands", 1, "refuse|drop", "As data.extra_bands (refuse)");
+  add("apply_scale", 1, "true|false", "As data.apply_scale (true)");
   add("tile", 1, "PIXELS", "As data.tile (0)");
   add("stem", 1, "NAME", "As model.stem (imagenet or small, by the first layer's shape)");
   add("norm_groups", 1, "N", "As model.norm_groups (auto)");

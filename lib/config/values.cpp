@@ -250,6 +250,7 @@ template Option& Section::read(Text, double&, Text, Range);
 template Option& Section::read(Text, std::string&, Text, Range);
 template Option& Section::read(Text, fs::path&, Text, Range);
 template Option& Section::read(Text, Duration&, Text, Range);
+template Option& Section::read(Text, Auto<bool>&, Text, Range);
 template Option& Section::read(Text, Auto<int>&, Text, Range);
 template Option& Section::read(Text, Auto<double>&, Text, Range);
 template Option& Section::read(Text, std::optional<int64_t>&, Text, Range);

@@ -149,6 +149,8 @@ void ImageSet::read(int64_t image, std::string& bytes) const {
 ImageSet ImageSet::read_as(const image::Reading& how) const {
   ImageSet same = *this;
   same.reading_ = std::make_shared<image::Reading>(how);
+  if (how.is_rgb() && how.decoding.value_range.empty() && !how.decoding.scales_each_image)
+    same.measure_value_range();
   if (how.tile > 0 && !tiles_) same.cut_into_tiles();
   return same;
 }

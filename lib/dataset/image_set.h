@@ -61,7 +61,8 @@ class ImageSet {
   void open_file(int64_t image, const std::function<void(const image::FilePart&)>& use) const;
 
   // These images as ImageReader is to decode them. With data.tile, a large one becomes its tiles,
-  // which are all read to leave out the empty ones.
+  // which are all read to leave out the empty ones. Deep images in RGB get a value range from a
+  // sample, if `how` has none; other sets share it by being read as this one's reading().
   ImageSet read_as(const image::Reading& how) const;
   const image::Reading& reading() const { return *reading_; }
 
@@ -102,6 +103,7 @@ class ImageSet {
   int64_t item(int64_t image) const { return selection_ ? selection_->at(image) : image; }
   std::optional<image::Window> window(int64_t image) const;
   void read_whole(int64_t image, std::string& bytes) const;
+  void measure_value_range();
   void cut_into_tiles();
   void take_labels();
   void label_by_folder();

@@ -43,7 +43,7 @@ bool is_mostly(const std::vector<T>& values, int64_t channels, double share, boo
 const image::Decoded& ImageReader::operator()(int64_t image, const image::Detail& need) {
   const std::optional<image::Window> window = images_.window(image);
   const auto from_tiff = [&](const image::FilePart& part) {
-    image::decode_tiff_window(part, *window, decoded_);
+    image::decode_tiff_window(part, *window, decoding(), decoded_);
   };
   if (!images_.reading().is_rgb()) {
     image::standardise(raster(image), images_.reading(), decoded_.image);
@@ -51,7 +51,7 @@ const image::Decoded& ImageReader::operator()(int64_t image, const image::Detail
     decoded_.full_height = raster_.height;
   } else if (!window) {
     images_.read(image, bytes_);
-    image::decode(bytes_, need, decoded_);
+    image::decode(bytes_, need, decoded_, decoding());
   } else if (!read_tiff_window(image, from_tiff)) {
     const std::shared_ptr<const Scene> scene = scene_of(image, /*as_raster=*/false);
     decoded_ = {.full_width = window->width,
@@ -71,14 +71,14 @@ const image::Raster& ImageReader::raster(int64_t image) {
   };
   if (!window) {
     images_.read(image, bytes_);
-    image::decode_raster(bytes_, raster_);
+    image::decode_raster(bytes_, decoding(), raster_);
   } else if (!read_tiff_window(image, from_tiff)) {
     const std::shared_ptr<const Scene> scene = scene_of(image, /*as_raster=*/true);
     const image::Raster& whole = scene->raster;
     raster_.reshape(window->width, window->height, whole.bands, whole.depth);
     copy_window(whole.values, whole.width, whole.bands, *window, raster_.values);
   }
-  raster_.mark_missing(images_.reading().no_data);
+  raster_.interpret(images_.reading());
   return raster_;
 }
 
@@ -126,9 +126,9 @@ std::shared_ptr<const Scene> ImageReader::scene_of(int64_t image, bool as_raster
   std::string bytes;
   images_.read_whole(image, bytes);
   if (as_raster) {
-    image::decode_raster(bytes, scene->raster);
+    image::decode_raster(bytes, decoding(), scene->raster);
   } else {
-    image::decode(bytes, {}, scene->picture);
+    image::decode(bytes, {}, scene->picture, decoding());
   }
   tiles.recent.emplace_front(key, scene);
   size_t total = 0;

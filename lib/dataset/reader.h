@@ -27,6 +27,7 @@ class ImageReader {
   bool is_empty(int64_t image);
 
  private:
+  const image::Decoding& decoding() const { return images_.reading().decoding; }
   bool read_tiff_window(int64_t image,
                         const std::function<void(const image::FilePart&)>& use) const;
   std::shared_ptr<const Scene> scene_of(int64_t image, bool as_raster);

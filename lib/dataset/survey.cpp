@@ -51,6 +51,8 @@ class Surveyor {
       const image::Decoded* picture = nullptr;
       // The smallest scale still reads all the data.
       if (images_.reading().is_rgb() && !is_array) picture = &reader(image, {.short_side = 0});
+      // A model of bands may refuse what could be read.
+      if (images_.reading().has_statistics()) reader(image);
       const image::Raster* raster = !picture || image::may_be_deep(bytes)
                                         ? raster_of(image, reader, picture != nullptr)
                                         : nullptr;
@@ -60,7 +62,7 @@ class Surveyor {
       ++survey_.formats[std::string(image::format_of_content(bytes)->name)];
       if (picture) add_picture(image, *picture);
       if (!picture) add_size(raster->width, raster->height);
-      add_bands(raster, ranges, picture ? picture->losses.bands > 0 : true);
+      add_bands(raster, ranges, picture);
     } catch (const image::BrokenImage& error) {
       const std::scoped_lock lock(mutex_);
       survey_.broken.push_back({image, error.what()});
@@ -97,11 +99,15 @@ class Surveyor {
     if (is_blank(picture.image)) count(image, survey_.blank);
   }
 
-  void add_bands(const image::Raster* raster, const std::vector<BandRange>& ranges, bool has_more) {
+  void add_bands(const image::Raster* raster, const std::vector<BandRange>& ranges,
+                 const image::Decoded* picture) {
     ++survey_.bands[raster ? raster->bands : 3];
     ++survey_.depths[raster ? raster->depth : "uint8"];
     if (!raster) return;
-    survey_.richer += has_more || raster->pages > 1 || raster->depth != "uint8";
+    // As bands, a cut-out would show what it hides.
+    const bool is_cut_out = picture && picture->losses.alpha != image::Losses::Alpha::none;
+    survey_.richer += !picture || picture->losses.bands > 0 || raster->pages > 1 ||
+                      (raster->depth != "uint8" && !is_cut_out);
     std::vector<BandRange>& all = survey_.ranges[raster->bands];
     all.resize(ranges.size());
     for (size_t band = 0; band < ranges.size(); ++band) all[band].add(ranges[band]);
@@ -117,8 +123,9 @@ class Surveyor {
     if (losses.bands > 0) count(image, survey_.dropped_bands);
     survey_.most_bands_dropped = std::max(survey_.most_bands_dropped, losses.bands);
     if (losses.has_more_pages) count(image, survey_.dropped_pages);
+    if (losses.has_more_frames) count(image, survey_.dropped_frames);
     if (losses.alpha == image::Losses::Alpha::dropped) count(image, survey_.dropped_alpha);
-    if (losses.alpha == image::Losses::Alpha::drawn) count(image, survey_.drawn_alpha);
+    if (losses.alpha == image::Losses::Alpha::flattened) count(image, survey_.flattened);
   }
 
   const ImageSet& images_;
@@ -185,15 +192,15 @@ std::vector<std::string> Survey::notes() const {
                                 with_commas(finding.images), count_of(readable, "image"),
                                 finding.images > 1 ? "such as " : "", finding.first_name, remedy));
   };
-  say(dropped_bands, fmt::format("up to {} dropped", count_of(most_bands_dropped, "band")),
-      "only the first band of a grey TIFF is used, or the first three of an RGB one, so set "
-      "data.channels: all");
-  say(dropped_pages, "further pages or frames dropped",
-      "only the first is used, so if they are channels, set data.channels: all");
+  say(dropped_bands, fmt::format("up to {} beyond RGB", count_of(most_bands_dropped, "band")),
+      "they are used only with data.channels: all");
+  say(dropped_pages, "further pages", "if they are channels, set data.channels: all");
+  say(dropped_frames, "further frames dropped",
+      "only the first is used, so if the others matter, save each to a file");
   say(dropped_alpha, "alpha channel dropped",
       "transparent pixels show their stored colours, so if that hides anything, flatten them");
-  say(drawn_alpha, "a drawing only in the alpha channel",
-      "it is painted on white, or on black if its ink is light");
+  say(flattened, "transparent pixels",
+      "they are laid on white, or on black if all that is visible is light");
   say(blank, "only one colour", "a blank picture teaches nothing, so check how it was saved");
   return found;
 }
@@ -218,7 +225,8 @@ image::Reading measure_bands(const ImageSet& images, image::Reading reading) {
                                                                .bands = reading.bands,
                                                                .no_data = reading.no_data,
                                                                .tile = reading.tile,
-                                                               .skips_empty = false}));
+                                                               .skips_empty = false,
+                                                               .decoding = reading.decoding}));
   const Survey found = survey(tried, 1);  // One thread adds in one order.
   if (found.readable == 0) require_readable(tried);
   reading.bands = found.commonest_bands();
@@ -231,7 +239,7 @@ image::Reading measure_bands(const ImageSet& images, image::Reading reading) {
                        images.source().string(), *reading.bands);
     }
     const BandRange& range = found.ranges.at(*reading.bands).at(band);
-    if (range.least == -9999 || range.least == -32768) marker = range.least;
+    if (image::is_usual_no_data(range.least)) marker = range.least;
     means.push_back(with_six_digits(range.mean));
     deviations.push_back(range.deviation() > 0 ? with_six_digits(range.deviation()) : 1);
   }
@@ -246,6 +254,10 @@ image::Reading measure_bands(const ImageSet& images, image::Reading reading) {
   return reading;
 }
 
+image::Reading lenient_reading(int tile) {
+  return {.tile = tile, .decoding = {.extra_bands = image::Decoding::ExtraBands::drop}};
+}
+
 void require_readable(const ImageSet& images) {
   const Survey first = survey(sample(images, 4), 1);
   if (images.reading().is_rgb() && first.formats.size() == 1 && first.formats.contains("NumPy"))
@@ -255,9 +267,11 @@ void require_readable(const ImageSet& images) {
   const ImageSet tried = sample(images, 1000);
   const Survey found = survey(tried, 4);
   if (found.readable > 0) return;
-  throw InputError(
-      "none of the {} images tried in {} is readable, such as {} ({}); check its paths",
-      tried.size(), images.source().string(), tried.name(0), found.broken.at(0).reason);
+  const std::string& reason = found.broken.at(0).reason;
+  const bool has_remedy = reason.find(';') != std::string::npos;
+  throw InputError("none of the {} images tried in {} is readable, such as {} ({}){}", tried.size(),
+                   images.source().string(), tried.name(0), reason,
+                   has_remedy ? "" : "; check its paths");
 }
 
 }  // namespace swav::dataset

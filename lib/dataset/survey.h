@@ -51,8 +51,9 @@ struct Survey {
   int most_bands_dropped = 0;
   Finding dropped_bands;
   Finding dropped_pages;
+  Finding dropped_frames;
   Finding dropped_alpha;
-  Finding drawn_alpha;
+  Finding flattened;
   Finding blank;
   std::map<int, int64_t> bands;  // How many images have each count; an ordinary picture has 3.
   std::map<std::string, int64_t> depths;
@@ -77,6 +78,9 @@ Survey survey(const ImageSet& images, int threads,
 // The reading with the count of bands and their statistics, where it has none, from a fixed sample.
 // Throws InputError if that has no readable image, or lacks a band.
 image::Reading measure_bands(const ImageSet& images, image::Reading reading);
+
+// RGB that takes files with any bands and pages, for looking at a set that no model is to see.
+image::Reading lenient_reading(int tile = 0);
 
 // Throws InputError if no image of a sample decodes.
 void require_readable(const ImageSet& images);

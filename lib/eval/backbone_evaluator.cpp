@@ -113,7 +113,7 @@ std::unique_ptr<Evaluator> backbone_evaluator(const fs::path& train, const fs::p
                                               const KnnRule& rule, const image::Reading& reading,
                                               const dist::World& world) {
   const dataset::ImageSet known = dataset::ImageSet::open_labelled(train).read_as(reading);
-  dataset::ImageSet unknown = dataset::ImageSet::open_labelled(test).read_as(reading);
+  dataset::ImageSet unknown = dataset::ImageSet::open_labelled(test).read_as(known.reading());
   unknown.match_classes(known.classes());
   require_two_classes(known);
   auto made = std::make_unique<BackboneEvaluator>(known, unknown, rule, /*with_probe=*/true);
@@ -133,7 +133,7 @@ std::unique_ptr<Evaluator> knn_evaluator(const fs::path& train, const std::optio
     return std::make_unique<BackboneEvaluator>(known, known, rule, /*with_probe=*/false,
                                                groups_of(known, world));
   }
-  dataset::ImageSet unknown = cut(dataset::ImageSet::open_labelled(*test).read_as(reading));
+  dataset::ImageSet unknown = cut(dataset::ImageSet::open_labelled(*test).read_as(known.reading()));
   unknown.match_classes(known.classes());
   auto made = std::make_unique<BackboneEvaluator>(known, unknown, rule, /*with_probe=*/false);
   made->keep_unseen(unseen_in(unknown, known, world));

@@ -39,7 +39,7 @@ struct Extractor {
   // In place of the pooled features: `columns` numbers for each image of the views.
   std::function<at::Tensor(const at::Tensor&, model::Pass&)> describe;
   std::optional<int64_t> columns;
-  std::optional<image::CenterCrop> view;  // in place of the model's
+  std::optional<image::View> view;  // in place of the model's
   std::string activity = "embedding";
 
   int64_t width() const { return columns.value_or(model.backbone->features()); }

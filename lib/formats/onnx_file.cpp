@@ -37,7 +37,7 @@ enum AttributeField {
 };
 enum AttributeType { of_float = 1, of_int = 2, of_text = 3, of_ints = 7 };
 enum TensorField { tensor_dims = 1, tensor_type = 2, tensor_name = 8, tensor_bytes = 9 };
-enum DataType { onnx_float = 1, onnx_int64 = 7 };
+enum DataType { onnx_float = OnnxFile::float_type, onnx_int64 = 7 };
 
 std::string attribute(int64_t value) {
   return whole(attribute_int, value) + whole(attribute_type, of_int);

@@ -18,6 +18,8 @@ class OnnxFile {
   using Attributes = std::map<std::string, std::variant<int64_t, double, Integers, std::string>>;
   using Shape = std::vector<std::variant<int64_t, std::string>>;  // A name stands for any extent.
 
+  static constexpr int64_t float_type = 1;  // as Cast names it
+
   // Both are float32.
   void input(const std::string& name, const Shape& shape);
   void output(const std::string& name, const Shape& shape);

@@ -6,6 +6,7 @@
 
 #include <ATen/ops/empty.h>
 #include <caffe2/serialize/inline_container.h>
+#include <nlohmann/json.hpp>
 #include <torch/csrc/jit/serialization/pickler.h>
 
 #include "formats/pickle.h"
@@ -21,6 +22,7 @@ using Extents = std::map<std::string_view, Extent>;  // of the storages, by key
 constexpr std::string_view zip_magic = "PK\3\4";
 // A pickled 10-byte integer, which a frame precedes from protocol 4 on.
 constexpr std::string_view legacy_magic = "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
+constexpr std::string_view metadata_member = "swav-train.json";
 constexpr size_t max_name_bytes = 1024;
 constexpr int max_nesting = 8;
 
@@ -234,7 +236,23 @@ Tensors read_pytorch_file(const UntrustedFile& file) {
   });
 }
 
-void write_pytorch_file(const fs::path& path, const Tensors& tensors) {
+Metadata read_pytorch_metadata(const UntrustedFile& file) {
+  return file.explain([&]() -> Metadata {
+    if (read_up_to(file, zip_magic.size()) != zip_magic) return {};
+    for (const auto& [path, extent] : list_zip(file)) {
+      if (std::string_view(path).substr(path.find('/') + 1) != metadata_member) continue;
+      const auto is_flat = [](int depth, auto, auto&) { return depth < 2; };
+      const auto all = nlohmann::json::parse(
+          file.read(extent.offset, std::min(extent.bytes, max_header_bytes)), is_flat, false);
+      if (!all.is_object() || !std::ranges::all_of(all, &nlohmann::json::is_string))
+        throw InputError("its {} is damaged", metadata_member);
+      return all.get<Metadata>();
+    }
+    return {};
+  });
+}
+
+void write_pytorch_file(const fs::path& path, const Tensors& tensors, const Metadata& metadata) {
   // A view would be saved with its whole storage.
   c10::Dict<std::string, at::Tensor> dict;
   for (const auto& [name, tensor] : tensors) dict.insert(name, compact_copy(tensor));
@@ -262,6 +280,10 @@ void write_pytorch_file(const fs::path& path, const Tensors& tensors) {
   archive.writeRecord("data.pkl", pickled.data(), pickled.size());
   for (size_t key = 0; const at::Tensor& tensor : pickler.tensorData())
     archive.writeRecord(fmt::format("data/{}", key++), tensor.data_ptr(), tensor.nbytes());
+  if (!metadata.empty()) {
+    const std::string text = nlohmann::json(metadata).dump();
+    archive.writeRecord(std::string(metadata_member), text.data(), text.size());
+  }
   archive.writeEndOfFile();
   if (failure) std::rethrow_exception(failure);
   file.commit();

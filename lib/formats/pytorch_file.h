@@ -14,7 +14,12 @@ bool is_pytorch_file(const UntrustedFile& file);
 // wherever they were saved. Nothing in the file is executed. Throws InputError.
 Tensors read_pytorch_file(const UntrustedFile& file);
 
-// Writes a plain dict that torch.load(weights_only=True) accepts.
-void write_pytorch_file(const fs::path& path, const Tensors& tensors);
+// Writes a plain dict that torch.load(weights_only=True) accepts. Any metadata is a further member
+// of the archive, which torch.load passes over.
+void write_pytorch_file(const fs::path& path, const Tensors& tensors,
+                        const Metadata& metadata = {});
+
+// That metadata; none for a file from torch.save. Throws InputError.
+Metadata read_pytorch_metadata(const UntrustedFile& file);
 
 }  // namespace swav::formats

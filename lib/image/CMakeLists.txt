@@ -12,5 +12,5 @@ target_link_libraries(swav::codecs INTERFACE
 
 swav_module(image
   PUBLIC swav::base swav::config swav::image_kernels
-  PRIVATE swav::codecs)
+  PRIVATE swav::codecs pugixml::pugixml)
 target_compile_options(swav_image PRIVATE -fopenmp-simd)

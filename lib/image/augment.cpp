@@ -76,7 +76,8 @@ void read_shape(config::Section section, CropGroup& group) {
   section.read("width", group.width, "The crops' width, if their size is only their height",
                between(0, 4096));
   section.read("stretch", group.is_stretched,
-               "Take ratio as relative to the image's own shape, so that a crop can be all of it");
+               "Take ratio as relative to the image's own shape; auto does as far as needed for a "
+               "crop to be all of a long image, with data.view: whole");
 }
 
 void read_group(config::Section section, CropGroup& group, bool is_rgb) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "config/section.h"
+#include "image/view.h"
 
 namespace swav::image {
 
@@ -34,8 +35,11 @@ struct CropGroup {
   int count = 1;
   std::array<double, 2> scale = {0.08, 1};  // shares of the image's area
   Distortion distortion;
-  int width = 0;              // if it is not `size`
-  bool is_stretched = false;  // The ratio is then relative to the image's own.
+  int width = 0;  // if it is not `size`
+  // Whether the ratio is relative to the image's own. Left open, it is so as far as a crop needs to
+  // be all of a long image, if the crops are to reach the ends.
+  config::Auto<bool> is_stretched;
+  bool reaches_ends = false;  // Or else a crop that fits nowhere is the middle, as in torchvision.
 
   int columns() const { return width > 0 ? width : size; }
 };
@@ -51,15 +55,8 @@ struct AugmentOptions {
   int largest_size() const;
 };
 
-// The one view of evaluation: the short side goes to `resize`, then the middle square is cut.
-struct CenterCrop {
-  int size = 224;
-  int resize = 256;           // at least `size`
-  bool is_stretched = false;  // Both sides go to `resize`.
-};
-
 // What a loader makes of each image.
-using Views = std::variant<std::vector<CropGroup>, CenterCrop>;
+using Views = std::variant<std::vector<CropGroup>, View>;
 
 // Without `is_rgb`, the defaults keep absolute levels.
 void read(config::Section section, AugmentOptions& options, bool is_rgb = true);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "image/content.h"
+
 namespace swav::image {
 namespace {
 
@@ -14,8 +16,19 @@ Window window_of(int64_t left, int64_t top, int64_t width, int64_t height) {
           static_cast<int>(height)};
 }
 
+bool fits_long_images(const CropGroup& group) { return !group.is_stretched && group.reaches_ends; }
+
+// The width over height that a group's ratios are relative to.
+double base_ratio(const CropGroup& group, double of_image) {
+  if (group.is_stretched == true) return of_image;
+  const double of_crop = 1.0 * group.columns() / group.size;
+  if (!fits_long_images(group)) return of_crop;
+  const auto [least, most] = group.distortion.ratio;
+  return std::clamp(of_crop, of_image / std::max(most, 1.0), of_image / std::min(least, 1.0));
+}
+
 Window draw_window(const CropGroup& group, int width, int height, Random& random) {
-  const double own = group.is_stretched ? 1.0 * width / height : 1.0 * group.columns() / group.size;
+  const double own = base_ratio(group, 1.0 * width / height);
   const double narrowest = own * group.distortion.ratio[0];
   const double widest = own * group.distortion.ratio[1];
   for (int attempt = 0; attempt < 10; ++attempt) {
@@ -30,7 +43,9 @@ Window draw_window(const CropGroup& group, int width, int height, Random& random
   }
   const int64_t w = std::clamp<int64_t>(round_even(height * widest), 1, width);
   const int64_t h = std::clamp<int64_t>(round_even(width / narrowest), 1, height);
-  return window_of((width - w) / 2, (height - h) / 2, w, h);
+  if (!group.reaches_ends) return window_of((width - w) / 2, (height - h) / 2, w, h);
+  const int64_t top = random.below(height - h + 1);
+  return window_of(random.below(width - w + 1), top, w, h);
 }
 
 Geometry draw_geometry(const CropGroup& group, const Window& window, Random& random) {
@@ -102,11 +117,13 @@ Crop draw_crop(const CropGroup& group, int width, int height, Random random,
   return {draw_geometry(group, *window, random), draw_colour(group.distortion, random)};
 }
 
-Crop center_crop(const CenterCrop& view, int width, int height) {
+Crop crop_for(const View& view, const Image& image) {
+  if (view.kind == View::Kind::content) return {stretch(content_of(image), view.size, view.size)};
+  const auto [width, height] = std::pair(image.width, image.height);
+  if (view.is_whole()) return {stretch({0, 0, width, height}, view.size, view.size)};
   const int64_t short_side = std::min(width, height);
   const auto axis = [&](int length) -> kernels::Resampling {
-    const int64_t resized =
-        view.is_stretched ? view.resize : int64_t{view.resize} * length / short_side;
+    const int64_t resized = int64_t{view.resize} * length / short_side;
     return {length, resized, round_even(static_cast<double>(resized - view.size) / 2), view.size};
   };
   return {.geometry = {.x = axis(width), .y = axis(height)}};
@@ -114,7 +131,8 @@ Crop center_crop(const CenterCrop& view, int width, int height) {
 
 Detail detail_for(const Views& views) {
   // The margin leaves the last halving to the antialiasing filter, as other tools' evaluation does.
-  if (const auto* center = std::get_if<CenterCrop>(&views)) return {2.0 * center->resize, 0};
+  if (const auto* view = std::get_if<View>(&views))
+    return {(view->kind == View::Kind::content ? 16.0 : 2.0) * view->resize, 0};
 
   Detail need{0, 0};
   for (const CropGroup& group : std::get<std::vector<CropGroup>>(views)) {
@@ -122,6 +140,8 @@ Detail detail_for(const Views& views) {
     const double elongation = std::max(1 / narrowest, widest);
     need.area = std::max(need.area, elongation * group.size * group.columns() / group.scale[0]);
     need.short_side = std::max(need.short_side, elongation * std::max(group.size, group.columns()));
+    if (fits_long_images(group))
+      need.short_side = std::max(need.short_side, group.size / std::sqrt(group.scale[0]));
   }
   return need;
 }

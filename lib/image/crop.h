@@ -57,8 +57,7 @@ struct Crop {
 Crop draw_crop(const CropGroup& group, int width, int height, Random random,
                std::optional<Window> window = {});
 
-// torchvision's Resize and CenterCrop.
-Crop center_crop(const CenterCrop& view, int width, int height);
+Crop crop_for(const View& view, const Image& image);
 
 // What an image must keep so that no crop it could give is enlarged for the loss.
 Detail detail_for(const Views& views);

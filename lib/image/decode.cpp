@@ -25,16 +25,25 @@ const Format& readable_format(std::string_view bytes) {
   return *format;
 }
 
-Extras decode_stored(std::string_view bytes, const Detail& need, Decoded& out) {
+Extras decode_stored(std::string_view bytes, const Detail& need, const Decoding& decoding,
+                     Decoded& out) {
   const std::string_view format = readable_format(bytes).name;
   if (format == "NumPy")
     throw BrokenImage("an array has bands, not colours; set data.channels: all");
   out.is_reducible = format == "JPEG";
   if (format == "JPEG") return decode_jpeg(bytes, need, out);
-  if (format == "PNG") return decode_png(bytes, out.image);
-  if (format == "TIFF") return decode_tiff(bytes, out.image);
-  if (format == "PNM") return decode_pnm(bytes, out.image);
+  if (format == "PNG") return decode_png(bytes, decoding, out.image);
+  if (format == "TIFF") return decode_tiff(bytes, decoding, out.image);
+  if (format == "PNM") return decode_pnm(bytes, decoding, out.image);
   return decode_with_opencv(bytes, format, out.image);
+}
+
+void refuse_losses(const Losses& losses) {
+  if (losses.bands == 0 && !losses.has_more_pages) return;
+  throw BrokenImage(
+      "it has {} that an RGB model would not see; train with data.channels=all to use them, or "
+      "leave them out with --extra-bands drop or data.extra_bands=drop",
+      losses.bands > 0 ? count_of(losses.bands, "further band") : "further pages");
 }
 
 }  // namespace
@@ -58,11 +67,13 @@ void check_size(int64_t width, int64_t height) {
   }
 }
 
-void decode(std::string_view bytes, const Detail& need, Decoded& out) {
-  finish(decode_stored(bytes, need, out), out);
+void decode(std::string_view bytes, const Detail& need, Decoded& out, const Decoding& decoding) {
+  finish(decode_stored(bytes, need, decoding, out), decoding, out);
 }
 
-void finish(const Extras& extras, Decoded& out) {
+void finish(const Extras& extras, const Decoding& decoding, Decoded& out) {
+  if (decoding.extra_bands == Decoding::ExtraBands::refuse) refuse_losses(extras.losses);
+  out.spread = extras.spread;
   out.orientation = extras.orientation;
   if (!out.is_reducible) {
     out.full_width = out.image.width;
@@ -70,14 +81,14 @@ void finish(const Extras& extras, Decoded& out) {
     out.reduction = 1;
   }
   out.losses = extras.losses;
-  if (!extras.alpha.empty()) out.losses.alpha = apply_alpha(out.image, extras.alpha, extras.noise);
+  if (!extras.alpha.empty()) out.losses.alpha = apply_alpha(out.image, extras, decoding.alpha);
   make_upright(out.image, extras.orientation);
   if (extras.orientation >= 5) std::swap(out.full_width, out.full_height);
 }
 
-Image decode(std::string_view bytes, const Detail& need) {
+Image decode(std::string_view bytes, const Detail& need, const Decoding& decoding) {
   Decoded decoded;
-  decode(bytes, need, decoded);
+  decode(bytes, need, decoded, decoding);
   return std::move(decoded.image);
 }
 

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "image/image.h"
+#include "image/value_range.h"
 
 namespace swav::image {
 
@@ -24,11 +25,12 @@ struct Detail {
 
 // What a file holds that its RGB picture does not.
 struct Losses {
-  enum class Alpha { none, dropped, drawn };
+  enum class Alpha { none, dropped, flattened };
 
-  int bands = 0;                // besides the picture's own and alpha
-  bool has_more_pages = false;  // or frames
-  Alpha alpha = Alpha::none;    // `none` also if it is the same everywhere
+  int bands = 0;                 // besides the picture's own and alpha
+  bool has_more_pages = false;   // of a TIFF
+  bool has_more_frames = false;  // of an animation, or further pictures in a JPEG
+  Alpha alpha = Alpha::none;
 };
 
 struct Decoded {
@@ -39,13 +41,15 @@ struct Decoded {
   int orientation = 1;        // EXIF's, of the picture as it is stored
   bool is_reducible = false;  // only JPEG is
   Losses losses;
+  std::optional<ValueSpread> spread;  // of 16-bit or float samples
 };
 
 // Decodes any readable format, told by its content, to 8-bit RGB as docs/formats.md describes,
 // reusing the memory of `out`. Throws BrokenImage.
-void decode(std::string_view bytes, const Detail& need, Decoded& out);
+void decode(std::string_view bytes, const Detail& need, Decoded& out,
+            const Decoding& decoding = {});
 
-Image decode(std::string_view bytes, const Detail& need = {});
+Image decode(std::string_view bytes, const Detail& need = {}, const Decoding& decoding = {});
 
 // Where a point of a stored picture of that size lies once it is upright.
 std::array<double, 2> upright_point(std::array<double, 2> point, double width, double height,

@@ -11,6 +11,8 @@ namespace swav::image {
 namespace {
 
 constexpr int64_t max_raster_values = int64_t{1} << 30;
+constexpr double most_deviations = 50;  // of most of an image from the bands' means
+constexpr double least_mean_of_counts = 16;
 
 void turn_upright(Raster& raster, int orientation) {
   if (orientation <= 1 || orientation > 8) return;
@@ -26,6 +28,42 @@ void turn_upright(Raster& raster, int orientation) {
                   &raster.values[to * raster.bands]);
     }
   }
+}
+
+// A file of another depth or in other units would look blank, and get a confident answer.
+void require_known_units(const Raster& raster, const Reading& reading,
+                         std::span<const int64_t> chosen) {
+  const size_t pixels = raster.values.size() / raster.bands;
+  int64_t count = 0;
+  int64_t far_out = 0;
+  double least = ValueSpread::infinity;
+  double most = -least;
+  for (size_t pixel = 0; pixel < pixels; pixel += pixels / 61 + 1) {
+    for (size_t channel = 0; channel < chosen.size(); ++channel) {
+      const double value = raster.values[pixel * raster.bands + chosen[channel]];
+      if (std::isnan(value) || value == 0 || is_usual_no_data(value)) continue;
+      ++count;
+      far_out +=
+          std::abs(value - reading.mean[channel]) > most_deviations * reading.deviation[channel];
+      least = std::min(least, value);
+      most = std::max(most, value);
+    }
+  }
+  // No bytes have such statistics, and no fractions of 1.
+  const double mean = std::ranges::max(reading.mean);
+  const double deviation = std::ranges::max(reading.deviation);
+  const bool is_shallow = raster.depth == "uint8" && raster.scales.empty();
+  const bool are_fractions = least > 0 && most <= 1 && least < most;
+  if (2 * far_out <= count && !(is_shallow && (mean > 255 || deviation > 128)) &&
+      !(are_fractions && mean > least_mean_of_counts))
+    return;
+  throw BrokenImage(
+      "its {} values{} run from about {:g} to {:g}, but the model's bands have means of up to {:g} "
+      "and standard deviations of up to {:g}; save it at the depth and in the units of the "
+      "training "
+      "images, or give --band-mean and --band-std for its own",
+      raster.depth, raster.scales.empty() ? "" : ", after the scale and offset that it declares,",
+      least, most, mean, deviation);
 }
 
 }  // namespace
@@ -45,12 +83,16 @@ void Raster::reshape(int64_t new_width, int64_t new_height, int64_t new_bands,
   values.resize(new_width * new_height * new_bands);
 }
 
-void Raster::mark_missing(std::optional<double> otherwise) {
-  if (!no_data && otherwise) no_data = static_cast<float>(*otherwise);
-  if (!no_data && !depth.starts_with("float")) return;
+void Raster::interpret(const Reading& reading) {
+  if (!no_data && reading.no_data) no_data = static_cast<float>(*reading.no_data);
+  if (!reading.decoding.applies_scale) scales.clear();
+  if (!no_data && scales.empty() && !depth.starts_with("float")) return;
   const float marked = no_data.value_or(NAN);
   // The ends of the floats, which stand for no data, are often declared with too few digits.
   for (float& value : values) value = value == marked || std::abs(value) > 3.4e38F ? NAN : value;
+  for (size_t band = 0; band < scales.size(); ++band) {
+    for (size_t i = band; i < values.size(); i += bands) values[i] = scales[band](values[i]);
+  }
 }
 
 void decode_raster(std::string_view bytes, Raster& out, Palette palette) {
@@ -62,22 +104,36 @@ void decode_raster(std::string_view bytes, Raster& out, Palette palette) {
     turn_upright(out,
                  (name == "PNG" ? decode_png_raster : decode_tiff_raster)(bytes, out, palette));
   } else {
-    const Image picture = decode(bytes);
+    const Image picture =
+        decode(bytes, {}, {.scales_each_image = true, .alpha = Decoding::Alpha::drop});
     out.reshape(picture.width, picture.height, 3, "uint8");
     std::ranges::copy(picture.pixels, out.values.begin());
   }
 }
 
+void decode_raster(std::string_view bytes, const Decoding& decoding, Raster& out) {
+  const Format* format = format_of_content(bytes);
+  const bool is_pnm = format && format->name == "PNM" && !decoding.scales_each_image;
+  if (!is_pnm || !decode_deep_pnm(bytes, out)) decode_raster(bytes, out);
+}
+
 bool may_be_deep(std::string_view bytes) {
   const Format* format = format_of_content(bytes);
   constexpr int depth_in_png = 24;
-  return format && (format->name == "TIFF" || format->name == "NumPy" ||
-                    (format->name == "PNG" && number_at(bytes, depth_in_png, 1) == 16));
+  return format &&
+         (format->name == "TIFF" || format->name == "NumPy" ||
+          (format->name == "PNM" && bytes.substr(0, 256).find("65535") != std::string_view::npos) ||
+          (format->name == "PNG" && number_at(bytes, depth_in_png, 1) == 16));
 }
 
 void require_bands(const Raster& raster, const Reading& reading) {
   const std::vector<int64_t> chosen = reading.chosen();
   if (chosen.empty()) return;
+  if (raster.has_more_pages && reading.decoding.extra_bands == Decoding::ExtraBands::refuse) {
+    throw BrokenImage(
+        "it has further pages, which are bands only if all have one sample and one size; save a "
+        "page to a file, or leave them out with --extra-bands drop or data.extra_bands=drop");
+  }
   const int64_t least = std::ranges::max(chosen) + 1;
   const bool is_exact = reading.bands || reading.channels.word == "all";
   if (is_exact ? raster.bands == reading.bands.value_or(least) : raster.bands >= least) return;
@@ -88,6 +144,7 @@ void require_bands(const Raster& raster, const Reading& reading) {
 void standardise(const Raster& raster, const Reading& reading, Image& out) {
   require_bands(raster, reading);
   const std::vector<int64_t> chosen = reading.chosen();
+  require_known_units(raster, reading, chosen);
   const int64_t count = std::ssize(chosen);
   const int64_t row = raster.width * count;
   out.width = raster.width;

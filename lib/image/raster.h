@@ -12,6 +12,14 @@
 // Images with every band at its true value. What cannot be read throws BrokenImage.
 namespace swav::image {
 
+// From a stored sample to the value that it stands for.
+struct Scale {
+  double factor = 1;
+  double offset = 0;
+
+  float operator()(float sample) const { return static_cast<float>(sample * factor + offset); }
+};
+
 struct Raster {
   int width = 0;
   int height = 0;
@@ -20,12 +28,14 @@ struct Raster {
   std::string depth;          // as NumPy names it, such as uint16
   int pages = 1;              // that the bands came from
   std::optional<float> no_data;
+  std::vector<Scale> scales;    // that the file declares: for each band, or none
+  bool has_more_pages = false;  // that are no bands
 
   // Keeps the allocation, and forgets the rest.
   void reshape(int64_t new_width, int64_t new_height, int64_t new_bands, std::string new_depth);
 
-  // Makes infinities and what is no data NaN. `otherwise` is for a file that declares no value.
-  void mark_missing(std::optional<double> otherwise);
+  // Makes infinities and what is no data NaN, and applies the scales if the reading does.
+  void interpret(const Reading& reading);
 };
 
 // What a palette gives.
@@ -34,13 +44,16 @@ enum class Palette { colours, indices };
 // Upright. Formats that hold only 8-bit pictures give red, green and blue.
 void decode_raster(std::string_view bytes, Raster& out, Palette palette = Palette::colours);
 
+// The same, but for the depth of a PNM, which a model that scales each image never saw.
+void decode_raster(std::string_view bytes, const Decoding& decoding, Raster& out);
+
 // Whether a file may hold more than 8-bit colour and alpha.
 bool may_be_deep(std::string_view bytes);
 
 // The reading's channels, in which what is missing has the mean.
 void standardise(const Raster& raster, const Reading& reading, Image& out);
 
-// Throws unless the raster has the bands that the reading needs.
+// Throws unless the raster has the bands that the reading needs, and no page that it would miss.
 void require_bands(const Raster& raster, const Reading& reading);
 
 // As Reading::shown() has it. An RGB image stays as it is.
@@ -53,9 +66,13 @@ struct FilePart {
   uint64_t size;
 };
 
+// Whether its picture has 16-bit, signed or float samples, from its header.
+bool has_deep_samples(const FilePart& part);
+
 // All of the first page. Nothing for another format.
 std::optional<Window> tiff_extent(const FilePart& part);
 void decode_tiff_window(const FilePart& part, const Window& window, Raster& out);
-void decode_tiff_window(const FilePart& part, const Window& window, Decoded& out);
+void decode_tiff_window(const FilePart& part, const Window& window, const Decoding& decoding,
+                        Decoded& out);
 
 }  // namespace swav::image

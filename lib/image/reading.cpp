@@ -31,6 +31,24 @@ void check_bands(config::Section data, const Reading& reading) {
                 "must be three of the bands in data.channels, counted from 0 in the file");
 }
 
+void read_decoding(config::Section data, Decoding& decoding) {
+  const std::vector<double>& range = decoding.value_range;
+  data.read("value_range", decoding.value_range,
+            "The 16-bit or float values that are black and white in RGB; [] measures a sample");
+  if (!range.empty() && (range.size() != 2 || range[0] >= range[1]))
+    data.reject("value_range", "must be a lower and a higher value, such as [0, 4095]");
+  data.read("scale_each_image", decoding.scales_each_image,
+            "Without a value_range, scale each image on its own, which loses its brightness");
+  data.choose("alpha", decoding.alpha,
+              "Lay transparent pixels on a plain background, or show the colours that they hide",
+              {"flatten", "drop"});
+  data.choose("extra_bands", decoding.extra_bands,
+              "Whether a TIFF with bands or pages that data.channels has no room for is refused",
+              {"refuse", "drop"});
+  data.read("apply_scale", decoding.applies_scale,
+            "Apply the scale and offset that a GeoTIFF declares for its samples");
+}
+
 }  // namespace
 
 void Reading::read(config::Section data) {
@@ -49,6 +67,7 @@ void Reading::read(config::Section data) {
   data.read("tile", tile, "Cut larger images into tiles with this side; 0 does not",
             config::between(0, 8192));
   data.read("skip_empty", skips_empty, "Leave out tiles that are blank or hold no data");
+  read_decoding(data, decoding);
   if (tile > 0 && tile < 8) data.reject("tile", "must be 0 or at least 8; 256 is usual");
   const bool is_list = channels.word.empty() && !channels.numbers.empty() &&
                        std::ssize(channels.numbers) <= max_bands;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "config/section.h"
+#include "image/decoding.h"
 
 namespace swav::image {
 
@@ -16,6 +17,8 @@ struct Reading {
   static constexpr std::array band_keys = {"channels", "bands",     "band_mean",
                                            "band_std", "rgb_bands", "no_data"};
   static constexpr std::array tile_keys = {"tile", "skip_empty"};
+  static constexpr std::array decoding_keys = {"value_range", "scale_each_image", "alpha",
+                                               "extra_bands", "apply_scale"};
 
   config::WordOrList channels{"rgb"};
   config::Auto<int> bands;   // in each file
@@ -26,6 +29,7 @@ struct Reading {
   int tile = 0;
   bool skips_empty = true;
   double most_content_of_empty = 0.02;  // as a share of a tile's pixels; it is no key
+  Decoding decoding;
 
   void read(config::Section data);
 

@@ -54,6 +54,7 @@ void read(config::Section section, DataOptions& options) {
             "looks beside the images")
       .harmless();
   options.reading.read(section);
+  image::read(section, options.view);
   section.read("sample", options.sample,
                "Train on at most this many of the images, always the same random ones",
                config::at_least(1));
@@ -77,8 +78,8 @@ void read(config::Section section, DataOptions& options) {
 
 Layout::Layout(const dataset::ImageSet& set, const image::Views& views, int64_t max_images)
     : images(max_images) {
-  if (const auto* center = std::get_if<image::CenterCrop>(&views)) {
-    runs.push_back({.size = center->size, .width = center->size, .crops = 1});
+  if (const auto* view = std::get_if<image::View>(&views)) {
+    runs.push_back({.size = view->size, .width = view->size, .crops = 1});
   } else {
     int crop = 0;
     for (const image::CropGroup& group : std::get<std::vector<image::CropGroup>>(views)) {

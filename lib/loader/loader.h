@@ -20,6 +20,7 @@ struct DataOptions {
   std::optional<std::filesystem::path> path;  // required: read() rejects a config without it
   std::optional<std::filesystem::path> targets;
   image::Reading reading;
+  image::View::Kind view = image::View::Kind::whole;
   std::optional<int64_t> sample;
   config::Auto<int> workers;  // the trainer resolves `auto`
   double cache_gb = 1;

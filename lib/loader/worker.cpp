@@ -68,8 +68,8 @@ void Worker::render(int64_t image, const Rows& rows, int64_t row, uint8_t* slot)
   const image::Decoded& source = load(image);
   const auto& [width, height] = std::pair(source.image.width, source.image.height);
   const Run* run = layout_.runs.data();
-  if (const auto* center = std::get_if<image::CenterCrop>(&settings_.views)) {
-    renderer_.render(source.image, image::center_crop(*center, width, height), images_.reading(),
+  if (const auto* view = std::get_if<image::View>(&settings_.views)) {
+    renderer_.render(source.image, image::crop_for(*view, source.image), images_.reading(),
                      slot + run->offset + row * run->crop_bytes());
     return;
   }

@@ -74,6 +74,7 @@ TeacherTargets::TeacherTargets(TargetOptions options, std::vector<const Teacher*
   for (const Teacher* teacher : teachers_) {
     const model::Model& model = teacher->model();
     facts += fmt::format(" {} {}", teacher->metadata(), model.spec.view.size);
+    if (model.spec.view.is_whole()) facts += " whole";
     for (const int64_t stage : options_.stages)
       widths_.push_back(model.backbone->stages().at(stage - 1).summary);
   }

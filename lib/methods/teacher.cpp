@@ -65,8 +65,10 @@ Teacher::Teacher(const TeacherOptions& options, const Context& context)
 model::Model Teacher::assemble(const TeacherOptions& options, const Context& context) {
   const std::string& key = options.key;
   const std::string given = percent_encode(options.source->native());
+  // The student is to learn what is in all that it sees.
+  const std::string view = context.config.value("data.view");
   const auto build = [&] {
-    model::Overrides overrides;
+    model::Overrides overrides = {{"view", view}};
     if (options.size) overrides["image_size"] = std::to_string(*options.size);
     return model::Model(model::parse_spec(metadata_.at(key + "_spec"), overrides), context.device);
   };
@@ -78,10 +80,11 @@ model::Model Teacher::assemble(const TeacherOptions& options, const Context& con
   }
   const model::Weights weights = model::read_weights(*options.source);
   context.world.require_same("teacher", weights.source);
-  metadata_ = {
-      {key, percent_encode(weights.source)},
-      {key + "_given", given},
-      {key + "_spec", model::spec_of(weights, unsaid(weights, options, context)).config.yaml()}};
+  model::Overrides overrides = unsaid(weights, options, context);
+  overrides["view"] = view;
+  metadata_ = {{key, percent_encode(weights.source)},
+               {key + "_given", given},
+               {key + "_spec", model::spec_of(weights, overrides).config.yaml()}};
   model::Model made = build();
   model::load_weights(weights, made.state);
   return made;

@@ -68,8 +68,8 @@ class Backbone {
   // From channels-last [images, channels, height, width].
   virtual Features operator()(at::Tensor x, Pass& pass, Want want) const = 0;
 
-  // The same as a graph, for square images of `size`.
-  virtual Graph::Features describe(Graph& graph, int size) const = 0;
+  // The same as a graph, for images of any size.
+  virtual Graph::Features describe(Graph& graph) const = 0;
 
   // Turns `own`, which has this backbone's tensors and metadata, into a model that gives the same
   // features at that size. Throws InputError if timm cannot build one.

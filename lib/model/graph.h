@@ -56,6 +56,9 @@ class Graph {
   Value narrow(const Value& x, int64_t dim, int64_t start, int64_t length) {
     return (*this)("narrow", {x}, {{"dim", dim}, {"start", start}, {"length", length}});
   }
+  Value skip(const Value& x, int64_t dim, int64_t count) {
+    return (*this)("skip", {x}, {{"dim", dim}, {"count", count}});
+  }
 
   // Under its name in the state, or else as a constant.
   Value tensor(const at::Tensor& values);

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "image/view.h"
 #include "model/layers.h"
 #include "model/options.h"
 
@@ -57,6 +58,9 @@ class Head {
 
   // Whether it answers for places in an image, and so predict() has nothing to say.
   virtual bool is_dense() const { return false; }
+
+  // A segmenter has one in place of the model's view.
+  virtual std::optional<image::DenseView> dense_view() const { return std::nullopt; }
 
   // The ranks that share the classes out, on the device.
   virtual const dist::Group& holders() const { return dist::alone(); }

@@ -83,7 +83,7 @@ formats::Metadata Model::metadata() const {
 formats::Metadata Model::backbone_metadata() const {
   formats::Metadata facts = spec.metadata();
   facts.insert(origin.begin(), origin.end());
-  facts["resize"] = std::to_string(spec.view.resize);
+  if (!spec.view.is_whole()) facts["resize"] = std::to_string(spec.view.resize);
   return facts;
 }
 
@@ -163,8 +163,11 @@ Model load_model(const Weights& weights, const Overrides& overrides,
   for (const std::string& key : model.spec.options.family->keys)
     shape += fmt::format(", {} {}", key, facts.at(key));
   const bool is_rgb = model.spec.reading.is_rgb();
-  log::info("{}; on {} of {} pixels{} with mean {} and std {}", shape, model.spec.view.size,
-            model.spec.view.resize, is_rgb ? "" : " in the bands " + facts.at("channels"),
+  const image::View& view = model.spec.view;
+  log::info("{}; on {}{} with mean {} and std {}", shape,
+            view.is_whole() ? fmt::format("the whole image at {} pixels", view.size)
+                            : fmt::format("the center {} of {} pixels", view.size, view.resize),
+            is_rgb ? "" : " in the bands " + facts.at("channels"),
             facts.at(is_rgb ? "mean" : "band_mean"), facts.at(is_rgb ? "std" : "band_std"));
   return model;
 }

@@ -53,7 +53,8 @@ Weights read_any(const fs::path& source) {
     return weights_of(Checkpoint::chosen(source));
   }
   const formats::UntrustedFile input(source);
-  if (formats::is_pytorch_file(input)) return {source, formats::read_pytorch_file(input)};
+  if (formats::is_pytorch_file(input))
+    return {source, formats::read_pytorch_file(input), formats::read_pytorch_metadata(input)};
   if (input.size() <= 8 || input.explain([&] { return input.read(8, 1); }) != "{") {
     throw InputError(
         "{} is neither a safetensors file nor a zip or legacy file from torch.save; check that the "

@@ -2,24 +2,31 @@
 
 #include <algorithm>
 
+#include <fmt/ranges.h>
+
+#include "base/text.h"
 #include "config/layers.h"
 #include "config/reader.h"
 
 namespace swav::model {
 namespace {
 
-bool is_of_reading(std::string_view key) {
-  return std::ranges::count(image::Reading::band_keys, key) +
-             std::ranges::count(image::Reading::tile_keys, key) >
-         0;
+bool is_of_data(std::string_view key) {
+  const auto is_among = [&](const auto& keys) { return std::ranges::count(keys, key) > 0; };
+  return key == "view" || is_among(image::Reading::band_keys) ||
+         is_among(image::Reading::tile_keys) || is_among(image::Reading::decoding_keys);
+}
+
+void remove_key(config::Node& node, std::string_view key) {
+  std::erase_if(node.children, [&](const config::Node& child) { return child.key == key; });
 }
 
 void lay_over(config::Node& node, const Facts& facts, const std::string& place) {
   for (const auto& [key, yaml] : facts) {
     std::string section = "model.";
     if (key == "mean" || key == "std") section = "augment.";
-    if (key == "image_size" || key == "resize" || key == "stretch") section = "";
-    if (is_of_reading(key)) section = "data.";
+    if (key == "image_size" || key == "resize") section = "";
+    if (is_of_data(key)) section = "data.";
     config::set_value(node, section + key, yaml, place);
   }
 }
@@ -29,17 +36,27 @@ void read_spec(config::Section root, Spec& spec) {
   root.section("augment").read("mean", spec.mean, "", config::between(0, 1));
   root.section("augment").read("std", spec.deviation, "", config::above(0));
   root.read("image_size", spec.view.size, "", config::between(1, 4096));
-  spec.view = evaluation_view(spec.view.size);
+  image::read(root.section("data"), spec.view.kind);
+  spec.view = image::View::of(spec.view.kind, spec.view.size);
   root.read("resize", spec.view.resize, "", config::between(spec.view.size, 8192));
-  root.read("stretch", spec.view.is_stretched, "");
-  if (spec.view.is_stretched) spec.view.resize = spec.view.size;
+  if (spec.view.is_whole()) spec.view.resize = spec.view.size;
   spec.reading.read(root.section("data"));
 }
 
-Spec resolve_spec(config::Node node, const Overrides& overrides) {
+// Weights without a `view` saw the center, unless they have `stretch`.
+void add_unrecorded(config::Node& node, bool is_stretched, const std::string& place) {
+  lay_over(node, unrecorded_preprocessing, place);
+  if (!is_stretched) return;
+  lay_over(node, {{"view", "whole"}}, place);
+  remove_key(node, "resize");
+}
+
+Spec resolve_spec(config::Node node, Overrides overrides) {
   // The size that a picture is cut from goes with the size that is cut.
-  if (overrides.contains("image_size"))
-    std::erase_if(node.children, [](const config::Node& child) { return child.key == "resize"; });
+  if (overrides.contains("image_size")) remove_key(node, "resize");
+  if (overrides.contains("resize") &&
+      lowercase(overrides.try_emplace("view", "center").first->second) == "whole")
+    throw InputError("--resize is for a center crop; leave it out, or leave out --view whole");
   lay_over(node, overrides, "the command line");
   config::Reader reader(std::move(node));
   Spec spec;
@@ -56,7 +73,7 @@ formats::Metadata Spec::metadata() const {
                              {"mean", config.value("augment.mean")},
                              {"std", config.value("augment.std")}};
   for (const std::string& key : options.family->keys) facts[key] = config.value("model." + key);
-  if (view.is_stretched) facts["stretch"] = "true";
+  facts.merge(input_metadata());
   const auto add = [&](const auto& keys) {
     for (const char* key : keys) facts[key] = config.value(fmt::format("data.{}", key));
   };
@@ -65,16 +82,14 @@ formats::Metadata Spec::metadata() const {
   return facts;
 }
 
-std::vector<double> Spec::input_mean() const {
-  return reading.is_rgb() ? std::vector(mean.begin(), mean.end()) : reading.mean;
-}
-
-std::vector<double> Spec::input_deviation() const {
-  return reading.is_rgb() ? std::vector(deviation.begin(), deviation.end()) : reading.deviation;
-}
-
-image::CenterCrop evaluation_view(int size) {
-  return {.size = size, .resize = size <= 112 ? size : size * 256 / 224};
+formats::Metadata Spec::input_metadata() const {
+  formats::Metadata facts;
+  for (const char* key : image::Reading::decoding_keys)
+    facts[key] = config.value(fmt::format("data.{}", key));
+  // A task, or a set's own images, may have changed these.
+  facts["view"] = view.is_whole() ? "whole" : "center";
+  facts["value_range"] = fmt::to_string(reading.decoding.value_range);
+  return facts;
 }
 
 Facts projection_facts(const Weights& weights) {
@@ -91,20 +106,29 @@ Facts projection_facts(const Weights& weights) {
 Spec spec_of(const Weights& weights, const Overrides& overrides) {
   Facts facts = weights.family->recognise(weights, overrides);
   facts.merge(projection_facts(weights));
-  for (const char* key : {"mean", "std", "image_size", "resize", "stretch"}) {
+  for (const char* key : {"mean", "std", "image_size", "resize"}) {
     if (weights.metadata.contains(key)) facts[key] = weights.metadata.at(key);
   }
-  for (const auto& [key, yaml] : weights.metadata) {
-    const bool is_ours = weights.config || weights.metadata.contains("weights_version");
-    if (is_ours && is_of_reading(key)) facts[key] = yaml;
+  const formats::Metadata& stored = weights.metadata;
+  const bool is_ours = weights.config || stored.contains("weights_version");
+  for (const auto& [key, yaml] : stored) {
+    if (is_ours && is_of_data(key)) facts[key] = yaml;
   }
   config::Node node;
   lay_over(node, facts, weights.file.string());
+  if (is_ours && !stored.contains("view"))
+    add_unrecorded(node, stored.contains("stretch"), weights.file.string());
   return resolve_spec(std::move(node), overrides);
 }
 
 Spec parse_spec(const std::string& yaml, const Overrides& overrides) {
-  return resolve_spec(config::parse_yaml(yaml, "a checkpoint's metadata"), overrides);
+  const std::string place = "a checkpoint's metadata";
+  config::Node node = config::parse_yaml(yaml, place);
+  if (const config::Node* stretch = node.value_at("stretch")) {
+    add_unrecorded(node, stretch->text == "true", place);
+    remove_key(node, "stretch");
+  }
+  return resolve_spec(std::move(node), overrides);
 }
 
 }  // namespace swav::model

@@ -128,7 +128,11 @@ void write_weights(const fs::path& path, const formats::Tensors& tensors,
                    formats::Metadata metadata) {
   metadata["format"] = "pt";  // Hugging Face's loaders ask for it.
   metadata["weights_version"] = "1";
-  formats::write_safetensors(path, tensors, metadata);
+  if (lowercase(path.extension().string()) == ".safetensors") {
+    formats::write_safetensors(path, tensors, metadata);
+  } else {
+    formats::write_pytorch_file(path, tensors, metadata);
+  }
 }
 
 void refuse_overwriting(const fs::path& source, const fs::path& path) {
@@ -158,11 +162,7 @@ size_t export_weights(const Weights& weights, const State& state, const fs::path
         weights.file.string());
   }
   make_folder(path.parent_path());
-  if (extension == ".safetensors") {
-    write_weights(path, chosen, weights.metadata);
-  } else {
-    formats::write_pytorch_file(path, chosen);
-  }
+  write_weights(path, chosen, weights.metadata);
   return count;
 }
 

@@ -18,7 +18,7 @@ enum class Library;
 struct Weights {
   fs::path file;
   formats::Tensors tensors;
-  formats::Metadata metadata;         // a checkpoint's Label::metadata, or a safetensors file's own
+  formats::Metadata metadata;         // a checkpoint's Label::metadata, or a file's own
   std::optional<std::string> config;  // of the run, if the file is a checkpoint
   const Family* family = nullptr;     // of its backbone
   std::string source;                 // as it was named; from the hub, with its commit
@@ -53,14 +53,14 @@ struct LoadReport {
 LoadReport load_weights(const Weights& weights, const State& state,
                         const dist::Group& ranks = dist::alone());
 
-// A safetensors file of the current weights_version.
+// A file of the current weights_version: safetensors by that extension, and otherwise PyTorch's.
 void write_weights(const fs::path& path, const formats::Tensors& tensors,
                    formats::Metadata metadata);
 
 // Throws InputError if writing `path` would replace `source`.
 void refuse_overwriting(const fs::path& source, const fs::path& path);
 
-// Writes those of the weights that the state has, as `.safetensors` (with the metadata) or `.pth`.
+// Writes those of the weights that the state has, with the metadata, as `.safetensors` or `.pth`.
 // Returns their number.
 size_t export_weights(const Weights& weights, const State& state, const fs::path& path,
                       Library library = {});

@@ -19,7 +19,7 @@ constexpr uint8_t paper = 255;
 
 Image load(const dataset::ImageSet& images, int64_t image, int side) {
   return image::false_colour(
-      dataset::ImageReader(images)(image, image::detail_for(image::CenterCrop{side, side})).image,
+      dataset::ImageReader(images)(image, image::detail_for(image::View::whole(side))).image,
       images.reading());
 }
 
@@ -27,10 +27,15 @@ Image blank(int width, int height) {
   return {width, height, std::vector<uint8_t>(int64_t{width} * height * 3, paper)};
 }
 
-Image render(const Image& image, const image::Crop& crop, int side) {
-  Image square = blank(side, side);
-  image::Renderer().render(image, crop, square.pixels.data());
-  return square;
+// In the image's own proportions, with no side over `side`.
+Image shrink(const Image& image, int side) {
+  const int64_t longest = std::max({image.width, image.height, side});
+  const auto fitted = [&](int64_t length) { return std::max<int>(1, length * side / longest); };
+  Image small = blank(fitted(image.width), fitted(image.height));
+  image::Renderer().render(
+      image, {image::stretch({0, 0, image.width, image.height}, small.width, small.height)},
+      small.pixels.data());
+  return small;
 }
 
 // Stretched to `width` x `height` without smoothing.
@@ -65,18 +70,14 @@ void paste_whole(Image& sheet, int left, int top, const Image& image, int tile) 
   const auto fitted = [&](int64_t length) { return std::max<int>(1, length * tile / longest); };
   const int width = fitted(image.width);
   const int height = fitted(image.height);
-  const int side = std::min<int>(tile, longest);
-  const Image square =
-      render(image, {.geometry = {.x = {image.width, side}, .y = {image.height, side}}}, side);
-  paste(sheet, left + (tile - width) / 2, top + (tile - height) / 2, square, width, height);
+  paste(sheet, left + (tile - width) / 2, top + (tile - height) / 2, shrink(image, tile), width,
+        height);
 }
 
 }  // namespace
 
 Image thumbnail(const dataset::ImageSet& images, int64_t image, int side) {
-  const Image whole = load(images, image, side);
-  side = std::min({side, whole.width, whole.height});
-  return render(whole, image::center_crop({side, side}, whole.width, whole.height), side);
+  return shrink(load(images, image, side), side);
 }
 
 Image crop_sheet(const dataset::ImageSet& images, const image::AugmentOptions& augment,

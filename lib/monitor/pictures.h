@@ -9,7 +9,7 @@
 // Pictures for people to look at.
 namespace swav::monitor {
 
-// The middle square of an image, at `side` pixels or as many as it has. Throws BrokenImage.
+// All of an image in its own proportions, with no side over `side` pixels. Throws BrokenImage.
 image::Image thumbnail(const dataset::ImageSet& images, int64_t image, int side);
 
 // A line for each of `rows`: the whole image, then the crops that training makes of it there. Small

@@ -33,7 +33,7 @@ std::string dry_run(const train::Settings& settings, int ranks) {
   }
   std::ranges::copy(objective.setup.facts, std::back_inserter(facts));
 
-  std::string text = settings.config.yaml() + '\n';
+  std::string text = job.settings.config.yaml() + '\n';
   for (const std::string& fact : facts) text += fmt::format("# {}\n", fact);
   return text;
 }

@@ -1,8 +1,11 @@
 #include "tools/embed.h"
 
+#include <fmt/ranges.h>
+
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "dataset/survey.h"
 #include "formats/npy_file.h"
 #include "tools/feature_cache.h"
 #include "tools/groups.h"
@@ -26,13 +29,25 @@ dataset::ImageSet open_source(const fs::path& source) {
 
 }  // namespace
 
-dataset::ImageSet open_images(const fs::path& source, const eval::Extractor& extractor) {
-  image::Reading reading = extractor.model.spec.reading;
+void check_images(const dataset::ImageSet& images, const dist::World& world) {
+  world.require_same("image list", std::to_string(images.fingerprint()));
+  world.require_same("value range", fmt::to_string(images.reading().decoding.value_range));
+  for (const std::string& note : images.notes()) log::warn("{}", note);
+  dataset::require_readable(images);
+  for (const std::string& note : dataset::survey(dataset::sample(images, 8), 1).notes())
+    log::warn("in a sample of the images: {}", note);
+}
+
+dataset::ImageSet open_images(const fs::path& source, image::Reading reading,
+                              const dist::World& world) {
   reading.most_content_of_empty = 0;  // A lone cell teaches little, but is owed an answer.
   dataset::ImageSet images = open_source(source).read_as(reading);
-  extractor.world.require_same("image list", std::to_string(images.fingerprint()));
-  for (const std::string& note : images.notes()) log::warn("{}", note);
+  check_images(images, world);
   return images;
+}
+
+dataset::ImageSet open_images(const fs::path& source, const eval::Extractor& extractor) {
+  return open_images(source, extractor.model.spec.reading, extractor.world);
 }
 
 void embed(const eval::Extractor& extractor, const dataset::ImageSet& images,
@@ -76,7 +91,8 @@ void embed(const eval::Extractor& extractor, const dataset::ImageSet& images,
     fs::remove(table_path);  // so that a kill never pairs an old table with new features
     matrix->commit();
     table->commit();
-    if (!with_head) remember_features(extractor, matrix_path, std::span(stamps).first(rows));
+    if (!with_head)
+      remember_features(extractor, images, matrix_path, std::span(stamps).first(rows));
   });
   log::info("wrote {} features for each of {} to {}, and their paths to {}", columns,
             count_of(rows, "image"), matrix_path.string(), table_path.string());

@@ -31,11 +31,12 @@ fs::path cache_root() {
                   variable("XDG_CACHE_HOME", expand_home("~/.cache")) / "swav-train/features");
 }
 
-fs::path cache_folder(const eval::Extractor& extractor) {
+fs::path cache_folder(const eval::Extractor& extractor, const dataset::ImageSet& set) {
   const model::Model& model = extractor.model;
   Hasher hasher;
-  hasher.add(fmt::format("{} {} {} {}", features_version, model.spec.metadata(),
-                         model.spec.view.resize, c10::toString(extractor.hardware.type)));
+  hasher.add(fmt::format("{} {} {} {} {}", features_version, model.spec.metadata(),
+                         set.reading().decoding.value_range, model.spec.view.resize,
+                         c10::toString(extractor.hardware.type)));
   for (const auto& [name, tensor] : model.backbone_tensors())
     hasher.add(formats::bytes_of(
         (tensor.dim() == 4 ? tensor.permute({0, 2, 3, 1}) : tensor).cpu().contiguous()));
@@ -193,9 +194,9 @@ std::vector<int64_t> stamps_of(const dataset::ImageSet& images) {
   return stamps;
 }
 
-void remember_features(const eval::Extractor& extractor, const fs::path& matrix,
-                       std::span<const int64_t> stamps) try {
-  const fs::path folder = cache_folder(extractor);
+void remember_features(const eval::Extractor& extractor, const dataset::ImageSet& set,
+                       const fs::path& matrix, std::span<const int64_t> stamps) try {
+  const fs::path folder = cache_folder(extractor, set);
   make_folder(folder);
   write_index(folder / fmt::format("{:016x}.index", hash(fs::canonical(matrix).native())), matrix,
               stamps);
@@ -211,7 +212,7 @@ StoredFeatures::StoredFeatures(const eval::Extractor& extractor, const dataset::
   std::optional<Known> known;
   std::vector<int64_t> missing;
   world.on_lead([&] {
-    folder = cache_folder(extractor);
+    folder = cache_folder(extractor, set);
     stamps = stamps_of(set);
     known.emplace(stamps).look_in(folder, width_);
     for (int64_t image = 0; image < set.size(); ++image) {

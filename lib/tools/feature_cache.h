@@ -12,8 +12,8 @@ namespace swav::tools {
 std::vector<int64_t> stamps_of(const dataset::ImageSet& images);
 
 // Notes a matrix that lies outside the cache. A cache that cannot be written is no error.
-void remember_features(const eval::Extractor& extractor, const fs::path& matrix,
-                       std::span<const int64_t> stamps);
+void remember_features(const eval::Extractor& extractor, const dataset::ImageSet& set,
+                       const fs::path& matrix, std::span<const int64_t> stamps);
 
 // The features of a set's readable images, on rank 0, in files that are mapped into memory.
 class StoredFeatures {

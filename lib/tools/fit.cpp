@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
@@ -16,6 +17,7 @@
 #include "eval/few_shot.h"
 #include "eval/overlap.h"
 #include "formats/safetensors.h"
+#include "tools/embed.h"
 
 namespace swav::tools {
 namespace {
@@ -153,8 +155,7 @@ std::string fit(const eval::Extractor& extractor, const fs::path& labelled, cons
   const dist::World& world = extractor.world;
   const dataset::ImageSet images =
       dataset::ImageSet::open_partly_labelled(labelled).read_as(extractor.model.spec.reading);
-  world.require_same("image list", std::to_string(images.fingerprint()));
-  for (const std::string& note : images.notes()) log::warn("{}", note);
+  check_images(images, world);
   require_classes(images.classes(), labelled);
   world.on_lead([&] { make_folder(file.parent_path()); });
   const eval::FeatureBatch all = extractor.collect_on_lead(images);
@@ -179,6 +180,7 @@ std::string fit(const eval::Extractor& extractor, const fs::path& labelled, cons
     tensors.insert({{"fc.weight", fitted.weight}, {"fc.bias", fitted.bias}});
     formats::Metadata metadata = extractor.model.backbone_metadata();
     metadata.merge(model::encode_classes(classes));
+    metadata["value_range"] = fmt::to_string(images.reading().decoding.value_range);
     metadata["training_record"] = eval::record_of(readable);
     model::write_weights(file, tensors, metadata);
     log::info("wrote {}: {} classes from {}, with a penalty of {:g}", file.string(), classes.size(),

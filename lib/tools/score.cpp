@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "config/paths.h"
+#include "dataset/survey.h"
 #include "eval/overlap.h"
 #include "methods/tasks/task.h"
 #include "train/job.h"
@@ -48,6 +49,7 @@ struct Results {
 eval::Metrics measure(eval::Evaluator& evaluator, const eval::Extractor& extractor) {
   extractor.world.require_same("test image list", std::to_string(evaluator.fingerprint()));
   for (const std::string& note : evaluator.notes()) log::warn("{}", note);
+  dataset::require_readable(evaluator.images());
   eval::Metrics metrics = evaluator.run(extractor);
   for (const auto& [name, value] : metrics) {
     if (std::isfinite(value)) continue;
@@ -96,8 +98,8 @@ dataset::ImageSet open_for_classifier(const model::Model& model, const fs::path&
 // The images that a head was trained on, if it is of a checkpoint and they are still there.
 std::optional<dataset::ImageSet> find_training_images(const model::Model& model) try {
   if (!model.run_config) return std::nullopt;
-  return train::open_images(train::read_settings(
-      config::as_saved(config::parse_yaml(*model.run_config, model.file.string()))));
+  return train::open_images(
+      train::read_saved_settings(config::parse_yaml(*model.run_config, model.file.string())));
 } catch (const InputError&) {
   return std::nullopt;
 }
@@ -112,9 +114,10 @@ void leave_out_seen(eval::Evaluator& evaluator, const eval::Extractor& extractor
     unseen.push_back(eval::unseen_in(test, model.training_record, extractor.world));
   if (const std::optional<dataset::ImageSet> own = find_training_images(model))
     unseen.push_back(eval::unseen_in(test, *own, extractor.world));
-  if (!train.empty())
-    unseen.push_back(
-        eval::unseen_in(test, dataset::ImageSet::open_labelled(train), extractor.world));
+  if (!train.empty()) {
+    const dataset::ImageSet named = dataset::ImageSet::open_labelled(train).read_as(test.reading());
+    unseen.push_back(eval::unseen_in(test, named, extractor.world));
+  }
   if (unseen.empty()) {
     log::info("the images that {} was trained on are not known, so none is left out of the score",
               model.file.string());

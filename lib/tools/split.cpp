@@ -10,6 +10,7 @@
 #include "dataset/related.h"
 #include "dataset/table.h"
 #include "eval/overlap.h"
+#include "tools/embed.h"
 #include "tools/feature_cache.h"
 #include "tools/table.h"
 
@@ -149,8 +150,7 @@ void split(const SplitRequest& request, const eval::Extractor& extractor) {
   }
   std::erase_if(parts, [](const Part& part) { return part.share == 0; });
   const dataset::ImageSet all = open_for_split(request.images, extractor.model.spec.reading);
-  extractor.world.require_same("image list", std::to_string(all.fingerprint()));
-  for (const std::string& note : all.notes()) log::warn("{}", note);
+  check_images(all, extractor.world);
   if (all.file(0).empty())
     throw InputError(
         "a table cannot name images in shards; split the files, and then pack each part");

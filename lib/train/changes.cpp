@@ -103,8 +103,7 @@ void ImageSample::require_present(size_t most) const {
 
 bool has_lost_images(const Settings& settings) try {
   if (!fs::exists(settings.output / "metrics.jsonl")) return false;
-  const Settings earlier =
-      read_settings(config::as_saved(config::load_file(settings.output / "config.yaml")));
+  const Settings earlier = read_saved_settings(config::load_file(settings.output / "config.yaml"));
   const std::vector<config::Change> changes = settings.config.changes_from(earlier.config);
   return std::ranges::any_of(earlier.config.options, [&](const config::Option& option) {
     if (std::ranges::count(keys_of_images, option.key) == 0 ||
@@ -125,8 +124,8 @@ bool has_other_images(const Job& job, const checkpoint::Checkpoint& start) {
 void check_changes(const Job& job, const checkpoint::Checkpoint& start,
                    const formats::Metadata& circumstances, bool may_differ) {
   const int64_t step = start.label().step;
-  const Settings earlier = read_settings(
-      config::as_saved(config::parse_yaml(start.label().config, start.path().string())));
+  const Settings earlier =
+      read_saved_settings(config::parse_yaml(start.label().config, start.path().string()));
   std::vector<config::Change> changes = find_changes(job, earlier);
   if (has_other_images(job, start)) {
     changes.push_back({"the image list", saved_images(start), describe_images(job.images)});
@@ -164,6 +163,9 @@ void check_changes(const Job& job, const fs::path& config_file, bool may_differ)
     config::Node node = config::as_saved(config::load_file(config_file));
     // A user's own file may leave the images to the command line, and where they are is harmless.
     config::set_value(node, "data.path", config::quote(job.settings.data.path->string()), "");
+    // No weights depend on these yet.
+    for (const char* key : inherited_keys)
+      config::set_value(node, key, job.settings.config.value(key), "");
     earlier = read_settings(std::move(node));
   } catch (const InputError&) {
     if (may_differ) return;

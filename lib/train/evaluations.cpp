@@ -102,7 +102,7 @@ void Evaluations::run(Set set, int64_t steps_completed) try {
 // What the run has to beat: its start as that is meant to be used, and its teacher.
 eval::Metrics Evaluations::score_rivals(const eval::Extractor& student) const {
   eval::Metrics scores;
-  const auto add = [&](std::string_view name, const model::Model& model, image::CenterCrop view) {
+  const auto add = [&](std::string_view name, const model::Model& model, image::View view) {
     const eval::Extractor extractor{
         .model = model,
         .hardware = student.hardware,
@@ -116,7 +116,8 @@ eval::Metrics Evaluations::score_rivals(const eval::Extractor& student) const {
   };
   const std::optional<int64_t> size = job_.settings.knn->start_size;
   if (job_.settings.model.init && size && *size != student.model.spec.view.size)
-    add("start", student.model, model::evaluation_view(static_cast<int>(*size)));
+    add("start", student.model,
+        image::View::of(student.model.spec.view.kind, static_cast<int>(*size)));
   if (const model::Model* teacher = learner_.objective().setup.teacher)
     add("teacher", *teacher, teacher->spec.view);
   return scores;
@@ -162,7 +163,7 @@ std::optional<double> Evaluations::score_best_again() {
         checkpoint::Checkpoint::open(checkpoint::best_path(job_.settings.output), world_.host());
     best.restore(weights, world_.host());
     const int size = parse_int(best.label().metadata.at("image_size")).value();
-    if (size != extractor.model.spec.view.size) extractor.view = model::evaluation_view(size);
+    extractor.view = image::View::of(extractor.model.spec.view.kind, size);
   } catch (const InputError& error) {
     log::warn("the best checkpoint cannot be scored again, and will be replaced: {}", error.what());
     return std::nullopt;

@@ -47,8 +47,8 @@ dataset::ImageSet open_images(const Settings& settings, const fs::path& listing)
   return dataset::sample(all, *settings.data.sample);
 }
 
-Job::Job(const Settings& job_settings, int rank_count)
-    : settings(job_settings),
+Job::Job(Settings job_settings, int rank_count)
+    : settings(std::move(job_settings)),
       ranks(rank_count),
       images_per_rank(share_of_batch(settings, ranks)),
       piece(std::min(settings.micro_batch.value_or(images_per_rank), images_per_rank)),
@@ -60,7 +60,9 @@ Job::Job(const Settings& job_settings, int rank_count)
       steps_per_epoch(sampler.steps_per_epoch()),
       total_steps(settings.length.steps(steps_per_epoch)),
       full_size_step(settings.small_start ? settings.small_start->until.steps(steps_per_epoch)
-                                          : 0) {}
+                                          : 0) {
+  settings.take_value_range(images.reading().decoding.value_range);
+}
 
 double Job::lr(int64_t step) const {
   return settings.optim.batch_factor(settings.batch_size) *

@@ -17,9 +17,9 @@ dataset::ImageSet open_images(const Settings& settings, const fs::path& listing 
 // What follows from a config, its images and the number of ranks. It never changes.
 struct Job {
   // Lists the images. Throws InputError if they or the ranks do not suit the config.
-  Job(const Settings& job_settings, int rank_count);
+  Job(Settings job_settings, int rank_count);
 
-  const Settings& settings;
+  Settings settings;  // with what was measured on the images
   int ranks;
   int64_t images_per_rank;  // in a step
   int64_t piece;            // of those, how many go through the backbone at once

@@ -222,7 +222,8 @@ void train(const Settings& settings, const ResumeFlags& flags, const dist::World
   world.require_same("precision", c10::toString(hardware.type));
   const Job job(settings, world.size());
   world.require_same("image list", describe_images(job.images));
-  const std::unique_ptr<eval::Evaluator> knn = open_knn(settings, world);
+  world.require_same("value range", job.settings.config.value("data.value_range"));
+  const std::unique_ptr<eval::Evaluator> knn = open_knn(job.settings, world);
 
   run_within_memory(job, world, hardware, [&] {
     Learner learner(job, world, hardware);

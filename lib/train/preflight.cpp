@@ -1,5 +1,7 @@
 #include "train/preflight.h"
 
+#include <cmath>
+
 #include "base/log.h"
 #include "dataset/survey.h"
 #include "train/learner.h"
@@ -11,7 +13,8 @@ constexpr int64_t images_sampled = 9;
 
 void check_crops(const Job& job, const dataset::Survey& survey) {
   const int size = job.settings.augment.largest_size();
-  const int side = survey.short_sides.quantile(0.5);
+  const auto side =
+      static_cast<int>(std::sqrt(1.0 * survey.widths.quantile(0.5) * survey.heights.quantile(0.5)));
   if (side == 0 || size <= 2 * side) return;
   log::warn(
       "{} asks for {} pixels of images that have about {}, which only costs time; use a size "

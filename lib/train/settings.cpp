@@ -2,9 +2,10 @@
 
 #include <numeric>
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "config/layers.h"
+#include "config/paths.h"
 #include "config/reader.h"
 
 namespace swav::train {
@@ -72,8 +73,14 @@ void read_all(config::Section root, Settings& settings) {
             "Stop at the first NaN, and name the operation that made it; slow")
       .harmless();
   if (settings.finds_anomalies) settings.device.kernels = device::Kernels::twins;
-  if (settings.data.targets &&
-      (!settings.method.builder.open || settings.method.builder.want != model::Want::maps))
+  const bool is_dense =
+      settings.method.builder.open && settings.method.builder.want == model::Want::maps;
+  for (image::CropGroup& group : settings.augment.crops) {
+    group.reaches_ends = settings.data.view == image::View::Kind::whole;
+    // A mask's pixels keep their shape.
+    if (is_dense && !group.is_stretched) group.is_stretched = false;
+  }
+  if (settings.data.targets && !is_dense)
     root.reject("data.targets",
                 "is for method.head: segmentation or ssd; other labels come from data.path");
 
@@ -121,8 +128,17 @@ void KnnOptions::read(config::Section section) {
 }
 
 model::Spec Settings::spec() const {
-  return {model,  augment.mean, augment.std, model::evaluation_view(augment.largest_size()),
-          config, data.reading};
+  return {
+      {data.reading, image::View::of(data.view, augment.largest_size()), augment.mean, augment.std},
+      model,
+      config};
+}
+
+void Settings::take_value_range(const std::vector<double>& range) {
+  if (range == data.reading.decoding.value_range) return;
+  data.reading.decoding.value_range = range;
+  std::ranges::find(config.options, "data.value_range", &config::Option::key)->value =
+      fmt::to_string(range);
 }
 
 Settings read_settings(config::Node merged) {
@@ -131,6 +147,15 @@ Settings read_settings(config::Node merged) {
   read_all(reader.root(), settings);
   settings.config = reader.finish();
   return settings;
+}
+
+Settings read_saved_settings(config::Node saved) {
+  if (!saved.value_at("data.view")) {
+    const std::string place = saved.place;
+    for (const auto& [key, yaml] : model::unrecorded_preprocessing)
+      config::set_value(saved, "data." + key, yaml, place);
+  }
+  return read_settings(config::as_saved(std::move(saved)));
 }
 
 std::vector<config::Option> declared_options(std::string_view method, std::string_view arch,

@@ -63,10 +63,22 @@ struct Settings {
   config::Resolved config;
 
   model::Spec spec() const;
+
+  // Makes the range that was measured on the images part of the config.
+  void take_value_range(const std::vector<double>& range);
 };
 
 // Throws InputError for any mistake in the config.
 Settings read_settings(config::Node merged);
+
+// Of a config that a run has saved, in this release or an earlier one.
+Settings read_saved_settings(config::Node saved);
+
+// What a run keeps from its start, unless its config says otherwise: their defaults depend on the
+// release or on the images.
+constexpr std::array inherited_keys = {
+    "data.view",        "data.value_range", "data.scale_each_image", "data.alpha",
+    "data.extra_bands", "data.apply_scale", "augment.stretch"};
 
 // Every option with its default, given the method, the architecture and any task.
 std::vector<config::Option> declared_options(std::string_view method,

@@ -29,7 +29,7 @@ std::optional<Settings> earlier_settings(const config::Node& config) {
   if (std::error_code absent;
       !fs::exists(run / "config.yaml", absent) || checkpoint::saved_steps(run).empty())
     return std::nullopt;
-  return read_settings(config::as_saved(config::load_file(run / "config.yaml")));
+  return read_saved_settings(config::load_file(run / "config.yaml"));
 }
 
 std::optional<model::Facts> facts_of_run(const config::Node& config, const fs::path& init) {
@@ -47,6 +47,8 @@ model::Facts facts_of_source(const fs::path& init, const std::string& place) try
   // That is how they were trained, not what they are.
   if (facts.contains("model.norm") && facts["model.norm"] == "frozen") facts.erase("model.norm");
   facts["monitor.knn.start_size"] = std::to_string(spec.view.size);
+  if (!spec.reading.decoding.value_range.empty())
+    facts["data.value_range"] = spec.config.value("data.value_range");
   return facts;
 } catch (const InputError& error) {
   throw InputError("{}: model.init: {}", place, error.what());
@@ -74,6 +76,21 @@ image::Reading find_statistics(const config::Node& config, const Settings& setti
 
 }  // namespace
 
+config::Node follow_run(config::Node config) try {
+  const std::optional<Settings> earlier = earlier_settings(config);
+  if (!earlier) return config;
+  const std::string place = earlier->config.source;
+  for (const char* key : inherited_keys) {
+    const config::Node* given = config.value_at(key);
+    const bool is_open =
+        given && given->kind == config::Node::Kind::list && given->children.empty();
+    if (!given || is_open) config::set_value(config, key, earlier->config.value(key), place);
+  }
+  return config;
+} catch (const InputError&) {
+  return config;  // Opening the run will say what is wrong with it.
+}
+
 config::Node follow_bands(config::Node config) {
   const config::Node* channels = config.value_at("data.channels");
   if (!channels || lowercase(channels->text) == "rgb") return config;
@@ -89,6 +106,8 @@ config::Node follow_bands(config::Node config) {
   if (found.no_data) fill("data.no_data", !given.no_data, *found.no_data);
   fill("data.band_mean", given.mean.empty(), found.mean);
   fill("data.band_std", given.deviation.empty(), found.deviation);
+  if (found.decoding.applies_scale != given.decoding.applies_scale)
+    fill("data.apply_scale", !config.value_at("data.apply_scale"), found.decoding.applies_scale);
   fill("data.rgb_bands", given.rgb_bands.empty(), found.rgb_bands);
   return config;
 }

@@ -4,6 +4,9 @@
 
 namespace swav::train {
 
+// Gives a config the inherited_keys of the run that it would resume, where it leaves them open.
+config::Node follow_run(config::Node config);
+
 // Lets the keys that a config leaves unset follow model.init: the architecture with its family's
 // keys, and the normalisation. A run that has begun follows its own config.yaml, so a resume reads
 // no source. A ResNet that model.arch names keeps the defaults, unless it comes from the hub.

@@ -18,24 +18,28 @@ struct Extras {
   std::vector<uint8_t> alpha;  // [height, width], or empty
   int noise = 0;               // levels by which a lossy format may blur one colour
   Losses losses;
+  std::optional<ValueSpread> spread;  // of deep samples
 };
 
 // Each decoder fills the image as it is stored, and throws BrokenImage. The first four avoid
 // OpenCV, which lets libjpeg and libpng print, fills in damaged JPEGs, multiplies a TIFF by its
 // alpha and misreads some of PNM's value ranges.
 Extras decode_jpeg(std::string_view bytes, const Detail& need, Decoded& out);
-Extras decode_png(std::string_view bytes, Image& out);
-Extras decode_tiff(std::string_view bytes, Image& out);
-Extras decode_pnm(std::string_view bytes, Image& out);
+Extras decode_png(std::string_view bytes, const Decoding& decoding, Image& out);
+Extras decode_tiff(std::string_view bytes, const Decoding& decoding, Image& out);
+Extras decode_pnm(std::string_view bytes, const Decoding& decoding, Image& out);
 Extras decode_with_opencv(std::string_view bytes, std::string_view format, Image& out);
 
 // Applies them.
-void finish(const Extras& extras, Decoded& out);
+void finish(const Extras& extras, const Decoding& decoding, Decoded& out);
 
 // These fill the raster as it is stored. The first two return its orientation.
 int decode_png_raster(std::string_view bytes, Raster& out, Palette palette);
 int decode_tiff_raster(std::string_view bytes, Raster& out, Palette palette);
 void decode_npy(std::string_view bytes, Raster& out);
+
+// Only for a PNM of 16 bits, which it says this is.
+bool decode_deep_pnm(std::string_view bytes, Raster& out);
 
 // Converts `count` samples of one type in the machine's byte order, of which the first is number
 // `first` of `from`. Steps are in samples.
@@ -93,13 +97,20 @@ uint64_t number_at(std::string_view bytes, uint64_t offset, int size,
                    std::endian order = std::endian::big);
 std::string_view after(std::string_view bytes, uint64_t count);
 
-// Brings deep samples to 8 bits by the rule in docs/formats.md. `out` is as long as `samples`.
-// What is declared to be no data, by its value or by an RGB pixel's 0 in `mask`, sets no scale.
-void narrow(std::span<const uint16_t> samples, uint8_t* out, std::span<const uint8_t> mask = {});
-void narrow(std::span<const float> samples, uint8_t* out, std::optional<float> no_data = {});
+// Bring deep samples to 8 bits by the rules in docs/formats.md. `out` is as long as they are. What
+// is declared to be no data, by its value or by an RGB pixel's 0 in `mask`, sets no scale. The
+// floats are a plane for each of `scales`, if there are any, and are overwritten.
+std::optional<ValueSpread> narrow(std::span<const uint16_t> samples, const Decoding& decoding,
+                                  uint8_t* out, std::span<const uint8_t> mask = {});
+std::optional<ValueSpread> narrow(std::span<float> planes, const Decoding& decoding, uint8_t* out,
+                                  std::optional<float> no_data, std::span<const Scale> scales);
 
-// Paints a picture that has only one colour through its alpha. Any other keeps its colours.
-Losses::Alpha apply_alpha(Image& image, std::span<const uint8_t> alpha, int noise);
+// The same at the scale that suits these samples alone.
+void narrow_alone(std::span<const uint16_t> samples, uint8_t* out,
+                  std::span<const uint8_t> mask = {});
+void narrow_alone(std::span<const float> samples, uint8_t* out, std::optional<float> no_data = {});
+
+Losses::Alpha apply_alpha(Image& image, const Extras& extras, Decoding::Alpha rule);
 
 void make_upright(Image& image, int orientation);
 

@@ -53,7 +53,7 @@ Extras extras_of(const jpeg_decompress_struct& jpeg) {
   using namespace std::string_view_literals;
   return {.orientation = orientation_of(find_marker(jpeg, "Exif\0\0"sv),
                                         find_marker(jpeg, "http://ns.adobe.com/xap/1.0/")),
-          .losses = {.has_more_pages = lists_more_pictures(find_marker(jpeg, "MPF\0"sv))}};
+          .losses = {.has_more_frames = lists_more_pictures(find_marker(jpeg, "MPF\0"sv))}};
 }
 
 template <typename Sample, typename Read>

@@ -33,7 +33,7 @@ void keep_alpha(const cv::Mat& stored, std::vector<uint8_t>& alpha) {
   if (plane.depth() == CV_8U) {
     std::copy_n(plane.data, alpha.size(), alpha.data());
   } else {
-    narrow({plane.ptr<uint16_t>(), alpha.size()}, alpha.data());
+    narrow_alone({plane.ptr<uint16_t>(), alpha.size()}, alpha.data());
   }
 }
 
@@ -76,10 +76,12 @@ Extras decode_with_opencv(std::string_view bytes, std::string_view format, Image
   check_size(header.width, header.height);
   Extras extras{.orientation = header.orientation,
                 .noise = format == "WebP" || format == "AVIF" ? 8 : 0,
-                .losses = {.has_more_pages = header.has_more_frames}};
+                .losses = {.has_more_frames = header.has_more_frames}};
   cv::Mat stored = decode_colours(bytes, header, extras.alpha);
   if (stored.empty() && format == "AVIF") stored = decode_avif_planes(bytes, header, extras.alpha);
   if (stored.empty()) throw BrokenImage("damaged or unusual {}", format);
+  // Many writers of 32-bit BMPs leave the fourth byte at 0.
+  if (format == "BMP" && std::ranges::none_of(extras.alpha, std::identity())) extras.alpha.clear();
   out.reshape(stored.cols, stored.rows);
   stored.convertTo(stored, CV_8U);
   cv::cvtColor(stored, view_of(out), cv::COLOR_BGR2RGB);

@@ -109,8 +109,8 @@ bool is_animated(std::string_view file) {
 
 }  // namespace
 
-Extras decode_png(std::string_view bytes, Image& out) {
-  Extras extras{.losses = {.has_more_pages = is_animated(bytes)}};
+Extras decode_png(std::string_view bytes, const Decoding& decoding, Image& out) {
+  Extras extras{.losses = {.has_more_frames = is_animated(bytes)}};
   const PngReader reader;
   reader.open(bytes);
   const png_uint_32 width = png_get_image_width(reader.png, reader.info);
@@ -132,7 +132,10 @@ Extras decode_png(std::string_view bytes, Image& out) {
     if constexpr (std::endian::native == std::endian::little) png_set_swap(reader.png);
     std::vector<uint16_t> deep(out.pixels.size());
     read(deep);
-    narrow(deep, out.pixels.data(), has_key ? extras.alpha : std::span<const uint8_t>());
+    const bool hides = has_key || (has_alpha && !decoding.is_scaled_alone() &&
+                                   decoding.alpha == Decoding::Alpha::flatten);
+    extras.spread = narrow(deep, decoding, out.pixels.data(),
+                           hides ? extras.alpha : std::span<const uint8_t>());
   } else {
     read(out.pixels);
   }

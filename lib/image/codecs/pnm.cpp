@@ -38,9 +38,16 @@ std::vector<uint16_t> read_binary(std::string_view data, int64_t rows, int64_t c
   return samples;
 }
 
-}  // namespace
+struct Pnm {
+  int width;
+  int height;
+  int64_t channels;
+  int white;
+  bool is_bitmap;
+  std::vector<uint16_t> samples;
+};
 
-Extras decode_pnm(std::string_view bytes, Image& out) {
+Pnm read_pnm(std::string_view bytes) {
   // P1, P2 and P3 are bits, grey and colour as text; P4, P5 and P6 are the same as bytes.
   const int kind = bytes[1] - '0';
   const bool is_bitmap = kind % 3 == 1;
@@ -60,10 +67,25 @@ Extras decode_pnm(std::string_view bytes, Image& out) {
   while (std::ssize(samples) < channels * width * height) {
     samples.push_back(std::min(take_number(bytes, is_bitmap ? 1 : 9), white));
   }
+  return {width, height, channels, white, is_bitmap, std::move(samples)};
+}
 
+}  // namespace
+
+bool decode_deep_pnm(std::string_view bytes, Raster& out) {
+  const Pnm file = read_pnm(bytes);
+  if (file.white <= 255) return false;
+  out.reshape(file.width, file.height, file.channels, "uint16");
+  std::ranges::copy(file.samples, out.values.begin());
+  return true;
+}
+
+Extras decode_pnm(std::string_view bytes, const Decoding& decoding, Image& out) {
+  const auto [width, height, channels, white, is_bitmap, samples] = read_pnm(bytes);
+  Extras extras;
   out.reshape(width, height);
   if (white == 65535) {
-    narrow(samples, out.pixels.data());
+    extras.spread = narrow(samples, decoding, out.pixels.data());
   } else {
     std::ranges::transform(samples, out.pixels.begin(), [&](int sample) {
       return is_bitmap ? 255 * (1 - sample) : (std::min(sample, white) * 255 + white / 2) / white;
@@ -72,7 +94,7 @@ Extras decode_pnm(std::string_view bytes, Image& out) {
   for (int64_t i = std::ssize(out.pixels) - 1; channels == 1 && i > 0; --i) {
     out.pixels[i] = out.pixels[i / 3];
   }
-  return {};
+  return extras;
 }
 
 }  // namespace swav::image

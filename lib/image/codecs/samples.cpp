@@ -1,3 +1,5 @@
+// Deep samples as 8 bits: on the scale of their set, or on that which suits one image alone.
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -35,7 +37,7 @@ bool is_no_data(float sample, float no_data) {
 
 }  // namespace
 
-void narrow(std::span<const uint16_t> samples, uint8_t* out, std::span<const uint8_t> mask) {
+void narrow_alone(std::span<const uint16_t> samples, uint8_t* out, std::span<const uint8_t> mask) {
   BitsInUse bits;
   for (size_t i = 0; i < samples.size(); ++i) {
     if (mask.empty() || mask[i / 3] > 0) bits.add(samples[i]);
@@ -44,7 +46,7 @@ void narrow(std::span<const uint16_t> samples, uint8_t* out, std::span<const uin
   for (const uint16_t sample : samples) *out++ = std::min(sample >> shift, 255);
 }
 
-void narrow(std::span<const float> samples, uint8_t* out, std::optional<float> no_data) {
+void narrow_alone(std::span<const float> samples, uint8_t* out, std::optional<float> no_data) {
   double low = std::numeric_limits<double>::infinity();
   double high = -low;
   bool are_16_bit = true;
@@ -71,25 +73,31 @@ void narrow(std::span<const float> samples, uint8_t* out, std::optional<float> n
   }
 }
 
-Losses::Alpha apply_alpha(Image& image, std::span<const uint8_t> alpha, int noise) {
-  if (std::ranges::adjacent_find(alpha, std::not_equal_to()) == alpha.end()) {
-    return Losses::Alpha::none;
+std::optional<ValueSpread> narrow(std::span<const uint16_t> samples, const Decoding& decoding,
+                                  uint8_t* out, std::span<const uint8_t> mask) {
+  if (decoding.is_scaled_alone()) {
+    narrow_alone(samples, out, mask);
+    return std::nullopt;
   }
-  const uint8_t* ink = &image.pixels[3 * (std::ranges::max_element(alpha) - alpha.begin())];
-  int64_t lead = 0;  // of the clear pixels that have the ink's colour over those that have not
-  for (size_t i = 0; i < alpha.size(); ++i) {
-    const bool is_ink = std::equal(ink, ink + 3, &image.pixels[3 * i],
-                                   [&](int a, int b) { return std::abs(a - b) <= noise; });
-    if (alpha[i] > 0 && !is_ink) return Losses::Alpha::dropped;
-    if (alpha[i] == 0) lead += is_ink ? 1 : -1;
+  std::vector<float> values(samples.begin(), samples.end());
+  for (size_t i = 0; i < 3 * mask.size(); ++i) {
+    if (mask[i / 3] == 0) values[i] = NAN;
   }
-  if (lead < 0) return Losses::Alpha::dropped;  // The stored colours show the drawing.
+  return scale_to_bytes(values, decoding, out);
+}
 
-  const int paper = ink[0] + ink[1] + ink[2] < 3 * 128 ? 255 : 0;
-  for (size_t i = 0; i < image.pixels.size(); ++i) {
-    image.pixels[i] = (image.pixels[i] * alpha[i / 3] + paper * (255 - alpha[i / 3]) + 127) / 255;
+std::optional<ValueSpread> narrow(std::span<float> planes, const Decoding& decoding, uint8_t* out,
+                                  std::optional<float> no_data, std::span<const Scale> scales) {
+  if (decoding.is_scaled_alone()) {
+    narrow_alone(planes, out, no_data);
+    return std::nullopt;
   }
-  return Losses::Alpha::drawn;
+  for (size_t i = 0; i < planes.size(); ++i) {
+    if (is_no_data(planes[i], no_data.value_or(NAN)) || is_usual_no_data(planes[i]))
+      planes[i] = NAN;
+    if (!scales.empty()) planes[i] = scales[i * scales.size() / planes.size()](planes[i]);
+  }
+  return scale_to_bytes(planes, decoding, out);
 }
 
 }  // namespace swav::image

@@ -12,7 +12,7 @@ namespace {
 
 // The bands of a pixel: first its colours, then any others.
 struct Bands {
-  explicit Bands(const TiffFile& tiff)
+  Bands(const TiffFile& tiff, const Decoding& decoding)
       : model(tiff.field<uint16_t>(TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK)),
         bits(tiff.field(TIFFTAG_BITSPERSAMPLE)),
         format(tiff.field(TIFFTAG_SAMPLEFORMAT)),
@@ -26,6 +26,10 @@ struct Bands {
       return kind == EXTRASAMPLE_ASSOCALPHA || kind == EXTRASAMPLE_UNASSALPHA;
     });
     const auto place = static_cast<int>(count - (extras.end() - found));
+    // GDAL marks three deep bands as grey.
+    are_marked_grey = model == PHOTOMETRIC_MINISBLACK && count == 3 && found == extras.end() &&
+                      decoding.extra_bands == Decoding::ExtraBands::refuse;
+    if (are_marked_grey) colours = 3;
     if (found == extras.end() || place < colours) return;
     alpha = place;
     is_premultiplied = *found == EXTRASAMPLE_ASSOCALPHA;
@@ -45,6 +49,7 @@ struct Bands {
   int colours = 3;
   std::optional<int> alpha;
   bool is_premultiplied = false;
+  bool are_marked_grey = false;
 };
 
 // Alpha from 0 to 1, or nothing. Like the colours, it may use fewer bits than it has.
@@ -87,12 +92,21 @@ void undo_alpha(std::span<float> planes, std::span<const float> opacity, const B
 }
 
 // Grey, RGB and inks of any depth.
-void read_levels(const TiffFile& tiff, const Bands& bands, std::span<const float> opacity,
-                 Image& out) {
+std::optional<ValueSpread> read_levels(const TiffFile& tiff, const Bands& bands,
+                                       std::span<const float> opacity, const Decoding& decoding,
+                                       Image& out) {
   std::vector<float> deep = tiff.read_bands(0, bands.colours, bands.format);
   if (bands.is_premultiplied) undo_alpha(deep, opacity, bands);
   std::vector<uint8_t> planes(deep.size());
-  narrow(deep, planes.data(), tiff.no_data());
+  std::optional<ValueSpread> spread;
+  if (bands.bits <= 8 && bands.format == SAMPLEFORMAT_UINT && !decoding.scales_each_image) {
+    for (size_t i = 0; i < deep.size(); ++i)
+      planes[i] = std::lrint(deep[i] * 255 / static_cast<float>((1 << bands.bits) - 1));
+  } else {
+    std::vector<Scale> scales;
+    if (decoding.applies_scale) scales = tiff.scales(bands.colours);
+    spread = narrow(deep, decoding, planes.data(), tiff.no_data(), scales);
+  }
   const size_t pixels = planes.size() / bands.colours;
   const bool is_ink = bands.model == PHOTOMETRIC_MINISWHITE || bands.model == PHOTOMETRIC_SEPARATED;
   for (size_t i = 0; i < pixels; ++i) {
@@ -102,6 +116,7 @@ void read_levels(const TiffFile& tiff, const Bands& bands, std::span<const float
       out.pixels[3 * i + c] = is_ink ? (255 - value) * paper / 255 : value;
     }
   }
+  return spread;
 }
 
 void read_palette(const TiffFile& tiff, const Bands& bands, Image& out) {
@@ -168,37 +183,38 @@ void read_lab(const TiffFile& tiff, const Bands& bands, Image& out) {
   }
 }
 
-// Returns the alpha.
-std::vector<uint8_t> read_picture(TiffFile& tiff, const Bands& bands, Image& out) {
+Extras read_picture(TiffFile& tiff, const Bands& bands, const Decoding& decoding, Image& out) {
   // libtiff's conversion knows no signs or volumes, and of extra bands it gets only RGB's right.
   const bool is_odd = bands.format == SAMPLEFORMAT_INT ||
                       tiff.field<uint32_t>(TIFFTAG_TILEDEPTH) > 1 ||
                       (bands.colours != 3 && bands.count > bands.colours);
-  const bool is_beyond_libtiff = bands.bits > 8 || (bands.bits == 8 && is_odd);
+  const bool is_beyond_libtiff =
+      bands.bits > 8 || (bands.bits == 8 && is_odd) || bands.are_marked_grey;
   const bool has_levels =
       bands.is_grey() || bands.model == PHOTOMETRIC_RGB || bands.model == PHOTOMETRIC_SEPARATED;
   std::vector<float> opacity;
   if (is_beyond_libtiff || !bands.is_rgba()) opacity = read_opacity(tiff, bands);
-  std::vector<uint8_t> alpha(opacity.size());
-  std::ranges::transform(opacity, alpha.begin(),
+  Extras extras{.alpha = std::vector<uint8_t>(opacity.size()),
+                .losses = {.bands = bands.dropped()}};
+  std::ranges::transform(opacity, extras.alpha.begin(),
                          [](float share) { return std::lrint(255 * share); });
   if (bands.is_lab()) {
     read_lab(tiff, bands, out);
   } else if (is_beyond_libtiff && has_levels) {
-    read_levels(tiff, bands, opacity, out);
+    extras.spread = read_levels(tiff, bands, opacity, decoding, out);
   } else if (is_beyond_libtiff && bands.model == PHOTOMETRIC_PALETTE) {
     read_palette(tiff, bands, out);
   } else {
-    read_by_libtiff(tiff, bands, out, alpha);
+    read_by_libtiff(tiff, bands, out, extras.alpha);
   }
-  return alpha;
+  return extras;
 }
 
 }  // namespace
 
-std::vector<uint8_t> read_tiff_picture(TiffFile& tiff, Image& out) {
+Extras read_tiff_picture(TiffFile& tiff, const Decoding& decoding, Image& out) {
   out.reshape(tiff.window().width, tiff.window().height);
-  return read_picture(tiff, Bands(tiff), out);
+  return read_picture(tiff, Bands(tiff, decoding), decoding, out);
 }
 
 int orientation_of(const TiffFile& tiff) {
@@ -208,22 +224,24 @@ int orientation_of(const TiffFile& tiff) {
              : orientation_of("", tiff.text(TIFFTAG_XMLPACKET));
 }
 
-void decode_tiff_window(const FilePart& part, const Window& window, Decoded& out) {
+void decode_tiff_window(const FilePart& part, const Window& window, const Decoding& decoding,
+                        Decoded& out) {
   TiffFile tiff(part);
   tiff.look_at(window);
-  const Bands bands(tiff);
   out.is_reducible = false;
-  finish({.alpha = read_tiff_picture(tiff, out.image), .losses = {.bands = bands.dropped()}}, out);
+  Extras extras = read_tiff_picture(tiff, decoding, out.image);
+  extras.losses.has_more_pages = tiff.read_rest().has_pages;
+  finish(extras, decoding, out);
 }
 
-Extras decode_tiff(std::string_view bytes, Image& out) {
+Extras decode_tiff(std::string_view bytes, const Decoding& decoding, Image& out) {
   TiffFile tiff(bytes);
-  const Bands bands(tiff);
-  Extras extras{.orientation = orientation_of(tiff), .alpha = read_tiff_picture(tiff, out)};
+  const int orientation = orientation_of(tiff);
+  Extras extras = read_tiff_picture(tiff, decoding, out);
+  extras.orientation = orientation;
   const TiffFile::Rest rest = tiff.read_rest();
-  extras.losses = {.bands = bands.dropped(),
-                   .has_more_pages = rest.has_pages,
-                   .alpha = rest.has_mask ? Losses::Alpha::dropped : Losses::Alpha::none};
+  extras.losses.has_more_pages = rest.has_pages;
+  if (rest.has_mask) extras.losses.alpha = Losses::Alpha::dropped;
   return extras;
 }
 

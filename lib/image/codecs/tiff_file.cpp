@@ -5,6 +5,8 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include <pugixml.hpp>
+
 #include "image/codecs/codecs.h"
 
 namespace swav::image {
@@ -120,6 +122,24 @@ std::optional<float> TiffFile::no_data() const {
   return std::ldexp(digits, exponent - 11);
 }
 
+std::vector<Scale> TiffFile::scales(int bands) const {
+  const std::string_view xml = text(TIFFTAG_GDAL_METADATA);
+  pugi::xml_document document;
+  document.load_buffer(xml.data(), xml.size());
+  std::vector<Scale> found;
+  for (const pugi::xml_node item : document.child("GDALMetadata").children("Item")) {
+    const std::string_view role = item.attribute("role").value();
+    const int band = item.attribute("sample").as_int(-1);
+    if ((role != "scale" && role != "offset") || band < 0 || band >= bands) continue;
+    const double value = item.text().as_double(NAN);
+    if (!std::isfinite(value) || (role == "scale" && value == 0))
+      throw BrokenImage("the {} that it declares for band {} is no usable number", role, band);
+    found.resize(bands);
+    (role == "scale" ? found[band].factor : found[band].offset) = value;
+  }
+  return found;
+}
+
 std::vector<float> TiffFile::read_bands(int first, int count, int sample_format) const {
   const int64_t pixels = int64_t{window_.width} * window_.height;
   std::vector<float> planes(count * pixels);
@@ -207,10 +227,13 @@ TiffFile::Rest TiffFile::read_rest() {
   const auto says = [&](std::string_view part) { return words.find(part) != std::string::npos; };
   Rest rest{.has_pages = field<uint32_t>(TIFFTAG_IMAGEDEPTH) > 1 || says("\"truncated\": true") ||
                          (says("\nimages=") && !says("\nimages=1\n"))};
-  const auto look = [&] {
+  const auto area = [&] {
+    return 1.0 * field<uint32_t>(TIFFTAG_IMAGEWIDTH) * field<uint32_t>(TIFFTAG_IMAGELENGTH);
+  };
+  const auto look = [&, first = area()] {
     const auto kind = field<uint32_t>(TIFFTAG_SUBFILETYPE);
     rest.has_mask |= (kind & FILETYPE_MASK) != 0;
-    rest.has_pages |= (kind & (FILETYPE_MASK | FILETYPE_REDUCEDIMAGE)) == 0;
+    rest.has_pages |= (kind & (FILETYPE_MASK | FILETYPE_REDUCEDIMAGE)) == 0 && 3 * area() > first;
   };
   uint16_t children = 0;
   const uint64_t* offsets = nullptr;

@@ -37,6 +37,9 @@ class TiffFile {
   std::span<const uint16_t> extra_samples() const;
   std::optional<float> no_data() const;
 
+  // As GDAL declares them for the first `bands`. None if no band has one.
+  std::vector<Scale> scales(int bands) const;
+
   SampleType sample_type(int format) const;
 
   // What the functions below read: all of the page, or a part of that.
@@ -57,7 +60,7 @@ class TiffFile {
   std::vector<uint32_t> read_rgba();
 
   struct Rest {
-    bool has_pages = false;  // Smaller copies of the first do not count.
+    bool has_pages = false;  // Overviews and thumbnails do not count.
     bool has_mask = false;
   };
 
@@ -81,8 +84,8 @@ class TiffFile {
   std::unique_ptr<TIFF, void (*)(TIFF*)> tiff_{nullptr, TIFFClose};
 };
 
-// The window as RGB, and its alpha.
-std::vector<uint8_t> read_tiff_picture(TiffFile& tiff, Image& out);
+// The window as RGB.
+Extras read_tiff_picture(TiffFile& tiff, const Decoding& decoding, Image& out);
 
 // From its tag, or else from its XMP.
 int orientation_of(const TiffFile& tiff);

@@ -44,9 +44,10 @@ void read_tiff_raster(TiffFile& tiff, Raster& out, Palette palette) {
   const int model = tiff.field<uint16_t>(TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK);
   if (model == PHOTOMETRIC_YCBCR || (model == PHOTOMETRIC_PALETTE && palette == Palette::colours)) {
     Image picture;
-    read_tiff_picture(tiff, picture);
+    read_tiff_picture(tiff, {}, picture);
     out.reshape(window.width, window.height, 3, "uint8");
     std::ranges::copy(picture.pixels, out.values.begin());
+    out.has_more_pages = tiff.read_rest().has_pages;
     return;
   }
   if (tiff.field<uint32_t>(TIFFTAG_IMAGEDEPTH) > 1)
@@ -57,11 +58,13 @@ void read_tiff_raster(TiffFile& tiff, Raster& out, Palette palette) {
               tiff.sample_type(tiff.field(TIFFTAG_SAMPLEFORMAT)).name());
   out.pages = static_cast<int>(pages.size());
   out.no_data = tiff.no_data();
+  out.scales = tiff.scales(out.bands);
   for (size_t page = 0; page < pages.size(); ++page) {
     if (page > 0) tiff.require(TIFFSetDirectory(tiff.get(), pages[page]));
     tiff.read_bands(0, samples, tiff.field(TIFFTAG_SAMPLEFORMAT),
                     {&out.values[page], out.bands, 1});
   }
+  out.has_more_pages = pages.size() == 1 && tiff.read_rest().has_pages;
 }
 
 }  // namespace
@@ -71,6 +74,17 @@ int decode_tiff_raster(std::string_view bytes, Raster& out, Palette palette) {
   const int orientation = orientation_of(tiff);
   read_tiff_raster(tiff, out, palette);
   return orientation;
+}
+
+bool has_deep_samples(const FilePart& part) {
+  std::string start;
+  part.file.read(part.offset, std::min<uint64_t>(part.size, 256), start);
+  if (!may_be_deep(start)) return false;
+  if (const std::string_view name = format_of_content(start)->name; name != "TIFF")
+    return name != "NumPy";
+  const TiffFile tiff(part);
+  return tiff.field(TIFFTAG_BITSPERSAMPLE) > 8 ||
+         tiff.field(TIFFTAG_SAMPLEFORMAT) == SAMPLEFORMAT_INT;
 }
 
 std::optional<Window> tiff_extent(const FilePart& part) {

@@ -34,28 +34,22 @@ struct SegmentationOptions {
   ValidationOptions validation;
 };
 
-// The size at which the model sees a whole image: one of these is set.
-struct DenseView {
-  double zoom = 0;
-  double area = 0;
-  double width = 0;
-  double height = 0;
+using image::DenseView;
 
-  // Training scales a crop by its image's area, which for images of one size is a fixed zoom.
-  static DenseView like_training(const image::CropGroup& group, std::span<const int64_t> areas) {
-    const double seen =
-        group.size * group.columns() / std::midpoint(group.scale[0], group.scale[1]);
-    const bool are_alike = areas[areas.size() * 9 / 10] <= 1.2 * areas[areas.size() / 10];
-    return are_alike ? DenseView{.zoom = std::sqrt(seen / areas[areas.size() / 2])}
-                     : DenseView{.area = seen};
-  }
+// Training scales a crop by its image's area, which for images of one size is a fixed zoom.
+DenseView view_like_training(const image::CropGroup& group, std::span<const int64_t> areas) {
+  const double seen = group.size * group.columns() / std::midpoint(group.scale[0], group.scale[1]);
+  const bool are_alike = areas[areas.size() * 9 / 10] <= 1.2 * areas[areas.size() / 10];
+  return are_alike ? DenseView{.zoom = std::sqrt(seen / areas[areas.size() / 2])}
+                   : DenseView{.area = seen};
+}
 
-  std::array<double, 2> zooms(const image::Image& image) const {
-    if (width > 0) return {width / image.width, height / image.height};
-    const double both = area > 0 ? std::sqrt(area / image.width / image.height) : zoom;
-    return {both, both};
-  }
-};
+// Maps lie as in training if each is half the size of the one before.
+DenseView with_unit(DenseView view, const model::Model& model) {
+  const int patch = model.backbone->least_size();
+  view.unit = patch > 1 || view.width > 0 ? patch : 32;
+  return view;
+}
 
 // A part of one axis that goes through the model, and the part of that whose answers are kept.
 struct Stretch {
@@ -92,15 +86,13 @@ class Segmenter : public DenseHead {
   const Decoder& decoder() const { return *decoder_; }
 
   image::Detail detail() const override { return {}; }
+  std::optional<DenseView> dense_view() const override { return view_; }
 
-  std::vector<image::Geometry> windows(const model::Model& model,
+  std::vector<image::Geometry> windows(const model::Model& /*model*/,
                                        const image::Image& image) const override {
-    const auto [across, down] = view_.zooms(image);
-    // Maps lie as in training if each is half the size of the one before.
-    const int patch = model.backbone->least_size();
-    const int unit = patch > 1 || view_.width > 0 ? patch : 32;
+    const auto [across, down] = view_.zooms(image.width, image.height);
     const auto seen = [&](double length) {
-      return static_cast<int>(std::max(std::lround(length / unit), 1L)) * unit;
+      return static_cast<int>(std::max(std::lround(length / view_.unit), 1L)) * view_.unit;
     };
     std::vector<image::Geometry> all;
     for (const auto& [y, x] : cut(image)) {
@@ -161,7 +153,7 @@ class Segmenter : public DenseHead {
  private:
   // The rows and the columns of each window.
   std::vector<std::array<Stretch, 2>> cut(const image::Image& image) const {
-    const auto [across, down] = view_.zooms(image);
+    const auto [across, down] = view_.zooms(image.width, image.height);
     std::vector<std::array<Stretch, 2>> parts;
     for (const Stretch& y : cut_axis(image.height, down, view_.width > 0)) {
       for (const Stretch& x : cut_axis(image.width, across, view_.width > 0))
@@ -288,14 +280,14 @@ class Segmentation : public Method {
       context.config.refuse(
           "data.targets",
           "has masks of one class; check method.class_table, and method.ignore, which may be null");
-    DenseView view = DenseView::like_training(only_group(context), masks.areas);
+    DenseView view = view_like_training(only_group(context), masks.areas);
     if (!options.view.empty())
       view = {.width = 1.0 * options.view[0], .height = 1.0 * options.view[1]};
     head_ = &context.model.attach(std::make_unique<Segmenter>(
         options.decoder == SegmentationOptions::Kind::deeplab
             ? make_deeplab(context.model, classes)
             : make_light_decoder(context.model, classes, options.decoder_width),
-        masks.code, view));
+        masks.code, with_unit(view, context.model)));
     see_whole_images(context.model);
     const image::CropGroup& group = only_group(context);
     const double squares = 1.0 * group.count * group.columns() / group.size;
@@ -389,7 +381,7 @@ void recognise_segmenter(const model::Weights& weights, model::Model& model) {
                        zoom * numbers[3]};
   model.attach(std::make_unique<Segmenter>(
       is_deeplab ? make_deeplab(model, classes) : make_light_decoder(model, classes, width), code,
-      view));
+      with_unit(view, model)));
 }
 
 }  // namespace swav::methods

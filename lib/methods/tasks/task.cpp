@@ -150,7 +150,7 @@ const image::CropGroup& only_group(const Context& context) {
 }
 
 void see_whole_images(model::Model& model) {
-  model.spec.view = {model.spec.view.size, model.spec.view.size, /*is_stretched=*/true};
+  model.spec.view = image::View::whole(model.spec.view.size);
 }
 
 at::Tensor global_mean(const at::Tensor& own_sum, const at::Tensor& own_count,

@@ -134,7 +134,7 @@ class ResNet : public Backbone {
     return found;
   }
 
-  Graph::Features describe(Graph& graph, int /*size*/) const override {
+  Graph::Features describe(Graph& graph) const override {
     Graph::Features found;
     Graph::Value x = graph("relu", {stem_.describe(graph, Graph::input)});
     if (options_.has_pool()) x = graph("max_pool", {x});

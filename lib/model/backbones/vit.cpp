@@ -169,18 +169,17 @@ class VisionTransformer : public Backbone {
     return found;
   }
 
-  Graph::Features describe(Graph& graph, int size) const override {
-    graph.takes_any_size = false;
-    const int64_t grid = size / options_.patch_size;
-    Graph::Value x = describe_tokens(graph, grid);
+  Graph::Features describe(Graph& graph) const override {
+    const Graph::Value map =
+        graph("conv2d", {Graph::input, graph.tensor(patch_weight_), graph.tensor(patch_bias_)},
+              {{"stride", options_.patch_size}, {"padding", 0}, {"dilation", 1}});
+    Graph::Value x = describe_tokens(graph, map);
     Graph::Features found;
     for (int64_t stage = 1, done = 0; stage <= vit_stages; ++stage) {
       for (; done * vit_stages < stage * options_.depth; ++done)
         x = blocks_[done].describe(graph, x);
-      const Graph::Value patches =
-          norm_.describe(graph, graph.narrow(x, 1, 1 + options_.registers, grid * grid));
-      found.maps.push_back(
-          graph.permute(graph.reshape(patches, {0, grid, grid, -1}), {0, 3, 1, 2}));
+      const Graph::Value patches = norm_.describe(graph, graph.skip(x, 1, 1 + options_.registers));
+      found.maps.push_back(graph("reshape_as", {graph.permute(patches, {0, 2, 1}), map}));
     }
     found.pooled = norm_.describe(graph, graph.reshape(graph.narrow(x, 1, 0, 1), {0, -1}));
     return found;
@@ -294,20 +293,13 @@ class VisionTransformer : public Backbone {
                         .to(positions_.device(), at::kFloat, /*non_blocking=*/true);
   }
 
-  Graph::Value describe_tokens(Graph& graph, int64_t grid) const {
-    const int64_t own = options_.grid();
+  Graph::Value describe_tokens(Graph& graph, const Graph::Value& map) const {
     const Graph::Value table = graph.tensor(positions_);
-    Graph::Value positions = graph.narrow(table, 1, 1, own * own);
-    if (grid != own) {
-      const Graph::Value resize = graph.tensor(resizer(grid));
-      positions = graph("matmul", {resize, graph.reshape(positions, {own, -1})});
-      positions = graph("matmul", {resize, graph.reshape(positions, {grid, own, -1})});
-      positions = graph.reshape(positions, {1, grid * grid, -1});
-    }
-    Graph::Value x =
-        graph("conv2d", {Graph::input, graph.tensor(patch_weight_), graph.tensor(patch_bias_)},
-              {{"stride", options_.patch_size}, {"padding", 0}, {"dilation", 1}});
-    x = graph.permute(graph.reshape(x, {0, options_.width, -1}), {0, 2, 1});
+    const Graph::Value positions = graph("resize_positions", {graph.skip(table, 1, 1), map},
+                                         {{"grid", options_.grid()},
+                                          {"offset", options_.position_offset},
+                                          {"antialias", int64_t{options_.position_antialias}}});
+    Graph::Value x = graph.permute(graph.reshape(map, {0, options_.width, -1}), {0, 2, 1});
     x = graph("add", {x, positions});
     if (registers_.defined()) x = graph("prepend", {graph.tensor(registers_), x});
     return graph("prepend",

@@ -6,6 +6,7 @@
 #include <ATen/ops/stack.h>
 
 #include "dataset/reader.h"
+#include "image/content.h"
 #include "image/renderer.h"
 
 namespace swav::tools {
@@ -15,6 +16,7 @@ constexpr int appearance_side = 32;
 constexpr int64_t pattern_values = 256;
 constexpr int64_t statistic_values = 18;
 constexpr double steps_in_a_deviation = 24;
+constexpr double most_shift = 0.04;  // of a side
 
 // [images, the pattern, the contrast and the statistics]
 at::Tensor describe_appearance(const at::Tensor& views) {
@@ -51,7 +53,7 @@ Appearance::Appearance(eval::Extractor extractor, const dataset::ImageSet& set) 
     return describe_appearance(model::false_colour(views, set.reading()));
   };
   extractor.columns = pattern_values + 1 + statistic_values;
-  extractor.view = {appearance_side, appearance_side, /*is_stretched=*/true};
+  extractor.view = image::View::of(image::View::Kind::content, appearance_side);
   extractor.activity = "looking at";
   extractor.stream_to_lead(set, [&](const eval::FeatureBatch& batch) {
     const auto next = [&](const at::Tensor& all) {
@@ -64,6 +66,20 @@ Appearance::Appearance(eval::Extractor extractor, const dataset::ImageSet& set) 
   });
   for (at::Tensor* all : {&patterns, &contrasts, &statistics})
     *all = all->slice(0, 0, std::ssize(images));
+}
+
+bool have_same_layout(const dataset::ImageSet& set, int64_t one, int64_t other) try {
+  dataset::ImageReader reader(set);
+  const auto edges_of = [&](int64_t index) {
+    const image::Image& own = reader(index, {16.0 * appearance_side}).image;
+    const image::Window part = image::content_of(own);
+    return std::array{1.0 * part.left / own.width, 1.0 * (part.left + part.width) / own.width,
+                      1.0 * part.top / own.height, 1.0 * (part.top + part.height) / own.height};
+  };
+  return std::ranges::equal(edges_of(one), edges_of(other),
+                            [](double a, double b) { return std::abs(a - b) <= most_shift; });
+} catch (const image::BrokenImage&) {
+  return false;
 }
 
 double detail_correlation(const dataset::ImageSet& set, int64_t one, int64_t other) try {

@@ -16,6 +16,10 @@ struct Appearance {
   Appearance(eval::Extractor extractor, const dataset::ImageSet& set);
 };
 
+// An appearance is of an object without its plain background. This says whether two images have
+// theirs in the same place and at the same size.
+bool have_same_layout(const dataset::ImageSet& set, int64_t one, int64_t other);
+
 // The correlation of two images' fine detail, at up to 256 pixels. 0 if either has broken.
 double detail_correlation(const dataset::ImageSet& set, int64_t one, int64_t other);
 

@@ -159,7 +159,8 @@ void curate(const CurateRequest& request, const eval::Extractor& extractor) {
   std::optional<StoredFeatures> other_features;
   std::optional<EmbeddedSet> against;
   if (request.against) {
-    const dataset::ImageSet others = open_images(*request.against, extractor);
+    const dataset::ImageSet others =
+        open_images(*request.against, images.reading(), extractor.world);
     eval::require_searchable(images.size() + others.size());
     other_features.emplace(extractor, others);
     against.emplace(others.subset(other_features->images()), *other_features);

@@ -43,12 +43,13 @@ std::vector<std::vector<int64_t>> sets_of_several(DisjointSets& sets, int64_t si
 }
 
 // Also blank images, which have no pattern to correlate.
-void join_equal(const Appearance& appearance, DisjointSets& sets) {
+void join_equal(const dataset::ImageSet& images, const Appearance& appearance, DisjointSets& sets) {
   std::unordered_map<uint64_t, int64_t> first_with;
   for (int64_t row = 0; row < appearance.patterns.size(0); ++row) {
     const uint64_t key = hash(formats::bytes_of(appearance.patterns[row])) ^
                          hash(formats::bytes_of(appearance.statistics[row]));
-    sets.join(first_with.try_emplace(key, row).first->second, row);
+    const int64_t first = first_with.try_emplace(key, row).first->second;
+    if (first != row && have_same_layout(images, first, row)) sets.join(first, row);
   }
 }
 
@@ -117,7 +118,7 @@ std::vector<std::vector<int64_t>> find_duplicates(const dataset::ImageSet& image
                                                   const Appearance& appearance,
                                                   const Isolation& isolation, at::Device device) {
   DisjointSets sets(features.size());
-  join_equal(appearance, sets);
+  join_equal(images, appearance, sets);
   const auto contrasts = appearance.contrasts.accessor<float, 1>();
   const auto statistics = appearance.statistics.accessor<float, 2>();
   const auto distances = isolation.distances.accessor<float, 1>();
@@ -136,7 +137,7 @@ std::vector<std::vector<int64_t>> find_duplicates(const dataset::ImageSet& image
     // Pages and specks all look alike when small, and differ in their detail.
     if (is_copy && usual < crowded_gap && gap > usual / 10)
       is_copy = detail_correlation(images, a, b) > least_detail_correlation;
-    if (is_copy) sets.join(a, b);
+    if (is_copy && have_same_layout(images, a, b)) sets.join(a, b);
   });
   return sets_of_several(sets, features.size());
 }

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "base/json.h"
 #include "model/model.h"
 
 // Ways for a model on the CPU to leave the program, with its head if it has one.
@@ -12,12 +13,16 @@ struct Network {
   model::Graph::Output features;
   std::vector<model::Graph::Output> outputs;  // the head's, or else the features
 
-  std::string dense_view;  // as a segmenter's metadata has it, if the graph takes any size
+  model::Preprocessing preprocessing;
+  std::optional<image::DenseView> dense_view;  // a segmenter's, in place of that view
 
   explicit Network(const model::Model& model);
+
+  // Both of those, as the fields of the wheel's Preprocess.
+  Json record() const;
 };
 
-// It takes float32 NCHW pixels from 0 to 1, or bands in their own units.
+// It takes float32 NCHW images of any size: pixels from 0 to 1, or bands in their own units.
 void export_onnx(const model::Model& model, const fs::path& path);
 
 // A folder that timm loads, with a model card. Of heads it takes only a linear classifier.

@@ -126,7 +126,7 @@ std::string timm_config(const model::Model& model, const model::TimmModel& timm)
       {"fixed_input_size", timm.arguments.contains("img_size")},
       {"interpolation", "bilinear"},
       {"crop_pct", share},
-      {"crop_mode", spec.view.is_stretched ? "squash" : "center"},
+      {"crop_mode", spec.view.is_whole() ? "squash" : "center"},
       {"mean", spec.input_mean()},
       {"std", spec.input_deviation()},
       {"num_classes", classes},

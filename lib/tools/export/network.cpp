@@ -6,17 +6,42 @@
 
 namespace swav::tools {
 
-Network::Network(const model::Model& model) : graph(model.state) {
+Network::Network(const model::Model& model) : graph(model.state), preprocessing(model.spec) {
   const int size = model.spec.view.size;
   if (size < model.backbone->least_size()) {
     throw InputError(
         "images of {} pixels are smaller than the backbone's patches of {}; raise --image-size",
         size, model.backbone->least_size());
   }
-  const model::Graph::Features found = model.backbone->describe(graph, size);
+  const model::Graph::Features found = model.backbone->describe(graph);
   features = {"features", found.pooled, {model.backbone->features()}};
   outputs = model.head ? model.head->describe(graph, found) : std::vector{features};
-  if (model.head && graph.takes_any_size) dense_view = model.head->metadata()["dense_view"];
+  if (!model.head || !model.head->is_dense()) return;
+  preprocessing.view = image::View::whole(size);
+  dense_view = model.head->dense_view();
+}
+
+Json Network::record() const {
+  const image::View& view = preprocessing.view;
+  const image::Reading& reading = preprocessing.reading;
+  const image::Decoding& decoding = reading.decoding;
+  Json all = {{"view", view.is_whole() ? "whole" : "center"},
+              {"image_size", view.size},
+              {"resize", view.resize},
+              {"mean", preprocessing.input_mean()},
+              {"std", preprocessing.input_deviation()},
+              {"bands", reading.is_rgb() ? Json() : Json(reading.chosen())},
+              {"no_data", reading.no_data ? Json(*reading.no_data) : Json()},
+              {"value_range", decoding.value_range},
+              {"alpha", decoding.alpha == image::Decoding::Alpha::flatten ? "flatten" : "drop"},
+              {"extra_bands",
+               decoding.extra_bands == image::Decoding::ExtraBands::refuse ? "refuse" : "drop"},
+              {"apply_scale", decoding.applies_scale},
+              {"tile", reading.tile},
+              {"dense_view", Json::array()}};
+  if (const auto& dense = dense_view)
+    all["dense_view"] = {dense->zoom, dense->area, dense->width, dense->height, dense->unit};
+  return all;
 }
 
 std::string export_graph(const model::Model& model, const fs::path& file) {
@@ -25,15 +50,8 @@ std::string export_graph(const model::Model& model, const fs::path& file) {
   Json all = {{"features", network.features.value},
               {"has_labels", model.head && !model.head->columns().empty()},
               {"classes", model.head ? model.head->outputs.classes : std::vector<std::string>()},
-              {"image_size", model.spec.view.size},
-              {"resize", model.spec.view.resize},
-              {"stretch", model.spec.view.is_stretched},
-              {"dense_view", network.dense_view},
+              {"preprocessing", network.record()},
               {"takes_any_size", network.graph.takes_any_size},
-              {"bands", model.spec.reading.is_rgb() ? Json() : Json(model.spec.reading.chosen())},
-              {"no_data", model.spec.reading.no_data ? Json(*model.spec.reading.no_data) : Json()},
-              {"mean", model.spec.input_mean()},
-              {"std", model.spec.input_deviation()},
               {"head", Json::array()}};
   for (const model::Graph::Output& output : network.outputs) {
     if (model.head) all["head"].push_back(output.value);

@@ -3,12 +3,11 @@
 #include <numbers>
 
 #include <ATen/ops/full.h>
-#include <ATen/ops/tensor.h>
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
 #include "formats/onnx_file.h"
-#include "tools/export/export.h"
+#include "tools/export/onnx_resize.h"
 
 namespace swav::tools {
 namespace {
@@ -99,19 +98,16 @@ std::string lower_resize(const Lowering& l) {
              l.get("align_corners") != 0 ? "align_corners" : "half_pixel"}});
 }
 
-// What is missing from a band has its mean.
-std::string lower_input(OnnxFile& file, const model::Spec& spec) {
-  const auto levels = [&](const std::vector<double>& values) {
-    return file.tensor(at::tensor(values, at::kFloat).view({-1, 1, 1}));
-  };
-  std::string x = file.node("Div", {file.node("Sub", {"pixels", levels(spec.input_mean())}),
-                                    levels(spec.input_deviation())});
-  if (spec.reading.is_rgb()) return x;
-  std::string is_missing = file.node("IsNaN", {x});
-  if (spec.reading.no_data)
-    is_missing = file.node(
-        "Or", {is_missing, file.node("Equal", {"pixels", levels({*spec.reading.no_data})})});
-  return file.node("Where", {is_missing, levels({0}), x});
+std::string lower_skip(const Lowering& l) {
+  const auto one = [&](int64_t value) { return l.file.integers({value}); };
+  return l("Slice", {l.in[0], one(l.get("count")), one(INT64_MAX), one(l.get("dim"))});
+}
+
+std::string lower_resize_positions(const Lowering& l) {
+  return resize_positions(
+             {{&l.file, l.in[0]}, l.get("grid"), l.get<double>("offset"), l.get("antialias") != 0},
+             {&l.file, l.in[1]})
+      .name;
 }
 
 std::string lower(const Lowering& l) {
@@ -123,9 +119,15 @@ std::string lower(const Lowering& l) {
                                                           {"batch_norm1d", "BatchNormalization"},
                                                           {"batch_norm2d", "BatchNormalization"}};
   static const std::map<std::string, std::string (*)(const Lowering&)> composed = {
-      {"attention", lower_attention},   {"conv2d", lower_conv2d}, {"gelu", lower_gelu},
-      {"group_norm", lower_group_norm}, {"narrow", lower_narrow}, {"prepend", lower_prepend},
-      {"resize", lower_resize}};
+      {"attention", lower_attention},
+      {"conv2d", lower_conv2d},
+      {"gelu", lower_gelu},
+      {"group_norm", lower_group_norm},
+      {"narrow", lower_narrow},
+      {"prepend", lower_prepend},
+      {"resize", lower_resize},
+      {"resize_positions", lower_resize_positions},
+      {"skip", lower_skip}};
   const std::string& op = l.step.op;
   if (same.contains(op)) return l(same.at(op), l.in);
   if (op == "cat") return l("Concat", l.in, {{"axis", l.get("dim")}});
@@ -136,6 +138,7 @@ std::string lower(const Lowering& l) {
     return l("Add", {l("MatMul", {l.in[0], l.permute(l.in[1], {1, 0})}), l.in[2]});
   if (op == "permute") return l.permute(l.in[0], l.get<Integers>("dims"));
   if (op == "reshape") return l.reshape(l.in[0], l.get<Integers>("shape"));
+  if (op == "reshape_as") return l("Reshape", {l.in[0], l("Shape", {l.in[1]})});
   if (op == "max_pool")
     return l(
         "MaxPool", l.in,
@@ -146,37 +149,47 @@ std::string lower(const Lowering& l) {
   return composed.at(op)(l);
 }
 
+// A program may resize its images itself, and these keys tell it a way that the graph leaves as it
+// is: a center crop then has the margin that the graph cuts off, and a segmenter's zoom is 1.
+formats::Metadata input_metadata(const Network& network) {
+  const model::Preprocessing& own = network.preprocessing;
+  formats::Metadata metadata = {{"preprocessing", json_text(network.record())},
+                                {"image_size", std::to_string(own.view.resize)},
+                                {"resize", std::to_string(own.view.resize)}};
+  if (own.view.is_whole() && !network.dense_view) metadata["stretch"] = "true";
+  if (network.dense_view) metadata["dense_view"] = "1 0 0 0";
+  if (!own.reading.is_rgb()) metadata["channels"] = json_text(own.reading.chosen());
+  return metadata;
+}
+
 }  // namespace
 
 void export_onnx(const model::Model& model, const fs::path& path) {
   Network network(model);
   network.graph.prune(network.outputs);
-  const model::Spec& spec = model.spec;
   OnnxFile file;
-  const int64_t channels = spec.reading.channel_count();
-  OnnxFile::Shape shape = {"batch", channels, "height", "width"};
-  if (!network.graph.takes_any_size) shape = {"batch", channels, spec.view.size, spec.view.size};
-  file.input("pixels", shape);
-  const OnnxFile::Shape of_input = shape;
-  std::map<std::string, std::string> names = {{model::Graph::input, lower_input(file, spec)}};
+  const OnnxFile::Shape of_input = {"batch", int64_t{model.spec.reading.channel_count()}, "height",
+                                    "width"};
+  const OnnxValue pixels{&file, "pixels"};
+  file.input(pixels.name, of_input);
+  std::map<std::string, std::string> names = {
+      {model::Graph::input, preprocess(pixels, network.preprocessing, network.dense_view).name}};
   for (const auto& [name, tensor] : network.graph.tensors())
     names[name] = file.tensor(tensor, name);
   for (const model::Graph::Step& step : network.graph.steps()) {
     Lowering lowering{file, step};
     for (const std::string& input : step.inputs) lowering.in.push_back(names.at(input));
+    // A mask has the size of the image as it was given.
+    if (step.op == "resize" && step.inputs[1] == model::Graph::input) lowering.in[1] = pixels.name;
     names[step.result] = lower(lowering);
   }
   for (const model::Graph::Output& output : network.outputs) {
-    shape = {"batch"};
+    OnnxFile::Shape shape = {"batch"};
     for (const int64_t extent : output.shape)
       shape.push_back(extent == model::Graph::any ? of_input.at(shape.size()) : extent);
     file.output(file.node("Identity", {names.at(output.value)}, {}, output.name), shape);
   }
-  formats::Metadata metadata = {{"image_size", std::to_string(spec.view.size)},
-                                {"resize", std::to_string(spec.view.resize)}};
-  if (spec.view.is_stretched) metadata["stretch"] = "true";
-  if (!spec.reading.is_rgb()) metadata["channels"] = json_text(spec.reading.chosen());
-  if (!network.dense_view.empty()) metadata["dense_view"] = network.dense_view;
+  formats::Metadata metadata = input_metadata(network);
   if (model.head && !model.head->outputs.classes.empty() && model.head->outputs.has_names)
     metadata["classes"] = json_text(model.head->outputs.classes, {.is_ascii = true});
   make_folder(path.parent_path());

@@ -41,6 +41,8 @@ pre { margin-top: 8px; overflow-x: auto; font-size: 13px }
 .strips { grid-template-columns: repeat(auto-fill, minmax(min(480px, 100%), 1fr)) }
 .strip { display: grid; grid-template-columns: repeat(8, 1fr); gap: 4px; margin-top: 6px }
 .strip img { width: 100%; aspect-ratio: 1; border-radius: 4px }
+.strip img, .tiles img, .map img { object-fit: contain }
+.strip.stretched img { object-fit: fill }
 .query img:first-child { outline: 3px solid var(--line); outline-offset: -3px }
 .tiles.overlays figure { width: 272px }
 .tiles.overlays img { aspect-ratio: auto }

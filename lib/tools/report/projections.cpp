@@ -106,8 +106,7 @@ std::string patch_components(eval::Extractor extractor, const dataset::ImageSet&
   int side = 0;
   extractor.batch_size = few.size();
   extractor.names_broken = false;
-  // The whole middle square, as in a thumbnail.
-  extractor.view = {extractor.model.spec.view.size, extractor.model.spec.view.size};
+  extractor.view = image::View::whole(extractor.model.spec.view.size);  // as in a thumbnail
   extractor.describe = [&](const at::Tensor& views, model::Pass& pass) {
     std::vector<at::Tensor> maps =
         extractor.model.encode(std::array{views}, pass, model::Want::maps).maps;
@@ -138,7 +137,8 @@ std::string patch_components(eval::Extractor extractor, const dataset::ImageSet&
                              data_url("image/png", image::encode(painting, ".png")));
   }
   return fmt::format(
-      "<div class=\"card\"><div class=\"strip\">{}</div><div class=\"strip\">{}</div></div>\n",
+      "<div class=\"card\"><div class=\"strip stretched\">{}</div><div "
+      "class=\"strip\">{}</div></div>\n",
       originals, paintings);
 }
 

@@ -230,8 +230,7 @@ fs::path write_report(const Request& request, const device::Hardware& hardware) 
     throw InputError("{} holds no run that has taken a step; name the folder in a config's output",
                      request.run.string());
   }
-  const train::Settings settings =
-      train::read_settings(config::as_saved(config::load_file(config_file)));
+  const train::Settings settings = train::read_saved_settings(config::load_file(config_file));
   const History history = History::parse(read_file(metrics_file));
   const std::string summary = fmt::format(
       "{} on {}, from {}. At step {} and epoch {:.1f} of a run of {}.", settings.method.name,

@@ -95,18 +95,23 @@ image::Reading choose_reading(const StarterInputs& s, const Draft& draft,
   if (!draft.given("data.tile") && s.wishes.task.empty() && are_scenes(set))
     reading.tile = usual_tile;
   if (reading.is_rgb()) return reading;
-  if (s.start && !s.start->spec.reading.is_rgb() && !draft.given("data.channels")) {
+  if (s.start && !draft.given("data.channels")) {
     image::Reading followed = s.start->spec.reading;
-    log::info("reading the bands that the start was trained on; data.channels chooses others");
-    followed.tile = reading.tile;
-    return followed;
+    if (!followed.is_rgb() || !followed.decoding.value_range.empty()) {
+      log::info("reading images as the initial weights did; data.channels chooses another way");
+      followed.tile = reading.tile;
+      return followed;
+    }
   }
   if (!draft.given("data.channels")) {
-    const dataset::ImageSet few = dataset::sample(set, reading.tile > 0 ? 1 : images_compared)
-                                      .read_as({.tile = reading.tile, .skips_empty = false});
+    image::Reading tried = dataset::lenient_reading(reading.tile);
+    tried.skips_empty = false;
+    const dataset::ImageSet few =
+        dataset::sample(set, reading.tile > 0 ? 1 : images_compared).read_as(tried);
     const dataset::Survey found = dataset::survey(dataset::sample(few, images_compared), 4);
-    if (2 * found.richer <= found.readable)
-      return {.tile = reading.tile, .skips_empty = reading.skips_empty};
+    if (2 * found.richer <= found.readable || draft.given("data.value_range"))
+      return {
+          .tile = reading.tile, .skips_empty = reading.skips_empty, .decoding = reading.decoding};
   }
   reading = dataset::measure_bands(set, reading);
   constexpr int sentinel_2 = 13;

@@ -79,6 +79,9 @@ void sketch_model(Draft& draft, const StarterInputs& s, int size) {
 void sketch_reading(Draft& draft, const image::Reading& reading) {
   if (reading.tile > 0)
     draft.set("data.tile", reading.tile, "large scenes are cut as they are read");
+  if (!reading.decoding.value_range.empty())
+    draft.set("data.value_range", reading.decoding.value_range, "from black to white");
+  if (!reading.decoding.applies_scale) draft.set("data.apply_scale", false);
   if (reading.is_rgb()) return;
   draft.set("data.channels",
             reading.channels.word.empty() ? fmt::to_string(reading.channels.numbers)
@@ -191,7 +194,7 @@ std::vector<model::Spec> teacher_specs(const StarterInputs& s, const train::Sett
   for (size_t i = 0; const Pretrained& teacher : s.teachers) {
     model::Spec& spec = specs.emplace_back(teacher.spec);
     const std::string& size = settings.config.value(std::string(teacher_keys.at(i++)) + "_size");
-    if (size != "auto") spec.view = model::evaluation_view(std::stoi(size));
+    if (size != "auto") spec.view = image::View::whole(std::stoi(size));
   }
   return specs;
 }

@@ -52,10 +52,8 @@ def load(
     if with_head and not graph["head"]:
         raise ValueError(f"{source} has no head; `swav-train fit` makes one")
     outputs = graph["head"] if with_head else [graph["features"]]
-    size = None if graph["takes_any_size"] else graph["image_size"]
+    record = graph["preprocessing"] | ({} if with_head else {"dense_view": []})
+    size = None if graph["takes_any_size"] else record["image_size"]
     model = Model(graph["steps"], tensors, outputs, size)
     model.classes = graph["classes"] if with_head else []
-    keys = ("image_size", "resize", "mean", "std", "stretch", "bands", "no_data")
-    dense_view = tuple(map(float, graph["dense_view"].split())) if with_head else ()
-    preprocess = Preprocess(**{key: graph[key] for key in keys}, dense_view=dense_view)
-    return model.eval(), preprocess
+    return model.eval(), Preprocess(**record)

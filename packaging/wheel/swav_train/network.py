@@ -39,6 +39,24 @@ def resize(x: Tensor, like: Tensor, align_corners: int) -> Tensor:
     return functional.interpolate(x, size, mode="bilinear", align_corners=bool(align_corners))
 
 
+def resize_positions(
+    table: Tensor, like: Tensor, grid: int, offset: float, antialias: int
+) -> Tensor:
+    """A ViT's [1, grid x grid, width], for as many patches as the map `like` has."""
+    sides = [int(side) for side in like.shape[2:]]
+    if sides == [grid, grid]:
+        return table
+    square = table.mT.unflatten(2, (grid, grid))
+    factors = [(side + offset) / grid for side in sides] if offset else None
+    size = None if offset else sides
+    resized = functional.interpolate(square, size, factors, "bicubic", antialias=bool(antialias))
+    return resized.flatten(2).mT
+
+
+def skip(x: Tensor, dim: int, count: int) -> Tensor:
+    return x.narrow(dim, count, x.shape[dim] - count)
+
+
 def unit_length(x: Tensor) -> Tensor:
     return functional.normalize(x, dim=-1)
 
@@ -58,7 +76,10 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "prepend": prepend,
     "relu": torch.relu,
     "reshape": reshape,
+    "reshape_as": Tensor.reshape_as,
     "resize": resize,
+    "resize_positions": resize_positions,
+    "skip": skip,
     "softmax": torch.softmax,
     "unit_length": unit_length,
 }
