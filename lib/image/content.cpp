@@ -7,7 +7,7 @@
 namespace swav::image {
 namespace {
 
-constexpr double most_share_of_content = 0.5;
+constexpr double most_share_of_content = 0.1;
 // Of the largest difference from the background. JPEG's ringing stays below it.
 constexpr float least_share_of_contrast = 0.25;
 

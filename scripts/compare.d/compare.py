@@ -120,6 +120,7 @@ def embed(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
         run([*SWAV, "export", source, "--no-head", "--hub", "-o", str(exports / "hub")])
         run([*SWAV, "export", source, "--no-head", "-o", str(exports / "model.onnx")])
         own = [*SWAV, "embed", source, "--device", "cpu", "--precision", "fp32", "-o", str(exports)]
+        own += ["--resize", "256"]
         peer = [*KEEP_FREED_MEMORY, sys.executable, str(HERE / "embed.py")]
         whole, start_up, *theirs = in_turn(
             args.rounds,

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import onnx
 import onnxruntime
 import timm
 import torch
@@ -21,7 +22,14 @@ BATCH = 4
 def in_onnx_runtime(exports: Path) -> Callable[[Tensor], Any]:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = len(os.sched_getaffinity(0))
-    session = onnxruntime.InferenceSession(exports / "model.onnx", options)
+    # The loader has resized the images, so the graph starts after its own resizing.
+    model = onnx.load(exports / "model.onnx")
+    shape = ["batch", 3, 224, 224]
+    model.graph.value_info.append(
+        onnx.helper.make_tensor_value_info("resized", onnx.TensorProto.FLOAT, shape)
+    )
+    network = onnx.utils.Extractor(model).extract_model(["resized"], ["features"])
+    session = onnxruntime.InferenceSession(network.SerializeToString(), options)
     name = session.get_inputs()[0].name
     return lambda pixels: session.run(None, {name: pixels.numpy()})
 

@@ -30,7 +30,7 @@ TEST_CASE("a survey counts formats by content, full sizes and broken files") {
 TEST_CASE("a survey says what the pictures lose, with a count and the first name") {
   const Scratch scratch;
   for (const char* name : {"a.tif", "b.tif"}) {
-    scratch.write(name, tiff_file(9, 9, samples_of(noise(9, 9), 3), {PHOTOMETRIC_MINISBLACK}));
+    scratch.write(name, tiff_file(9, 9, samples_of(noise(15, 9), 3), {PHOTOMETRIC_MINISBLACK, 5}));
   }
   scratch.write("c.gif", pillow_file("decode/frames.gif"));
   scratch.write("d.png", pillow_file("decode/alpha-rgb.png"));
@@ -39,13 +39,14 @@ TEST_CASE("a survey says what the pictures lose, with a count and the first name
   scratch.write("opaque.png", png_file(2, 1, "a\xffz\xff", {PNG_COLOR_TYPE_GA}));
 
   std::vector<std::string> notes =
-      survey(dataset::ImageSet::open(scratch.path()), GENERATE(1, 3)).notes();
+      survey(dataset::ImageSet::open(scratch.path()).read_as(dataset::lenient_reading()),
+             GENERATE(1, 3))
+          .notes();
   for (std::string& note : notes) note.resize(note.find(';'));
   CHECK(notes == std::vector<std::string>{
-                     "up to 2 bands dropped in 2 of 7 images looked at (such as a.tif)",
-                     "further pages or frames dropped in 1 of 7 images looked at (c.gif)",
-                     "alpha channel dropped in 1 of 7 images looked at (d.png)",
-                     "a drawing only in the alpha channel in 1 of 7 images looked at (e.png)",
+                     "up to 4 bands beyond RGB in 2 of 7 images looked at (such as a.tif)",
+                     "further frames dropped in 1 of 7 images looked at (c.gif)",
+                     "transparent pixels in 2 of 7 images looked at (such as d.png)",
                      "only one colour in 1 of 7 images looked at (f.png)"});
 }
 

@@ -25,7 +25,9 @@ void parse(std::string_view input) {
     }
     // By the length, so that mutations reach both the full and the reduced decoders.
     const image::Image image = image::decode(
-        input, input.size() % 3 == 0 ? image::Detail() : image::Detail{.short_side = 1});
+        input, input.size() % 3 == 0 ? image::Detail() : image::Detail{.short_side = 1},
+        {.scales_each_image = input.size() % 5 == 0,
+         .extra_bands = image::Decoding::ExtraBands::drop});
     require(image.width > 0 && std::ssize(image.pixels) == int64_t{3} * image.width * image.height,
             "an image has the pixels that its size says");
   } catch (const image::BrokenImage& error) {

@@ -17,6 +17,7 @@ void parse(std::string_view input) {
             "a tensor lies within its storage");
     formats::compact_copy(tensor);
   }
+  read_pytorch_metadata(formats::UntrustedFile(as_file(input)));
 }
 
 std::vector<std::string> seeds() {

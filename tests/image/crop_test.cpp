@@ -35,6 +35,24 @@ bool is_near(double value, double expected, double tolerance = 0.03) {
 
 }  // namespace
 
+TEST_CASE("crops reach both ends of a long image, and are torchvision's on a photo") {
+  const bool keeps_shape = GENERATE(false, true);
+  CropGroup group{.scale = {0.75, 1}, .reaches_ends = true};
+  if (keeps_shape) group.is_stretched = false;
+  const auto crops = draw_many(group, 1000, 100);
+  CHECK(std::ranges::any_of(crops, [](const Crop& c) { return c.geometry.left < 5; }));
+  CHECK(std::ranges::any_of(
+      crops, [](const Crop& c) { return c.geometry.left + c.geometry.x.length > 995; }));
+  const double width = mean_of(crops, [](const Crop& c) { return c.geometry.x.length; });
+  CHECK((keeps_shape ? width == 133 : width > 800));
+
+  const auto window = [](const Crop& c) {
+    return std::array{c.geometry.left, c.geometry.top, c.geometry.x.length, c.geometry.y.length};
+  };
+  CHECK(std::ranges::equal(draw_many({.reaches_ends = true}, 500, 400), draw_many({}, 500, 400), {},
+                           window, window));
+}
+
 TEST_CASE("boxes are uniform in area, log ratio and place") {
   const auto crops = draw_many({.scale = {0.05, 0.15}}, 500, 400);
   const auto area = [](const Crop& c) {

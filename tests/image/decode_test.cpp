@@ -53,23 +53,27 @@ TEST_CASE("PNG gives its twin's pixels at any depth, with or without alpha") {
                                 PNG_COLOR_TYPE_RGBA};
   PngKind kind{.color_type = types[channels - 1], .interlaced = GENERATE(false, true)};
   const Image twin = channels < 3 ? grey_of(image) : image;
-  CHECK(error_of(png_file(width, height, samples_of(image, channels), kind), twin) == 0);
+  CHECK(error_of(png_file(width, height, samples_of(image, channels), kind), twin, unrecorded) ==
+        0);
   kind.bits = 16;
   for (const int scale : {257, 256, 16, 4, 1}) {
     const std::string samples = samples_of<uint16_t>(image, channels, scale);
-    CHECK(error_of(png_file(width, height, samples, kind), twin) == 0);
+    CHECK(error_of(png_file(width, height, samples, kind), twin, unrecorded) == 0);
   }
 }
 
 TEST_CASE("PNG palettes and few bits expand") {
   const PngKind kind{.color_type = PNG_COLOR_TYPE_PALETTE, .bits = 2, .palette = "abcdefghi"};
-  CHECK(samples_of(decode(png_file(3, 1, "\2\0\1"s, kind)), 3) == "ghiabcdef");
+  CHECK(samples_of(decode(png_file(3, 1, "\2\0\1"s, kind)), 3) ==
+        "ghi\xff\xff\xff"
+        "def");
   CHECK(greys_of(png_file(3, 1, "\3\0\1"s, {PNG_COLOR_TYPE_GRAY, 2})) == std::vector{255, 0, 85});
 }
 
 TEST_CASE("a 16-bit PNG's colour key sets no scale") {
   const PngKind kind{.color_type = PNG_COLOR_TYPE_GRAY, .bits = 16, .key = 65535};
-  CHECK(greys_of(png_file(3, 1, "\x10\0\0\x08\xff\xff"s, kind)) == std::vector{1, 128, 255});
+  CHECK(greys_of(png_file(3, 1, "\x10\0\0\x08\xff\xff"s, kind), unrecorded) ==
+        std::vector{1, 128, 255});
 }
 
 TEST_CASE("files come out as Pillow reads them, and tell what they lose") {
@@ -81,13 +85,14 @@ TEST_CASE("files come out as Pillow reads them, and tell what they lose") {
     CAPTURE(name);
     ++files;
     image::Decoded decoded;
-    decode(read_file(path), {}, decoded);
+    decode(read_file(path), {}, decoded, unrecorded);
     // Builds of libavif round differently, and so do conversions of Lab.
     const int slack = name.ends_with(".avif") ? 2 : static_cast<int>(name == "lab.tif");
     CHECK(largest_difference(decoded.image, from_pillow("decode/" + name)) <= slack);
     CHECK(decoded.full_width == decoded.image.width);
     CHECK(decoded.losses.bands == 0);
-    CHECK(decoded.losses.has_more_pages == name.starts_with("frames"));
+    CHECK(decoded.losses.has_more_pages == (name == "frames.tif"));
+    CHECK(decoded.losses.has_more_frames == (name.starts_with("frames") && name != "frames.tif"));
     CHECK((decoded.losses.alpha == Alpha::dropped) == name.starts_with("alpha"));
   }
   CHECK(files == 35);
@@ -99,14 +104,16 @@ TEST_CASE("ink that exists only in alpha is drawn") {
                "palette.tif", "lossless.webp", "lossy.webp", "rgb.avif", "grey.avif");
   CAPTURE(name);
   image::Decoded decoded;
-  decode(pillow_file("ink/" + name), {}, decoded);
+  decode(pillow_file("ink/" + name), {}, decoded, GENERATE(image::Decoding(), unrecorded));
   CHECK(largest_difference(decoded.image, from_pillow("ink")) == 0);
-  CHECK(decoded.losses.alpha == Alpha::drawn);
+  CHECK(decoded.losses.alpha == Alpha::flattened);
 }
 
-TEST_CASE("light ink is drawn on black, and colours that show anything are left") {
+TEST_CASE(
+    "where alpha is dropped, light ink is drawn on black, and colours that show anything are "
+    "left") {
   const auto seen = [](const std::string& samples) {
-    return greys_of(png_file(3, 1, samples, {PNG_COLOR_TYPE_GA}));
+    return greys_of(png_file(3, 1, samples, {PNG_COLOR_TYPE_GA}), unrecorded);
   };
   CHECK(seen("\xff\0\xff\x80\xff\xff"s) == std::vector{0, 128, 255});
   CHECK(seen("\x09\0\x09\0\0\xff"s) == std::vector{9, 9, 0});
@@ -120,7 +127,8 @@ TEST_CASE("a BMP's alpha counts") {
   file += "\0\0\xff\0\0\xff\0\0\xff\0\0\0\0\0\0\xff"s;  // the masks of red, green, blue and alpha
   file.resize(122);
   CHECK(greys_of(file + "\0\0\0\xff\0\0\0\0"s) == std::vector{0, 255});
-  CHECK(greys_of(file + "\0\1\0\xff\0\2\0\x80"s) == std::vector{1, 2});
+  CHECK(greys_of(file + "\0\1\0\xff\0\2\0\x80"s) == std::vector{1, 128});
+  CHECK(greys_of(file + "\0\1\0\0\0\2\0\0"s) == std::vector{1, 2});
 }
 
 TEST_CASE("PNM is scaled by its own white") {

@@ -75,12 +75,12 @@ int largest_difference(const Image& a, const Image& b) {
   return largest;
 }
 
-int error_of(const std::string& file, const Image& expected) {
-  return largest_difference(image::decode(file), expected);
+int error_of(const std::string& file, const Image& expected, const image::Decoding& decoding) {
+  return largest_difference(image::decode(file, {}, decoding), expected);
 }
 
-std::vector<int> greys_of(const std::string& file) {
-  const Image image = image::decode(file);
+std::vector<int> greys_of(const std::string& file, const image::Decoding& decoding) {
+  const Image image = image::decode(file, {}, decoding);
   std::vector<int> greys(image.pixels.size() / 3);
   for (size_t i = 0; i < greys.size(); ++i) greys[i] = image.pixels[3 * i + 1];
   return greys;

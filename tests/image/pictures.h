@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "image/decoding.h"
 #include "image/image.h"
 
 namespace swav::test {
@@ -32,7 +33,14 @@ Image stored_for(const Image& upright, int orientation);
 int largest_difference(const Image& a, const Image& b);
 
 // These decode `file`. The greys are its green channel.
-int error_of(const std::string& file, const Image& expected);
-std::vector<int> greys_of(const std::string& file);
+int error_of(const std::string& file, const Image& expected, const image::Decoding& decoding = {});
+std::vector<int> greys_of(const std::string& file, const image::Decoding& decoding = {});
+
+// The rules of a model without a preprocessing record, which leave the stored colours as Pillow
+// does.
+inline const image::Decoding unrecorded{.scales_each_image = true,
+                                        .alpha = image::Decoding::Alpha::drop,
+                                        .extra_bands = image::Decoding::ExtraBands::drop,
+                                        .applies_scale = false};
 
 }  // namespace swav::test

@@ -55,7 +55,7 @@ TEST_CASE("the centre crop is torchvision's Resize and CenterCrop") {
   // The first becomes 37 x 24, and its margin of 8.5 rounds to the even 8.
   const auto [width, height, size, resize] =
       GENERATE(table<int, int, int, int>({{70, 45, 20, 24}, {1, 100'000, 8, 8}}));
-  const Crop crop = image::center_crop({size, resize}, width, height);
+  const Crop crop = image::crop_for({image::View::Kind::center, size, resize}, {width, height});
   CHECK(largest_difference(render(scramble(width, height), crop),
                            from_pillow(fmt::format("resize/centre-{}x{}", width, height))) <= 1);
 }

@@ -28,12 +28,13 @@ Levels narrowed(const std::vector<T>& row, int format, const std::string& no_dat
   return greys_of(row_file(row, {.photometric = PHOTOMETRIC_MINISBLACK,
                                  .channels = 1,
                                  .format = format,
-                                 .no_data = no_data}));
+                                 .no_data = no_data}),
+                  unrecorded);
 }
 
 image::Losses losses_of(const std::string& file) {
   image::Decoded decoded;
-  image::decode(file, {}, decoded);
+  image::decode(file, {}, decoded, unrecorded);
   return decoded.losses;
 }
 
@@ -72,14 +73,15 @@ TEST_CASE("TIFF gives its twin's pixels in any layout") {
                 .compression = GENERATE(COMPRESSION_LZW, COMPRESSION_NONE)};
   CAPTURE(channels, kind.planar, kind.tiled, kind.mode, kind.side, kind.compression);
   const Image twin = channels < 3 ? grey_of(image) : image;
-  CHECK(error_of(tiff_file(width, height, samples_of(image, channels), kind), twin) == 0);
-  kind.bits = 16;
-  CHECK(error_of(tiff_file(width, height, samples_of<uint16_t>(image, channels, 16), kind), twin) ==
+  CHECK(error_of(tiff_file(width, height, samples_of(image, channels), kind), twin, unrecorded) ==
         0);
+  kind.bits = 16;
+  CHECK(error_of(tiff_file(width, height, samples_of<uint16_t>(image, channels, 16), kind), twin,
+                 unrecorded) == 0);
   kind.bits = 32;
   kind.format = SAMPLEFORMAT_IEEEFP;
   CHECK(error_of(tiff_file(width, height, samples_of<float>(image, channels, 1.0 / 255), kind),
-                 twin) == 0);
+                 twin, unrecorded) == 0);
 }
 
 TEST_CASE("TIFF inks are inverted") {
@@ -93,7 +95,7 @@ TEST_CASE("TIFF inks are inverted") {
                  dark_red) == 0);
 }
 
-TEST_CASE("deep samples keep their contrast") {
+TEST_CASE("deep samples that are scaled image by image keep their contrast") {
   CHECK(narrowed<uint16_t>({0, 2048, 4095}, SAMPLEFORMAT_UINT) == Levels{0, 128, 255});
   CHECK(narrowed<uint16_t>({0, 257, 257 * 9}, SAMPLEFORMAT_UINT) == Levels{0, 1, 9});
   CHECK(narrowed<int16_t>({-1000, -600, 1000}, SAMPLEFORMAT_INT) == Levels{0, 51, 255});
@@ -122,8 +124,8 @@ TEST_CASE("a declared no-data value sets no scale") {
   CHECK(narrowed<uint32_t>({16, 2048, ~0U}, SAMPLEFORMAT_UINT, "4294967295") ==
         Levels{1, 128, 255});
   CHECK(narrowed<float>({0, 0.5, 2.5}, floats, "none") == Levels{0, 51, 255});
-  CHECK(greys_of(row_file<uint16_t>({0, 2048, 0, 65535, 65535, 65535}, {.no_data = "65535"})) ==
-        Levels{128, 255});
+  CHECK(greys_of(row_file<uint16_t>({0, 2048, 0, 65535, 65535, 65535}, {.no_data = "65535"}),
+                 unrecorded) == Levels{128, 255});
 }
 
 TEST_CASE("a volume in deep tiles gives its first slice") {
@@ -132,7 +134,8 @@ TEST_CASE("a volume in deep tiles gives its first slice") {
                       .tiled = true,
                       .compression = COMPRESSION_NONE,
                       .depth = 4};
-  CHECK(greys_of(row_file<uint8_t>({10, 200}, kind)) == Levels{10, 200});
+  CHECK(greys_of(row_file<uint8_t>({10, 200}, kind), unrecorded) == Levels{10, 200});
+  CHECK_THROWS_AS(greys_of(row_file<uint8_t>({10, 200}, kind)), image::BrokenImage);
 }
 
 TEST_CASE("premultiplied alpha is divided out at every depth") {
@@ -147,7 +150,7 @@ TEST_CASE("premultiplied alpha is divided out at every depth") {
       row.insert(row.end(), kind.channels - 1, static_cast<T>(colour * scale));
       row.push_back(static_cast<T>(alpha * scale));
     }
-    return greys_of(row_file(row, kind));
+    return greys_of(row_file(row, kind), unrecorded);
   };
   CHECK(seen(uint8_t{}, 1) == Levels{100, 200, 0});
   CHECK(seen(uint16_t{}, 257) == Levels{100, 200, 0});

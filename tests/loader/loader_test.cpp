@@ -161,7 +161,7 @@ TEST_CASE("loaders that need different detail share a cache") {
   const auto cache = std::make_shared<loader::ImageCache>(1 << 20);
   const auto view = [&](int size, const std::shared_ptr<loader::ImageCache>& kept) {
     return load_all(images, loader::in_order(0, 1, 1),
-                    {.views = image::CenterCrop{size, size}, .batch_size = 1, .cache = kept});
+                    {.views = image::View::whole(size), .batch_size = 1, .cache = kept});
   };
   const std::vector uncached = {view(16, nullptr), view(100, nullptr)};
   CHECK(std::vector{view(16, cache), view(100, cache)} == uncached);

@@ -35,7 +35,7 @@ TEST_CASE("every architecture is told from its tensors alone") {
       }));
       CHECK(projection_facts(weights).empty());
       const Spec& spec = found.spec;
-      CHECK((spec.view.size == 224 && spec.view.resize == 256 && spec.deviation[0] == 0.229));
+      CHECK((spec.view.size == 224 && spec.view.is_whole() && spec.deviation[0] == 0.229));
     }
   }
 }
@@ -57,10 +57,21 @@ TEST_CASE("so are the stem, the norm and each kind of head") {
   CHECK(found.head->outputs.clusters == 7);
 }
 
+TEST_CASE("weights without a preprocessing record keep the view and the decoding that they had") {
+  Weights weights = bare_weights("arch: resnet10");
+  weights.metadata = {{"weights_version", "1"}};
+  const Spec cropped = spec_of(weights);
+  CHECK((!cropped.view.is_whole() && cropped.view.resize == 256));
+  CHECK(cropped.reading.decoding.is_scaled_alone());
+  weights.metadata.insert({{"stretch", "true"}, {"resize", "224"}});
+  CHECK(spec_of(weights).view.is_whole());
+  CHECK(spec_of(weights, {{"view", "center"}}).view.resize == 256);
+}
+
 TEST_CASE("metadata beats the usual values, and flags beat metadata") {
   Weights weights = bare_weights("{arch: resnet10, stem: small}");
   weights.metadata = {{"stem", "small_pool"}, {"image_size", "32"}, {"mean", "[0.1, 0.2, 0.3]"}};
-  const Spec found = spec_of(weights, {{"image_size", "448"}});
+  const Spec found = spec_of(weights, {{"image_size", "448"}, {"view", "center"}});
   CHECK(found.metadata().at("stem") == "small_pool");
   CHECK(found.mean[2] == 0.3);
   CHECK(found.view.resize == 512);

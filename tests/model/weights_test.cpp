@@ -206,7 +206,7 @@ TEST_CASE("exports hold what the model has") {
   export_weights(weights, state_with(expected), file);
   const Weights backbone = read_weights(file);
   CHECK(same(backbone.tensors, expected));
-  CHECK(backbone.metadata.contains("arch") == (file.extension() == ".safetensors"));
+  CHECK(backbone.metadata.at("arch") == "resnet10");
 
   CHECK_THROWS_WITH(export_weights(backbone, {}, file), ContainsSubstring("the source itself"));
   CHECK_THROWS_AS(export_weights(weights, {}, scratch / "a.onnx"), InputError);

@@ -178,8 +178,7 @@ class Deploy(unittest.TestCase):
             model = pickle.loads(pickle.dumps(copy.deepcopy(load(self.files[name])[0]))).train()
             model(torch.rand(2, 3, SIZE, SIZE)).square().mean().backward()
             self.assertTrue(all(each.grad is not None for each in model.parameters()))
-        with self.assertRaisesRegex(ValueError, "another image_size"):
-            model(torch.rand(1, 3, 2 * SIZE, SIZE))
+        self.assertEqual(model(torch.rand(1, 3, 2 * SIZE, SIZE)).shape, (1, 24))
         with self.assertRaisesRegex(ValueError, "8-bit"):
             preprocess(Image.new("I;16", (SIZE, SIZE)))
         with self.assertRaisesRegex(ValueError, "nowhere"):

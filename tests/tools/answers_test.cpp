@@ -23,7 +23,7 @@ std::string enlarged_jpeg(const fs::path& file) {
   const image::Image whole = image::decode(read_file(file));
   image::Image copy;
   copy.reshape(48, 48);
-  image::Renderer().render(whole, image::center_crop({48, 48}, whole.width, whole.height),
+  image::Renderer().render(whole, image::crop_for(image::View::whole(48), whole),
                            copy.pixels.data());
   return image::encode(copy, ".jpg");
 }

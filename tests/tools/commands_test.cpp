@@ -63,7 +63,8 @@ TEST_CASE("embed writes each readable image once and in order, at any batch size
   const dataset::ImageSet images = dataset::ImageSet::open(tiny.images());
   tiny.scratch().write("shapes/train/0 cut off.png", "\x89PNG\r\n\x1a\n");
   const Outcome outcome = succeed({"embed", source, tiny.images(), "-o", tiny / "one"});
-  CHECK_THAT(outcome.err, ContainsSubstring("0 cut off.png") && ContainsSubstring("16 of 16"));
+  CHECK_THAT(outcome.err,
+             ContainsSubstring("0 cut off.png") && ContainsSubstring("whole image at 16"));
   succeed(
       {"embed", source, tiny.images(), "-o", tiny / "three", "--batch-size", "7", "--nproc", "3"});
 

@@ -2,6 +2,7 @@
 #include <catch2/generators/catch_generators_range.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
+#include "formats/pytorch_file.h"
 #include "tests/support/tiny_tasks.h"
 #include "tools/starter/rules.h"
 #include "tools/starter/tasks.h"
@@ -263,6 +264,7 @@ TEST_CASE("weights without SwAV's head teach themselves, as the user says that t
   const TinyRun tiny;
   const fs::path bare = tiny / "bare.pth";
   run(swav_train({"export", tiny.train("start", {"model.stem=small_pool"}), "-o", bare}));
+  formats::write_pytorch_file(bare, model::read_weights(bare).tensors);
   const fs::path file = tiny / "own.yaml";
   REQUIRE(run(swav_train({"init", tiny.images(), "--from", bare, "--stem", "small_pool", "--mean",
                           "0.1", "0.2", "0.3", "--image-size", "16", "--labelled", tiny.images(),

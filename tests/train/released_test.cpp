@@ -2,6 +2,7 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
+#include "formats/npy_file.h"
 #include "tests/support/tiny_run.h"
 
 namespace swav::test {
@@ -13,7 +14,7 @@ using Catch::Matchers::ContainsSubstring;
 TEST_CASE("run folders of every released format resume whole, and export") {
   const fs::path fixtures = source_dir() / "tests/fixtures/released";
   const fs::path released =
-      fixtures / GENERATE("1-swav", "1-deepcluster_v2", "1-supervised", "1-muon");
+      fixtures / GENERATE("1-swav", "1-deepcluster_v2", "1-supervised", "1-muon", "1-distill");
   const Scratch scratch;
   fs::copy(released, scratch / "run", fs::copy_options::recursive);
   CHECK(run(swav_train({"export", scratch / "run", "-o", scratch / "backbone.pth"})).status == 0);
@@ -26,6 +27,21 @@ TEST_CASE("run folders of every released format resume whole, and export") {
   REQUIRE(resumed.status == 0);
   CHECK_THAT(resumed.err, ContainsSubstring("step-00000005") && !ContainsSubstring("afresh"));
   CHECK(largest_difference(column(scratch / "run", "loss"), column(released, "loss")) < 1e-3);
+}
+
+// The images are oblong, and some are transparent or deep.
+TEST_CASE("a released classifier gives the features that it gave, and so do its exports") {
+  const fs::path fixtures = source_dir() / "tests/fixtures/released";
+  const at::Tensor expected = formats::map_npy(fixtures / "1-classifier.npy", 12, 16);
+  const Scratch scratch;
+  const fs::path released = fixtures / "1-classifier.safetensors";
+  REQUIRE(run(swav_train({"export", released, "-o", scratch / "again.pth"})).status == 0);
+  for (const fs::path& source : {released, scratch / "again.pth"}) {
+    REQUIRE(run(swav_train({"embed", source, fixtures / "oblong", "-o", scratch / "out"}),
+                {"SWAV_FEATURES=" + (scratch / "cache").string()})
+                .status == 0);
+    CHECK(formats::map_npy(scratch / "out/features.npy", 12, 16).allclose(expected, 1e-4, 1e-4));
+  }
 }
 
 }  // namespace swav::test

@@ -4,6 +4,8 @@
 #include <ATen/ops/eye.h>
 #include <ATen/ops/tensor.h>
 
+#include "kernels/image/filter.h"
+
 namespace swav::tools {
 namespace {
 
@@ -31,27 +33,41 @@ OnnxValue filter_matrix(const Axis& axis, bool shrinks_by_area) {
   const OnnxValue apart =
       distances(axis.count.count_up() + axis.offset, axis.step(), axis.length.count_up());
   const OnnxValue width = axis.step().at_least(1);
-  return with_unit_rows(
-      (shrinks_by_area ? (width / 2 + 0.5 - apart).at_most(1) : width - apart).at_least(0));
+  if (shrinks_by_area) return with_unit_rows((width / 2 + 0.5 - apart).at_most(1).at_least(0));
+
+  // In the fixed point of kernels::Filter, so that pixels round as they do there.
+  constexpr double one = 1 << kernels::Filter::weight_bits;
+  const OnnxValue weights = with_unit_rows((width - apart).at_least(0));
+  const std::string across = weights.file->tensor(at::full({}, 1, at::kLong));
+  const auto running_sum = [&](int64_t exclusive) {
+    return (weights.with("CumSum", {across}, {{"exclusive", exclusive}}) * one + 0.5).with("Floor");
+  };
+  return (running_sum(0) - running_sum(1)) / one;
+}
+
+OnnxValue dense_length(const image::DenseView& view, const std::array<OnnxValue, 2>& lengths,
+                       size_t axis) {
+  const OnnxValue& own = lengths.at(axis);
+  if (view.width > 0) return own.number(axis == 0 ? view.height : view.width);
+  if (view.area > 0) return own * (own.number(view.area) / lengths[0] / lengths[1]).with("Sqrt");
+  return own * view.zoom;
 }
 
 // Down, and then across.
 std::vector<Axis> axes_of(const OnnxValue& x, const image::View& view,
                           const std::optional<image::DenseView>& dense) {
   const std::array lengths = {x.extent(2), x.extent(3)};
-  const OnnxValue zero = x.number(0);
-  const OnnxValue size = x.number(view.size);
   std::vector<Axis> axes;
   for (const OnnxValue& length : lengths) {
     if (dense) {
-      OnnxValue seen = length * dense->zoom;
-      if (dense->area > 0)
-        seen = length * (x.number(dense->area) / lengths[0] / lengths[1]).with("Sqrt");
-      if (dense->width > 0) seen = x.number(axes.empty() ? dense->height : dense->width);
+      OnnxValue seen = dense_length(*dense, lengths, axes.size());
       seen = (seen / dense->unit + 0.5).with("Floor").at_least(1) * dense->unit;
-      axes.push_back({length, seen, zero, seen});
-    } else if (view.is_whole()) {
-      axes.push_back({length, size, zero, size});
+      axes.push_back({length, seen, x.number(0), seen});
+      continue;
+    }
+    const OnnxValue size = x.number(view.size);
+    if (view.is_whole()) {
+      axes.push_back({length, size, x.number(0), size});
     } else {
       const OnnxValue short_side = lengths[0].with("Min", {lengths[1].name});
       const OnnxValue resized = (length * view.resize / short_side).with("Floor");
@@ -63,7 +79,7 @@ std::vector<Axis> axes_of(const OnnxValue& x, const image::View& view,
 
 // The program rounds RGB to bytes after each axis that it resizes.
 OnnxValue round_like_bytes(const OnnxValue& x, const Axis& axis) {
-  constexpr double half = 0.501;  // An exact half goes up, whatever float32 has made of it.
+  constexpr double half = 0.50003;  // An exact half goes up, whatever float32 has made of it.
   const OnnxValue is_resized = (axis.resized - axis.length).with("Abs").at_most(1);
   return x + ((x * 255 + half).with("Floor") / 255 - x) * is_resized;
 }
@@ -109,7 +125,11 @@ OnnxValue preprocess(const OnnxValue& pixels, const model::Preprocessing& prepro
     return (x - levels(preprocessing.input_mean())) / levels(preprocessing.input_deviation());
   };
   const std::vector<Axis> axes = axes_of(pixels, preprocessing.view, dense_view);
-  if (preprocessing.reading.is_rgb()) return normalise(apply_view(pixels, axes, /*is_rgb=*/true));
+  if (preprocessing.reading.is_rgb()) {
+    // Named, so that a tool can cut the graph here.
+    const OnnxValue resized = apply_view(pixels, axes, /*is_rgb=*/true);
+    return normalise({pixels.file, pixels.file->node("Identity", {resized.name}, {}, "resized")});
+  }
 
   // What is missing from a band has its mean.
   OnnxValue is_missing = pixels.with("IsNaN").with("Or", {pixels.with("IsInf").name});

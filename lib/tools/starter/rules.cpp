@@ -174,7 +174,7 @@ Sizes choose_dense_sizes(const StarterInputs& s, const Budget& budget) {
 
 Sizes choose_sizes(const StarterInputs& s, const Budget& budget) {
   if (is_dense_task(s.wishes.task)) return choose_dense_sizes(s, budget);
-  const int natural = std::max(static_cast<int>(s.side) / 8 * 8, 8);
+  const int natural = std::max(std::max(s.short_side, static_cast<int>(s.side)) / 8 * 8, 8);
   Sizes sizes{.crop = s.start ? s.start->spec.view.size
                               : std::min(natural, s.gpus > 0 ? 224 : largest_small_crop)};
   // A start that teaches itself is at its best as it was trained.
