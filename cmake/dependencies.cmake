@@ -6,6 +6,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(pugixml REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(CURL 7.87 REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)  # It comes with libcurl.
 
 # pip's PyTorch has fmt's headers among its own, and two versions of them must not meet.
 if(EXISTS ${TORCH_ROOT}/version.py AND EXISTS ${TORCH_ROOT}/include/fmt)

@@ -34,6 +34,7 @@ requirements:
     - xxhash 0.8.*
     - libutf8proc 2.*
     - libcurl 8.*
+    - openssl 3.*
     - pugixml 1.*
   run:
     - libopencv * headless*

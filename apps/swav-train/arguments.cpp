@@ -26,6 +26,7 @@ config::Node ConfigArguments::load() const {
   }
   config::Node config = config::load_file(config::find_config(words[0]).value_or(words[0]));
   config::apply_overrides(config, {words.begin() + 1, words.end()});
+  config = train::follow_folder(std::move(config), words[0]);
   return train::follow_bands(train::follow_init(train::follow_run(std::move(config))));
 }
 

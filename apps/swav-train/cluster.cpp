@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "tools/embed.h"
+#include "tools/outputs.h"
 #include "tools/report/gallery.h"
 #include "tools/table.h"
 
@@ -22,7 +23,7 @@ struct ClusterArguments {
 };
 
 void write_groups(const ClusterArguments& arguments, const dataset::ImageSet& images,
-                  eval::FeatureBatch& all, c10::Device device) {
+                  eval::FeatureBatch& all, c10::Device device, tools::Outputs& outputs) {
   all.features = tools::directions(all.features).to(device);
   const tools::Assignment assignment =
       tools::cluster(all.features, arguments.clusters, arguments.seed);
@@ -34,7 +35,7 @@ void write_groups(const ClusterArguments& arguments, const dataset::ImageSet& im
   if (std::ssize(groups) < arguments.clusters)
     log::warn("the images are too alike to fill more than {} of the groups", groups.size());
   write_atomically(arguments.folder / "gallery.html", report::gallery_page(groups, images));
-  if (arguments.links) tools::write_links(groups, images, arguments.folder / "groups");
+  if (arguments.links) tools::write_links(groups, images, arguments.folder, outputs);
   log::info("put {} into {}; see gallery.html and clusters.csv in {}",
             count_of(std::ssize(all.images), "image"), count_of(std::ssize(groups), "group"),
             arguments.folder.string());
@@ -47,9 +48,16 @@ void run_cluster(const ClusterArguments& arguments, const eval::Extractor& extra
                      count_of(images.size(), "image"));
   }
   if (arguments.links) tools::check_linkable(images, arguments.folder);
-  extractor.world.on_lead([&] { make_folder(arguments.folder); });
+  std::optional<tools::Outputs> outputs;
+  extractor.world.on_lead([&] {
+    std::vector<std::string> names;
+    if (arguments.links) names = tools::existing_links(arguments.folder);
+    names.insert(names.end(), {"clusters.csv", "gallery.html"});
+    outputs.emplace(arguments.folder, std::vector{images.source()}).claim(names);
+  });
   eval::FeatureBatch all = extractor.collect_on_lead(images);
-  extractor.world.on_lead([&] { write_groups(arguments, images, all, extractor.hardware.device); });
+  extractor.world.on_lead(
+      [&] { write_groups(arguments, images, all, extractor.hardware.device, *outputs); });
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "methods/registry.h"
+#include "tools/outputs.h"
 
 namespace swav::app {
 namespace {
@@ -58,6 +59,7 @@ void export_tensors(const ExportArguments& arguments) {
     weights.metadata["resize"] = std::to_string(model.spec.view.resize);
 
   const fs::path output = arguments.output;
+  const tools::OutputFile claimed(output, {weights.file});
   const size_t count = model::export_weights(weights, model.state, output, arguments.library);
   log::info("wrote {} of {} in {} to {}", count, count_of(std::ssize(weights.tensors), "tensor"),
             weights.file.string(), output.string());
@@ -74,8 +76,8 @@ void run_export(const ExportArguments& arguments) {
     throw InputError("--names is for .safetensors and .pth files; leave it out");
   model::Model model = model::load_model(model::read_weights(arguments.source), arguments.overrides,
                                          methods::head_recognisers(), at::kCPU);
-  model::refuse_overwriting(model.file, output);
   if (arguments.prints_graph) {
+    const tools::OutputFile claimed(output, {model.file});
     fmt::print("{}", tools::export_graph(model, output));
     return;
   }

@@ -6,6 +6,7 @@
 #include "base/counter.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "dataset/box_folders.h"
 #include "dataset/survey.h"
 
 namespace swav::app {
@@ -14,6 +15,8 @@ namespace {
 struct PackArguments {
   std::string images;
   std::string output;
+  std::optional<fs::path> targets;
+  bool has_targets = true;
   double shard_mb = 1000;
 };
 
@@ -31,13 +34,50 @@ dataset::ImageSet open_with_any_labels(const fs::path& source) {
   return images;
 }
 
+// What lies beside the images by chance, and fits none of them, is passed over.
+dataset::PackedTargets find_targets(const PackArguments& arguments) {
+  const auto images = dataset::ImageSet::open(arguments.images).read_as(dataset::lenient_reading());
+  const std::optional<fs::path>& given = arguments.targets;
+  const bool are_boxes =
+      given && (!fs::is_directory(*given) || !dataset::box_files_below(*given).empty());
+  dataset::PackedTargets found;
+  const auto attempt = [&](std::string_view kind, const std::function<void()>& open) {
+    try {
+      open();
+      log::info("packing their {} too", kind);
+    } catch (const dataset::NothingPairs& error) {
+      if (given) throw;
+      log::info("packing no {}, since {}", kind, error.what());
+    }
+  };
+  if (given ? are_boxes : dataset::has_boxes_beside(images))
+    attempt("boxes", [&] { found.boxes = dataset::Boxes::open(images, given, {}); });
+  if (given ? !are_boxes : dataset::MaskFiles::are_beside(images))
+    attempt("masks", [&] { found.masks = dataset::MaskFiles::find(images, given); });
+  return found;
+}
+
+void refuse_masks_as_images(const dataset::ImageSet& images) {
+  const std::vector<std::string>& classes = images.classes();
+  const auto own = std::ranges::find_if(classes, [](const std::string& name) {
+    return lowercase(name).ends_with("images") || lowercase(name).starts_with("img");
+  });
+  const auto masks = std::ranges::find_if(classes, dataset::names_masks);
+  if (own == classes.end() || masks == classes.end()) return;
+  throw InputError("{} would be packed as images; name {}, whose masks are then packed with it",
+                   (images.source() / *masks).string(), (images.source() / *own).string());
+}
+
 void pack(const PackArguments& arguments) {
   const dataset::ImageSet images = open_with_any_labels(arguments.images);
+  refuse_masks_as_images(images);
+  const dataset::PackedTargets targets =
+      arguments.has_targets ? find_targets(arguments) : dataset::PackedTargets();
   for (const std::string& note : images.notes()) log::warn("{}", note);
   dataset::require_readable(images.read_as(dataset::lenient_reading()));
   const dataset::Packed packed =
       dataset::pack(images, arguments.output, static_cast<int64_t>(arguments.shard_mb * 1e6),
-                    Counter("packing", images.size()).listener());
+                    Counter("packing", images.size()).listener(), targets);
   for (const auto& [image, reason] : packed.unreadable) {
     log::warn("cannot read {}: {}; it is packed as an empty file", images.name(image), reason);
   }
@@ -56,6 +96,10 @@ void add_pack(CLI::App& app) {
   command.add_option("IMAGES", arguments->images, "A folder, a table, shards, a glob or one image")
       ->required();
   command.add_option("-o,--output", arguments->output, "A new or empty folder")->required();
+  CLI::Option* targets = command.add_option(
+      "--targets", arguments->targets, "Their masks or box files; by default those beside them");
+  command.add_flag("!--no-targets", arguments->has_targets, "Pack no masks or boxes")
+      ->excludes(targets);
   command.add_option("--shard-mb", arguments->shard_mb, "Megabytes in each shard")
       ->check(CLI::Range(0.001, 1e6))
       ->capture_default_str();

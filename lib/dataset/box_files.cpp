@@ -3,84 +3,21 @@
 #include <algorithm>
 #include <fstream>
 
-#include "base/counter.h"
 #include "base/text.h"
-#include "dataset/boxes.h"
+#include "dataset/box_folders.h"
+#include "dataset/box_formats.h"
 #include "dataset/labels.h"
-#include "dataset/pairing.h"
+#include "dataset/reader.h"
+#include "dataset/shards.h"
+#include "dataset/survey.h"
+#include "image/format.h"
 
 namespace swav::dataset {
 namespace {
 
 constexpr auto box_folders =
-    std::to_array<std::string_view>({"Annotations", "labels", "annotations"});
-constexpr size_t most_classes = 10'000;
-
-bool starts_as_xml(const fs::path& file) {
-  return trim(decode_text(read_file(file, 16 << 20), file.native())).starts_with('<');
-}
-
-// Numbers the classes in sorted order, so that the order of the files does not matter.
-void sort_categories(Annotations& all) {
-  std::vector<std::string> names;
-  names.reserve(all.categories.size());
-  for (const Category& category : all.categories) names.push_back(category.name);
-  const std::vector<std::string> sorted = sorted_classes(names);
-  for (Annotation& own : all.images) {
-    for (Box& box : own.boxes)
-      box.label = static_cast<int>(std::ranges::find(sorted, names[box.label]) - sorted.begin());
-  }
-  for (size_t i = 0; i < sorted.size(); ++i) all.categories[i] = {sorted[i], std::to_string(i + 1)};
-  note_odd_classes(sorted, all.notes);
-}
-
-void name_yolo_classes(Annotations& all, const fs::path& folder) {
-  all.categories = find_yolo_names(folder);
-  const bool has_names = !all.categories.empty();
-  for (const Annotation& own : all.images) {
-    for (const Box& box : own.boxes) {
-      if (box.label >= std::ssize(all.categories) &&
-          (has_names || std::cmp_greater(box.label, most_classes))) {
-        throw InputError(
-            "{} has the class {}, but the names end at {}; add it to classes.txt or the YAML "
-            "file's `names`",
-            (folder / own.file).string(), box.label, std::ssize(all.categories) - 1);
-      }
-      while (box.label >= std::ssize(all.categories))
-        all.categories.push_back(
-            {std::to_string(all.categories.size()), std::to_string(all.categories.size())});
-    }
-  }
-}
-
-// Fills `places` with each image's among the result's, or -1.
-Annotations read_folder(const ImageSet& images, const fs::path& folder,
-                        std::vector<int64_t>& places) {
-  std::vector<std::string> names = files_below(folder, " xml ");
-  std::vector<std::string> texts = files_below(folder, " txt ");
-  std::erase_if(texts, [](const fs::path& name) { return name.filename() == "classes.txt"; });
-  if (texts.size() > names.size()) names = std::move(texts);
-  const Pairing pairing = pair_by_stem(images, folder, names, "box file");
-  const bool is_voc = starts_as_xml(folder / names[std::ranges::max(pairing.files)]);
-  Annotations all{.notes = pairing.notes};
-  Counter counter("reading the boxes of", images.size());
-  for (const int64_t file : pairing.files) {
-    // For YOLO, an image without a file has no objects.
-    places.push_back(file < 0 && is_voc ? -1 : std::ssize(all.images));
-    if (file < 0 && !is_voc) all.images.emplace_back();
-    if (file < 0) continue;
-    all.images.push_back(is_voc ? read_voc(folder / names[file], all.categories)
-                                : read_yolo(folder / names[file]));
-    all.images.back().file = names[file];
-    counter.show(std::ssize(places));
-  }
-  if (is_voc) {
-    sort_categories(all);
-  } else {
-    name_yolo_classes(all, folder);
-  }
-  return all;
-}
+    std::to_array<std::string_view>({"Annotations", "labels", "annotations", ""});
+constexpr int64_t images_checked = 32;
 
 void note_unpaired(const ImageSet& images, const fs::path& file, const std::vector<int64_t>& places,
                    Annotations& coco) {
@@ -91,7 +28,7 @@ void note_unpaired(const ImageSet& images, const fs::path& file, const std::vect
     if (places[image] >= 0) is_used[places[image]] = true;
   }
   if (unlisted.count() == images.size()) {
-    throw InputError(
+    throw NothingPairs(
         "{} lists no image of {}, such as {}{}; check both paths", file.string(),
         images.source().string(), images.name(0),
         coco.images.empty() ? "" : ": it has names such as " + excerpt(coco.images[0].file));
@@ -110,8 +47,30 @@ void note_unpaired(const ImageSet& images, const fs::path& file, const std::vect
                                      absent.text()));
 }
 
+// Exporters differ in this, and a file does not say: corners are far too large as sizes.
+void refuse_corners(const std::vector<Annotation>& all, int64_t clipped, const fs::path& source) {
+  int64_t count = 0;
+  for (const Annotation& own : all) {
+    const double middle = own.unit == Annotation::Unit::shares ? 0.5 : 0;
+    for (const Box& box : own.boxes) {
+      if (box.width <= box.left + middle * box.width ||
+          box.height <= box.top + middle * box.height || box.width > own.width ||
+          box.height > own.height)
+        return;
+      ++count;
+    }
+  }
+  if (clipped < 3 || 10 * clipped < count) return;
+  throw InputError(
+      "{} of the {} boxes in {} reach outside their images, and all would fit as two corners; "
+      "write "
+      "each with its width and height",
+      with_commas(clipped), with_commas(count), source.string());
+}
+
 // Drops the empty boxes, and counts those and the ones that will be clipped.
-void check_boxes(std::vector<Annotation>& all, std::vector<std::string>& notes) {
+void check_boxes(std::vector<Annotation>& all, const fs::path& source,
+                 std::vector<std::string>& notes) {
   Examples empty;
   Examples clipped;
   for (Annotation& own : all) {
@@ -119,9 +78,9 @@ void check_boxes(std::vector<Annotation>& all, std::vector<std::string>& notes) 
     const double bottom = own.height > 0 ? own.height : INFINITY;
     std::erase_if(own.boxes, [&](const Box& box) {
       const Box within = box.clipped(right, bottom);
-      // A VOC file's size may be wrong, so that alone drops nothing.
+      // A stated size may be wrong, so that alone drops nothing.
       if (box.width <= 0 || box.height <= 0 ||
-          (own.unit != Annotation::Unit::own_pixels && within.width * within.height <= 0)) {
+          (own.unit == Annotation::Unit::shares && within.width * within.height <= 0)) {
         empty.add(own.file);
         return true;
       }
@@ -130,6 +89,7 @@ void check_boxes(std::vector<Annotation>& all, std::vector<std::string>& notes) 
       return false;
     });
   }
+  refuse_corners(all, clipped.count(), source);
   const auto count = [](const Examples& boxes) {
     return fmt::format("{} {}", with_commas(boxes.count()), boxes.count() == 1 ? "box" : "boxes");
   };
@@ -139,13 +99,52 @@ void check_boxes(std::vector<Annotation>& all, std::vector<std::string>& notes) 
     notes.push_back(fmt::format("clipped {} to the image, in {}", count(clipped), clipped.text()));
 }
 
+// No box in pixels fits in the first one.
+void recognise_shares(std::vector<Annotation>& all) {
+  for (const Annotation& own : all) {
+    if (own.unit == Annotation::Unit::pixels && std::ranges::any_of(own.boxes, [](const Box& box) {
+          return std::max({box.left, box.top, box.width, box.height}) > 1.01;
+        }))
+      return;
+  }
+  for (Annotation& own : all) {
+    if (own.unit == Annotation::Unit::shares) continue;
+    own.unit = Annotation::Unit::shares;
+    own.width = own.height = 1;
+    for (Box& box : own.boxes) box.area = -1;
+  }
+}
+
+// A fault of a whole export shows before training starts.
+void check_against_images(const ImageSet& images) {
+  const ImageSet tried = sample(images, images_checked);
+  ImageReader reader(tried);
+  std::vector<Broken> doubtful;
+  for (int64_t image = 0; image < tried.size(); ++image) {
+    const image::Decoded* source = nullptr;
+    try {
+      source = &reader(image, {.short_side = 0});
+      Boxes::of(tried).in_image(tried.entry(image), *source);
+    } catch (const image::BrokenImage& error) {
+      if (source) doubtful.push_back({image, error.what()});
+    }
+  }
+  if (4 * std::ssize(doubtful) > tried.size())
+    throw InputError("{}: {}", tried.name(doubtful[0].image), doubtful[0].reason);
+}
+
+// Of two classes with one name, Roboflow's first has no boxes.
 void follow_categories(Boxes& boxes, const std::vector<Category>& known, const fs::path& source) {
+  std::unordered_map<std::string, int> by_name;
+  for (int number = 0; const Category& each : known) by_name[class_key(each.name)] = number++;
+  if (std::ranges::equal(known, boxes.categories, {}, &Category::name, &Category::name)) {
+    boxes.categories = known;
+    return;
+  }
   std::vector<int> numbers;
   for (const Category& own : boxes.categories) {
-    auto found = std::ranges::find_if(
-        known, [&](const Category& other) { return other.name == own.name && other.id == own.id; });
-    if (found == known.end()) found = std::ranges::find(known, own.name, &Category::name);
-    numbers.push_back(found == known.end() ? -1 : static_cast<int>(found - known.begin()));
+    const auto found = by_name.find(class_key(own.name));
+    numbers.push_back(found == by_name.end() ? -1 : found->second);
   }
   for (Annotation& own : boxes.annotations) {
     for (Box& box : own.boxes) {
@@ -186,65 +185,105 @@ std::optional<fs::path> coco_file_in(const fs::path& folder, const std::string& 
   return files.size() == 1 ? std::optional(files[0]) : std::nullopt;
 }
 
-bool has_box_files(const fs::path& folder) { return !files_below(folder, " xml txt ").empty(); }
+bool has_box_files(const fs::path& folder) { return !box_files_below(folder).empty(); }
+
+std::optional<fs::path> list_in(const fs::path& folder, const std::string& split) {
+  if (std::error_code absent; fs::is_regular_file(folder / "annotations.xml", absent))
+    return folder / "annotations.xml";
+  return coco_file_in(folder, split);
+}
+
+// As cam1/1.jpg is for cam2/1.jpg, if both are there.
+bool names_another_file(std::string listed, const fs::path& image, const fs::path& list) {
+  std::ranges::replace(listed, '\\', '/');
+  if (image.empty() || listed.find('/') == std::string::npos ||
+      image.native().ends_with('/' + listed))
+    return false;
+  std::error_code absent;
+  fs::path outer = fs::absolute(image).parent_path();
+  for (auto levels = std::ranges::count(listed, '/'); levels > 0; --levels)
+    outer = outer.parent_path();
+  return std::ranges::any_of(
+      std::array{outer / listed, list.parent_path() / listed}, [&](const fs::path& other) {
+        return !listed.starts_with('/') && fs::is_regular_file(other, absent) &&
+               !fs::equivalent(other, image, absent) &&
+               fs::file_size(other, absent) != fs::file_size(image, absent);
+      });
+}
+
+Annotations read_list(const ImageSet& images, const fs::path& file, std::vector<int64_t>& listed) {
+  Annotations all =
+      image::has_extension(file.native(), " xml ") ? read_cvat(file) : read_coco(file);
+  listed = pair_with_listed(images, all, file);
+  note_unpaired(images, file, listed, all);
+  return all;
+}
+
+Annotations read_any(const ImageSet& images, std::optional<fs::path>& source,
+                     std::vector<int64_t>& listed) {
+  if (!source) source = find_box_list(images);
+  std::error_code absent;
+  if (source && fs::is_directory(*source, absent) && !has_box_files(*source))
+    source = list_in(*source, images.file(0).parent_path().filename()).value_or(*source);
+  if (source && !fs::is_directory(*source, absent)) return read_list(images, *source, listed);
+  const std::vector<Place> places = source ? std::vector{place_of_all(images, *source)}
+                                           : places_beside(images, box_folders, has_box_files);
+  if (places.empty())
+    throw InputError(
+        "found no box files beside {}; name them in data.targets, method.validation_targets or "
+        "--targets",
+        images.source().string());
+  source = places[0].folder;
+  return read_box_folders(images, places, listed);
+}
 
 }  // namespace
 
-std::optional<fs::path> find_box_files(const ImageSet& images) {
-  std::vector<fs::path> places = places_beside(images, box_folders);
+std::optional<fs::path> find_box_list(const ImageSet& images) {
+  if (std::error_code absent;
+      images.file(0).empty() && fs::exists(images.listing().base / packed_boxes_name, absent))
+    return images.listing().base / packed_boxes_name;
   const fs::path own =
       fs::absolute(images.file(0).empty() ? images.source() : images.file(0)).parent_path();
   for (const fs::path& folder :
        {own.parent_path() / "annotations", own.parent_path().parent_path() / "annotations", own}) {
-    if (const std::optional<fs::path> file = coco_file_in(folder, own.filename())) return file;
+    if (const std::optional<fs::path> file = list_in(folder, own.filename())) return file;
   }
-  places.push_back(own);
-  const auto found = std::ranges::find_if(places, has_box_files);
-  return found == places.end() ? std::nullopt : std::optional(*found);
+  // CVAT and Label Studio put theirs beside the folder of images.
+  if (own.filename() != "images" || !places_beside(images, box_folders, has_box_files).empty())
+    return std::nullopt;
+  return list_in(own.parent_path(), "result");
 }
 
-std::vector<int64_t> pair_with_coco(const ImageSet& images, const Annotations& coco) {
-  // Either may have folders that the other lacks, so names are compared by their ends.
-  const auto ends_of = [](std::string name) {
-    std::ranges::replace(name, '\\', '/');
-    std::vector<std::string> ends = {composed(name)};
-    for (size_t slash = 0; (slash = ends.back().find('/')) != std::string::npos;)
-      ends.push_back(ends.back().substr(slash + 1));
-    return ends;
-  };
-  std::unordered_map<std::string, int64_t> listed;
-  for (int64_t place = 0; place < std::ssize(coco.images); ++place) {
-    for (const std::string& end : ends_of(coco.images[place].file)) {
-      if (!listed.emplace(end, place).second) listed[end] = -1;
-    }
-  }
-  std::vector<int64_t> places(images.size(), -1);
+bool has_boxes_beside(const ImageSet& images) {
+  return find_box_list(images) || !places_beside(images, box_folders, has_box_files).empty();
+}
+
+std::vector<int64_t> pair_with_listed(const ImageSet& images, const Annotations& list,
+                                      const fs::path& file) {
+  std::vector<PathKey> own;
+  std::vector<PathKey> theirs;
   for (int64_t image = 0; image < images.size(); ++image) {
-    const std::vector<std::string> ends =
-        ends_of(images.file(image).empty() ? images.name(image) : images.file(image).string());
-    const auto end =
-        std::ranges::find_if(ends, [&](const std::string& each) { return listed.contains(each); });
-    if (end != ends.end()) places[image] = listed.at(*end);
+    own.emplace_back(
+        images.file(image).empty() ? images.name(image) : fs::absolute(images.file(image)).native(),
+        /*keeps_extension=*/true);
+  }
+  theirs.reserve(list.images.size());
+  for (const Annotation& each : list.images)
+    theirs.emplace_back(each.file, /*keeps_extension=*/true);
+  std::vector<int64_t> places = pair_paths(own, theirs);
+  for (int64_t image = 0; image < images.size(); ++image) {
+    if (places[image] >= 0 &&
+        names_another_file(list.images[places[image]].file, images.file(image), file))
+      places[image] = -1;
   }
   return places;
 }
 
 ImageSet Boxes::open(const ImageSet& images, std::optional<fs::path> source,
                      const Options& options) {
-  if (!source) source = find_box_files(images);
-  if (!source)
-    throw InputError(
-        "found no box files beside {}; name them in data.targets, method.validation_targets or "
-        "--targets",
-        images.source().string());
-  std::error_code absent;
-  if (fs::is_directory(*source, absent) && !has_box_files(*source))
-    source = coco_file_in(*source, images.file(0).parent_path().filename()).value_or(*source);
   std::vector<int64_t> places;
-  const bool is_folder = fs::is_directory(*source, absent);
-  Annotations all = is_folder ? read_folder(images, *source, places) : read_coco(*source);
-  if (!is_folder) note_unpaired(images, *source, places = pair_with_coco(images, all), all);
-
+  Annotations all = read_any(images, source, places);
   auto boxes = std::make_shared<Boxes>();
   boxes->categories = std::move(all.categories);
   boxes->crops_as_ssd = options.crops_as_ssd;
@@ -252,19 +291,19 @@ ImageSet Boxes::open(const ImageSet& images, std::optional<fs::path> source,
   std::vector<int64_t> kept;
   for (int64_t image = 0; image < images.size(); ++image) {
     if (places[image] < 0) continue;
-    boxes->annotations[image] = all.images[places[image]];
+    boxes->annotations[image] = std::move(all.images[places[image]]);
     kept.push_back(image);
   }
-  check_boxes(boxes->annotations, all.notes);
+  recognise_shares(boxes->annotations);
+  check_boxes(boxes->annotations, *source, all.notes);
   if (std::ranges::all_of(boxes->annotations,
                           [](const Annotation& own) { return own.boxes.empty(); }))
     throw InputError("{} has no box for any image of {}; check both paths", source->string(),
                      images.source().string());
-  if (boxes->categories.size() > most_classes)
-    throw InputError("{} has over the limit of {} classes; join some", source->string(),
-                     with_commas(most_classes));
   if (!options.known.empty()) follow_categories(*boxes, options.known, *source);
-  return images.subset(kept).with_targets(boxes, all.notes);
+  ImageSet boxed = images.subset(kept).with_targets(boxes, all.notes);
+  check_against_images(boxed);
+  return boxed;
 }
 
 }  // namespace swav::dataset

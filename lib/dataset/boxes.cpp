@@ -28,6 +28,31 @@ Box scaled(Box box, double across, double down) {
                       {(box.left + box.width) * across, (box.top + box.height) * down});
 }
 
+// Whether the boxes are of a picture of the stated size, which has been resized since. Else they
+// are in the image's own pixels, and that size is only wrong.
+bool is_resized(const Annotation& own, double width, double height) {
+  if (own.unit == Annotation::Unit::shares) return true;
+  if (own.width <= 0 || own.height <= 0 || (own.width == width && own.height == height))
+    return false;
+  const auto fit = [&](double right, double bottom) {
+    return std::ranges::all_of(own.boxes, [&](const Box& box) {
+      return box.left + box.width <= 1.02 * right + 1 && box.top + box.height <= 1.02 * bottom + 1;
+    });
+  };
+  const bool fit_stated = fit(own.width, own.height);
+  const bool fit_image = fit(width, height);
+  if (own.boxes.empty() || (fit_image && !fit_stated)) return false;
+  const bool has_same_shape =
+      std::abs(height - own.height * width / own.width) <= 0.01 * height + 1;
+  const bool is_swapped = own.width == height && own.height == width;
+  if (has_same_shape || (fit_stated && !fit_image && !is_swapped)) return true;
+  throw image::BrokenImage(
+      "its size is {} x {}, but its boxes are stated to be for {} x {}, so they may or may not "
+      "need "
+      "scaling; correct the width and height in the box file, or use the original image",
+      width, height, own.width, own.height);
+}
+
 }  // namespace
 
 Box Box::spanning(std::array<double, 2> one, std::array<double, 2> other) const {
@@ -67,8 +92,7 @@ std::vector<Box> Boxes::in_image(int64_t entry, const image::Decoded& source) co
   // No format says whether it means the stored picture or the upright one, but its size may.
   const bool is_as_stored =
       source.orientation >= 5 && width != height && own.width == height && own.height == width;
-  const bool is_resized =
-      own.unit != Annotation::Unit::own_pixels && own.width > 0 && own.height > 0;
+  const bool needs_scaling = !is_as_stored && is_resized(own, width, height);
   std::vector<Box> boxes;
   for (Box box : own.boxes) {
     if (is_as_stored) {
@@ -76,7 +100,7 @@ std::vector<Box> Boxes::in_image(int64_t entry, const image::Decoded& source) co
       const auto [across, down] = std::pair(height, width);  // as it is stored
       box = box.spanning(image::upright_point({x0, y0}, across, down, source.orientation),
                          image::upright_point({x1, y1}, across, down, source.orientation));
-    } else if (is_resized) {
+    } else if (needs_scaling) {
       box = scaled(box, width / own.width, height / own.height);
     }
     box = box.clipped(width, height);

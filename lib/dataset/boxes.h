@@ -27,11 +27,7 @@ struct Box {
 
 // What a box file says of one image.
 struct Annotation {
-  enum class Unit {
-    pixels,      // of a picture of this size, which may have been resized since
-    own_pixels,  // of the image, whatever size is stated
-    shares,
-  };
+  enum class Unit { pixels, shares };  // of the image
 
   std::string file;  // a COCO file's name for the image, or the box file's own
   std::string id;    // COCO's, as JSON
@@ -52,11 +48,8 @@ struct Annotations {
   std::vector<std::string> notes;
 };
 
-// Each throws InputError. A file of VOC's adds any new classes to `categories`.
+// Throws InputError. box_formats.h has the other formats.
 Annotations read_coco(const fs::path& file);
-Annotation read_voc(const fs::path& file, std::vector<Category>& categories);
-Annotation read_yolo(const fs::path& file);
-std::vector<Category> find_yolo_names(const fs::path& folder);
 
 // A crop gets a fixed number of boxes, to be looked at. A detector codes them in its own way.
 class Boxes : public Targets {
@@ -79,6 +72,7 @@ class Boxes : public Targets {
                        const Options& options);
 
   // In the pixels of the upright image at its full size, within that, and each with its area.
+  // Throws BrokenImage if the size that the annotation states leaves their place in doubt.
   std::vector<Box> in_image(int64_t entry, const image::Decoded& source) const;
 
   // Those that are centred in the crop, clipped to it, in shares of it. No crowds.
@@ -94,10 +88,14 @@ class Boxes : public Targets {
   uint64_t fingerprint() const override;
 };
 
-// A COCO file, or a folder of VOC's or YOLO's files, by the usual layouts.
-std::optional<fs::path> find_box_files(const ImageSet& images);
+// A COCO or CVAT file for all of the images, by the usual layouts.
+std::optional<fs::path> find_box_list(const ImageSet& images);
 
-// For each image, its place in a COCO file's list, or -1.
-std::vector<int64_t> pair_with_coco(const ImageSet& images, const Annotations& coco);
+// Whether those layouts have box files of any format for them.
+bool has_boxes_beside(const ImageSet& images);
+
+// For each image, its place in the list that `file` holds, or -1.
+std::vector<int64_t> pair_with_listed(const ImageSet& images, const Annotations& list,
+                                      const fs::path& file);
 
 }  // namespace swav::dataset

@@ -4,12 +4,14 @@
 #include <cmath>
 #include <fstream>
 #include <map>
+#include <numeric>
 
 #include <nlohmann/json.hpp>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "dataset/boxes.h"
+#include "dataset/box_formats.h"
 #include "dataset/labels.h"
 
 namespace swav::dataset {
@@ -43,7 +45,8 @@ class DecodedFile : public std::streambuf {
   std::string text_;
 };
 
-// Hands on each object in a list at the top, with its plain members and its `bbox`.
+// Hands on each object in a list at the top, with its plain members, its `bbox`, the rotation among
+// its `attributes`, and as `outline` two corners around the polygons of its `segmentation`.
 class CocoItems {
  public:
   using Use = std::function<void(const std::string& list, const json& item)>;
@@ -65,6 +68,7 @@ class CocoItems {
   bool key(std::string& name) {
     if (depth_ == 1) list_ = name;
     if (depth_ == 3) member_ = name;
+    if (depth_ == 4) inner_ = name;
     return true;
   }
 
@@ -81,7 +85,18 @@ class CocoItems {
   bool add(const T& value) {
     if (depth_ == 3 && item_.size() < max_item_values) item_[member_] = value;
     if (depth_ == 4 && member_ == "bbox" && box_.size() < max_item_values) box_.push_back(value);
+    if (depth_ == 4 && member_ == "attributes" && inner_ == "rotation") item_[inner_] = value;
+    if constexpr (std::is_arithmetic_v<T>) {
+      if (depth_ == 5 && member_ == "segmentation" && inner_.empty())
+        extend_outline(static_cast<double>(value));
+    }
     return true;
+  }
+
+  void extend_outline(double value) {
+    const size_t axis = coordinates_++ % 2;
+    outline_.at(axis) = coordinates_ <= 2 ? value : std::min(outline_.at(axis), value);
+    outline_.at(axis + 2) = coordinates_ <= 2 ? value : std::max(outline_.at(axis + 2), value);
   }
 
   bool enter() {
@@ -92,7 +107,9 @@ class CocoItems {
   }
 
   bool leave() {
+    if (depth_ == 4) inner_.clear();
     if (depth_-- != 3) return true;
+    if (std::exchange(coordinates_, 0) >= 6) item_["outline"] = outline_;
     item_["bbox"] = std::exchange(box_, json::array());
     use_(list_, item_);
     item_.clear();
@@ -103,6 +120,9 @@ class CocoItems {
   int depth_ = 0;
   std::string list_;
   std::string member_;
+  std::string inner_;
+  std::array<double, 4> outline_{};
+  size_t coordinates_ = 0;
   json item_ = json::object();
   json box_ = json::array();
 };
@@ -133,10 +153,36 @@ struct ById {
   }
 };
 
+// The bounds of what an annotation declares. Its bbox may be Detectron2's, with corners or an
+// angle.
+Box coco_box(const json& item) {
+  const bool has_box = !item.at("bbox").empty();
+  std::vector<double> numbers;
+  for (const json& each : has_box ? item.at("bbox") : item.value("outline", json::array()))
+    numbers.push_back(std::clamp(number_in(each).value_or(NAN), -1e9, 1e9));
+  const auto number = [&](const char* member, double otherwise) {
+    return item.contains(member) ? number_in(item.at(member)).value_or(NAN) : otherwise;
+  };
+  const double mode = has_box ? number("bbox_mode", 1) : 0;
+  const double angle = has_box ? number("rotation", 0) : 0;
+  if (std::isfinite(std::reduce(numbers.begin(), numbers.end(), angle))) {
+    if (numbers.size() == 4 && mode == 0) return bounds_of(numbers);
+    if (numbers.size() == 4 && mode == 1)
+      return turned({numbers[0], numbers[1], numbers[2], numbers[3]}, angle);
+    if (numbers.size() == 5 && mode == 4)
+      return turned(
+          {numbers[0] - numbers[2] / 2, numbers[1] - numbers[3] / 2, numbers[2], numbers[3]},
+          numbers[4]);
+  }
+  throw InputError(
+      "the annotation `{}` has no polygon, and no bbox of a left, a top, a width and a height; "
+      "correct or remove it",
+      excerpt(item.dump()));
+}
+
 struct CocoReader {
   ById<Annotation> images;
   ById<Category> categories;
-  Examples boxless;
 
   void add(const std::string& list, const json& item) {
     const auto number = [&](const char* member, double otherwise) {
@@ -159,19 +205,17 @@ struct CocoReader {
       const int place = categories.place_of(item, "id");
       categories.things[place] = {text("name"), item.at("id").dump()};
     } else if (list == "annotations") {
-      const json& sides = item.at("bbox");
-      if (sides.size() != 4 || !std::ranges::all_of(sides, [](const json& side) {
-            return number_in(side).has_value();
-          })) {
-        boxless.add(item.contains("id") ? text("id") : "?");
-        return;
-      }
+      Box box = coco_box(item);
+      box.label = categories.place_of(item, "category_id");
+      box.area = number("area", -1);
+      box.is_crowd = number("iscrowd", 0) != 0;
+      box.is_difficult = number("difficult", 0) != 0;
       const int place = images.place_of(item, "image_id");
-      images.things[place].boxes.push_back({*number_in(sides[0]), *number_in(sides[1]),
-                                            *number_in(sides[2]), *number_in(sides[3]),
-                                            categories.place_of(item, "category_id"),
-                                            number("area", -1), number("iscrowd", 0) != 0});
+      images.things[place].boxes.push_back(box);
     }
+    if (categories.things.size() > max_box_classes)
+      throw InputError("it has over the limit of {} classes; join some",
+                       with_commas(max_box_classes));
   }
 
   // With the categories in the order of their ids.
@@ -193,13 +237,20 @@ struct CocoReader {
       orphans += own.id.empty() ? std::ssize(own.boxes) : 0;
       if (!own.id.empty()) all.images.push_back(std::move(own));
     }
-    if (all.images.empty()) throw InputError("it lists no `images`; give a COCO annotation file");
+    if (all.images.empty())
+      throw InputError(
+          "it lists no `images`; give a COCO annotation file, which Label Studio exports too");
+    const auto bare =
+        std::ranges::find_if(all.images, [](const Annotation& own) { return own.boxes.empty(); });
+    if (orphans > 0 && bare != all.images.end())
+      throw InputError(
+          "{} has no annotation, which would mean no objects, but there are {} whose image_id is "
+          "not "
+          "among the images; correct or remove those",
+          excerpt(bare->file), with_commas(orphans));
     if (orphans > 0)
       all.notes.push_back(fmt::format("left out {} whose image_id is not among the images",
                                       count_of(orphans, "annotation")));
-    if (boxless.count() > 0)
-      all.notes.push_back(fmt::format("left out {} with no bbox of four numbers, by id: {}",
-                                      count_of(boxless.count(), "annotation"), boxless.text()));
     return all;
   }
 };
@@ -219,6 +270,28 @@ Annotations read_coco(const fs::path& file) {
   } catch (const InputError& error) {
     throw InputError("{}: {}", file.string(), error.what());
   }
+}
+
+std::string coco_text(const Annotations& all) {
+  std::array<std::string, 3> lists;
+  auto& [images, categories, annotations] = lists;
+  for (const Category& each : all.categories)
+    categories += fmt::format(",\n{{\"id\":{},\"name\":{}}}", each.id, json_string(each.name));
+  for (int64_t count = 0; const Annotation& own : all.images) {
+    images +=
+        fmt::format(",\n{{\"id\":{},\"file_name\":{},\"width\":{},\"height\":{}}}", own.id,
+                    json_string(percent_encode(percent_decode(own.file))), own.width, own.height);
+    for (const Box& box : own.boxes) {
+      annotations += fmt::format(
+          ",\n{{\"id\":{},\"image_id\":{},\"category_id\":{},\"bbox\":[{},{},{},{}],\"area\":{},"
+          "\"iscrowd\":{:d},\"difficult\":{:d}}}",
+          ++count, own.id, all.categories[box.label].id, box.left, box.top, box.width, box.height,
+          box.area, box.is_crowd, box.is_difficult);
+    }
+  }
+  for (std::string& list : lists) list.erase(0, 1);
+  return fmt::format("{{\"images\":[{}],\n\"categories\":[{}],\n\"annotations\":[{}]}}\n", images,
+                     categories, annotations);
 }
 
 }  // namespace swav::dataset

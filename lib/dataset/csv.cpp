@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <regex>
 #include <system_error>
 #include <utility>
 
@@ -43,8 +44,9 @@ bool could_start_formula(std::string_view text, size_t at) {
 }
 
 bool is_signed_number(std::string_view text) {
-  return text.find_first_of("+-") == 0 &&
-         text.find_first_not_of("0123456789.", 1) == std::string_view::npos;
+  static const std::regex number(R"([-+][0-9.,]*([eE][-+]?[0-9]+)?)");
+  return text.size() < 64 && text.find_first_of("+-") == 0 &&
+         std::regex_match(text.begin(), text.end(), number);
 }
 
 }  // namespace
@@ -121,7 +123,9 @@ std::vector<std::string> split_words(std::string_view text, std::string_view sep
 }
 
 std::string csv_field(std::string_view text) {
-  if (is_signed_number(text)) return std::string(text);
+  if (is_signed_number(text))
+    return text.find(',') == std::string_view::npos ? std::string(text)
+                                                    : fmt::format("\"{}\"", text);
   std::string field;
   for (size_t at = 0; at < text.size(); ++at) {
     if (could_start_formula(text, at)) field += '\'';

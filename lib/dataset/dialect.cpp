@@ -170,11 +170,7 @@ Dialect best_dialect(const fs::path& file, const std::vector<std::string>& lines
     plain.consider(layout, spellings({file.parent_path(), fs::current_path()}), paths, score_paths);
   }
   plain.dialect.lists_shards = paths == 1 && lists_shards(plain);
-  const bool is_absolute = std::ranges::any_of(plain.entries, [](const std::string& path) {
-    return path.starts_with('/') && has_image_name(path);
-  });
-  if (std::get<0>(plain.score) > 0 || plain.dialect.lists_shards || is_absolute ||
-      !plain.dialect.finds(file)) {
+  if (std::get<0>(plain.score) > 0 || plain.dialect.lists_shards || !plain.dialect.finds(file)) {
     return plain.dialect;
   }
 

@@ -34,6 +34,7 @@ void Finder::add_folder(const fs::path& folder, const std::string& prefix, int l
     const std::string file = entry->path().filename();
     const bool is_folder = entry->is_directory(dangling);
     if (is_litter(file, is_folder)) continue;
+    if (is_folder) folders_.insert(file);
     if (is_folder && levels > 0) add_folder(entry->path(), prefix + file + '/', levels - 1);
     if (is_folder || !image::format_of_name(file)) continue;
     const std::string stem = composed(without_extension(prefix + file));
@@ -70,7 +71,7 @@ void Finder::choose_folders(const std::vector<std::string>& entries) {
   size_t most = 0;
   for (const std::string& entry : entries) {
     for (const std::string& name : find(entry)) {
-      auto& own = held[rank_of(name, entry)];
+      auto& own = held[rank_of(name, local_end(entry))];
       own.insert(entry);
       most = std::max(most, own.size());
     }
@@ -80,7 +81,31 @@ void Finder::choose_folders(const std::vector<std::string>& entries) {
   }
 }
 
-std::vector<std::string> Finder::find(std::string_view entry) const {
+bool Finder::has(std::string_view entry) const {
+  return std::ranges::binary_search(keys_, hash(composed(without_extension(entry))), {},
+                                    &std::pair<uint64_t, int64_t>::first);
+}
+
+// The longest end of a path or a URL that is here. An upload's name may start with 8 hex digits.
+std::string Finder::local_end(std::string_view entry) const {
+  if (!image::format_of_name(entry) || entry.size() > max_path_bytes || has(entry))
+    return std::string(entry);
+  for (const std::string& path : {std::string(entry), percent_decode(entry)}) {
+    for (size_t start = 0, end = 0; end != std::string::npos; start = end + 1) {
+      end = path.find_first_of("/=", start);
+      const std::string rest = path.substr(end + 1);
+      // cat/1.jpg is not dog/1.jpg.
+      if (end != std::string::npos && folders_.contains(path.substr(start, end - start))) continue;
+      if (has(rest)) return rest;
+      if (rest.find_first_not_of("0123456789abcdef") == 8 && rest[8] == '-' && has(rest.substr(9)))
+        return rest.substr(9);
+    }
+  }
+  return std::string(entry);
+}
+
+std::vector<std::string> Finder::find(std::string_view written) const {
+  const std::string entry = local_end(written);
   const std::string_view stem = without_extension(entry);
   std::vector<std::string> found;
   for (const auto& [key, index] : std::ranges::equal_range(keys_, hash(composed(stem)), {},

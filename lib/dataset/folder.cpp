@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/manifest.h"
 #include "base/text.h"
 #include "dataset/shards.h"
 #include "dataset/tar.h"
@@ -37,7 +38,7 @@ class Walk {
   Contents only(const std::vector<std::string>& names) && {
     for (const std::string& name : names) {
       if (std::error_code unknown; !fs::is_directory(listing_.base / name, unknown)) {
-        add_file(name);
+        add_file(name, /*may_be_output=*/names.size() > 1);
       } else if (const fs::path real = fs::canonical(listing_.base / name);
                  visited_.insert(real).second) {
         visit(name.empty() ? name : name + '/', real);
@@ -56,6 +57,8 @@ class Walk {
 
   Contents finish() {
     listing_.notes = census_.notes();
+    if (outputs_.count() > 0)
+      listing_.notes.push_back("left out what swav-train has written: " + outputs_.text());
     note(locked_, "that cannot be opened");
     note(repeats_, "that a link repeats");
     return {std::move(listing_), census_.tars()};
@@ -87,6 +90,15 @@ class Walk {
 
     std::ranges::sort(files);
     for (const std::string& file : files) add_file(prefix + file);
+    // Predictions from before there were manifests
+    const bool has_predictions = std::ranges::binary_search(files, "predictions.html") &&
+                                 !fs::exists(real / manifest_name, error);
+    std::erase_if(folders, [&](const auto& folder) {
+      const bool is_predicted = has_predictions && fs::is_directory(real / "overlays", error) &&
+                                (folder.first == "masks" || folder.first == "overlays");
+      if (is_predicted) outputs_.add(prefix + folder.first + '/');
+      return is_predicted || is_part_of_pack(folder.first);
+    });
     std::ranges::sort(folders);
     for (const auto& [name, is_link] : folders) {
       const fs::path target = is_link ? fs::canonical(real / name) : real / name;
@@ -106,8 +118,23 @@ class Walk {
            });
   }
 
-  void add_file(const std::string& name) {
-    if (name.ends_with(shard_index_name)) return;
+  // Whether a manifest in the tree lists it.
+  bool is_output(const std::string& name) {
+    for (size_t end = 0;; ++end) {
+      const auto [entry, is_new] = manifests_.try_emplace(name.substr(0, end));
+      if (is_new) entry->second = read_manifest(listing_.base / entry->first);
+      if (!entry->second.empty() && entry->second.contains(name.substr(end))) return true;
+      end = name.find('/', end);
+      if (end == std::string::npos) return false;
+    }
+  }
+
+  void add_file(const std::string& name, bool may_be_output = true) {
+    if (is_part_of_pack(std::string_view(name).substr(name.rfind('/') + 1))) return;
+    if (may_be_output && is_output(name)) {
+      if (image::format_of_name(name)) outputs_.add(name);
+      return;
+    }
     if (census_.admit(name, [&] { return first_block(listing_.base / name); }))
       listing_.names.append(name);
   }
@@ -122,6 +149,8 @@ class Walk {
   Listing listing_;
   Census census_;
   std::set<std::string> visited_;
+  std::unordered_map<std::string, Manifest> manifests_;  // by prefix
+  Examples outputs_;
   Examples locked_;
   Examples repeats_;
 };
@@ -141,7 +170,7 @@ bool is_litter(std::string_view name, bool is_folder) {
   }
   constexpr auto names = std::to_array<std::string_view>(
       {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "#recycle", "system volume information",
-       "lost+found", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"});
+       "lost+found", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", backup_folder});
   return name.ends_with("Zone.Identifier") || name.ends_with('~') ||
          std::ranges::find(names, lowercase(name)) != names.end();
 }

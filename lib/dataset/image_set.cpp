@@ -30,6 +30,14 @@ Examples missing_from(const std::vector<std::string>& these,
   return missing;
 }
 
+bool names_split(const std::string& folder) {
+  constexpr auto splits = std::to_array<std::string_view>(
+      {"train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing"});
+  return std::ranges::any_of(
+      split_words(lowercase(folder), " _-0123456789"),
+      [&](const std::string& word) { return std::ranges::count(splits, word) > 0; });
+}
+
 template <typename T>
 std::string_view bytes_of(std::span<const T> values) {
   return {reinterpret_cast<const char*>(values.data()), values.size_bytes()};
@@ -189,9 +197,11 @@ uint64_t ImageSet::fingerprint() const {
 void ImageSet::match_classes(const std::vector<std::string>& classes) {
   std::unordered_map<std::string, std::string_view> spellings;
   for (const std::string& name : classes) spellings.emplace(composed(name), name);
+  for (const std::string& name : classes) spellings.emplace(class_key(name), name);
   for (std::string& name : classes_) {
-    if (const auto found = spellings.find(composed(name)); found != spellings.end())
-      name = found->second;
+    auto found = spellings.find(composed(name));
+    if (found == spellings.end()) found = spellings.find(class_key(name));
+    if (found != spellings.end()) name = found->second;
   }
   const Examples unknown = missing_from(classes, classes_);
   const Examples absent = missing_from(classes_, classes);
@@ -234,6 +244,11 @@ void ImageSet::label_by_folder() {
         "{} has {} outside class folders: {}; put each class in a folder of its own, or give a "
         "list of `path,label` lines",
         source_.string(), count_of(strays.count(), "image"), strays.text());
+  }
+  if (labels.classes().size() > 1 && std::ranges::all_of(labels.classes(), names_split)) {
+    throw InputError("{} holds the splits {}, which are no classes; name one of them, such as {}",
+                     source_.string(), fmt::join(labels.classes(), ", "),
+                     (source_ / labels.classes()[1]).string());
   }
   labels = merge_unicode_forms(labels, notes_);
   classes_ = labels.classes();

@@ -42,6 +42,7 @@ class ImageSet {
   void save_listing(const fs::path& file) const;
 
   const fs::path& source() const { return source_; }
+  const Listing& listing() const { return *listing_; }
   int64_t size() const;
 
   // Relative to the folder, or as a list has it. Packing keeps the names.

@@ -6,14 +6,15 @@
 #include <cmath>
 #include <unordered_map>
 
+#include <fmt/ranges.h>
+
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "dataset/label_columns.h"
 
 namespace swav::dataset {
 namespace {
-
-constexpr size_t no_column = SIZE_MAX;
 
 bool is_digits(std::string_view text) {
   return text.find_first_not_of("0123456789") == std::string_view::npos;
@@ -59,39 +60,31 @@ std::string likeness(const std::string& name) {
   return number ? fmt::to_string(*number + 0.0) : key;
 }
 
-// Where a table has its labels, and how many fields a row should have.
-struct LabelColumn {
-  explicit LabelColumn(const Table& table) : group(table.group_column()) {
-    const size_t titles = table.header().empty() ? 0 : table.header()[0].size();
-    const std::optional<size_t> titled =
-        table.column_titled({"label", "labels", "class", "category", "target"});
-    std::vector<size_t> others = table.value_columns();
-    std::erase(others, group);
-    if (!titled && others.size() > 1) {
-      throw InputError("{}: {} columns could hold the label; call one `label` in a header line",
-                       table.place(), others.size());
-    }
-    index = titled.value_or(others.empty() ? no_column : others[0]);
-    width = titled ? titles : std::max(titles, table.width());
+// Each class gets the spelling that most rows have.
+Labels merge_spellings(const Labels& labels, std::vector<std::string>& notes) {
+  const std::vector<std::string>& classes = labels.classes();
+  std::vector<int64_t> counts(classes.size());
+  for (const int32_t number : labels.numbers()) ++counts[number];
+  std::unordered_map<std::string, size_t> usual;
+  for (size_t i = 0; i < classes.size(); ++i) {
+    size_t& best = usual.try_emplace(class_key(classes[i]), i).first->second;
+    if (std::tie(counts[i], classes[i]) > std::tie(counts[best], classes[best])) best = i;
   }
+  std::vector<std::string> names = classes;
+  for (std::string& name : names) name = classes[usual.at(class_key(name))];
+  return renamed(labels, names, "differing only in case or spaces", notes);
+}
 
-  std::string label_in(const Table& table) const {
-    const std::string_view label = table.field(index);
-    if (label.empty()) {
-      throw InputError("{}: {} has no label; write each line as `path,label`", table.place(),
-                       excerpt(table.path()));
-    }
-    if (label.size() > max_label_bytes) {
-      throw InputError("{}: the label `{}` is longer than the limit of {} bytes; check its column",
-                       table.place(), excerpt(label), with_commas(max_label_bytes));
-    }
-    return std::string(label);
+void require_label(const std::string& label, const Table& table) {
+  if (label.empty()) {
+    throw InputError("{}: {} has no label; write each line as `path,label`", table.place(),
+                     excerpt(table.path()));
   }
-
-  std::optional<size_t> group;
-  size_t index;
-  size_t width;
-};
+  if (label.size() > max_label_bytes) {
+    throw InputError("{}: the label `{}` is longer than the limit of {} bytes; check its column",
+                     table.place(), excerpt(label), with_commas(max_label_bytes));
+  }
+}
 
 // `rows` holds the hash of each name, and its index.
 void note_conflicts(std::vector<std::pair<uint64_t, int64_t>> rows, Listing& listing) {
@@ -115,37 +108,34 @@ void note_conflicts(std::vector<std::pair<uint64_t, int64_t>> rows, Listing& lis
 
 Listing list_labelled(Table& table, bool skips_unlabelled) {
   Listing listing{.base = table.base()};
-  std::optional<LabelColumn> column;
+  std::optional<LabelColumns> column;
   std::vector<std::pair<uint64_t, int64_t>> rows;
-  Examples too_wide;
   Examples unlabelled;
   while (table.next()) {
-    if (!column || column->index == no_column) column.emplace(table);
-    if (skips_unlabelled && table.field(column->index).empty()) {
+    if (!column || !column->are_known()) column.emplace(table);
+    const std::string label = column->label_in(table);
+    if (!skips_unlabelled || !label.empty()) require_label(label, table);
+    if (stands_for_no_label(label)) {
+      listing.skipped_rows.push_back(listing.names.size() + unlabelled.count());
       unlabelled.add(table.path());
       continue;
     }
     rows.emplace_back(hash(table.path()), listing.names.size());
     listing.names.append(table.path());
-    listing.labels.append(column->label_in(table));
+    listing.labels.append(label);
     if (column->group) listing.groups.append(std::string(table.field(*column->group)));
-    if (table.width() > column->width) too_wide.add(table.place());
   }
   listing.notes = table.notes();
+  if (fs::is_regular_file(table.file())) listing.table = table.file();
   if (unlabelled.count() > 0) {
     listing.notes.push_back(fmt::format("left out {} with no label: {}",
                                         count_of(unlabelled.count(), "image"), unlabelled.text()));
-  }
-  if (too_wide.count() > 0) {
-    listing.notes.push_back(fmt::format(
-        "the label may be cut short on {} with extra fields: {}; put quotes around a field that "
-        "holds the separator",
-        count_of(too_wide.count(), "line"), too_wide.text()));
   }
   std::vector<std::string> names = listing.labels.classes();
   std::ranges::transform(names, names.begin(), plain_number);
   listing.labels = merge_unicode_forms(
       renamed(listing.labels, names, "being the same number", listing.notes), listing.notes);
+  listing.labels = merge_spellings(listing.labels, listing.notes);
   note_conflicts(std::move(rows), listing);
   return listing;
 }
@@ -155,6 +145,14 @@ bool stands_for_no_label(const std::string& name) {
       std::to_array<std::string_view>({"", "?", "na", "n/a", "nan", "null", "<na>", "#n/a",
                                        "#value!", "#ref!", "#name?", "#div/0!"});
   return std::ranges::count(words, lowercase(name)) > 0;
+}
+
+std::string class_key(const std::string& name) {
+  std::string letter = composed(name);
+  const auto starts_character = [](unsigned char c) { return (c & 0xc0) != 0x80; };
+  if (std::ranges::count_if(letter, starts_character) == 1) return letter;
+  const std::string key = fmt::to_string(fmt::join(split_words(fold(name), " \t_"), " "));
+  return key.empty() ? name : key;
 }
 
 std::optional<double> number_of(std::string_view text) {

@@ -14,6 +14,10 @@ Listing list_labelled(Table& table, bool skips_unlabelled = false);
 // Such as `?`, `NA` or a spreadsheet's error.
 bool stands_for_no_label(const std::string& name);
 
+// What names of one class share however they were typed: no letter case, and single spaces for any
+// gaps or underscores. A lone character keeps its case, since letters may be the classes.
+std::string class_key(const std::string& name);
+
 // Nothing unless all of `text` is one.
 std::optional<double> number_of(std::string_view text);
 

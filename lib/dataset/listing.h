@@ -91,6 +91,9 @@ struct Listing {
   std::vector<Stamp> shards;
   std::vector<Stamp> folders;  // every folder that was read
   std::vector<std::string> notes;
+  // The table that the names are from, and its rows that gave none. Neither is ever saved.
+  fs::path table;
+  std::vector<int64_t> skipped_rows;
   bool is_index = false;  // read from an index of shards, so not worth saving
 };
 

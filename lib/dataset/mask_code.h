@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,7 @@ struct ValueCount {
   int64_t pixels = 0;
   int64_t masks = 0;
   int64_t first = 0;  // of those
+  int64_t inner = 0;  // about as many of the pixels as lie inside a region, and not on an edge
 };
 using ValueCounts = std::map<MaskValue, ValueCount>;
 
@@ -31,9 +33,11 @@ struct MaskCode {
       numbers;  // image::no_class for one that is ignored; any other is unknown
 
   bool has_colours_alone = false;  // A palette's index then says nothing, and its colour does.
+  std::map<MaskValue, MaskValue> palette;  // or else the colour that each index had
 
   // From the values that masks have.
-  static MaskCode infer(const ValueCounts& counts, int64_t masks, std::optional<int64_t> ignore);
+  static MaskCode infer(const ValueCounts& counts, int64_t masks, std::optional<int64_t> ignore,
+                        const std::set<MaskValue>& no_data = {});
 
   // Each line has a name, and a value, a colour or neither. Throws InputError.
   static MaskCode from_table(const fs::path& file, std::optional<int64_t> ignore);
@@ -43,9 +47,11 @@ struct MaskCode {
   static bool is_black_and_white(const ValueCounts& counts, std::optional<int64_t> ignore);
   static MaskCode black_and_white(std::vector<std::string> classes);
 
-  // Of `numbers`, for weights' metadata.
+  // Of `numbers` and of `palette`, for weights' metadata.
   std::string text() const;
-  static MaskCode parse(std::string_view text, std::vector<std::string> classes);
+  std::string palette_text() const;
+  static MaskCode parse(std::string_view text, std::vector<std::string> classes,
+                        std::string_view palette = {});
 };
 
 }  // namespace swav::dataset

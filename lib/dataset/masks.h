@@ -33,7 +33,7 @@ class Masks : public Targets {
 
   // Pairs the images with masks, in `folder` or beside them, and reads them all. It leaves out and
   // names the images with no mask of their size. Throws InputError.
-  static ImageSet open(const ImageSet& images, std::optional<fs::path> folder,
+  static ImageSet open(const ImageSet& images, const std::optional<fs::path>& folder,
                        const MaskOptions& options);
 
   Mask read(int64_t entry) const;  // Throws BrokenImage.
@@ -45,7 +45,12 @@ class Masks : public Targets {
   uint64_t fingerprint() const override { return fingerprint_; }
 
  private:
-  std::vector<fs::path> files_;
+  struct Runs;
+  struct Store;
+
+  std::shared_ptr<const Runs> runs_of(int64_t entry) const;
+
+  std::shared_ptr<Store> store_;
   uint64_t fingerprint_ = 0;
 };
 

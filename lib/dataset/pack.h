@@ -4,9 +4,15 @@
 #include <functional>
 #include <vector>
 
-#include "dataset/image_set.h"
+#include "dataset/mask_files.h"
 
 namespace swav::dataset {
+
+// The annotations that go into the shards' folder too. A table's columns always do.
+struct PackedTargets {
+  std::optional<MaskFiles> masks;
+  std::optional<ImageSet> boxes;  // the images that have any, with Boxes
+};
 
 struct Packed {
   int64_t shards = 0;
@@ -18,6 +24,6 @@ struct Packed {
 // layout, and writes their index. `folder` must be new, empty, or left by an unfinished pack.
 // `progress` hears how many images are done.
 Packed pack(const ImageSet& images, const fs::path& folder, int64_t shard_bytes,
-            const std::function<void(int64_t)>& progress = {});
+            const std::function<void(int64_t)>& progress = {}, const PackedTargets& targets = {});
 
 }  // namespace swav::dataset

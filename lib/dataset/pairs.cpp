@@ -22,7 +22,7 @@ std::optional<bool> parse_verdict(std::string_view field) {
 }
 
 size_t verdict_column(const Table& table) {
-  if (const auto titled = table.column_titled({"same", "is_same", "issame", "match", "is_match"}))
+  if (const auto titled = table.column_titled({"same", "is same", "issame", "match", "is match"}))
     return *titled;
   std::vector<size_t> columns = table.value_columns();
   std::erase_if(columns, [&](size_t column) { return !parse_verdict(table.field(column)); });
@@ -34,7 +34,7 @@ size_t verdict_column(const Table& table) {
   }
   if (columns.empty()) throw InputError("{}: this is no pair; {}", table.place(), pair_form);
   const bool is_number = table.field(columns[0]).find_first_of("01") == 0;
-  if (is_number && table.column_titled({"different", "is_different"}) == columns[0]) {
+  if (is_number && table.column_titled({"different", "is different"}) == columns[0]) {
     throw InputError("{}: the header says that 1 means different; {}", table.place(), pair_form);
   }
   return columns[0];

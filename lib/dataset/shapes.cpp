@@ -7,6 +7,7 @@
 #include <numbers>
 
 #include "base/random.h"
+#include "image/decode.h"
 #include "image/image.h"
 
 namespace swav::dataset {
@@ -85,8 +86,13 @@ void write_split(const fs::path& folder, int64_t count, const ShapeSet& set, uin
     const Random random(set.seed, Purpose::generated_images, {split, static_cast<uint64_t>(i)});
     // Not atomic: flushing thousands of files takes long, and they can be made again.
     const fs::path path = folder / shape.name / fmt::format("{:05}.png", i);
+    const std::string bytes = image::encode(draw(shape, set.size, random), ".png");
+    // A killed command leaves a part of the same bytes.
+    if (fs::exists(path) && !bytes.starts_with(read_file(path)) &&
+        image::decode(read_file(path)).pixels != image::decode(bytes).pixels)
+      throw InputError("{} exists, and is another image; choose another output", path.string());
     std::ofstream file(path, std::ios::binary);
-    file << image::encode(draw(shape, set.size, random), ".png") << std::flush;
+    file << bytes << std::flush;
     if (!file) throw_write_error(path, errno);
   }
 }

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "dataset/folder.h"
+#include "dataset/table.h"
 #include "dataset/tar.h"
 #include "image/decode.h"
 #include "image/format.h"
@@ -20,8 +21,26 @@ bool is_in_litter(const fs::path& name) {
                              [](const fs::path& part) { return is_litter(part.native(), true); });
 }
 
-std::string sample_key(std::string_view name) {
-  return std::string(name.substr(0, name.find('.', name.rfind('/') + 1)));
+// The label of the longest stem that has one: a.1.left.png has that of a.1.cls before that of
+// a.cls.
+const std::string* label_of(std::string_view name,
+                            const std::unordered_map<std::string, std::string>& labels) {
+  for (size_t dot = 0;
+       (dot = name.find_last_of("./")) != std::string_view::npos && name[dot] == '.';) {
+    name = name.substr(0, dot);
+    if (const auto found = labels.find(std::string(name)); found != labels.end())
+      return &found->second;
+  }
+  return nullptr;
+}
+
+void add_packed_table(const fs::path& file, Listing& listing) {
+  listing.table = file;
+  Table table(file);
+  std::optional<size_t> group;
+  while (table.next() && (group || (group = table.group_column())))
+    listing.groups.append(std::string(table.field(*group)));
+  if (std::ssize(listing.groups.numbers()) != listing.names.size()) listing.groups.clear();
 }
 
 Listing parse_index(const fs::path& folder) {
@@ -107,7 +126,7 @@ class ShardLister {
 
  private:
   void add_entries(const InputFile& archive) {
-    std::vector<std::string> keys;
+    std::vector<std::string> names;
     std::unordered_map<std::string, std::string> labels;
     const bool is_whole = for_each_tar_entry(archive, [&](const TarEntry& entry) {
       const std::string name = fs::path(entry.name).lexically_normal().relative_path();
@@ -120,16 +139,15 @@ class ShardLister {
       if (entry.is_link) {
         census_.add_link(name);
       } else if (image::has_extension(name, " cls ")) {
-        labels[sample_key(name)] = trim(start(max_label_bytes));
+        labels[name.substr(0, name.rfind('.'))] = trim(start(max_label_bytes));
       } else if (census_.admit(name, [&] { return start(tar_block); })) {
         add_image(name, entry.offset, entry.size);
-        keys.push_back(sample_key(name));
+        names.push_back(name);
       }
     });
     if (!is_whole) joined_.add(archive.path().native());
-    for (const std::string& key : keys) {
-      if (const auto found = labels.find(key); found != labels.end())
-        listing_.labels.append(found->second);
+    for (const std::string& name : names) {
+      if (const std::string* label = label_of(name, labels)) listing_.labels.append(*label);
     }
   }
 
@@ -188,6 +206,8 @@ Listing read_shard_index(const fs::path& folder) {
   listing.base = folder;
   listing.is_index = true;
   for (const Stamp& shard : listing.shards) check_size(folder, shard);
+  if (std::error_code absent; fs::exists(folder / packed_table_name, absent))
+    add_packed_table(folder / packed_table_name, listing);
   return listing;
 }
 

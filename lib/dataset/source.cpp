@@ -137,6 +137,8 @@ Listing list_table(const fs::path& file, const fs::path& saved, Labelling labell
   if (!shards.empty()) {
     if (auto recalled = recall_shards(saved, table.base(), shards)) return std::move(*recalled);
     listing = list_shards(table.base(), shards);
+  } else if (std::error_code unknown; fs::is_regular_file(file, unknown)) {
+    listing.table = file;
   }
   std::ranges::move(table.notes(), std::back_inserter(listing.notes));
   return listing;

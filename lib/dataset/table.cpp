@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "dataset/folder.h"
+#include "dataset/labels.h"
 #include "dataset/tar.h"
 #include "image/format.h"
 
@@ -33,6 +34,23 @@ int64_t images_named_in(std::string_view text) {
 // As a column of file names repeats one of paths.
 bool repeats(const std::string& a, const std::string& b) {
   return ('/' + a).ends_with('/' + b) || ('/' + b).ends_with('/' + a);
+}
+
+bool titles_bookkeeping(const std::string& title) {
+  constexpr auto titles = std::to_array<std::string_view>(
+      {"id", "idx", "index", "row", "#", "uuid", "image id", "imageid", "img id", "file id",
+       "photo id", "sample id", "annotation id", "task id", "annotator", "created at", "updated at",
+       "lead time"});
+  return std::ranges::count(titles, class_key(title)) > 0;
+}
+
+// How likely it is that a line with this above the paths has the titles, and not units or types.
+int promise_of_title(const std::string& title) {
+  const std::string word = lowercase(title);
+  const bool is_usual =
+      std::ranges::any_of(std::array{"path", "file", "image", "img", "name", "photo", "id"},
+                          [&](const char* part) { return word.find(part) != std::string::npos; });
+  return is_usual ? 2 : std::ranges::any_of(word, [](unsigned char c) { return c >= 'a'; });
 }
 
 }  // namespace
@@ -67,10 +85,11 @@ std::string_view Table::field(size_t column) const {
 std::string Table::place() const { return fmt::format("{}:{}", file_.string(), line_); }
 
 std::optional<size_t> Table::column_titled(std::initializer_list<std::string_view> titles) const {
-  for (const Fields& line : header_) {
-    for (size_t column = 0; column < line.size(); ++column) {
-      if (!is_path_column(column) && std::ranges::count(titles, fold(line[column])) > 0)
-        return column;
+  for (const std::string_view title : titles) {
+    for (const Fields& line : header_) {
+      for (size_t column = 0; column < line.size(); ++column) {
+        if (!is_path_column(column) && class_key(line[column]) == title) return column;
+      }
     }
   }
   return std::nullopt;
@@ -101,6 +120,15 @@ std::vector<size_t> Table::titled_columns() const {
       columns.push_back(column);
   }
   return columns;
+}
+
+std::vector<size_t> Table::without_bookkeeping(std::vector<size_t> columns) const {
+  std::erase(columns, group_column());
+  std::vector<size_t> kept = columns;
+  std::erase_if(kept, [&](size_t column) {
+    return !header_.empty() && column < header_[0].size() && titles_bookkeeping(header_[0][column]);
+  });
+  return kept.empty() ? columns : kept;
 }
 
 std::vector<std::string> Table::notes() const {
@@ -202,6 +230,13 @@ bool Table::search_for(std::string& path) {
         "its images",
         place(), excerpt(path), found[0], found[1]);
   }
+  // Two paths on another machine may end alike.
+  if (path.find('/') != std::string::npos &&
+      moved_.try_emplace(found[0], path).first->second != path) {
+    throw InputError(
+        "{}: both {} and {} would be {}; write the paths of the images as they are here", place(),
+        excerpt(moved_.at(found[0])), excerpt(path), found[0]);
+  }
   path = found[0];
   if (const size_t slash = path.find('/'); slash != std::string::npos)
     searched_folders_.insert(path.substr(0, slash + 1));
@@ -254,6 +289,9 @@ void Table::find_header() {
   std::ranges::stable_sort(header_, std::greater(), &Fields::size);
   // Narrower lines are titles of the whole table.
   while (header_.size() > 1 && header_.back().size() < header_[0].size()) header_.pop_back();
+  std::ranges::stable_sort(header_, std::greater(), [&](const Fields& line) {
+    return column < line.size() ? promise_of_title(line[column]) : 0;
+  });
 }
 
 bool Table::names_more_images() const {

@@ -19,6 +19,7 @@ class Table {
  public:
   explicit Table(const fs::path& file, size_t paths_in_row = 1);
 
+  const fs::path& file() const { return file_; }
   const fs::path& base() const { return dialect_.base; }  // of relative paths
   bool lists_shards() const { return dialect_.lists_shards; }
 
@@ -31,10 +32,11 @@ class Table {
   int64_t line() const { return line_; }
   std::string place() const;  // labels.csv:12
 
-  // The header may have several lines; the lowest of the widest comes first.
+  // The header may have several lines; the one with the columns' titles comes first.
   const std::vector<Fields>& header() const { return header_; }
 
-  // The first column without paths that has one of these titles, in any letter case.
+  // The first column without paths that has the earliest of these titles, however its case and its
+  // spaces are typed.
   std::optional<size_t> column_titled(std::initializer_list<std::string_view> titles) const;
 
   // The one titled `group`, which says which images belong together, unless it is the only one that
@@ -46,6 +48,10 @@ class Table {
 
   // The header's columns that have a title, and neither paths nor row numbers.
   std::vector<size_t> titled_columns() const;
+
+  // Without the group, and without the ids, times and names of annotators that tools add, unless
+  // there is nothing else.
+  std::vector<size_t> without_bookkeeping(std::vector<size_t> columns) const;
 
   char delimiter() const { return dialect_.delimiter; }
 
@@ -78,6 +84,8 @@ class Table {
   bool has_bare_names_ = false;
   int64_t most_in_a_line_ = 0;  // images
   std::set<std::string> searched_folders_;
+  std::unordered_map<std::string, std::string>
+      moved_;         // each file that a foreign path led to, and that
   Examples skipped_;  // lines, as are the next two
   Examples crowded_;
   Examples garbled_;

@@ -9,7 +9,10 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "dataset/label_columns.h"
 #include "dataset/labels.h"
+#include "dataset/shards.h"
+#include "dataset/tags.h"
 #include "dataset/voc.h"
 
 namespace swav::dataset {
@@ -42,23 +45,32 @@ std::vector<size_t> choose_columns(const Table& table, const std::vector<std::st
     titles = {wanted.empty() ? "value" : wanted[0]};
     return all;
   }
-  if (wanted.empty()) std::erase(all, table.group_column());
+  if (wanted.empty()) all = table.without_bookkeeping(all);
   for (const size_t column : all) titles.push_back(table.header()[0][column]);
   if (wanted.empty()) return all;
+  std::unordered_map<std::string, size_t> by_title;
+  for (size_t i = 0; i < all.size(); ++i) by_title.emplace(class_key(titles[i]), all[i]);
   std::vector<size_t> chosen;
   for (const std::string& name : wanted) {
-    const auto found =
-        std::ranges::find(titles, fold(name), [](const std::string& title) { return fold(title); });
-    if (found == titles.end())
+    const auto found = by_title.find(class_key(name));
+    if (found == by_title.end())
       throw InputError("{}: no column is called `{}`; the header has {}", table.place(), name,
                        excerpt(fmt::to_string(fmt::join(titles, ", "))));
-    chosen.push_back(all[found - titles.begin()]);
+    chosen.push_back(found->second);
   }
   titles = wanted;
   return chosen;
 }
 
 Cells read_cells(const fs::path& file, const std::vector<std::string>& wanted) {
+  if (std::error_code absent; fs::exists(file / packed_table_name, absent)) {
+    Cells cells = read_cells(file / packed_table_name, wanted);
+    cells.listing = read_shard_index(file);
+    if (cells.listing.names.size() != cells.rows())
+      throw InputError("{} lacks rows for some of the shards' images; pack them again",
+                       cells.file.string());
+    return cells;
+  }
   if (std::error_code absent; fs::is_directory(file, absent))
     throw InputError(
         "{} is a folder; this task needs a table with a path and its targets on each line",
@@ -68,11 +80,17 @@ Cells read_cells(const fs::path& file, const std::vector<std::string>& wanted) {
   std::vector<size_t> chosen;
   size_t group = no_group;
   size_t width = 0;
+  Examples left_out;
   while (table.next()) {
     if (chosen.empty()) {
       chosen = choose_columns(table, wanted, cells.titles);
       group = table.group_column().value_or(no_group);
       if (std::ranges::count(chosen, group) > 0) group = no_group;
+      const std::set<size_t> used(chosen.begin(), chosen.end());
+      for (const size_t column : table.titled_columns()) {
+        if (wanted.empty() && column != group && !used.contains(column))
+          left_out.add(table.header()[0][column]);
+      }
       cells.columns.resize(chosen.size());
       width = table.header().empty() ? table.width() : table.header()[0].size();
     }
@@ -88,6 +106,11 @@ Cells read_cells(const fs::path& file, const std::vector<std::string>& wanted) {
     for (size_t i = 0; i < chosen.size(); ++i) cells.columns[i].append(table.field(chosen[i]));
   }
   cells.listing.notes = table.notes();
+  if (left_out.count() > 0) {
+    cells.listing.notes.push_back(
+        fmt::format("these columns of {} are no targets: {}; method.columns can name them",
+                    file.string(), left_out.text()));
+  }
   return cells;
 }
 
@@ -139,19 +162,6 @@ Values with_room(std::vector<std::string> names, int64_t rows, float filler) {
   return values;
 }
 
-// 1, 0, -1, or NaN for unknown. Nothing for other text.
-std::optional<float> mark_in(const std::string& cell) {
-  if (stands_for_no_label(cell)) return NAN;
-  std::string word = lowercase(cell);
-  if (word == "true" || word == "yes") return 1;
-  if (word == "false" || word == "no") return 0;
-  std::ranges::replace(word, ',', '.');
-  const std::optional<double> number = number_of(word);
-  return number && (*number == 0 || std::abs(*number) == 1)
-             ? std::optional(static_cast<float>(*number))
-             : std::nullopt;
-}
-
 // Beside 0 and 1, -1 is unknown, as in CheXpert. Beside 1 alone it is absent, as in CelebA. Where
 // nothing else is absent, an empty cell is.
 Values from_marks(Cells& cells) {
@@ -185,18 +195,21 @@ Values from_marks(Cells& cells) {
   return values;
 }
 
-// Tags are apart by spaces only if nothing else parts any.
 Values from_tags(const Cells& cells) {
   const NameList& column = cells.columns[0];
-  std::string_view separators = " []'\"";
-  for (int64_t row = 0; row < cells.rows(); ++row) {
-    if (column[row].find_first_of(";|,") != std::string::npos) separators = ";|,[]'\"";
-  }
+  std::optional<TagSplitter> split;
+  const auto tags_in = [&](int64_t row) {
+    try {
+      if (!split) split.emplace(column);
+      return (*split)(column[row]);
+    } catch (const InputError& error) {
+      throw InputError("{}: {}", split ? cells.place(row) : cells.file.string(), error.what());
+    }
+  };
   std::map<std::string, std::string> spellings;  // the first of each
   for (int64_t row = 0; row < cells.rows(); ++row) {
     if (stands_for_no_label(column[row])) continue;
-    for (const std::string& tag : split_words(column[row], separators))
-      spellings.emplace(fold(tag), tag);
+    for (const std::string& tag : tags_in(row)) spellings.emplace(fold(tag), tag);
   }
   std::vector<std::string> names;
   std::map<std::string, size_t> places;
@@ -211,8 +224,7 @@ Values from_tags(const Cells& cells) {
       if (!column[row].empty()) std::fill_n(own, names.size(), NAN);
       continue;
     }
-    for (const std::string& tag : split_words(column[row], separators))
-      own[places.at(fold(tag))] = 1;
+    for (const std::string& tag : tags_in(row)) own[places.at(fold(tag))] = 1;
   }
   return values;
 }
@@ -251,12 +263,13 @@ Values in_order_of(const std::vector<std::string>& known, const Values& own, flo
                    const fs::path& file, Listing& listing) {
   Values values = with_room(known, listing.names.size(), filler);
   Examples unknown;
+  std::unordered_map<std::string, size_t> places;
+  for (const std::string& name : known) places.emplace(fold(name), &name - known.data());
   for (size_t column = 0; column < own.names.size(); ++column) {
-    const auto found = std::ranges::find(known, fold(own.names[column]),
-                                         [](const std::string& name) { return fold(name); });
-    if (found == known.end()) unknown.add(own.names[column]);
-    for (int64_t row = 0; found != known.end() && row < listing.names.size(); ++row)
-      values.numbers[row * known.size() + (found - known.begin())] = own.row(row)[column];
+    const auto found = places.find(fold(own.names[column]));
+    if (found == places.end()) unknown.add(own.names[column]);
+    for (int64_t row = 0; found != places.end() && row < listing.names.size(); ++row)
+      values.numbers[row * known.size() + found->second] = own.row(row)[column];
   }
   if (unknown.count() > 0)
     listing.notes.push_back(fmt::format("left out the classes of {} that training has not: {}",

@@ -52,8 +52,10 @@ class Rendezvous {
 
   Meeting run() {
     if (place_.rank == 0 && !place_.store.is_launchers) {
-      server_ = open_store(place_.store.host,
-                           launch::Socket::listen(place_.store.host, place_.store.port).release());
+      server_ =
+          open_store(place_.store.host, launch::Socket::listen(place_.store.host, place_.store.port,
+                                                               place_.size > place_.local_size)
+                                            .release());
     }
     const Roll roll = wait_for([&] { return try_to_join(); });
     const std::optional<std::string> conflict = roll.conflict();

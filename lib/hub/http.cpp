@@ -9,6 +9,8 @@
 #include <thread>
 
 #include <curl/curl.h>
+#include <fmt/ranges.h>
+#include <openssl/evp.h>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -20,8 +22,35 @@ namespace swav::hub {
 namespace {
 
 constexpr int most_tries = 6;
+constexpr int most_seconds_waited = 600;  // The hub's windows are of five minutes.
 
-double back_off_seconds(int failures) { return 0.25 * (1 << failures); }
+void back_off(const Reply& reply, int failures) {
+  const int asked = reply.seconds_to_wait();
+  if (asked > most_seconds_waited) {
+    throw Error(
+        "the Hugging Face hub asks for a wait of {} ({}); try again then, or set HF_TOKEN for a "
+        "higher limit",
+        format_seconds(asked), reply.problem());
+  }
+  if (asked > 0) log::info("waiting {}, as the hub asks", format_seconds(asked));
+  wait_for(asked + 0.25 * (1 << failures));
+}
+
+class Sha256 {
+ public:
+  Sha256() { EVP_DigestInit_ex(context_.get(), EVP_sha256(), nullptr); }
+
+  void add(std::string_view bytes) { EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()); }
+
+  std::string finish() {
+    std::array<unsigned char, 32> digest{};
+    EVP_DigestFinal_ex(context_.get(), digest.data(), nullptr);
+    return fmt::format("{:02x}", fmt::join(digest, ""));
+  }
+
+ private:
+  std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context_{EVP_MD_CTX_new(), EVP_MD_CTX_free};
+};
 
 double timeout_from(const char* name) {
   const double seconds = std::strtod(variable({name}).c_str(), nullptr);
@@ -180,6 +209,20 @@ std::string Reply::problem() const {
   return failure.empty() ? fmt::format("HTTP status {}", status) : failure;
 }
 
+int Reply::seconds_to_wait() const {
+  if (const auto limit = headers.find("ratelimit"); status == 429 && limit != headers.end()) {
+    const std::string& text = limit->second;
+    if (const size_t at = text.rfind("t="); at != std::string::npos)
+      return std::max(
+          parse_int(text.substr(at + 2, text.find_first_of(";, ", at) - at - 2)).value_or(0), 0);
+  }
+  const auto after = headers.find("retry-after");
+  if (after == headers.end()) return 0;
+  if (const std::optional<int> seconds = parse_int(after->second)) return std::max(*seconds, 0);
+  return static_cast<int>(std::clamp<time_t>(
+      curl_getdate(after->second.c_str(), nullptr) - time(nullptr), 0, INT32_MAX));
+}
+
 Reply head(const Request& request, bool is_hurried) {
   for (int tries = 1;; ++tries) {
     Reply reply =
@@ -187,12 +230,14 @@ Reply head(const Request& request, bool is_hurried) {
     // A busy hub is worth waiting for, and a missing network is not.
     if (!reply.may_pass() || is_hurried || tries >= (reply.status ? most_tries : 2)) return reply;
     if (reply.status) log::warn("the Hugging Face hub failed ({}); trying again", reply.problem());
-    wait_for(back_off_seconds(tries));
+    back_off(reply, tries);
   }
 }
 
-void download(const Request& request, const fs::path& path, int64_t size, std::string_view label) {
+void download(const Request& request, const fs::path& path, int64_t size, std::string_view sha256,
+              std::string_view label) {
   AtomicFile file(path);
+  Sha256 hasher;
   ProgressBar bar(label, size);
   if (size >= 1'000'000) log::info("downloading {} ({:.0f} MB)", label, size / 1e6);
   int64_t done = 0;
@@ -203,6 +248,7 @@ void download(const Request& request, const fs::path& path, int64_t size, std::s
           count_of(size, "byte"));
     }
     file.write(bytes);
+    hasher.add(bytes);
     done += std::ssize(bytes);
     bar.show(done);
   };
@@ -225,7 +271,13 @@ void download(const Request& request, const fs::path& path, int64_t size, std::s
     }
     log::warn("{} stopped after {} ({}); trying again", label, count_of(done, "byte"),
               reply.problem());
-    wait_for(back_off_seconds(failures));
+    back_off(reply, failures);
+  }
+  if (!sha256.empty() && hasher.finish() != sha256) {
+    throw Error(
+        "{} arrived damaged: it lacks the SHA-256 that the hub announced; check HF_ENDPOINT and "
+        "any proxy, and run the same command again",
+        label);
   }
   file.commit();
 }

@@ -28,12 +28,17 @@ struct Reply {
 
   bool may_pass() const { return !failure.empty() || status == 429 || status >= 500; }
   std::string problem() const;
+
+  // How long the server asks to be left alone, in Retry-After or RateLimit; 0 if it does not say.
+  int seconds_to_wait() const;
 };
 
 // Follows redirects until one describes the file. In a hurry, it tries once and briefly.
 Reply head(const Request& request, bool is_hurried);
 
-// Resumes after a cut. Throws unless `path` now has exactly `size` bytes.
-void download(const Request& request, const fs::path& path, int64_t size, std::string_view label);
+// Resumes after a cut. Throws unless `path` now has exactly `size` bytes, and the SHA-256 in
+// hexadecimal, if that is not empty.
+void download(const Request& request, const fs::path& path, int64_t size, std::string_view sha256,
+              std::string_view label);
 
 }  // namespace swav::hub

@@ -86,8 +86,10 @@ class Repository {
     cache_ = fs::absolute(
         expand_home(variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home / "hub")));
     folder_ = cache_ / fmt::format("models--{}--{}", name.owner, name.model);
-    token_ = trim(variable({"HF_TOKEN"},
-                           first_line(expand_home(variable({"HF_TOKEN_PATH"}, home / "token")))));
+    if (!is_switched_on("HF_HUB_DISABLE_IMPLICIT_TOKEN")) {
+      token_ = trim(variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"},
+                             first_line(expand_home(variable({"HF_TOKEN_PATH"}, home / "token")))));
+    }
     cached_ = is_commit(revision_) ? revision_ : first_line(folder_ / "refs" / revision_);
     const auto is_cached = [&](const char* file) { return is_present(place(cached_) / file); };
     if (!is_commit(cached_) || std::ranges::none_of(weight_files, is_cached)) cached_.clear();
@@ -138,9 +140,15 @@ class Repository {
   // A file that the cache neither has nor knows to be absent. Python fetches only those it needs.
   std::string unknown_file(const std::string& commit) const {
     for (const char* file : {config_files[0], config_files[1], weight_files[0]}) {
-      if (!is_known(commit, file)) return file;
+      if (!is_known(commit, file) && (file != config_files[1] || !is_timms(commit))) return file;
     }
     return "";
+  }
+
+  // Its one config file then tells the preprocessing too.
+  bool is_timms(const std::string& commit) const {
+    const fs::path file = place(commit) / config_files[0];
+    return is_present(file) && read_file(file).find("\"pretrained_cfg\"") != std::string::npos;
   }
 
   [[noreturn]] void throw_unreachable(std::string_view reason) const {
@@ -160,6 +168,10 @@ class Repository {
   }
 
   void check(Reply& reply) const {
+    if (reply.status == 429)
+      throw Error(
+          "the Hugging Face hub limits the requests from here; try again later, or set HF_TOKEN "
+          "for a higher limit");
     if (reply.may_pass()) throw_unreachable(reply.problem());
     const std::string& code = reply.headers["x-error-code"];
     if (code == "RevisionNotFound") {
@@ -177,7 +189,14 @@ class Repository {
   std::optional<RemoteFile> describe(const std::string& revision, std::string_view file) const {
     Reply reply = head(request(revision, file), /*is_hurried=*/!cached_.empty());
     check(reply);
-    if (reply.status == 404) return std::nullopt;
+    if (reply.status == 404) {
+      // Only the hub's own word is remembered. A proxy's may be a passing fault.
+      const std::string& commit = reply.headers["x-repo-commit"];
+      if (reply.headers["x-error-code"] == "EntryNotFound" && is_commit(commit) &&
+          commit == revision)
+        try_to_write(folder_ / ".no_exist" / commit / file, "");
+      return std::nullopt;
+    }
     const auto linked_or = [&](const char* linked, const char* plain) {
       return reply.headers[reply.headers.contains(linked) ? linked : plain];
     };
@@ -190,8 +209,7 @@ class Repository {
         !is_plain_word(remote.etag) || remote.size <= 0) {
       throw InputError(
           "the reply about {} of hf:{} has no valid commit, ETag or size; check that HF_ENDPOINT "
-          "is "
-          "a Hugging Face hub, and that no proxy answers in its place",
+          "is a Hugging Face hub, and that no proxy answers in its place",
           file, id_);
     }
     return remote;
@@ -229,7 +247,10 @@ class Repository {
       // Without locks, one writer of a path would take another's partial file for abandoned.
       fs::path own = blob;
       if (!lock.is_held()) own += fmt::format(".{:x}.incomplete", std::random_device()());
-      download(request(remote.commit, file), own, remote.size, label);
+      // The ETag of a large file is its hash.
+      const bool is_hash = remote.etag.size() == 64 &&
+                           remote.etag.find_first_not_of("0123456789abcdef") == std::string::npos;
+      download(request(remote.commit, file), own, remote.size, is_hash ? remote.etag : "", label);
       fs::rename(own, blob, error);
       if (error) throw_write_error(blob, error.value());
     }
@@ -244,11 +265,7 @@ class Repository {
   bool obtain(const std::string& commit, const char* file) const {
     if (is_known(commit, file)) return is_present(place(commit) / file);
     const auto remote = describe(commit, file);
-    if (remote) {
-      store(*remote, file);
-    } else {
-      try_to_write(folder_ / ".no_exist" / commit / file, "");
-    }
+    if (remote) store(*remote, file);
     return remote.has_value();
   }
 

@@ -16,6 +16,11 @@ constexpr double least_mean_of_counts = 16;
 
 void turn_upright(Raster& raster, int orientation) {
   if (orientation <= 1 || orientation > 8) return;
+  if (!raster.mask.empty()) {
+    Raster mask{raster.width, raster.height, 1, std::move(raster.mask)};
+    turn_upright(mask, orientation);
+    raster.mask = std::move(mask.values);
+  }
   const std::vector<float> stored = raster.values;
   const int64_t width = raster.width;
   const int64_t height = raster.height;
@@ -86,6 +91,9 @@ void Raster::reshape(int64_t new_width, int64_t new_height, int64_t new_bands,
 void Raster::interpret(const Reading& reading) {
   if (!no_data && reading.no_data) no_data = static_cast<float>(*reading.no_data);
   if (!reading.decoding.applies_scale) scales.clear();
+  for (size_t i = 0; i < mask.size() && reading.decoding.alpha == Decoding::Alpha::flatten; ++i) {
+    if (mask[i] == 0) std::fill_n(&values[i * bands], bands, NAN);
+  }
   if (!no_data && scales.empty() && !depth.starts_with("float")) return;
   const float marked = no_data.value_or(NAN);
   // The ends of the floats, which stand for no data, are often declared with too few digits.

@@ -30,6 +30,8 @@ struct Raster {
   std::optional<float> no_data;
   std::vector<Scale> scales;    // that the file declares: for each band, or none
   bool has_more_pages = false;  // that are no bands
+  std::vector<float> mask;      // [height, width], with 0 where every band is missing; or empty
+  std::vector<std::array<uint8_t, 3>> palette;  // if the values are its indices
 
   // Keeps the allocation, and forgets the rest.
   void reshape(int64_t new_width, int64_t new_height, int64_t new_bands, std::string new_depth);

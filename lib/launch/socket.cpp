@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <cstring>
 #include <memory>
+#include <vector>
 
 #include <netdb.h>
 #include <netinet/in.h>
@@ -11,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/log.h"
 
 namespace swav::launch {
 namespace {
@@ -33,6 +35,13 @@ bool bind_to(int descriptor, const addrinfo& address) {
   set_option(descriptor, SOL_SOCKET, SO_REUSEADDR, 1);
   if (address.ai_family == AF_INET6) set_option(descriptor, IPPROTO_IPV6, IPV6_V6ONLY, 0);
   return bind(descriptor, address.ai_addr, address.ai_addrlen) == 0;
+}
+
+std::string numeric_host(const addrinfo& address) {
+  std::array<char, NI_MAXHOST> host{};
+  getnameinfo(address.ai_addr, address.ai_addrlen, host.data(), host.size(), nullptr, 0,
+              NI_NUMERICHOST);
+  return host.data();
 }
 
 struct Endpoint {
@@ -66,19 +75,40 @@ Socket::~Socket() {
   if (descriptor_ >= 0) close(descriptor_);
 }
 
-Socket Socket::listen(const std::string& host, int port) {
-  const bool has_ipv6 = Socket(AF_INET6).descriptor_ >= 0;
-  const std::string everywhere = has_ipv6 ? "::" : "0.0.0.0";
-  const Addresses address = resolve(is_loopback(host) ? host : everywhere, port);
-  if (!address) throw InputError("the master address '{}' is not a valid address", host);
-  Socket result(address->ai_family);
-  if (!bind_to(result.descriptor_, *address) || ::listen(result.descriptor_, SOMAXCONN) != 0) {
-    throw Error(
-        "rank 0 cannot listen on port {}: {}. If another job has that port, choose one with "
-        "--master-port or MASTER_PORT; otherwise rank 0 was started twice",
-        port, std::strerror(errno));
+Socket Socket::listen(const std::string& host, int port, bool is_for_other_machines) {
+  Addresses addresses = resolve(host, port);
+  if (!addresses) throw InputError("the master address '{}' is not a valid address", host);
+  std::vector<const addrinfo*> usable;
+  for (const addrinfo* address = addresses.get(); address; address = address->ai_next) {
+    if (!is_for_other_machines || is_loopback(host) || !is_loopback(numeric_host(*address)))
+      usable.push_back(address);
   }
-  return result;
+  if (usable.empty()) {
+    log::warn(
+        "{} is only a loopback address on its own machine, so rank 0 listens on every interface; "
+        "give its IP address as --master-addr or MASTER_ADDR to listen on that alone",
+        host);
+    addresses = resolve(Socket(AF_INET6).descriptor_ >= 0 ? "::" : "0.0.0.0", port);
+    usable = {addresses.get()};
+  }
+  int code = 0;
+  for (const addrinfo* address : usable) {
+    Socket result(address->ai_family);
+    if (bind_to(result.descriptor_, *address) && ::listen(result.descriptor_, SOMAXCONN) == 0)
+      return result;
+    code = errno;
+    if (code == EADDRINUSE) break;
+  }
+  if (code == EADDRNOTAVAIL) {
+    throw InputError(
+        "the master address {} is not one of this machine's; give rank 0 one of its own, or "
+        "0.0.0.0 for all of them if the other nodes reach it through a gateway",
+        host);
+  }
+  throw Error(
+      "rank 0 cannot listen on port {}: {}. If another job has that port, choose one with "
+      "--master-port or MASTER_PORT; otherwise rank 0 was started twice",
+      port, std::strerror(code));
 }
 
 Socket Socket::reserve_port() {

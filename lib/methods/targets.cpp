@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include <ATen/ops/cat.h>
+#include <ATen/ops/full.h>
 #include <ATen/ops/linalg_eigh.h>
 #include <ATen/ops/zeros.h>
 #include <fmt/ranges.h>
@@ -13,9 +14,12 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "dataset/related.h"
 
 namespace swav::methods {
 namespace {
+
+constexpr uint64_t half_of_key = 0xffff'ffff;  // is for the images, and the other for the teachers
 
 // The first chunk, a random sample, also yields the whitening.
 constexpr int64_t chunk_images = 2048;
@@ -70,15 +74,11 @@ TeacherTargets::TeacherTargets(TargetOptions options, std::vector<const Teacher*
       teachers_(std::move(teachers)),
       context_(context),
       share_(dist::Share::of(context.images.size(), context.world.all())) {
-  std::string facts = fmt::format("{} {} {}", options_.stages, options_.turns, options_.whitening);
   for (const Teacher* teacher : teachers_) {
     const model::Model& model = teacher->model();
-    facts += fmt::format(" {} {}", teacher->metadata(), model.spec.view.size);
-    if (model.spec.view.is_whole()) facts += " whole";
     for (const int64_t stage : options_.stages)
       widths_.push_back(model.backbone->stages().at(stage - 1).summary);
   }
-  fingerprint_ = static_cast<int64_t>(hash(facts));
   const int64_t width = std::reduce(widths_.begin(), widths_.end());
   State& state = context.model.state;
   mean_ = state.add({"method.mean", at::zeros({width}, context.on_device(at::kFloat))});
@@ -93,13 +93,51 @@ TeacherTargets::TeacherTargets(TargetOptions options, std::vector<const Teacher*
                                             2e-6 * context.images.size() * options_.dimensions));
 }
 
+uint64_t TeacherTargets::key_of_teachers() const {
+  Hasher hasher;
+  hasher.add(fmt::format("{} {} {}", options_.stages, options_.turns, options_.whitening));
+  for (const Teacher* teacher : teachers_) {
+    const model::Model& model = teacher->model();
+    hasher.add(fmt::format("{} {}", model.spec.metadata(), model.spec.view.resize));
+    for (const auto& [name, tensor] : model.backbone_tensors())
+      hasher.add(formats::bytes_of(tensor.cpu().contiguous()));
+  }
+  return hasher.value();
+}
+
+// Each rank reads the files of its share. The sum is the same however they are shared out.
+uint64_t TeacherTargets::key_of_images() const {
+  const dataset::ImageSet& images = context_.images;
+  std::vector<int64_t> own;
+  for (int64_t image = share_.begin; image < share_.end(); ++image) {
+    if (image == 0 || images.entry(image) != images.entry(image - 1))
+      own.push_back(image);  // a scene once
+  }
+  uint64_t sum = 0;
+  for (size_t i = 0; const uint64_t digest : dataset::file_digests(images.subset(own)))
+    sum += digest * (2 * own[i++] + 1);
+  const at::Tensor total = at::full({}, static_cast<int64_t>(sum & half_of_key), at::kLong);
+  context_.world.host().sum(total);
+  const image::Reading& reading = images.reading();
+  return total.item<int64_t>() +
+         hash(fmt::format("{} {} {} {} {}", context_.model.spec.input_metadata(), reading.chosen(),
+                          reading.mean, reading.deviation, reading.rgb_bands));
+}
+
 void TeacherTargets::fill(const Preparation& preparation) {
   if (preparation.is_for_timing) {
     bank_.fill_(1 / std::sqrt(options_.dimensions));
     return;
   }
   int64_t& done = filled_.data_ptr<int64_t>()[1];
-  if (std::exchange(*filled_.data_ptr<int64_t>(), fingerprint_) != fingerprint_) done = 0;
+  if (!std::exchange(is_checked_, true)) {
+    const uint64_t key = (key_of_teachers() & ~half_of_key) | (key_of_images() & half_of_key);
+    const uint64_t changed =
+        key ^ std::exchange(*filled_.data_ptr<int64_t>(), static_cast<int64_t>(key));
+    if (changed != 0) done = 0;
+    // With other images alone the whitening stays, so that the student's head still fits.
+    if (changed > half_of_key) projection_.zero_();
+  }
   const int64_t total = context_.images.size();
   if (done == total) return;
   log::info("the teacher looks at {}, once", count_of(total - done, "image"));
@@ -117,7 +155,7 @@ void TeacherTargets::fill(const Preparation& preparation) {
           "the teacher can read none of {} in {}; see what is wrong with `swav-train scan`",
           count_of(std::ssize(images), "image"), context_.images.source().string());
     }
-    if (done == 0) fit(chunk.features);
+    if (done == 0 && !projection_.any().item<bool>()) fit(chunk.features);
 
     const auto begin = std::ranges::lower_bound(chunk.images, share_.begin);
     std::vector<int64_t> places(begin, std::ranges::lower_bound(chunk.images, share_.end()));

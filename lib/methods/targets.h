@@ -16,9 +16,9 @@ struct TargetOptions {
   void read(config::Section section);
 };
 
-// What the teachers make of each whole image, computed once in a run's life: the summaries of their
-// stages side by side, centred, partly whitened, and cut to their main components. Each rank keeps
-// its share of the images', in float16.
+// What the teachers make of each whole image, computed again only if they or the images change: the
+// summaries of their stages side by side, centred, partly whitened, and cut to their main
+// components. Each rank keeps its share of the images', in float16.
 class TeacherTargets {
  public:
   // The teachers outlive it.
@@ -33,6 +33,8 @@ class TeacherTargets {
   at::Tensor of(std::span<const int64_t> images) const;
 
  private:
+  uint64_t key_of_teachers() const;
+  uint64_t key_of_images() const;
   at::Tensor summarise(const model::Model& teacher, const at::Tensor& views,
                        model::Pass& pass) const;
   eval::FeatureBatch describe(std::span<const int64_t> images, const device::Hardware& hardware,
@@ -44,11 +46,11 @@ class TeacherTargets {
   Context context_;
   dist::Share share_;
   std::vector<int64_t> widths_;  // of the summaries, in their order
-  int64_t fingerprint_;          // of all that the targets depend on, bar the images
   at::Tensor mean_;              // [all widths]
   at::Tensor projection_;        // [all widths, dimensions]
   at::Tensor bank_;              // [this rank's images, dimensions]
-  at::Tensor filled_;            // on the CPU: the fingerprint, and the images done with it
+  at::Tensor filled_;  // on the CPU: a key of all that they depend on, and the images done with it
+  bool is_checked_ = false;  // that key, in this process
 };
 
 }  // namespace swav::methods

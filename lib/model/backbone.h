@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "config/section.h"
+#include "model/card.h"
 #include "model/graph.h"
 #include "model/pass.h"
 #include "model/scope.h"
@@ -116,7 +117,7 @@ struct Candidate {
   std::function<std::string(const std::string&)> rename;
   // Does what renaming cannot, and adds to the metadata what the names and the file's Card tell.
   // Throws InputError if those show that the tensors mean something else.
-  void (*adapt)(Weights& weights) = nullptr;
+  void (*adapt)(Weights& weights, const Card& card) = nullptr;
 };
 
 // Whose names an export has. A ResNet's are the same in timm and torchvision.
@@ -129,6 +130,8 @@ struct Family {
   std::vector<std::string> unseen_keys;  // those that change what the same tensors compute
 
   std::string input_weight;  // [outputs, the image's channels, height, width]
+
+  Implemented implemented;
 
   // Its backbones among any tensors, under any of the names that they are saved with.
   std::vector<Candidate> (*find)(const formats::Tensors& tensors);

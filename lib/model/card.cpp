@@ -1,11 +1,13 @@
 #include "model/card.h"
 
 #include <algorithm>
+#include <regex>
 
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/unicode.h"
 
 namespace swav::model {
 namespace {
@@ -20,7 +22,8 @@ json read_object(const fs::path& path) {
   const auto is_shallow = [](int depth, json::parse_event_t, json&) {
     return depth < most_card_depth;
   };
-  json object = json::parse(read_file(path, most_card_bytes), is_shallow, false);
+  json object =
+      json::parse(decode_text(read_file(path, most_card_bytes), path.native()), is_shallow, false);
   if (!object.is_object())
     throw InputError("{} is no JSON object; download it again, or remove it", path.string());
   return object;
@@ -58,10 +61,18 @@ formats::Metadata timm_preprocessing(const json& given) {
   return facts;
 }
 
-formats::Metadata transformers_preprocessing(const json& given) {
+formats::Metadata transformers_preprocessing(const fs::path& file) {
+  const json given = read_object(file);
   const auto is_off = [&](const char* key) {
     return given.contains(key) && given.at(key) == false;
   };
+  const bool flips_channels = given.value("do_flip_channel_order", json()) == true;
+  if (flips_channels || is_off("do_rescale") ||
+      std::abs(255 * number_at(given, {"/rescale_factor"}).value_or(1.0 / 255) - 1) > 1e-4) {
+    throw InputError(
+        "{} sets {}, but only RGB that is divided by 255 is implemented; use another model",
+        file.string(), flips_channels ? "do_flip_channel_order" : "do_rescale or rescale_factor");
+  }
   formats::Metadata facts;
   copy_levels(given, "image_mean", "mean", facts);
   copy_levels(given, "image_std", "std", facts);
@@ -77,31 +88,88 @@ formats::Metadata transformers_preprocessing(const json& given) {
   return facts;
 }
 
-}  // namespace
-
-bool is_hub_file(const fs::path& file) {
-  return std::ranges::count(hub_files, file.filename()) > 0;
+std::string text_of(const json& value) {
+  if (value.is_number()) return fmt::format("{}", value.get<double>());
+  return value.is_string() ? value.get<std::string>() : value.dump();
 }
+
+// They take no part in what a backbone computes for an image.
+bool is_inert(const std::string& argument) {
+  return argument.ends_with("_rate") || argument == "num_classes" || argument == "in_chans" ||
+         argument == "weight_init" || argument == "zero_init_last";
+}
+
+// Whether it may be for a variant of the family, by a word in its name.
+bool is_akin(const std::string& name, const Implemented& family) {
+  return (name.size() <= 256 && std::regex_match(name, std::regex(family.timm_names))) ||
+         std::ranges::any_of(family.model_types, [&](const std::string& type) {
+           return name.find(type) != std::string::npos;
+         });
+}
+
+}  // namespace
 
 Card::Card() : config_(std::make_unique<json>(json::object())) {}
 
-Card::Card(const fs::path& weight_file)
-    : folder_(weight_file.parent_path()),
-      config_(std::make_unique<json>(read_object(*folder_ / "config.json"))) {}
+Card::Card(const fs::path& weight_file, const Implemented& family) : Card() {
+  const bool is_hub_file = std::ranges::count(hub_files, weight_file.filename()) > 0;
+  try {
+    *config_ = read_object(weight_file.parent_path() / "config.json");
+  } catch (const InputError&) {
+    if (is_hub_file) throw;
+  }
+  const std::string name = text(config_->contains("architecture") ? "architecture" : "model_type");
+  if (!is_hub_file && !is_akin(name, family)) {
+    *config_ = json::object();
+    return;
+  }
+  folder_ = weight_file.parent_path();
+  require(family);
+}
 
 Card::~Card() = default;
 
 std::optional<double> Card::number(const std::string& key) const {
-  return number_at(*config_, {('/' + key).c_str()});
+  return number_at(*config_, {("/model_args/" + key).c_str(), ('/' + key).c_str()});
 }
 
-void Card::require(const std::map<std::string, std::string>& usual) const {
-  for (const auto& [key, value] : usual) {
-    if (!config_->contains(key)) continue;
-    const json& given = config_->at(key);
-    if ((given.is_string() ? given.get<std::string>() : given.dump()) == value) continue;
-    throw InputError("{} changes {}, so its features would be wrong here; use a model with {}",
-                     (*folder_ / "config.json").string(), key, value);
+std::string Card::text(const std::string& key) const {
+  for (const std::string& place : {"/model_args/" + key, '/' + key}) {
+    const json::json_pointer pointer(place);
+    if (config_->contains(pointer) && !config_->at(pointer).is_null())
+      return text_of(config_->at(pointer));
+  }
+  return {};
+}
+
+void Card::require(const Implemented& family) const {
+  const auto refuse = [&](std::string_view key, const std::string& remedy) {
+    throw InputError(
+        "{} has the {} `{}`, which is not implemented, so its features would be wrong here; {}",
+        (*folder_ / "config.json").string(), key, excerpt(text(std::string(key))), remedy);
+  };
+  const std::string plain = "use a plain ResNet, ViT, DINO or DINOv2";
+  if (const std::string name = text("architecture"); !name.empty()) {
+    if (name.size() > 256 || !std::regex_match(name, std::regex(family.timm_names)))
+      refuse("architecture", plain);
+  } else if (const std::string type = text("model_type"); !type.empty()) {
+    if (std::ranges::count(family.model_types, type) == 0) refuse("model_type", plain);
+  }
+  for (const char* key : {"auto_map", "quantization_config"}) {
+    if (!text(key).empty()) refuse(key, plain);
+  }
+  for (const auto& [key, value] : family.fixed) {
+    if (!text(key).empty() && text(key) != value) refuse(key, "use a model with " + value);
+  }
+  const json arguments = config_->value("model_args", json::object());
+  for (const auto& [key, value] : arguments.items()) {
+    if (value.is_null() || is_inert(key) || family.fixed.contains(key) ||
+        std::ranges::count(family.arguments, key) > 0)
+      continue;
+    throw InputError(
+        "{} has `{}` in its model_args, which is not implemented, so its features would be wrong "
+        "here; {}",
+        (*folder_ / "config.json").string(), excerpt(key), plain);
   }
 }
 
@@ -119,7 +187,8 @@ std::vector<std::string> Card::classes(int64_t count) const {
 formats::Metadata Card::preprocessing() const {
   if (!folder_) return {};
   if (config_->contains("pretrained_cfg")) return timm_preprocessing(config_->at("pretrained_cfg"));
-  return transformers_preprocessing(read_object(*folder_ / "preprocessor_config.json"));
+  if (config_->contains("input_size")) return timm_preprocessing(*config_);  // its older layout
+  return transformers_preprocessing(*folder_ / "preprocessor_config.json");
 }
 
 }  // namespace swav::model

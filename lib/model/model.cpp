@@ -147,7 +147,7 @@ Model load_model(const Weights& weights, const Overrides& overrides,
   model.run_config = weights.config;
   if (weights.metadata.contains("training_record"))
     model.training_record = weights.metadata.at("training_record");
-  for (const char* key : {"start", "teacher", "second_teacher"}) {
+  for (const char* key : origin_keys) {
     if (weights.metadata.contains(key)) model.origin[key] = weights.metadata.at(key);
   }
   for (const HeadRecogniser recognise : heads) {

@@ -43,12 +43,8 @@ Weights read_any(const fs::path& source) {
   if (std::error_code unreadable; fs::is_directory(source, unreadable)) {
     for (const char* saved : hub_files) {
       if (!fs::exists(source / "checkpoints", unreadable) &&
-          fs::is_regular_file(source / saved, unreadable)) {
-        Weights weights = read_any(source / saved);
-        if (!weights.metadata.contains("weights_version"))
-          weights.metadata.merge(Card(weights.file).preprocessing());
-        return weights;
-      }
+          fs::is_regular_file(source / saved, unreadable))
+        return read_any(source / saved);
     }
     return weights_of(Checkpoint::chosen(source));
   }
@@ -101,6 +97,22 @@ bool prefer(std::vector<Found>& found, const std::function<bool(const Found&)>& 
   return true;
 }
 
+// Its authors publish and score the teacher, which is an average of the student. A teacher of
+// another shape has taught the student, and the choice is then the user's.
+void prefer_dinos_teacher(std::vector<Found>& found, const formats::Tensors& all) {
+  if (found.size() != 2) return;
+  const auto is_under = [](const Found& one, std::string_view word) {
+    return ('.' + one.prefix).find(fmt::format(".{}.", word)) != std::string::npos &&
+           one.prefix.ends_with("backbone.");
+  };
+  const auto same_shape = [](const auto& a, const auto& b) {
+    return a.first == b.first && a.second.sizes() == b.second.sizes();
+  };
+  if (is_under(found[0], "student") && is_under(found[1], "teacher") &&
+      std::ranges::equal(tensors_of(found[0], all), tensors_of(found[1], all), same_shape))
+    found.erase(found.begin());
+}
+
 std::string list_names(const std::vector<Found>& found) {
   return fmt::format("`{}`", fmt::join(found | std::views::transform(&Found::name), "`, `"));
 }
@@ -124,6 +136,7 @@ Found choose(std::vector<Found> found, const Weights& weights,
     break;
   }
   prefer(found, std::not_fn(is_momentum_copy));
+  prefer_dinos_teacher(found, weights.tensors);
   const formats::Tensors first = tensors_of(found.front(), weights.tensors);
   const auto is_alias = [&](const Found& one) {
     return are_equal(tensors_of(one, weights.tensors), first);
@@ -152,7 +165,7 @@ formats::Tensors unwrap(const formats::Tensors& all, const Found& chosen,
 }
 
 // timm's ViTs and transformers have other names for `fc`, and keep its classes in config.json.
-void adopt_classifier(Weights& weights) {
+void adopt_classifier(Weights& weights, const Card& card) {
   for (const std::string module : {"head", "classifier", "classifier.1"}) {
     if (weights.extent(module + ".weight", 2, 0) == 0 ||
         !weights.tensors.contains(module + ".bias"))
@@ -161,9 +174,26 @@ void adopt_classifier(Weights& weights) {
       weights.tensors.emplace(std::string("fc") + kind,
                               weights.tensors.extract(module + kind).mapped());
   }
-  if (const int64_t count = weights.extent("fc.weight", 2, 0);
-      count > 0 && !weights.metadata.contains("weights_version"))
-    weights.metadata.merge(encode_classes(Card(weights.file).classes(count)));
+  const int64_t count = weights.extent("fc.weight", 2, 0);
+  if (count == 0) return;
+  std::vector<std::string> classes = card.classes(count);
+  const std::string problem = card.text("problem_type");
+  if (problem == "regression" || (count == 1 && problem != "multi_label_classification")) {
+    log::info(
+        "{}: its head gives numbers and not classes, which is not implemented, so it is left out",
+        weights.file.string());
+    for (const char* name : {"fc.weight", "fc.bias"}) weights.tensors.erase(name);
+    return;
+  }
+  if (problem == "multi_label_classification") {
+    for (const std::string kind : {".weight", ".bias"}) {
+      if (auto node = weights.tensors.extract("fc" + kind))
+        weights.tensors["tagger" + kind] = node.mapped();
+    }
+    weights.metadata["task"] = "multilabel";
+    while (std::ssize(classes) < count) classes.push_back(std::to_string(classes.size()));
+  }
+  if (!classes.empty()) weights.metadata.merge(encode_classes(classes));
 }
 
 }  // namespace
@@ -192,6 +222,8 @@ Weights read_weights(const fs::path& source) {
       found.push_back({std::move(candidate), &family});
   }
   if (found.empty()) {
+    // It names the architecture, if there is one.
+    const Card card(weights.file, {});
     throw InputError(
         "{} has no backbone{}; it must hold a ResNet or a ViT under the names of torchvision, "
         "timm, "
@@ -212,8 +244,13 @@ Weights read_weights(const fs::path& source) {
   }
   weights.family = chosen.family;
   weights.tensors = unwrap(weights.tensors, chosen, found);
-  if (chosen.adapt) chosen.adapt(weights);
-  if (is_hub_file(weights.file)) adopt_classifier(weights);
+  const bool is_ours = weights.config || weights.metadata.contains("weights_version");
+  const Card card = is_ours ? Card() : Card(weights.file, chosen.family->implemented);
+  weights.metadata.merge(card.preprocessing());
+  if (chosen.adapt) chosen.adapt(weights, card);
+  if (std::ranges::count(hub_files, weights.file.filename()) > 0 ||
+      !card.text("num_classes").empty() || !card.text("model_type").empty())
+    adopt_classifier(weights, card);
   if (is_on_hub(file)) weights.metadata["start"] = percent_encode(weights.source);
   return weights;
 }

@@ -124,20 +124,27 @@ LoadReport load_weights(const Weights& weights, const State& state, const dist::
   return report;
 }
 
+std::string public_name(const fs::path& source) {
+  if (is_on_hub(source)) return source;
+  return (source.has_filename() ? source : source.parent_path()).filename();
+}
+
 void write_weights(const fs::path& path, const formats::Tensors& tensors,
                    formats::Metadata metadata) {
   metadata["format"] = "pt";  // Hugging Face's loaders ask for it.
   metadata["weights_version"] = "1";
-  if (lowercase(path.extension().string()) == ".safetensors") {
-    formats::write_safetensors(path, tensors, metadata);
-  } else {
-    formats::write_pytorch_file(path, tensors, metadata);
+  for (const std::string key : origin_keys) {
+    if (metadata.contains(key))
+      metadata[key] = percent_encode(public_name(percent_decode(metadata[key])));
+    metadata.erase(key + "_given");
+    metadata.erase(key + "_spec");
   }
-}
-
-void refuse_overwriting(const fs::path& source, const fs::path& path) {
-  if (std::error_code absent; fs::equivalent(path, source, absent))
-    throw InputError("{} is the source itself; choose another name", path.string());
+  if (const std::string extension = lowercase(path.extension().string());
+      extension == ".pth" || extension == ".pt") {
+    formats::write_pytorch_file(path, tensors, metadata);
+  } else {
+    formats::write_safetensors(path, tensors, metadata);
+  }
 }
 
 size_t export_weights(const Weights& weights, const State& state, const fs::path& path,
@@ -148,7 +155,6 @@ size_t export_weights(const Weights& weights, const State& state, const fs::path
         "cannot tell a format from {}; end it in .safetensors, .pth or .onnx, or add --hub for a "
         "folder",
         path.string());
-  refuse_overwriting(weights.file, path);
 
   formats::Tensors chosen = weights.tensors;
   std::erase_if(chosen, [&](const auto& named) { return !state.find(named.first); });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
@@ -53,12 +54,16 @@ struct LoadReport {
 LoadReport load_weights(const Weights& weights, const State& state,
                         const dist::Group& ranks = dist::alone());
 
-// A file of the current weights_version: safetensors by that extension, and otherwise PyTorch's.
+// The metadata that names the models which weights have learned from.
+constexpr std::array origin_keys = {"start", "teacher", "second_teacher"};
+
+// The folders of a local model are nobody else's business.
+std::string public_name(const fs::path& source);
+
+// A file to share, of the current weights_version: PyTorch's for `.pth` and `.pt`, and otherwise
+// safetensors. Its origin has only public names.
 void write_weights(const fs::path& path, const formats::Tensors& tensors,
                    formats::Metadata metadata);
-
-// Throws InputError if writing `path` would replace `source`.
-void refuse_overwriting(const fs::path& source, const fs::path& path);
 
 // Writes those of the weights that the state has, with the metadata, as `.safetensors` or `.pth`.
 // Returns their number.

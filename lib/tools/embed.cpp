@@ -9,6 +9,7 @@
 #include "formats/npy_file.h"
 #include "tools/feature_cache.h"
 #include "tools/groups.h"
+#include "tools/outputs.h"
 
 namespace swav::tools {
 
@@ -63,11 +64,13 @@ void embed(const eval::Extractor& extractor, const dataset::ImageSet& images,
   if (has_clusters) extra = Assignment::columns();
   const fs::path matrix_path = folder / "features.npy";
   const fs::path table_path = folder / "images.csv";
+  std::optional<Outputs> outputs;
   std::optional<formats::NpyFile> matrix;
   std::optional<Table> table;
   std::vector<int64_t> stamps;  // From before the images are read, in case they change meanwhile.
   extractor.world.on_lead([&] {
-    make_folder(folder);
+    outputs.emplace(folder, std::vector{images.source(), extractor.model.file})
+        .claim({table_path.filename(), matrix_path.filename()}, header_of(extra));
     matrix.emplace(matrix_path, columns);
     table.emplace(table_path, images, extra);
     stamps = stamps_of(images);

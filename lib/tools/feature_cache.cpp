@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <regex>
 
 #include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
@@ -51,14 +52,17 @@ void remove_unused() {
   const auto is_fresh = [&](const fs::path& file) {
     return fs::last_write_time(file, ignored) > fs::file_time_type::clock::now() - keep_unused;
   };
+  const std::regex own_folder("[0-9a-f]{16}");
+  const std::regex own_file(R"([0-9a-f]{16}\.index|\d{15,}-\d+\.(npy|index)(\.\d+\.partial)?)");
   for (const fs::path& folder : fs::directory_iterator(cache_root(), ignored)) {
-    const std::string name = folder.filename();
-    if (name.size() != 16 || name.find_first_not_of("0123456789abcdef") != std::string::npos)
-      continue;
+    if (!std::regex_match(folder.filename().native(), own_folder)) continue;
+    bool has_removed = false;
     for (const fs::path& file : fs::directory_iterator(folder, ignored)) {
-      if (!is_fresh(file) && !is_fresh(index_of(file))) fs::remove(file, ignored);
+      if (std::regex_match(file.filename().native(), own_file) && !is_fresh(file) &&
+          !is_fresh(index_of(file)))
+        has_removed |= fs::remove(file, ignored);
     }
-    if (!is_fresh(folder)) fs::remove(folder, ignored);  // if it is empty
+    if (has_removed) fs::remove(folder, ignored);  // if it is empty
   }
 }
 

@@ -18,6 +18,7 @@
 #include "eval/overlap.h"
 #include "formats/safetensors.h"
 #include "tools/embed.h"
+#include "tools/outputs.h"
 
 namespace swav::tools {
 namespace {
@@ -136,14 +137,6 @@ void check_name(const fs::path& file) {
         "then makes {} from it",
         file.string());
   }
-  if (std::error_code absent;
-      extension != ".safetensors" && fs::exists(file, absent) && fs::file_size(file, absent) > 0) {
-    try {
-      const formats::SafetensorsFile earlier(file);
-    } catch (const InputError&) {
-      throw InputError("{} exists, and is no classifier; choose another name", file.string());
-    }
-  }
 }
 
 }  // namespace
@@ -151,13 +144,13 @@ void check_name(const fs::path& file) {
 std::string fit(const eval::Extractor& extractor, const fs::path& labelled, const fs::path& file,
                 bool json) {
   check_name(file);
-  model::refuse_overwriting(extractor.model.file, file);
   const dist::World& world = extractor.world;
   const dataset::ImageSet images =
       dataset::ImageSet::open_partly_labelled(labelled).read_as(extractor.model.spec.reading);
   check_images(images, world);
   require_classes(images.classes(), labelled);
-  world.on_lead([&] { make_folder(file.parent_path()); });
+  std::optional<OutputFile> output;
+  world.on_lead([&] { output.emplace(file, std::vector{extractor.model.file, labelled}); });
   const eval::FeatureBatch all = extractor.collect_on_lead(images);
 
   std::string text;

@@ -29,17 +29,6 @@ at::Tensor scores_of(const at::Tensor& points, const eval::Clustering& clusterin
   return scores;
 }
 
-void remove_links(const fs::path& folder) {
-  if (!fs::exists(folder)) return;
-  for (const fs::directory_entry& group : fs::directory_iterator(folder)) {
-    if (group.is_symlink() || !group.is_directory()) continue;
-    for (const fs::directory_entry& entry : fs::directory_iterator(group)) {
-      if (entry.is_symlink()) fs::remove(entry);
-    }
-    if (fs::is_empty(group)) fs::remove(group);
-  }
-}
-
 size_t digits(int64_t largest) { return std::to_string(largest).size(); }
 
 }  // namespace
@@ -111,23 +100,45 @@ void check_linkable(const dataset::ImageSet& images, const fs::path& folder) {
   }
 }
 
+std::vector<std::string> existing_links(const fs::path& folder) {
+  std::vector<std::string> names;
+  std::error_code absent;
+  for (const fs::directory_entry& group : fs::directory_iterator(folder / "groups", absent)) {
+    if (group.is_symlink() || !group.is_directory()) continue;
+    for (const fs::directory_entry& entry : fs::directory_iterator(group)) {
+      if (entry.is_symlink()) names.push_back(entry.path().lexically_relative(folder));
+    }
+  }
+  return names;
+}
+
 void write_links(std::span<const Group> groups, const dataset::ImageSet& images,
-                 const fs::path& folder) {
-  remove_links(folder);
+                 const fs::path& folder, Outputs& outputs) {
+  const std::vector<std::string> earlier = existing_links(folder);
+  std::vector<std::string> names;
+  std::vector<fs::path> files;
   for (const Group& group : groups) {
-    const fs::path own =
-        folder / fmt::format("{:0{}}", group.cluster, digits(std::ssize(groups) - 1));
-    make_folder(own);
     for (size_t place = 0; place < group.images.size(); ++place) {
       const fs::path file = fs::absolute(images.file(group.images[place]));
       std::string name = file.filename();
       if (name.size() > longest_link_name) name = "image" + file.extension().string().substr(0, 8);
-      const fs::path link =
-          own / fmt::format("{:0{}}-{}", place, digits(std::ssize(group.images) - 1), name);
-      std::error_code error;
-      fs::create_symlink(file, link, error);
-      if (error) throw_write_error(link, error.value());
+      names.push_back(fmt::format("groups/{:0{}}/{:0{}}-{}", group.cluster,
+                                  digits(std::ssize(groups) - 1), place,
+                                  digits(std::ssize(group.images) - 1), name));
+      files.push_back(file);
     }
+  }
+  outputs.claim(earlier);
+  outputs.claim(names);
+  std::error_code error;
+  for (const std::string& name : earlier) {
+    fs::remove(folder / name);
+    fs::remove((folder / name).parent_path(), error);  // if that leaves it empty
+  }
+  for (size_t i = 0; i < names.size(); ++i) {
+    make_folder((folder / names[i]).parent_path());
+    fs::create_symlink(files[i], folder / names[i], error);
+    if (error) throw_write_error(folder / names[i], error.value());
   }
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "eval/extractor.h"
+#include "tools/outputs.h"
 #include "tools/table.h"
 
 namespace swav::tools {
@@ -39,9 +40,11 @@ std::vector<Group> list_groups(const Assignment& assignment, std::span<const int
 // Throws InputError unless write_links() can link to `images` from `folder`.
 void check_linkable(const dataset::ImageSet& images, const fs::path& folder);
 
-// Makes folder/CLUSTER/ for each group, with a symbolic link to each image, named by its place in
-// the group. It removes the links of an earlier call, and nothing else.
+// The links in `folder`/groups/N, by their paths from `folder`.
+std::vector<std::string> existing_links(const fs::path& folder);
+
+// Replaces those with a link to each image, the most typical first.
 void write_links(std::span<const Group> groups, const dataset::ImageSet& images,
-                 const fs::path& folder);
+                 const fs::path& folder, Outputs& outputs);
 
 }  // namespace swav::tools

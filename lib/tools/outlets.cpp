@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "dataset/boxes.h"
+#include "dataset/labels.h"
 #include "dataset/listing.h"
 
 namespace swav::tools {
@@ -49,12 +50,31 @@ void number_images(std::vector<methods::Outlet>& outlets) {
   }
 }
 
+// A class that the file lacks has its name for an id. Of two with one name, Roboflow's first is
+// void.
+std::map<std::string, std::string> category_ids(const std::vector<std::string>& classes,
+                                                const dataset::Annotations& coco) {
+  std::map<std::string, std::string> theirs;
+  for (const dataset::Category& category : coco.categories)
+    theirs[dataset::class_key(category.name)] = category.id;
+  std::map<std::string, std::string> ids;
+  for (const std::string& name : classes) {
+    const auto found = theirs.find(dataset::class_key(name));
+    ids[name] = found == theirs.end() ? json_string(name) : found->second;
+  }
+  return ids;
+}
+
 void take_ids(std::vector<methods::Outlet>& outlets, const dataset::ImageSet& images,
-              const fs::path& file) {
+              const std::vector<std::string>& classes, const fs::path& file) {
+  if (lowercase(file.extension().native()) == ".xml") return;  // CVAT's has no ids for classes.
   const dataset::Annotations coco = dataset::read_coco(file);
+  const auto ids =
+      std::make_shared<std::map<std::string, std::string>>(category_ids(classes, coco));
   dataset::Examples unlisted;
-  for (size_t image = 0; const int64_t place : dataset::pair_with_coco(images, coco)) {
+  for (size_t image = 0; const int64_t place : dataset::pair_with_listed(images, coco, file)) {
     methods::Outlet& outlet = outlets[image++];
+    outlet.category_ids = ids;
     if (place >= 0) {
       outlet.id = coco.images[place].id;
       outlet.file_name = coco.images[place].file;
@@ -63,34 +83,47 @@ void take_ids(std::vector<methods::Outlet>& outlets, const dataset::ImageSet& im
       unlisted.add(outlet.file_name);
     }
   }
-  log::info("the images have their ids from {}", file.string());
+  log::info("the images and the categories have their ids from {}", file.string());
   if (unlisted.count() > 0)
     log::warn("{} lacks {}, whose names stand for ids: {}", file.string(),
               count_of(unlisted.count(), "image"), unlisted.text());
 }
 
+void place_on_earth(std::vector<methods::Outlet>& outlets, const dataset::ImageSet& images) {
+  for (int64_t image = 0; image < images.size(); ++image) {
+    if (!images.position(image).empty()) continue;
+    try {
+      images.open_file(image, [&](const image::FilePart& part) {
+        outlets[image].place = image::read_georeferencing(part);
+      });
+    } catch (const image::BrokenImage&) {
+      continue;  // Predicting names it.
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<methods::Outlet> plan_outlets(const PredictRequest& request,
-                                          const dataset::ImageSet& images, bool needs_ids) {
-  std::error_code absent;
-  if (fs::exists(request.folder / "masks", absent) &&
-      !fs::is_empty(request.folder / "masks", absent) &&
-      !fs::exists(request.folder / "overlays", absent))
-    throw InputError("{} has masks that are no predictions; choose another output",
-                     request.folder.string());
+                                          const dataset::ImageSet& images,
+                                          const methods::DenseHead& head) {
   std::vector<methods::Outlet> outlets;
   outlets.reserve(images.size());
   for (int64_t image = 0; image < images.size(); ++image)
     outlets.push_back({.folder = request.folder, .file_name = images.name(image)});
   choose_stems(outlets, images);
-  if (!needs_ids) return outlets;
+  if (head.list_file().empty()) {
+    place_on_earth(outlets, images);
+    return outlets;
+  }
+  std::error_code absent;
+  const std::vector<std::string>& classes = head.outputs.classes;
   number_images(outlets);
   if (request.targets) {
-    if (!fs::is_directory(*request.targets, absent)) take_ids(outlets, images, *request.targets);
-  } else if (const std::optional<fs::path> beside = dataset::find_box_files(images);
-             beside && fs::is_regular_file(*beside, absent)) {
-    take_ids(outlets, images, *beside);
+    if (!fs::is_directory(*request.targets, absent))
+      take_ids(outlets, images, classes, *request.targets);
+  } else if (const std::optional<fs::path> beside = dataset::find_box_list(images)) {
+    take_ids(outlets, images, classes, *beside);
   }
   return outlets;
 }

@@ -5,9 +5,9 @@
 
 namespace swav::tools {
 
-// For each image, where a dense head writes and what it calls the image. Throws InputError if that
-// would replace files that are no predictions.
+// For each image, where a dense head writes and what it calls the image.
 std::vector<methods::Outlet> plan_outlets(const PredictRequest& request,
-                                          const dataset::ImageSet& images, bool needs_ids);
+                                          const dataset::ImageSet& images,
+                                          const methods::DenseHead& head);
 
 }  // namespace swav::tools

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "tools/embed.h"
 #include "tools/outlets.h"
+#include "tools/outputs.h"
 #include "tools/report/gallery.h"
 #include "tools/report/html.h"
 #include "tools/table.h"
@@ -93,11 +94,19 @@ void predict(const PredictRequest& request, const eval::Extractor& extractor) {
   const std::string list_name = task ? task->list_file() : "";
   const dataset::ImageSet images = open_images(request.images, extractor);
   std::vector<methods::Outlet> outlets;
-  if (head.is_dense()) outlets = plan_outlets(request, images, /*needs_ids=*/!list_name.empty());
+  if (head.is_dense()) outlets = plan_outlets(request, images, *task);
+  std::optional<Outputs> outputs;
   std::optional<Table> table;
   std::optional<AtomicFile> list;
   extractor.world.on_lead([&] {
-    make_folder(head.is_dense() ? request.folder / "overlays" : request.folder);
+    std::vector<fs::path> inputs = {images.source(), request.targets.value_or("")};
+    std::vector<std::string> names = {"predictions.csv", "predictions.html"};
+    if (!list_name.empty()) names.push_back(list_name);
+    for (int64_t image = 0; image < std::ssize(outlets); ++image) {
+      inputs.push_back(images.file(image));
+      std::ranges::move(task->files_for(outlets[image]), std::back_inserter(names));
+    }
+    outputs.emplace(request.folder, inputs).claim(names, header_of(head.columns()));
     table.emplace(request.folder / "predictions.csv", images, head.columns());
     if (!list_name.empty()) list.emplace(request.folder / list_name).write("[");
   });

@@ -18,8 +18,12 @@ namespace {
 // A file, or else an image by the name that the set or the outputs have for it.
 dataset::ImageSet open_query(const fs::path& like, const dataset::ImageSet& images) {
   if (std::error_code absent; !fs::exists(like, absent)) {
+    const size_t mark = std::min(like.native().rfind('#'), like.native().size());
+    const std::string position = like.native().substr(mark);
     for (int64_t image = 0; image < images.size(); ++image) {
-      if (images.name(image) == like || path_of(images, image) == like)
+      if (images.name(image) == like || path_of(images, image) == like ||
+          (!position.empty() && images.position(image) == position &&
+           fs::equivalent(images.file(image), like.native().substr(0, mark), absent)))
         return images.subset(std::array{image});
     }
     throw InputError("--like {} is no file, and no image of {}; check the path", like.string(),

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "dataset/columns.h"
 #include "dataset/related.h"
 #include "dataset/table.h"
 #include "eval/overlap.h"
@@ -35,38 +36,7 @@ dataset::ImageSet open_for_split(const fs::path& source, image::Reading reading)
   }
 }
 
-// What the tables say of each image besides its path and group: a table's other columns, which may
-// be any task's targets, or else the class.
-struct Columns {
-  std::vector<std::string> titles;
-  std::vector<std::vector<std::string>> rows;  // by ImageSet::entry()
-
-  explicit Columns(const dataset::ImageSet& images) {
-    if (fs::is_regular_file(images.source())) copy_table(images.source());
-    if (!titles.empty() || images.classes().empty()) {
-      rows.resize(images.size());
-      return;
-    }
-    titles = {"label"};
-    rows.clear();
-    for (int64_t image = 0; image < images.size(); ++image)
-      rows.push_back({images.classes()[images.label(image)]});
-  }
-
-  void copy_table(const fs::path& file) {
-    std::vector<size_t> columns;
-    for (dataset::Table table(file); table.next();) {
-      if (rows.empty()) {
-        columns = table.header().empty() ? table.value_columns() : table.titled_columns();
-        std::erase(columns, table.group_column());
-        for (const size_t column : columns)
-          titles.push_back(table.header().empty() ? "label" : table.header()[0][column]);
-      }
-      rows.emplace_back();
-      for (const size_t column : columns) rows.back().emplace_back(table.field(column));
-    }
-  }
-};
+using dataset::Columns;
 
 // The groups are laid out class by class, in random order within each, and every one goes to the
 // part that is furthest behind its share. Training gets a class's first, so that it lacks none.

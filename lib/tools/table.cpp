@@ -14,11 +14,15 @@ std::string path_of(const dataset::ImageSet& images, int64_t image) {
   return looks_like_formula ? "./" + name : name;
 }
 
+std::string header_of(const std::vector<std::string>& columns) {
+  std::string line = "path";
+  for (const std::string& title : columns) line += ',' + dataset::csv_field(title);
+  return line;
+}
+
 Table::Table(const fs::path& path, dataset::ImageSet images,
              const std::vector<std::string>& columns)
-    : file_(path), images_(std::move(images)) {
-  write("path", columns);
-}
+    : file_(path), images_(std::move(images)), unwritten_(header_of(columns) + '\n') {}
 
 void Table::append(int64_t image, const std::vector<std::string>& cells) {
   write(path_of(images_, image), cells);

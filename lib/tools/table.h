@@ -10,6 +10,9 @@ namespace swav::tools {
 // How outputs name an image: by its file's absolute path, or by its name in a shard.
 std::string path_of(const dataset::ImageSet& images, int64_t image);
 
+// The first line of a Table with these columns.
+std::string header_of(const std::vector<std::string>& columns);
+
 // A CSV file of images: `path`, then `columns`. It appears only on commit().
 class Table {
  public:

@@ -56,7 +56,10 @@ void RunFolder::restore(const model::Model& model) const {
   const State& state = model.state;
   std::set<std::string> afresh;
   if (has_other_images(job_, *start_)) afresh = {"method", "data"};
-  if (origin_ == Origin::branched) afresh.insert("health");  // so that it can warn again
+  if (origin_ == Origin::branched) {
+    afresh.insert("health");                       // so that it can warn again
+    afresh.insert({"teacher", "second_teacher"});  // which have been read as they are now
+  }
   // A part with a source of its own, such as a teacher, is in the metadata under its name.
   formats::Metadata theirs = start_->label().metadata;
   for (const auto& [part, source] : model.metadata()) {

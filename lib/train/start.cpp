@@ -2,10 +2,13 @@
 
 #include <fmt/ranges.h>
 
+#include "base/log.h"
 #include "base/text.h"
+#include "checkpoint/checkpoint.h"
 #include "checkpoint/format.h"
 #include "config/layers.h"
 #include "config/paths.h"
+#include "config/render.h"
 #include "dataset/survey.h"
 #include "model/spec.h"
 #include "train/settings.h"
@@ -75,6 +78,27 @@ image::Reading find_statistics(const config::Node& config, const Settings& setti
 }
 
 }  // namespace
+
+config::Node follow_folder(config::Node config, const fs::path& file) try {
+  const fs::path folder = fs::absolute(file).parent_path().lexically_normal();
+  const config::Node* output = config.value_at("output");
+  std::error_code absent;
+  if (file.filename() != "config.yaml" || !output || !output->place.starts_with(file.native()) ||
+      fs::equivalent(output->text, folder, absent) || checkpoint::saved_steps(folder).empty())
+    return config;
+  const fs::path latest =
+      checkpoint::checkpoint_path(folder, checkpoint::saved_steps(folder).front());
+  const config::Node then = config::parse_yaml(
+      checkpoint::read_contents(formats::SafetensorsFile(latest).header(), latest).label.config,
+      "");
+  // Another output than the run had is the user's own choice.
+  if (!then.value_at("output") || then.value_at("output")->text != output->text) return config;
+  log::info("the run has moved from {}, so it goes on in {}", output->text, folder.string());
+  config::set_value(config, "output", config::quote(folder.string()), std::string(output->place));
+  return config;
+} catch (const InputError&) {
+  return config;
+}
 
 config::Node follow_run(config::Node config) try {
   const std::optional<Settings> earlier = earlier_settings(config);

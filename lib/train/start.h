@@ -1,8 +1,12 @@
 #pragma once
 
+#include "base/files.h"
 #include "config/node.h"
 
 namespace swav::train {
+
+// Makes the config.yaml of a run that has been moved or copied stand for that folder.
+config::Node follow_folder(config::Node config, const fs::path& file);
 
 // Gives a config the inherited_keys of the run that it would resume, where it leaves them open.
 config::Node follow_run(config::Node config);

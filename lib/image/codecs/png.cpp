@@ -160,6 +160,12 @@ int decode_png_raster(std::string_view bytes, Raster& out, Palette palette) {
   if constexpr (std::endian::native == std::endian::little) png_set_swap(reader.png);
   out.reshape(png_get_image_width(reader.png, reader.info),
               png_get_image_height(reader.png, reader.info), bands, type.name());
+  png_colorp colours = nullptr;
+  int count = 0;
+  if (!has_colours && png_get_color_type(reader.png, reader.info) == PNG_COLOR_TYPE_PALETTE)
+    png_get_PLTE(reader.png, reader.info, &colours, &count);
+  for (const png_color& colour : std::span(colours, count))
+    out.palette.push_back({colour.red, colour.green, colour.blue});
   std::vector<uint8_t> samples(out.values.size() * type.bits / 8);
   read_rows(reader, samples.data());
   type.convert({samples.data(), 0, 1, out.values.data(), 1, std::ssize(out.values)});

@@ -186,7 +186,7 @@ void read_lab(const TiffFile& tiff, const Bands& bands, Image& out) {
 Extras read_picture(TiffFile& tiff, const Bands& bands, const Decoding& decoding, Image& out) {
   // libtiff's conversion knows no signs or volumes, and of extra bands it gets only RGB's right.
   const bool is_odd = bands.format == SAMPLEFORMAT_INT ||
-                      tiff.field<uint32_t>(TIFFTAG_TILEDEPTH) > 1 ||
+                      tiff.field<uint32_t>(TIFFTAG_TILEDEPTH) > 1 || tiff.is_sparse() ||
                       (bands.colours != 3 && bands.count > bands.colours);
   const bool is_beyond_libtiff =
       bands.bits > 8 || (bands.bits == 8 && is_odd) || bands.are_marked_grey;
@@ -210,6 +210,21 @@ Extras read_picture(TiffFile& tiff, const Bands& bands, const Decoding& decoding
   return extras;
 }
 
+// What follows the first page: further ones, and GDAL's mask of what is missing.
+void add_rest(TiffFile& tiff, const Decoding& decoding, Extras& extras) {
+  const TiffFile::Rest rest = tiff.read_rest();
+  extras.losses.has_more_pages = rest.has_pages;
+  if (rest.mask.empty()) return;
+  if (decoding.alpha == Decoding::Alpha::drop) {
+    extras.losses.alpha = Losses::Alpha::dropped;
+    return;
+  }
+  extras.alpha.resize(rest.mask.size(), 255);
+  for (size_t i = 0; i < rest.mask.size(); ++i) {
+    if (rest.mask[i] == 0) extras.alpha[i] = 0;
+  }
+}
+
 }  // namespace
 
 Extras read_tiff_picture(TiffFile& tiff, const Decoding& decoding, Image& out) {
@@ -230,7 +245,7 @@ void decode_tiff_window(const FilePart& part, const Window& window, const Decodi
   tiff.look_at(window);
   out.is_reducible = false;
   Extras extras = read_tiff_picture(tiff, decoding, out.image);
-  extras.losses.has_more_pages = tiff.read_rest().has_pages;
+  add_rest(tiff, decoding, extras);
   finish(extras, decoding, out);
 }
 
@@ -239,9 +254,7 @@ Extras decode_tiff(std::string_view bytes, const Decoding& decoding, Image& out)
   const int orientation = orientation_of(tiff);
   Extras extras = read_tiff_picture(tiff, decoding, out);
   extras.orientation = orientation;
-  const TiffFile::Rest rest = tiff.read_rest();
-  extras.losses.has_more_pages = rest.has_pages;
-  if (rest.has_mask) extras.losses.alpha = Losses::Alpha::dropped;
+  add_rest(tiff, decoding, extras);
   return extras;
 }
 

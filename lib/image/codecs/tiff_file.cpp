@@ -12,12 +12,23 @@
 namespace swav::image {
 namespace {
 
-bool decode_tile(TIFF* file, int64_t left, int64_t top, int plane, std::span<uint8_t> out) {
-  if (TIFFIsTiled(file))
-    return TIFFReadEncodedTile(file, TIFFComputeTile(file, left, top, 0, plane), out.data(),
-                               std::ssize(out)) > 0;
-  return TIFFReadEncodedStrip(file, TIFFComputeStrip(file, top, plane), out.data(),
-                              std::ssize(out)) > 0;
+uint32_t tile_at(TIFF* file, int64_t left, int64_t top, int plane) {
+  return TIFFIsTiled(file) ? TIFFComputeTile(file, left, top, 0, plane)
+                           : TIFFComputeStrip(file, top, plane);
+}
+
+bool is_left_out(TIFF* file, uint32_t tile) {
+  int has_failed = 0;
+  return TIFFGetStrileOffsetWithErr(file, tile, &has_failed) == 0 && has_failed == 0;
+}
+
+bool decode_tile(TIFF* file, uint32_t tile, std::span<uint8_t> out) {
+  return (TIFFIsTiled(file) ? TIFFReadEncodedTile : TIFFReadEncodedStrip)(file, tile, out.data(),
+                                                                          std::ssize(out)) > 0;
+}
+
+void fill(const SampleRun& run, float value) {
+  for (int64_t i = 0; i < run.count; ++i) run.to[i * run.to_step] = value;
 }
 
 }  // namespace
@@ -102,6 +113,43 @@ std::string_view TiffFile::text(uint32_t tag) const {
   return TIFFGetField(get(), tag, &start) && start ? start : "";
 }
 
+std::string_view TiffFile::array(uint32_t tag, TIFFDataType type) const {
+  const TIFFField* kind = TIFFFindField(get(), tag, TIFF_ANY);
+  if (!kind || TIFFFieldDataType(kind) != type || !TIFFFieldPassCount(kind) ||
+      TIFFFieldSetGetSize(kind) != TIFFDataWidth(type))
+    return {};
+  uint32_t count = 0;
+  uint16_t short_count = 0;
+  const char* start = nullptr;
+  const bool is_there = TIFFFieldSetGetCountSize(kind) == 2
+                            ? TIFFGetField(get(), tag, &short_count, &start)
+                            : TIFFGetField(get(), tag, &count, &start);
+  return is_there ? std::string_view(start, (size_t{count} + short_count) * TIFFDataWidth(type))
+                  : "";
+}
+
+std::array<int64_t, 2> TiffFile::tile_size() const {
+  const bool is_tiled = TIFFIsTiled(get());
+  const int64_t width = field<uint32_t>(is_tiled ? TIFFTAG_TILEWIDTH : TIFFTAG_IMAGEWIDTH);
+  const int64_t height = is_tiled ? field<uint32_t>(TIFFTAG_TILELENGTH)
+                                  : std::min(field<uint32_t>(TIFFTAG_ROWSPERSTRIP),
+                                             field<uint32_t>(TIFFTAG_IMAGELENGTH));
+  check_size(width, height);
+  return {width, height};
+}
+
+bool TiffFile::is_sparse() const {
+  const auto [width, height] = tile_size();
+  for (int64_t top = window_.top / height * height; top < window_.top + window_.height;
+       top += height) {
+    for (int64_t left = window_.left / width * width; left < window_.left + window_.width;
+         left += width) {
+      if (is_left_out(get(), tile_at(get(), left, top, 0))) return true;
+    }
+  }
+  return false;
+}
+
 std::span<const uint16_t> TiffFile::extra_samples() const {
   uint16_t count = 0;
   const uint16_t* kinds = nullptr;
@@ -147,18 +195,13 @@ std::vector<float> TiffFile::read_bands(int first, int count, int sample_format)
   return planes;
 }
 
-// A strip is read as a tile as wide as the image.
 void TiffFile::read_bands(int first, int count, int sample_format, const Destination& out) const {
   require(first + count <= field(TIFFTAG_SAMPLESPERPIXEL));
   const SampleType type = sample_type(sample_format);
   const bool is_planar = field(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;
   const int step = is_planar ? 1 : field(TIFFTAG_SAMPLESPERPIXEL);
-  const bool is_tiled = TIFFIsTiled(get());
-  const int64_t tile_width = field<uint32_t>(is_tiled ? TIFFTAG_TILEWIDTH : TIFFTAG_IMAGEWIDTH);
-  const int64_t tile_height = is_tiled ? field<uint32_t>(TIFFTAG_TILELENGTH)
-                                       : std::min(field<uint32_t>(TIFFTAG_ROWSPERSTRIP),
-                                                  field<uint32_t>(TIFFTAG_IMAGELENGTH));
-  check_size(tile_width, tile_height);
+  const auto [tile_width, tile_height] = tile_size();
+  const float missing = no_data().value_or(0);
   const int64_t stride = (tile_width * step * type.bits + 7) / 8;
   require(stride * tile_height <= max_image_bytes);
   // Whole pixels then go across as they lie.
@@ -169,9 +212,9 @@ void TiffFile::read_bands(int first, int count, int sample_format, const Destina
   std::vector<uint8_t> tile(stride * tile_height);
   const auto read_tile = [&](int64_t left, int64_t top, int band) {
     const int plane = is_planar ? band : 0;
-    if (is_planar || band == first) {
-      require(decode_tile(get(), left, top, plane, tile));
-    }
+    const uint32_t number = tile_at(get(), left, top, plane);
+    const bool is_missing = is_left_out(get(), number);
+    if (!is_missing && (is_planar || band == first)) require(decode_tile(get(), number, tile));
     const int64_t x = std::max<int64_t>(left, window_.left);
     const int64_t length = std::min(left + tile_width, right) - x;
     for (int64_t y = std::max<int64_t>(top, window_.top); y < std::min(top + tile_height, bottom);
@@ -180,9 +223,11 @@ void TiffFile::read_bands(int first, int count, int sample_format, const Destina
       float* to = out.values +
                   ((y - window_.top) * window_.width + x - window_.left) * out.pixel_step +
                   (band - first) * out.band_step;
-      type.convert(is_alike ? SampleRun{from, (x - left) * step, 1, to, 1, length * step}
-                            : SampleRun{from, (x - left) * step + band - plane, step, to,
-                                        out.pixel_step, length});
+      const SampleRun run =
+          is_alike
+              ? SampleRun{from, (x - left) * step, 1, to, 1, length * step}
+              : SampleRun{from, (x - left) * step + band - plane, step, to, out.pixel_step, length};
+      is_missing ? fill(run, missing) : type.convert(run);
     }
   };
   const int end = first + (is_alike ? 1 : count);
@@ -230,9 +275,10 @@ TiffFile::Rest TiffFile::read_rest() {
   const auto area = [&] {
     return 1.0 * field<uint32_t>(TIFFTAG_IMAGEWIDTH) * field<uint32_t>(TIFFTAG_IMAGELENGTH);
   };
-  const auto look = [&, first = area()] {
+  const auto look = [&, first = area(), width = field<uint32_t>(TIFFTAG_IMAGEWIDTH)] {
     const auto kind = field<uint32_t>(TIFFTAG_SUBFILETYPE);
-    rest.has_mask |= (kind & FILETYPE_MASK) != 0;
+    if (kind == FILETYPE_MASK && area() == first && field<uint32_t>(TIFFTAG_IMAGEWIDTH) == width)
+      rest.mask = read_bands(0, 1, SAMPLEFORMAT_UINT);
     rest.has_pages |= (kind & (FILETYPE_MASK | FILETYPE_REDUCEDIMAGE)) == 0 && 3 * area() > first;
   };
   uint16_t children = 0;

@@ -33,7 +33,8 @@ class TiffFile {
     return missing;
   }
 
-  std::string_view text(uint32_t tag) const;  // empty if it is missing
+  std::string_view text(uint32_t tag) const;                      // empty if it is missing
+  std::string_view array(uint32_t tag, TIFFDataType type) const;  // its bytes; likewise
   std::span<const uint16_t> extra_samples() const;
   std::optional<float> no_data() const;
 
@@ -45,6 +46,9 @@ class TiffFile {
   // What the functions below read: all of the page, or a part of that.
   const Window& window() const { return window_; }
   void look_at(const Window& part);
+
+  // Whether a part of the window is not stored at all, which GDAL takes for no data.
+  bool is_sparse() const;
 
   struct Destination {
     float* values;
@@ -60,8 +64,8 @@ class TiffFile {
   std::vector<uint32_t> read_rgba();
 
   struct Rest {
-    bool has_pages = false;  // Overviews and thumbnails do not count.
-    bool has_mask = false;
+    bool has_pages = false;   // Overviews and thumbnails do not count.
+    std::vector<float> mask;  // of the window, with 0 for what is missing; empty without one
   };
 
   // Leaves the first page for good.
@@ -70,6 +74,7 @@ class TiffFile {
  private:
   static TiffFile& self(thandle_t handle) { return *static_cast<TiffFile*>(handle); }
 
+  std::array<int64_t, 2> tile_size() const;  // A strip is a tile as wide as the image.
   void open(const char* mode);
   tmsize_t read(char* to, uint64_t count) noexcept;
 

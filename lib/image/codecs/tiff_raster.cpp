@@ -16,13 +16,18 @@ std::vector<tdir_t> find_pages(const TiffFile& tiff) {
         tiff.field(TIFFTAG_SAMPLESPERPIXEL), tiff.field(TIFFTAG_BITSPERSAMPLE),
         tiff.field<uint32_t>(TIFFTAG_SUBFILETYPE) & FILETYPE_MASK};
   };
-  // ImageJ lays a stack of several channels out as pages too.
+  // ImageJ and OME lay a stack of several channels out as pages too.
   const std::string words(tiff.text(TIFFTAG_IMAGEDESCRIPTION));
   const auto has = [&](const std::string& key) {
     return words.find('\n' + key + '=') != std::string::npos &&
            words.find('\n' + key + "=1\n") == std::string::npos;
   };
-  if (has("channels") && (has("slices") || has("frames")))
+  const auto has_in_ome = [&](const std::string& axis) {
+    const size_t at = words.find(" Size" + axis + "=\"");
+    return at != std::string::npos && words.compare(at + 8, 2, "1\"") != 0;
+  };
+  if ((has("channels") && (has("slices") || has("frames"))) ||
+      (has_in_ome("C") && (has_in_ome("Z") || has_in_ome("T"))))
     throw BrokenImage(
         "its pages are channels at several slices or times; save one slice to a file");
   std::vector<tdir_t> pages = {0};
@@ -39,6 +44,23 @@ std::vector<tdir_t> find_pages(const TiffFile& tiff) {
   return pages;
 }
 
+void read_rest(TiffFile& tiff, Raster& out) {
+  TiffFile::Rest rest = tiff.read_rest();
+  out.has_more_pages = rest.has_pages;
+  out.mask = std::move(rest.mask);
+}
+
+std::vector<std::array<uint8_t, 3>> palette_of(const TiffFile& tiff) {
+  std::array<const uint16_t*, 3> maps{};
+  const int bits = tiff.field(TIFFTAG_BITSPERSAMPLE);
+  if (bits > 8 || !TIFFGetField(tiff.get(), TIFFTAG_COLORMAP, maps.data(), &maps[1], &maps[2]))
+    return {};
+  std::vector<std::array<uint8_t, 3>> colours(size_t{1} << bits);
+  for (size_t i = 0; i < 3 * colours.size(); ++i)
+    colours[i / 3].at(i % 3) = maps.at(i % 3)[i / 3] >> 8;
+  return colours;
+}
+
 void read_tiff_raster(TiffFile& tiff, Raster& out, Palette palette) {
   const Window& window = tiff.window();
   const int model = tiff.field<uint16_t>(TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK);
@@ -47,7 +69,7 @@ void read_tiff_raster(TiffFile& tiff, Raster& out, Palette palette) {
     read_tiff_picture(tiff, {}, picture);
     out.reshape(window.width, window.height, 3, "uint8");
     std::ranges::copy(picture.pixels, out.values.begin());
-    out.has_more_pages = tiff.read_rest().has_pages;
+    read_rest(tiff, out);
     return;
   }
   if (tiff.field<uint32_t>(TIFFTAG_IMAGEDEPTH) > 1)
@@ -59,12 +81,13 @@ void read_tiff_raster(TiffFile& tiff, Raster& out, Palette palette) {
   out.pages = static_cast<int>(pages.size());
   out.no_data = tiff.no_data();
   out.scales = tiff.scales(out.bands);
+  if (model == PHOTOMETRIC_PALETTE) out.palette = palette_of(tiff);
   for (size_t page = 0; page < pages.size(); ++page) {
     if (page > 0) tiff.require(TIFFSetDirectory(tiff.get(), pages[page]));
     tiff.read_bands(0, samples, tiff.field(TIFFTAG_SAMPLEFORMAT),
                     {&out.values[page], out.bands, 1});
   }
-  out.has_more_pages = pages.size() == 1 && tiff.read_rest().has_pages;
+  if (pages.size() == 1) read_rest(tiff, out);
 }
 
 }  // namespace

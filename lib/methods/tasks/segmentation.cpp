@@ -108,6 +108,13 @@ class Segmenter : public DenseHead {
 
   std::vector<std::string> columns() const override { return {"mask", "probability"}; }
 
+  std::vector<std::string> files_for(const Outlet& outlet) const override {
+    std::vector<std::string> names = {outlet.name("masks", ".png"),
+                                      outlet.name("overlays", ".jpg")};
+    if (!outlet.place.empty()) names.push_back(outlet.name("masks", ".tif"));
+    return names;
+  }
+
   model::Prediction predict_dense(const model::Model& model, const eval::DenseImage& image,
                                   const Outlet& outlet) const override {
     const image::Decoded& source = image.source;
@@ -117,9 +124,14 @@ class Segmenter : public DenseHead {
     const std::span pixels(classes.const_data_ptr<uint8_t>(), classes.numel());
     outlet.write("masks", ".png",
                  image::encode_mask(pixels, source.image.width, source.image.height));
+    if (!outlet.place.empty()) {
+      outlet.write("masks", ".tif",
+                   image::encode_geotiff_mask(pixels, source.image.width, source.image.height,
+                                              outlet.place));
+    }
     image::Image overlay = image::false_colour(source.image, model.spec.reading);
     image::tint(overlay, pixels);
-    return {{fmt::format("masks/{}.png", outlet.stem.string()), fmt::format("{:.6f}", probability)},
+    return {{outlet.name("masks", ".png"), fmt::format("{:.6f}", probability)},
             fmt::format("{:.0f}% sure", 100 * probability),
             probability,
             outlet.show(overlay)};
@@ -136,6 +148,7 @@ class Segmenter : public DenseHead {
   formats::Metadata metadata() const override {
     formats::Metadata facts = TaskHead::metadata();
     facts["mask_values"] = code_.text();
+    if (!code_.palette.empty()) facts["mask_palette"] = code_.palette_text();
     facts["dense_view"] =
         fmt::format("{} {} {} {}", view_.zoom, view_.area, view_.width, view_.height);
     return facts;
@@ -365,8 +378,8 @@ Builder read_segmentation(config::Section section, std::string_view /*head*/) {
 void recognise_segmenter(const model::Weights& weights, model::Model& model) {
   if (!TaskHead::is_of("segmentation", weights)) return;
   formats::Metadata facts = weights.metadata;
-  const dataset::MaskCode code =
-      dataset::MaskCode::parse(facts["mask_values"], model::decode_classes(facts));
+  const dataset::MaskCode code = dataset::MaskCode::parse(
+      facts["mask_values"], model::decode_classes(facts), facts["mask_palette"]);
   const int64_t classes = std::ssize(code.classes);
   std::vector<double> numbers;
   for (const std::string& word : dataset::split_words(facts["dense_view"], " "))

@@ -143,10 +143,12 @@ class Detector : public DenseHead {
     int64_t drawn = 0;
     for (const auto& [box, score] : *found) {
       const dataset::Category& category = categories_[box.label];
+      const std::string& id =
+          outlet.category_ids ? outlet.category_ids->at(category.name) : category.id;
       said.json += fmt::format(
           R"({}{{"image_id":{},"category_id":{},"bbox":[{},{},{},{}],"score":{},"file_name":{},"category":{}}})",
-          said.json.empty() ? "" : ",\n", outlet.id, category.id, box.left, box.top, box.width,
-          box.height, score, json_string(outlet.file_name), json_string(category.name));
+          said.json.empty() ? "" : ",\n", outlet.id, id, box.left, box.top, box.width, box.height,
+          score, json_string(outlet.file_name), json_string(category.name));
       said.certainty -= std::pow(score * (1 - score), 2);
       if (score < least_score_drawn) continue;
       std::array<double, 4> corners = box.corners();

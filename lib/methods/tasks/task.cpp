@@ -56,12 +56,16 @@ bool has_namesakes(const dataset::ImageSet& training, const fs::path& held_out) 
 
 }  // namespace
 
+std::string Outlet::name(std::string_view kind, std::string_view extension) const {
+  return fmt::format("{}/{}{}", kind, stem.string(), extension);
+}
+
 void Outlet::write(std::string_view kind, std::string_view extension,
                    std::string_view bytes) const {
   if (folder.empty()) return;
-  fs::path file = folder / kind / stem;
+  const fs::path file = folder / name(kind, extension);
   make_folder(file.parent_path());
-  write_atomically(file += extension, bytes);
+  write_atomically(file, bytes);
 }
 
 std::string Outlet::show(const image::Image& overlay) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "eval/dense.h"
+#include "image/geotiff.h"
 #include "methods/method.h"
 
 // What the tasks share whose answers are more than one class an image.
@@ -12,7 +13,11 @@ struct Outlet {
   fs::path stem;  // of its files, which is that image's alone
   std::string file_name;
   std::string id;  // COCO's, as JSON
+  // The same by a category's name, if a COCO file gives them.
+  std::shared_ptr<const std::map<std::string, std::string>> category_ids;
+  image::Georeferencing place;
 
+  std::string name(std::string_view kind, std::string_view extension) const;
   void write(std::string_view kind, std::string_view extension, std::string_view bytes) const;
 
   // Writes overlays/STEM.jpg, and returns a small copy.
@@ -49,6 +54,11 @@ class DenseHead : public TaskHead, public eval::DenseModel {
   using TaskHead::TaskHead;
 
   bool is_dense() const override { return true; }
+
+  // The files that it writes for an image, by their paths from the outlet's folder.
+  virtual std::vector<std::string> files_for(const Outlet& outlet) const {
+    return {outlet.name("overlays", ".jpg")};
+  }
 
   // The file for the JSON of all its predictions, if they have any.
   virtual std::string list_file() const { return {}; }

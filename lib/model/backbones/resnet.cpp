@@ -310,7 +310,7 @@ std::string_view resnet_arch(const Weights& weights) {
       "{} has stages of {} blocks, like none of ResNet-10, 18, 34, 50, 101 and 152; check that the "
       "file is complete{}",
       weights.file.string(), fmt::join(blocks, ", "),
-      blocks[3] == 0 ? ", or export a detector's backbone as .safetensors" : "");
+      blocks[3] == 0 ? ", or give the file that swav-train exported" : "");
 }
 
 Facts recognise_resnet(const Weights& weights, const Facts& given) {
@@ -345,6 +345,7 @@ Family resnet_family() {
       .keys = {"width", "stem", "norm", "norm_groups", "stages", "output_stride", "dilate"},
       .unseen_keys = {"stem", "norm_groups"},
       .input_weight = "conv1.weight",
+      .implemented = implemented_resnets(),
       .find = find_resnets,
       .read = read_resnet,
       .recognise = recognise_resnet};

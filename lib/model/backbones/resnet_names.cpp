@@ -4,6 +4,7 @@
 #include <ATen/ops/eye.h>
 #include <ATen/ops/full.h>
 
+#include "base/error.h"
 #include "base/text.h"
 #include "model/backbones/names.h"
 #include "model/card.h"
@@ -42,14 +43,6 @@ std::string from_transformers(const std::string& name) {
   return fmt::format("layer{}.{}.{}.{}", next(2), part[4], layer, part.back());
 }
 
-// Only its config.json tells whether transformers' ResNet has torchvision's strides and ReLU.
-void check_transformers(Weights& weights) {
-  Card(weights.file)
-      .require({{"downsample_in_bottleneck", "false"},
-                {"downsample_in_first_stage", "false"},
-                {"hidden_act", "relu"}});
-}
-
 // The dimension in which a tensor has the stem's channels, if it does.
 std::optional<int64_t> stem_dimension(std::string_view name, const at::Tensor& tensor) {
   if (tensor.dim() > 0 && (name == "conv1.weight" || name.starts_with("bn1."))) return 0;
@@ -57,7 +50,21 @@ std::optional<int64_t> stem_dimension(std::string_view name, const at::Tensor& t
   return follows && tensor.dim() == 4 ? std::optional(1) : std::nullopt;
 }
 
-void narrow_stem(Weights& weights) {
+// Variants such as ResNet-D and SE-ResNet have the same names for the layers that they share.
+void refuse_variants(const Weights& weights) {
+  const int64_t inputs = weights.extent("layer1.0.conv2.weight", 4, 1);
+  const char* variant = nullptr;
+  if (weights.tensors.contains("conv1.0.weight"))
+    variant = "a stem of several convolutions, as a ResNet-D has";
+  if (inputs > 0 && inputs != weights.extent("layer1.0.conv2.weight", 4, 0))
+    variant = "grouped convolutions, as a ResNeXt has";
+  if (variant)
+    throw InputError("{} has {}, which is not implemented; use a plain ResNet",
+                     weights.file.string(), variant);
+}
+
+void adapt_resnet(Weights& weights, const Card& /*card*/) {
+  refuse_variants(weights);
   const auto mark = weights.metadata.extract("stem_channels");
   const int width = mark ? parse_int(mark.mapped()).value_or(0) : 0;
   if (width <= 0) return;
@@ -95,6 +102,18 @@ void widen_stem(TimmModel& model) {
                              width, timm_stem_channels);
 }
 
+Implemented implemented_resnets() {
+  return {.timm_names = "(tv_|ssl_|swsl_)?resnet(10|18|34|50|101|152)(_gn)?|gluon_resnet\\d+_v1b",
+          .model_types = {"resnet"},
+          .fixed = {{"downsample_in_bottleneck", "false"},
+                    {"downsample_in_first_stage", "false"},
+                    {"hidden_act", "relu"},
+                    {"act_layer", "relu"},
+                    {"global_pool", "avg"},
+                    {"output_stride", "32"}},
+          .arguments = {"layers", "channels"}};
+}
+
 std::vector<Candidate> find_resnets(const formats::Tensors& tensors) {
   std::vector<Candidate> found;
   for (const std::string& name : std::views::keys(tensors)) {
@@ -107,9 +126,9 @@ std::vector<Candidate> find_resnets(const formats::Tensors& tensors) {
       return tensors.contains(fmt::format("{}{}.0.conv1.weight", prefix, child));
     };
     if (ends_with("layer1.0.conv1.weight")) {
-      found.push_back({prefix, std::identity(), narrow_stem});
+      found.push_back({prefix, std::identity(), adapt_resnet});
     } else if (ends_with("embedder.embedder.convolution.weight")) {
-      found.push_back({prefix, from_transformers, check_transformers});
+      found.push_back({prefix, from_transformers});
     } else if (ends_with("0.0.weight") && tensors.at(name).dim() == 4 && has_stage(1) &&
                has_stage(4)) {
       found.push_back({prefix, from_nested_sequential});

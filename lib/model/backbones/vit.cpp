@@ -384,6 +384,7 @@ Family vit_family() {
                "layer_norm_eps", "position_grid", "position_offset", "position_antialias"},
       .unseen_keys = {"heads", "layer_norm_eps", "position_offset", "position_antialias"},
       .input_weight = "patch_embed.proj.weight",
+      .implemented = implemented_vits(),
       .find = find_vits,
       .read = read_vit,
       .recognise = recognise_vit,

@@ -1,5 +1,6 @@
 #include <cmath>
 #include <ranges>
+#include <regex>
 
 #include <ATen/ops/cat.h>
 #include <ATen/ops/zeros.h>
@@ -43,6 +44,23 @@ std::string respell(const std::string& name, Spelling from, Spelling to) {
   return text.substr(1);
 }
 
+// DINOv2 may keep its blocks in chunks, and transformers 5 has other names in memory than in files.
+std::string as_usual(std::string name) {
+  static const std::regex chunk(R"(^blocks\.\d+(\.\d+\.))");
+  if (name.starts_with("blocks.")) return std::regex_replace(name, chunk, "blocks$1");
+  if (!name.starts_with("layers.")) return name;
+  for (const auto& [newer, older] :
+       {std::pair<std::string_view, std::string_view>("layers.", "encoder.layer."),
+        {".q_proj.", ".attention.query."},
+        {".k_proj.", ".attention.key."},
+        {".v_proj.", ".attention.value."},
+        {".o_proj.", ".output.dense."}}) {
+    if (const size_t at = name.find(newer); at != std::string::npos)
+      name.replace(at, newer.size(), older);
+  }
+  return name;
+}
+
 // The tensors whose names have `part`, each with its name split around that.
 std::vector<std::pair<std::string, std::string>> names_around(const formats::Tensors& tensors,
                                                               std::string_view part) {
@@ -79,15 +97,11 @@ void restore_class_position(Weights& weights) {
 
 // The same weights give other features in each library, by how it resizes the positions.
 template <Spelling From>
-void adapt_vit(Weights& weights) {
+void adapt_vit(Weights& weights, const Card& card) {
   formats::Tensors& tensors = weights.tensors;
-  // Beside a file of another name, a config.json may be anything's.
-  const Card card = is_hub_file(weights.file) && !weights.metadata.contains("weights_version")
-                        ? Card(weights.file)
-                        : Card();
-  card.require({{"hidden_act", "gelu"}, {"global_pool", "token"}});
-  for (const char* other : {"dist_token", "embeddings.distillation_token", "norm_pre.weight",
-                            "fc_norm.weight", "attn_pool.latent", "blocks.0.mlp.w12.weight"}) {
+  for (const char* other :
+       {"dist_token", "embeddings.distillation_token", "norm_pre.weight", "fc_norm.weight",
+        "attn_pool.latent", "blocks.0.mlp.w12.weight", "rope.periods", "storage_tokens"}) {
     if (!tensors.contains(other)) continue;
     throw InputError(
         "{} has {}, so it is a kind of transformer that would give wrong features "
@@ -99,9 +113,21 @@ void adapt_vit(Weights& weights) {
   if (auto node = tensors.extract("reg_token")) tensors["register_tokens"] = node.mapped();
   const bool is_dinov2 = tensors.erase("mask_token") > 0;
 
-  formats::Metadata facts = card.preprocessing();
+  formats::Metadata facts;
   if (auto eps = card.number("layer_norm_eps")) facts["layer_norm_eps"] = fmt::to_string(*eps);
-  if (auto heads = card.number("num_attention_heads")) facts["heads"] = fmt::to_string(*heads);
+  if (weights.extent("cls_token", 3, 2) == 1280) facts["heads"] = "16";  // as every ViT-H has
+  for (const auto& [size, heads] : {std::pair("_tiny_", 3),
+                                    {"_small_", 6},
+                                    {"_medium_", 8},
+                                    {"_base_", 12},
+                                    {"_large_", 16},
+                                    {"_huge_", 16}}) {
+    if (card.text("architecture").find(size) != std::string::npos)
+      facts["heads"] = std::to_string(heads);
+  }
+  for (const char* key : {"num_attention_heads", "num_heads"}) {
+    if (const auto heads = card.number(key)) facts["heads"] = fmt::to_string(*heads);
+  }
   const bool is_antialiased = (From == ours && !is_dinov2) || tensors.contains("register_tokens");
   facts["position_antialias"] = fmt::to_string(is_antialiased);
   facts["position_offset"] = From == ours && !is_antialiased ? "0.1" : "0";
@@ -111,7 +137,8 @@ void adapt_vit(Weights& weights) {
 
 template <Spelling From>
 Candidate vit_candidate(std::string prefix) {
-  return {std::move(prefix), [](const std::string& name) { return respell(name, From, ours); },
+  return {std::move(prefix),
+          [](const std::string& name) { return respell(as_usual(name), From, ours); },
           adapt_vit<From>};
 }
 
@@ -124,18 +151,37 @@ void fold_class_position(formats::Tensors& tensors) {
 
 }  // namespace
 
+Implemented implemented_vits() {
+  return {.timm_names =
+              "(vit|deit|deit3)_(tiny|small|medium|base|large|huge)_patch\\d+_(\\d+(_in21k|_dino|_"
+              "sam)?|(reg4_)?dinov2)",
+          .model_types = {"vit", "vit_msn", "dinov2", "dinov2_with_registers"},
+          .fixed = {{"hidden_act", "gelu"},
+                    {"act_layer", "gelu"},
+                    {"global_pool", "token"},
+                    {"class_token", "true"},
+                    {"qkv_bias", "true"},
+                    {"mlp_ratio", "4"},
+                    {"use_swiglu_ffn", "false"}},
+          .arguments = {"img_size", "patch_size", "embed_dim", "depth", "num_heads", "init_values",
+                        "reg_tokens", "no_embed_class", "dynamic_img_size"}};
+}
+
 std::vector<Candidate> find_vits(const formats::Tensors& tensors) {
   std::vector<Candidate> found;
   for (const auto& [prefix, rest] : names_around(tensors, "cls_token")) {
     if (!rest.empty()) continue;
-    if (tensors.contains(prefix + "blocks.0.attn.qkv.weight"))
+    if (tensors.contains(prefix + "blocks.0.attn.qkv.weight") ||
+        tensors.contains(prefix + "blocks.0.0.attn.qkv.weight"))
       found.push_back(vit_candidate<ours>(prefix));
     if (!prefix.ends_with("embeddings.")) continue;
     const std::string outer = prefix.substr(0, prefix.rfind("embeddings."));
-    if (tensors.contains(outer + "encoder.layer.0.norm1.weight"))
-      found.push_back(vit_candidate<dinov2_model>(outer));
-    if (tensors.contains(outer + "encoder.layer.0.layernorm_before.weight"))
-      found.push_back(vit_candidate<vit_model>(outer));
+    const auto has_in_block = [&](const char* name) {
+      return tensors.contains(outer + "encoder.layer.0." + name) ||
+             tensors.contains(outer + "layers.0." + name);
+    };
+    if (has_in_block("norm1.weight")) found.push_back(vit_candidate<dinov2_model>(outer));
+    if (has_in_block("layernorm_before.weight")) found.push_back(vit_candidate<vit_model>(outer));
   }
   return found;
 }

@@ -1,13 +1,12 @@
 #include "tools/curate/curate.h"
 
-#include <fstream>
-
 #include "base/log.h"
 #include "base/text.h"
 #include "eval/overlap.h"
 #include "tools/curate/analysis.h"
 #include "tools/curate/leaks.h"
 #include "tools/embed.h"
+#include "tools/outputs.h"
 #include "tools/report/gallery.h"
 #include "tools/report/html.h"
 #include "tools/table.h"
@@ -85,19 +84,6 @@ std::string list_selected(std::span<const int64_t> chosen, const dataset::ImageS
          report::tiles(shown, images);
 }
 
-// People add their labels to selected.csv.
-void keep_labels(const CurateRequest& request) {
-  const fs::path file = request.folder / "selected.csv";
-  std::ifstream earlier(file);
-  std::string titles;
-  if (!std::getline(earlier, titles)) return;
-  if (request.select == 0) {
-    log::info("{} is from an earlier run, and stays as it is", file.string());
-  } else if (trim(titles) != "path") {
-    throw InputError("{} has been edited; move it, or choose another output", file.string());
-  }
-}
-
 // One of each group, unless that leaves too few.
 std::vector<int64_t> distinct_images(const Groups& groups, int64_t total, int64_t wanted) {
   std::vector<bool> is_repeat(total);
@@ -152,9 +138,13 @@ void write_findings(const CurateRequest& request, const dataset::ImageSet& image
 void curate(const CurateRequest& request, const eval::Extractor& extractor) {
   const dataset::ImageSet images = open_images(request.images, extractor);
   require_enough(request.select, images.size(), "image");
+  std::optional<Outputs> outputs;
   extractor.world.on_lead([&] {
-    keep_labels(request);
-    make_folder(request.folder);
+    std::vector<std::string> names = {"duplicates.csv", "outliers.csv", "gallery.html"};
+    if (request.select > 0) names.emplace_back("selected.csv");
+    if (request.against) names.emplace_back("leaks.csv");
+    outputs.emplace(request.folder, std::vector{images.source(), request.against.value_or("")})
+        .claim(names);
   });
   std::optional<StoredFeatures> other_features;
   std::optional<EmbeddedSet> against;

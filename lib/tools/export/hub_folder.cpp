@@ -3,14 +3,13 @@
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
-#include "base/hash.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "formats/safetensors.h"
 #include "hub/hub.h"
 #include "tools/export/export.h"
+#include "tools/outputs.h"
 
 namespace swav::tools {
 namespace {
@@ -18,12 +17,6 @@ namespace {
 constexpr std::array origin_roles = {std::pair("teacher", "Teacher"),
                                      std::pair("second_teacher", "Second teacher"),
                                      std::pair("start", "First weights")};
-
-// The folders of a local model are nobody else's business.
-std::string public_name(const fs::path& source) {
-  if (model::is_on_hub(source)) return source;
-  return (source.has_filename() ? source : source.parent_path()).filename();
-}
 
 // Anyone's text, as a span of code in a Markdown table.
 std::string code_span(std::string text) {
@@ -57,7 +50,7 @@ std::string origin_rows(const formats::Metadata& origin, const std::string& thro
   for (const auto& [key, role] : origin_roles) {
     if (!origin.contains(key)) continue;
     const fs::path source = percent_decode(origin.at(key));
-    const std::string name = code_span(public_name(source));
+    const std::string name = code_span(model::public_name(source));
     rows += fmt::format("| {}{} | {} | {} |\n", role, through, name, licence_of(source));
     if (depth == 0 || model::is_on_hub(source)) continue;
     try {
@@ -144,10 +137,6 @@ model::TimmModel timm_model(const model::Model& model) try {
   model::TimmModel timm = model.backbone->for_timm(
       {.tensors = model.backbone_tensors(), .metadata = model.backbone_metadata()},
       model.spec.view.size);
-  for (const auto& [key, role] : origin_roles) {
-    if (timm.metadata.contains(key))
-      timm.metadata[key] = percent_encode(public_name(percent_decode(timm.metadata[key])));
-  }
   if (!model.head) return timm;
   for (const std::string kind : {".weight", ".bias"})
     timm.tensors[timm.classifier + kind] = model.state.find("fc" + kind)->tensor;
@@ -160,32 +149,15 @@ model::TimmModel timm_model(const model::Model& model) try {
       model.file.string(), error.what());
 }
 
-// Only an earlier export is replaced, and only while its card is as that wrote it.
-void refuse_foreign(const fs::path& folder) {
-  std::error_code absent;
-  formats::Metadata earlier;
-  if (fs::exists(folder / "model.safetensors", absent))
-    earlier = formats::SafetensorsFile(folder / "model.safetensors").header().metadata;
-  for (const std::string name : {"README.md", "config.json", "model.safetensors"}) {
-    if (!fs::exists(folder / name, absent)) continue;
-    if (!earlier.contains("card") ||
-        (name == "README.md" && earlier["card"] != std::to_string(hash(read_file(folder / name)))))
-      throw InputError("{} has a {} of its own, which this would replace; choose another folder",
-                       folder.string(), name);
-  }
-}
-
 }  // namespace
 
 void export_hub_folder(const model::Model& model, const fs::path& folder) {
   const fs::path weights = folder / "model.safetensors";
-  model::refuse_overwriting(model.file, weights);
-  refuse_foreign(folder);
-  model::TimmModel timm = timm_model(model);
+  const model::TimmModel timm = timm_model(model);
   if (!timm.remark.empty()) log::info("{}", timm.remark);
   const std::string card = model_card(model, timm);
-  timm.metadata["card"] = std::to_string(hash(card));
-  make_folder(folder);
+  Outputs outputs(folder, {model.file});
+  outputs.claim({"README.md", "config.json", weights.filename()});
   AtomicFile config(folder / "config.json");
   config.write(timm_config(model, timm));
   model::write_weights(weights, timm.tensors, timm.metadata);

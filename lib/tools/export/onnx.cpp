@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "formats/onnx_file.h"
 #include "tools/export/onnx_resize.h"
+#include "tools/outputs.h"
 
 namespace swav::tools {
 namespace {
@@ -192,7 +193,7 @@ void export_onnx(const model::Model& model, const fs::path& path) {
   formats::Metadata metadata = input_metadata(network);
   if (model.head && !model.head->outputs.classes.empty() && model.head->outputs.has_names)
     metadata["classes"] = json_text(model.head->outputs.classes, {.is_ascii = true});
-  make_folder(path.parent_path());
+  const OutputFile output(path, {model.file});
   file.write(path, metadata);
 }
 
