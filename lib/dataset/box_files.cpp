@@ -63,8 +63,7 @@ void refuse_corners(const std::vector<Annotation>& all, int64_t clipped, const f
   if (clipped < 3 || 10 * clipped < count) return;
   throw InputError(
       "{} of the {} boxes in {} reach outside their images, and all would fit as two corners; "
-      "write "
-      "each with its width and height",
+      "write each with its width and height",
       with_commas(clipped), with_commas(count), source.string());
 }
 

@@ -148,8 +148,7 @@ void refuse_doubtful_background(const ImageSet& images, const Pairing& pairing) 
       continue;
     throw InputError(
         "{} has no box file, which would mean no objects, but {} has boxes and no image; rename "
-        "that "
-        "file or remove it, or give the image an empty one",
+        "that file or remove it, or give the image an empty one",
         images.name(lone - pairing.files.begin()), file.string());
   }
 }

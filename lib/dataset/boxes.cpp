@@ -48,8 +48,7 @@ bool is_resized(const Annotation& own, double width, double height) {
   if (has_same_shape || (fit_stated && !fit_image && !is_swapped)) return true;
   throw image::BrokenImage(
       "its size is {} x {}, but its boxes are stated to be for {} x {}, so they may or may not "
-      "need "
-      "scaling; correct the width and height in the box file, or use the original image",
+      "need scaling; correct the width and height in the box file, or use the original image",
       width, height, own.width, own.height);
 }
 

@@ -245,8 +245,7 @@ struct CocoReader {
     if (orphans > 0 && bare != all.images.end())
       throw InputError(
           "{} has no annotation, which would mean no objects, but there are {} whose image_id is "
-          "not "
-          "among the images; correct or remove those",
+          "not among the images; correct or remove those",
           excerpt(bare->file), with_commas(orphans));
     if (orphans > 0)
       all.notes.push_back(fmt::format("left out {} whose image_id is not among the images",

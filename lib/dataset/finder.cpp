@@ -8,6 +8,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "dataset/csv.h"
 #include "dataset/folder.h"
 #include "image/format.h"
 
@@ -18,6 +19,17 @@ constexpr int levels_searched = 2;
 
 std::string_view without_extension(std::string_view name) {
   return image::format_of_name(name) ? name.substr(0, name.rfind('.')) : name;
+}
+
+// It names its folder itself, so it takes no part in the choice of one.
+bool is_whole_path(std::string_view name, std::string_view entry) {
+  return name == entry && entry.find('/') != std::string_view::npos;
+}
+
+bool mentions_image(std::string_view text) {
+  return std::ranges::any_of(split_words(text, " \t,;:|/"), [](const std::string& word) {
+    return image::format_of_name(word) != nullptr;
+  });
 }
 
 }  // namespace
@@ -71,6 +83,7 @@ void Finder::choose_folders(const std::vector<std::string>& entries) {
   size_t most = 0;
   for (const std::string& entry : entries) {
     for (const std::string& name : find(entry)) {
+      if (is_whole_path(name, local_end(entry))) continue;
       auto& own = held[rank_of(name, local_end(entry))];
       own.insert(entry);
       most = std::max(most, own.size());
@@ -88,7 +101,8 @@ bool Finder::has(std::string_view entry) const {
 
 // The longest end of a path or a URL that is here. An upload's name may start with 8 hex digits.
 std::string Finder::local_end(std::string_view entry) const {
-  if (!image::format_of_name(entry) || entry.size() > max_path_bytes || has(entry))
+  if (!image::format_of_name(entry) || entry.size() > max_path_bytes || has(entry) ||
+      mentions_image(entry.substr(0, entry.rfind('/') + 1)))
     return std::string(entry);
   for (const std::string& path : {std::string(entry), percent_decode(entry)}) {
     for (size_t start = 0, end = 0; end != std::string::npos; start = end + 1) {
@@ -112,7 +126,7 @@ std::vector<std::string> Finder::find(std::string_view written) const {
                                                            &std::pair<uint64_t, int64_t>::first)) {
     std::string name = names_[index];
     if (name.ends_with(entry.substr(stem.size())) &&
-        (chosen_rank_ < 0 || rank_of(name, entry) == chosen_rank_)) {
+        (chosen_rank_ < 0 || is_whole_path(name, entry) || rank_of(name, entry) == chosen_rank_)) {
       found.push_back(std::move(name));
     }
   }

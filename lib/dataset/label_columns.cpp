@@ -56,8 +56,7 @@ std::string LabelColumns::label_in(const Table& table) const {
   if (table.width() > width_ && columns_.back() + 1 == width_ && table.delimiter() != ' ') {
     throw InputError(
         "{}: the row has {} fields where {} are expected, so its label may be cut short; put "
-        "quotes "
-        "around a label that holds the separator, or give the further column a title",
+        "quotes around a label that holds the separator, or give the further column a title",
         table.place(), table.width(), width_);
   }
   if (columns_.size() == 1) return std::string(table.field(columns_[0]));

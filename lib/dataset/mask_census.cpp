@@ -25,20 +25,21 @@ struct OneMask {
     count_inner_pixels(mask);
   }
 
-  // Of every fourth pixel. A shade may vary by as much as JPEG leaves.
+  // Of every fourth pixel.
   void count_inner_pixels(const StoredMask& mask) {
+    constexpr MaskValue jpeg_noise = 8;
     const int64_t width = mask.raster.width;
     for (int64_t y = 2; y + 2 < mask.raster.height; y += 2) {
       for (int64_t x = 2; x + 2 < width; x += 2) {
         const int64_t pixel = y * width + x;
         const MaskValue value = mask.at(pixel);
-        const MaskValue slack = value >= 32 && value < 224 ? 8 : 0;
-        const auto is_alike = [&](int64_t step) {
-          return std::abs(mask.at(pixel + step) - value) <= slack;
-        };
-        if (!std::ranges::all_of(std::array<int64_t, 4>{-2, 2, -2 * width, 2 * width}, is_alike))
-          continue;
-        if (const auto found = counts.find(value); found != counts.end()) found->second.inner += 4;
+        MaskValue change = 0;
+        for (const int64_t step : std::array<int64_t, 4>{-2, 2, -2 * width, 2 * width})
+          change = std::max(change, std::abs(mask.at(pixel + step) - value));
+        const auto found = counts.find(value);
+        if (found == counts.end()) continue;
+        found->second.inner += change == 0 ? 4 : 0;
+        found->second.nearly_inner += change <= jpeg_noise ? 4 : 0;
       }
     }
   }
@@ -46,7 +47,7 @@ struct OneMask {
 
 void add_count(ValueCount& all, const ValueCount& own, int64_t image) {
   all = {all.pixels + own.pixels, all.masks + 1, all.masks > 0 ? std::min(all.first, image) : image,
-         all.inner + own.inner};
+         all.inner + own.inner, all.nearly_inner + own.nearly_inner};
 }
 
 void require_size(const image::Raster& mask, int64_t image, ImageReader& reader) {

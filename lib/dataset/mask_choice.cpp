@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "dataset/listing.h"
 #include "image/drawing.h"
+#include "image/format.h"
 
 namespace swav::dataset {
 namespace {
@@ -73,7 +74,8 @@ std::set<MaskValue> leave_out_no_data(ValueCounts& counts, const MaskCensus& cen
 void refuse_blurred(const ValueCounts& counts, const MaskFiles& masks) {
   const int64_t on_edges = std::ranges::count_if(
       counts, [](const auto& each) { return 20 * each.second.inner < each.second.pixels; });
-  if (on_edges < least_blurred_values || 2 * on_edges < std::ssize(counts)) return;
+  const bool is_lossy = image::has_extension(masks.files.name(0), " jpg jpeg ");
+  if (on_edges < (is_lossy ? 1 : least_blurred_values) || 2 * on_edges < std::ssize(counts)) return;
   throw InputError(
       "the masks in {} have {} values, most of them only along edges, as after JPEG or smooth "
       "resizing; save them as PNG and resize them with nearest neighbours, or name the true values "

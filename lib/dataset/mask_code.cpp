@@ -60,8 +60,7 @@ MaskCode MaskCode::infer(const ValueCounts& counts, int64_t masks, std::optional
   if (values.size() > image::no_class) {
     throw InputError(
         "there are over the limit of {} classes; masks that were saved as JPEG, or resized "
-        "smoothly, "
-        "have values between their classes'",
+        "smoothly, have values between their classes'",
         image::no_class);
   }
   if (are_small_numbers(values)) {
@@ -87,7 +86,7 @@ bool MaskCode::is_black_and_white(const ValueCounts& counts, std::optional<int64
   for (const auto& [value, count] : counts) {
     lead += count.pixels * (value <= blur || value >= 255 - blur ? 1 : -9);
     light += value > blur ? count.pixels : 0;
-    grey_regions += value > 2 * blur && value < 255 - 2 * blur ? count.inner : 0;
+    grey_regions += value > 2 * blur && value < 255 - 2 * blur ? count.nearly_inner : 0;
   }
   if (50 * grey_regions > light) return false;
   return counts.size() == 2 || (lead > 0 && std::next(counts.rbegin())->first >= 255 - blur);

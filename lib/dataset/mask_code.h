@@ -23,6 +23,7 @@ struct ValueCount {
   int64_t masks = 0;
   int64_t first = 0;  // of those
   int64_t inner = 0;  // about as many of the pixels as lie inside a region, and not on an edge
+  int64_t nearly_inner = 0;  // likewise, if a region may vary by as much as JPEG leaves
 };
 using ValueCounts = std::map<MaskValue, ValueCount>;
 

@@ -131,8 +131,7 @@ class FolderPairing {
                                    std::string_view noun) const {
     throw InputError(
         "{0} has several {1}s, such as {2} and {3}; join them into one {1} for each image, or give "
-        "a "
-        "folder with one kind in place of {4}",
+        "a folder with one kind in place of {4}",
         images_.name(image), noun, names_[one], names_[other], folder_.string());
   }
 

@@ -34,8 +34,7 @@ pugi::xml_document read_xml(const fs::path& file, uint64_t limit, std::string_vi
       !document.traverse(check) || lowercase(document.document_element().name()) != root)
     throw InputError(
         "{} is not {}, which has an <{}> of at most {} levels; give a COCO or CVAT file, or a "
-        "folder "
-        "of VOC, YOLO or labelme files",
+        "folder of VOC, YOLO or labelme files",
         file.string(), format, root, max_xml_depth);
   return document;
 }

@@ -65,8 +65,7 @@ void require_known_units(const Raster& raster, const Reading& reading,
   throw BrokenImage(
       "its {} values{} run from about {:g} to {:g}, but the model's bands have means of up to {:g} "
       "and standard deviations of up to {:g}; save it at the depth and in the units of the "
-      "training "
-      "images, or give --band-mean and --band-std for its own",
+      "training images, or give --band-mean and --band-std for its own",
       raster.depth, raster.scales.empty() ? "" : ", after the scale and offset that it declares,",
       least, most, mean, deviation);
 }

@@ -64,8 +64,7 @@ void require_same_units(const ValueSpread& spread, std::span<const float> some, 
   if (2 * far_out <= std::ssize(some) && !are_fractions) return;
   throw BrokenImage(
       "its values run from {:g} to {:g}, but the range from black to white is {:g} to {:g}; "
-      "convert "
-      "it to those units, or give its range as --value-range or data.value_range",
+      "convert it to those units, or give its range as --value-range or data.value_range",
       spread.least, spread.most, low, high);
 }
 

@@ -5,6 +5,7 @@
 #include <c10/util/accumulate.h>
 
 #include "base/log.h"
+#include "model/origin.h"
 #include "ops/normalise.h"
 
 namespace swav::model {
@@ -147,9 +148,7 @@ Model load_model(const Weights& weights, const Overrides& overrides,
   model.run_config = weights.config;
   if (weights.metadata.contains("training_record"))
     model.training_record = weights.metadata.at("training_record");
-  for (const char* key : origin_keys) {
-    if (weights.metadata.contains(key)) model.origin[key] = weights.metadata.at(key);
-  }
+  model.origin = origin_in(weights.metadata);
   for (const HeadRecogniser recognise : heads) {
     if (!model.head) recognise(weights, model);
   }

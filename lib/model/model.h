@@ -57,9 +57,8 @@ class Model {
   Spec spec;
   State state;
   std::unique_ptr<Backbone> backbone;
-  std::unique_ptr<Head> head;  // null for a bare backbone
-  // Of loaded weights, as far as they tell: the sources of `start`, `teacher` and `second_teacher`.
-  formats::Metadata origin;
+  std::unique_ptr<Head> head;             // null for a bare backbone
+  formats::Metadata origin;               // of loaded weights, as origin.h has it
   fs::path file;                          // that they were in
   std::optional<std::string> run_config;  // if that was a checkpoint
   std::string training_record;  // the files that `fit` learned from; see eval::record_of()

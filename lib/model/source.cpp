@@ -226,8 +226,7 @@ Weights read_weights(const fs::path& source) {
     const Card card(weights.file, {});
     throw InputError(
         "{} has no backbone{}; it must hold a ResNet or a ViT under the names of torchvision, "
-        "timm, "
-        "transformers, DINOv2 or nn.Sequential",
+        "timm, transformers, DINOv2 or nn.Sequential",
         weights.file.string(),
         weights.tensors.empty() ? ", nor any other tensor"
                                 : ", only names such as " + weights.tensors.begin()->first);

@@ -9,6 +9,7 @@
 #include "formats/pytorch_file.h"
 #include "formats/safetensors.h"
 #include "model/backbone.h"
+#include "model/origin.h"
 
 namespace swav::model {
 namespace {
@@ -71,8 +72,7 @@ std::set<std::string_view> unfit_heads(const Weights& weights, const State& stat
   }
   throw InputError(
       "{} does not fit the backbone: {}; check that the file is complete, and that model.arch and "
-      "its keys, such as "
-      "model.width and model.stem, describe it",
+      "its keys, such as model.width and model.stem, describe it",
       weights.file.string(), fmt::join(problems, ", "));
 }
 
@@ -124,18 +124,12 @@ LoadReport load_weights(const Weights& weights, const State& state, const dist::
   return report;
 }
 
-std::string public_name(const fs::path& source) {
-  if (is_on_hub(source)) return source;
-  return (source.has_filename() ? source : source.parent_path()).filename();
-}
-
 void write_weights(const fs::path& path, const formats::Tensors& tensors,
                    formats::Metadata metadata) {
   metadata["format"] = "pt";  // Hugging Face's loaders ask for it.
   metadata["weights_version"] = "1";
+  for (const auto& [key, value] : public_origin(metadata)) metadata[key] = value;
   for (const std::string key : origin_keys) {
-    if (metadata.contains(key))
-      metadata[key] = percent_encode(public_name(percent_decode(metadata[key])));
     metadata.erase(key + "_given");
     metadata.erase(key + "_spec");
   }

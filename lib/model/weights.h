@@ -54,12 +54,6 @@ struct LoadReport {
 LoadReport load_weights(const Weights& weights, const State& state,
                         const dist::Group& ranks = dist::alone());
 
-// The metadata that names the models which weights have learned from.
-constexpr std::array origin_keys = {"start", "teacher", "second_teacher"};
-
-// The folders of a local model are nobody else's business.
-std::string public_name(const fs::path& source);
-
 // A file to share, of the current weights_version: PyTorch's for `.pth` and `.pt`, and otherwise
 // safetensors. Its origin has only public names.
 void write_weights(const fs::path& path, const formats::Tensors& tensors,

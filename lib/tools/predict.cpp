@@ -130,10 +130,10 @@ void predict(const PredictRequest& request, const eval::Extractor& extractor) {
     const std::string caption = fmt::format(
         "{} of {}, the least certain first, by {}. Point at one for its name; predictions.csv has "
         "them all. {}",
-        shown.size(), count_of(count, "image"), extractor.model.file.string(),
+        shown.size(), count_of(count, "image"), report::shown_path(extractor.model.file),
         images.reading().describe_colours());
     write_atomically(request.folder / "predictions.html",
-                     report::page("Predictions for " + request.images.string(),
+                     report::page("Predictions for " + report::shown_path(request.images),
                                   report::note(caption) + show_tiles(head, shown, images)));
     table->commit();
     if (!list) return;

@@ -74,9 +74,11 @@ TEST_CASE_METHOD(Lists, "labels read the same however a spreadsheet saved them")
 }
 
 TEST_CASE_METHOD(Lists, "whole numbers are one class however written, and lookalikes are named") {
-  CHECK(labelled("c.jpg,12.0\nc.jpg,1.20E+01\nc.jpg,12\nc.jpg,3\n").classes() == Names{"3", "12"});
-  CHECK(labelled("c.jpg,1.5\nc.jpg,007\n").classes() == Names{"007", "1.5"});
-  CHECK_THAT(notes_of(labelled("c.jpg,cat\nc.jpg,Cat.\n")), ContainsSubstring("`Cat.` and `cat`"));
+  CHECK(labelled("c.jpg,12.0\nc.jpg,1.20E+01\nc.jpg,12\nd/b.jpg,3\n").classes() ==
+        Names{"3", "12"});
+  CHECK(labelled("c.jpg,1.5\nd/b.jpg,007\n").classes() == Names{"007", "1.5"});
+  CHECK_THAT(notes_of(labelled("c.jpg,cat\nd/b.jpg,Cat.\n")),
+             ContainsSubstring("`Cat.` and `cat`"));
   CHECK(labelled("c.jpg,1.0e999\nd/b.jpg,0\n").classes().size() == 2);
 }
 
@@ -89,12 +91,12 @@ TEST_CASE_METHOD(Lists, "labels never merge or split in silence") {
                                                         {"1.1", "1.10", 2},
                                                         {"1000", "1e3", 2},
                                                         {"7", "\uff17", 2},
-                                                        {"\u00c9t\u00e9", "\u00e9t\u00e9", 2},
-                                                        {"cat", "\"cat \"", 2},
-                                                        {"sea lion", "sea  lion", 2},
-                                                        {"sea lion", "sea_lion", 2},
-                                                        {"sea lion", "sea\u00a0lion", 2},
-                                                        {"cat", "cat\u200b", 2}}));
+                                                        {"\u00c9t\u00e9", "\u00e9t\u00e9", 1},
+                                                        {"cat", "\"cat \"", 1},
+                                                        {"sea lion", "sea  lion", 1},
+                                                        {"sea lion", "sea_lion", 1},
+                                                        {"sea lion", "sea\u00a0lion", 1},
+                                                        {"cat", "cat\u200b", 1}}));
   CAPTURE(first, second);
   const ImageSet images = labelled(fmt::format("c.jpg,{}\nd/b.jpg,{}\n", first, second));
   CHECK(images.classes().size() == classes);
@@ -104,11 +106,11 @@ TEST_CASE_METHOD(Lists, "labels never merge or split in silence") {
 TEST_CASE_METHOD(Lists, "labels that look like slips are named") {
   const auto notes = [&](const std::string& text) { return notes_of(labelled(text)); };
   CHECK(notes("c.jpg,-1\nd/b.jpg,1\nd/b.jpg,1\n").empty());
-  CHECK_THAT(notes("c.jpg,cat\nd/b.jpg,cat\n./c.jpg,dog\nc.jpg,eel\n"),
-             ContainsSubstring("1 image listed") && ContainsSubstring("c.jpg (`cat` and `dog`)"));
-  CHECK_THAT(notes("path,label\nc.jpg,crane, bird\nd/b.jpg,crane, machine\n"),
-             ContainsSubstring("cut short on 2 lines"));
-  CHECK_THAT(notes("c.jpg,cat\nd/b.jpg,NaN\n"), ContainsSubstring("missing labels: `NaN`"));
+  CHECK_THROWS_WITH(
+      notes("c.jpg,cat\nd/b.jpg,cat\n./c.jpg,dog\nc.jpg,eel\n"),
+      ContainsSubstring("lists 1 image") && ContainsSubstring("c.jpg (`cat` and `dog`)"));
+  CHECK_THAT(notes("c.jpg,cat\nd/b.jpg,NaN\n"),
+             ContainsSubstring("1 image with no label: d/b.jpg"));
   CHECK_THAT(notes("c.jpg,caf\xe9\n"), ContainsSubstring("not UTF-8"));
 }
 

@@ -1,7 +1,7 @@
 // The files that hold a task's answers. The first byte chooses the reader.
 #include <cmath>
 
-#include "dataset/boxes.h"
+#include "dataset/box_formats.h"
 #include "dataset/mask_code.h"
 #include "dataset/values.h"
 #include "dataset/words.h"
@@ -23,15 +23,20 @@ void parse(std::string_view input) {
   if (input.empty()) return;
   const char kind = input[0];
   const fs::path file = as_file(input.substr(1), "answers.csv");
-  if (kind == 'c') {
-    const dataset::Annotations all = dataset::read_coco(file);
+  if (kind == 'c' || kind == 'x') {
+    const dataset::Annotations all = (kind == 'c' ? dataset::read_coco : dataset::read_cvat)(file);
     for (const dataset::Annotation& own : all.images) require_sound(own, all.categories.size());
-  } else if (kind == 'v') {
-    std::vector<dataset::Category> categories;
-    const dataset::Annotation own = dataset::read_voc(file, categories);
-    require_sound(own, categories.size());
-  } else if (kind == 'y') {
-    require_sound(dataset::read_yolo(file), INT32_MAX);
+  } else if (kind == 'v' || kind == 'l') {
+    dataset::ClassNames classes;
+    const dataset::Annotation own =
+        (kind == 'v' ? dataset::read_voc : dataset::read_labelme)(file, classes);
+    require_sound(own, classes.names().size());
+  } else if (kind == 'y' || kind == 'k') {
+    require_sound(dataset::read_yolo(file, kind == 'k'), INT32_MAX);
+  } else if (kind == 'u') {
+    const fs::path yaml = as_file(input.substr(1), "data.yaml");
+    for (const std::string& name : dataset::YoloSet::in(yaml.parent_path()).names)
+      require(!name.empty(), "each class has a name");
   } else if (kind == 'm') {
     const dataset::MaskCode code = dataset::MaskCode::from_table(file, 255);
     require(dataset::MaskCode::parse(code.text(), code.classes).numbers == code.numbers,
@@ -53,6 +58,13 @@ std::vector<std::string> seeds() {
   return {
       R"(c{"images": [{"id": 1, "file_name": "a.png", "width": 4}], "categories": [{"id": "3", "name": "cat"}], "annotations": [{"id": 5, "image_id": 1, "category_id": 3, "bbox": [1, 2, 3.5, 4], "iscrowd": 0}]})",
       R"(v<annotation><size><width>4</width></size><object><name>cat</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>3</xmax><ymax>2</ymax></bndbox></object></annotation>)",
+      R"(v<annotation><object><name>cat</name><robndbox><cx>5</cx><cy>5</cy><w>3</w><h>2</h><angle>0.4</angle></robndbox></object></annotation>)",
+      R"(c{"images": [{"id": 1, "file_name": "a.png"}], "categories": [{"id": 1, "name": "cat"}], "annotations": [{"image_id": 1, "category_id": 1, "bbox": [1, 2, 3, 4], "bbox_mode": 0, "attributes": {"rotation": 30}}, {"image_id": 1, "category_id": 1, "bbox": [], "segmentation": [[1, 1, 4, 1, 2, 5]]}]})",
+      R"(x<annotations><image name="a.png" width="9" height="9"><box label="cat" xtl="1" ytl="2" xbr="3" ybr="4" rotation="10"/><polygon label="dog" points="1,1;4,1;2,5"/><ellipse label="dog" cx="4" cy="4" rx="1" ry="2"/></image></annotations>)",
+      R"(l{"imageWidth": 9, "shapes": [{"label": "cat", "shape_type": "circle", "points": [[4, 4], [5, 5]]}, {"label": "dog", "points": [[1, 1], [4, 1], [2, 5]]}]})",
+      "unames:\n  0: cat\n  1: dog\nkpt_shape: [2, 3]\n",
+      "k0 0.5 0.5 0.2 0.2 0.4 0.4 0.6 0.6\n",
+      "tpath,tags\na.png,\"['cat', 'big dog']\"\nb.png,{'dog'}\n",
       "y0 0.5 0.5 0.2 0.2\r\n1 0 0 1 0 1 1\n",
       "mname,r,g,b\nroad,128,0,0\n2 tree #00ff00\nvoid 7\n",
       "woak 1 2\nsweet 2 0\npepper 4 2e0\n",

@@ -12,6 +12,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "hub/http.h"
 #include "hub/name.h"
 #include "launch/signals.h"
 #include "tests/hub/mock_server.h"
@@ -42,7 +43,8 @@ std::string file_in(const std::string& request) {
 struct MockHub {
   MockHub() {
     for (const char* name : {"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_TOKEN", "HF_TOKEN_PATH",
-                             "HF_HUB_OFFLINE", "HF_HUB_DOWNLOAD_TIMEOUT", "HF_HUB_ETAG_TIMEOUT"})
+                             "HF_HUB_OFFLINE", "HF_HUB_DOWNLOAD_TIMEOUT", "HF_HUB_ETAG_TIMEOUT",
+                             "HUGGING_FACE_HUB_TOKEN", "HF_HUB_DISABLE_IMPLICIT_TOKEN"})
       unsetenv(name);
     setenv("no_proxy", "*", 1);
     setenv("HF_HOME", home.path().c_str(), 1);
@@ -51,13 +53,16 @@ struct MockHub {
 
   std::string answer(const std::string& request) {
     if (!forced.empty()) return forced;
+    if (first_answer) return *std::exchange(first_answer, std::nullopt);
     const std::string file = file_in(request);
-    if (!files.contains(file)) return http(404, "X-Error-Code: EntryNotFound\r\n");
+    if (!files.contains(file))
+      return http(
+          404, is_proxy ? "" : "X-Error-Code: EntryNotFound\r\nX-Repo-Commit: " + commit + "\r\n");
     const std::string& bytes = files[file];
     if (occurrences(request, " /small/") > 0)
       return http(200, "", bytes.size(), request.starts_with("GET") ? bytes : "");
-    const std::string about =
-        fmt::format("X-Repo-Commit: {}\r\nX-Linked-Etag: \"{:x}\"\r\n", commit, hash(bytes));
+    const std::string about = fmt::format("X-Repo-Commit: {}\r\nX-Linked-Etag: \"{}\"\r\n", commit,
+                                          etag.value_or(fmt::format("{:x}", hash(bytes))));
     if (file.ends_with(".json")) return http(307, about + "Location: /small/" + file + "\r\n");
     return http(302, fmt::format("{}X-Linked-Size: {}\r\nLocation: {}/{}\r\n", about, bytes.size(),
                                  storage.url(), file));
@@ -76,7 +81,10 @@ struct MockHub {
   std::map<std::string, std::string> files = {{"config.json", "{}"},
                                               {"model.safetensors", "0123456789"}};
   std::string forced;
+  std::optional<std::string> first_answer;
   std::optional<std::string> first_download;
+  std::optional<std::string> etag;
+  bool is_proxy = false;
   bool takes_ranges = true;
   test::Scratch home;
   fs::path folder = home / "hub/models--o--m";
@@ -126,6 +134,48 @@ TEST_CASE_METHOD(MockHub, "the token goes to the hub alone") {
   const std::string requests = front.take_requests();
   CHECK(occurrences(requests, "Bearer secret\r\n") == occurrences(requests, " HTTP/"));
   CHECK_THAT(storage.take_requests(), ContainsSubstring("GET") && !ContainsSubstring("secret"));
+}
+
+TEST_CASE_METHOD(MockHub, "the token is found and withheld as huggingface_hub does it") {
+  setenv("HUGGING_FACE_HUB_TOKEN", "secret", 1);
+  fetch("hf:o/m");
+  CHECK_THAT(front.take_requests(), ContainsSubstring("Bearer secret"));
+  setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1", 1);
+  fetch("hf:o/m");
+  CHECK_THAT(front.take_requests(), ContainsSubstring("HEAD") && !ContainsSubstring("secret"));
+}
+
+TEST_CASE_METHOD(MockHub, "a download is kept only if it has the announced hash") {
+  files.erase("config.json");
+  etag = "84d89877f0d4041efb6bf91a16f0248f2fd573e6af05c19f96bedb9f882f7882";
+  first_download = http(200, "", 10, "0123456780");
+  CHECK_THROWS_MATCHES(fetch("hf:o/m"), Error, says("SHA-256"));
+  CHECK(fs::is_empty(folder / "blobs"));
+  first_download = http(200, "", 10, "0123");
+  CHECK(fetch_weights() == "0123456789");
+}
+
+TEST_CASE_METHOD(MockHub, "a proxy's 404 is not remembered") {
+  is_proxy = true;
+  const Snapshot snapshot = fetch("hf:o/m");
+  files["preprocessor_config.json"] = "{ }";
+  CHECK(read_file(fetch(snapshot.name).folder / "preprocessor_config.json") == "{ }");
+
+  files = {{"config.json", R"({"pretrained_cfg": {}})"}, {"model.safetensors", "1"}};
+  const Snapshot complete = fetch("hf:timm/m");
+  front.take_requests();
+  fetch(complete.name);
+  CHECK(front.take_requests().empty());
+}
+
+TEST_CASE_METHOD(MockHub, "a rate limit is waited for as long as the hub asks") {
+  CHECK(Reply{.status = 429, .headers = {{"ratelimit", R"("resolvers";r=0;t=55)"}}}
+            .seconds_to_wait() == 55);
+  CHECK(Reply{.status = 429, .headers = {{"retry-after", "7"}}}.seconds_to_wait() == 7);
+  first_answer = http(429, "Retry-After: 86400\r\n");
+  CHECK_THROWS_MATCHES(fetch("hf:o/m"), Error, says("asks for a wait"));
+  first_answer = http(429, "Retry-After: 1\r\n");
+  CHECK(fetch_weights() == "0123456789");
 }
 
 TEST_CASE_METHOD(MockHub, "weights are safetensors, or else a PyTorch file") {

@@ -2,6 +2,7 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "checkpoint/format.h"
+#include "dataset/image_set.h"
 #include "tests/support/tensors.h"
 #include "tests/support/tiny_run.h"
 
@@ -37,6 +38,19 @@ TEST_CASE("the teacher looks once, and a resume needs neither it nor its file") 
   const Outcome fresh = tiny.attempt("other", taught_by(teacher));
   CHECK(fresh.status == 2);
   CHECK_THAT(fresh.err, ContainsSubstring("method.teacher"));
+}
+
+TEST_CASE("the teacher looks again once an image has been replaced under its name") {
+  const TinyRun tiny;
+  const Arguments arguments = taught_by(tiny.train("teacher"));
+  tiny.train("run", arguments);
+  const at::Tensor before = targets_of(tiny / "run");
+  const auto images = dataset::ImageSet::open(tiny.images());
+  fs::copy_file(images.file(49), images.file(0), fs::copy_options::overwrite_existing);
+  const at::Tensor after =
+      targets_of(tiny.train("run", arguments + Arguments{"train.length=20steps"}));
+  CHECK(max_error(after[0], before[49]) < 0.01);
+  CHECK(max_error(after.slice(0, 1), before.slice(0, 1)) < 0.01);
 }
 
 TEST_CASE("targets have unit length, and whitening evens out their components") {

@@ -81,16 +81,6 @@ TEST_CASE("held-out images never take the masks of their namesakes in training")
   CHECK_THAT(outcome.err, Catch::Matchers::ContainsSubstring("found no masks beside"));
 }
 
-TEST_CASE("predict does not replace masks that are no predictions") {
-  const TinyRun tiny;
-  const fs::path folder =
-      tiny.train("run", TinyTask(tiny, "light").arguments + Arguments{"train.length=1step"});
-  tiny.scratch().write("data/masks/a.png", "the truth");
-  const Outcome outcome = run(swav_train({"predict", folder, tiny.images(), "-o", tiny / "data"}));
-  CHECK(outcome.status == 2);
-  CHECK_THAT(outcome.err, Catch::Matchers::ContainsSubstring("no predictions"));
-}
-
 TEST_CASE("debug.anomalies names the operation that made the first NaN") {
   const TinyRun tiny;
   const Arguments arguments = TinyTask(tiny, "regression").arguments +

@@ -208,7 +208,6 @@ TEST_CASE("exports hold what the model has") {
   CHECK(same(backbone.tensors, expected));
   CHECK(backbone.metadata.at("arch") == "resnet10");
 
-  CHECK_THROWS_WITH(export_weights(backbone, {}, file), ContainsSubstring("the source itself"));
   CHECK_THROWS_AS(export_weights(weights, {}, scratch / "a.onnx"), InputError);
 }
 

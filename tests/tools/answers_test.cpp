@@ -85,8 +85,7 @@ TEST_CASE("fit keeps any class's name, says what it cannot know, and refuses wha
   CHECK(rows.at(1).at(1) == "'=1+1, <b>");
   CHECK(rows.at(2).at(1) == "é");
   CHECK_THAT(read_file(tiny / "out/predictions.html"), !ContainsSubstring("<b>"));
-  CHECK_THAT(refuse({"fit", fitted, tiny / "few", "-o", fitted}),
-             ContainsSubstring("source itself"));
+  CHECK_THAT(refuse({"fit", fitted, tiny / "few", "-o", fitted}), ContainsSubstring("is an input"));
   CHECK_THAT(refuse({"fit", source, tiny / "few", "-o", tiny / "m.onnx"}),
              ContainsSubstring("export"));
   CHECK_THAT(refuse({"predict", source, tiny / "few", "-o", tiny / "no"}),
@@ -185,7 +184,7 @@ TEST_CASE("curate finds copies and a stranger, and selects each kind of image") 
 
 TEST_CASE("labels in selected.csv go to fit, and no command replaces what is the user's") {
   const TinyRun tiny;
-  const fs::path source = tiny.train("run");
+  const fs::path source = tiny.train("run", {"model.stem=imagenet"});
   setenv("SWAV_FEATURES", (tiny / "cache").c_str(), /*overwrite=*/1);
   const Arguments curate = {"curate", source, tiny.images(), "-o", tiny / "out", "--select", "12"};
   succeed(curate);
@@ -196,8 +195,8 @@ TEST_CASE("labels in selected.csv go to fit, and no command replaces what is the
   const fs::path labels = tiny.scratch().write("out/selected.csv", text);
   CHECK(json_number(succeed({"fit", source, labels, "-o", tiny / "model", "--json"}).out,
                     "train_images") == 8);
-  CHECK_THAT(refuse(curate), ContainsSubstring("has been edited"));
-  CHECK_THAT(refuse({"fit", source, labels, "-o", labels}), ContainsSubstring("is no classifier"));
+  CHECK_THAT(refuse(curate), ContainsSubstring("has been changed"));
+  CHECK_THAT(refuse({"fit", source, labels, "-o", labels}), ContainsSubstring("is an input"));
   CHECK(read_file(labels) == text);
   tiny.scratch().write("project/config.json", "{}");
   CHECK_THAT(refuse({"export", source, "-o", tiny / "project", "--hub"}),
@@ -234,10 +233,12 @@ TEST_CASE("a model card names the teacher and its licence, and replaces nobody's
   CHECK_THAT(run(command).err, ContainsSubstring("found no licence"));
   tiny.scratch().write("teacher/README.md",
                        "---\r\nlicense: cc-by-nc-4.0\r\n---\r\nlicense: no\r\n");
+  succeed({"fit", student, tiny.images(), "-o", tiny / "model.safetensors"});
+  fs::remove_all(tiny / "teacher");
   REQUIRE(run(command).status == 0);
   CHECK_THAT(read_file(tiny / "hub/README.md"),
              ContainsSubstring("| Teacher | `teacher` | `cc-by-nc-4.0` |"));
-  fs::remove(tiny / "hub/model.safetensors");
+  tiny.scratch().write("hub/README.md", read_file(tiny / "hub/README.md") + "More words.\n");
   CHECK(run(command).status == 2);
 }
 

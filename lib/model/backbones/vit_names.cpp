@@ -135,6 +135,12 @@ void adapt_vit(Weights& weights, const Card& card) {
   weights.metadata.merge(facts);
 }
 
+// Its ViT-S has twice the usual heads, which no tensor shows.
+void adapt_moco_v3(Weights& weights, const Card& card) {
+  adapt_vit<ours>(weights, card);
+  if (weights.extent("cls_token", 3, 2) == 384) weights.metadata.emplace("heads", "12");
+}
+
 template <Spelling From>
 Candidate vit_candidate(std::string prefix) {
   return {std::move(prefix),
@@ -155,7 +161,7 @@ Implemented implemented_vits() {
   return {.timm_names =
               "(vit|deit|deit3)_(tiny|small|medium|base|large|huge)_patch\\d+_(\\d+(_in21k|_dino|_"
               "sam)?|(reg4_)?dinov2)",
-          .model_types = {"vit", "vit_msn", "dinov2", "dinov2_with_registers"},
+          .model_types = {"vit", "vit_mae", "vit_msn", "dinov2", "dinov2_with_registers"},
           .fixed = {{"hidden_act", "gelu"},
                     {"act_layer", "gelu"},
                     {"global_pool", "token"},
@@ -172,8 +178,10 @@ std::vector<Candidate> find_vits(const formats::Tensors& tensors) {
   for (const auto& [prefix, rest] : names_around(tensors, "cls_token")) {
     if (!rest.empty()) continue;
     if (tensors.contains(prefix + "blocks.0.attn.qkv.weight") ||
-        tensors.contains(prefix + "blocks.0.0.attn.qkv.weight"))
+        tensors.contains(prefix + "blocks.0.0.attn.qkv.weight")) {
       found.push_back(vit_candidate<ours>(prefix));
+      if (prefix.ends_with("base_encoder.")) found.back().adapt = adapt_moco_v3;
+    }
     if (!prefix.ends_with("embeddings.")) continue;
     const std::string outer = prefix.substr(0, prefix.rfind("embeddings."));
     const auto has_in_block = [&](const char* name) {

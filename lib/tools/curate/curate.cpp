@@ -124,7 +124,7 @@ void write_findings(const CurateRequest& request, const dataset::ImageSet& image
         images, selected.emplace(request.folder / "selected.csv", images));
   }
   write_atomically(request.folder / "gallery.html",
-                   report::page("Curating " + request.images.string(), body));
+                   report::page("Curating " + report::shown_path(request.images), body));
   duplicates.commit();
   outliers.commit();
   if (selected) selected->commit();

@@ -59,9 +59,9 @@ std::string list_leaks(const EmbeddedSet& own, const EmbeddedSet& against, Table
         leak.score, report::picture(own.images, image),
         report::picture(against.images, leak.match));
   }
-  const std::string summary =
-      fmt::format("{} of {} have a copy or another shot in {}", with_commas(std::ssize(leaks)),
-                  count_of(own.images.size(), "image"), against.images.source().string());
+  const std::string summary = fmt::format(
+      "{} of {} have a copy or another shot in {}", with_commas(std::ssize(leaks)),
+      count_of(own.images.size(), "image"), report::shown_path(against.images.source()));
   log::info("{}", summary);
   return fmt::format("<h2>Leaks</h2>\n{}<div class=\"groups\">\n{}</div>\n",
                      report::note(summary + ". The first few are on the left, beside their match."),

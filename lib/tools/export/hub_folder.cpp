@@ -1,5 +1,3 @@
-#include <sstream>
-
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
@@ -8,6 +6,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "hub/hub.h"
+#include "model/origin.h"
 #include "tools/export/export.h"
 #include "tools/outputs.h"
 
@@ -24,47 +23,32 @@ std::string code_span(std::string text) {
   return '`' + printable(is_utf8(text) ? text : percent_encode(text)) + '`';
 }
 
-// From the front matter of a model's card.
-std::string licence_of(const fs::path& source) {
-  const fs::path card =
-      model::is_on_hub(source) ? hub::fetch_card(source.native()) : source / "README.md";
-  std::string licence;
-  if (std::error_code absent; fs::is_regular_file(card, absent)) {
-    std::istringstream text(decode_text(read_file(card, 16 << 20), card.native()));
-    int rules = 0;
-    for (std::string line; std::getline(text, line) && (rules += trim(line) == "---") == 1;) {
-      if (line.starts_with("license:") || line.starts_with("license_name:"))
-        licence = trim(std::string_view(line).substr(line.find(':') + 1));
-    }
-  }
+std::string licence_of(formats::Metadata origin, const std::string& key) {
+  const std::string source = percent_decode(origin.at(key));
+  const std::string licence = model::is_on_hub(source) ? model::licence_in(hub::fetch_card(source))
+                                                       : percent_decode(origin[key + ".licence"]);
   if (!licence.empty()) return code_span(licence);
   log::warn("found no licence for {}; look it up, and put it in README.md before you share this",
-            source.string());
+            source);
   return "not known: look it up";
 }
 
-// A row for each model that it learned from. One of the user's own brings those that it learned
-// from.
-std::string origin_rows(const formats::Metadata& origin, const std::string& through, int depth) {
+// A row for each model under `prefix`, and for those that it learned from.
+std::string origin_rows(const formats::Metadata& origin, const std::string& prefix,
+                        const std::string& through) {
   std::string rows;
-  for (const auto& [key, role] : origin_roles) {
+  for (const auto& [own, role] : origin_roles) {
+    const std::string key = prefix + own;
     if (!origin.contains(key)) continue;
-    const fs::path source = percent_decode(origin.at(key));
-    const std::string name = code_span(model::public_name(source));
-    rows += fmt::format("| {}{} | {} | {} |\n", role, through, name, licence_of(source));
-    if (depth == 0 || model::is_on_hub(source)) continue;
-    try {
-      rows += origin_rows(model::read_weights(source).metadata, " of " + name, depth - 1);
-    } catch (const InputError&) {
-      log::warn("cannot open {} to see what it learned from; add that to README.md",
-                source.string());
-    }
+    const std::string name = code_span(percent_decode(origin.at(key)));
+    rows += fmt::format("| {}{} | {} | {} |\n", role, through, name, licence_of(origin, key));
+    rows += origin_rows(origin, key + '.', " of " + name);
   }
   return rows;
 }
 
 std::string describe_origin(const formats::Metadata& origin) {
-  const std::string rows = origin_rows(origin, "", /*depth=*/4);
+  const std::string rows = origin_rows(model::public_origin(origin), "", "");
   if (rows.empty()) return "These weights record no teacher and no pretrained start.\n";
   return "It learned from these models, whose licences may bind it.\n\n| Role | Model | Licence "
          "|\n|---|---|---|\n" +

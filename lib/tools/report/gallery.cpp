@@ -34,7 +34,7 @@ std::string picture(const dataset::ImageSet& images, int64_t image, int side,
   if (launch::stop_requested()) throw Interrupted("stopped by a signal");
   try {
     return element(image::encode(monitor::thumbnail(images, image, side), ".jpg"),
-                   images.name(image), attributes);
+                   shown_path(images.name(image)), attributes);
   } catch (const image::BrokenImage&) {
     return {};
   }
@@ -60,8 +60,9 @@ std::string tiles(std::span<const Tile> shown, const dataset::ImageSet& images) 
   std::string figures;
   for (const Tile& tile : shown) {
     figures += fmt::format("<figure>{}<figcaption>{}</figcaption></figure>\n",
-                           tile.overlay.empty() ? picture(images, tile.image)
-                                                : element(tile.overlay, images.name(tile.image)),
+                           tile.overlay.empty()
+                               ? picture(images, tile.image)
+                               : element(tile.overlay, shown_path(images.name(tile.image))),
                            escape(tile.caption));
   }
   const bool are_overlays = !shown.empty() && !shown.front().overlay.empty();
@@ -102,7 +103,7 @@ std::string neighbours(const at::Tensor& points, std::span<const int64_t> shown,
     std::vector<int64_t> nearest;
     for (const int64_t near : std::span(rows.const_data_ptr<int64_t>(), rows.size(0)))
       nearest.push_back(shown[near]);
-    cards += strip(escape(images.name(shown[row])), "query", nearest, images);
+    cards += strip(escape(shown_path(images.name(shown[row]))), "query", nearest, images);
   }
   return strips(cards);
 }
@@ -111,7 +112,7 @@ std::string gallery_page(std::span<const tools::Group> groups, const dataset::Im
   constexpr size_t most_groups = 300;
   const size_t lines = std::clamp<size_t>(60 / groups.size(), 1, 3);
   return page(
-      fmt::format("{} in {}", images.source().string(), count_of(std::ssize(groups), "cluster")),
+      fmt::format("{} in {}", shown_path(images.source()), count_of(std::ssize(groups), "cluster")),
       note("Each shows its most typical images. Point at one for its name. " +
            images.reading().describe_colours()) +
           gallery(groups, images, most_groups, lines * line_length));

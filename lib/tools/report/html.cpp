@@ -172,6 +172,11 @@ std::string escape(std::string_view text) {
   return escaped;
 }
 
+std::string shown_path(const fs::path& path) {
+  if (path.is_relative() && !path.native().starts_with("..")) return path;
+  return "\u2026/" + (path.has_filename() ? path : path.parent_path()).filename().native();
+}
+
 std::string note(std::string_view text) {
   return fmt::format("<p class=\"note\">{}</p>\n", escape(text));
 }

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/files.h"
 #include "tools/report/verdict.h"
 
 namespace swav::report {
@@ -12,6 +13,9 @@ namespace swav::report {
 // `text` for an element or a quoted attribute. Control characters and bytes that are not UTF-8,
 // both of which file names can hold, become U+FFFD.
 std::string escape(std::string_view text);
+
+// Pages are shared, so a path that leads out of the working directory shows only its last part.
+std::string shown_path(const fs::path& path);
 
 // A paragraph of quiet text.
 std::string note(std::string_view text);

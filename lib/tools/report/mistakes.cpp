@@ -72,7 +72,7 @@ std::string show_mistakes(const eval::Confusion& confusion, const dataset::Image
              "Rows are the true classes and columns the predicted ones, for {} of {}. Top-1 "
              "accuracy is {:.1f}% and balanced accuracy {:.1f}%; always naming the commonest "
              "class scores {:.1f}% top-1.",
-             count_of(confusion.images(), "image"), images.source().string(), confusion.top1(),
+             count_of(confusion.images(), "image"), shown_path(images.source()), confusion.top1(),
              confusion.balanced_accuracy(), confusion.majority_top1())) +
          draw_matrix(confusion) + show_examples(confusion, images);
 }

@@ -9,6 +9,7 @@
 #include "checkpoint/format.h"
 #include "config/layers.h"
 #include "config/paths.h"
+#include "config/render.h"
 #include "dataset/survey.h"
 #include "eval/overlap.h"
 #include "tools/predict.h"
@@ -107,11 +108,15 @@ std::string show_classes(const History& history, std::optional<int64_t> kept) {
                      rows);
 }
 
+fs::path path_in(const std::string& yaml) {
+  return config::parse_yaml("path: " + yaml, "config.yaml").find("path")->text;
+}
+
 std::optional<fs::path> validation_of(const train::Settings& settings) {
   if (!settings.method.builder.label_share) return std::nullopt;
   const std::string& held_out = settings.config.value("method.validation");
   if (held_out == "null") return std::nullopt;
-  return config::parse_yaml("path: " + held_out, "config.yaml").find("path")->text;
+  return path_in(held_out);
 }
 
 // Of a sample of the held-out images, without those that validation leaves out.
@@ -134,7 +139,7 @@ std::string show_task(const Request& request, const train::Settings& settings,
   const dataset::ImageSet images =
       held_out ? dataset::ImageSet::open(*held_out).read_as(own.reading()) : own;
   return "<h2>Predictions</h2>\n" +
-         note(fmt::format("For some images of {}.", images.source().string())) +
+         note(fmt::format("For some images of {}.", shown_path(images.source()))) +
          tools::show_predictions(extractor, dataset::sample(images, predictions_shown));
 }
 
@@ -215,10 +220,19 @@ std::string show_images_if_possible(const Request& request, const train::Setting
       return show_images(request, settings, hardware);
   } catch (const InputError& error) {
     if (request.images) throw;
-    reason = fmt::format("{}. If the images have moved, name them with --images", error.what());
+    log::warn("{}", error.what());
+    reason = "they or the checkpoint cannot be read. If they have moved, name them with --images";
   }
   log::warn("the report shows no images: {}", reason);
   return "<h2>Clusters</h2>\n" + note(fmt::format("There are no images to show: {}.", reason));
+}
+
+std::string shown_config(config::Resolved config) {
+  for (config::Option& option : config.options) {
+    if (!option.accepts.starts_with("a path") || option.value == "null") continue;
+    option.value = config::quote(shown_path(path_in(option.value)));
+  }
+  return config.yaml();
 }
 
 }  // namespace
@@ -234,19 +248,19 @@ fs::path write_report(const Request& request, const device::Hardware& hardware) 
   const History history = History::parse(read_file(metrics_file));
   const std::string summary = fmt::format(
       "{} on {}, from {}. At step {} and epoch {:.1f} of a run of {}.", settings.method.name,
-      settings.model.arch, settings.data.path->string(), with_commas(history.steps()),
+      settings.model.arch, shown_path(*settings.data.path), with_commas(history.steps()),
       history.last("epoch").value_or(0), settings.length.text());
   const std::optional<int64_t> kept = best_step(request.run);
   const bool has_labels = settings.method.builder.label_share.has_value();
   const Verdict verdict = judge(
       history, !has_labels && (settings.model.init || settings.method.name == "distill"), kept);
   log::info("{}", verdict.headline);
-  const std::string body = note(summary) + show_verdict(verdict) + show_curves(history) +
-                           show_classes(history, kept) +
-                           show_images_if_possible(request, settings, hardware) +
-                           "<h2>Config</h2>\n<pre>" + escape(settings.config.yaml()) + "</pre>\n";
+  const std::string body =
+      note(summary) + show_verdict(verdict) + show_curves(history) + show_classes(history, kept) +
+      show_images_if_possible(request, settings, hardware) + "<h2>Config</h2>\n<pre>" +
+      escape(shown_config(settings.config)) + "</pre>\n";
   fs::path file = request.run / file_name;
-  write_atomically(file, page(request.run.string(), body));
+  write_atomically(file, page(shown_path(request.run), body));
   log::info("wrote {}", file.string());
   return file;
 }
