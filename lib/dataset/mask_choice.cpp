@@ -94,12 +94,22 @@ void refuse_two_spellings(const ValueCounts& counts, const MaskCensus& census,
       file_with(counts.at(1), masks), file_with(counts.at(255), masks));
 }
 
+// CVAT gives that name to masks of any classes, and lists those above them.
+bool has_cityscapes_ids(const MaskFiles& masks) {
+  constexpr int levels_to_the_list = 4;
+  fs::path place = masks.files.name(0);
+  if (!lowercase(place.stem().native()).ends_with("_labelids")) return false;
+  for (int level = 0; level < levels_to_the_list; ++level) {
+    place = place.parent_path();
+    if (std::error_code absent; fs::exists(place / "label_colors.txt", absent)) return false;
+  }
+  return true;
+}
+
 MaskCode infer_code(const MaskOptions& options, const MaskCensus& census, const MaskFiles& masks,
                     std::vector<std::string>& notes) {
-  const bool has_raw_ids =
-      lowercase(fs::path(masks.files.name(0)).stem().native()).ends_with("_labelids");
   if (options.ids == MaskOptions::Ids::cityscapes ||
-      (options.ids == MaskOptions::Ids::automatic && has_raw_ids))
+      (options.ids == MaskOptions::Ids::automatic && has_cityscapes_ids(masks)))
     return MaskCode::cityscapes();
   const bool by_colour = census.needs_colours();
   ValueCounts counts = by_colour ? census.colours : census.values;

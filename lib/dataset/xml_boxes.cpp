@@ -1,4 +1,5 @@
-// Pascal VOC's XML, with what CVAT and roLabelImg add to it, and CVAT's own XML for images.
+// Pascal VOC's XML, with what CVAT, LabelMe and roLabelImg add to it, and CVAT's own XML for
+// images.
 
 #include <algorithm>
 #include <numbers>
@@ -39,8 +40,22 @@ pugi::xml_document read_xml(const fs::path& file, uint64_t limit, std::string_vi
   return document;
 }
 
+std::optional<Box> outline_of(const pugi::xml_node& object) {
+  std::vector<double> points;
+  for (const pugi::xml_node& point : object.child("polygon").children("pt")) {
+    for (const char* axis : {"x", "y"}) {
+      const std::optional<double> number = coordinate_of(point.child_value(axis));
+      if (!number) return std::nullopt;
+      points.push_back(*number);
+    }
+  }
+  return points.empty() ? std::nullopt : std::optional(bounds_of(points));
+}
+
 // Pixels count from 1, and both ends are in the box. Many files count from 0 all the same.
 Box voc_box(const pugi::xml_node& object, const fs::path& file) {
+  if (const std::optional<Box> outline = outline_of(object); outline && !object.child("bndbox"))
+    return *outline;
   const char* kind = object.child("robndbox") ? "robndbox" : "bndbox";
   const auto number = [&](const char* name) {
     const std::optional<double> found = coordinate_of(object.child(kind).child_value(name));
@@ -102,6 +117,7 @@ Annotation read_voc(const fs::path& file, ClassNames& classes) {
   Annotation own{.width = coordinate_of(root.child("size").child_value("width")).value_or(0),
                  .height = coordinate_of(root.child("size").child_value("height")).value_or(0)};
   for (const pugi::xml_node& object : root.children("object")) {
+    if (trim(object.child_value("deleted")) == "1") continue;
     const std::string name(trim(object.child_value("name")));
     if (name.empty())
       throw InputError("{}: an object has no name; give it one, or remove it", file.string());

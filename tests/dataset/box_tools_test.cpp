@@ -87,6 +87,13 @@ TEST_CASE_METHOD(BoxExport, "CVAT's exports give the bounds of each shape") {
           "<ymax>20</ymax></bndbox><attributes><attribute><name>rotation</name><value>90.0</value>"
           "</attribute></attributes></object></annotation>");
   }
+  SECTION("LabelMe") {
+    write(
+        "Annotations/a.xml",
+        "<annotation><object><name>dog</name><deleted>1</deleted></object><object><name>cat</name>"
+        "<polygon><pt><x>10</x><y>5</y></pt><pt><x>30</x><y>15</y></pt></polygon></object></"
+        "annotation>");
+  }
   SECTION("YOLO") {
     write("images/a.txt", "1 0.5 0.5 0.5 0.5\n");
     write("obj.names", "dog\ncat\n");

@@ -98,6 +98,15 @@ TEST_CASE_METHOD(MaskExport, "each tool's list of classes names its masks' value
   CHECK(dataset::Masks::of(open()).code.classes.at(2) == "dog");
 }
 
+TEST_CASE_METHOD(MaskExport,
+                 "CVAT's export in the layout of Cityscapes has the user's own classes") {
+  add("a.png", "\0\7\10"s, {}, "gtFine/");
+  fs::rename(*this / "gtFine/a.png", *this / "gtFine/a_gtFine_labelIds.png");
+  CHECK(classes() == "-01|");
+  write("label_colors.txt", "0 0 0 background\n");
+  CHECK(classes() == "078|");
+}
+
 TEST_CASE_METHOD(MaskExport, "where palettes differ, colours tell the classes") {
   add("a.png", "\0\1\2"s, black + green + red);
   SECTION("among the training masks") {

@@ -58,7 +58,7 @@ std::vector<std::string> seeds() {
   return {
       R"(c{"images": [{"id": 1, "file_name": "a.png", "width": 4}], "categories": [{"id": "3", "name": "cat"}], "annotations": [{"id": 5, "image_id": 1, "category_id": 3, "bbox": [1, 2, 3.5, 4], "iscrowd": 0}]})",
       R"(v<annotation><size><width>4</width></size><object><name>cat</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>3</xmax><ymax>2</ymax></bndbox></object></annotation>)",
-      R"(v<annotation><object><name>cat</name><robndbox><cx>5</cx><cy>5</cy><w>3</w><h>2</h><angle>0.4</angle></robndbox></object></annotation>)",
+      R"(v<annotation><object><name>cat</name><robndbox><cx>5</cx><cy>5</cy><w>3</w><h>2</h><angle>0.4</angle></robndbox></object><object><name>dog</name><polygon><pt><x>1</x><y>2</y></pt></polygon></object></annotation>)",
       R"(c{"images": [{"id": 1, "file_name": "a.png"}], "categories": [{"id": 1, "name": "cat"}], "annotations": [{"image_id": 1, "category_id": 1, "bbox": [1, 2, 3, 4], "bbox_mode": 0, "attributes": {"rotation": 30}}, {"image_id": 1, "category_id": 1, "bbox": [], "segmentation": [[1, 1, 4, 1, 2, 5]]}]})",
       R"(x<annotations><image name="a.png" width="9" height="9"><box label="cat" xtl="1" ytl="2" xbr="3" ybr="4" rotation="10"/><polygon label="dog" points="1,1;4,1;2,5"/><ellipse label="dog" cx="4" cy="4" rx="1" ry="2"/></image></annotations>)",
       R"(l{"imageWidth": 9, "shapes": [{"label": "cat", "shape_type": "circle", "points": [[4, 4], [5, 5]]}, {"label": "dog", "points": [[1, 1], [4, 1], [2, 5]]}]})",
