@@ -84,13 +84,77 @@ bool names_nothing(const std::string& name) {
          word == "unlabeled";
 }
 
+// A header that has a column of names. Below it, text in the other columns is no part of a name.
+class NamedColumns {
+ public:
+  static std::optional<NamedColumns> in_header(std::string_view line) {
+    constexpr auto titles =
+        std::to_array<std::string_view>({"name", "class name", "class", "label", "category"});
+    for (const char delimiter : {'\t', ';', ',', '|'}) {
+      Fields fields;
+      if (!split_fields(line, delimiter, fields) || fields.size() < 2) continue;
+      std::ranges::transform(fields, fields.begin(), class_key);
+      for (const std::string_view title : titles) {
+        if (const auto found = std::ranges::find(fields, title); found != fields.end())
+          return NamedColumns(delimiter, found - fields.begin());
+      }
+    }
+    return std::nullopt;
+  }
+
+  // Nothing for a total. Throws InputError if it has other numbers than the first row.
+  std::optional<ClassLine> read(std::string_view line, const std::string& order,
+                                const fs::path& file) {
+    Fields fields;
+    split_fields(line, delimiter_, fields);
+    fields.resize(std::max(fields.size(), column_ + 1));
+    const std::string name = parse_int(fields[column_]) ? "" : fields[column_];
+    if (name.empty()) return ClassLine(line, false, order);
+    if (std::ranges::any_of(fields,
+                            [](const std::string& field) { return fold(field) == "total"; }))
+      return std::nullopt;
+    std::string values;
+    for (size_t column = 0; column < fields.size(); ++column) {
+      const std::string field = fold(fields[column]);
+      const ClassLine cell(field, false, "");
+      if (column != column_ && (cell.colour || cell.words.empty())) values += field + ' ';
+    }
+    ClassLine own(values, false, order);
+    own.words = {name};
+    if (!own.has_value() || names_nothing(name)) return own;
+    const std::pair shape(own.numbers.size(), own.colour.has_value());
+    if (shape_.value_or(shape) != shape)
+      throw InputError(
+          "{}: `{}` and the first class have different numbers of values; correct or fill in their "
+          "cells",
+          file.string(), excerpt(line));
+    shape_ = shape;
+    return own;
+  }
+
+ private:
+  NamedColumns(char delimiter, size_t column) : delimiter_(delimiter), column_(column) {}
+
+  char delimiter_;
+  size_t column_;
+  std::optional<std::pair<size_t, bool>> shape_;
+};
+
 std::vector<ClassLine> read_class_lines(const fs::path& file, bool names_end_in_numbers) {
   std::vector<ClassLine> lines;
   LineReader reader(file);
   std::string order;
+  std::optional<NamedColumns> columns;
   while (const auto line = reader.next()) {
-    const ClassLine own(*line, names_end_in_numbers, order);
+    const std::optional<ClassLine> read =
+        columns ? columns->read(*line, order, file) : ClassLine(*line, names_end_in_numbers, order);
+    if (!read) continue;
+    const ClassLine& own = *read;
     if (!own.has_value() && !order_in_header(*line).empty()) order = order_in_header(*line);
+    if (!columns && !own.has_value()) {
+      columns = NamedColumns::in_header(*line);
+      if (columns) continue;
+    }
     // In labelme's list, this comes before the class 0.
     if (!own.has_value() && own.name() == "__ignore__") continue;
     const bool is_comment = trim(*line).starts_with('#') && !own.colour;
@@ -134,6 +198,8 @@ MaskCode MaskCode::from_table(const fs::path& file, std::optional<int64_t> ignor
     if (line.colour) code.numbers[*line.colour] = static_cast<int>(number);
     code.numbers.emplace(plain, number);
   }
+  if (code.classes.empty())
+    throw InputError("{} names no class; write one on each line", file.string());
   if (ignore) code.numbers.emplace(*ignore, image::no_class);
   return code;
 }

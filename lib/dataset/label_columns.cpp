@@ -73,13 +73,27 @@ std::string LabelColumns::label_in(const Table& table) const {
   return marked.empty() || marked[0] == "Unlabeled" ? "N/A" : marked[0];
 }
 
+std::optional<double> number_in_cell(std::string_view cell) {
+  if (const std::optional<double> plain = number_of(cell)) return plain;
+  std::string text = fold(cell);
+  for (size_t at = text.find(' '); at != std::string::npos; at = text.find(' ', at)) {
+    if (std::min(text.find_first_not_of("0123456789", at + 1), text.size()) != at + 4)
+      return std::nullopt;
+    text.erase(at, 1);
+  }
+  std::ranges::replace(text, ',', '.');
+  if (text.starts_with("\u2212")) text.replace(0, 3, "-");
+  if (text.starts_with('(') && text.ends_with(')')) text = text.substr(1, text.size() - 2) + '-';
+  if (text.ends_with('-')) text = '-' + text.substr(0, text.size() - 1);
+  return number_of(std::string_view(text).substr(text.starts_with('+')));
+}
+
 std::optional<float> mark_in(const std::string& cell) {
   if (stands_for_no_label(cell)) return NAN;
-  std::string word = lowercase(cell);
+  const std::string word = lowercase(cell);
   if (word == "true" || word == "yes") return 1;
   if (word == "false" || word == "no") return 0;
-  std::ranges::replace(word, ',', '.');
-  const std::optional<double> number = number_of(word);
+  const std::optional<double> number = number_in_cell(cell);
   return number && (*number == 0 || std::abs(*number) == 1)
              ? std::optional(static_cast<float>(*number))
              : std::nullopt;

@@ -27,6 +27,10 @@ class LabelColumns {
   size_t width_;  // of a row
 };
 
+// As a spreadsheet shows it: with a decimal comma, spaces between thousands, or a sign that follows
+// or is a pair of brackets.
+std::optional<double> number_in_cell(std::string_view cell);
+
 // 1, 0, -1, or NaN for unknown. Nothing for other text.
 std::optional<float> mark_in(const std::string& cell);
 

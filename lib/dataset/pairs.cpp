@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "dataset/label_columns.h"
 #include "dataset/labels.h"
 
 namespace swav::dataset {
@@ -15,9 +16,10 @@ constexpr std::string_view pair_form =
     "write each line as `path,path,1` for the same identity, or `path,path,0` for different ones";
 
 std::optional<bool> parse_verdict(std::string_view field) {
-  const std::string word = plain_number(fold(field));
-  if (word == "1" || word == "true" || word == "yes" || word == "same") return true;
-  if (word == "0" || word == "false" || word == "no" || word == "different") return false;
+  const std::string word = fold(field);
+  if (number_in_cell(field) == 1 || word == "true" || word == "yes" || word == "same") return true;
+  if (number_in_cell(field) == 0 || word == "false" || word == "no" || word == "different")
+    return false;
   return std::nullopt;
 }
 

@@ -9,9 +9,9 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "dataset/cells.h"
 #include "dataset/label_columns.h"
 #include "dataset/labels.h"
-#include "dataset/shards.h"
 #include "dataset/tags.h"
 #include "dataset/voc.h"
 
@@ -19,138 +19,6 @@ namespace swav::dataset {
 namespace {
 
 constexpr int64_t max_values = int64_t{1} << 30;
-constexpr size_t no_group = SIZE_MAX;
-
-// The chosen columns of a table, as text.
-struct Cells {
-  fs::path file;
-  Listing listing;
-  std::vector<std::string> titles;
-  std::vector<NameList> columns;
-  std::vector<int64_t> lines;
-  char delimiter;
-
-  int64_t rows() const { return std::ssize(lines); }
-  std::string place(int64_t row) const { return fmt::format("{}:{}", file.string(), lines[row]); }
-};
-
-std::vector<size_t> choose_columns(const Table& table, const std::vector<std::string>& wanted,
-                                   std::vector<std::string>& titles) {
-  std::vector<size_t> all = table.titled_columns();
-  if (all.empty()) {
-    all = table.value_columns();
-    if (all.size() != 1 || wanted.size() > 1)
-      throw InputError("{}: there is no header above it; add a line with a title for each column",
-                       table.place());
-    titles = {wanted.empty() ? "value" : wanted[0]};
-    return all;
-  }
-  if (wanted.empty()) all = table.without_bookkeeping(all);
-  for (const size_t column : all) titles.push_back(table.header()[0][column]);
-  if (wanted.empty()) return all;
-  std::unordered_map<std::string, size_t> by_title;
-  for (size_t i = 0; i < all.size(); ++i) by_title.emplace(class_key(titles[i]), all[i]);
-  std::vector<size_t> chosen;
-  for (const std::string& name : wanted) {
-    const auto found = by_title.find(class_key(name));
-    if (found == by_title.end())
-      throw InputError("{}: no column is called `{}`; the header has {}", table.place(), name,
-                       excerpt(fmt::to_string(fmt::join(titles, ", "))));
-    chosen.push_back(found->second);
-  }
-  titles = wanted;
-  return chosen;
-}
-
-Cells read_cells(const fs::path& file, const std::vector<std::string>& wanted) {
-  if (std::error_code absent; fs::exists(file / packed_table_name, absent)) {
-    Cells cells = read_cells(file / packed_table_name, wanted);
-    cells.listing = read_shard_index(file);
-    if (cells.listing.names.size() != cells.rows())
-      throw InputError("{} lacks rows for some of the shards' images; pack them again",
-                       cells.file.string());
-    return cells;
-  }
-  if (std::error_code absent; fs::is_directory(file, absent))
-    throw InputError(
-        "{} is a folder; this task needs a table with a path and its targets on each line",
-        file.string());
-  Table table(file);
-  Cells cells{.file = file, .listing = {.base = table.base()}, .delimiter = table.delimiter()};
-  std::vector<size_t> chosen;
-  size_t group = no_group;
-  size_t width = 0;
-  Examples left_out;
-  while (table.next()) {
-    if (chosen.empty()) {
-      chosen = choose_columns(table, wanted, cells.titles);
-      group = table.group_column().value_or(no_group);
-      if (std::ranges::count(chosen, group) > 0) group = no_group;
-      const std::set<size_t> used(chosen.begin(), chosen.end());
-      for (const size_t column : table.titled_columns()) {
-        if (wanted.empty() && column != group && !used.contains(column))
-          left_out.add(table.header()[0][column]);
-      }
-      cells.columns.resize(chosen.size());
-      width = table.header().empty() ? table.width() : table.header()[0].size();
-    }
-    if (table.width() > width) {
-      throw InputError(
-          "{}: the row has {} fields where {} are expected; if a number has a decimal comma, or a "
-          "cell holds the separator, put quotes around it or save with semicolons",
-          table.place(), table.width(), width);
-    }
-    cells.listing.names.append(table.path());
-    if (group != no_group) cells.listing.groups.append(std::string(table.field(group)));
-    cells.lines.push_back(table.line());
-    for (size_t i = 0; i < chosen.size(); ++i) cells.columns[i].append(table.field(chosen[i]));
-  }
-  cells.listing.notes = table.notes();
-  if (left_out.count() > 0) {
-    cells.listing.notes.push_back(
-        fmt::format("these columns of {} are no targets: {}; method.columns can name them",
-                    file.string(), left_out.text()));
-  }
-  return cells;
-}
-
-bool is_grouped(std::string_view number) {
-  const size_t comma = number.find(',');
-  return comma + 4 == number.size() && !number.starts_with("0,") && !number.starts_with("-0,");
-}
-
-// Throws unless any commas in the column can only be decimal ones.
-void check_commas(const Cells& cells, size_t column) {
-  std::optional<int64_t> first;
-  bool has_points = false;
-  bool may_be_thousands = cells.delimiter != ';';
-  for (int64_t row = 0; row < cells.rows(); ++row) {
-    const std::string cell = cells.columns[column][row];
-    has_points |= cell.find('.') != std::string::npos;
-    if (cell.find(',') == std::string::npos) continue;
-    first = first.value_or(row);
-    may_be_thousands &= is_grouped(cell);
-  }
-  if (!first || !(has_points || may_be_thousands)) return;
-  throw InputError(
-      "{}: `{}` in the column {} may have a decimal comma or a separator of thousands; write all "
-      "its numbers with decimal points and no separators",
-      cells.place(*first), excerpt(cells.columns[column][*first]), cells.titles[column]);
-}
-
-float number_in(const Cells& cells, size_t column, int64_t row) {
-  std::string cell = cells.columns[column][row];
-  if (stands_for_no_label(cell)) return NAN;
-  std::ranges::replace(cell, ',', '.');
-  if (cell.starts_with("\xe2\x88\x92")) cell.replace(0, 3, "-");
-  const std::optional<double> number =
-      number_of(std::string_view(cell).substr(cell.starts_with('+')));
-  if (number && std::isfinite(static_cast<float>(*number))) return static_cast<float>(*number);
-  throw InputError(
-      "{}: `{}` in the column {} is no number; correct or empty it, or name the target columns in "
-      "method.columns",
-      cells.place(row), excerpt(cells.columns[column][row]), cells.titles[column]);
-}
 
 Values with_room(std::vector<std::string> names, int64_t rows, float filler) {
   if (rows * std::ssize(names) > max_values)
@@ -315,9 +183,10 @@ uint64_t Values::fingerprint() const {
 
 ImageSet open_numbers(const fs::path& table, const std::vector<std::string>& columns) {
   Cells cells = read_cells(table, columns);
+  if (columns.empty()) leave_out_remarks(cells);
+  check_separators(cells);
   Values values = with_room(cells.titles, cells.rows(), NAN);
   for (size_t column = 0; column < cells.titles.size(); ++column) {
-    check_commas(cells, column);
     for (int64_t row = 0; row < cells.rows(); ++row)
       values.numbers[row * cells.titles.size() + column] = number_in(cells, column, row);
   }
@@ -328,6 +197,7 @@ ImageSet open_tags(const fs::path& table, const std::vector<std::string>& column
                    const std::vector<std::string>& known) {
   const bool is_voc = is_voc_list(table);
   Cells cells = is_voc ? Cells{.listing = list_voc(table)} : read_cells(table, columns);
+  if (columns.empty()) leave_out_remarks(cells);
   bool has_tags = false;
   for (int64_t row = 0; cells.columns.size() == 1 && row < cells.rows() && !has_tags; ++row)
     has_tags = !mark_in(cells.columns[0][row]);

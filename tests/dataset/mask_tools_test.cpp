@@ -91,11 +91,12 @@ TEST_CASE_METHOD(MaskExport, "each tool's list of classes names its masks' value
   }
   SECTION("a spreadsheet, with blue first") {
     add("a.png", black + red + green);
-    options.table =
-        write("classes.csv", "Class;B;G;R\r\nsky;0;0;0\r\ncat;0;0;128\r\ndog;0;128;0\r\n");
+    options.table = write("classes.csv",
+                          "Class;B;G;R;Note\r\nsky;0;0;0\r\ncat;0;0;128;seen 2 "
+                          "times\r\ndog;0;128;0;rare\r\nTotal;0;128;128\r\n");
   }
   CHECK(classes() == "012|");
-  CHECK(dataset::Masks::of(open()).code.classes.at(2) == "dog");
+  CHECK(dataset::Masks::of(open()).code.classes.back() == "dog");
 }
 
 TEST_CASE_METHOD(MaskExport,

@@ -74,6 +74,20 @@ TEST_CASE_METHOD(TableExport,
   CHECK(targets_in(dataset::open_numbers(*this / "shards", {})) == "weight,length: 2.5 30 4 nan");
 }
 
+TEST_CASE_METHOD(TableExport,
+                 "numbers are read as spreadsheets show them, and remarks are left out") {
+  const auto numbers = [&](const std::string& cell) {
+    return dataset::open_numbers(saved("path;x;note;y\n000.png;" + cell + ";checked;0,5\n"), {});
+  };
+  for (const char* cell :
+       {"-1200", "(1200)", "1200-", "-1\u00a0200", "-\uff11\uff12\uff10\uff10", "-1,2E+03"})
+    CHECK(targets_in(numbers(cell)) == "x,y: -1200 0.5");
+  CHECK_THAT(notes_of(numbers("1")), ContainsSubstring("no targets: note"));
+  CHECK_THROWS_WITH(numbers("1.200"), ContainsSubstring("thousands"));
+  CHECK(targets_in(dataset::open_tags(saved("path,note,tags\n000.png,checked,cat|dog\n"), {})) ==
+        "cat,dog: 1 1");
+}
+
 TEST_CASE_METHOD(TableExport, "lists of tags keep the spaces in their names") {
   const std::string cell = GENERATE("big cat;dog", R"("['big cat', 'dog']")", "['big cat' 'dog']",
                                     R"("{""choices"": [""big cat"", ""dog""]}")");

@@ -67,6 +67,7 @@ std::vector<std::string> seeds() {
       "tpath,tags\na.png,\"['cat', 'big dog']\"\nb.png,{'dog'}\n",
       "y0 0.5 0.5 0.2 0.2\r\n1 0 0 1 0 1 1\n",
       "mname,r,g,b\nroad,128,0,0\n2 tree #00ff00\nvoid 7\n",
+      "mid;class;colour;note\n1;road 2;#800000;wet\n2;tree;#00ff00\nTotal;3\n",
       "woak 1 2\nsweet 2 0\npepper 4 2e0\n",
       "npath;x;y\na.png;1,5;\nb.png;-2;3\n",
       "tpath,tags\na.png,cat|dog\nb.png,dog\n",

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "dataset/listing.h"
+
+// All of these throw InputError.
+namespace swav::dataset {
+
+// The chosen columns of a table, as text.
+struct Cells {
+  fs::path file;
+  Listing listing;
+  std::vector<std::string> titles;
+  std::vector<NameList> columns;
+  std::vector<int64_t> lines;
+  char delimiter;
+
+  int64_t rows() const { return std::ssize(lines); }
+  std::string place(int64_t row) const { return fmt::format("{}:{}", file.string(), lines[row]); }
+};
+
+// The columns with those titles, or else all that may hold targets. `file` may be a folder of
+// shards.
+Cells read_cells(const fs::path& file, const std::vector<std::string>& wanted);
+
+// Of several columns, those with text and no number are remarks, unless they are titled as tags.
+void leave_out_remarks(Cells& cells);
+
+// Refuses a comma or a point that may or may not separate thousands.
+void check_separators(const Cells& cells);
+
+float number_in(const Cells& cells, size_t column, int64_t row);  // NaN if it is unknown
+
+}  // namespace swav::dataset
