@@ -87,8 +87,7 @@ void require_label(const std::string& label, const Table& table) {
 }
 
 // `rows` holds the hash of each name, and its index.
-void refuse_conflicts(std::vector<std::pair<uint64_t, int64_t>> rows, const Listing& listing,
-                      const fs::path& file) {
+void note_conflicts(std::vector<std::pair<uint64_t, int64_t>> rows, Listing& listing) {
   std::ranges::sort(rows);
   const auto label = [&](size_t row) { return listing.labels.numbers()[rows[row].second]; };
   const std::vector<std::string>& classes = listing.labels.classes();
@@ -101,10 +100,8 @@ void refuse_conflicts(std::vector<std::pair<uint64_t, int64_t>> rows, const List
     first = SIZE_MAX;
   }
   if (conflicts.count() == 0) return;
-  throw InputError(
-      "{} lists {} with different labels: {}; keep one row for each, or put an image's labels on "
-      "one row and train with --task multilabel",
-      file.string(), count_of(conflicts.count(), "image"), conflicts.text());
+  listing.notes.push_back(fmt::format("{} listed with different labels, and used with each: {}",
+                                      count_of(conflicts.count(), "image"), conflicts.text()));
 }
 
 }  // namespace
@@ -139,7 +136,7 @@ Listing list_labelled(Table& table, bool skips_unlabelled) {
   listing.labels = merge_unicode_forms(
       renamed(listing.labels, names, "being the same number", listing.notes), listing.notes);
   listing.labels = merge_spellings(listing.labels, listing.notes);
-  refuse_conflicts(std::move(rows), listing, table.file());
+  note_conflicts(std::move(rows), listing);
   return listing;
 }
 

@@ -108,7 +108,7 @@ TEST_CASE_METHOD(Lists, "labels that look like slips are named") {
   CHECK(notes("c.jpg,-1\nd/b.jpg,1\nd/b.jpg,1\n").empty());
   CHECK_THROWS_WITH(
       notes("c.jpg,cat\nd/b.jpg,cat\n./c.jpg,dog\nc.jpg,eel\n"),
-      ContainsSubstring("lists 1 image") && ContainsSubstring("c.jpg (`cat` and `dog`)"));
+      ContainsSubstring("1 image listed") && ContainsSubstring("c.jpg (`cat` and `dog`)"));
   CHECK_THAT(notes("c.jpg,cat\nd/b.jpg,NaN\n"),
              ContainsSubstring("1 image with no label: d/b.jpg"));
   CHECK_THAT(notes("c.jpg,caf\xe9\n"), ContainsSubstring("not UTF-8"));
