@@ -262,6 +262,7 @@ std::vector<int64_t> pair_with_listed(const ImageSet& images, const Annotations&
                                       const fs::path& file) {
   std::vector<PathKey> own;
   std::vector<PathKey> theirs;
+  own.reserve(images.size());
   for (int64_t image = 0; image < images.size(); ++image) {
     own.emplace_back(
         images.file(image).empty() ? images.name(image) : fs::absolute(images.file(image)).native(),

@@ -166,16 +166,11 @@ std::vector<std::string> box_files_below(const fs::path& folder) {
   std::map<std::string, int64_t> counts;
   const auto kind = [](const fs::path& name) { return lowercase(name.extension().native()); };
   for (const std::string& name : names) ++counts[kind(name)];
-  std::vector<std::string> ordered;
-  while (!counts.empty()) {
-    // Of equals the last, which is XML.
-    const auto most = std::max_element(counts.rbegin(), counts.rend(),
-                                       [](auto& a, auto& b) { return a.second < b.second; });
-    std::ranges::copy_if(names, std::back_inserter(ordered),
-                         [&](const std::string& name) { return kind(name) == most->first; });
-    counts.erase(std::next(most).base());
-  }
-  return ordered;
+  // Of equally common ones, XML comes first.
+  std::ranges::stable_sort(names, std::greater(), [&](const std::string& name) {
+    return std::pair(counts.at(kind(name)), kind(name));
+  });
+  return names;
 }
 
 Annotations read_box_folders(const ImageSet& images, const std::vector<Place>& places,

@@ -34,9 +34,10 @@ bool is_resized(const Annotation& own, double width, double height) {
   if (own.unit == Annotation::Unit::shares) return true;
   if (own.width <= 0 || own.height <= 0 || (own.width == width && own.height == height))
     return false;
-  const auto fit = [&](double right, double bottom) {
+  const auto fit = [&](double most_width, double most_height) {
     return std::ranges::all_of(own.boxes, [&](const Box& box) {
-      return box.left + box.width <= 1.02 * right + 1 && box.top + box.height <= 1.02 * bottom + 1;
+      return box.left + box.width <= 1.02 * most_width + 1 &&
+             box.top + box.height <= 1.02 * most_height + 1;
     });
   };
   const bool fit_stated = fit(own.width, own.height);

@@ -89,17 +89,30 @@ void check_commas(const Cells& cells, size_t column) {
       cells.place(*first), excerpt(cells.columns[column][*first]), cells.titles[column]);
 }
 
+Cells packed_cells(const fs::path& shards, const std::vector<std::string>& wanted) {
+  Cells cells = read_cells(shards / packed_table_name, wanted);
+  cells.listing = read_shard_index(shards);
+  if (cells.listing.names.size() != cells.rows())
+    throw InputError("{} lacks rows for some of the shards' images; pack them again",
+                     cells.file.string());
+  return cells;
+}
+
+Examples titles_left_out(const Table& table, const std::vector<size_t>& chosen) {
+  const std::set<size_t> used(chosen.begin(), chosen.end());
+  const std::optional<size_t> group = table.group_column();
+  Examples titles;
+  for (const size_t column : table.titled_columns()) {
+    if (column != group && !used.contains(column)) titles.add(table.header()[0][column]);
+  }
+  return titles;
+}
+
 }  // namespace
 
 Cells read_cells(const fs::path& file, const std::vector<std::string>& wanted) {
-  if (std::error_code absent; fs::exists(file / packed_table_name, absent)) {
-    Cells cells = read_cells(file / packed_table_name, wanted);
-    cells.listing = read_shard_index(file);
-    if (cells.listing.names.size() != cells.rows())
-      throw InputError("{} lacks rows for some of the shards' images; pack them again",
-                       cells.file.string());
-    return cells;
-  }
+  if (std::error_code absent; fs::exists(file / packed_table_name, absent))
+    return packed_cells(file, wanted);
   if (std::error_code absent; fs::is_directory(file, absent))
     throw InputError(
         "{} is a folder; this task needs a table with a path and its targets on each line",
@@ -115,11 +128,7 @@ Cells read_cells(const fs::path& file, const std::vector<std::string>& wanted) {
       chosen = choose_columns(table, wanted, cells.titles);
       group = table.group_column().value_or(no_group);
       if (std::ranges::count(chosen, group) > 0) group = no_group;
-      const std::set<size_t> used(chosen.begin(), chosen.end());
-      for (const size_t column : table.titled_columns()) {
-        if (wanted.empty() && column != group && !used.contains(column))
-          left_out.add(table.header()[0][column]);
-      }
+      if (wanted.empty()) left_out = titles_left_out(table, chosen);
       cells.columns.resize(chosen.size());
       width = table.header().empty() ? table.width() : table.header()[0].size();
     }

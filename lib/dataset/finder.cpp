@@ -107,7 +107,7 @@ std::string Finder::local_end(std::string_view entry) const {
   for (const std::string& path : {std::string(entry), percent_decode(entry)}) {
     for (size_t start = 0, end = 0; end != std::string::npos; start = end + 1) {
       end = path.find_first_of("/=", start);
-      const std::string rest = path.substr(end + 1);
+      std::string rest = path.substr(end + 1);
       // cat/1.jpg is not dog/1.jpg.
       if (end != std::string::npos && folders_.contains(path.substr(start, end - start))) continue;
       if (has(rest)) return rest;

@@ -90,14 +90,8 @@ class Walk {
 
     std::ranges::sort(files);
     for (const std::string& file : files) add_file(prefix + file);
-    // Predictions from before there were manifests
-    const bool has_predictions = std::ranges::binary_search(files, "predictions.html") &&
-                                 !fs::exists(real / manifest_name, error);
     std::erase_if(folders, [&](const auto& folder) {
-      const bool is_predicted = has_predictions && fs::is_directory(real / "overlays", error) &&
-                                (folder.first == "masks" || folder.first == "overlays");
-      if (is_predicted) outputs_.add(prefix + folder.first + '/');
-      return is_predicted || is_part_of_pack(folder.first);
+      return is_part_of_pack(folder.first) || holds_predictions(real, prefix, folder.first);
     });
     std::ranges::sort(folders);
     for (const auto& [name, is_link] : folders) {
@@ -116,6 +110,18 @@ class Walk {
            std::ranges::none_of(target.lexically_relative(real_root_), [](const fs::path& part) {
              return is_litter(part.native(), true);
            });
+  }
+
+  // As `predict` wrote them before there were manifests.
+  bool holds_predictions(const fs::path& parent, const std::string& prefix,
+                         const std::string& name) {
+    std::error_code absent;
+    if ((name != "masks" && name != "overlays") || fs::exists(parent / manifest_name, absent) ||
+        !fs::exists(parent / "predictions.html", absent) ||
+        !fs::is_directory(parent / "overlays", absent))
+      return false;
+    outputs_.add(prefix + name + '/');
+    return true;
   }
 
   // Whether a manifest in the tree lists it.

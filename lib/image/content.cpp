@@ -16,7 +16,7 @@ std::pair<int, int> extent_of(std::span<const float> contrasts) {
   const float least = least_share_of_contrast * std::ranges::max(contrasts);
   const auto stands_out = [&](float contrast) { return contrast >= least; };
   const auto first = std::ranges::find_if(contrasts, stands_out);
-  const auto last = std::find_if(contrasts.rbegin(), contrasts.rend(), stands_out).base();
+  const auto last = std::ranges::find_if(contrasts.rbegin(), contrasts.rend(), stands_out).base();
   return {first - contrasts.begin(), last - first};
 }
 

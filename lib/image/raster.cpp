@@ -59,9 +59,9 @@ void require_known_units(const Raster& raster, const Reading& reading,
   const double deviation = std::ranges::max(reading.deviation);
   const bool is_shallow = raster.depth == "uint8" && raster.scales.empty();
   const bool are_fractions = least > 0 && most <= 1 && least < most;
-  if (2 * far_out <= count && !(is_shallow && (mean > 255 || deviation > 128)) &&
-      !(are_fractions && mean > least_mean_of_counts))
-    return;
+  const bool is_too_shallow = is_shallow && (mean > 255 || deviation > 128);
+  const bool needs_counts = are_fractions && mean > least_mean_of_counts;
+  if (2 * far_out <= count && !is_too_shallow && !needs_counts) return;
   throw BrokenImage(
       "its {} values{} run from about {:g} to {:g}, but the model's bands have means of up to {:g} "
       "and standard deviations of up to {:g}; save it at the depth and in the units of the "

@@ -106,9 +106,8 @@ TEST_CASE_METHOD(Lists, "labels never merge or split in silence") {
 TEST_CASE_METHOD(Lists, "labels that look like slips are named") {
   const auto notes = [&](const std::string& text) { return notes_of(labelled(text)); };
   CHECK(notes("c.jpg,-1\nd/b.jpg,1\nd/b.jpg,1\n").empty());
-  CHECK_THROWS_WITH(
-      notes("c.jpg,cat\nd/b.jpg,cat\n./c.jpg,dog\nc.jpg,eel\n"),
-      ContainsSubstring("1 image listed") && ContainsSubstring("c.jpg (`cat` and `dog`)"));
+  CHECK_THAT(notes("c.jpg,cat\nd/b.jpg,cat\n./c.jpg,dog\nc.jpg,eel\n"),
+             ContainsSubstring("1 image listed") && ContainsSubstring("c.jpg (`cat` and `dog`)"));
   CHECK_THAT(notes("c.jpg,cat\nd/b.jpg,NaN\n"),
              ContainsSubstring("1 image with no label: d/b.jpg"));
   CHECK_THAT(notes("c.jpg,caf\xe9\n"), ContainsSubstring("not UTF-8"));

@@ -200,7 +200,8 @@ void TiffFile::read_bands(int first, int count, int sample_format, const Destina
   const SampleType type = sample_type(sample_format);
   const bool is_planar = field(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;
   const int step = is_planar ? 1 : field(TIFFTAG_SAMPLESPERPIXEL);
-  const auto [tile_width, tile_height] = tile_size();
+  const int64_t tile_width = std::get<0>(tile_size());
+  const int64_t tile_height = std::get<1>(tile_size());
   const float missing = no_data().value_or(0);
   const int64_t stride = (tile_width * step * type.bits + 7) / 8;
   require(stride * tile_height <= max_image_bytes);
