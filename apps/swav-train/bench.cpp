@@ -12,10 +12,10 @@
 #include "config/layers.h"
 #include "dataset/shapes.h"
 #include "device/memory.h"
-#include "ops/kernel_benchmark.h"
+#include "ops/check/benchmark.h"
 #include "tools/benchmark.h"
-#include "train/footprint.h"
-#include "train/memory_check.h"
+#include "train/checks/footprint.h"
+#include "train/checks/memory_check.h"
 
 namespace swav::app {
 namespace {
@@ -93,7 +93,7 @@ Json bench_kernels(const train::Settings& settings, const dist::World& world, c1
     result["kernels"].push_back({{"name", kernel.name},
                                  {"shape", kernel.shape},
                                  {"seconds", kernel.fused.median_seconds},
-                                 {"twin_seconds", kernel.twin.median_seconds},
+                                 {"twin_seconds", kernel.reference.median_seconds},
                                  {"speedup", kernel.speedup()}});
   }
   // As if a step were one call of each kernel.

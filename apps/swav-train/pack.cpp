@@ -6,7 +6,7 @@
 #include "base/counter.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "dataset/box_folders.h"
+#include "dataset/annotations/box_folders.h"
 #include "dataset/survey.h"
 
 namespace swav::app {

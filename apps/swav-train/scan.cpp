@@ -56,7 +56,7 @@ void print_text(const dataset::ImageSet& images, const dataset::Survey& found) {
                  range.count == 0
                      ? "no data"
                      : fmt::format("{:g} to {:g}, mean {:.5g}, deviation {:.5g}", range.least,
-                                   range.most, range.mean, range.deviation()));
+                                   range.most, range.mean, range.stddev()));
     }
   }
   for (const std::string& note : notes_of(images, found)) fmt::print("{}\n", printable(note));
@@ -74,7 +74,7 @@ Json describe_bands(const dataset::Survey& found) {
       kind["ranges"].push_back({{"min", range.least},
                                 {"max", range.most},
                                 {"mean", range.mean},
-                                {"std", range.deviation()}});
+                                {"std", range.stddev()}});
   }
   return kinds;
 }

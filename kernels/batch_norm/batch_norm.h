@@ -28,7 +28,7 @@ struct Moments {
 
 // What the forward pass keeps: [5, slices, channels], with y = x · scale + shift.
 struct Statistics {
-  enum Row { scale, shift, mean, inverse_deviation, count, rows };
+  enum Row { scale, shift, mean, inverse_std, count, rows };
 };
 
 struct FinishForward {

@@ -69,15 +69,15 @@ SWAV_PORTABLE Pooled pool(const FinishForward& job, Members members, int64_t cha
 SWAV_PORTABLE void finish_channel(const FinishForward& job, int64_t channel) {
   for (int64_t slice = 0; slice < job.shape.slices; ++slice) {
     const Pooled group = pool(job, group_of(job.groups, job.groups.first + slice), channel);
-    const float inverse_deviation = 1 / sqrtf(static_cast<float>(group.variance) + job.epsilon);
-    const float scale = job.weight[channel] * inverse_deviation;
+    const float inverse_std = 1 / sqrtf(static_cast<float>(group.variance) + job.epsilon);
+    const float scale = job.weight[channel] * inverse_std;
     const auto keep = [&](Statistics::Row row, double value) {
       job.statistics[statistic(job.shape, row, slice) + channel] = static_cast<float>(value);
     };
     keep(Statistics::scale, scale);
     keep(Statistics::shift, job.bias[channel] - group.mean * scale);
     keep(Statistics::mean, group.mean);
-    keep(Statistics::inverse_deviation, inverse_deviation);
+    keep(Statistics::inverse_std, inverse_std);
     keep(Statistics::count, group.count);
   }
   if (job.batches != nullptr && channel == 0) ++*job.batches;
@@ -102,8 +102,8 @@ SWAV_PORTABLE void finish_channel(const FinishBackward& job, int64_t channel) {
     const auto own = [&](Statistics::Row row) {
       return job.statistics[statistic(job.shape, row, slice) + channel];
     };
-    const float inverse_deviation = own(Statistics::inverse_deviation);
-    weight_gradient += inverse_deviation * centred(job.groups.first + slice);
+    const float inverse_std = own(Statistics::inverse_std);
+    weight_gradient += inverse_std * centred(job.groups.first + slice);
     bias_gradient += plain(job.groups.first + slice);
 
     float group_plain = 0;
@@ -114,7 +114,7 @@ SWAV_PORTABLE void finish_channel(const FinishBackward& job, int64_t channel) {
       group_centred += centred(member);
     }
     const float factor = -own(Statistics::scale) / own(Statistics::count);
-    const float slope = factor * inverse_deviation * inverse_deviation * group_centred;
+    const float slope = factor * inverse_std * inverse_std * group_centred;
     job.slopes[slice * channels + channel] = slope;
     job.offsets[slice * channels + channel] = factor * group_plain - slope * own(Statistics::mean);
   }

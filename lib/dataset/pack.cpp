@@ -3,12 +3,12 @@
 #include <optional>
 #include <regex>
 
-#include "dataset/box_formats.h"
-#include "dataset/columns.h"
-#include "dataset/csv.h"
-#include "dataset/mask_files.h"
-#include "dataset/shards.h"
-#include "dataset/tar.h"
+#include "dataset/annotations/box_formats.h"
+#include "dataset/tables/columns.h"
+#include "dataset/tables/csv.h"
+#include "dataset/annotations/mask_files.h"
+#include "dataset/sources/shards.h"
+#include "dataset/sources/tar.h"
 #include "image/format.h"
 
 namespace swav::dataset {

@@ -4,7 +4,7 @@
 #include <functional>
 #include <vector>
 
-#include "dataset/mask_files.h"
+#include "dataset/annotations/mask_files.h"
 
 namespace swav::dataset {
 

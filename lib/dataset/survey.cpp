@@ -232,7 +232,7 @@ image::Reading measure_bands(const ImageSet& images, image::Reading reading) {
   reading.bands = found.commonest_bands();
   std::optional<double> marker;
   std::vector<double> means;
-  std::vector<double> deviations;
+  std::vector<double> stddevs;
   for (const int64_t band : reading.chosen()) {
     if (band >= *reading.bands) {
       throw InputError("there is no band {}: the images in {} have {}, counted from 0", band,
@@ -241,7 +241,7 @@ image::Reading measure_bands(const ImageSet& images, image::Reading reading) {
     const BandRange& range = found.ranges.at(*reading.bands).at(band);
     if (image::is_usual_no_data(range.least)) marker = range.least;
     means.push_back(with_six_digits(range.mean));
-    deviations.push_back(range.deviation() > 0 ? with_six_digits(range.deviation()) : 1);
+    stddevs.push_back(range.stddev() > 0 ? with_six_digits(range.stddev()) : 1);
   }
   if (marker && !reading.no_data) {
     log::warn("taking {} for no data, as it usually is; data.no_data may name another value",
@@ -250,7 +250,7 @@ image::Reading measure_bands(const ImageSet& images, image::Reading reading) {
     return measure_bands(images, reading);
   }
   if (reading.mean.empty()) reading.mean = means;
-  if (reading.deviation.empty()) reading.deviation = deviations;
+  if (reading.stddev.empty()) reading.stddev = stddevs;
   return reading;
 }
 

@@ -35,7 +35,7 @@ struct BandRange {
   double mean = 0;
   double squares = 0;  // of the differences from it
 
-  double deviation() const { return count > 0 ? std::sqrt(squares / count) : 0; }
+  double stddev() const { return count > 0 ? std::sqrt(squares / count) : 0; }
   void add(const BandRange& other);
 };
 

@@ -141,7 +141,7 @@ Hardware set_up(const Options& options, c10::Device device, int cpus) {
       .workers = options.workers.value_or(device.is_cpu() ? (cpus + 3) / 4 : std::max(1, cpus - 1)),
       .autotunes = !device.is_cpu() && !options.deterministic};
   at::set_num_threads(hardware.threads);
-  ops::force_twins(options.kernels == Kernels::twins);
+  ops::force_references(options.kernels == Kernels::references);
   if (device.is_cpu()) use_arena();
   if (!device.is_cpu()) tune_gpu(options);
   if (options.kernels == Kernels::fused) check_kernels(device);

@@ -12,7 +12,7 @@ namespace swav::device {
 
 enum class Kind { automatic, cpu, cuda };
 enum class Precision { automatic, fp32, bf16, fp16 };
-enum class Kernels { fused, twins };
+enum class Kernels { fused, references };
 
 struct Options {
   Kind kind = Kind::automatic;

@@ -10,7 +10,7 @@
 
 #include "base/error.h"
 #include "base/stopwatch.h"
-#include "distributed/roll.h"
+#include "distributed/membership.h"
 #include "launch/signals.h"
 #include "launch/socket.h"
 

@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "distributed/network.h"
-#include "distributed/roll.h"
+#include "distributed/membership.h"
 #include "launch/cpus.h"
 #include "launch/signals.h"
 

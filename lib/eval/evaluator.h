@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "eval/confusion.h"
+#include "eval/metrics/confusion.h"
 #include "eval/extractor.h"
 
 namespace swav::eval {

@@ -54,16 +54,16 @@ at::Tensor balancing_weights(const at::Tensor& labels, int64_t classes) {
 
 struct Scaling {
   at::Tensor mean;
-  at::Tensor deviation;
+  at::Tensor stddev;
 
   // A variance from few images is noisy, so each is averaged with the mean of all.
   explicit Scaling(const at::Tensor& features) : mean(features.mean(0)) {
     const at::Tensor variance = features.var(0, /*unbiased=*/false);
-    deviation = variance.add(variance.mean()).div(2).sqrt().clamp_min(1e-6);
+    stddev = variance.add(variance.mean()).div(2).sqrt().clamp_min(1e-6);
   }
 
   at::Tensor operator()(const at::Tensor& features) const {
-    return features.sub(mean).div_(deviation);
+    return features.sub(mean).div_(stddev);
   }
 };
 
@@ -139,7 +139,7 @@ FittedClassifier fit_classifier(const Labelled& train, int64_t classes,
       fit_softmax({scaling(train.features), train.labels},
                   at::zeros({train.features.size(1) + 1, classes}, train.features.options()),
                   result.penalty, dist::World(), balancing_weights(train.labels, classes));
-  result.weight = weights.slice(0, 0, -1).t().div(scaling.deviation);
+  result.weight = weights.slice(0, 0, -1).t().div(scaling.stddev);
   result.bias = weights[-1].sub(result.weight.mv(scaling.mean));
   return result;
 }

@@ -140,9 +140,9 @@ ProbeResult linear_probe(const Labelled& train, const Labelled& test, int64_t cl
   const at::Tensor variance =
       summed(train.features.sub_(mean).norm(2, {0}).square(), world).div(images);
   // The floor keeps a feature that hardly ever fires from becoming a large one.
-  const at::Tensor deviation = variance.add(variance.mean(), 1e-3).sqrt().clamp_min(1e-12);
-  train.features.div_(deviation);
-  test.features.sub_(mean).div_(deviation);
+  const at::Tensor stddev = variance.add(variance.mean(), 1e-3).sqrt().clamp_min(1e-12);
+  train.features.div_(stddev);
+  test.features.sub_(mean).div_(stddev);
 
   const at::Tensor weights = fit_softmax(
       train, at::zeros({mean.size(0) + 1, classes}, mean.options()), probe_penalty, world);

@@ -83,7 +83,7 @@ struct Affine {
 
 // The level of a raw value of 0.
 double zero_of(const Reading& reading, size_t channel) {
-  return -reading.mean[channel] / reading.deviation[channel];
+  return -reading.mean[channel] / reading.stddev[channel];
 }
 
 void add_jitter(const Jitter& jitter, const Reading& reading, cv::Mat& crop, Affine& affine) {

@@ -11,7 +11,7 @@ namespace swav::image {
 namespace {
 
 constexpr int64_t max_raster_values = int64_t{1} << 30;
-constexpr double most_deviations = 50;  // of most of an image from the bands' means
+constexpr double most_stddevs = 50;  // of most of an image from the bands' means
 constexpr double least_mean_of_counts = 16;
 
 void turn_upright(Raster& raster, int orientation) {
@@ -49,17 +49,17 @@ void require_known_units(const Raster& raster, const Reading& reading,
       if (std::isnan(value) || value == 0 || is_usual_no_data(value)) continue;
       ++count;
       far_out +=
-          std::abs(value - reading.mean[channel]) > most_deviations * reading.deviation[channel];
+          std::abs(value - reading.mean[channel]) > most_stddevs * reading.stddev[channel];
       least = std::min(least, value);
       most = std::max(most, value);
     }
   }
   // No bytes have such statistics, and no fractions of 1.
   const double mean = std::ranges::max(reading.mean);
-  const double deviation = std::ranges::max(reading.deviation);
+  const double stddev = std::ranges::max(reading.stddev);
   const bool is_shallow = raster.depth == "uint8" && raster.scales.empty();
   const bool are_fractions = least > 0 && most <= 1 && least < most;
-  const bool is_too_shallow = is_shallow && (mean > 255 || deviation > 128);
+  const bool is_too_shallow = is_shallow && (mean > 255 || stddev > 128);
   const bool needs_counts = are_fractions && mean > least_mean_of_counts;
   if (2 * far_out <= count && !is_too_shallow && !needs_counts) return;
   throw BrokenImage(
@@ -67,7 +67,7 @@ void require_known_units(const Raster& raster, const Reading& reading,
       "and standard deviations of up to {:g}; save it at the depth and in the units of the "
       "training images, or give --band-mean and --band-std for its own",
       raster.depth, raster.scales.empty() ? "" : ", after the scale and offset that it declares,",
-      least, most, mean, deviation);
+      least, most, mean, stddev);
 }
 
 }  // namespace
@@ -163,7 +163,7 @@ void standardise(const Raster& raster, const Reading& reading, Image& out) {
   std::vector<float> factors(row);
   for (int64_t i = 0; i < row; ++i) {
     means[i] = static_cast<float>(reading.mean.at(i % count));
-    factors[i] = static_cast<float>(1 / reading.deviation.at(i % count));
+    factors[i] = static_cast<float>(1 / reading.stddev.at(i % count));
   }
   for (int64_t y = 0; y < raster.height; ++y) {
     const float* from = &raster.values[y * raster.width * raster.bands];

@@ -17,7 +17,7 @@ void check_bands(config::Section data, const Reading& reading) {
                             *reading.bands));
   }
   for (const auto& [key, values] :
-       {std::pair("band_mean", &reading.mean), {"band_std", &reading.deviation}}) {
+       {std::pair("band_mean", &reading.mean), {"band_std", &reading.stddev}}) {
     if (values->empty() || values->size() == chosen.size()) continue;
     data.reject(
         key,
@@ -58,7 +58,7 @@ void Reading::read(config::Section data) {
   data.read("bands", bands, "The bands that each file must have; auto is the commonest count",
             config::between(1, max_bands));
   data.read("band_mean", mean, "Subtracted from each channel; [] estimates it from a sample");
-  data.read("band_std", deviation, "Then divides each channel; likewise", config::above(0));
+  data.read("band_std", stddev, "Then divides each channel; likewise", config::above(0));
   data.read("rgb_bands", rgb_bands,
             "The bands that pictures, teachers and RGB weights take for red, green and blue; [] is "
             "the first three",
@@ -76,7 +76,7 @@ void Reading::read(config::Section data) {
                 "must be rgb, all, or a list of 1 to 64 bands counted from 0, such as [3, 2, 1]");
   } else if (!is_rgb()) {
     check_bands(data, *this);
-  } else if (bands || !mean.empty() || !deviation.empty() || !rgb_bands.empty() || no_data) {
+  } else if (bands || !mean.empty() || !stddev.empty() || !rgb_bands.empty() || no_data) {
     data.reject("channels",
                 "is rgb, which has no use for data.bands, band_mean, band_std, rgb_bands or "
                 "no_data; set it to all, or remove those");

@@ -23,7 +23,7 @@ struct Reading {
   config::WordOrList channels{"rgb"};
   config::Auto<int> bands;   // in each file
   std::vector<double> mean;  // of each channel
-  std::vector<double> deviation;
+  std::vector<double> stddev;
   std::vector<int64_t> rgb_bands;
   std::optional<double> no_data;
   int tile = 0;
@@ -34,7 +34,7 @@ struct Reading {
   void read(config::Section data);
 
   bool is_rgb() const { return channels.word == "rgb"; }
-  bool has_statistics() const { return !mean.empty() && !deviation.empty(); }
+  bool has_statistics() const { return !mean.empty() && !stddev.empty(); }
 
   // The band of each channel.
   std::vector<int64_t> chosen() const;

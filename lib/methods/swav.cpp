@@ -12,8 +12,8 @@
 
 #include "base/log.h"
 #include "methods/registry.h"
-#include "ops/sinkhorn.h"
-#include "ops/swapped_loss.h"
+#include "ops/losses/sinkhorn.h"
+#include "ops/losses/swapped_loss.h"
 
 namespace swav::methods {
 namespace {

@@ -121,7 +121,7 @@ uint64_t TeacherTargets::key_of_images() const {
   const image::Reading& reading = images.reading();
   return total.item<int64_t>() +
          hash(fmt::format("{} {} {} {} {}", context_.model.spec.input_metadata(), reading.chosen(),
-                          reading.mean, reading.deviation, reading.rgb_bands));
+                          reading.mean, reading.stddev, reading.rgb_bands));
 }
 
 void TeacherTargets::fill(const Preparation& preparation) {

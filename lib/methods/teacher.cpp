@@ -96,7 +96,7 @@ at::Tensor Teacher::patches(const at::Tensor& crops, int64_t side, at::ScalarTyp
   const at::Tensor all = crops.flatten(0, 1);
   const at::Tensor pixels =
       resized(spec.reading.is_rgb() ? ops::normalise(model::false_colour(all, reading_), spec.mean,
-                                                     spec.deviation, at::kFloat)
+                                                     spec.stddev, at::kFloat)
                                     : all.permute({0, 3, 1, 2}),
               spec.view.size);
   model::Pass pass(model::Mode::evaluate, type);

@@ -29,7 +29,7 @@ Features Model::encode(std::span<const at::Tensor> views, Pass& pass, Want want)
     }
     const at::Tensor crops = view.flatten(0, 1);
     const Features own = (*backbone)(
-        spec.reading.is_rgb() ? ops::normalise(crops, spec.mean, spec.deviation, pass.type)
+        spec.reading.is_rgb() ? ops::normalise(crops, spec.mean, spec.stddev, pass.type)
                               : crops.to(pass.type).permute({0, 3, 1, 2}),
         pass, pooled.empty() ? want : Want::pooled);
     if (pooled.empty()) all = own;
@@ -63,7 +63,7 @@ LoadReport Model::start_from(Weights weights, const dist::Group& ranks) const {
         rgb.new_zeros({rgb.size(0), spec.reading.channel_count(), rgb.size(2), rgb.size(3)});
     for (int colour = 0; const int channel : spec.reading.shown()) {
       wide.select(1, channel)
-          .add_(rgb.select(1, colour), 1 / image::Reading::shown_range / spec.deviation.at(colour));
+          .add_(rgb.select(1, colour), 1 / image::Reading::shown_range / spec.stddev.at(colour));
       ++colour;
     }
     weights.tensors.at(first) = wide;

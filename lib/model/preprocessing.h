@@ -16,15 +16,15 @@ struct Preprocessing {
   image::Reading reading;
   image::View view;
   std::array<double, 3> mean = {0.485, 0.456, 0.406};
-  std::array<double, 3> deviation = {0.229, 0.224, 0.225};
+  std::array<double, 3> stddev = {0.229, 0.224, 0.225};
 
   // What each channel of the input has subtracted, and is then divided by: in shares of white for
   // RGB, and in the files' own units for bands.
   std::vector<double> input_mean() const {
     return reading.is_rgb() ? std::vector(mean.begin(), mean.end()) : reading.mean;
   }
-  std::vector<double> input_deviation() const {
-    return reading.is_rgb() ? std::vector(deviation.begin(), deviation.end()) : reading.deviation;
+  std::vector<double> input_std() const {
+    return reading.is_rgb() ? std::vector(stddev.begin(), stddev.end()) : reading.stddev;
   }
 };
 

@@ -19,7 +19,7 @@ struct Init {
   double value;
 
   static Init constant(double value) { return {Kind::constant, value}; }
-  static Init normal(double deviation) { return {Kind::normal, deviation}; }
+  static Init normal(double stddev) { return {Kind::normal, stddev}; }
   static Init uniform(double bound) { return {Kind::uniform, bound}; }
 };
 

@@ -34,7 +34,7 @@ void lay_over(config::Node& node, const Facts& facts, const std::string& place) 
 void read_spec(config::Section root, Spec& spec) {
   spec.options.read(root.section("model"));
   root.section("augment").read("mean", spec.mean, "", config::between(0, 1));
-  root.section("augment").read("std", spec.deviation, "", config::above(0));
+  root.section("augment").read("std", spec.stddev, "", config::above(0));
   root.read("image_size", spec.view.size, "", config::between(1, 4096));
   image::read(root.section("data"), spec.view.kind);
   spec.view = image::View::of(spec.view.kind, spec.view.size);

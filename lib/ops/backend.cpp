@@ -13,8 +13,8 @@
 namespace swav::ops {
 namespace {
 
-bool twins_forced = false;
-thread_local std::optional<Insist::Body> insisted;
+bool references_forced = false;
+thread_local std::optional<BodyOverride::Body> insisted;
 
 auto built_in_backends() {
   std::array<Backend, c10::COMPILE_TIME_MAX_DEVICE_TYPES> backends;
@@ -45,18 +45,18 @@ Backend& backend(c10::DeviceType type) {
   return backends.at(static_cast<size_t>(type));
 }
 
-void force_twins(bool forced) { twins_forced = forced; }
+void force_references(bool forced) { references_forced = forced; }
 
 const kernels::Bodies* fused(Kernel kernel, c10::Device device) {
   const Backend& chosen = backend(device.type());
-  const bool twin = insisted ? insisted == Insist::on_twins
-                             : twins_forced || chosen.mismatched.at(static_cast<size_t>(kernel));
-  return chosen.bodies && has_body(*chosen.bodies, kernel) && !twin ? &*chosen.bodies : nullptr;
+  const bool reference = insisted ? insisted == BodyOverride::on_reference
+                             : references_forced || chosen.mismatched.at(static_cast<size_t>(kernel));
+  return chosen.bodies && has_body(*chosen.bodies, kernel) && !reference ? &*chosen.bodies : nullptr;
 }
 
-Insist::Insist(Body body) : before_(std::exchange(insisted, body)) {}
+BodyOverride::BodyOverride(Body body) : before_(std::exchange(insisted, body)) {}
 
-Insist::~Insist() { insisted = before_; }
+BodyOverride::~BodyOverride() { insisted = before_; }
 
 std::optional<kernels::Type> kernel_type(at::ScalarType type) {
   if (type == at::kFloat) return kernels::Type::float32;

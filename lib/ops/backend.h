@@ -42,14 +42,14 @@ Backend& backend(c10::DeviceType type);
 const kernels::Bodies* fused(Kernel kernel, c10::Device device);
 
 // Decides for this thread, while it lives, between the twins and whatever bodies the device has.
-class Insist {
+class BodyOverride {
  public:
-  enum Body { on_fused, on_twins };
+  enum Body { on_fused, on_reference };
 
-  explicit Insist(Body body);
-  Insist(const Insist&) = delete;
-  Insist& operator=(const Insist&) = delete;
-  ~Insist();
+  explicit BodyOverride(Body body);
+  BodyOverride(const BodyOverride&) = delete;
+  BodyOverride& operator=(const BodyOverride&) = delete;
+  ~BodyOverride();
 
  private:
   std::optional<Body> before_;

@@ -7,7 +7,7 @@
 #include <torch/csrc/autograd/custom_function.h>
 #include <torch/csrc/autograd/graph_task.h>
 
-#include "ops/batch_norm_passes.h"
+#include "ops/batch_norm/passes.h"
 #include "ops/max_pool.h"
 
 namespace swav::ops {

@@ -1,6 +1,6 @@
 #include "ops/kernel_choice.h"
 
-#include "ops/trials.h"
+#include "ops/check/trials.h"
 
 namespace swav::ops {
 namespace {
@@ -10,9 +10,9 @@ bool matches_twin(Kernel kernel, c10::Device device) {
   const std::vector<Trial> trials = small_trials(kernel, device);
   const std::vector<Trial> references = small_trials(kernel, at::kCPU);
   for (size_t i = 0; i < trials.size(); ++i) {
-    const std::vector<at::Tensor> want = run_on(Insist::on_twins, references[i]);
+    const std::vector<at::Tensor> want = run_on(BodyOverride::on_reference, references[i]);
     try {
-      const std::vector<at::Tensor> got = run_on(Insist::on_fused, trials[i]);
+      const std::vector<at::Tensor> got = run_on(BodyOverride::on_fused, trials[i]);
       if (relative_difference(got, want) > trials[i].tolerance) return false;
     } catch (const std::exception&) {
       return false;  // Such as a build without code for this card.

@@ -13,7 +13,7 @@
 namespace swav::ops {
 
 // Makes every operation run its twin, or lifts that.
-void force_twins(bool forced);
+void force_references(bool forced);
 
 // Compares each fused kernel on `device` with its twin, on small inputs, and returns the names of
 // those that differ or fail to run. They run their twins from then on. A later call for the same

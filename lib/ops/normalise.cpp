@@ -9,17 +9,17 @@ namespace {
 
 // A channel at a time, because a tensor of means would have to be copied to the device.
 at::Tensor normalise_twin(const at::Tensor& pixels, const std::array<double, 3>& mean,
-                          const std::array<double, 3>& deviation, at::ScalarType type) {
+                          const std::array<double, 3>& stddev, at::ScalarType type) {
   const at::Tensor values = pixels.to(at::kFloat).div_(255);
   for (int channel = 0; channel < 3; ++channel) {
-    values.select(3, channel).sub_(mean.at(channel)).div_(deviation.at(channel));
+    values.select(3, channel).sub_(mean.at(channel)).div_(stddev.at(channel));
   }
   return values.to(type);
 }
 
 at::Tensor fused_normalise(kernels::NormaliseBody body, const at::Tensor& pixels,
                            const std::array<double, 3>& mean,
-                           const std::array<double, 3>& deviation, at::ScalarType type) {
+                           const std::array<double, 3>& stddev, at::ScalarType type) {
   Launch launch(pixels.device());
   at::Tensor values = at::empty(pixels.sizes(), pixels.options().dtype(type));
   kernels::Normalise job{.pixels = pixels.data_ptr<uint8_t>(),
@@ -27,8 +27,8 @@ at::Tensor fused_normalise(kernels::NormaliseBody body, const at::Tensor& pixels
                          .type = *kernel_type(type),
                          .count = pixels.numel()};
   for (int channel = 0; channel < 3; ++channel) {
-    job.scale[channel] = static_cast<float>(1 / (255 * deviation.at(channel)));
-    job.shift[channel] = static_cast<float>(-mean.at(channel) / deviation.at(channel));
+    job.scale[channel] = static_cast<float>(1 / (255 * stddev.at(channel)));
+    job.shift[channel] = static_cast<float>(-mean.at(channel) / stddev.at(channel));
   }
   body(launch, job);
   return values;
@@ -37,15 +37,15 @@ at::Tensor fused_normalise(kernels::NormaliseBody body, const at::Tensor& pixels
 }  // namespace
 
 at::Tensor normalise(const at::Tensor& pixels, const std::array<double, 3>& mean,
-                     const std::array<double, 3>& deviation, at::ScalarType type) {
+                     const std::array<double, 3>& stddev, at::ScalarType type) {
   TORCH_CHECK(pixels.dim() == 4 && pixels.size(3) == 3 && pixels.scalar_type() == at::kByte,
               "normalise needs uint8 pixels [N, H, W, 3], got ", pixels.scalar_type(), " ",
               pixels.sizes());
   const at::Tensor dense = pixels.contiguous();
   const kernels::Bodies* bodies = fused(Kernel::normalise, pixels.device());
   const at::Tensor values = bodies && kernel_type(type) && pixels.numel() > 0
-                                ? fused_normalise(bodies->normalise, dense, mean, deviation, type)
-                                : normalise_twin(dense, mean, deviation, type);
+                                ? fused_normalise(bodies->normalise, dense, mean, stddev, type)
+                                : normalise_twin(dense, mean, stddev, type);
   return values.permute({0, 3, 1, 2});
 }
 

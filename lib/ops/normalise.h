@@ -8,6 +8,6 @@ namespace swav::ops {
 
 // (pixels / 255 - mean) / deviation, from uint8 [N, H, W, 3] to channels-last [N, 3, H, W].
 at::Tensor normalise(const at::Tensor& pixels, const std::array<double, 3>& mean,
-                     const std::array<double, 3>& deviation, at::ScalarType type);
+                     const std::array<double, 3>& stddev, at::ScalarType type);
 
 }  // namespace swav::ops

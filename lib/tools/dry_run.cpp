@@ -2,7 +2,7 @@
 
 #include "dataset/survey.h"
 #include "train/evaluations.h"
-#include "train/preflight.h"
+#include "train/checks/preflight.h"
 
 namespace swav::tools {
 

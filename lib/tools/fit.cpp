@@ -13,7 +13,7 @@
 #include "base/unicode.h"
 #include "dataset/listing.h"
 #include "device/feed.h"
-#include "eval/confusion.h"
+#include "eval/metrics/confusion.h"
 #include "eval/few_shot.h"
 #include "eval/overlap.h"
 #include "formats/safetensors.h"

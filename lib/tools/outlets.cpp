@@ -6,8 +6,8 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "dataset/boxes.h"
-#include "dataset/labels.h"
+#include "dataset/annotations/boxes.h"
+#include "dataset/tables/labels.h"
 #include "dataset/listing.h"
 
 namespace swav::tools {

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "checkpoint/format.h"
-#include "dataset/csv.h"
+#include "dataset/tables/csv.h"
 #include "formats/safetensors.h"
 #include "image/decode.h"
 #include "image/drawing.h"

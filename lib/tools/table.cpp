@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "dataset/csv.h"
+#include "dataset/tables/csv.h"
 
 namespace swav::tools {
 

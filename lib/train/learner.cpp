@@ -12,7 +12,7 @@
 #include "base/log.h"
 #include "checkpoint/checkpoint.h"
 #include "ops/threads.h"
-#include "train/anomalies.h"
+#include "train/checks/anomalies.h"
 
 namespace swav::train {
 namespace {

@@ -8,13 +8,13 @@
 #include "checkpoint/format.h"
 #include "launch/signals.h"
 #include "train/broken_images.h"
-#include "train/changes.h"
+#include "train/checks/changes.h"
 #include "train/evaluations.h"
 #include "train/interval.h"
 #include "train/learner.h"
 #include "train/logger.h"
-#include "train/memory_check.h"
-#include "train/preflight.h"
+#include "train/checks/memory_check.h"
+#include "train/checks/preflight.h"
 
 namespace swav::train {
 namespace {

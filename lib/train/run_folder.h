@@ -7,7 +7,7 @@
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/run_lock.h"
 #include "checkpoint/store.h"
-#include "train/changes.h"
+#include "train/checks/changes.h"
 
 namespace swav::train {
 

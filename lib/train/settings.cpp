@@ -72,7 +72,7 @@ void read_all(config::Section root, Settings& settings) {
       .read("anomalies", settings.finds_anomalies,
             "Stop at the first NaN, and name the operation that made it; slow")
       .harmless();
-  if (settings.finds_anomalies) settings.device.kernels = device::Kernels::twins;
+  if (settings.finds_anomalies) settings.device.kernels = device::Kernels::references;
   const bool is_dense =
       settings.method.builder.open && settings.method.builder.want == model::Want::maps;
   for (image::CropGroup& group : settings.augment.crops) {

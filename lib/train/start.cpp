@@ -129,7 +129,7 @@ config::Node follow_bands(config::Node config) {
   if (found.bands) fill("data.bands", !given.bands, *found.bands);
   if (found.no_data) fill("data.no_data", !given.no_data, *found.no_data);
   fill("data.band_mean", given.mean.empty(), found.mean);
-  fill("data.band_std", given.deviation.empty(), found.deviation);
+  fill("data.band_std", given.stddev.empty(), found.stddev);
   if (found.decoding.applies_scale != given.decoding.applies_scale)
     fill("data.apply_scale", !config.value_at("data.apply_scale"), found.decoding.applies_scale);
   fill("data.rgb_bands", given.rgb_bands.empty(), found.rgb_bands);

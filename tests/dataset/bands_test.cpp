@@ -37,7 +37,7 @@ TEST_CASE("bands are scaled by the set, without what is missing, and an odd imag
   const auto files = dataset::ImageSet::open(scratch.path());
   const image::Reading reading = dataset::measure_bands(files, {.channels = {"", {4, 1}}});
   CHECK(reading.mean == std::vector<double>{2004, 2001});
-  CHECK(reading.deviation == std::vector<double>{1000, 1000});
+  CHECK(reading.stddev == std::vector<double>{1000, 1000});
   dataset::ImageReader reader(files.read_as(reading));
   CHECK(reader(0).image.levels.at(0) == 0);
   CHECK(std::abs(reader(0).image.levels.at(2) + 1) < 1e-6);

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "dataset/listing.h"
-#include "dataset/pattern.h"
+#include "dataset/sources/pattern.h"
 #include "dataset/shapes.h"
 #include "image/decode.h"
 #include "tests/dataset/folders.h"

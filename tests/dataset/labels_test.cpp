@@ -9,7 +9,7 @@
 #include <fmt/format.h>
 
 #include "dataset/image_set.h"
-#include "dataset/pairs.h"
+#include "dataset/tables/pairs.h"
 #include "tests/support/scratch.h"
 
 namespace swav::dataset {

@@ -1,4 +1,4 @@
-#include "dataset/shards.h"
+#include "dataset/sources/shards.h"
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>

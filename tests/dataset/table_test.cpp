@@ -4,7 +4,7 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "dataset/csv.h"
+#include "dataset/tables/csv.h"
 #include "tests/dataset/folders.h"
 
 namespace swav::test {

@@ -5,7 +5,7 @@
 #include <fmt/ranges.h>
 
 #include "dataset/pack.h"
-#include "dataset/values.h"
+#include "dataset/tables/values.h"
 #include "tests/dataset/folders.h"
 
 namespace swav::test {

@@ -4,11 +4,11 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <fmt/ranges.h>
 
-#include "dataset/boxes.h"
-#include "dataset/masks.h"
+#include "dataset/annotations/boxes.h"
+#include "dataset/annotations/masks.h"
 #include "dataset/reader.h"
-#include "dataset/values.h"
-#include "dataset/words.h"
+#include "dataset/tables/values.h"
+#include "dataset/tables/words.h"
 #include "image/renderer.h"
 #include "tests/dataset/folders.h"
 #include "tests/image/encoders.h"

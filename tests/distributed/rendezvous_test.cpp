@@ -1,6 +1,6 @@
 #include <csignal>
 
-#include "distributed/roll.h"
+#include "distributed/membership.h"
 #include "tests/distributed/jobs.h"
 
 namespace swav::test {

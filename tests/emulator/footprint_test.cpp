@@ -1,6 +1,6 @@
 // Memory on the stand-in device, with the CUDA bodies' allocations made and their launches not run.
 
-#include "train/footprint.h"
+#include "train/checks/footprint.h"
 
 #include <ATen/ops/ones.h>
 #include <ATen/ops/zeros.h>
@@ -10,12 +10,12 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "device/memory.h"
-#include "ops/pixel_loss.h"
+#include "ops/losses/pixel_loss.h"
 #include "tests/emulator/dry_device.h"
 #include "tests/placement/runtime.h"
 #include "tests/support/in_process.h"
 #include "tests/support/tiny_tasks.h"
-#include "train/memory_check.h"
+#include "train/checks/memory_check.h"
 
 namespace swav::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "eval/coco.h"
+#include "eval/metrics/coco.h"
 
 #include <catch2/catch_approx.hpp>
 #include <catch2/catch_test_macros.hpp>

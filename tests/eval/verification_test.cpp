@@ -1,4 +1,4 @@
-#include "eval/verification.h"
+#include "eval/metrics/verification.h"
 
 #include <vector>
 
@@ -16,7 +16,7 @@ TEST_CASE("each fold is judged by a threshold that never saw it") {
   // A threshold of 0.3 would be right about every pair, but the other folds choose 0.5.
   pairs[6].similarity = 0.4F;
   CHECK(ten_fold_accuracy(pairs).mean == Approx(95));
-  CHECK(ten_fold_accuracy(pairs).deviation == Approx(15));
+  CHECK(ten_fold_accuracy(pairs).stddev == Approx(15));
   for (ScoredPair& pair : pairs) pair.similarity = 1;
   CHECK(ten_fold_accuracy(pairs).mean == Approx(50));
 }

@@ -1,4 +1,4 @@
-#include "dataset/pairs.h"
+#include "dataset/tables/pairs.h"
 
 #include "tests/fuzz/target.h"
 

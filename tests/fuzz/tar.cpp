@@ -1,10 +1,10 @@
-#include "dataset/tar.h"
+#include "dataset/sources/tar.h"
 
 #include <numeric>
 
 #include <fmt/format.h>
 
-#include "dataset/shards.h"
+#include "dataset/sources/shards.h"
 #include "tests/fuzz/target.h"
 
 namespace swav::fuzz {

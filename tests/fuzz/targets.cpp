@@ -1,10 +1,10 @@
 // The files that hold a task's answers. The first byte chooses the reader.
 #include <cmath>
 
-#include "dataset/box_formats.h"
-#include "dataset/mask_code.h"
-#include "dataset/values.h"
-#include "dataset/words.h"
+#include "dataset/annotations/box_formats.h"
+#include "dataset/annotations/mask_code.h"
+#include "dataset/tables/values.h"
+#include "dataset/tables/words.h"
 #include "tests/fuzz/target.h"
 
 namespace swav::fuzz {

@@ -99,11 +99,11 @@ TEST_CASE("three bands that are marked grey are RGB, and more are refused") {
 }
 
 TEST_CASE("a model of bands refuses another depth or other units") {
-  const auto take = [](double mean, double deviation, const std::string& depth,
+  const auto take = [](double mean, double stddev, const std::string& depth,
                        std::vector<float> values) {
     const image::Raster raster{2, 1, 1, std::move(values), depth};
     image::Image out;
-    image::standardise(raster, {.channels = {"all"}, .mean = {mean}, .deviation = {deviation}},
+    image::standardise(raster, {.channels = {"all"}, .mean = {mean}, .stddev = {stddev}},
                        out);
   };
   CHECK_NOTHROW(take(30'000, 10'000, "uint16", {10, 20}));

@@ -84,8 +84,8 @@ TEST_CASE("each stem and norm trains, and evaluation changes nothing") {
 
 TEST_CASE("bottlenecks on the kernels give the twins' features and gradients") {
   const Mode mode = GENERATE(Mode::recompute, Mode::evaluate);
-  const auto run = [&](ops::Insist::Body body) {
-    const ops::Insist insist(body);
+  const auto run = [&](ops::BodyOverride::Body body) {
+    const ops::BodyOverride override_body(body);
     const c10::AutoGradMode gradients(mode != Mode::evaluate);
     const Model model = make_model("{arch: resnet50, width: 16}", at::kCPU);
     Pass pass(mode, at::kFloat);
@@ -99,8 +99,8 @@ TEST_CASE("bottlenecks on the kernels give the twins' features and gradients") {
     }
     return results;
   };
-  const std::vector<at::Tensor> got = run(ops::Insist::on_fused);
-  const std::vector<at::Tensor> want = run(ops::Insist::on_twins);
+  const std::vector<at::Tensor> got = run(ops::BodyOverride::on_fused);
+  const std::vector<at::Tensor> want = run(ops::BodyOverride::on_reference);
   REQUIRE(got.size() == (mode == Mode::evaluate ? 1 : 34));
   for (size_t i = 0; i < got.size(); ++i) CHECK(test::relative_error(got[i], want.at(i)) < 2e-4);
 }
@@ -137,8 +137,8 @@ TEST_CASE("first weights depend on the seed and the name alone") {
   };
   CHECK(test::max_error(weight(1, "resnet10"), weight(1, "resnet18")) == 0);
   CHECK(test::max_error(weight(1, "resnet10"), weight(2, "resnet10")) > 0.01);
-  const double he_deviation = std::sqrt(2.0 / (128 * 9));
-  CHECK(std::abs(weight(1, "resnet10").std().item<double>() / he_deviation - 1) < 0.01);
+  const double he_std = std::sqrt(2.0 / (128 * 9));
+  CHECK(std::abs(weight(1, "resnet10").std().item<double>() / he_std - 1) < 0.01);
 }
 
 }  // namespace swav::model

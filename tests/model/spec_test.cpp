@@ -35,7 +35,7 @@ TEST_CASE("every architecture is told from its tensors alone") {
       }));
       CHECK(projection_facts(weights).empty());
       const Spec& spec = found.spec;
-      CHECK((spec.view.size == 224 && spec.view.is_whole() && spec.deviation[0] == 0.229));
+      CHECK((spec.view.size == 224 && spec.view.is_whole() && spec.stddev[0] == 0.229));
     }
   }
 }

@@ -235,11 +235,11 @@ TEST_CASE("the pool equals PyTorch's exactly, ties and all") {
         Problem::draw(shape, type, false, false).input.round().requires_grad_();
     const at::Tensor input = body.place(twin_input.detach().to(type)).requires_grad_();
     const at::Tensor output = ops::max_pool(input);
-    const at::Tensor twin = at::max_pool2d(twin_input, 3, 2, 1);
-    const at::Tensor gradient = uniform(twin.sizes(), -3, 3).round();
+    const at::Tensor reference = at::max_pool2d(twin_input, 3, 2, 1);
+    const at::Tensor gradient = uniform(reference.sizes(), -3, 3).round();
     output.backward(body.place(gradient.to(type)));
-    twin.backward(gradient);
-    CHECK(max_error(output, twin) == 0);
+    reference.backward(gradient);
+    CHECK(max_error(output, reference) == 0);
     CHECK(max_error(input.grad(), twin_input.grad()) == 0);
   }
 }

@@ -10,11 +10,11 @@
 
 #include "each_body.h"
 #include "ops/batch_norm.h"
-#include "ops/kernel_benchmark.h"
+#include "ops/check/benchmark.h"
 #include "ops/optimiser.h"
-#include "ops/sinkhorn.h"
-#include "ops/swapped_loss.h"
-#include "ops/trials.h"
+#include "ops/losses/sinkhorn.h"
+#include "ops/losses/swapped_loss.h"
+#include "ops/check/trials.h"
 #include "tests/support/process.h"
 
 namespace swav::test {
@@ -29,7 +29,7 @@ struct CpuBackend {
 
   ~CpuBackend() {
     current = before;
-    ops::force_twins(false);
+    ops::force_references(false);
     at::set_num_threads(threads);
   }
 };
@@ -66,7 +66,7 @@ TEST_CASE("the self-check names kernels that are wrong, NaN or cannot run, and r
 TEST_CASE("forcing the twins keeps every kernel from running") {
   const CpuBackend cpu;
   cpu.current.bodies = kernels::Bodies{};  // Null functions.
-  ops::force_twins(true);
+  ops::force_references(true);
   for (const ops::Kernel kernel : ops::all_kernels) CHECK_NOTHROW(run_small(kernel));
 }
 

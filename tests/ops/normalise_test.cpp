@@ -17,14 +17,14 @@ TEST_CASE("normalising gives channels-last values to within one rounding") {
   CAPTURE(type, height, width, offset);
   const at::Tensor pixels = uniform({2, height, width, 3}, 0, 255).round();
   const std::array mean{0.485, 0.456, 0.406};
-  const std::array deviation{0.228, 0.224, 0.225};
+  const std::array stddev{0.228, 0.224, 0.225};
   const at::Tensor got =
-      ops::normalise(body.place(pixels.to(at::kByte), offset), mean, deviation, type);
+      ops::normalise(body.place(pixels.to(at::kByte), offset), mean, stddev, type);
   CHECK(got.scalar_type() == type);
   CHECK(got.is_contiguous(at::MemoryFormat::ChannelsLast));
   for (int channel = 0; channel < 3; ++channel) {
     const at::Tensor want =
-        pixels.select(3, channel).div(255).sub(mean[channel]).div(deviation[channel]);
+        pixels.select(3, channel).div(255).sub(mean[channel]).div(stddev[channel]);
     CHECK(max_error(got.select(1, channel), want) < tolerance);
   }
 }

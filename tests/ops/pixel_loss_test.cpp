@@ -1,4 +1,4 @@
-#include "ops/pixel_loss.h"
+#include "ops/losses/pixel_loss.h"
 
 #include <ATen/ops/cross_entropy_loss.h>
 #include <ATen/ops/randint.h>

@@ -1,4 +1,4 @@
-#include "ops/sinkhorn.h"
+#include "ops/losses/sinkhorn.h"
 
 #include <ATen/ops/cat.h>
 #include <catch2/catch_test_macros.hpp>

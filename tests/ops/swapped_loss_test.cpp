@@ -1,4 +1,4 @@
-#include "ops/swapped_loss.h"
+#include "ops/losses/swapped_loss.h"
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>

@@ -1,4 +1,4 @@
-#include "ops/trials.h"
+#include "ops/check/trials.h"
 
 #include <catch2/catch_test_macros.hpp>
 
@@ -28,7 +28,7 @@ TEST_CASE("kernels match their twins at full size", "[.slow]") {
   for (const ops::Kernel kernel : ops::all_kernels) {
     CAPTURE(ops::name_of(kernel));
     const ops::Trial trial = ops::full_trial(kernel, body.device());
-    const auto want = ops::run_on(ops::Insist::on_twins, ops::full_trial(kernel, body.device()));
+    const auto want = ops::run_on(ops::BodyOverride::on_reference, ops::full_trial(kernel, body.device()));
     CHECK(ops::relative_difference(trial.run(), want) <= trial.tolerance);
   }
 }

@@ -2,7 +2,7 @@
 
 #include <catch2/catch_test_macros.hpp>
 
-#include "dataset/csv.h"
+#include "dataset/tables/csv.h"
 #include "dataset/image_set.h"
 #include "tests/support/tiny_run.h"
 

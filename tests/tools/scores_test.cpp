@@ -8,7 +8,7 @@
 
 #include "base/random.h"
 #include "checkpoint/format.h"
-#include "eval/confusion.h"
+#include "eval/metrics/confusion.h"
 #include "eval/overlap.h"
 #include "image/decode.h"
 #include "image/drawing.h"

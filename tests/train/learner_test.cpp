@@ -9,7 +9,7 @@
 #include "device/memory.h"
 #include "tests/support/tensors.h"
 #include "tests/support/tiny_run.h"
-#include "train/memory_check.h"
+#include "train/checks/memory_check.h"
 
 namespace swav::test {
 namespace {

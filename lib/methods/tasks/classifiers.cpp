@@ -37,12 +37,12 @@ class LinearHead : public Classifier {
     using model::Init;
     const int64_t classes = std::ssize(outputs.classes);
     const int64_t features = model.backbone->features();
-    const std::optional<double> deviation = options.classifier_std;
+    const std::optional<double> stddev = options.classifier_std;
     const Init usual = Init::uniform(1 / std::sqrt(features));
     const model::Scope scope = model.head_scope().of(State::Kind::output) / "fc";
     weight_ = scope.parameter("weight", {classes, features},
-                              deviation ? Init::normal(*deviation) : usual);
-    bias_ = scope.parameter("bias", {classes}, deviation ? Init::constant(0) : usual);
+                              stddev ? Init::normal(*stddev) : usual);
+    bias_ = scope.parameter("bias", {classes}, stddev ? Init::constant(0) : usual);
   }
 
   at::Tensor loss(const at::Tensor& features, std::span<const int64_t> labels, int64_t /*step*/,

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "eval/coco.h"
+#include "eval/metrics/coco.h"
 
 // SSD's default boxes (Liu et al., 2016), and the way from objects to them and back. Lengths are
 // shares of the image.

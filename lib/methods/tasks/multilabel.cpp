@@ -5,7 +5,7 @@
 #include <ATen/ops/linear.h>
 #include <ATen/ops/softplus.h>
 
-#include "dataset/values.h"
+#include "dataset/tables/values.h"
 #include "methods/registry.h"
 #include "methods/tasks/task.h"
 

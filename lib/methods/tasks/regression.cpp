@@ -11,9 +11,9 @@
 #include <fmt/ranges.h>
 
 #include "base/text.h"
-#include "dataset/labels.h"
+#include "dataset/tables/labels.h"
 #include "dataset/survey.h"
-#include "dataset/values.h"
+#include "dataset/tables/values.h"
 #include "methods/registry.h"
 #include "methods/tasks/task.h"
 
@@ -32,7 +32,7 @@ struct RegressionOptions {
 // Of each column.
 struct Standard {
   std::vector<double> mean;
-  std::vector<double> deviation;
+  std::vector<double> stddev;
 };
 
 // With several columns, the first three are their means.
@@ -74,18 +74,18 @@ class Regressor : public TaskHead {
         scope.parameter("weight", {count, model.backbone->features()}, model::Init::normal(0.01));
     bias_ = scope.parameter("bias", {count}, model::Init::constant(0));
     mean_ = at::tensor(standard_.mean, at::kFloat).to(weight_.device());
-    deviation_ = at::tensor(standard_.deviation, at::kFloat).to(weight_.device());
+    stddev_ = at::tensor(standard_.stddev, at::kFloat).to(weight_.device());
   }
 
   at::Tensor standard_scores(const at::Tensor& features) const {
     return at::linear(features, weight_, bias_);
   }
   at::Tensor standardised(const at::Tensor& values) const {
-    return values.sub(mean_).div(deviation_);
+    return values.sub(mean_).div(stddev_);
   }
 
   at::Tensor scores(const at::Tensor& features, model::Pass& /*pass*/) const override {
-    return standard_scores(features).mul(deviation_).add(mean_);
+    return standard_scores(features).mul(stddev_).add(mean_);
   }
 
   std::vector<model::Graph::Output> describe(
@@ -94,7 +94,7 @@ class Regressor : public TaskHead {
         graph("linear", {features.pooled, graph.tensor(weight_), graph.tensor(bias_)});
     return {
         {"values",
-         graph("add", {graph("mul", {standard, graph.tensor(deviation_)}), graph.tensor(mean_)}),
+         graph("add", {graph("mul", {standard, graph.tensor(stddev_)}), graph.tensor(mean_)}),
          {mean_.size(0)}}};
   }
 
@@ -111,7 +111,7 @@ class Regressor : public TaskHead {
         if (i < 3)
           own.caption += fmt::format("{}{} {:.4g}", i == 0 ? "" : ", ", outputs.classes[i], *value);
         own.certainty =
-            std::min(own.certainty, -std::abs(*value - standard_.mean[i]) / standard_.deviation[i]);
+            std::min(own.certainty, -std::abs(*value - standard_.mean[i]) / standard_.stddev[i]);
       }
     }
     return all;
@@ -120,7 +120,7 @@ class Regressor : public TaskHead {
   formats::Metadata metadata() const override {
     formats::Metadata facts = TaskHead::metadata();
     facts["target_mean"] = fmt::to_string(fmt::join(standard_.mean, " "));
-    facts["target_std"] = fmt::to_string(fmt::join(standard_.deviation, " "));
+    facts["target_std"] = fmt::to_string(fmt::join(standard_.stddev, " "));
     return facts;
   }
 
@@ -135,7 +135,7 @@ class Regressor : public TaskHead {
   at::Tensor weight_;
   at::Tensor bias_;
   at::Tensor mean_;
-  at::Tensor deviation_;
+  at::Tensor stddev_;
 };
 
 Standard standard_of(const Context& context) {
@@ -147,14 +147,14 @@ Standard standard_of(const Context& context) {
       if (const double value = values.row(context.images.entry(image))[column]; !std::isnan(value))
         range.add({1, value, value, value});
     }
-    if (range.deviation() == 0) {
+    if (range.stddev() == 0) {
       context.config.refuse("data.path", fmt::format("has {} in the column {}, so there is nothing "
                                                      "to learn; name the others in method.columns",
                                                      range.count == 0 ? "no number" : "one value",
                                                      values.names[column]));
     }
     standard.mean.push_back(range.mean);
-    standard.deviation.push_back(range.deviation());
+    standard.stddev.push_back(range.stddev());
   }
   return standard;
 }

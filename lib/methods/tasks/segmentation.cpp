@@ -8,13 +8,13 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "dataset/labels.h"
-#include "dataset/masks.h"
+#include "dataset/tables/labels.h"
+#include "dataset/annotations/masks.h"
 #include "image/drawing.h"
 #include "methods/registry.h"
 #include "methods/tasks/decoders.h"
 #include "methods/tasks/task.h"
-#include "ops/pixel_loss.h"
+#include "ops/losses/pixel_loss.h"
 
 namespace swav::methods {
 namespace {

@@ -206,7 +206,7 @@ class Detector : public DenseHead {
     });
     extractor.world.host().sum(counts);
     for (const std::string& bytes : extractor.world.gather_text(own.bytes())) all.add_bytes(bytes);
-    const eval::CocoScores::Figures figures = all.figures();
+    const eval::CocoScores::Metrics figures = all.figures();
     const double percent = counts[1].item<int64_t>() > 0 ? NAN : 100;
     eval::Metrics metrics;
     for (size_t i = 0; i < figures.all.size(); ++i)

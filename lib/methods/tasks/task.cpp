@@ -9,9 +9,9 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "dataset/labels.h"
+#include "dataset/tables/labels.h"
 #include "dataset/survey.h"
-#include "dataset/values.h"
+#include "dataset/tables/values.h"
 #include "image/drawing.h"
 
 namespace swav::methods {

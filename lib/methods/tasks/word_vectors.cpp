@@ -4,7 +4,7 @@
 #include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
 
-#include "dataset/words.h"
+#include "dataset/tables/words.h"
 #include "ops/gather.h"
 
 namespace swav::methods {

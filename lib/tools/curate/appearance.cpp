@@ -15,7 +15,7 @@ namespace {
 constexpr int appearance_side = 32;
 constexpr int64_t pattern_values = 256;
 constexpr int64_t statistic_values = 18;
-constexpr double steps_in_a_deviation = 24;
+constexpr double steps_per_stddev = 24;
 constexpr double most_shift = 0.04;  // of a side
 
 // [images, the pattern, the contrast and the statistics]
@@ -35,7 +35,7 @@ at::Tensor describe_appearance(const at::Tensor& views) {
     const at::Tensor centred = planes.select(1, 0).flatten(1).sub(parts[2].slice(1, 0, 1));
     parts[1] = centred.square().mean({1}, /*keepdim=*/true).sqrt();
     parts[0] =
-        centred.div(parts[1].clamp_min(1e-2)).mul(steps_in_a_deviation).round().clamp(-127, 127);
+        centred.div(parts[1].clamp_min(1e-2)).mul(steps_per_stddev).round().clamp(-127, 127);
   }
   return at::cat(parts, 1);
 }

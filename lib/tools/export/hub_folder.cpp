@@ -105,7 +105,7 @@ std::string timm_config(const model::Model& model, const model::TimmModel& timm)
       {"crop_pct", share},
       {"crop_mode", spec.view.is_whole() ? "squash" : "center"},
       {"mean", spec.input_mean()},
-      {"std", spec.input_deviation()},
+      {"std", spec.input_std()},
       {"num_classes", classes},
       {"first_conv", timm.first_conv},
       {"classifier", timm.classifier}};

@@ -29,7 +29,7 @@ Json Network::record() const {
               {"image_size", view.size},
               {"resize", view.resize},
               {"mean", preprocessing.input_mean()},
-              {"std", preprocessing.input_deviation()},
+              {"std", preprocessing.input_std()},
               {"bands", reading.is_rgb() ? Json() : Json(reading.chosen())},
               {"no_data", reading.no_data ? Json(*reading.no_data) : Json()},
               {"value_range", decoding.value_range},

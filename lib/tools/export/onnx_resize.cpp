@@ -122,7 +122,7 @@ OnnxValue preprocess(const OnnxValue& pixels, const model::Preprocessing& prepro
                      pixels.file->tensor(at::tensor(values, at::kFloat).view({-1, 1, 1}))};
   };
   const auto normalise = [&](const OnnxValue& x) {
-    return (x - levels(preprocessing.input_mean())) / levels(preprocessing.input_deviation());
+    return (x - levels(preprocessing.input_mean())) / levels(preprocessing.input_std());
   };
   const std::vector<Axis> axes = axes_of(pixels, preprocessing.view, dense_view);
   if (preprocessing.reading.is_rgb()) {

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "dataset/image_set.h"
-#include "eval/confusion.h"
+#include "eval/metrics/confusion.h"
 
 namespace swav::report {
 

@@ -119,8 +119,8 @@ std::string patch_components(eval::Extractor extractor, const dataset::ImageSet&
   if (all.images.empty()) return {};
   const at::Tensor patches = all.features.cpu().view({std::ssize(all.images) * side * side, -1});
   const at::Tensor components = main_components(model::unit_length(patches), 3);
-  const at::Tensor deviations = components.square().mean(0).sqrt().clamp_min(1e-12);
-  const at::Tensor colours = components.div(deviations)
+  const at::Tensor stddevs = components.square().mean(0).sqrt().clamp_min(1e-12);
+  const at::Tensor colours = components.div(stddevs)
                                  .mul(1.5)
                                  .sigmoid()
                                  .mul(255)

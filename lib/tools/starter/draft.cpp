@@ -7,7 +7,7 @@
 #include "config/layers.h"
 #include "config/reader.h"
 #include "config/render.h"
-#include "dataset/labels.h"
+#include "dataset/tables/labels.h"
 #include "image/augment.h"
 
 namespace swav::tools {

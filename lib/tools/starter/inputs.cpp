@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "config/paths.h"
-#include "dataset/boxes.h"
+#include "dataset/annotations/boxes.h"
 #include "dataset/reader.h"
 #include "dataset/survey.h"
 #include "device/memory.h"

@@ -9,7 +9,7 @@
 #include "config/render.h"
 #include "tools/starter/rates.h"
 #include "tools/starter/tasks.h"
-#include "train/footprint.h"
+#include "train/checks/footprint.h"
 
 namespace swav::tools {
 namespace {

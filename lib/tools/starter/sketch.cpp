@@ -90,7 +90,7 @@ void sketch_reading(Draft& draft, const image::Reading& reading) {
   if (reading.bands) draft.set("data.bands", *reading.bands);
   if (reading.no_data) draft.set("data.no_data", *reading.no_data);
   draft.set("data.band_mean", reading.mean);
-  draft.set("data.band_std", reading.deviation);
+  draft.set("data.band_std", reading.stddev);
   std::vector<int64_t> shown;
   for (const int channel : reading.shown()) shown.push_back(reading.chosen().at(channel));
   draft.set("data.rgb_bands", shown, "check that these are red, green and blue");

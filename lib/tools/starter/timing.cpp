@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "tools/benchmark.h"
-#include "train/memory_check.h"
+#include "train/checks/memory_check.h"
 
 namespace swav::tools {
 namespace {

@@ -1,0 +1,309 @@
+// Finding box files, telling their format, and pairing them with images.
+
+#include <algorithm>
+#include <fstream>
+
+#include "base/text.h"
+#include "dataset/annotations/box_folders.h"
+#include "dataset/annotations/box_formats.h"
+#include "dataset/tables/labels.h"
+#include "dataset/reader.h"
+#include "dataset/sources/shards.h"
+#include "dataset/survey.h"
+#include "image/format.h"
+
+namespace swav::dataset {
+namespace {
+
+constexpr auto box_folders =
+    std::to_array<std::string_view>({"Annotations", "labels", "annotations", ""});
+constexpr int64_t images_checked = 32;
+
+void note_unpaired(const ImageSet& images, const fs::path& file, const std::vector<int64_t>& places,
+                   Annotations& coco) {
+  std::vector<bool> is_used(coco.images.size());
+  Examples unlisted;
+  for (int64_t image = 0; image < images.size(); ++image) {
+    if (places[image] < 0) unlisted.add(images.name(image));
+    if (places[image] >= 0) is_used[places[image]] = true;
+  }
+  if (unlisted.count() == images.size()) {
+    throw NothingPairs(
+        "{} lists no image of {}, such as {}{}; check both paths", file.string(),
+        images.source().string(), images.name(0),
+        coco.images.empty() ? "" : ": it has names such as " + excerpt(coco.images[0].file));
+  }
+  Examples absent;
+  for (size_t i = 0; i < is_used.size(); ++i) {
+    if (!is_used[i]) absent.add(coco.images[i].file);
+  }
+  if (unlisted.count() > 0)
+    coco.notes.push_back(fmt::format("left out {} that {} does not list: {}",
+                                     count_of(unlisted.count(), "image"), file.string(),
+                                     unlisted.text()));
+  if (absent.count() > 0)
+    coco.notes.push_back(fmt::format("{} lists {} that {} lacks: {}", file.string(),
+                                     count_of(absent.count(), "image"), images.source().string(),
+                                     absent.text()));
+}
+
+// Exporters differ in this, and a file does not say: corners are far too large as sizes.
+void refuse_corners(const std::vector<Annotation>& all, int64_t clipped, const fs::path& source) {
+  int64_t count = 0;
+  for (const Annotation& own : all) {
+    const double middle = own.unit == Annotation::Unit::shares ? 0.5 : 0;
+    for (const Box& box : own.boxes) {
+      if (box.width <= box.left + middle * box.width ||
+          box.height <= box.top + middle * box.height || box.width > own.width ||
+          box.height > own.height)
+        return;
+      ++count;
+    }
+  }
+  if (clipped < 3 || 10 * clipped < count) return;
+  throw InputError(
+      "{} of the {} boxes in {} reach outside their images, and all would fit as two corners; "
+      "write each with its width and height",
+      with_commas(clipped), with_commas(count), source.string());
+}
+
+// Drops the empty boxes, and counts those and the ones that will be clipped.
+void check_boxes(std::vector<Annotation>& all, const fs::path& source,
+                 std::vector<std::string>& notes) {
+  Examples empty;
+  Examples clipped;
+  for (Annotation& own : all) {
+    const double right = own.width > 0 ? own.width : INFINITY;
+    const double bottom = own.height > 0 ? own.height : INFINITY;
+    std::erase_if(own.boxes, [&](const Box& box) {
+      const Box within = box.clipped(right, bottom);
+      // A stated size may be wrong, so that alone drops nothing.
+      if (box.width <= 0 || box.height <= 0 ||
+          (own.unit == Annotation::Unit::shares && within.width * within.height <= 0)) {
+        empty.add(own.file);
+        return true;
+      }
+      if (within.width < 0.99 * box.width || within.height < 0.99 * box.height)
+        clipped.add(own.file);
+      return false;
+    });
+  }
+  refuse_corners(all, clipped.count(), source);
+  const auto count = [](const Examples& boxes) {
+    return fmt::format("{} {}", with_commas(boxes.count()), boxes.count() == 1 ? "box" : "boxes");
+  };
+  if (empty.count() > 0)
+    notes.push_back(fmt::format("left out {} as empty, in {}", count(empty), empty.text()));
+  if (clipped.count() > 0)
+    notes.push_back(fmt::format("clipped {} to the image, in {}", count(clipped), clipped.text()));
+}
+
+// No box in pixels fits in the first one.
+void recognise_shares(std::vector<Annotation>& all) {
+  for (const Annotation& own : all) {
+    if (own.unit == Annotation::Unit::pixels && std::ranges::any_of(own.boxes, [](const Box& box) {
+          return std::max({box.left, box.top, box.width, box.height}) > 1.01;
+        }))
+      return;
+  }
+  for (Annotation& own : all) {
+    if (own.unit == Annotation::Unit::shares) continue;
+    own.unit = Annotation::Unit::shares;
+    own.width = own.height = 1;
+    for (Box& box : own.boxes) box.area = -1;
+  }
+}
+
+// A fault of a whole export shows before training starts.
+void check_against_images(const ImageSet& images) {
+  const ImageSet tried = sample(images, images_checked);
+  ImageReader reader(tried);
+  std::vector<Broken> doubtful;
+  for (int64_t image = 0; image < tried.size(); ++image) {
+    const image::Decoded* source = nullptr;
+    try {
+      source = &reader(image, {.short_side = 0});
+      Boxes::of(tried).in_image(tried.entry(image), *source);
+    } catch (const image::BrokenImage& error) {
+      if (source) doubtful.push_back({image, error.what()});
+    }
+  }
+  if (4 * std::ssize(doubtful) > tried.size())
+    throw InputError("{}: {}", tried.name(doubtful[0].image), doubtful[0].reason);
+}
+
+// Of two classes with one name, Roboflow's first has no boxes.
+void follow_categories(Boxes& boxes, const std::vector<Category>& known, const fs::path& source) {
+  std::unordered_map<std::string, int> by_name;
+  for (int number = 0; const Category& each : known) by_name[class_key(each.name)] = number++;
+  if (std::ranges::equal(known, boxes.categories, {}, &Category::name, &Category::name)) {
+    boxes.categories = known;
+    return;
+  }
+  std::vector<int> numbers;
+  for (const Category& own : boxes.categories) {
+    const auto found = by_name.find(class_key(own.name));
+    numbers.push_back(found == by_name.end() ? -1 : found->second);
+  }
+  for (Annotation& own : boxes.annotations) {
+    for (Box& box : own.boxes) {
+      if (numbers[box.label] < 0)
+        throw InputError(
+            "{} has the class `{}`, as in {}, and training has not; rename or remove it",
+            source.string(), excerpt(boxes.categories[box.label].name), own.file);
+      box.label = numbers[box.label];
+    }
+  }
+  boxes.categories = known;
+}
+
+bool starts_as_coco(const fs::path& file) {
+  std::string start(1 << 20, '\0');
+  start.resize(
+      std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start)).gcount());
+  std::erase(start, '\0');  // as in UTF-16
+  return start.find("\"images\"") != std::string::npos ||
+         start.find("\"annotations\"") != std::string::npos;
+}
+
+// The one COCO file in `folder`, or of several the one that has `split` in its name.
+std::optional<fs::path> coco_file_in(const fs::path& folder, const std::string& split) {
+  std::vector<fs::path> files;
+  std::error_code absent;
+  for (const fs::path& file : fs::directory_iterator(folder, absent)) {
+    if (lowercase(file.extension().native()) == ".json" &&
+        !file.filename().native().starts_with('.') && starts_as_coco(file))
+      files.push_back(file);
+  }
+  for (const std::string& part : {split, std::string("instances")}) {
+    if (files.size() > 1)
+      std::erase_if(files, [&](const fs::path& file) {
+        return file.stem().native().find(part) == std::string::npos;
+      });
+  }
+  return files.size() == 1 ? std::optional(files[0]) : std::nullopt;
+}
+
+bool has_box_files(const fs::path& folder) { return !box_files_below(folder).empty(); }
+
+std::optional<fs::path> list_in(const fs::path& folder, const std::string& split) {
+  if (std::error_code absent; fs::is_regular_file(folder / "annotations.xml", absent))
+    return folder / "annotations.xml";
+  return coco_file_in(folder, split);
+}
+
+// As cam1/1.jpg is for cam2/1.jpg, if both are there.
+bool names_another_file(std::string listed, const fs::path& image, const fs::path& list) {
+  std::ranges::replace(listed, '\\', '/');
+  if (image.empty() || listed.find('/') == std::string::npos ||
+      image.native().ends_with('/' + listed))
+    return false;
+  std::error_code absent;
+  fs::path outer = fs::absolute(image).parent_path();
+  for (auto levels = std::ranges::count(listed, '/'); levels > 0; --levels)
+    outer = outer.parent_path();
+  return std::ranges::any_of(
+      std::array{outer / listed, list.parent_path() / listed}, [&](const fs::path& other) {
+        return !listed.starts_with('/') && fs::is_regular_file(other, absent) &&
+               !fs::equivalent(other, image, absent) &&
+               fs::file_size(other, absent) != fs::file_size(image, absent);
+      });
+}
+
+Annotations read_list(const ImageSet& images, const fs::path& file, std::vector<int64_t>& listed) {
+  Annotations all =
+      image::has_extension(file.native(), " xml ") ? read_cvat(file) : read_coco(file);
+  listed = pair_with_listed(images, all, file);
+  note_unpaired(images, file, listed, all);
+  return all;
+}
+
+Annotations read_any(const ImageSet& images, std::optional<fs::path>& source,
+                     std::vector<int64_t>& listed) {
+  if (!source) source = find_box_list(images);
+  std::error_code absent;
+  if (source && fs::is_directory(*source, absent) && !has_box_files(*source))
+    source = list_in(*source, images.file(0).parent_path().filename()).value_or(*source);
+  if (source && !fs::is_directory(*source, absent)) return read_list(images, *source, listed);
+  const std::vector<Place> places = source ? std::vector{place_of_all(images, *source)}
+                                           : places_beside(images, box_folders, has_box_files);
+  if (places.empty())
+    throw InputError(
+        "found no box files beside {}; name them in data.targets, method.validation_targets or "
+        "--targets",
+        images.source().string());
+  source = places[0].folder;
+  return read_box_folders(images, places, listed);
+}
+
+}  // namespace
+
+std::optional<fs::path> find_box_list(const ImageSet& images) {
+  if (std::error_code absent;
+      images.file(0).empty() && fs::exists(images.listing().base / packed_boxes_name, absent))
+    return images.listing().base / packed_boxes_name;
+  const fs::path own =
+      fs::absolute(images.file(0).empty() ? images.source() : images.file(0)).parent_path();
+  for (const fs::path& folder :
+       {own.parent_path() / "annotations", own.parent_path().parent_path() / "annotations", own}) {
+    if (const std::optional<fs::path> file = list_in(folder, own.filename())) return file;
+  }
+  // CVAT and Label Studio put theirs beside the folder of images.
+  if (own.filename() != "images" || !places_beside(images, box_folders, has_box_files).empty())
+    return std::nullopt;
+  return list_in(own.parent_path(), "result");
+}
+
+bool has_boxes_beside(const ImageSet& images) {
+  return find_box_list(images) || !places_beside(images, box_folders, has_box_files).empty();
+}
+
+std::vector<int64_t> pair_with_listed(const ImageSet& images, const Annotations& list,
+                                      const fs::path& file) {
+  std::vector<PathKey> own;
+  std::vector<PathKey> theirs;
+  own.reserve(images.size());
+  for (int64_t image = 0; image < images.size(); ++image) {
+    own.emplace_back(
+        images.file(image).empty() ? images.name(image) : fs::absolute(images.file(image)).native(),
+        /*keeps_extension=*/true);
+  }
+  theirs.reserve(list.images.size());
+  for (const Annotation& each : list.images)
+    theirs.emplace_back(each.file, /*keeps_extension=*/true);
+  std::vector<int64_t> places = pair_paths(own, theirs);
+  for (int64_t image = 0; image < images.size(); ++image) {
+    if (places[image] >= 0 &&
+        names_another_file(list.images[places[image]].file, images.file(image), file))
+      places[image] = -1;
+  }
+  return places;
+}
+
+ImageSet Boxes::open(const ImageSet& images, std::optional<fs::path> source,
+                     const Options& options) {
+  std::vector<int64_t> places;
+  Annotations all = read_any(images, source, places);
+  auto boxes = std::make_shared<Boxes>();
+  boxes->categories = std::move(all.categories);
+  boxes->crops_as_ssd = options.crops_as_ssd;
+  boxes->annotations.resize(images.size());
+  std::vector<int64_t> kept;
+  for (int64_t image = 0; image < images.size(); ++image) {
+    if (places[image] < 0) continue;
+    boxes->annotations[image] = std::move(all.images[places[image]]);
+    kept.push_back(image);
+  }
+  recognise_shares(boxes->annotations);
+  check_boxes(boxes->annotations, *source, all.notes);
+  if (std::ranges::all_of(boxes->annotations,
+                          [](const Annotation& own) { return own.boxes.empty(); }))
+    throw InputError("{} has no box for any image of {}; check both paths", source->string(),
+                     images.source().string());
+  if (!options.known.empty()) follow_categories(*boxes, options.known, *source);
+  ImageSet boxed = images.subset(kept).with_targets(boxes, all.notes);
+  check_against_images(boxed);
+  return boxed;
+}
+
+}  // namespace swav::dataset

@@ -1,0 +1,63 @@
+// What the readers of box files share.
+
+#include "dataset/annotations/box_formats.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "base/text.h"
+#include "dataset/tables/labels.h"
+
+namespace swav::dataset {
+
+int ClassNames::number_of(const std::string& name) {
+  const auto [entry, is_new] = numbers_.try_emplace(class_key(name), names_.size());
+  if (is_new) names_.push_back(composed(name));
+  if (names_.size() > max_box_classes)
+    throw InputError("the boxes have over the limit of {} classes; join some",
+                     with_commas(max_box_classes));
+  return entry->second;
+}
+
+void sort_categories(Annotations& all, const ClassNames& classes) {
+  ClassNames sorted;
+  for (const std::string& name : sorted_classes(classes.names()))
+    all.categories.push_back({name, std::to_string(sorted.number_of(name) + 1)});
+  std::vector<int> numbers;
+  for (const std::string& name : classes.names()) numbers.push_back(sorted.number_of(name));
+  for (Annotation& own : all.images) {
+    for (Box& box : own.boxes) box.label = numbers.at(box.label);
+  }
+  note_odd_classes(sorted.names(), all.notes);
+}
+
+std::optional<double> coordinate_of(std::string text) {
+  constexpr double max_coordinate = 1e9;
+  std::ranges::replace(text, ',', '.');
+  const std::optional<double> number = number_of(trim(text));
+  return number && std::abs(*number) < max_coordinate ? number : std::nullopt;
+}
+
+Box bounds_of(std::span<const double> points) {
+  std::array least = {points[0], points[1]};
+  std::array most = least;
+  for (size_t i = 0; i < points.size(); ++i) {
+    least.at(i % 2) = std::min(least.at(i % 2), points[i]);
+    most.at(i % 2) = std::max(most.at(i % 2), points[i]);
+  }
+  return Box{}.spanning(least, most);
+}
+
+Box turned(Box box, double degrees) {
+  if (degrees == 0) return box;
+  const double along = std::abs(std::cos(degrees * std::numbers::pi / 180));
+  const double across = std::abs(std::sin(degrees * std::numbers::pi / 180));
+  const double width = along * box.width + across * box.height;
+  const double height = across * box.width + along * box.height;
+  const double left = box.left + (box.width - width) / 2;
+  const double top = box.top + (box.height - height) / 2;
+  return box.spanning({left, top}, {left + width, top + height});
+}
+
+}  // namespace swav::dataset

@@ -1,0 +1,190 @@
+// Boxes as an image and its crops have them.
+
+#include "dataset/annotations/boxes.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "base/hash.h"
+#include "image/drawing.h"
+
+namespace swav::dataset {
+namespace {
+
+constexpr size_t most_boxes_drawn = 256;
+using DrawnBoxes = std::array<std::array<float, 5>, most_boxes_drawn>;  // the corners and the label
+
+bool is_centred_in(const Box& box, const Box& frame) {
+  const double x = box.left + box.width / 2 - frame.left;
+  const double y = box.top + box.height / 2 - frame.top;
+  return x > 0 && x < frame.width && y > 0 && y < frame.height;
+}
+
+Box scaled(Box box, double across, double down) {
+  if (across == 1 && down == 1) return box;
+  box.area *= across * down;
+  return box.spanning({box.left * across, box.top * down},
+                      {(box.left + box.width) * across, (box.top + box.height) * down});
+}
+
+// Whether the boxes are of a picture of the stated size, which has been resized since. Else they
+// are in the image's own pixels, and that size is only wrong.
+bool is_resized(const Annotation& own, double width, double height) {
+  if (own.unit == Annotation::Unit::shares) return true;
+  if (own.width <= 0 || own.height <= 0 || (own.width == width && own.height == height))
+    return false;
+  const auto fit = [&](double most_width, double most_height) {
+    return std::ranges::all_of(own.boxes, [&](const Box& box) {
+      return box.left + box.width <= 1.02 * most_width + 1 &&
+             box.top + box.height <= 1.02 * most_height + 1;
+    });
+  };
+  const bool fit_stated = fit(own.width, own.height);
+  const bool fit_image = fit(width, height);
+  if (own.boxes.empty() || (fit_image && !fit_stated)) return false;
+  const bool has_same_shape =
+      std::abs(height - own.height * width / own.width) <= 0.01 * height + 1;
+  const bool is_swapped = own.width == height && own.height == width;
+  if (has_same_shape || (fit_stated && !fit_image && !is_swapped)) return true;
+  throw image::BrokenImage(
+      "its size is {} x {}, but its boxes are stated to be for {} x {}, so they may or may not "
+      "need scaling; correct the width and height in the box file, or use the original image",
+      width, height, own.width, own.height);
+}
+
+}  // namespace
+
+Box Box::spanning(std::array<double, 2> one, std::array<double, 2> other) const {
+  return {std::min(one[0], other[0]),
+          std::min(one[1], other[1]),
+          std::abs(one[0] - other[0]),
+          std::abs(one[1] - other[1]),
+          label,
+          area,
+          is_crowd,
+          is_difficult};
+}
+
+Box Box::clipped(double most_right, double most_bottom) const {
+  const auto [x0, y0, x1, y1] = corners();
+  if (x0 >= 0 && y0 >= 0 && x1 <= most_right && y1 <= most_bottom) return *this;
+  return spanning({std::clamp(x0, 0.0, most_right), std::clamp(y0, 0.0, most_bottom)},
+                  {std::clamp(x1, 0.0, most_right), std::clamp(y1, 0.0, most_bottom)});
+}
+
+double Box::intersection(const Box& other) const {
+  const double across =
+      std::min(left + width, other.left + other.width) - std::max(left, other.left);
+  const double down = std::min(top + height, other.top + other.height) - std::max(top, other.top);
+  return across > 0 && down > 0 ? across * down : 0;
+}
+
+double Box::iou(const Box& other) const {
+  const double shared = intersection(other);
+  return shared > 0 ? shared / (width * height + other.width * other.height - shared) : 0;
+}
+
+std::vector<Box> Boxes::in_image(int64_t entry, const image::Decoded& source) const {
+  const Annotation& own = annotations.at(entry);
+  const double width = source.full_width;
+  const double height = source.full_height;
+  // No format says whether it means the stored picture or the upright one, but its size may.
+  const bool is_as_stored =
+      source.orientation >= 5 && width != height && own.width == height && own.height == width;
+  const bool needs_scaling = !is_as_stored && is_resized(own, width, height);
+  std::vector<Box> boxes;
+  for (Box box : own.boxes) {
+    if (is_as_stored) {
+      const auto [x0, y0, x1, y1] = box.corners();
+      const auto [across, down] = std::pair(height, width);  // as it is stored
+      box = box.spanning(image::upright_point({x0, y0}, across, down, source.orientation),
+                         image::upright_point({x1, y1}, across, down, source.orientation));
+    } else if (needs_scaling) {
+      box = scaled(box, width / own.width, height / own.height);
+    }
+    box = box.clipped(width, height);
+    if (box.area < 0) box.area = box.width * box.height;
+    if (box.width > 0 && box.height > 0) boxes.push_back(box);
+  }
+  return boxes;
+}
+
+std::vector<Box> Boxes::in_crop(int64_t entry, const image::Decoded& source,
+                                const image::Geometry& geometry) const {
+  std::vector<Box> kept;
+  for (const Box& whole : in_image(entry, source)) {
+    const auto [x0, y0, x1, y1] =
+        scaled(whole, 1.0 / source.reduction, 1.0 / source.reduction).corners();
+    const Box box = scaled(whole.spanning(geometry.to_crop({x0, y0}), geometry.to_crop({x1, y1})),
+                           1.0 / geometry.x.count, 1.0 / geometry.y.count);
+    if (!box.is_crowd && is_centred_in(box, {0, 0, 1, 1})) kept.push_back(box.clipped(1, 1));
+  }
+  return kept;
+}
+
+// Liu et al.'s crops, as in NVIDIA's MLPerf entry.
+std::optional<image::Window> Boxes::choose_window(int64_t entry, const image::Decoded& source,
+                                                  Random& random) const {
+  if (!crops_as_ssd) return std::nullopt;
+  std::vector<Box> boxes = in_image(entry, source);
+  std::erase_if(boxes, [](const Box& box) { return box.is_crowd; });
+  constexpr std::array least_overlaps = {-1.0, 0.1, 0.3, 0.5, 0.7, 0.9};
+  const auto [width, height] = std::pair(source.image.width, source.image.height);
+  for (size_t mode = 0; (mode = random.below(least_overlaps.size() + 1)) < least_overlaps.size();) {
+    const double across = random.uniform(0.3, 1);
+    const double down = random.uniform(0.3, 1);
+    if (across > 2 * down || down > 2 * across) continue;
+    image::Window window{0, 0, std::max<int>(std::lround(across * width), 1),
+                         std::max<int>(std::lround(down * height), 1)};
+    window.left = static_cast<int>(random.below(width - window.width + 1));
+    window.top = static_cast<int>(random.below(height - window.height + 1));
+    const Box frame =
+        scaled({1.0 * window.left, 1.0 * window.top, 1.0 * window.width, 1.0 * window.height},
+               source.reduction, source.reduction);
+    if (std::ranges::all_of(
+            boxes, [&](const Box& box) { return box.iou(frame) > least_overlaps.at(mode); }) &&
+        std::ranges::any_of(boxes, [&](const Box& box) { return is_centred_in(box, frame); }))
+      return window;
+  }
+  return image::Window{0, 0, width, height};
+}
+
+int64_t Boxes::bytes(int /*width*/, int /*height*/) const { return sizeof(DrawnBoxes); }
+
+void Boxes::write(int64_t entry, const image::Decoded& source, const image::Geometry& geometry,
+                  uint8_t* out) const {
+  const std::vector<Box> boxes = in_crop(entry, source, geometry);
+  DrawnBoxes rows{};
+  for (size_t i = 0; i < std::min(boxes.size(), rows.size()); ++i) {
+    std::ranges::copy(boxes[i].corners(), rows.at(i).begin());
+    rows.at(i)[4] = static_cast<float>(boxes[i].label);
+  }
+  std::memcpy(out, rows.data(), sizeof rows);
+}
+
+void Boxes::draw(const uint8_t* written, image::Image& crop) const {
+  DrawnBoxes rows;
+  std::memcpy(rows.data(), written, sizeof rows);
+  const double width = crop.width;
+  const double height = crop.height;
+  for (const auto& [x0, y0, x1, y1, label] : rows)
+    image::draw_box(crop, {x0 * width, y0 * height, x1 * width, y1 * height},
+                    static_cast<int>(label));
+}
+
+uint64_t Boxes::fingerprint() const {
+  Hasher hasher;
+  for (const Annotation& own : annotations) {
+    for (const Box& box : own.boxes) {
+      const std::array<double, 6> numbers = {
+          box.left,   box.top,         box.width,
+          box.height, 1.0 * box.label, 2.0 * box.is_crowd + box.is_difficult};
+      hasher.add({reinterpret_cast<const char*>(numbers.data()), sizeof numbers});
+    }
+    hasher.add(";");
+  }
+  return hasher.value();
+}
+
+}  // namespace swav::dataset

@@ -1,0 +1,58 @@
+// labelme's JSON, which is one to an image.
+
+#include <cmath>
+
+#include <nlohmann/json.hpp>
+
+#include "base/unicode.h"
+#include "dataset/annotations/box_formats.h"
+
+namespace swav::dataset {
+namespace {
+
+constexpr uint64_t max_labelme_bytes = 256 << 20;  // It may hold the image too.
+constexpr int max_labelme_depth = 8;
+
+Box labelme_box(const nlohmann::json& shape, const fs::path& file) {
+  std::vector<double> points;
+  for (const nlohmann::json& point : shape.at("points")) {
+    for (const size_t axis : {0, 1})
+      points.push_back(std::clamp(point.at(axis).get<double>(), -1e9, 1e9));
+  }
+  const auto type = shape.find("shape_type");
+  const std::string kind =
+      type == shape.end() || type->is_null() ? "polygon" : type->get<std::string>();
+  if (kind == "circle" && points.size() == 4) {
+    const double radius = std::hypot(points[2] - points[0], points[3] - points[1]);
+    return {points[0] - radius, points[1] - radius, 2 * radius, 2 * radius};
+  }
+  const bool has_area = kind == "rectangle" || kind == "polygon" || kind == "mask" ||
+                        kind == "rotation" || kind == "oriented_rectangle";
+  if (has_area && points.size() >= 4) return bounds_of(points);
+  throw InputError(
+      "{}: a shape of the type `{}` gives no box; turn it into a rectangle, or remove it",
+      file.string(), excerpt(kind));
+}
+
+}  // namespace
+
+Annotation read_labelme(const fs::path& file, ClassNames& classes) try {
+  const auto is_shallow = [](int depth, auto, auto&) { return depth < max_labelme_depth; };
+  const auto all = nlohmann::json::parse(
+      decode_text(read_file(file, max_labelme_bytes), file.native()), is_shallow);
+  const auto side = [&](const char* key) {
+    return all.contains(key) ? coordinate_of(all.at(key).dump()).value_or(0) : 0;
+  };
+  Annotation own{.width = side("imageWidth"), .height = side("imageHeight")};
+  for (const nlohmann::json& shape : all.at("shapes")) {
+    const auto name = shape.at("label").get<std::string>();
+    own.boxes.push_back(labelme_box(shape, file));
+    own.boxes.back().label = classes.number_of(name);
+  }
+  return own;
+} catch (const nlohmann::json::exception& error) {
+  throw InputError("{} is not labelme's JSON ({}); correct or remove it", file.string(),
+                   excerpt(error.what()));
+}
+
+}  // namespace swav::dataset

@@ -1,0 +1,139 @@
+#include "dataset/annotations/mask_census.h"
+
+#include <algorithm>
+#include <cmath>
+#include <mutex>
+
+#include "base/counter.h"
+#include "dataset/reader.h"
+
+namespace swav::dataset {
+namespace {
+
+constexpr size_t most_mask_values = 4096;
+
+struct OneMask {
+  ValueCounts counts;
+  std::array<uint64_t, 2> digests{};  // of its values and of its colours
+
+  explicit OneMask(const StoredMask& mask) {
+    mask.for_each_run([&](MaskValue value, int64_t first, int64_t count) {
+      if (counts.size() < most_mask_values) counts[value].pixels += count;
+      digests[0] = (digests[0] + value + first) * 0x9e3779b97f4a7c15;
+      digests[1] = (digests[1] + mask.colour_of(value) + first) * 0x9e3779b97f4a7c15;
+    });
+    count_inner_pixels(mask);
+  }
+
+  // Of every fourth pixel.
+  void count_inner_pixels(const StoredMask& mask) {
+    constexpr MaskValue jpeg_noise = 8;
+    const int64_t width = mask.raster.width;
+    for (int64_t y = 2; y + 2 < mask.raster.height; y += 2) {
+      for (int64_t x = 2; x + 2 < width; x += 2) {
+        const int64_t pixel = y * width + x;
+        const MaskValue value = mask.at(pixel);
+        MaskValue change = 0;
+        for (const int64_t step : std::array<int64_t, 4>{-2, 2, -2 * width, 2 * width})
+          change = std::max(change, std::abs(mask.at(pixel + step) - value));
+        const auto found = counts.find(value);
+        if (found == counts.end()) continue;
+        found->second.inner += change == 0 ? 4 : 0;
+        found->second.nearly_inner += change <= jpeg_noise ? 4 : 0;
+      }
+    }
+  }
+};
+
+void add_count(ValueCount& all, const ValueCount& own, int64_t image) {
+  all = {all.pixels + own.pixels, all.masks + 1, all.masks > 0 ? std::min(all.first, image) : image,
+         all.inner + own.inner, all.nearly_inner + own.nearly_inner};
+}
+
+void require_size(const image::Raster& mask, int64_t image, ImageReader& reader) {
+  const image::Decoded& picture = reader(image, {.short_side = 0});
+  if (picture.full_width == mask.width && picture.full_height == mask.height) return;
+  throw image::BrokenImage("its size is {} x {}, and its mask's {} x {}", picture.full_width,
+                           picture.full_height, mask.width, mask.height);
+}
+
+void add_mask(MaskCensus& census, int64_t image, const StoredMask& mask, const OneMask& own) {
+  census.areas[image] = int64_t{mask.raster.width} * mask.raster.height;
+  census.hash_of_values += own.digests[0] * (2 * image + 1);
+  census.hash_of_colours += own.digests[1] * (2 * image + 1);
+  census.masks_of_one_and_white += own.counts.contains(1) && own.counts.contains(255);
+  if (const std::optional<float> value = mask.raster.no_data; value && std::abs(*value) < 2e9F)
+    census.no_data.insert(std::llrint(*value));
+  for (const auto& [value, count] : own.counts) {
+    add_count(census.values[value], count, image);
+    add_count(census.colours[mask.colour_of(value)], count, image);
+    if (!mask.raster.palette.empty()) census.palette.emplace(value, mask.colour_of(value));
+    census.has_true_colours |= value >= colour_bit;
+  }
+}
+
+}  // namespace
+
+StoredMask::StoredMask(const ImageSet& files, int64_t file) try {
+  std::string bytes;
+  files.read(file, bytes);
+  image::decode_raster(bytes, raster, image::Palette::indices);
+  if (raster.bands > 4)
+    throw image::BrokenImage("it has {} bands, and not one of classes", raster.bands);
+} catch (const image::BrokenImage& error) {
+  throw image::BrokenImage("its mask {}: {}", fs::path(files.name(file)).filename().string(),
+                           error.what());
+}
+
+MaskValue StoredMask::at(int64_t pixel) const {
+  const auto whole = [](float sample) {
+    return std::abs(sample) < 2e9F ? static_cast<int>(std::lrint(sample)) : -1;
+  };
+  if (!raster.mask.empty() && raster.mask[pixel] == 0) return -1;
+  const float* samples = &raster.values[pixel * raster.bands];
+  return raster.bands < 3 ? whole(samples[0])
+                          : mask_value(whole(samples[0]) & 255, whole(samples[1]) & 255,
+                                       whole(samples[2]) & 255);
+}
+
+MaskValue StoredMask::colour_of(MaskValue value) const {
+  if (value < 0 || value >= std::ssize(raster.palette)) return value;
+  const auto [red, green, blue] = raster.palette[value];
+  return mask_value(red, green, blue);
+}
+
+void StoredMask::for_each_run(const std::function<void(MaskValue, int64_t, int64_t)>& use) const {
+  const int64_t pixels = int64_t{raster.width} * raster.height;
+  for (int64_t first = 0, end = 0; first < pixels; first = end) {
+    const MaskValue value = at(first);
+    while (end < pixels && at(end) == value) ++end;
+    use(value, first, end - first);
+  }
+}
+
+MaskCensus::MaskCensus(const ImageSet& images, const MaskFiles& masks) : areas(images.size()) {
+  std::mutex mutex;
+  const auto examine = [&](int64_t image, ImageReader& reader) {
+    if (masks.of_image[image] < 0) return;
+    try {
+      const StoredMask mask(masks.files, masks.of_image[image]);
+      require_size(mask.raster, image, reader);
+      const OneMask own(mask);
+      const std::scoped_lock lock(mutex);
+      add_mask(*this, image, mask, own);
+    } catch (const image::BrokenImage& error) {
+      const std::scoped_lock lock(mutex);
+      faults[image] = error.what();
+    }
+  };
+  for_each_image(images, usual_threads(), examine,
+                 Counter("checking the masks of", images.size()).listener());
+}
+
+bool MaskCensus::needs_colours() const {
+  const auto same_index = [](const auto& a, const auto& b) { return a.first == b.first; };
+  return !palette.empty() &&
+         (has_true_colours || std::ranges::adjacent_find(palette, same_index) != palette.end());
+}
+
+}  // namespace swav::dataset

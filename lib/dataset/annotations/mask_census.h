@@ -1,0 +1,46 @@
+#pragma once
+
+#include <set>
+
+#include "dataset/annotations/mask_code.h"
+#include "dataset/annotations/mask_files.h"
+
+namespace swav::dataset {
+
+// A mask as its file has it.
+struct StoredMask {
+  image::Raster raster;
+
+  // Throws BrokenImage.
+  StoredMask(const ImageSet& files, int64_t file);
+
+  // Any alpha plays no part.
+  MaskValue at(int64_t pixel) const;
+
+  // That of a palette's index, or else the value itself.
+  MaskValue colour_of(MaskValue value) const;
+
+  // Calls `use` for each stretch of pixels with one value, with its first pixel and its length.
+  void for_each_run(const std::function<void(MaskValue, int64_t, int64_t)>& use) const;
+};
+
+// What a pass over all of a set's masks finds.
+struct MaskCensus {
+  ValueCounts values;                                 // with a palette's indices
+  ValueCounts colours;                                // with its colours
+  std::set<std::pair<MaskValue, MaskValue>> palette;  // each index in use, with each of its colours
+  bool has_true_colours = false;                      // without a palette
+  std::set<MaskValue> no_data;                        // as the files declare
+  int64_t masks_of_one_and_white = 0;                 // that have both 1 and 255
+  std::vector<int64_t> areas;                         // by image; 0 for a mask that cannot serve
+  std::map<int64_t, std::string> faults;
+  uint64_t hash_of_values = 0;
+  uint64_t hash_of_colours = 0;
+
+  MaskCensus(const ImageSet& images, const MaskFiles& masks);
+
+  // Whether an index means different things in different files.
+  bool needs_colours() const;
+};
+
+}  // namespace swav::dataset

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "dataset/image_set.h"
+#include "dataset/annotations/mask_code.h"
+
+namespace swav::dataset {
+
+struct Mask {
+  int width;
+  int height;
+  std::vector<uint8_t> classes;  // image::no_class where it is ignored or unknown
+};
+
+struct MaskOptions {
+  enum class Ids { automatic, plain, cityscapes };
+
+  std::optional<int64_t> ignore = 255;
+  std::optional<fs::path> table;
+  Ids ids = Ids::automatic;
+  std::optional<MaskCode> code;  // in place of those
+};
+
+// A crop gets a class for each of its pixels.
+class Masks : public Targets {
+ public:
+  MaskCode code;
+  std::vector<int64_t> class_pixels;
+  std::vector<int64_t> areas;  // of the masks that are used, sorted
+
+  static const Masks& of(const ImageSet& images) {
+    return dynamic_cast<const Masks&>(*images.targets());
+  }
+
+  // Pairs the images with masks, in `folder` or beside them, and reads them all. It leaves out and
+  // names the images with no mask of their size. Throws InputError.
+  static ImageSet open(const ImageSet& images, const std::optional<fs::path>& folder,
+                       const MaskOptions& options);
+
+  Mask read(int64_t entry) const;  // Throws BrokenImage.
+
+  int64_t bytes(int width, int height) const override { return int64_t{width} * height; }
+  void write(int64_t entry, const image::Decoded& source, const image::Geometry& geometry,
+             uint8_t* out) const override;
+  void draw(const uint8_t* written, image::Image& crop) const override;
+  uint64_t fingerprint() const override { return fingerprint_; }
+
+ private:
+  struct Runs;
+  struct Store;
+
+  std::shared_ptr<const Runs> runs_of(int64_t entry) const;
+
+  std::shared_ptr<Store> store_;
+  uint64_t fingerprint_ = 0;
+};
+
+}  // namespace swav::dataset

@@ -1,0 +1,104 @@
+// Matching two lists of paths that were written by different tools.
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "base/text.h"
+#include "base/unicode.h"
+#include "dataset/tables/csv.h"
+#include "dataset/annotations/pairing.h"
+
+namespace swav::dataset {
+namespace {
+
+// `images_day1` and `labels_day1` are one folder.
+std::string without_kind(std::string folder) {
+  for (const std::string_view word : {"jpegimages", "images", "image", "imgs", "img", "labels",
+                                      "label", "masks", "mask", "annotations"}) {
+    if (const size_t at = folder.find(word); at != std::string::npos) folder.erase(at, word.size());
+  }
+  return folder;
+}
+
+class PathMatcher {
+ public:
+  PathMatcher(const std::vector<PathKey>& images, const std::vector<PathKey>& files)
+      : images_(images), files_(files), partners_(images.size(), -1) {}
+
+  std::vector<int64_t> run() && {
+    std::unordered_map<std::string_view, Namesakes> by_name;
+    for (int64_t file = 0; file < std::ssize(files_); ++file) {
+      by_name[files_[file].name].files.push_back(file);
+      if (!files_[file].folders.empty()) annotated_folders_.insert(files_[file].folders[0]);
+    }
+    for (int64_t image = 0; image < std::ssize(images_); ++image) {
+      if (const auto found = by_name.find(images_[image].name); found != by_name.end())
+        found->second.images.push_back(image);
+    }
+    for (const auto& [name, namesakes] : by_name) match(namesakes, 0);
+    return std::move(partners_);
+  }
+
+ private:
+  struct Namesakes {
+    std::vector<int64_t> images;
+    std::vector<int64_t> files;
+  };
+
+  // As val/1.txt is for train/1.jpg, if there are labels in a train/ too.
+  bool is_of_another_folder(const PathKey& image, const PathKey& file) const {
+    return !image.folders.empty() && !file.folders.empty() && image.folders[0] != file.folders[0] &&
+           annotated_folders_.contains(image.folders[0]);
+  }
+
+  // They agree in their first `depth` folders.
+  void match(const Namesakes& all, size_t depth) {
+    if (all.images.empty() || all.files.empty()) return;
+    if (all.images.size() == 1 && all.files.size() == 1) {
+      if (!is_of_another_folder(images_[all.images[0]], files_[all.files[0]]))
+        partners_[all.images[0]] = all.files[0];
+      return;
+    }
+    std::map<std::string_view, Namesakes> by_folder;
+    Namesakes rest;  // the files whose path ends here, and the images in no folder of the others
+    for (const int64_t file : all.files) {
+      const std::vector<std::string>& folders = files_[file].folders;
+      (depth < folders.size() ? by_folder[folders[depth]] : rest).files.push_back(file);
+    }
+    for (const int64_t image : all.images) {
+      const std::vector<std::string>& folders = images_[image].folders;
+      const auto found = depth < folders.size() ? by_folder.find(folders[depth]) : by_folder.end();
+      (found == by_folder.end() ? rest : found->second).images.push_back(image);
+    }
+    for (const auto& [folder, namesakes] : by_folder) match(namesakes, depth + 1);
+    if (rest.images.size() == 1 && rest.files.size() == 1) match(rest, depth);
+  }
+
+  const std::vector<PathKey>& images_;
+  const std::vector<PathKey>& files_;
+  std::unordered_set<std::string_view> annotated_folders_;
+  std::vector<int64_t> partners_;
+};
+
+}  // namespace
+
+PathKey::PathKey(std::string_view path, bool keeps_extension) {
+  constexpr size_t most_folders = 16;
+  std::vector<std::string> parts = split_words(fold(percent_decode(path)), "/\\");
+  if (parts.empty()) return;
+  name = keeps_extension ? parts.back() : fs::path(parts.back()).stem().native();
+  for (auto part = parts.rbegin() + 1; part != parts.rend() && folders.size() < most_folders;
+       ++part) {
+    if (std::string own = without_kind(*part); !own.empty() && own != "." && own != "..")
+      folders.push_back(std::move(own));
+  }
+}
+
+std::vector<int64_t> pair_paths(const std::vector<PathKey>& images,
+                                const std::vector<PathKey>& files) {
+  return PathMatcher(images, files).run();
+}
+
+}  // namespace swav::dataset

@@ -1,0 +1,188 @@
+#include "dataset/sources/source.h"
+
+#include <algorithm>
+#include <optional>
+#include <set>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "dataset/sources/folder.h"
+#include "dataset/tables/labels.h"
+#include "dataset/sources/pattern.h"
+#include "dataset/sources/shards.h"
+#include "dataset/sources/tar.h"
+#include "dataset/sources/voc.h"
+#include "image/format.h"
+
+namespace swav::dataset {
+namespace {
+
+using Names = std::vector<std::string>;
+
+// So few images beside shards are a cover or previews. More are the data, and the tars a backup.
+constexpr int64_t max_previews = 9;
+
+// Adding, removing or renaming a file changes its folder's time, so a stat a folder tells.
+std::optional<Listing> recall(const fs::path& saved, const fs::path& base) {
+  if (saved.empty()) return std::nullopt;
+  try {
+    Listing listing = parse_listing(read_file(saved));
+    const auto holds = [&](const Stamp& stamp) { return stamp.holds(base); };
+    if (listing.base != base || !std::ranges::all_of(listing.folders, holds) ||
+        !std::ranges::all_of(listing.shards, holds)) {
+      return std::nullopt;
+    }
+    return listing;
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
+std::optional<Listing> recall_shards(const fs::path& saved, const fs::path& base,
+                                     const Names& shards) {
+  std::optional<Listing> listing = recall(saved, base);
+  const bool is_same = listing && listing->folders.empty() && !shards.empty() &&
+                       std::ranges::equal(listing->shards, shards, {}, &Stamp::name);
+  return is_same ? std::move(listing) : std::nullopt;
+}
+
+void note_unread_tars(const Names& tars, Listing& listing) {
+  std::set<std::string_view> read;
+  for (const Stamp& shard : listing.shards) read.insert(shard.name);
+  Examples unread;
+  for (const std::string& name : tars) {
+    if (!read.contains(name)) unread.add(name);
+  }
+  if (unread.count() == 0) return;
+  listing.notes.push_back(fmt::format(
+      "left out {}: {}; to read such files, name them with a pattern like `{}`",
+      count_of(unread.count(), "tar file"), unread.text(), (listing.base / "**/*.tar").string()));
+}
+
+// Says what else lies among the shards.
+Listing among(Listing shards, const Contents& contents) {
+  const Listing& loose = contents.images;
+  shards.notes.insert(shards.notes.end(), loose.notes.begin(), loose.notes.end());
+  Examples images;
+  for (int64_t image = 0; image < loose.names.size(); ++image) images.add(loose.names[image]);
+  if (images.count() > 0) {
+    shards.notes.push_back(fmt::format("left out {} outside the shards: {}",
+                                       count_of(images.count(), "image"), images.text()));
+  }
+  note_unread_tars(contents.tars, shards);
+  return shards;
+}
+
+Listing shards_or_images(Contents contents, const Names& tars) {
+  Listing& loose = contents.images;
+  if (!tars.empty() && loose.names.size() <= max_previews) {
+    try {
+      Listing shards = list_shards(loose.base, tars);
+      shards.folders = loose.folders;
+      if (loose.names.size() == 0 || shards.names.size() > loose.names.size())
+        return among(std::move(shards), contents);
+    } catch (const InputError& error) {
+      if (loose.names.size() == 0) throw;
+      loose.notes.emplace_back(error.what());
+    }
+  }
+  note_unread_tars(contents.tars, loose);
+  return std::move(loose);
+}
+
+// A folder's own `.tar` files, or else its subfolders', or else tar files of any name. The others
+// are often spare copies.
+Names shards_of_folder(const Names& tars) {
+  for (const bool may_be_nested : {false, true}) {
+    Names chosen = tars;
+    std::erase_if(chosen, [&](const std::string& name) {
+      return !image::has_extension(name, " tar ") ||
+             (!may_be_nested && name.find('/') != std::string::npos);
+    });
+    if (!chosen.empty()) return chosen;
+  }
+  return tars;
+}
+
+Listing list_any_folder(const fs::path& folder, const fs::path& saved) {
+  if (is_packed(folder)) return among(read_shard_index(folder), list_folder(folder));
+  if (auto listing = recall(saved, folder); listing && !listing->folders.empty())
+    return std::move(*listing);
+  Contents contents = list_folder(folder);
+  const Names tars = shards_of_folder(contents.tars);
+  return shards_or_images(std::move(contents), tars);
+}
+
+Listing list_table(const fs::path& file, const fs::path& saved, Labelling labelling) {
+  Table table(file);
+  if (labelling != Labelling::none && !table.lists_shards())
+    return list_labelled(table, labelling == Labelling::some);
+  Listing listing{.base = table.base()};
+  Names shards;
+  while (table.next()) {
+    if (std::error_code unknown; !table.lists_shards()) {
+      listing.names.append(table.path());
+    } else if (fs::exists(table.base() / table.path(), unknown)) {
+      shards.push_back(table.path());
+    } else {
+      for (std::string& name : expand_braces(table.path())) {
+        if (!fs::exists(table.base() / name, unknown)) {
+          throw InputError("{}: the shard {} is missing; copy it there or take it off the list",
+                           table.place(), excerpt((table.base() / name).native()));
+        }
+        shards.push_back(std::move(name));
+      }
+    }
+  }
+  if (!shards.empty()) {
+    if (auto recalled = recall_shards(saved, table.base(), shards)) return std::move(*recalled);
+    listing = list_shards(table.base(), shards);
+  } else if (std::error_code unknown; fs::is_regular_file(file, unknown)) {
+    listing.table = file;
+  }
+  std::ranges::move(table.notes(), std::back_inserter(listing.notes));
+  return listing;
+}
+
+Listing list_pattern(const fs::path& pattern, const fs::path& saved, Labelling labelling) {
+  const auto [base, names] = match_pattern(pattern);
+  const fs::path first = base / names[0];
+  if (std::error_code unknown;
+      names.size() == 1 && !has_shard_name(first.native()) &&
+      (fs::is_directory(first, unknown) || !image::format_of_name(first.native()))) {
+    return list_source(first, saved, labelling);
+  }
+  Contents contents = list_entries(base, names);
+  const Names tars = contents.tars;
+  if (auto recalled = recall_shards(saved, base, tars)) return std::move(*recalled);
+  return shards_or_images(std::move(contents), tars);
+}
+
+}  // namespace
+
+Listing list_source(const fs::path& source, const fs::path& saved, Labelling labelling) {
+  std::error_code error;
+  const fs::file_status status = fs::status(source, error);
+  if (error && is_pattern(source)) return list_pattern(source, saved, labelling);
+  if (error) {
+    throw InputError("cannot open {}: {}; give a folder of images, a list of paths or shards",
+                     excerpt(source.native()), error.message());
+  }
+  const fs::path path = fs::absolute(source);
+  if (fs::is_directory(status)) return list_any_folder(path, saved);
+  if (is_voc_list(path)) return list_voc(path);
+  // A pipe can be read only once, so it must be a list.
+  const std::string start = fs::is_regular_file(status) ? first_block(path) : "";
+  if (image::has_extension(path.native(), " tar ") || is_tar(start)) return list_shard(path);
+  if (const std::string_view compressor = compressor_of(start, path.native());
+      !compressor.empty()) {
+    throw InputError("{} is compressed with {}; unpack it, and give what it holds", source.string(),
+                     compressor);
+  }
+  const bool is_binary = start.find('\0') != std::string::npos || !is_utf8(start.substr(0, 4));
+  if (image::format_of_name(path.native()) || (is_binary && image::format_of_content(start)))
+    return list_entries(path.parent_path(), {path.filename()}).images;
+  return list_table(source, saved, labelling);
+}
+
+}  // namespace swav::dataset

@@ -1,0 +1,59 @@
+#include "dataset/sources/voc.h"
+
+#include "base/text.h"
+#include "dataset/tables/csv.h"
+#include "dataset/sources/folder.h"
+
+namespace swav::dataset {
+
+fs::path voc_root(const fs::path& list) {
+  return fs::absolute(list).lexically_normal().parent_path().parent_path().parent_path();
+}
+
+bool is_voc_list(const fs::path& file) {
+  std::error_code absent;
+  if (fs::absolute(file).lexically_normal().parent_path().parent_path().filename() != "ImageSets" ||
+      !fs::is_regular_file(file, absent) ||
+      !fs::is_directory(voc_root(file) / "JPEGImages", absent))
+    return false;
+  // One of paths is an ordinary list.
+  LineReader lines(file);
+  return lines.next().value_or("").find('/') == std::string_view::npos;
+}
+
+std::pair<std::string, std::string> split_voc_line(std::string_view line) {
+  line = trim(line);
+  const size_t gap = line.find_last_of(" \t");
+  const std::string_view last = gap == std::string_view::npos ? "" : line.substr(gap + 1);
+  if (last != "1" && last != "0" && last != "-1") return {std::string(line), ""};
+  return {std::string(trim(line.substr(0, gap))), std::string(last)};
+}
+
+Listing list_voc(const fs::path& list) {
+  Listing listing{.base = voc_root(list) / "JPEGImages"};
+  const NameList files = list_folder(listing.base).images.names;
+  std::unordered_map<std::string, int64_t> by_stem;
+  for (int64_t i = 0; i < files.size(); ++i) {
+    by_stem.emplace(files[i], i);
+    by_stem.emplace(fs::path(files[i]).replace_extension(), i);
+  }
+  Examples missing;
+  LineReader lines(list);
+  while (const auto line = lines.next()) {
+    const auto found = by_stem.find(std::string(trim(*line)));
+    const std::string stem = found == by_stem.end() ? split_voc_line(*line).first : found->first;
+    if (by_stem.contains(stem)) {
+      listing.names.append(files[by_stem.at(stem)]);
+    } else if (!stem.empty()) {
+      missing.add(stem);
+    }
+  }
+  if (missing.count() > 0) {
+    listing.notes.push_back(fmt::format("left out {} of {} with no image in JPEGImages: {}",
+                                        count_of(missing.count(), "line"), list.string(),
+                                        missing.text()));
+  }
+  return listing;
+}
+
+}  // namespace swav::dataset

@@ -1,0 +1,38 @@
+#include "dataset/tables/columns.h"
+
+#include <algorithm>
+
+#include "dataset/tables/table.h"
+
+namespace swav::dataset {
+namespace {
+
+void copy_table(const Listing& listing, Columns& out) {
+  std::vector<size_t> columns;
+  int64_t row = 0;
+  for (Table table(listing.table); table.next(); ++row) {
+    if (std::ranges::binary_search(listing.skipped_rows, row)) continue;
+    if (out.rows.empty()) {
+      columns = table.header().empty() ? table.value_columns() : table.titled_columns();
+      std::erase(columns, table.group_column());
+      for (const size_t column : columns)
+        out.titles.push_back(table.header().empty() ? "label" : table.header()[0][column]);
+    }
+    out.rows.emplace_back();
+    for (const size_t column : columns) out.rows.back().emplace_back(table.field(column));
+  }
+}
+
+}  // namespace
+
+Columns::Columns(const ImageSet& images) {
+  const Listing& listing = images.listing();
+  if (!listing.table.empty()) copy_table(listing, *this);
+  rows.resize(listing.names.size());
+  if (!titles.empty() || images.classes().empty()) return;
+  titles = {"label"};
+  for (int64_t image = 0; image < images.size(); ++image)
+    rows[images.entry(image)] = {images.classes()[images.label(image)]};
+}
+
+}  // namespace swav::dataset
