@@ -37,12 +37,23 @@ set(modules
   lib/optim
   lib/formats
   lib/checkpoint
+  lib/nn
+  lib/weights
   lib/model
   lib/eval
+  lib/outputs
+  lib/embed
+  lib/predict
+  lib/fit
+  lib/curate
+  lib/export
   lib/methods
+  lib/tasks
   lib/monitor
   lib/train
-  lib/tools
+  lib/score
+  lib/report
+  lib/init
   apps/swav-train)
 foreach(module IN LISTS modules)
   add_subdirectory(${module})
@@ -51,11 +62,17 @@ endforeach()
 # These have no inner loop of their own, and compile faster so. Not -O0: the whole program would get
 # their slow copies of std::string's functions.
 if(NOT SWAV_SANITIZE)
-  foreach(glue IN ITEMS config launch hub distributed checkpoint model monitor train tools)
+  foreach(glue IN ITEMS config launch hub distributed checkpoint nn weights model outputs embed
+      predict fit curate export monitor train score report init)
     target_compile_options(swav_${glue} PRIVATE -O1)
   endforeach()
   target_compile_options(swav-train PRIVATE -O1)
 endif()
+
+# All that the program runs.
+add_library(swav::commands INTERFACE IMPORTED GLOBAL)
+target_link_libraries(swav::commands INTERFACE
+  swav::curate swav::export swav::fit swav::init swav::report swav::score)
 
 include(cmake/install.cmake)
 

@@ -5,4 +5,4 @@ file(CREATE_LINK ${PROJECT_SOURCE_DIR}/configs ${PROJECT_BINARY_DIR}/recipes SYM
 target_compile_definitions(swav-train PRIVATE
   SWAV_VERSION="${PROJECT_VERSION}" SWAV_YAML_VERSION="${yaml-cpp_VERSION}")
 target_link_libraries(swav-train PRIVATE
-  swav::tools CLI11::CLI11 hwy::hwy opencv_core)
+  swav::commands CLI11::CLI11 hwy::hwy opencv_core)

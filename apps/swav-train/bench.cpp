@@ -13,7 +13,7 @@
 #include "dataset/shapes.h"
 #include "device/memory.h"
 #include "ops/check/benchmark.h"
-#include "tools/benchmark.h"
+#include "train/benchmark.h"
 #include "train/checks/footprint.h"
 #include "train/checks/memory_check.h"
 
@@ -24,7 +24,7 @@ struct BenchArguments {
   std::string part;
   ConfigArguments config;
   LaunchArguments launch;
-  tools::Sampling sampling;
+  train::Sampling sampling;
 };
 
 // A step's speed does not depend on the pictures, so it may be timed without any.
@@ -49,34 +49,34 @@ class GeneratedImages {
   fs::path folder_;
 };
 
-void add_rate(Json& result, const std::string& name, const tools::Rate& rate) {
+void add_rate(Json& result, const std::string& name, const train::Rate& rate) {
   log::info("{}: {:.1f}, from {:.1f} to {:.1f}", name, rate.median, rate.least, rate.most);
   result[name] = rate.median;
   result[name + "_range"] = {rate.least, rate.most};
 }
 
-Json bench_loader(const train::Settings& settings, int workers, tools::Sampling sampling) {
+Json bench_loader(const train::Settings& settings, int workers, train::Sampling sampling) {
   const train::Job job(settings, 1);
   Json result;
-  add_rate(result, "images_per_second", tools::time_loader(job, workers, false, sampling));
-  add_rate(result, "cached_images_per_second", tools::time_loader(job, workers, true, sampling));
+  add_rate(result, "images_per_second", train::time_loader(job, workers, false, sampling));
+  add_rate(result, "cached_images_per_second", train::time_loader(job, workers, true, sampling));
   return result;
 }
 
 Json bench_step(train::Settings settings, const dist::World& world,
-                const device::Hardware& hardware, tools::Sampling sampling) {
+                const device::Hardware& hardware, train::Sampling sampling) {
   std::optional<GeneratedImages> generated;
   if (!settings.data.path) settings.data.path = generated.emplace(settings.batch_size).path();
   const train::Job job(settings, world.size());
   Json result;
   train::run_within_memory(job, world, hardware, [&] {
-    add_rate(result, "images_per_second", tools::time_steps(job, world, hardware, sampling));
+    add_rate(result, "images_per_second", train::time_steps(job, world, hardware, sampling));
   });
   if (hardware.device.is_cpu()) return result;
   result["peak_device_bytes"] = device::take_peak_bytes(hardware.device);
   result["estimated_device_bytes"] =
       std::llround(train::Footprint(job, train::Objective(job, world, at::kMeta), hardware.type)
-                       .peak(job.images_per_rank, job.piece));
+                       .peak(job.images_per_rank, job.micro_batch));
   return result;
 }
 

@@ -5,10 +5,10 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "tools/embed.h"
-#include "tools/outputs.h"
-#include "tools/report/gallery.h"
-#include "tools/table.h"
+#include "embed/embed.h"
+#include "outputs/outputs.h"
+#include "outputs/gallery.h"
+#include "outputs/table.h"
 
 namespace swav::app {
 namespace {
@@ -23,35 +23,35 @@ struct ClusterArguments {
 };
 
 void write_groups(const ClusterArguments& arguments, const dataset::ImageSet& images,
-                  eval::FeatureBatch& all, c10::Device device, tools::Outputs& outputs) {
-  all.features = tools::directions(all.features).to(device);
-  const tools::Assignment assignment =
-      tools::cluster(all.features, arguments.clusters, arguments.seed);
-  tools::Table table(arguments.folder / "clusters.csv", images, tools::Assignment::columns());
+                  eval::FeatureBatch& all, c10::Device device, commands::Outputs& outputs) {
+  all.features = commands::directions(all.features).to(device);
+  const commands::Assignment assignment =
+      commands::cluster(all.features, arguments.clusters, arguments.seed);
+  commands::Table table(arguments.folder / "clusters.csv", images, commands::Assignment::columns());
   assignment.write(table, all.images);
   table.commit();
 
-  const std::vector<tools::Group> groups = tools::list_groups(assignment, all.images);
+  const std::vector<commands::Group> groups = commands::list_groups(assignment, all.images);
   if (std::ssize(groups) < arguments.clusters)
     log::warn("the images are too alike to fill more than {} of the groups", groups.size());
-  write_atomically(arguments.folder / "gallery.html", report::gallery_page(groups, images));
-  if (arguments.links) tools::write_links(groups, images, arguments.folder, outputs);
+  write_atomically(arguments.folder / "gallery.html", html::gallery_page(groups, images));
+  if (arguments.links) commands::write_links(groups, images, arguments.folder, outputs);
   log::info("put {} into {}; see gallery.html and clusters.csv in {}",
             count_of(std::ssize(all.images), "image"), count_of(std::ssize(groups), "group"),
             arguments.folder.string());
 }
 
 void run_cluster(const ClusterArguments& arguments, const eval::Extractor& extractor) {
-  const dataset::ImageSet images = tools::open_images(arguments.images, extractor);
+  const dataset::ImageSet images = commands::open_images(arguments.images, extractor);
   if (arguments.clusters > images.size()) {
     throw InputError("cannot make {} groups of {}; lower -k", arguments.clusters,
                      count_of(images.size(), "image"));
   }
-  if (arguments.links) tools::check_linkable(images, arguments.folder);
-  std::optional<tools::Outputs> outputs;
+  if (arguments.links) commands::check_linkable(images, arguments.folder);
+  std::optional<commands::Outputs> outputs;
   extractor.world.on_lead([&] {
     std::vector<std::string> names;
-    if (arguments.links) names = tools::existing_links(arguments.folder);
+    if (arguments.links) names = commands::existing_links(arguments.folder);
     names.insert(names.end(), {"clusters.csv", "gallery.html"});
     outputs.emplace(arguments.folder, std::vector{images.source()}).claim(names);
   });

@@ -1,4 +1,4 @@
-#include "tools/curate/curate.h"
+#include "curate/curate.h"
 
 #include <memory>
 
@@ -8,7 +8,7 @@
 namespace swav::app {
 
 void add_curate(CLI::App& app) {
-  struct Arguments : tools::CurateRequest {
+  struct Arguments : commands::CurateRequest {
     SourceArguments source;
   };
   const auto arguments = std::make_shared<Arguments>();
@@ -21,7 +21,7 @@ void add_curate(CLI::App& app) {
       ->required();
   command
       ->add_option("--select", arguments->select, "How many varied images to choose for labelling")
-      ->check(CLI::Range(int64_t{1}, tools::most_selected));
+      ->check(CLI::Range(int64_t{1}, commands::most_selected));
   command
       ->add_option(
           "--against", arguments->against,
@@ -30,7 +30,7 @@ void add_curate(CLI::App& app) {
   command->add_option("--seed", arguments->seed, "Of that choice")->capture_default_str();
   command->callback([arguments] {
     arguments->source.run(
-        [&](const eval::Extractor& extractor) { tools::curate(*arguments, extractor); });
+        [&](const eval::Extractor& extractor) { commands::curate(*arguments, extractor); });
   });
 }
 

@@ -1,4 +1,4 @@
-#include "tools/embed.h"
+#include "embed/embed.h"
 
 #include <memory>
 
@@ -26,7 +26,7 @@ void add_embed(CLI::App& app) {
                     "Write the projection head's output in place of the backbone's features");
   command->callback([arguments] {
     arguments->source.run([&](const eval::Extractor& extractor) {
-      tools::embed(extractor, tools::open_images(arguments->images, extractor), arguments->folder,
+      commands::embed(extractor, commands::open_images(arguments->images, extractor), arguments->folder,
                    arguments->with_head);
     });
   });

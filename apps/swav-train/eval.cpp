@@ -3,12 +3,12 @@
 #include "apps/swav-train/commands.h"
 #include "apps/swav-train/source_arguments.h"
 #include "base/error.h"
-#include "tools/score.h"
+#include "score/score.h"
 
 namespace swav::app {
 
 void add_eval(CLI::App& app) {
-  struct Arguments : tools::ScoreRequest {
+  struct Arguments : commands::ScoreRequest {
     SourceArguments source;
   };
   const auto arguments = std::make_shared<Arguments>();
@@ -42,7 +42,7 @@ void add_eval(CLI::App& app) {
     if (arguments->test.empty() && arguments->pairs.empty())
       throw InputError("eval has nothing to score; give --test or --pairs");
     arguments->source.run([&](const eval::Extractor& extractor) {
-      const std::string scores = tools::score(*arguments, extractor);
+      const std::string scores = commands::score(*arguments, extractor);
       if (extractor.world.is_lead()) fmt::print("{}", scores);
     });
   });

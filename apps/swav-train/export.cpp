@@ -1,4 +1,4 @@
-#include "tools/export/export.h"
+#include "export/export.h"
 
 #include <memory>
 #include <optional>
@@ -7,8 +7,8 @@
 #include "apps/swav-train/source_arguments.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "methods/registry.h"
-#include "tools/outputs.h"
+#include "tasks/task.h"
+#include "outputs/outputs.h"
 
 namespace swav::app {
 namespace {
@@ -19,50 +19,30 @@ struct ExportArguments {
   std::optional<bool> with_head;
   bool for_hub = false;
   bool prints_graph = false;
-  model::Library library = model::Library::timm;
+  weights::Library library = weights::Library::timm;
   model::Overrides overrides;
 };
 
 // Unless the user says otherwise, a head stays if it was trained with labels.
 bool keeps_head(const ExportArguments& arguments, const model::Model& model) {
-  return arguments.with_head.value_or(model.head && !model.head->columns().empty());
+  return arguments.with_head.value_or(eval::task_head(model) != nullptr);
 }
 
 // The model's layout, without its values.
-model::Model outline(const model::Weights& weights, const model::Overrides& overrides,
+model::Model outline(const weights::Weights& weights, const model::Overrides& overrides,
                      bool with_head) {
   model::Model model(model::spec_of(weights, overrides), at::kMeta);
-  model::load_weights(weights, model.state);  // It refuses an incomplete backbone.
-  for (const model::HeadRecogniser recognise : methods::head_recognisers()) {
-    if (with_head && !model.head) recognise(weights, model);
-  }
+  weights::load_weights(weights, model.state);  // It refuses an incomplete backbone.
+  if (with_head) tasks::recognise_head(weights, model);
   return model;
 }
 
 void export_tensors(const ExportArguments& arguments) {
-  model::Weights weights = model::read_weights(arguments.source);
+  const weights::Weights weights = model::read_weights(arguments.source);
   const bool with_head =
       keeps_head(arguments, outline(weights, arguments.overrides, arguments.with_head != false));
   const model::Model model = outline(weights, arguments.overrides, with_head);
-  // What the tensors and the user tell joins the metadata.
-  const std::vector<std::string>& unseen = weights.family->unseen_keys;
-  weights.metadata.try_emplace("arch", model.spec.options.arch);
-  for (const std::string& key : weights.family->keys) {
-    if (!std::ranges::count(unseen, key))
-      weights.metadata.try_emplace(key, model.spec.config.value("model." + key));
-  }
-  for (const auto& [key, yaml] : arguments.overrides) weights.metadata[key] = yaml;
-  for (const auto& [key, yaml] : model.spec.input_metadata()) weights.metadata[key] = yaml;
-  weights.metadata.erase("stretch");
-  if (arguments.overrides.contains("image_size")) weights.metadata.erase("resize");
-  if (!model.spec.view.is_whole())
-    weights.metadata["resize"] = std::to_string(model.spec.view.resize);
-
-  const fs::path output = arguments.output;
-  const tools::OutputFile claimed(output, {weights.file});
-  const size_t count = model::export_weights(weights, model.state, output, arguments.library);
-  log::info("wrote {} of {} in {} to {}", count, count_of(std::ssize(weights.tensors), "tensor"),
-            weights.file.string(), output.string());
+  commands::export_tensors(weights, model, arguments.overrides, arguments.output, arguments.library);
 }
 
 void run_export(const ExportArguments& arguments) {
@@ -72,20 +52,20 @@ void run_export(const ExportArguments& arguments) {
     export_tensors(arguments);
     return;
   }
-  if (arguments.library != model::Library::timm)
+  if (arguments.library != weights::Library::timm)
     throw InputError("--names is for .safetensors and .pth files; leave it out");
   model::Model model = model::load_model(model::read_weights(arguments.source), arguments.overrides,
-                                         methods::head_recognisers(), at::kCPU);
+                                         tasks::recognise_head, at::kCPU);
   if (arguments.prints_graph) {
-    const tools::OutputFile claimed(output, {model.file});
-    fmt::print("{}", tools::export_graph(model, output));
+    const commands::OutputFile claimed(output, {model.file});
+    fmt::print("{}", commands::export_graph(model, output));
     return;
   }
   if (arguments.with_head == true && !model.head)
     throw InputError("{} has no head; leave out --with-head, or make one with `swav-train fit`",
                      model.file.string());
   if (!keeps_head(arguments, model)) model.head.reset();
-  (arguments.for_hub ? tools::export_hub_folder : tools::export_onnx)(model, output);
+  (arguments.for_hub ? commands::export_hub_folder : commands::export_onnx)(model, output);
   log::info("wrote {}", output.string());
 }
 

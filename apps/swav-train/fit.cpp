@@ -1,4 +1,4 @@
-#include "tools/fit.h"
+#include "fit/fit.h"
 
 #include <memory>
 
@@ -27,7 +27,7 @@ void add_fit(CLI::App& app) {
   command->callback([arguments] {
     arguments->source.run([&](const eval::Extractor& extractor) {
       fmt::print("{}",
-                 tools::fit(extractor, arguments->labelled, arguments->file, arguments->json));
+                 commands::fit(extractor, arguments->labelled, arguments->file, arguments->json));
     });
   });
 }

@@ -5,9 +5,8 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "tools/starter/rules.h"
-#include "tools/starter/tasks.h"
-#include "tools/starter/timing.h"
+#include "init/rules.h"
+#include "init/timing.h"
 #include "train/learner.h"
 
 namespace swav::app {
@@ -16,7 +15,7 @@ namespace {
 constexpr int64_t few_steps = 30;
 
 struct InitArguments {
-  tools::Wishes wishes;
+  init::Request request;
   fs::path file;
   std::string time;
   bool force = false;
@@ -32,9 +31,9 @@ std::optional<double> read_seconds(const std::string& time) {
 
 // Throws what the run would, if the images or the weights do not suit the config. Returns the
 // micro-batch that it needs, if any.
-std::optional<int64_t> rehearse(const tools::StarterInputs& inputs, const std::string& yaml,
+std::optional<int64_t> rehearse(const init::Inputs& inputs, const std::string& yaml,
                                 std::optional<double> seconds) {
-  const train::Settings settings = tools::read_config(yaml);
+  const train::Settings settings = init::read_config(yaml);
   const train::Job job(settings, 1);
   if (seconds && job.total_steps < few_steps) {
     log::warn("{} leave room for {}, which is too few to learn from; allow more --time",
@@ -48,26 +47,26 @@ std::optional<int64_t> rehearse(const tools::StarterInputs& inputs, const std::s
   if (settings.method.builder.open) {
     for (const std::string& note : job.images.notes()) log::warn("{}", note);
     for (const std::string& note : objective.setup.advice) log::warn("{}", note);
-    for (const std::string& fact : objective.setup.facts) log::info("{}", fact);
+    for (const std::string& line : objective.setup.summary) log::info("{}", line);
   }
   return choose_micro_batch(inputs, job, objective, inputs.share_of(settings.batch_size));
 }
 
-void say_what_to_expect(const tools::StarterInputs& inputs) {
+void say_what_to_expect(const init::Inputs& inputs) {
   if (!inputs.reading.is_rgb())
     log::info("the images are read as {} at their true values. {}",
               count_of(inputs.reading.channel_count(), "band"), inputs.reading.describe_colours());
-  if (!inputs.wishes.task.empty()) {
-    if (!inputs.start && !inputs.wishes.may_download)
+  if (!input!s.task()) {
+    if (!inputs.initial && !inputs.request.may_download)
       log::info(
           "this starts from random weights; --pretrained or --from WEIGHTS usually does far "
           "better");
-    if (!inputs.wishes.labelled)
+    if (!inputs.request.labelled)
       log::info(
           "with held-out images as --labelled, the run would be scored, and keep its best weights");
     return;
   }
-  if (!inputs.start && inputs.teachers.empty() && !inputs.wishes.may_download) {
+  if (!inputs.initial && inputs.teachers.empty() && !inputs.request.may_download) {
     log::info(
         "nothing is downloaded, so this starts from random weights; on a few thousand images that "
         "can cost 6 points of kNN accuracy or more beside --pretrained, or --from WEIGHTS");
@@ -77,7 +76,7 @@ void say_what_to_expect(const tools::StarterInputs& inputs) {
         "the teacher already tells these images well apart, as it does everyday photos, so expect "
         "little gain over it; model.arch=resnet18 trains a faster network");
   }
-  if (inputs.start && !inputs.wishes.labelled)
+  if (inputs.initial && !inputs.request.labelled)
     log::info("with a few --labelled images, the run could tell whether it has helped");
 }
 
@@ -86,12 +85,12 @@ void run_init(InitArguments& arguments) {
   if (!arguments.force && fs::exists(file))
     throw InputError("{} exists; choose another name, or add --force", file.string());
   const std::optional<double> seconds = read_seconds(arguments.time);
-  arguments.wishes.output = "runs" / (file.empty() ? "swav" : file.stem());
-  const auto inputs = tools::StarterInputs::find(arguments.wishes);
+  arguments.request.output = "runs" / (file.empty() ? "swav" : file.stem());
+  const auto inputs = init::Inputs::find(arguments.request);
   auto [sizes, budget] =
-      seconds ? time_plan(inputs, *seconds) : tools::TimedPlan{choose_sizes(inputs, {})};
-  budget.micro_batch = rehearse(inputs, starter_config(inputs, sizes, budget), seconds);
-  const std::string yaml = starter_config(inputs, sizes, budget);
+      seconds ? time_plan(inputs, *seconds) : init::TimedPlan{choose_sizes(inputs, {})};
+  budget.micro_batch = rehearse(inputs, write_config(inputs, sizes, budget), seconds);
+  const std::string yaml = write_config(inputs, sizes, budget);
   say_what_to_expect(inputs);
   if (file.empty()) {
     fmt::print("{}", yaml);
@@ -106,32 +105,32 @@ void run_init(InitArguments& arguments) {
 
 void add_init(CLI::App& app) {
   const auto arguments = std::make_shared<InitArguments>();
-  tools::Wishes& wishes = arguments->wishes;
+  init::Request& request = arguments->request;
   CLI::App* command =
       app.add_subcommand("init", "Write a config that fits these images and this machine");
-  command->add_option("IMAGES", wishes.images, images_help)->required();
-  command->add_option("KEYS", wishes.keys, "Settings to keep; the others are fitted around them")
+  command->add_option("IMAGES", request.images, images_help)->required();
+  command->add_option("KEYS", request.keys, "Settings to keep; the others are fitted around them")
       ->type_name("[key=value ...]");
   command->add_option("-o,--output", arguments->file, "The config; without it, standard output")
       ->type_name("FILE");
-  command->add_option("--task", wishes.task, "Learn from labels, in place of pretraining")
-      ->check(CLI::IsMember(tools::task_names()));
-  command->add_flag("--pretrained", wishes.may_download,
-                    "Download a teacher and a start, which is usually best for few images");
-  command->add_option("--from", wishes.start, "Continue from these weights, gently")
+  command->add_option("--task", request.task, "Learn from labels, in place of pretraining")
+      ->check(CLI::IsMember(Registry<tasks::Task>::names()));
+  command->add_flag("--pretrained", request.may_download,
+                    "Download a teacher and pretrained weights, which is usually best for few images");
+  command->add_option("--from", request.initial, "Fine-tune these weights, with a low learning rate")
       ->type_name("WEIGHTS");
-  command->add_option("--teacher", wishes.teacher, "Learn from this model")->type_name("WEIGHTS");
+  command->add_option("--teacher", request.teacher, "Learn from this model")->type_name("WEIGHTS");
   command->add_option("--time", arguments->time, "Size the run by timing a few steps, as in 4h")
       ->type_name("DURATION");
-  command->add_flag("--any-way-up", wishes.is_any_way_up,
+  command->add_flag("--any-way-up", request.is_any_way_up,
                     "The images have no top, as from a satellite or a microscope");
-  command->add_flag("--colour-matters,--color-matters", wishes.colour_matters,
+  command->add_flag("--colour-matters,--color-matters", request.colour_matters,
                     "Their colours tell them apart, so keep those");
   command
-      ->add_option("--labelled,--labeled", wishes.labelled, "Images with labels, to judge the run")
+      ->add_option("--labelled,--labeled", request.labelled, "Images with labels, to judge the run")
       ->type_name("IMAGES");
   command->add_flag("--force", arguments->force, "Replace an existing file");
-  add_overrides(*command, wishes.overrides);
+  add_overrides(*command, request.overrides);
   command->callback([arguments] { run_init(*arguments); });
 }
 

@@ -5,6 +5,7 @@
 #include "apps/swav-train/commands.h"
 #include "config/render.h"
 #include "train/settings.h"
+#include "tasks/task.h"
 
 namespace swav::app {
 namespace {
@@ -31,6 +32,11 @@ A config is built in layers, later ones winning: the defaults below, the file na
   100,000 values once aliases are expanded, and 32 files in its chain of bases.
 )";
 
+void print_stored_metadata() {
+  fmt::print("\n## Stored metadata\n\nCheckpoints and weight files record the architecture's keys, `augment.mean`, `augment.std` and the\nkeys of `data` that say how an image is read, under the last part of their names. They also have these.\n\n| Key | Type | Meaning |\n|---|---|---|\n");
+  for (const auto& [name, key] : weights::declared_keys()) fmt::print("| `{}` | {} | {} |\n", name, key.type, key.description);
+}
+
 void print_options(bool markdown) {
   const auto print = [&](std::string_view title, const std::vector<config::Option>& options) {
     if (markdown) {
@@ -43,7 +49,7 @@ void print_options(bool markdown) {
     return option.key.starts_with("method.") && option.key != "method.name";
   };
   if (markdown) fmt::print("{}", introduction);
-  std::vector<config::Option> common = train::declared_options(methods::names().front());
+  std::vector<config::Option> common = train::declared_options(methods::Options().name);
   std::erase_if(common, is_methods_own);
   const auto is_of = [](const model::Family& family) {
     return [&family](const config::Option& option) {
@@ -51,11 +57,11 @@ void print_options(bool markdown) {
              std::ranges::count(family.keys, option.key.substr(option.key.find('.') + 1)) > 0;
     };
   };
-  std::erase_if(common, is_of(model::families().front()));
+  std::erase_if(common, is_of(*model::family_of("")));
   print("Every method", common);
   for (const model::Family& family : model::families()) {
     const std::string& arch = family.architectures.front();
-    std::vector<config::Option> own = train::declared_options(methods::names().front(), arch);
+    std::vector<config::Option> own = train::declared_options(methods::Options().name, arch);
     std::erase_if(own, std::not_fn(is_of(family)));
     print(fmt::format("model.arch: {} to {}", arch, family.architectures.back()), own);
   }
@@ -64,16 +70,17 @@ void print_options(bool markdown) {
     std::erase_if(own, std::not_fn(is_methods_own));
     print("method.name: " + name, own);
   }
-  const std::vector<std::string> heads = methods::task_heads();
-  for (const std::string& head : std::span(heads).subspan(1)) {
-    std::vector<config::Option> own = train::declared_options(
-        "supervised", model::families().front().architectures.front(), head);
+  for (const tasks::Task& task : tasks::all()) {
+    const std::string& head = task.heads.front();
+    if (head == tasks::default_head) continue;  // Its options are shown with the method's.
+    std::vector<config::Option> own = train::declared_options("supervised", model::Options().arch, head);
     std::erase_if(own, [&](const config::Option& option) {
       return !is_methods_own(option) || option.key == "method.head" ||
              option.key == "method.label_share";
     });
     print("method.head: " + head, own);
   }
+  if (markdown) print_stored_metadata();
 }
 
 }  // namespace

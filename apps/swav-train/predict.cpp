@@ -1,4 +1,4 @@
-#include "tools/predict.h"
+#include "predict/predict.h"
 
 #include <memory>
 
@@ -8,7 +8,7 @@
 namespace swav::app {
 
 void add_predict(CLI::App& app) {
-  struct Arguments : tools::PredictRequest {
+  struct Arguments : commands::PredictRequest {
     SourceArguments source;
   };
   const auto arguments = std::make_shared<Arguments>();
@@ -26,7 +26,7 @@ void add_predict(CLI::App& app) {
       ->type_name("FILE");
   command->callback([arguments] {
     arguments->source.run(
-        [&](const eval::Extractor& extractor) { tools::predict(*arguments, extractor); });
+        [&](const eval::Extractor& extractor) { commands::predict(*arguments, extractor); });
   });
 }
 

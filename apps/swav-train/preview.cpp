@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "monitor/pictures.h"
-#include "tools/outputs.h"
+#include "outputs/outputs.h"
 #include "train/job.h"
 
 namespace swav::app {
@@ -31,7 +31,7 @@ void run_preview(const PreviewArguments& arguments) {
   const int64_t count = std::min<int64_t>(arguments.count, images.size());
   const loader::Rows rows = loader::Sampler(settings.seed, images.size(), count).rows(0);
   const image::Image sheet = monitor::crop_sheet(images, settings.augment, settings.seed, rows);
-  const tools::OutputFile output(arguments.file, {images.source()});
+  const commands::OutputFile output(arguments.file, {images.source()});
   write_atomically(arguments.file, image::encode(sheet, extension));
   log::info("wrote the run's first {}, each beside its crops, to {}", count_of(count, "image"),
             arguments.file.string());

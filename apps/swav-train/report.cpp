@@ -1,4 +1,4 @@
-#include "tools/report/report.h"
+#include "report/report.h"
 
 #include <memory>
 

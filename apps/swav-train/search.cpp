@@ -1,4 +1,4 @@
-#include "tools/search.h"
+#include "embed/search.h"
 
 #include <memory>
 
@@ -8,7 +8,7 @@
 namespace swav::app {
 
 void add_search(CLI::App& app) {
-  struct Arguments : tools::SearchRequest {
+  struct Arguments : commands::SearchRequest {
     SourceArguments source;
   };
   const auto arguments = std::make_shared<Arguments>();
@@ -24,7 +24,7 @@ void add_search(CLI::App& app) {
   command->add_flag("--json", arguments->json, "Print a JSON list of path and score");
   command->callback([arguments] {
     arguments->source.run([&](const eval::Extractor& extractor) {
-      fmt::print("{}", tools::search(*arguments, extractor));
+      fmt::print("{}", commands::search(*arguments, extractor));
     });
   });
 }

@@ -4,7 +4,7 @@
 
 #include <fmt/ranges.h>
 
-#include "methods/registry.h"
+#include "tasks/task.h"
 
 namespace swav::app {
 
@@ -78,10 +78,10 @@ void SourceArguments::run(const std::function<void(const eval::Extractor&)>& wor
   launch.run(device.options.kind, {}, [&](const dist::World& world, c10::Device chosen) {
     const device::Hardware hardware = device::set_up(device.options, chosen, world.cpus());
     const model::Model model = [&] {
-      const model::Weights weights = model::read_weights(source);
+      const weights::Weights weights = model::read_weights(source);
       // A run in progress may save between two ranks' looks at it.
       world.require_same("weight file", weights.file.string());
-      return model::load_model(weights, overrides, methods::head_recognisers(), chosen);
+      return model::load_model(weights, overrides, tasks::recognise_head, chosen);
     }();
     work({model, hardware, world, batch_size.value_or(eval::inference_batch(model, chosen)),
           /*shows_progress=*/true});

@@ -1,4 +1,4 @@
-#include "tools/split.h"
+#include "curate/split.h"
 
 #include <memory>
 
@@ -8,7 +8,7 @@
 namespace swav::app {
 
 void add_split(CLI::App& app) {
-  struct Arguments : tools::SplitRequest {
+  struct Arguments : commands::SplitRequest {
     SourceArguments source;
   };
   const auto arguments = std::make_shared<Arguments>();
@@ -28,7 +28,7 @@ void add_split(CLI::App& app) {
   command->add_option("--seed", arguments->seed, "Of the choice")->capture_default_str();
   command->callback([arguments] {
     arguments->source.run(
-        [&](const eval::Extractor& extractor) { tools::split(*arguments, extractor); });
+        [&](const eval::Extractor& extractor) { commands::split(*arguments, extractor); });
   });
 }
 

@@ -9,8 +9,8 @@
 #include "base/text.h"
 #include "config/layers.h"
 #include "launch/signals.h"
-#include "tools/dry_run.h"
-#include "tools/report/report.h"
+#include "train/dry_run.h"
+#include "report/report.h"
 #include "train/loop.h"
 
 namespace swav::app {
@@ -46,7 +46,7 @@ void run_train(TrainArguments& arguments) {
       is_original ? arguments.original.translate(launch.ranks(), arguments.config.words)
                   : arguments.config.load());
   if (arguments.dry_run) {
-    fmt::print("{}", tools::dry_run(settings, launch.ranks()));
+    fmt::print("{}", train::dry_run(settings, launch.ranks()));
     return;
   }
   launch.run(settings.device.kind, settings.distributed,

@@ -147,4 +147,12 @@ formats::Tensors Checkpoint::model_tensors() const {
   return tensors;
 }
 
+formats::Tensors Checkpoint::tensors_under(const std::string& prefix) const {
+  formats::Tensors tensors;
+  for (const auto& [name, saved] : header_.entries) {
+    if (name.starts_with(prefix)) tensors[name.substr(prefix.size())] = file_->read(name);
+  }
+  return tensors;
+}
+
 }  // namespace swav::checkpoint

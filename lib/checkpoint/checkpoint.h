@@ -49,6 +49,9 @@ class Checkpoint {
   // The parameters and statistics. Only on rank 0.
   formats::Tensors model_tensors() const;
 
+  // The tensors whose names have that prefix, without it. Only on rank 0.
+  formats::Tensors tensors_under(const std::string& prefix) const;
+
  private:
   using File = std::shared_ptr<const formats::SafetensorsFile>;
 

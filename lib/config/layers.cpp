@@ -78,15 +78,13 @@ void merge_items(Node& list, Node changes) {
   }
 }
 
-// A method has keys of its own, and so has a family of backbones, whose names start alike.
-bool changes_kind(const Node& section, const Node& layer) {
-  const bool is_model = section.key == "model";
-  const Node* before = section.find(is_model ? "arch" : "name");
-  const Node* after = layer.find(is_model ? "arch" : "name");
-  if (!after) return false;
-  if (!is_model) return section.key == "method" && (!before || before->text != after->text);
-  return lowercase(before ? before->text : "resnet").substr(0, 3) !=
-         lowercase(after->text).substr(0, 3);
+// A method has keys of its own, and so has a family of backbones.
+void mark_superseded(Node& section, const Node& layer) {
+  if (section.key != "model" && section.key != "method") return;
+  const char* key = section.key == "model" ? "arch" : "name";
+  const std::string before = section.find(key) ? section.find(key)->text : "";
+  if (!layer.find(key) || layer.find(key)->text == before) return;
+  for (Node& child : section.children) child.superseded = child.superseded.value_or(before);
 }
 
 void set_place(Node& node, const std::string& place) {
@@ -154,9 +152,7 @@ void merge(Node& config, Node layer) {
     config = std::move(layer);
     return;
   }
-  if (changes_kind(config, layer)) {
-    for (Node& child : config.children) child.superseded = true;
-  }
+  mark_superseded(config, layer);
   for (Node& child : layer.children) {
     Node* existing = config.find(child.key);
     merge(existing ? *existing : config.children.emplace_back(), std::move(child));

@@ -170,6 +170,11 @@ const Node* Node::value_at(std::string_view dotted_key) const {
   return node && node->kind != Kind::null ? node : nullptr;
 }
 
+std::string Node::word_at(std::string_view dotted_key) const {
+  const Node* value = value_at(dotted_key);
+  return value ? lowercase(value->text) : "";
+}
+
 std::string join_key(std::string_view path, std::string_view key) {
   return fmt::format("{}{}{}", path, path.empty() ? "" : ".", key);
 }

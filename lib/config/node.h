@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,8 +21,9 @@ struct Node {
   std::string text;   // of a scalar, a spelt-out null, or any value on the command line
   std::string place;  // "run.yaml:14"
   std::vector<Node> children;
-  // An earlier layer set this for another `name` of its section, so the key need not exist now.
-  bool superseded = false;
+  // A later layer has changed its section's `name` or `arch`, so the key need not exist now. This is
+  // the choice that it was written for, which is empty for the default.
+  std::optional<std::string> superseded;
   bool is_saved = false;  // see as_saved()
 
   const Node* find(std::string_view child_key) const;
@@ -29,6 +31,9 @@ struct Node {
 
   // What a dotted key is set to. Null if nothing, or `null`.
   const Node* value_at(std::string_view dotted_key) const;
+
+  // Its text in lower case, or else empty.
+  std::string word_at(std::string_view dotted_key) const;
 };
 
 // The dotted key of `key` in the section at `path`, which is empty at the top.

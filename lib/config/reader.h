@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <set>
 #include <string>
 #include <string_view>
@@ -74,6 +75,7 @@ class Reader {
   std::deque<Option> options_;
   std::set<std::string> known_keys_;  // sections too
   std::set<std::string> section_keys_;
+  std::map<std::string, std::function<bool(const std::string&)>> has_same_keys_;  // by section
   std::vector<std::string> bad_values_;
   std::vector<std::string> rejections_;
 };

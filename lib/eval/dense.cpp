@@ -12,6 +12,7 @@
 #include "base/counter.h"
 #include "dataset/reader.h"
 #include "image/renderer.h"
+#include "image/drawing.h"
 
 namespace swav::eval {
 namespace {
@@ -35,7 +36,7 @@ struct Loaded {
 // the last overlap the model's work on other images. The batches depend on the images alone.
 class Pipeline {
  public:
-  Pipeline(const Extractor& extractor, const DenseModel& head, const dataset::ImageSet& images,
+  Pipeline(const Extractor& extractor, const DenseHead& head, const dataset::ImageSet& images,
            const Interpret& interpret)
       : extractor_(extractor),
         head_(head),
@@ -70,7 +71,7 @@ class Pipeline {
     Loaded loaded{{index, dataset::ImageReader(images_)(index, head_.detail())}};
     const image::Image& picture = loaded.image.source.image;
     image::Renderer renderer;
-    for (const image::Geometry& window : head_.windows(extractor_.model, picture)) {
+    for (const image::Geometry& window : head_.windows(picture)) {
       const at::Tensor& view = loaded.views.emplace_back(
           at::empty({1, 1, window.y.count, window.x.count, picture.channels()},
                     picture.levels.empty() ? at::kByte : at::kFloat));
@@ -149,7 +150,7 @@ class Pipeline {
   }
 
   const Extractor& extractor_;
-  const DenseModel& head_;
+  const DenseHead& head_;
   const dataset::ImageSet& images_;
   const Interpret& interpret_;
   bool is_on_cpu_;
@@ -157,7 +158,7 @@ class Pipeline {
   int64_t batch_pixels_;
   int64_t next_;               // image to decode
   int64_t largest_bytes_ = 0;  // of those so far
-  model::Pass pass_{model::Mode::evaluate, extractor_.hardware.type};
+  nn::Pass pass_{nn::Mode::evaluate, extractor_.hardware.type};
   // Last, since a future waits for its thread as it is destroyed.
   std::deque<std::future<Loaded>> loading_;
   std::deque<Loaded> computed_;
@@ -166,7 +167,27 @@ class Pipeline {
 
 }  // namespace
 
-void for_each_dense(const Extractor& extractor, const DenseModel& head,
+std::string OutputPaths::name(std::string_view kind, std::string_view extension) const {
+  return fmt::format("{}/{}{}", kind, stem.string(), extension);
+}
+
+void OutputPaths::write(std::string_view kind, std::string_view extension,
+                   std::string_view bytes) const {
+  if (folder.empty()) return;
+  const fs::path file = folder / name(kind, extension);
+  make_folder(file.parent_path());
+  write_atomically(file, bytes);
+}
+
+std::string OutputPaths::show(const image::Image& overlay) const {
+  constexpr int longest = 8192;
+  constexpr int longest_on_a_page = 272;
+  if (!folder.empty())
+    write("overlays", ".jpg", image::encode(image::shrunk(overlay, longest), ".jpg"));
+  return image::encode(image::shrunk(overlay, longest_on_a_page), ".jpg");
+}
+
+void for_each_dense(const Extractor& extractor, const DenseHead& head,
                     const dataset::ImageSet& images, const Interpret& interpret,
                     const std::function<void()>& after_round) {
   const c10::NoGradGuard no_gradients;

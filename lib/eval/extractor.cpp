@@ -22,11 +22,11 @@ at::Tensor allocate(const Extractor& extractor, int64_t images) {
 
 // A teacher that knows only RGB sees bands in false colour.
 at::Tensor features_of(const Extractor& extractor, const at::Tensor& pixels,
-                       const dataset::ImageSet& set, model::Pass& pass) {
+                       const dataset::ImageSet& set, nn::Pass& pass) {
   const model::Model& model = extractor.model;
   const at::Tensor views =
       model.spec.reading.is_rgb() ? model::false_colour(pixels, set.reading()) : pixels;
-  return extractor.describe ? extractor.describe(views, pass)
+  return extractor.summarise ? extractor.summarise(views, pass)
                             : model.encode(std::array{views}, pass).pooled.squeeze(1);
 }
 
@@ -108,7 +108,7 @@ void Extractor::for_each_batch(const dataset::ImageSet& images,
                     hardware.device);
   std::optional<Counter> counter;
   if (shows_progress) counter.emplace(activity, images.size());
-  model::Pass pass(model::Mode::evaluate, hardware.type);
+  nn::Pass pass(nn::Mode::evaluate, hardware.type);
   Witnesses witnesses(images);
   for (int64_t done = 0; done < images.size(); done += batch_size * world.size()) {
     world.throw_if_stopped();

@@ -37,7 +37,7 @@ struct Extractor {
   bool names_broken = true;     // from whichever rank meets one
   int64_t* left_out = nullptr;  // counts those that this rank meets
   // In place of the pooled features: `columns` numbers for each image of the views.
-  std::function<at::Tensor(const at::Tensor&, model::Pass&)> describe;
+  std::function<at::Tensor(const at::Tensor&, nn::Pass&)> summarise;
   std::optional<int64_t> columns;
   std::optional<image::View> view;  // in place of the model's
   std::string activity = "embedding";

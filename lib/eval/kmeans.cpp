@@ -58,7 +58,7 @@ Clustering KMeans::operator()(const at::Tensor& points, int64_t total, Random ra
         at::zeros(result.centroids.sizes(), points.options()).index_add_(0, own, points);
     ranks.sum(sums);
     const at::Tensor has_members = sums.ne(0).any(1, /*keepdim=*/true);
-    result.centroids = at::where(has_members, model::unit_length(sums), result.centroids);
+    result.centroids = at::where(has_members, nn::unit_length(sums), result.centroids);
   }
   assign();
   ranks.sum(result.assignments);

@@ -73,7 +73,7 @@ Accuracy weighted_knn(const Labelled& train, const Labelled& test, int64_t class
   const int64_t widest =
       std::max({std::min(most[0] + 1, tile_columns), classes, rule.neighbours * world.size()});
   const int64_t tile = std::max<int64_t>(1, tile_similarities / widest / world.size());
-  const at::Tensor queries = pad(model::unit_length(test.features), 0, most[1], 0);
+  const at::Tensor queries = pad(nn::unit_length(test.features), 0, most[1], 0);
   const at::Tensor answers = pad(test.labels, 0, most[1], no_label);
   const at::Tensor groups = test.groups.defined() ? pad(test.groups, 0, most[1], 0) : test.groups;
   const at::Tensor train_norms = train.features.norm(2, {1}).clamp_min(1e-12);

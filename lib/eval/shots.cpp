@@ -174,8 +174,8 @@ Signatures sign(const std::vector<dataset::ImageSet>& sets, int64_t total) {
 
 // int64 [rows, candidates]: the other rows that are nearest, once what all have in common is gone.
 at::Tensor nearest_others(const at::Tensor& rows) {
-  at::Tensor points = model::unit_length(rows);
-  points = model::unit_length(points.sub(points.mean(0)));
+  at::Tensor points = nn::unit_length(rows);
+  points = nn::unit_length(points.sub(points.mean(0)));
   const int64_t tile = std::max<int64_t>((1 << 24) / rows.size(0), 1);
   std::vector<at::Tensor> parts;
   for (int64_t first = 0; first < rows.size(0); first += tile) {

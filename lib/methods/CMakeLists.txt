@@ -1,1 +1,1 @@
-swav_module(methods PUBLIC swav::eval)
+swav_module(methods WHOLE PUBLIC swav::eval)

@@ -63,7 +63,7 @@ class DeepCluster : public Method {
     bank_is_filled_ = state.add({"method.bank_is_filled", at::zeros({}, at::kLong)});
     clustered_epoch_ = state.add({"method.clustered_epoch", at::full({}, -1, at::kLong)});
     empty_clusters_ = state.add({"method.empty_clusters", at::zeros({}, at::kLong)});
-    context.setup.facts.push_back(fmt::format("memory bank: {:.1f} MB over all ranks",
+    context.setup.summary.push_back(fmt::format("memory bank: {:.1f} MB over all ranks",
                                               bank_.nbytes() / 1e6 * context.world.size()));
   }
 
@@ -72,7 +72,7 @@ class DeepCluster : public Method {
       preparation.run(
           {.batches = (context_.images.size() + context_.batch_size - 1) / context_.batch_size,
            .crops = options_.assign_crops,
-           .mode = model::Mode::train,
+           .mode = nn::Mode::train,
            .head = head_.projection,
            .use = [&](const at::Tensor& embeddings, const Step& at) {
              remember(embeddings, at, {});
@@ -169,8 +169,6 @@ class DeepCluster : public Method {
   at::Tensor assigned_;    // of those: [assigned crops, images, feature_dim]
 };
 
-}  // namespace
-
 Builder read_deepcluster_v2(config::Section section, int crops) {
   DeepClusterOptions options;
   section.read("prototypes", options.prototypes, "The clusters of each head", config::at_least(2));
@@ -183,4 +181,7 @@ Builder read_deepcluster_v2(config::Section section, int crops) {
   return builder<DeepCluster>(options);
 }
 
+const Registry<Entry> deepcluster_v2_entry([] { return Entry{"deepcluster_v2", read_deepcluster_v2}; });
+
+}  // namespace
 }  // namespace swav::methods

@@ -4,14 +4,14 @@
 #include <cmath>
 
 #include "methods/registry.h"
-#include "methods/targets.h"
+#include "methods/teacher_targets.h"
 
 namespace swav::methods {
 namespace {
 
 struct DistillOptions {
-  TeacherOptions teacher{"teacher"};
-  TeacherOptions second_teacher{"second_teacher"};
+  TeacherOptions teacher{weights::teacher_keys[0]};
+  TeacherOptions second_teacher{weights::teacher_keys[1]};
   TargetOptions targets;
   double patch_weight = 0;
 };
@@ -19,33 +19,22 @@ struct DistillOptions {
 // Linear maps from the student's features to the targets, and from its last map to the teacher's.
 class DistillHead : public model::Head {
  public:
-  DistillHead(const model::Scope& scope, int64_t features, int64_t dimensions,
+  DistillHead(const nn::Scope& scope, int64_t features, int64_t dimensions,
               formats::Metadata teachers)
       : Head({.embedding = dimensions}),
         projection_(scope / "projection_head", features, dimensions),
         teachers_(std::move(teachers)) {}
 
-  at::Tensor embed(const at::Tensor& features, model::Pass& pass) const override {
-    return model::unit_length(projection_(features, pass).to(at::kFloat));
-  }
-
-  at::Tensor scores(const at::Tensor& features, model::Pass& pass) const override {
-    return embed(features, pass);
-  }
-
-  std::vector<model::Graph::Output> describe(
-      model::Graph& graph, const model::Graph::Features& features) const override {
-    return {{"embedding",
-             graph("unit_length", {projection_.describe(graph, features.pooled)}),
-             {outputs.embedding}}};
+  nn::Value embed(const nn::Value& features, nn::Pass& pass) const override {
+    return unit_length(projection_(features, pass).to(at::kFloat));
   }
 
   formats::Metadata metadata() const override { return teachers_; }
 
-  std::optional<model::Linear> patch_projection;
+  std::optional<nn::Linear> patch_projection;
 
  private:
-  model::Linear projection_;
+  nn::Linear projection_;
   formats::Metadata teachers_;
 };
 
@@ -61,7 +50,7 @@ class Distill : public Method {
       metadata.insert(teacher->metadata().begin(), teacher->metadata().end());
     targets_.emplace(options_.targets, teachers, context);
 
-    const model::Scope scope = context.model.head_scope();
+    const nn::Scope scope = context.model.head_scope();
     const model::Backbone& student = *context.model.backbone;
     auto head = std::make_unique<DistillHead>(scope, student.features(),
                                               options_.targets.dimensions, std::move(metadata));
@@ -87,7 +76,7 @@ class Distill : public Method {
 
   at::Tensor loss(const model::Features& features, const Step& step) override {
     const at::Tensor targets = targets_->of(step.batch.used);  // [images, dimensions]
-    const at::Tensor embeddings = head_->embed(features.pooled, step.pass);
+    const at::Tensor embeddings = head_->embed(features.pooled, step.pass).tensor();
     at::Tensor total = embeddings.mul(targets.unsqueeze(1)).sum(2).mean().neg().add(1);
     if (options_.patch_weight > 0)
       total = total.add(patch_loss(features.maps.back(), step), options_.patch_weight);
@@ -102,8 +91,8 @@ class Distill : public Method {
     const at::Tensor wanted =
         teacher_.patches(step.batch.views.front(), map.size(2), step.pass.type);
     const at::Tensor given =
-        (*head_->patch_projection)(map.permute({0, 2, 3, 1}), step.pass).to(at::kFloat);
-    return model::unit_length(given).mul(model::unit_length(wanted)).sum(3).mean().neg().add(1);
+        (*head_->patch_projection)(map.permute({0, 2, 3, 1}), step.pass).tensor().to(at::kFloat);
+    return nn::unit_length(given).mul(nn::unit_length(wanted)).sum(3).mean().neg().add(1);
   }
 
   DistillOptions options_;
@@ -112,8 +101,6 @@ class Distill : public Method {
   std::optional<TeacherTargets> targets_;
   const DistillHead* head_ = nullptr;
 };
-
-}  // namespace
 
 Builder read_distill(config::Section section, int /*crops*/) {
   DistillOptions options;
@@ -128,8 +115,14 @@ Builder read_distill(config::Section section, int /*crops*/) {
       "Weight of the loss on patch tokens, for dense tasks; it runs the teacher every step",
       config::at_least(0));
   Builder found = builder<Distill>(options);
-  if (options.patch_weight > 0) found.want = model::Want::maps;
+  if (options.patch_weight > 0) {
+    found.want = model::Want::maps;
+    found.head_modules.emplace_back("patch_head");
+  }
   return found;
 }
 
+const Registry<Entry> distill_entry([] { return Entry{"distill", read_distill}; });
+
+}  // namespace
 }  // namespace swav::methods

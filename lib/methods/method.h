@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "device/feed.h"
-#include "eval/evaluator.h"
+#include "eval/task_head.h"
 
 namespace swav::methods {
 
@@ -25,7 +25,7 @@ struct Validation {
 
 // What a method tells the run as it is built.
 struct Setup {
-  std::vector<std::string> facts;   // that follow from its options and the data, as `name: value`
+  std::vector<std::string> summary;  // what follows from its options and the data, as `name: value`
   std::vector<std::string> advice;  // on settings that cannot take effect or suit the data badly
   std::optional<Validation> validation;
   const model::Model* teacher = nullptr;            // to be scored beside the student
@@ -60,7 +60,7 @@ struct Step {
   int64_t number;                   // counts from 0
   std::span<const int64_t> images;  // the indices of the global batch
   const device::Batch& batch;       // this rank's slice of it, with broken images replaced
-  model::Pass& pass;
+  nn::Pass& pass;
 };
 
 // Batches that go through the model without training it, in a shuffled order that starts again
@@ -68,7 +68,7 @@ struct Step {
 struct FirstPass {
   int64_t batches;
   std::span<const int64_t> crops;
-  model::Mode mode;
+  nn::Mode mode;
   const model::ProjectionHead& head;
   // Gets this rank's embeddings, [crops, images, feature_dim]. The step's number counts batches.
   std::function<void(const at::Tensor& embeddings, const Step& step)> use;
@@ -87,7 +87,7 @@ struct Preparation {
 struct Diagnostics {
   at::Tensor embeddings;  // this rank's in the last step, detached: [images, crops, feature_dim]
   at::Tensor prototypes;  // detached [prototypes, feature_dim], if the method has any
-  double ln_k = 0;        // the loss of guessing evenly among the K answers
+  double ln_k = 0;        // the loss of guessing evenly among the K choices
   std::optional<int64_t> queue_step;   // the first in which a queue takes part
   std::string_view collapse_remedies;  // in the method's own keys; it reads on from "try"
   eval::Metrics metrics;               // added to each training line
@@ -98,7 +98,7 @@ class Method {
  public:
   virtual ~Method() = default;
 
-  // Called once in a run's life, when the first weights are in place.
+  // Called once in a run's life, when the initial weights are in place.
   virtual void start() {}
 
   // Long work before a step, such as at the start of an epoch. A signal may abandon it by throwing
@@ -125,21 +125,17 @@ class Method {
   virtual Diagnostics diagnostics() const { return {}; }
 };
 
-// Where a task's images and answers are.
-struct Examples {
-  fs::path images;
-  std::optional<fs::path> targets;
-  image::Reading reading;
-  fs::path listing;  // as for ImageSet::open()
-};
-
 // A method as its options have it, before there are images or a model.
 struct Builder {
   std::function<std::unique_ptr<Method>(const Context&)> make;
-  std::optional<double> label_share;  // for one that needs labels: the share of the images it uses
   model::Want want = model::Want::pooled;
-  std::function<dataset::ImageSet(const Examples&)>
-      open;  // for a task whose answers are not classes
+  // `init` keeps their learning rate high where it lowers the backbone's.
+  std::vector<std::string> head_modules = {"projection_head"};
+
+  // For a method that needs labels: opens that share of the images, with their labels.
+  std::function<dataset::ImageSet(const eval::LabelledImages&, double share, uint64_t seed)> open;
+  double label_share = 1;
+  bool is_dense = false;  // Its labels are masks or boxes.
 };
 
 // The builder of a method that is constructed from its options and the context.

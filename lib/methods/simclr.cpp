@@ -54,8 +54,6 @@ class SimClr : public Method {
   at::Tensor embeddings_;  // of the last step
 };
 
-}  // namespace
-
 Builder read_simclr(config::Section section, int crops) {
   SimClrOptions options;
   require_two_crops(section, crops);
@@ -63,4 +61,7 @@ Builder read_simclr(config::Section section, int crops) {
   return builder<SimClr>(options);
 }
 
+const Registry<Entry> simclr_entry([] { return Entry{"simclr", read_simclr}; });
+
+}  // namespace
 }  // namespace swav::methods

@@ -85,21 +85,21 @@ class Swav : public Method {
     if (const int64_t batches = options_.queue_length / context.batch_size; batches > 0) {
       queue_.emplace(context, std::ssize(options_.assign_crops), batches);
     }
-    context.setup.facts.push_back(queue_ ? fmt::format("queue: {} images, from step {}",
+    context.setup.summary.push_back(queue_ ? fmt::format("queue: {} images, from step {}",
                                                        queue_->batches() * context.batch_size,
                                                        steps(options_.queue_start))
                                          : "queue: 0 images");
     advise();
   }
 
-  void start() override { prototypes_.detach().copy_(model::unit_length(prototypes_.detach())); }
+  void start() override { prototypes_.detach().copy_(nn::unit_length(prototypes_.detach())); }
 
   void prepare(int64_t step, const Preparation& preparation) override {
     if (queue_ && !has_queue(step)) queue_->clear();  // A branch may have put its start off.
     if (!options_.queue_first_pass || !has_queue(step) || queue_->is_full()) return;
     preparation.run({.batches = queue_->batches(),
                      .crops = options_.assign_crops,
-                     .mode = model::Mode::recompute,
+                     .mode = nn::Mode::recompute,
                      .head = head_.projection,
                      .use = [&](const at::Tensor& embeddings, const Step& at) {
                        queue_->put(at.number, embeddings);
@@ -122,7 +122,7 @@ class Swav : public Method {
 
   void finish(const Step& step, const at::Tensor& accepted) override {
     const at::Tensor prototypes = prototypes_.detach();
-    prototypes.copy_(at::where(accepted, model::unit_length(prototypes), prototypes));
+    prototypes.copy_(at::where(accepted, nn::unit_length(prototypes), prototypes));
     if (has_queue(step.number)) queue_->push(assigned_, accepted);
   }
 
@@ -221,8 +221,6 @@ class Swav : public Method {
   at::Tensor assigned_;      // of those: [assigned crops, images, feature_dim]
 };
 
-}  // namespace
-
 Builder read_swav(config::Section section, int crops) {
   using config::between;
   SwavOptions options;
@@ -245,7 +243,12 @@ Builder read_swav(config::Section section, int crops) {
   if (options.queue_length == 0) start.duration.reset();  // It cannot be too long.
   section.read("queue_first_pass", options.queue_first_pass,
                "Fill the queue at once by a pass without training, not step by step");
-  return builder<Swav>(options);
+  Builder found = builder<Swav>(options);
+  found.head_modules.emplace_back("prototypes");
+  return found;
 }
 
+const Registry<Entry> swav_entry([] { return Entry{"swav", read_swav}; });
+
+}  // namespace
 }  // namespace swav::methods

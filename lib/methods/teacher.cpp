@@ -16,13 +16,13 @@ at::Tensor resized(const at::Tensor& maps, int64_t side) {
       .contiguous(at::MemoryFormat::ChannelsLast);
 }
 
-// For a start that is its own teacher: what the config knows of it, and its bare file does not.
-model::Overrides unsaid(const model::Weights& weights, const TeacherOptions& options,
+// In self-distillation: what the config knows of the initial weights, and their bare file does not.
+model::Overrides unsaid(const weights::Weights& weights, const TeacherOptions& options,
                         const Context& context) {
   const model::Spec& own = context.model.spec;
-  if (options.source != own.options.init || model::is_on_hub(*options.source)) return {};
+  if (options.source != own.options.init || weights::is_on_hub(*options.source)) return {};
   const formats::Metadata known = own.metadata();
-  std::vector<std::string> keys = weights.family->unseen_keys;
+  std::vector<std::string> keys = model::family_of(weights).unseen_keys;
   keys.insert(keys.end(), {"mean", "std"});
   model::Overrides overrides;
   for (const std::string& key : keys) {
@@ -34,59 +34,53 @@ model::Overrides unsaid(const model::Weights& weights, const TeacherOptions& opt
 }  // namespace
 
 void TeacherOptions::read(config::Section section, std::string_view description) {
-  section.read(key, source, description);
-  section.read(key + "_size", size, "The side in pixels at which it sees an image; auto is its own",
+  section.read(key(), source, description);
+  section.read(key() + "_size", size, "The side in pixels at which it sees an image; auto is its own",
                config::between(1, 4096));
 }
 
 Teacher::Teacher(const TeacherOptions& options, const Context& context)
-    : model_(context.config.blaming("method." + options.key,
-                                    [&] { return assemble(options, context); })),
+    : model_(context.model.add_network(options.key(), context.config.blaming("method." + options.key(), [&] { return assemble(options, context); }))),
       reading_(context.images.reading()) {
   if (const image::Reading& own = model_.spec.reading;
       !own.is_rgb() && (reading_.is_rgb() || own.chosen() != reading_.chosen())) {
     context.config.refuse(
-        "method." + options.key,
+        "method." + options.key(),
         fmt::format("takes the bands {}; set data.channels to those, or use an RGB teacher",
                     model_.spec.reading.chosen()));
   }
   if (model_.spec.view.size < model_.backbone->least_size()) {
     context.config.refuse(
-        fmt::format("method.{}_size", options.key),
+        fmt::format("method.{}_size", options.key()),
         fmt::format("is less than the teacher's patch of {} pixels; 8 patches a side are usual",
                     model_.backbone->least_size()));
-  }
-  for (const State::Entry& entry : model_.state.entries()) {
-    entry.tensor.set_requires_grad(false);
-    context.model.state.add({options.key + '.' + entry.name, entry.tensor});
   }
 }
 
 model::Model Teacher::assemble(const TeacherOptions& options, const Context& context) {
-  const std::string& key = options.key;
+  const weights::TeacherKeys& keys = options.stored;
   const std::string given = percent_encode(options.source->native());
   // The student is to learn what is in all that it sees.
   const std::string view = context.config.value("data.view");
   const auto build = [&] {
     model::Overrides overrides = {{"view", view}};
     if (options.size) overrides["image_size"] = std::to_string(*options.size);
-    return model::Model(model::parse_spec(metadata_.at(key + "_spec"), overrides), context.device);
+    return model::Model(model::parse_spec(keys.spec.in(metadata_).value(), overrides), context.device);
   };
   formats::Metadata saved = context.saved();
-  if (saved[key + "_given"] == given) {
-    for (const std::string& name : {key, key + "_given", key + "_spec"})
-      metadata_[name] = saved[name];
+  if (keys.given.in(saved) == given) {
+    for (const auto* key : {&keys.source, &keys.given, &keys.spec}) metadata_[key->name] = saved[key->name];
     return build();
   }
-  const model::Weights weights = model::read_weights(*options.source);
+  const weights::Weights weights = model::read_weights(*options.source);
   context.world.require_same("teacher", weights.source);
   model::Overrides overrides = unsaid(weights, options, context);
   overrides["view"] = view;
-  metadata_ = {{key, percent_encode(weights.source)},
-               {key + "_given", given},
-               {key + "_spec", model::spec_of(weights, overrides).config.yaml()}};
+  keys.source.set(metadata_, percent_encode(weights.source));
+  keys.given.set(metadata_, given);
+  keys.spec.set(metadata_, model::spec_of(weights, overrides).config.yaml());
   model::Model made = build();
-  model::load_weights(weights, made.state);
+  weights::load_weights(weights, made.state);
   return made;
 }
 
@@ -99,7 +93,7 @@ at::Tensor Teacher::patches(const at::Tensor& crops, int64_t side, at::ScalarTyp
                                                      spec.stddev, at::kFloat)
                                     : all.permute({0, 3, 1, 2}),
               spec.view.size);
-  model::Pass pass(model::Mode::evaluate, type);
+  nn::Pass pass(nn::Mode::evaluate, type);
   const at::Tensor map = (*model_.backbone)(pixels.to(type), pass, model::Want::maps).maps.back();
   return resized(map.to(at::kFloat), side).permute({0, 2, 3, 1});
 }

@@ -5,20 +5,23 @@
 #include <vector>
 
 #include "methods/method.h"
+#include "weights/origin.h"
 
 namespace swav::methods {
 
 struct TeacherOptions {
-  std::string key;  // in the section `method`
+  weights::TeacherKeys stored;
   std::optional<fs::path> source;
   config::Auto<int> size;
 
-  // Declares `key`, and the same with `_size`.
+  const std::string& key() const { return stored.source.name; }  // in the section `method`
+
+  // Declares that key, and the same with `_size`.
   void read(config::Section section, std::string_view description);
 };
 
-// A frozen backbone that another learns from. Its tensors join the run's state as `KEY.*`, and its
-// spec the checkpoints' metadata, so a resume needs neither its source nor a network.
+// A frozen backbone that another learns from. It is the model's network of that key, and its spec
+// joins the checkpoints' metadata, so a resume needs neither its source nor a network.
 class Teacher {
  public:
   // Reads the source, unless the run's latest checkpoint holds this teacher.
@@ -37,7 +40,7 @@ class Teacher {
   model::Model assemble(const TeacherOptions& options, const Context& context);
 
   formats::Metadata metadata_;
-  model::Model model_;
+  const model::Model& model_;
   image::Reading reading_;  // the student's
 };
 

@@ -1,2 +1,1 @@
-swav_module(model PUBLIC swav::checkpoint swav::distributed swav::image swav::ops
-  PRIVATE swav::hub)
+swav_module(model WHOLE PUBLIC swav::distributed swav::image swav::nn swav::weights)

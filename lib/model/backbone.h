@@ -2,32 +2,28 @@
 
 #include <array>
 #include <cstdint>
-#include <functional>
 #include <map>
-#include <memory>
-#include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
-#include "config/section.h"
-#include "model/card.h"
-#include "model/graph.h"
-#include "model/pass.h"
-#include "model/scope.h"
-#include "model/weights.h"
+#include "base/error.h"
+#include "nn/layers.h"
+#include "weights/naming.h"
 
 namespace swav::model {
 
 enum class Want { pooled, maps, summaries };
 
-struct Features {
-  at::Tensor pooled;  // float32 [images, features]
+template <typename T>
+struct Encoded {
+  T pooled;  // float32 [images, features]
   // If they were wanted: channels-last [images, channels, height, width], the finest first.
-  std::vector<at::Tensor> maps;
+  std::vector<T> maps;
   // If they were wanted: float32 [images, Stage::summary], what each stage makes of a whole image.
-  std::vector<at::Tensor> summaries;
+  std::vector<T> summaries;
 };
+
+using Features = Encoded<at::Tensor>;
 
 // A quarter of a backbone, which ends in a map.
 struct Stage {
@@ -48,33 +44,27 @@ struct Kept {
   Kept without_gradients() const { return {activations / 5, floats / 5}; }
 };
 
-// YAML values by key.
-using Facts = std::map<std::string, std::string>;
-
-// What timm builds a backbone from.
-struct TimmModel {
-  std::string architecture;
-  Facts arguments;  // which are JSON too
-  std::string first_conv;
-  std::string classifier;
-  formats::Tensors tensors;
-  formats::Metadata metadata;
-  std::string remark;  // on how it differs from ours
-};
-
 class Backbone {
  public:
   virtual ~Backbone() = default;
 
-  // From channels-last [images, channels, height, width].
-  virtual Features operator()(at::Tensor x, Pass& pass, Want want) const = 0;
+  // From channels-last [images, channels, height, width], of any size.
+  virtual Encoded<nn::Value> forward(nn::Value x, nn::Pass& pass, Want want) const = 0;
 
-  // The same as a graph, for images of any size.
-  virtual Graph::Features describe(Graph& graph) const = 0;
+  // The same on tensors.
+  Features operator()(at::Tensor x, nn::Pass& pass, Want want) const {
+    const Encoded<nn::Value> values = forward(std::move(x), pass, want);
+    Features tensors{values.pooled.tensor()};
+    for (const nn::Value& map : values.maps) tensors.maps.push_back(map.tensor());
+    for (const nn::Value& summary : values.summaries) tensors.summaries.push_back(summary.tensor());
+    return tensors;
+  }
 
   // Turns `own`, which has this backbone's tensors and metadata, into a model that gives the same
   // features at that size. Throws InputError if timm cannot build one.
-  virtual TimmModel for_timm(TimmModel own, int size) const = 0;
+  virtual void convert_for_timm(weights::TimmModel& /*own*/, int /*size*/) const {
+    throw InputError("timm has no such backbone");
+  }
 
   virtual int64_t features() const = 0;
 
@@ -86,12 +76,15 @@ class Backbone {
   // The side of the smallest image that it takes.
   virtual int least_size() const { return 1; }
 
+  // Sides that are multiples of this leave no part of a patch, or of a cell of the last map.
+  int size_multiple() const { return least_size() > 1 ? least_size() : 32; }
+
   // The values that its layers give for one square image, as a measure of their work.
   virtual int64_t activations(int64_t size) const = 0;
 
   // For one square image; and what is added if a head takes the maps, with their gradients.
-  virtual Kept kept(int64_t size) const = 0;
-  virtual Kept kept_maps(int64_t size) const = 0;
+  virtual Kept kept(int64_t size) const { return {1.0 * activations(size)}; }
+  virtual Kept kept_maps(int64_t size) const { return {map_values(size)}; }
 
   // Whether training computes statistics over the batch.
   virtual bool has_batch_norm() const { return false; }
@@ -107,49 +100,5 @@ class Backbone {
     return values;
   }
 };
-
-using BackboneMaker = std::function<std::unique_ptr<Backbone>(const Scope&, int channels)>;
-
-// A backbone within a file.
-struct Candidate {
-  std::string prefix;  // of its tensors' names, with its last dot
-  // Its family's own name for what follows the prefix; empty if that is not the backbone's.
-  std::function<std::string(const std::string&)> rename;
-  // Does what renaming cannot, and adds to the metadata what the names and the file's Card tell.
-  // Throws InputError if those show that the tensors mean something else.
-  void (*adapt)(Weights& weights, const Card& card) = nullptr;
-};
-
-// Whose names an export has. A ResNet's are the same in timm and torchvision.
-enum class Library { timm, transformers, dinov2 };
-
-// Architectures that share their code, their options and their tensors' names.
-struct Family {
-  std::vector<std::string> architectures;
-  std::vector<std::string> keys;         // its own in the section `model`; weights record them
-  std::vector<std::string> unseen_keys;  // those that change what the same tensors compute
-
-  std::string input_weight;  // [outputs, the image's channels, height, width]
-
-  Implemented implemented;
-
-  // Its backbones among any tensors, under any of the names that they are saved with.
-  std::vector<Candidate> (*find)(const formats::Tensors& tensors);
-
-  BackboneMaker (*read)(config::Section section, const std::string& arch);
-
-  // The `arch` and keys of weights that hold one. It warns of what it has to guess, unless
-  // that is among `given`, and throws InputError if they are of none of its architectures.
-  Facts (*recognise)(const Weights& weights, const Facts& given);
-
-  // A whole backbone's tensors as that library loads them. Null if they have only timm's names.
-  formats::Tensors (*name_for)(Library library, formats::Tensors tensors) = nullptr;
-};
-
-// Each file in backbones/ defines one, which options.cpp lists.
-Family resnet_family();
-Family vit_family();
-
-std::span<const Family> families();
 
 }  // namespace swav::model

@@ -5,26 +5,17 @@
 #include <string>
 #include <vector>
 
-#include "image/view.h"
-#include "model/layers.h"
 #include "model/options.h"
 
 namespace swav::model {
 
-// `x` with its last dimension scaled to unit length.
-at::Tensor unit_length(const at::Tensor& x);
+// One result of an exported model.
+struct Output {
+  static constexpr int64_t any = -1;  // an extent that follows from the input
 
-// For weights' metadata: a percent-encoded name a line. Nothing if they would not fit a header.
-formats::Metadata encode_classes(const std::vector<std::string>& names);
-std::vector<std::string> decode_classes(const formats::Metadata& metadata);
-
-// What a head says of one image.
-struct Prediction {
-  std::vector<std::string> cells;  // one for each of its columns
-  std::string caption;
-  double certainty = 0;  // It only orders images.
-  std::string picture;   // a small JPEG of it, if the image alone would not show it
-  std::string json;      // its part of a list over all images
+  std::string name;
+  nn::Value value;
+  std::vector<int64_t> shape;  // of one image's
 };
 
 // The layers over a backbone's features, as far as the users of a model need to know them.
@@ -41,26 +32,14 @@ class Head {
   virtual ~Head() = default;
 
   // What [images, features] are compared by: float32 rows of unit length.
-  virtual at::Tensor embed(const at::Tensor& features, Pass& pass) const = 0;
+  virtual nn::Value embed(const nn::Value& features, nn::Pass& /*pass*/) const { return unit_length(features); }
 
   // float32 [images, outputs]: cosines for clusters, and logits for this rank's share of classes.
-  virtual at::Tensor scores(const at::Tensor& features, Pass& pass) const = 0;
+  virtual nn::Value scores(const nn::Value& features, nn::Pass& pass) const { return embed(features, pass); }
 
-  // What it gives in a program of the user's.
-  virtual std::vector<Graph::Output> describe(Graph& graph,
-                                              const Graph::Features& features) const = 0;
-
-  // Those of predictions.csv, after `path`. None unless it was trained with labels.
-  virtual std::vector<std::string> columns() const { return {}; }
-  virtual std::vector<Prediction> predict(const at::Tensor& /*features*/, Pass& /*pass*/) const {
-    return {};
-  }
-
-  // Whether it answers for places in an image, and so predict() has nothing to say.
-  virtual bool is_dense() const { return false; }
-
-  // A segmenter has one in place of the model's view.
-  virtual std::optional<image::DenseView> dense_view() const { return std::nullopt; }
+  // What an export gives for the `input` that has these features and maps: by default the logits,
+  // or the embedding if there are no classes.
+  virtual std::vector<Output> exported(const nn::Value& input, const Encoded<nn::Value>& features, nn::Pass& pass) const;
 
   // The ranks that share the classes out, on the device.
   virtual const dist::Group& holders() const { return dist::alone(); }
@@ -80,16 +59,20 @@ class Head {
 // Linear, batch norm, ReLU, linear; named `projection_head.N` by place, as in the original SwAV.
 class ProjectionHead {
  public:
-  ProjectionHead(const Scope& root, const Options& options, int64_t features);
+  ProjectionHead(const nn::Scope& root, const Options& options, int64_t features);
 
-  // From [images, crops, features] to float32 [images, crops, feature_dim] of unit length.
-  at::Tensor operator()(const at::Tensor& features, Pass& pass) const;
-  Graph::Value describe(Graph& graph, Graph::Value x) const;
+  // From [rows, features] to float32 [rows, feature_dim] of unit length.
+  nn::Value of_rows(nn::Value x, nn::Pass& pass) const;
+
+  // The same for [images, crops, features].
+  at::Tensor operator()(const at::Tensor& features, nn::Pass& pass) const {
+    return of_rows(features.flatten(0, 1), pass).tensor().unflatten(0, features.sizes().slice(0, 2));
+  }
 
  private:
-  std::optional<Linear> hidden_;
-  std::optional<Norm> norm_;
-  std::optional<Linear> output_;
+  std::optional<nn::Linear> hidden_;
+  std::optional<nn::Norm> norm_;
+  std::optional<nn::Linear> output_;
 };
 
 // A projection head, and the prototypes of any clusters that its embeddings are assigned to.
@@ -101,21 +84,14 @@ class PrototypeHead : public Head {
     bool is_learned = true;
   };
 
-  PrototypeHead(const Scope& root, const Options& options, int64_t features,
+  PrototypeHead(const nn::Scope& root, const Options& options, int64_t features,
                 const std::vector<Prototypes>& sets = {});
 
-  at::Tensor embed(const at::Tensor& features, Pass& pass) const override {
-    return projection(features.unsqueeze(1), pass).squeeze(1);
-  }
+  nn::Value embed(const nn::Value& features, nn::Pass& pass) const override { return projection.of_rows(features, pass); }
 
   // DeepCluster-v2 has several sets, of which the first will do.
-  at::Tensor scores(const at::Tensor& features, Pass& pass) const override {
-    return embed(features, pass).mm(unit_length(prototypes.at(0)).t());
-  }
-
-  std::vector<Graph::Output> describe(Graph& graph,
-                                      const Graph::Features& features) const override {
-    return {{"embedding", projection.describe(graph, features.pooled), {outputs.embedding}}};
+  nn::Value scores(const nn::Value& features, nn::Pass& pass) const override {
+    return matmul(embed(features, pass), nn::unit_length(prototypes.at(0)).t());
   }
 
   ProjectionHead projection;

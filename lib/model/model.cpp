@@ -5,19 +5,28 @@
 #include <c10/util/accumulate.h>
 
 #include "base/log.h"
-#include "model/origin.h"
+#include "weights/origin.h"
 #include "ops/normalise.h"
 
 namespace swav::model {
 
 Model::Model(Spec model_spec, at::Device device, std::optional<uint64_t> seed)
     : spec(std::move(model_spec)), device_(device), seed_(seed) {
-  const Scope scope(state, device, seed, State::Part::backbone);
+  const nn::Scope scope(state, device, seed, State::Part::backbone);
   backbone = spec.options.make_backbone(spec.options.freeze_backbone ? scope.frozen() : scope,
                                         spec.reading.channel_count());
 }
 
-Features Model::encode(std::span<const at::Tensor> views, Pass& pass, Want want) const {
+const Model& Model::add_network(const std::string& name, Model network, bool stands_for_model) {
+  for (const State::Entry& entry : network.state.entries()) {
+    entry.tensor.set_requires_grad(false);
+    state.add({name + '.' + entry.name, entry.tensor});
+  }
+  if (stands_for_model) scored_ = name;
+  return *(networks_[name] = std::make_unique<Model>(std::move(network)));
+}
+
+Features Model::encode(std::span<const at::Tensor> views, nn::Pass& pass, Want want) const {
   Features all;
   std::vector<at::Tensor> pooled;
   for (const at::Tensor& view : views) {
@@ -39,7 +48,7 @@ Features Model::encode(std::span<const at::Tensor> views, Pass& pass, Want want)
   return all;
 }
 
-LoadReport Model::start_from(Weights weights, const dist::Group& ranks) const {
+weights::LoadReport Model::start_from(weights::Weights weights, const dist::Group& ranks) const {
   // The tensors would fit all the same.
   std::vector<std::string> keys = {"augment.mean", "augment.std"};
   for (const std::string& key : spec.options.family->unseen_keys) keys.push_back("model." + key);
@@ -72,20 +81,22 @@ LoadReport Model::start_from(Weights weights, const dist::Group& ranks) const {
 }
 
 bool Model::has_other_classes(const formats::Metadata& theirs) const {
-  return theirs.contains("classes") && theirs.at("classes") != metadata()["classes"];
+  const std::optional<weights::Lines> classes = weights::keys::classes.in(theirs);
+  return classes && classes != weights::keys::classes.in(metadata());
 }
 
 formats::Metadata Model::metadata() const {
-  formats::Metadata facts = spec.metadata();
-  if (head) facts.merge(head->metadata());
-  return facts;
+  formats::Metadata stored = spec.metadata();
+  if (head) stored.merge(head->metadata());
+  if (!scored_.empty()) weights::keys::network.set(stored, scored_);
+  return stored;
 }
 
 formats::Metadata Model::backbone_metadata() const {
-  formats::Metadata facts = spec.metadata();
-  facts.insert(origin.begin(), origin.end());
-  if (!spec.view.is_whole()) facts["resize"] = std::to_string(spec.view.resize);
-  return facts;
+  formats::Metadata stored = spec.metadata();
+  stored.insert(origin.begin(), origin.end());
+  if (!spec.view.is_whole()) weights::keys::resize.set(stored, spec.view.resize);
+  return stored;
 }
 
 formats::Tensors Model::backbone_tensors() const {
@@ -117,8 +128,8 @@ at::Tensor false_colour(const at::Tensor& views, const image::Reading& reading) 
       .to(at::kByte);
 }
 
-void recognise_projection(const Weights& weights, Model& model) {
-  if (projection_facts(weights).empty()) return;
+void recognise_projection(const weights::Weights& weights, Model& model) {
+  if (projection_keys(weights).empty()) return;
   std::vector<PrototypeHead::Prototypes> sets;
   const auto add = [&](const std::string& name) {
     const int64_t count = weights.extent(name, 2, 0);
@@ -132,10 +143,10 @@ void recognise_projection(const Weights& weights, Model& model) {
   model.attach_projection(sets);
 }
 
-Model load_model(const Weights& weights, const Overrides& overrides,
-                 std::span<const HeadRecogniser> heads, at::Device device) {
+Model load_model(const weights::Weights& weights, const Overrides& overrides,
+                 HeadRecogniser recognise, at::Device device) {
   Spec spec = spec_of(weights, overrides);
-  const int64_t channels = weights.extent(weights.family->input_weight, 4, 1);
+  const int64_t channels = weights.extent(family_of(weights).input_weight, 4, 1);
   if ((channels > 0 && channels != spec.reading.channel_count()) ||
       (!spec.reading.is_rgb() && !spec.reading.has_statistics())) {
     throw InputError(
@@ -146,28 +157,25 @@ Model load_model(const Weights& weights, const Overrides& overrides,
   Model model(std::move(spec), device, std::nullopt);
   model.file = weights.file;
   model.run_config = weights.config;
-  if (weights.metadata.contains("training_record"))
-    model.training_record = weights.metadata.at("training_record");
-  model.origin = origin_in(weights.metadata);
-  for (const HeadRecogniser recognise : heads) {
-    if (!model.head) recognise(weights, model);
-  }
+  model.training_record = weights::keys::training_record.in(weights.metadata).value_or("");
+  model.origin = weights::origin_in(weights.metadata);
+  recognise(weights, model);
   for (const State::Entry& entry : model.state.entries()) entry.tensor.set_requires_grad(false);
-  const LoadReport report = load_weights(weights, model.state);
+  const weights::LoadReport report = load_weights(weights, model.state);
   if (!report.fresh.empty()) model.head.reset();
 
   log::info("{}: {}", weights.file.string(), report.summary());
-  const formats::Metadata facts = model.spec.metadata();
-  std::string shape = facts.at("arch");
+  const formats::Metadata stored = model.spec.metadata();
+  std::string shape = stored.at("arch");
   for (const std::string& key : model.spec.options.family->keys)
-    shape += fmt::format(", {} {}", key, facts.at(key));
+    shape += fmt::format(", {} {}", key, stored.at(key));
   const bool is_rgb = model.spec.reading.is_rgb();
   const image::View& view = model.spec.view;
   log::info("{}; on {}{} with mean {} and std {}", shape,
             view.is_whole() ? fmt::format("the whole image at {} pixels", view.size)
                             : fmt::format("the center {} of {} pixels", view.size, view.resize),
-            is_rgb ? "" : " in the bands " + facts.at("channels"),
-            facts.at(is_rgb ? "mean" : "band_mean"), facts.at(is_rgb ? "std" : "band_std"));
+            is_rgb ? "" : " in the bands " + stored.at("channels"),
+            stored.at(is_rgb ? "mean" : "band_mean"), stored.at(is_rgb ? "std" : "band_std"));
   return model;
 }
 

@@ -13,12 +13,12 @@ namespace swav::model {
 // assemble theirs here.
 class Model {
  public:
-  // The backbone, with first weights from `seed`, or else arbitrary ones for a file to replace. On
+  // The backbone, with initial weights from `seed`, or else arbitrary ones for a file to replace. On
   // the meta device it takes no memory.
   Model(Spec model_spec, at::Device device, std::optional<uint64_t> seed = 0);
 
   // Where a head makes its tensors.
-  Scope head_scope() { return {state, device_, seed_, State::Part::head}; }
+  nn::Scope head_scope() { return {state, device_, seed_, State::Part::head}; }
 
   template <typename H>
   const H& attach(std::unique_ptr<H> made) {
@@ -32,14 +32,27 @@ class Model {
         std::make_unique<PrototypeHead>(head_scope(), spec.options, backbone->features(), sets));
   }
 
+  // Takes in a network that no gradient reaches, such as a teacher. Its tensors join the state as
+  // `NAME.*`, so checkpoints hold them. The one that `stands_for_model` is scored and exported in
+  // this one's place, and must have the same backbone.
+  const Model& add_network(const std::string& name, Model network, bool stands_for_model = false);
+
+  // That one, or else this.
+  const Model& scored() const { return scored_.empty() ? *this : *networks_.at(scored_); }
+
+  // Whether an entry of the state is a weight of this network or of the scored one.
+  bool is_weight(const State::Entry& entry) const {
+    return entry.role != State::Role::internal || (!scored_.empty() && entry.name.starts_with(scored_ + '.'));
+  }
+
   // Each of `views` is as a device::Batch has it, and goes through the backbone on its
   // own. The pooled features are [images, crops of all views, features]. Any others are the first
   // view's, with an image's crops in consecutive rows.
-  Features encode(std::span<const at::Tensor> views, Pass& pass, Want want = Want::pooled) const;
+  Features encode(std::span<const at::Tensor> views, nn::Pass& pass, Want want = Want::pooled) const;
 
   // Copies the weights in, all but a classifier that was trained on other classes. For bands, RGB
   // filters go to those that stand for red, green and blue, and the others start at 0.
-  LoadReport start_from(Weights weights, const dist::Group& ranks) const;
+  weights::LoadReport start_from(weights::Weights weights, const dist::Group& ranks) const;
 
   // Whether the weights with this metadata name classes, and not the head's.
   bool has_other_classes(const formats::Metadata& theirs) const;
@@ -66,19 +79,21 @@ class Model {
  private:
   at::Device device_;
   std::optional<uint64_t> seed_;
+  std::map<std::string, std::unique_ptr<Model>> networks_;
+  std::string scored_;
 };
 
 // Views of bands as the RGB of their false colours. Those of RGB stay as they are.
 at::Tensor false_colour(const at::Tensor& views, const image::Reading& reading);
 
 // Attaches its kind of head to the model, if the weights hold one.
-using HeadRecogniser = void (*)(const Weights& weights, Model& model);
+using HeadRecogniser = void (*)(const weights::Weights& weights, Model& model);
 
-void recognise_projection(const Weights& weights, Model& model);
+void recognise_projection(const weights::Weights& weights, Model& model);
 
-// The model that the weights hold, with the first of `heads` that they have all of, ready to be
-// applied. It says what it loaded. Throws InputError if the backbone is incomplete.
-Model load_model(const Weights& weights, const Overrides& overrides,
-                 std::span<const HeadRecogniser> heads, at::Device device);
+// The model that the weights hold, with the head that `recognise` finds, if they have all of
+// it, ready to be applied. It says what it loaded. Throws InputError if the backbone is incomplete.
+Model load_model(const weights::Weights& weights, const Overrides& overrides,
+                 HeadRecogniser recognise, at::Device device);
 
 }  // namespace swav::model

@@ -2,12 +2,22 @@
 
 #include <algorithm>
 #include <numeric>
+#include "base/text.h"
 
 namespace swav::model {
 
-std::span<const Family> families() {
-  static const Family all[] = {resnet_family(), vit_family()};
-  return all;
+const Family* family_of(std::string_view arch) {
+  const std::string name = arch.empty() ? Options().arch : lowercase(arch);
+  for (const Family& family : families()) {
+    if (std::ranges::count(family.architectures, name) > 0) return &family;
+  }
+  return nullptr;
+}
+
+weights::Weights read_weights(const fs::path& source) {
+  std::map<std::string, weights::Naming> namings;
+  for (const Family& family : families()) namings[family.name] = family.naming;
+  return weights::read_backbone(source, namings);
 }
 
 void Options::read(config::Section section) {
@@ -18,8 +28,8 @@ void Options::read(config::Section section) {
   section.choose("arch", arch,
                  "The backbone, or that of model.init if unset; w2, w4 and w5 widen every layer",
                  names);
-  family = &*std::ranges::find_if(
-      families(), [&](const Family& each) { return std::ranges::count(each.architectures, arch); });
+  family = family_of(arch);
+  section.keep_superseded([own = family](const std::string& earlier) { return family_of(earlier) == own; });
   make_backbone = family->read(section, arch);
   section.read("sync_batch_norm", sync_batch_norm,
                "Share batch norm's statistics between ranks; off, results depend on their number");
@@ -34,7 +44,7 @@ void Options::read(config::Section section) {
                "Width of the projection head; 0 makes it one linear layer", between(0, 1 << 20));
   section.read("feature_dim", feature_dim, "Length of an embedding", between(1, 1 << 20));
   section.read("head_batch_norm", head_batch_norm, "Whether the projection head has batch norm");
-  section.read("init", init, "Weights to start from; not a resume");
+  section.read("init", init, "Pretrained weights to start from, as in fine-tuning; not a resume");
   if (batch_norm_images && !sync_batch_norm) {
     section.reject("batch_norm_images",
                    "needs model.sync_batch_norm; set that to true, or this to null");

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "distributed/world.h"
-#include "model/backbone.h"
+#include "model/family.h"
 
 namespace swav::model {
 

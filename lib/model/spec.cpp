@@ -11,22 +11,22 @@
 namespace swav::model {
 namespace {
 
-bool is_of_data(std::string_view key) {
-  const auto is_among = [&](const auto& keys) { return std::ranges::count(keys, key) > 0; };
-  return key == "view" || is_among(image::Reading::band_keys) ||
-         is_among(image::Reading::tile_keys) || is_among(image::Reading::decoding_keys);
+// Whether a stored key is of that section of a config.
+bool is_of(std::string_view section, std::string_view key) {
+  static const std::vector<std::string> all = stored_config_keys();
+  return std::ranges::count(all, config::join_key(section, key)) > 0;
 }
 
 void remove_key(config::Node& node, std::string_view key) {
   std::erase_if(node.children, [&](const config::Node& child) { return child.key == key; });
 }
 
-void lay_over(config::Node& node, const Facts& facts, const std::string& place) {
-  for (const auto& [key, yaml] : facts) {
+void lay_over(config::Node& node, const KeyValues& values, const std::string& place) {
+  for (const auto& [key, yaml] : values) {
     std::string section = "model.";
-    if (key == "mean" || key == "std") section = "augment.";
+    if (is_of("augment", key)) section = "augment.";
     if (key == "image_size" || key == "resize") section = "";
-    if (is_of_data(key)) section = "data.";
+    if (is_of("data", key)) section = "data.";
     config::set_value(node, section + key, yaml, place);
   }
 }
@@ -68,31 +68,44 @@ Spec resolve_spec(config::Node node, Overrides overrides) {
 }  // namespace
 
 formats::Metadata Spec::metadata() const {
-  formats::Metadata facts = {{"arch", options.arch},
-                             {"image_size", std::to_string(view.size)},
-                             {"mean", config.value("augment.mean")},
+  formats::Metadata values = {{"arch", options.arch},
+                                                          {"mean", config.value("augment.mean")},
                              {"std", config.value("augment.std")}};
-  for (const std::string& key : options.family->keys) facts[key] = config.value("model." + key);
-  facts.merge(input_metadata());
+  weights::keys::image_size.set(values, view.size);
+  for (const std::string& key : options.family->keys) values[key] = config.value("model." + key);
+  values.merge(input_metadata());
   const auto add = [&](const auto& keys) {
-    for (const char* key : keys) facts[key] = config.value(fmt::format("data.{}", key));
+    for (const char* key : keys) values[key] = config.value(fmt::format("data.{}", key));
   };
   if (!reading.is_rgb()) add(image::Reading::band_keys);
   if (reading.tile > 0) add(image::Reading::tile_keys);
-  return facts;
+  return values;
 }
 
 formats::Metadata Spec::input_metadata() const {
-  formats::Metadata facts;
+  formats::Metadata values;
   for (const char* key : image::Reading::decoding_keys)
-    facts[key] = config.value(fmt::format("data.{}", key));
+    values[key] = config.value(fmt::format("data.{}", key));
   // A task, or a set's own images, may have changed these.
-  facts["view"] = view.is_whole() ? "whole" : "center";
-  facts["value_range"] = fmt::to_string(reading.decoding.value_range);
-  return facts;
+  values["view"] = view.is_whole() ? "whole" : "center";
+  values["value_range"] = fmt::to_string(reading.decoding.value_range);
+  return values;
 }
 
-Facts projection_facts(const Weights& weights) {
+std::vector<std::string> stored_config_keys() {
+  std::vector<std::string> all = {"augment.mean", "augment.std", "data.view"};
+  const auto add = [&](std::string_view section, const auto& keys) {
+    for (const auto& key : keys) all.push_back(config::join_key(section, key));
+  };
+  add("data", image::Reading::decoding_keys);
+  add("data", image::Reading::band_keys);
+  add("data", image::Reading::tile_keys);
+  all.emplace_back("model.arch");
+  for (const Family& family : families()) add("model", family.keys);
+  return all;
+}
+
+KeyValues projection_keys(const weights::Weights& weights) {
   for (const std::string layer : {"", "3.", "2."}) {
     const int64_t outputs = weights.extent("projection_head." + layer + "weight", 2, 0);
     if (outputs == 0) continue;
@@ -103,21 +116,21 @@ Facts projection_facts(const Weights& weights) {
   return {};
 }
 
-Spec spec_of(const Weights& weights, const Overrides& overrides) {
-  Facts facts = weights.family->recognise(weights, overrides);
-  facts.merge(projection_facts(weights));
+Spec spec_of(const weights::Weights& weights, const Overrides& overrides) {
+  KeyValues values = family_of(weights).recognise(weights, overrides);
+  values.merge(projection_keys(weights));
   for (const char* key : {"mean", "std", "image_size", "resize"}) {
-    if (weights.metadata.contains(key)) facts[key] = weights.metadata.at(key);
+    if (weights.metadata.contains(key)) values[key] = weights.metadata.at(key);
   }
   const formats::Metadata& stored = weights.metadata;
-  const bool is_ours = weights.config || stored.contains("weights_version");
+  const bool is_ours = weights.is_ours();
   for (const auto& [key, yaml] : stored) {
-    if (is_ours && is_of_data(key)) facts[key] = yaml;
+    if (is_ours && is_of("data", key)) values[key] = yaml;
   }
   config::Node node;
-  lay_over(node, facts, weights.file.string());
+  lay_over(node, values, weights.file.string());
   if (is_ours && !stored.contains("view"))
-    add_unrecorded(node, stored.contains("stretch"), weights.file.string());
+    add_unrecorded(node, weights::keys::stretch.in(stored).has_value(), weights.file.string());
   return resolve_spec(std::move(node), overrides);
 }
 

@@ -21,16 +21,19 @@ struct Spec : Preprocessing {
 
 // What the user says that a weight file does not: view, image_size, resize, mean, std, or a key of
 // a family or of the reading.
-using Overrides = Facts;
+using Overrides = KeyValues;
 
 // From the tensors' names and shapes, then the file's metadata, then `overrides`. It warns of what
 // it has to guess, and throws InputError for a network that is of no known architecture.
-Spec spec_of(const Weights& weights, const Overrides& overrides = {});
+Spec spec_of(const weights::Weights& weights, const Overrides& overrides = {});
 
 // The same from such a spec's config, as YAML.
 Spec parse_spec(const std::string& yaml, const Overrides& overrides = {});
 
+// The config keys whose values weights may record, under the last part of their names.
+std::vector<std::string> stored_config_keys();
+
 // The projection head's keys; none if the weights have no such head.
-Facts projection_facts(const Weights& weights);
+KeyValues projection_keys(const weights::Weights& weights);
 
 }  // namespace swav::model

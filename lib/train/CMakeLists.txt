@@ -1,1 +1,1 @@
-swav_module(train PUBLIC swav::methods swav::monitor swav::optim)
+swav_module(train PUBLIC swav::monitor swav::optim swav::tasks)

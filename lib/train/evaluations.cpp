@@ -99,7 +99,7 @@ void Evaluations::run(Set set, int64_t steps_completed) try {
   throw;
 }
 
-// What the run has to beat: its start as that is meant to be used, and its teacher.
+// What the run has to beat: its initial weights as they are meant to be used, and its teacher.
 eval::Metrics Evaluations::score_rivals(const eval::Extractor& student) const {
   eval::Metrics scores;
   const auto add = [&](std::string_view name, const model::Model& model, image::View view) {
@@ -151,7 +151,7 @@ std::optional<double> Evaluations::score_best_again() {
   std::vector<at::Tensor> own;
   eval::Extractor extractor = learner_.extractor();
   for (const State::Entry& entry : learner_.state().entries()) {
-    if (entry.role == State::Role::internal) continue;
+    if (!learner_.model().is_weight(entry)) continue;
     own.push_back(
         weights.add(entry).detach().to(at::kCPU, entry.tensor.scalar_type(), false, true));
   }
@@ -162,7 +162,7 @@ std::optional<double> Evaluations::score_best_again() {
     const auto best =
         checkpoint::Checkpoint::open(checkpoint::best_path(job_.settings.output), world_.host());
     best.restore(weights, world_.host());
-    const int size = parse_int(best.label().metadata.at("image_size")).value();
+    const auto size = static_cast<int>(weights::keys::image_size.in(best.label().metadata).value());
     extractor.view = image::View::of(extractor.model.spec.view.kind, size);
   } catch (const InputError& error) {
     log::warn("the best checkpoint cannot be scored again, and will be replaced: {}", error.what());

@@ -25,16 +25,8 @@ dataset::ImageSet open_all_images(const Settings& settings, const fs::path& list
   const methods::Builder& builder = settings.method.builder;
   if (!data.reading.is_rgb() && !data.reading.has_statistics())
     throw InputError("these bands have no data.band_mean and data.band_std; give both");
-  if (builder.open) {
-    const dataset::ImageSet all = builder.open({*data.path, data.targets, data.reading, listing});
-    return dataset::sample(
-        all, std::max<int64_t>(std::llround(builder.label_share.value_or(1) * all.size()), 1));
-  }
-  if (!builder.label_share)
-    return dataset::ImageSet::open(*data.path, listing).read_as(data.reading);
-  return dataset::balanced_share(dataset::ImageSet::open_labelled(*data.path, listing),
-                                 *builder.label_share, settings.seed)
-      .read_as(data.reading);
+  if (!builder.open) return dataset::ImageSet::open(*data.path, listing).read_as(data.reading);
+  return builder.open({*data.path, data.targets, data.reading, listing}, builder.label_share, settings.seed);
 }
 
 }  // namespace
@@ -51,7 +43,7 @@ Job::Job(Settings job_settings, int rank_count)
     : settings(std::move(job_settings)),
       ranks(rank_count),
       images_per_rank(share_of_batch(settings, ranks)),
-      piece(std::min(settings.micro_batch.value_or(images_per_rank), images_per_rank)),
+      micro_batch(std::min(settings.micro_batch.value_or(images_per_rank), images_per_rank)),
       images(settings.config.blaming("data.path",
                                      [&] { return open_images(settings, listing_file()); })),
       sampler(settings.config.blaming(
@@ -111,12 +103,12 @@ std::vector<std::string> Job::warnings() const {
                                 config.mention("schedule.milestones"), milestone.text()));
   }
   if (schedule.name == optim::Schedule::Name::cosine && schedule.final_lr > settings.optim.lr) {
-    found.push_back(fmt::format("{} is above optim.lr, so the rate will rise; {:.3g} is usual",
+    found.push_back(fmt::format("{} is above optim.lr, so the learning rate will rise; {:.3g} is usual",
                                 config.mention("schedule.final_lr"), settings.optim.lr / 1000));
   }
   const int64_t wanted = settings.model.batch_norm_images.value_or(0);
-  const int64_t group = model::batch_norm_images(settings.model, piece, ranks);
-  if (group < std::min(wanted, piece * ranks)) {
+  const int64_t group = model::batch_norm_images(settings.model, micro_batch, ranks);
+  if (group < std::min(wanted, micro_batch * ranks)) {
     found.push_back(
         fmt::format("{} leaves batch norm groups of {}, not {}; make it a multiple of {}",
                     config.mention("train.micro_batch"), count_of(group, "image"), wanted, wanted));

@@ -11,7 +11,7 @@
 
 namespace swav::train {
 
-// Those that the config trains on, with any answers. `listing` is as for ImageSet::open().
+// Those that the config trains on, with any labels. `listing` is as for ImageSet::open().
 dataset::ImageSet open_images(const Settings& settings, const fs::path& listing = {});
 
 // What follows from a config, its images and the number of ranks. It never changes.
@@ -22,7 +22,7 @@ struct Job {
   Settings settings;  // with what was measured on the images
   int ranks;
   int64_t images_per_rank;  // in a step
-  int64_t piece;            // of those, how many go through the backbone at once
+  int64_t micro_batch;            // of those, how many go through the backbone at once
   dataset::ImageSet images;
   loader::Sampler sampler;
   int64_t steps_per_epoch;

@@ -17,7 +17,7 @@
 namespace swav::train {
 namespace {
 
-using model::Mode;
+using nn::Mode;
 
 constexpr int64_t largest_evaluation_batch = 512;
 
@@ -60,10 +60,10 @@ Objective::Objective(const Job& job, const dist::World& world, at::Device device
 void Objective::load_init(const dist::World& world) const {
   const std::optional<fs::path>& file = model.spec.options.init;
   if (!file) return;
-  const model::Weights weights =
+  const weights::Weights weights =
       model.spec.config.blaming("model.init", [&] { return model::read_weights(*file); });
   world.require_same("model.init", weights.source);
-  const model::LoadReport report = model.spec.config.blaming(
+  const weights::LoadReport report = model.spec.config.blaming(
       "model.init", [&] { return model.start_from(weights, world.all()); });
   log::info("starting from {}: {}", weights.source, report.summary());
 }
@@ -113,36 +113,36 @@ device::Feed Learner::feed(int64_t first_step, int64_t end_step) const {
 eval::Extractor Learner::extractor() const {
   statistics_.share(world_.all());
   // Keeping nothing for a backward pass leaves room for more images than a step takes.
-  return {model(), hardware_, world_, std::min(4 * job_.piece, largest_evaluation_batch)};
+  return {model().scored(), hardware_, world_, std::min(4 * job_.micro_batch, largest_evaluation_batch)};
 }
 
 // For a rank's whole batch.
-model::Pass Learner::pass(Mode mode) const {
-  model::Pass whole(mode, hardware_.type);
+nn::Pass Learner::pass(Mode mode) const {
+  nn::Pass whole(mode, hardware_.type);
   whole.sharing = model::share_statistics(job_.settings.model, job_.images_per_rank, world_);
   return whole;
 }
 
-// The features of the piece that starts at image `first`.
+// The features of the micro-batch that starts at image `first`.
 model::Features Learner::encode(std::span<const at::Tensor> views, int64_t first,
-                                model::Pass& pass) const {
-  std::vector<at::Tensor> piece;
-  for (const at::Tensor& view : views) piece.push_back(view.slice(0, first, first + job_.piece));
-  pass.sharing = model::share_statistics(job_.settings.model, piece.front().size(0), world_);
-  return model().encode(piece, pass, job_.settings.method.builder.want);
+                                nn::Pass& pass) const {
+  std::vector<at::Tensor> part;
+  for (const at::Tensor& view : views) part.push_back(view.slice(0, first, first + job_.micro_batch));
+  pass.sharing = model::share_statistics(job_.settings.model, part.front().size(0), world_);
+  return model().encode(part, pass, job_.settings.method.builder.want);
 }
 
-model::Features Learner::encode_in_pieces(std::span<const at::Tensor> views, Mode mode) const {
+model::Features Learner::encode_in_micro_batches(std::span<const at::Tensor> views, Mode mode) const {
   const c10::NoGradGuard no_gradients;
-  model::Pass forward = pass(mode);
-  std::vector<std::vector<at::Tensor>> pieces;  // of each tensor
-  for (int64_t first = 0; first < views.front().size(0); first += job_.piece) {
+  nn::Pass forward = pass(mode);
+  std::vector<std::vector<at::Tensor>> parts;  // of each tensor
+  for (int64_t first = 0; first < views.front().size(0); first += job_.micro_batch) {
     const std::vector<at::Tensor> tensors = tensors_of(encode(views, first, forward));
-    pieces.resize(tensors.size());
-    for (size_t i = 0; i < tensors.size(); ++i) pieces[i].push_back(tensors[i]);
+    parts.resize(tensors.size());
+    for (size_t i = 0; i < tensors.size(); ++i) parts[i].push_back(tensors[i]);
   }
-  model::Features joined{at::cat(pieces.back())};
-  for (size_t i = 0; i + 1 < pieces.size(); ++i) joined.maps.push_back(at::cat(pieces[i]));
+  model::Features joined{at::cat(parts.back())};
+  for (size_t i = 0; i + 1 < parts.size(); ++i) joined.maps.push_back(at::cat(parts[i]));
   return joined;
 }
 
@@ -157,7 +157,7 @@ model::Features Learner::encode_for_head(std::span<const at::Tensor> views,
   if (trains_backbone(step.number)) return encode(views, 0, step.pass);
   step.pass.sharing = model::share_statistics(job_.settings.model, views.front().size(0), world_);
   // A head that warms up sees the batch's statistics, as it will afterwards.
-  return encode_in_pieces(views,
+  return encode_in_micro_batches(views,
                           job_.settings.model.freeze_backbone ? Mode::evaluate : Mode::recompute);
 }
 
@@ -167,8 +167,8 @@ at::Tensor Learner::accumulate_gradients(const methods::Step& step) {
   methods::Method& method = *objective_.method;
   std::vector<device::Batch> parts;
   std::vector<at::Tensor> weights;
-  for (int64_t first = 0; first < job_.images_per_rank; first += job_.piece) {
-    const device::Batch& part = parts.emplace_back(step.batch.slice(first, first + job_.piece));
+  for (int64_t first = 0; first < job_.images_per_rank; first += job_.micro_batch) {
+    const device::Batch& part = parts.emplace_back(step.batch.slice(first, first + job_.micro_batch));
     const at::Tensor weight = method.total_weight(part);
     weights.push_back(weight.defined() ? weight
                                        : at::full({}, part.images(),
@@ -192,7 +192,7 @@ at::Tensor Learner::accumulate_gradients(const methods::Step& step) {
 
 // Adds the scaled gradients of this rank's loss, and returns that loss.
 at::Tensor Learner::find_gradients(const methods::Step& step) {
-  const bool is_split = job_.piece < job_.images_per_rank;
+  const bool is_split = job_.micro_batch < job_.images_per_rank;
   if (is_split && objective_.accumulates()) return accumulate_gradients(step);
   dist::GradientAverager& gradients = optimiser_.gradients();
   const std::span<const at::Tensor> views = step.batch.views;
@@ -203,25 +203,25 @@ at::Tensor Learner::find_gradients(const methods::Step& step) {
     loss.backward(loss_scale_.value());
     return loss.detach();
   }
-  // The loss sees the whole batch. Each piece is then computed again, with its share of the
+  // The loss sees the whole batch. Each micro-batch is then computed again, with its share of the
   // gradient.
-  const model::Features features = encode_in_pieces(views, Mode::train);
-  const std::vector<at::Tensor> wholes = tensors_of(features);
-  for (const at::Tensor& whole : wholes) whole.requires_grad_();
+  const model::Features features = encode_in_micro_batches(views, Mode::train);
+  const std::vector<at::Tensor> full = tensors_of(features);
+  for (const at::Tensor& whole : full) whole.requires_grad_();
   const at::Tensor loss = objective_.method->loss(features, step);
   loss.backward(loss_scale_.value());
-  model::Pass again = pass(Mode::recompute);
-  for (int64_t first = 0; first < job_.images_per_rank; first += job_.piece) {
-    const std::vector<at::Tensor> pieces = tensors_of(encode(views, first, again));
+  nn::Pass again = pass(Mode::recompute);
+  for (int64_t first = 0; first < job_.images_per_rank; first += job_.micro_batch) {
+    const std::vector<at::Tensor> parts = tensors_of(encode(views, first, again));
     std::vector<at::Tensor> used;
     std::vector<at::Tensor> shares;
-    for (size_t i = 0; i < wholes.size(); ++i) {
-      if (!wholes[i].grad().defined()) continue;
-      const int64_t rows = wholes[i].size(0) / job_.images_per_rank;  // of an image
-      used.push_back(pieces[i]);
-      shares.push_back(wholes[i].grad().narrow(0, first * rows, pieces[i].size(0)));
+    for (size_t i = 0; i < full.size(); ++i) {
+      if (!full[i].grad().defined()) continue;
+      const int64_t rows = full[i].size(0) / job_.images_per_rank;  // of an image
+      used.push_back(parts[i]);
+      shares.push_back(full[i].grad().narrow(0, first * rows, parts[i].size(0)));
     }
-    if (first + job_.piece >= job_.images_per_rank) gradients.arm();
+    if (first + job_.micro_batch >= job_.images_per_rank) gradients.arm();
     const ops::ThreadsApart apart;
     torch::autograd::backward(used, shares);
   }
@@ -231,7 +231,7 @@ at::Tensor Learner::find_gradients(const methods::Step& step) {
 monitor::StepResult Learner::step(int64_t number, const device::Batch& batch) {
   methods::Method& method = *objective_.method;
   const std::vector<int64_t> images = job_.sampler.rows(number).images;
-  model::Pass forward = pass(Mode::train);
+  nn::Pass forward = pass(Mode::train);
   const methods::Step step{number, images, batch, forward};
 
   const device::Autotuning autotuning(hardware_);
@@ -297,14 +297,14 @@ void Learner::run(const methods::FirstPass& first_pass, int64_t step) {
 
   log::info("a first pass over {} batches", first_pass.batches);
   const c10::NoGradGuard no_gradients;
-  model::Pass forward = pass(first_pass.mode);
+  nn::Pass forward = pass(first_pass.mode);
   const at::Tensor poison = statistics_.poison();
   for (int64_t batch = 0; const std::optional<device::Batch> loaded = batches.next(); ++batch) {
     world_.throw_if_stopped();
     std::vector<at::Tensor> crops;
     for (const int64_t crop : first_pass.crops) {
       const at::Tensor features =
-          encode_in_pieces(std::array{single_crop(loaded->views, crop)}, first_pass.mode).pooled;
+          encode_in_micro_batches(std::array{single_crop(loaded->views, crop)}, first_pass.mode).pooled;
       crops.push_back(first_pass.head(features, forward).squeeze(1));
     }
     const at::Tensor embeddings = at::stack(crops);

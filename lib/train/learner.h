@@ -59,9 +59,9 @@ class Learner {
 
  private:
   device::Feed feed(loader::Plan plan, int64_t step) const;
-  model::Pass pass(model::Mode mode) const;
-  model::Features encode(std::span<const at::Tensor> views, int64_t first, model::Pass& pass) const;
-  model::Features encode_in_pieces(std::span<const at::Tensor> views, model::Mode mode) const;
+  nn::Pass pass(nn::Mode mode) const;
+  model::Features encode(std::span<const at::Tensor> views, int64_t first, nn::Pass& pass) const;
+  model::Features encode_in_micro_batches(std::span<const at::Tensor> views, nn::Mode mode) const;
   model::Features encode_for_head(std::span<const at::Tensor> views,
                                   const methods::Step& step) const;
   bool trains_backbone(int64_t step) const;

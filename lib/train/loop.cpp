@@ -203,9 +203,9 @@ void Loop::save() {
 }
 
 void say_how_batches_go(const Job& job, const device::Hardware& hardware) {
-  if (job.piece < job.images_per_rank) {
-    log::info("a rank's {} go through the backbone in pieces of {} (train.micro_batch)",
-              count_of(job.images_per_rank, "image"), job.piece);
+  if (job.micro_batch < job.images_per_rank) {
+    log::info("a rank's {} go through the backbone in micro-batches of {} (train.micro_batch)",
+              count_of(job.images_per_rank, "image"), job.micro_batch);
   }
   log::info(
       "prefetching takes {:.1f} MB on each rank, and decoded images up to {:g} GB (data.cache_gb)",

@@ -10,6 +10,8 @@
 namespace swav::train {
 namespace {
 
+const weights::Key<std::string> method_key("method", "A run's `method.name`");
+
 constexpr std::string_view config_heading = "# The run's config, fully resolved by swav-train.\n";
 
 // `method` for method.queue: the tensors of one component only make sense together.
@@ -26,8 +28,8 @@ RunFolder::RunFolder(const Job& job, const ResumeFlags& flags, const dist::World
   world.on_lead([&] {
     lock_.emplace(folder);
     circumstances_ = {
-        {"hardware", fmt::format("{} on {}", count_of(world.size(), "rank"), hardware.describe())},
-        {"image_sample", sample_.emplace(job.images).hash()}};
+        {hardware_key.name, fmt::format("{} on {}", count_of(world.size(), "rank"), hardware.describe())},
+        {image_sample_key.name, sample_.emplace(job.images).hash()}};
   });
   start_ = checkpoint::Checkpoint::latest(folder, world.host());
   if (start_) {
@@ -133,8 +135,8 @@ void RunFolder::require_images(size_t most) const {
 checkpoint::Label RunFolder::label(const model::Model& model, int64_t step) const {
   formats::Metadata metadata = model.metadata();
   metadata.insert(circumstances_.begin(), circumstances_.end());
-  metadata["images"] = describe_images(job_.images);
-  metadata["method"] = job_.settings.method.name;
+  images_key.set(metadata, describe_images(job_.images));
+  method_key.set(metadata, job_.settings.method.name);
   return {step, job_.settings.config.yaml(), std::move(metadata)};
 }
 
@@ -164,7 +166,7 @@ void RunFolder::save_best(const model::Model& model, int64_t step,
                           std::optional<int64_t> image_size) {
   check_lock();
   checkpoint::Label best = label(model, step);
-  if (image_size) best.metadata["image_size"] = std::to_string(*image_size);
+  if (image_size) weights::keys::image_size.set(best.metadata, *image_size);
   store_.save_best(model.state, best, [this] { check_lock(); });
 }
 

@@ -7,6 +7,7 @@
 #include "config/layers.h"
 #include "config/paths.h"
 #include "config/reader.h"
+#include "tasks/task.h"
 
 namespace swav::train {
 namespace {
@@ -73,8 +74,7 @@ void read_all(config::Section root, Settings& settings) {
             "Stop at the first NaN, and name the operation that made it; slow")
       .harmless();
   if (settings.finds_anomalies) settings.device.kernels = device::Kernels::references;
-  const bool is_dense =
-      settings.method.builder.open && settings.method.builder.want == model::Want::maps;
+  const bool is_dense = settings.method.builder.is_dense;
   for (image::CropGroup& group : settings.augment.crops) {
     group.reaches_ends = settings.data.view == image::View::Kind::whole;
     // A mask's pixels keep their shape.
@@ -142,7 +142,7 @@ void Settings::take_value_range(const std::vector<double>& range) {
 }
 
 Settings read_settings(config::Node merged) {
-  config::Reader reader(methods::with_implied_keys(std::move(merged)));
+  config::Reader reader(tasks::with_implied_keys(std::move(merged)));
   Settings settings;
   read_all(reader.root(), settings);
   settings.config = reader.finish();

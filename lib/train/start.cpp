@@ -12,17 +12,18 @@
 #include "dataset/survey.h"
 #include "model/spec.h"
 #include "train/settings.h"
+#include "tasks/task.h"
 
 namespace swav::train {
 namespace {
 
 // The values to follow, by key.
-model::Facts facts_of(const config::Resolved& resolved, const model::Family& family) {
-  model::Facts facts;
+model::KeyValues keys_of(const config::Resolved& resolved, const model::Family& family) {
+  model::KeyValues keys;
   for (const char* key : {"model.arch", "augment.mean", "augment.std", "data.channels"})
-    facts[key] = resolved.value(key);
-  for (const std::string& key : family.keys) facts["model." + key] = resolved.value("model." + key);
-  return facts;
+    keys[key] = resolved.value(key);
+  for (const std::string& key : family.keys) keys["model." + key] = resolved.value("model." + key);
+  return keys;
 }
 
 // Of the run that the config would resume.
@@ -35,24 +36,24 @@ std::optional<Settings> earlier_settings(const config::Node& config) {
   return read_saved_settings(config::load_file(run / "config.yaml"));
 }
 
-std::optional<model::Facts> facts_of_run(const config::Node& config, const fs::path& init) {
+std::optional<model::KeyValues> keys_of_run(const config::Node& config, const fs::path& init) {
   const std::optional<Settings> found = earlier_settings(config);
   if (!found || found->model.init != init) return std::nullopt;
   const Settings& earlier = *found;
-  model::Facts facts = facts_of(earlier.config, *earlier.model.family);
-  facts["monitor.knn.start_size"] = earlier.config.value("monitor.knn.start_size");
-  return facts;
+  model::KeyValues keys = keys_of(earlier.config, *earlier.model.family);
+  keys["monitor.knn.start_size"] = earlier.config.value("monitor.knn.start_size");
+  return keys;
 }
 
-model::Facts facts_of_source(const fs::path& init, const std::string& place) try {
+model::KeyValues keys_of_source(const fs::path& init, const std::string& place) try {
   const model::Spec spec = model::spec_of(model::read_weights(init));
-  model::Facts facts = facts_of(spec.config, *spec.options.family);
-  // That is how they were trained, not what they are.
-  if (facts.contains("model.norm") && facts["model.norm"] == "frozen") facts.erase("model.norm");
-  facts["monitor.knn.start_size"] = std::to_string(spec.view.size);
+  model::KeyValues keys = keys_of(spec.config, *spec.options.family);
+  // Frozen batch norm was a choice of that run, and a new one trains its statistics by default.
+  if (keys.contains("model.norm") && keys["model.norm"] == "frozen") keys.erase("model.norm");
+  keys["monitor.knn.start_size"] = std::to_string(spec.view.size);
   if (!spec.reading.decoding.value_range.empty())
-    facts["data.value_range"] = spec.config.value("data.value_range");
-  return facts;
+    keys["data.value_range"] = spec.config.value("data.value_range");
+  return keys;
 } catch (const InputError& error) {
   throw InputError("{}: model.init: {}", place, error.what());
 }
@@ -142,16 +143,17 @@ config::Node follow_init(config::Node config) {
   const fs::path init = config::expand_path(given->text, *given);
   const std::string place = given->place;
   const config::Node* arch = config.value_at("model.arch");
-  if (arch && lowercase(arch->text).starts_with("resnet") && !model::is_on_hub(init)) return config;
+  const model::Family* named = arch ? model::family_of(arch->text) : nullptr;
+  if (named && !named->follows_local_init && !weights::is_on_hub(init)) return config;
 
-  std::optional<model::Facts> facts = facts_of_run(config, init);
-  if (!facts) facts = facts_of_source(init, place);
+  std::optional<model::KeyValues> keys = keys_of_run(config, init);
+  if (!keys) keys = keys_of_source(init, place);
   // Another architecture has other keys, and loading will say that the weights do not fit it.
-  if (arch && lowercase(arch->text) != facts->at("model.arch")) return config;
-  if (!config.value_at("monitor.knn")) facts->erase("monitor.knn.start_size");
-  if (!arch) config::set_value(config, "model.arch", facts->at("model.arch"), place);
-  config = methods::with_implied_keys(std::move(config));
-  for (const auto& [key, yaml] : *facts) {
+  if (arch && lowercase(arch->text) != keys->at("model.arch")) return config;
+  if (!config.value_at("monitor.knn")) keys->erase("monitor.knn.start_size");
+  if (!arch) config::set_value(config, "model.arch", keys->at("model.arch"), place);
+  config = tasks::with_implied_keys(std::move(config));
+  for (const auto& [key, yaml] : *keys) {
     if (!config.value_at(key)) config::set_value(config, key, yaml, place);
   }
   return config;

@@ -13,7 +13,7 @@ config::Node follow_run(config::Node config);
 
 // Lets the keys that a config leaves unset follow model.init: the architecture with its family's
 // keys, and the normalisation. A run that has begun follows its own config.yaml, so a resume reads
-// no source. A ResNet that model.arch names keeps the defaults, unless it comes from the hub.
+// no source. See Family::follows_local_init for the one exception.
 config::Node follow_init(config::Node config);
 
 // For data.channels other than rgb, fills in the count of bands and their statistics: from the run

@@ -53,7 +53,7 @@ struct Stepper {
 
   double estimate() const {
     return train::Footprint(job, train::Objective(job, world, at::kMeta), hardware.type)
-        .peak(job.images_per_rank, job.piece);
+        .peak(job.images_per_rank, job.micro_batch);
   }
 
   // Returns the peak of a step.

@@ -24,7 +24,7 @@ int main(int count, char** arguments) try {
   eval::CocoScores scores(static_cast<int>(labels.size()));
   for (const dataset::Annotation& image : truth.images)
     scores.add(std::stoll(image.id), image.boxes, found[image.id]);
-  const eval::CocoScores::Metrics figures = scores.figures();
+  const eval::CocoScores::Metrics figures = scores.metrics();
   std::cout << nlohmann::json{{"figures", figures.all},
                               {"classes", figures.classes},
                               {"scoring_seconds", watch.seconds()}}

@@ -14,7 +14,7 @@ TEST_CASE("COCO's twelve figures have their worked values") {
               {{0, 0, 20, 20}, 0.8},
               {{0, 100, 50, 50}, 0.7},
               {{50, 50, 40, 29}, 0.6}});
-  const std::array<double, 12> got = scores.figures().all;
+  const std::array<double, 12> got = scores.metrics().all;
   for (size_t i = 0;
        const double want : {0.66997, 0.83498, 0.50495, 1., 0.25, -1., 0., 0.75, 0.75, 1., 0.5, -1.})
     CHECK(got.at(i++) == Catch::Approx(want).margin(1e-5));

@@ -48,7 +48,7 @@ std::vector<int64_t> reference(const std::vector<Point>& points, const std::vect
 TEST_CASE("k-means matches a plain reference, whatever the tile") {
   constexpr int64_t count = 301;
   at::manual_seed(GENERATE(1, 2));
-  const at::Tensor points = model::unit_length(at::randn({count, dimensions}));
+  const at::Tensor points = nn::unit_length(at::randn({count, dimensions}));
   std::vector<Point> plain(count);
   for (int64_t i = 0; i < count * dimensions; ++i)
     plain[i / dimensions][i % dimensions] = points.data_ptr<float>()[i];
@@ -62,7 +62,7 @@ TEST_CASE("k-means matches a plain reference, whatever the tile") {
 }
 
 TEST_CASE("empty clusters keep their centroids and are counted") {
-  const at::Tensor identical = model::unit_length(at::ones({20, dimensions}));
+  const at::Tensor identical = nn::unit_length(at::ones({20, dimensions}));
   const Clustering result =
       KMeans{.clusters = 4}(identical, 20, Random(1, Purpose::clustering), dist::World());
   CHECK(result.empty_clusters == 3);

@@ -1,1 +1,1 @@
-swav_test(methods LINK swav::methods swav::thread_ranks swav::tiny_run)
+swav_test(methods LINK swav::tasks swav::thread_ranks swav::tiny_run)

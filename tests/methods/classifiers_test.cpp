@@ -1,4 +1,4 @@
-#include "methods/tasks/classifiers.h"
+#include "tasks/classification/heads.h"
 
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
@@ -73,7 +73,7 @@ Result run_head(const ClassifierOptions& options, int64_t classes, int ranks) {
         model, options, {.classes = std::vector<std::string>(classes)}, seed, group, group);
     const dist::Share own = dist::Share::of(images, group);
     const at::Tensor features = batch().narrow(0, own.begin, own.count).clone().requires_grad_();
-    model::Pass pass(model::Mode::train, at::kFloat);
+    nn::Pass pass(nn::Mode::train, at::kFloat);
     losses[rank] = head.loss(features, std::span(labels).subspan(own.begin, own.count), step, pass);
     losses[rank].backward();
     gradients[rank] = features.grad();
@@ -182,7 +182,7 @@ TEST_CASE("sampled classes hold the batch's own, and differ from step to step") 
 TEST_CASE("class names of any bytes come back unchanged") {
   const std::vector<std::string> names = {"two\nlines", "50%25", "caf\xe9", "猫"};
   model::Model trained = narrow_model();
-  model::Weights weights{.metadata =
+  weights::Weights weights{.metadata =
                              attach_classifier(trained, {}, {.classes = names})->metadata()};
   weights.tensors["fc.weight"] = trained.state.find("fc.weight")->tensor;
   model::Model loaded = narrow_model();

@@ -6,8 +6,8 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "checkpoint/format.h"
-#include "methods/tasks/default_boxes.h"
-#include "methods/tasks/word_vectors.h"
+#include "tasks/detection/default_boxes.h"
+#include "tasks/classification/word_vectors.h"
 #include "tests/support/tiny_tasks.h"
 
 namespace swav::test {
@@ -93,7 +93,7 @@ TEST_CASE("debug.anomalies names the operation that made the first NaN") {
 }
 
 TEST_CASE("SSD300 has its 8,732 default boxes") {
-  const methods::DefaultBoxes boxes({{38, 8 / 300.0, 0.07, 0.15, 2},
+  const tasks::DefaultBoxes boxes({{38, 8 / 300.0, 0.07, 0.15, 2},
                                      {19, 16 / 300.0, 0.15, 0.33, 3},
                                      {10, 32 / 300.0, 0.33, 0.51, 3},
                                      {5, 64 / 300.0, 0.51, 0.69, 3},
@@ -113,7 +113,7 @@ TEST_CASE("SSD300 has its 8,732 default boxes") {
 TEST_CASE("centred kernel alignment has its worked value") {
   const at::Tensor features = at::tensor({0., 1., 2., 4., 8.}).view({5, 1});
   const at::Tensor labels = at::tensor({1., 0., 1., 0., 1., 0., 0., 1., 0., 1.}).view({5, 2});
-  CHECK(methods::alignment(features, labels).item<double>() ==
+  CHECK(tasks::alignment(features, labels).item<double>() ==
         Catch::Approx(0.900539).margin(1e-6));
 }
 

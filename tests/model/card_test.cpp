@@ -88,7 +88,7 @@ TEST_CASE("blocks in chunks are a transformer's blocks") {
   for (const auto& [name, tensor] : plain)
     chunked[name.starts_with("blocks.") ? name.substr(0, 9) + name.substr(7) : name] = tensor;
   formats::write_safetensors(scratch / "a", chunked);
-  const model::Weights weights = model::read_weights(scratch / "a");
+  const weights::Weights weights = model::read_weights(scratch / "a");
   for (const auto& [name, tensor] : plain) CHECK(weights.tensors.at(name).equal(tensor));
 }
 

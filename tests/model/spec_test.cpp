@@ -33,7 +33,7 @@ TEST_CASE("every architecture is told from its tensors alone") {
       CHECK(std::ranges::all_of(found.state.entries(), [&](const State::Entry& entry) {
         return entry.tensor.sizes() == weights.tensors.at(entry.name).sizes();
       }));
-      CHECK(projection_facts(weights).empty());
+      CHECK(projection_keys(weights).empty());
       const Spec& spec = found.spec;
       CHECK((spec.view.size == 224 && spec.view.is_whole() && spec.stddev[0] == 0.229));
     }

@@ -30,13 +30,13 @@ TEST_CASE("a transformer's heads must divide its width") {
 }
 
 TEST_CASE("a transformer comes back whole from each library's names") {
-  const model::Library library =
-      GENERATE(model::Library::timm, model::Library::transformers, model::Library::dinov2);
+  const weights::Library library =
+      GENERATE(weights::Library::timm, weights::Library::transformers, weights::Library::dinov2);
   const model::Model made = make_model(
       "{arch: vit_tiny, embed_dim: 8, depth: 2, patch_size: 4, position_grid: 3, registers: 2, "
       "layer_scale: true}",
       at::kCPU);
-  model::Weights weights{.family = made.spec.options.family};
+  weights::Weights weights{.family = made.spec.options.family};
   for (const State::Entry& entry : made.state.entries())
     weights.tensors[entry.name] = entry.tensor.detach();
   const Scratch scratch;
@@ -45,7 +45,7 @@ TEST_CASE("a transformer comes back whole from each library's names") {
       model::load_model(model::read_weights(scratch / "vit.safetensors"), {}, {}, at::kCPU);
 
   const at::Tensor pixels = weights.tensors.at("cls_token").new_empty({2, 3, 20, 20}).normal_();
-  model::Pass pass(model::Mode::evaluate, at::kFloat);
+  nn::Pass pass(nn::Mode::evaluate, at::kFloat);
   const model::Features want = (*made.backbone)(pixels, pass, model::Want::maps);
   CHECK(want.maps.back().sizes() == at::IntArrayRef{2, 8, 5, 5});
   CHECK(max_error((*back.backbone)(pixels, pass, model::Want::pooled).pooled, want.pooled) < 1e-5);

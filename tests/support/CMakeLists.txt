@@ -7,5 +7,5 @@ swav_module(thread_ranks SOURCES thread_ranks.cpp PUBLIC swav::torch)
 # For tests that run the executable.
 swav_module(tiny_run SOURCES recording.cpp tiny_run.cpp tiny_tasks.cpp
   PUBLIC swav::checkpoint swav::test_support
-  PRIVATE swav::loader swav::methods Catch2::Catch2)
+  PRIVATE swav::loader swav::tasks Catch2::Catch2)
 add_dependencies(swav_tiny_run swav-train)

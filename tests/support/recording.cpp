@@ -26,7 +26,7 @@ std::vector<double> recorded_losses(const fs::path& file) {
 formats::Tensors read_weights(const fs::path& file) {
   formats::Tensors tensors = formats::SafetensorsFile(file).read_all();
   for (auto& [name, tensor] : tensors) {
-    if (name.starts_with("prototypes")) tensor = model::unit_length(tensor);
+    if (name.starts_with("prototypes")) tensor = nn::unit_length(tensor);
   }
   return tensors;
 }

@@ -87,34 +87,34 @@ TEST_CASE("a step that meets a non-finite value changes no tensor") {
 TEST_CASE("under GroupNorm, micro-batches give the unsplit gradients") {
   const Arguments group_norm = {"model={norm: group, norm_groups: 2}"};
   TinyLearner whole(group_norm);
-  TinyLearner pieces(group_norm + Arguments{"train.micro_batch=5"});
+  TinyLearner split(group_norm + Arguments{"train.micro_batch=5"});
   REQUIRE(whole.step());
-  REQUIRE(pieces.step());
+  REQUIRE(split.step());
   for (const char* name :
        {"conv1.weight", "layer4.0.bn2.bias", "projection_head.3.weight", "prototypes.weight"}) {
-    CHECK(relative_error(pieces.tensor(name).grad(), whole.tensor(name).grad()) < 1e-4);
+    CHECK(relative_error(split.tensor(name).grad(), whole.tensor(name).grad()) < 1e-4);
   }
 }
 
 TEST_CASE("so they do for a loss on the maps") {
   const Arguments group_norm = {"model={norm: group, norm_groups: 2}"};
   TinyLearner whole(group_norm, /*on_maps=*/true);
-  TinyLearner pieces(group_norm + Arguments{"train.micro_batch=5"}, /*on_maps=*/true);
+  TinyLearner split(group_norm + Arguments{"train.micro_batch=5"}, /*on_maps=*/true);
   REQUIRE(whole.step());
-  REQUIRE(pieces.step());
+  REQUIRE(split.step());
   for (const char* name : {"conv1.weight", "layer4.0.bn2.bias"}) {
     CHECK(whole.tensor(name).grad().any().item<bool>());
-    CHECK(relative_error(pieces.tensor(name).grad(), whole.tensor(name).grad()) < 1e-4);
+    CHECK(relative_error(split.tensor(name).grad(), whole.tensor(name).grad()) < 1e-4);
   }
 }
 
-TEST_CASE("batch norm sees a piece at a time, and recomputing it counts for nothing") {
-  TinyLearner pieces({"train.micro_batch=4", "model.head_batch_norm=false"});
+TEST_CASE("batch norm sees a micro-batch at a time, and recomputing it changes no statistic") {
+  TinyLearner split({"train.micro_batch=4", "model.head_batch_norm=false"});
   TinyLearner groups({"model.batch_norm_images=4", "model.head_batch_norm=false"});
-  REQUIRE(pieces.step());
+  REQUIRE(split.step());
   REQUIRE(groups.step());
-  CHECK(pieces.tensor("bn1.num_batches_tracked").item<int64_t>() == 3 * 2);  // pieces x crop sizes
-  CHECK(relative_error(pieces.tensor("conv1.weight").grad(), groups.tensor("conv1.weight").grad()) <
+  CHECK(split.tensor("bn1.num_batches_tracked").item<int64_t>() == 3 * 2);  // micro-batches x crop sizes
+  CHECK(relative_error(split.tensor("conv1.weight").grad(), groups.tensor("conv1.weight").grad()) <
         1e-3);
 }
 

@@ -16,7 +16,7 @@ namespace {
 // [3, this rank's images]: the loss, the top-5 hit, and the class that it got or -1. The holders of
 // the classes score each other's images, padded to `rows`.
 at::Tensor score_rows(const model::Head& head, const Labelled& own, int64_t rows, int64_t classes,
-                      model::Pass& pass) {
+                      nn::Pass& pass) {
   const dist::Group& holders = head.holders();
   const int64_t images = own.labels.size(0);
   const auto everyones = [&](const at::Tensor& tensor) {
@@ -24,7 +24,7 @@ at::Tensor score_rows(const model::Head& head, const Labelled& own, int64_t rows
     padded.narrow(0, 0, images).copy_(tensor);
     return holders.gather(padded).flatten(0, 1);
   };
-  const at::Tensor logits = head.scores(everyones(own.features), pass);
+  const at::Tensor logits = head.scores(everyones(own.features), pass).tensor();
   const at::Tensor labels = everyones(own.labels.unsqueeze(1));
   const dist::Share share = dist::Share::of(classes, holders);
   const at::Tensor columns = at::arange(share.begin, share.end(), labels.options());
@@ -53,7 +53,7 @@ class ClassifierEvaluator : public Evaluator {
  private:
   Metrics score(const Extractor& extractor) override {
     const model::Head& head = *extractor.model.head;
-    model::Pass pass(model::Mode::evaluate, extractor.hardware.type);
+    nn::Pass pass(nn::Mode::evaluate, extractor.hardware.type);
     const int64_t classes = std::ssize(images().classes());
     const at::Tensor sums = at::zeros({2}, at::kDouble);
     std::vector<Outcome> outcomes;

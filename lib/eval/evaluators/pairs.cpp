@@ -83,13 +83,13 @@ class PairEvaluator : public Evaluator {
     const model::Head& head = *extractor.model.head;
     const int64_t columns =
         head.outputs.embedding > 0 ? head.outputs.embedding : extractor.model.backbone->features();
-    model::Pass pass(model::Mode::evaluate, extractor.hardware.type);
+    nn::Pass pass(nn::Mode::evaluate, extractor.hardware.type);
     const at::Tensor all = at::zeros({list_.images.size(), 1 + columns}, at::kFloat);
     extractor.for_each_batch(list_.images, [&](const FeatureBatch& batch) {
       if (batch.images.empty()) return;
       const at::Tensor rows = device::upload(batch.images, at::kCPU);
       all.select(1, 0).index_fill_(0, rows, 1);
-      all.slice(1, 1).index_copy_(0, rows, head.embed(batch.features, pass).cpu());
+      all.slice(1, 1).index_copy_(0, rows, head.embed(batch.features, pass).tensor().cpu());
     });
     extractor.world.host().sum(all);
     return all;

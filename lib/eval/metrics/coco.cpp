@@ -148,7 +148,7 @@ std::array<double, 4> CocoScores::score(std::span<const Outcome> outcomes, int64
   return result;
 }
 
-CocoScores::Metrics CocoScores::figures() {
+CocoScores::Metrics CocoScores::metrics() {
   std::ranges::sort(outcomes_, {}, [](const Outcome& each) {
     return std::tuple(each.label, -each.score, each.order, each.place);
   });

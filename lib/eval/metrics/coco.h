@@ -34,7 +34,7 @@ class CocoScores {
   std::string bytes() const;
   void add_bytes(std::string_view bytes);
 
-  Metrics figures();
+  Metrics metrics();
 
  private:
   static constexpr int ranges = 4;

@@ -12,11 +12,13 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "model/backbones/names.h"
-#include "model/layers.h"
+#include "model/family.h"
 
 namespace swav::model {
 namespace {
+
+using nn::NormKind;
+using weights::timm_stem_channels;
 
 constexpr int64_t bottleneck_expansion = 4;
 
@@ -50,23 +52,23 @@ struct ResNetOptions {
   int64_t groups() const { return norm_groups.value_or(std::gcd(32, stem_channels())); }
   bool has_large_stem() const { return stem == Stem::imagenet || stem == Stem::imagenet_no_pool; }
   bool has_pool() const { return stem == Stem::imagenet || stem == Stem::small_pool; }
-  Norm make_norm(const Scope& scope, int64_t channels) const {
-    return {scope, channels, norm, groups()};
+  nn::ConvNorm layer(const nn::Scope& convolution, const nn::Convolution::Shape& layout, const nn::Scope& its_norm) const {
+    return {convolution, layout, its_norm, norm, groups()};
   }
 };
 
 struct ResidualBlock {
-  std::vector<ConvNorm> path;
-  std::optional<ConvNorm> downsample;
+  std::vector<nn::ConvNorm> path;
+  std::optional<nn::ConvNorm> downsample;
 
-  ResidualBlock(const Scope& scope, const ResNetOptions& options, int64_t inputs, int64_t planes,
+  ResidualBlock(const nn::Scope& scope, const ResNetOptions& options, int64_t inputs, int64_t planes,
                 int64_t stride, int64_t first_dilation, int64_t dilation) {
     int64_t channels = inputs;
     const auto append = [&](int64_t outputs, int64_t kernel, int64_t step) {
       const size_t number = path.size() + 1;
-      path.push_back({{scope / fmt::format("conv{}", number), channels, outputs, kernel, step,
-                       kernel == 1 ? 1 : std::exchange(first_dilation, dilation)},
-                      options.make_norm(scope / fmt::format("bn{}", number), outputs)});
+      path.push_back(options.layer(scope / fmt::format("conv{}", number),
+          {channels, outputs, kernel, step, kernel == 1 ? 1 : std::exchange(first_dilation, dilation)},
+          scope / fmt::format("bn{}", number)));
       channels = outputs;
     };
     if (options.shape.bottleneck) {
@@ -77,35 +79,25 @@ struct ResidualBlock {
       append(planes, 3, stride);
       append(planes, 3, 1);
     }
-    if (stride != 1 || inputs != channels) {
-      downsample = ConvNorm{{scope / "downsample.0", inputs, channels, 1, stride},
-                            options.make_norm(scope / "downsample.1", channels)};
-    }
+    if (stride != 1 || inputs != channels)
+      downsample = options.layer(scope / "downsample.0", {inputs, channels, 1, stride}, scope / "downsample.1");
   }
 
-  at::Tensor operator()(const at::Tensor& x, Pass& pass) const {
-    at::Tensor y = x;
+  nn::Value operator()(const nn::Value& x, nn::Pass& pass) const {
+    nn::Value y = x;
     for (size_t i = 0; i + 1 < path.size(); ++i) y = path[i](y, pass, {.relu = true});
-    at::Tensor shortcut = ops::branch(x);
-    if (downsample) shortcut = (*downsample)(shortcut, pass, {});
+    nn::Value shortcut = branch(x);
+    if (downsample) shortcut = (*downsample)(shortcut, pass);
     return path.back()(y, pass, {.residual = shortcut, .relu = true});
-  }
-
-  Graph::Value describe(Graph& graph, const Graph::Value& x) const {
-    Graph::Value y = x;
-    for (size_t i = 0; i + 1 < path.size(); ++i) y = graph("relu", {path[i].describe(graph, y)});
-    y = path.back().describe(graph, y);
-    return graph("relu", {graph("add", {y, downsample ? downsample->describe(graph, x) : x})});
   }
 };
 
 class ResNet : public Backbone {
  public:
-  ResNet(const Scope& scope, const ResNetOptions& options, int channels)
+  ResNet(const nn::Scope& scope, const ResNetOptions& options, int channels)
       : options_(options),
-        stem_{{scope / "conv1", channels, options.stem_channels(), options.has_large_stem() ? 7 : 3,
-               options.has_large_stem() ? 2 : 1},
-              options.make_norm(scope / "bn1", options.stem_channels())},
+        stem_(options.layer(scope / "conv1", {channels, options.stem_channels(), options.has_large_stem() ? 7 : 3,
+               options.has_large_stem() ? 2 : 1}, scope / "bn1")),
         channels_(options.stem_channels()) {
     int64_t dilation = 1;
     for (int stage = 0; stage < options.stages; ++stage) {
@@ -117,36 +109,24 @@ class ResNet : public Backbone {
             scope / fmt::format("layer{}.{}", stage + 1, block), options, channels_,
             options.stem_channels() << stage, stage > 0 && block == 0 && !loses_stride ? 2 : 1,
             before, dilation);
-        channels_ = added.path.back().convolution.outputs();
+        channels_ = added.path.back().convolution.shape.outputs;
       }
     }
   }
 
-  Features operator()(at::Tensor x, Pass& pass, Want want) const override {
-    Features found;
+  Encoded<nn::Value> forward(nn::Value x, nn::Pass& pass, Want want) const override {
+    Encoded<nn::Value> found;
     x = stem_(x, pass, {.relu = true, .pool = options_.has_pool()});
     for (const std::vector<ResidualBlock>& stage : stages_) {
       for (const ResidualBlock& block : stage) x = block(x, pass);
       if (want == Want::maps) found.maps.push_back(x);
-      if (want == Want::summaries) found.summaries.push_back(average(x));
+      if (want == Want::summaries) found.summaries.push_back(global_average(x));
     }
-    found.pooled = average(x);
+    found.pooled = global_average(x);
     return found;
   }
 
-  Graph::Features describe(Graph& graph) const override {
-    Graph::Features found;
-    Graph::Value x = graph("relu", {stem_.describe(graph, Graph::input)});
-    if (options_.has_pool()) x = graph("max_pool", {x});
-    for (const std::vector<ResidualBlock>& stage : stages_) {
-      for (const ResidualBlock& block : stage) x = block.describe(graph, x);
-      found.maps.push_back(x);
-    }
-    found.pooled = graph("average", {x});
-    return found;
-  }
-
-  TimmModel for_timm(TimmModel own, int /*size*/) const override {
+  void convert_for_timm(weights::TimmModel& own, int /*size*/) const override {
     const int64_t width = options_.stem_channels();
     const bool is_usual = width == timm_stem_channels;
     if (options_.stem != Stem::imagenet)
@@ -171,11 +151,10 @@ class ResNet : public Backbone {
     }
     own.first_conv = "conv1";
     own.classifier = "fc";
-    if (is_usual) return own;
+    if (is_usual) return;
     own.arguments["channels"] =
         fmt::format("[{}, {}, {}, {}]", width, 2 * width, 4 * width, 8 * width);
     widen_stem(own);
-    return own;
   }
 
   int64_t features() const override { return channels_; }
@@ -195,7 +174,7 @@ class ResNet : public Backbone {
     std::array<int64_t, 4> sides{};
     for (size_t stage = 0; stage < sides.size(); ++stage) {
       for (const ResidualBlock& block : stages_.at(stage)) {
-        for (const ConvNorm& layer : block.path) size = layer.convolution.output_size(size);
+        for (const nn::ConvNorm& layer : block.path) size = layer.convolution.output_size(size);
       }
       sides.at(stage) = size;
     }
@@ -206,12 +185,12 @@ class ResNet : public Backbone {
 
   int64_t activations(int64_t size) const override {
     size = stem_.convolution.output_size(size);
-    int64_t values = size * size * stem_.convolution.outputs();
+    int64_t values = size * size * stem_.convolution.shape.outputs;
     if (options_.has_pool()) size = (size + 1) / 2;
     for (const ResidualBlock& block : std::views::join(stages_)) {
-      for (const ConvNorm& layer : block.path) {
+      for (const nn::ConvNorm& layer : block.path) {
         size = layer.convolution.output_size(size);
-        values += 2 * size * size * layer.convolution.outputs();  // before and after the norm
+        values += 2 * size * size * layer.convolution.shape.outputs;  // before and after the norm
       }
     }
     return values;
@@ -233,9 +212,6 @@ class ResNet : public Backbone {
     return {others + before_norms};
   }
 
-  // The maps themselves are kept anyway.
-  Kept kept_maps(int64_t size) const override { return {map_values(size)}; }
-
   std::map<std::string, std::string> advice(int size) const override {
     if (options_.stem == Stem::imagenet && size < 64) {
       return {{"stem", fmt::format("is imagenet, which shrinks crops of {} pixels to {} before the "
@@ -248,13 +224,8 @@ class ResNet : public Backbone {
   }
 
  private:
-  // In the tensor's own order, which gives a channels-last gradient.
-  static at::Tensor average(const at::Tensor& map) {
-    return map.permute({0, 2, 3, 1}).mean({1, 2}, /*keepdim=*/false, at::kFloat);
-  }
-
   ResNetOptions options_;
-  ConvNorm stem_;
+  nn::ConvNorm stem_;
   int64_t channels_;                                  // of the last block
   std::array<std::vector<ResidualBlock>, 4> stages_;  // An empty one repeats the map before.
 };
@@ -288,12 +259,12 @@ BackboneMaker read_resnet(config::Section section, const std::string& arch) {
                    fmt::format("must divide the first stage's {} channels, got {} (auto does)",
                                options.stem_channels(), options.groups()));
   }
-  return [options](const Scope& scope, int channels) {
+  return [options](const nn::Scope& scope, int channels) {
     return std::make_unique<ResNet>(scope, options, channels);
   };
 }
 
-std::string_view resnet_arch(const Weights& weights) {
+std::string_view resnet_arch(const weights::Weights& weights) {
   std::array<int, 4> blocks{};
   for (int stage = 0; stage < 4; ++stage) {
     int& count = blocks.at(stage);
@@ -313,21 +284,21 @@ std::string_view resnet_arch(const Weights& weights) {
       blocks[3] == 0 ? ", or give the file that swav-train exported" : "");
 }
 
-Facts recognise_resnet(const Weights& weights, const Facts& given) {
+KeyValues recognise_resnet(const weights::Weights& weights, const KeyValues& given) {
   const bool has_statistics = std::ranges::any_of(
       weights.tensors, [](const auto& named) { return named.first.ends_with("bn1.running_mean"); });
   const int64_t width = weights.extent("conv1.weight", 4, 0);
-  Facts facts = {{"arch", std::string(resnet_arch(weights))},
+  KeyValues found = {{"arch", std::string(resnet_arch(weights))},
                  {"width", std::to_string(width)},
                  {"stem", weights.extent("conv1.weight", 4, 3) == 3 ? "small" : "imagenet"},
                  {"norm", has_statistics ? "batch" : "group"}};
-  for (const char* key : {"stem", "norm", "norm_groups", "stages", "output_stride", "dilate"}) {
-    if (weights.metadata.contains(key)) facts[key] = weights.metadata.at(key);
+  for (const std::string& key : family_of(weights).keys) {
+    if (key != "width" && weights.metadata.contains(key)) found[key] = weights.metadata.at(key);
   }
   const auto is_guessed = [&](const std::string& key) {
     return !weights.metadata.contains(key) && !given.contains(key);
   };
-  if (facts["stem"] == "small" && is_guessed("stem")) {
+  if (found["stem"] == "small" && is_guessed("stem")) {
     log::warn("{} does not say whether a pool follows its 3x3 stem; if so, add --stem small_pool",
               weights.file.string());
   }
@@ -335,22 +306,31 @@ Facts recognise_resnet(const Weights& weights, const Facts& given) {
     log::warn("{} has no running statistics, so it is taken for GroupNorm with --norm-groups {}",
               weights.file.string(), std::gcd(32, width));
   }
-  return facts;
+  return found;
 }
 
-}  // namespace
+KeyValues stem_for(int size) {
+  if (size <= 64) return {{"stem", size <= 40 ? "small" : "small_pool"}};
+  return {{"stem", size <= 128 ? "imagenet_no_pool" : "imagenet"}};
+}
 
 Family resnet_family() {
   Family family{
+      .name = "ResNet",
       .keys = {"width", "stem", "norm", "norm_groups", "stages", "output_stride", "dilate"},
       .unseen_keys = {"stem", "norm_groups"},
       .input_weight = "conv1.weight",
-      .implemented = implemented_resnets(),
-      .find = find_resnets,
+      .naming = weights::resnet_naming(),
       .read = read_resnet,
-      .recognise = recognise_resnet};
+      .recognise = recognise_resnet,
+      .follows_local_init = false,
+      .downloads = {{"resnet18", "hf:timm/resnet18.a1_in1k"}, {"resnet50", "hf:timm/resnet50.a1_in1k"}},
+      .keys_for_size = stem_for};
   for (const ResNetShape& shape : resnets) family.architectures.emplace_back(shape.name);
   return family;
 }
 
+const Registry<Family> resnet_entry(resnet_family);
+
+}  // namespace
 }  // namespace swav::model

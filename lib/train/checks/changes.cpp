@@ -29,9 +29,7 @@ bool has_readable_images(std::string_view key, const fs::path& source, image::Re
 }
 
 std::string saved_images(const checkpoint::Checkpoint& start) {
-  const formats::Metadata& metadata = start.label().metadata;
-  const auto found = metadata.find("images");
-  return found == metadata.end() ? "unknown images" : found->second;
+  return images_key.in(start.label().metadata).value_or("unknown images");
 }
 
 std::vector<config::Change> find_changes(const Job& job, const Settings& earlier) {
@@ -131,14 +129,14 @@ void check_changes(const Job& job, const checkpoint::Checkpoint& start,
     changes.push_back({"the image list", saved_images(start), describe_images(job.images)});
   }
   const formats::Metadata& then = start.label().metadata;
-  const auto differs = [&](const char* key) {
-    return then.contains(key) && then.at(key) != circumstances.at(key);
+  const auto differs = [&](const weights::Key<std::string>& key) {
+    return key.in(then) && key.in(then) != key.in(circumstances);
   };
-  if (differs("hardware"))
+  if (differs(hardware_key))
     changes.push_back(
-        {"the hardware", then.at("hardware"), circumstances.at("hardware"), /*is_harmless=*/true});
+        {"the hardware", *hardware_key.in(then), *hardware_key.in(circumstances), /*is_harmless=*/true});
   judge(job, changes, start.path(), may_differ);
-  if (differs("image_sample") && !has_other_images(job, start)) {
+  if (differs(image_sample_key) && !has_other_images(job, start)) {
     log::warn(
         "images in {} have been replaced or removed under the same names since step {}; the run "
         "goes on with them as they are now",

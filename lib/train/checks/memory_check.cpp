@@ -15,13 +15,13 @@ constexpr double least_share_kept = 0.5;  // by a CPU, of a GPU's activations, a
 // Even where the estimate says that the micro-batch should have fitted, it is at least halved.
 std::string advise(const Job& job, const Footprint& footprint, double bytes) {
   const int64_t fitting = footprint.micro_batch_within(bytes, job.images_per_rank);
-  if (job.piece == 1 || fitting == 0) {
+  if (job.micro_batch == 1 || fitting == 0) {
     return "no train.micro_batch is small enough, so use a smaller train.batch_size, smaller "
            "augment.crops or a smaller model";
   }
   return fmt::format(
       "try train.micro_batch={}, which keeps the batch size and computes the batch in parts",
-      std::min(fitting, job.piece / 2));
+      std::min(fitting, job.micro_batch / 2));
 }
 
 void check_state(const Objective& objective, const Footprint& footprint, double bytes) {
@@ -37,14 +37,14 @@ void check_state(const Objective& objective, const Footprint& footprint, double 
 
 // The kernel would kill the process, where a GPU's allocator throws.
 void check_activations_on_host(const Job& job, const Footprint& footprint, double bytes) {
-  const double least = least_share_kept * footprint.per_micro_batch_image * job.piece;
+  const double least = least_share_kept * footprint.per_micro_batch_image * job.micro_batch;
   const double left = bytes - footprint.state_bytes();
   if (least <= left) return;
   job.settings.config.refuse(
       job.settings.micro_batch ? "train.micro_batch" : "train.batch_size",
       fmt::format(
           "would run out of memory: {} at once take over {:.1f} GB, and {:.1f} are left; {}",
-          count_of(job.piece, "image"), least / 1e9, left / 1e9, advise(job, footprint, bytes)));
+          count_of(job.micro_batch, "image"), least / 1e9, left / 1e9, advise(job, footprint, bytes)));
 }
 
 // Pinned memory cannot be swapped out.
@@ -83,8 +83,8 @@ void run_within_memory(const Job& job, const dist::World& world, const device::H
     const auto bytes = static_cast<double>(device::memory_limit(hardware.device));
     throw Error(
         "out of memory on {}: {} at once take about {:.1f} GB, and {:.1f} are available; {}",
-        hardware.device.str(), count_of(job.piece, "image"),
-        footprint.peak(job.images_per_rank, job.piece) / 1e9, bytes / 1e9,
+        hardware.device.str(), count_of(job.micro_batch, "image"),
+        footprint.peak(job.images_per_rank, job.micro_batch) / 1e9, bytes / 1e9,
         advise(job, footprint, bytes));
   }
 }

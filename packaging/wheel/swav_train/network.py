@@ -22,6 +22,10 @@ def cat(*parts: Tensor, dim: int) -> Tensor:
     return torch.cat(parts, dim)
 
 
+def length(x: Tensor) -> Tensor:
+    return x.norm(2, -1, keepdim=True).clamp_min(1e-12)
+
+
 def max_pool(x: Tensor) -> Tensor:
     return functional.max_pool2d(x, 3, stride=2, padding=1)
 
@@ -57,17 +61,15 @@ def skip(x: Tensor, dim: int, count: int) -> Tensor:
     return x.narrow(dim, count, x.shape[dim] - count)
 
 
-def unit_length(x: Tensor) -> Tensor:
-    return functional.normalize(x, dim=-1)
-
-
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "add": operator.add,
     "attention": attention,
     "average": average,
     "cat": cat,
+    "div": operator.truediv,
     "exp": torch.exp,
     "gelu": functional.gelu,
+    "length": length,
     "matmul": torch.matmul,
     "max_pool": max_pool,
     "mul": operator.mul,
@@ -81,14 +83,15 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "resize_positions": resize_positions,
     "skip": skip,
     "softmax": torch.softmax,
-    "unit_length": unit_length,
 }
 
 # Each is made from the shape of its weight, and the step's attributes.
 LAYERS: dict[str, Callable[..., nn.Module]] = {
     "batch_norm1d": lambda shape: nn.BatchNorm1d(*shape),
     "batch_norm2d": lambda shape: nn.BatchNorm2d(*shape),
-    "conv2d": lambda shape, **rest: nn.Conv2d(shape[1], shape[0], shape[2:], bias=False, **rest),
+    "conv2d": lambda shape, groups, **rest: nn.Conv2d(
+        shape[1] * groups, shape[0], shape[2:], groups=groups, bias=False, **rest
+    ),
     "group_norm": lambda shape, groups: nn.GroupNorm(groups, *shape),
     "layer_norm": lambda shape, eps: nn.LayerNorm(shape, eps),
     "linear": lambda shape: nn.Linear(shape[1], shape[0]),

@@ -1,0 +1,1 @@
+swav_module(curate PUBLIC swav::embed)

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "eval/extractor.h"
+
+namespace swav::commands {
+
+constexpr int64_t most_selected = 20'000;
+
+struct CurateRequest {
+  fs::path images;
+  fs::path folder;
+  int64_t select = 0;
+  uint64_t seed = 0;
+  std::optional<fs::path> against;
+};
+
+// Writes duplicates.csv, outliers.csv, gallery.html and perhaps selected.csv and leaks.csv. All
+// ranks call it.
+void curate(const CurateRequest& request, const eval::Extractor& extractor);
+
+}  // namespace swav::commands

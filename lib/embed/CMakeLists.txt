@@ -1,0 +1,1 @@
+swav_module(embed PUBLIC swav::outputs)

@@ -1,0 +1,264 @@
+#include "embed/feature_cache.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <regex>
+
+#include <ATen/Parallel.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
+#include <fmt/ranges.h>
+#include <unistd.h>
+
+#include "base/hash.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "device/feed.h"
+#include "formats/npy_file.h"
+#include "formats/safetensors.h"
+
+namespace swav::commands {
+namespace {
+
+constexpr int features_version = 1;  // Raise it when the same model and file give other features.
+constexpr std::chrono::days keep_unused(30);
+
+fs::path cache_root() {
+  const auto variable = [](const char* name, const fs::path& otherwise) {
+    const char* value = std::getenv(name);
+    return value && *value ? fs::path(value) : otherwise;
+  };
+  return variable("SWAV_FEATURES",
+                  variable("XDG_CACHE_HOME", expand_home("~/.cache")) / "swav-train/features");
+}
+
+fs::path cache_folder(const eval::Extractor& extractor, const dataset::ImageSet& set) {
+  const model::Model& model = extractor.model;
+  Hasher hasher;
+  hasher.add(fmt::format("{} {} {} {} {}", features_version, model.spec.metadata(),
+                         set.reading().decoding.value_range, model.spec.view.resize,
+                         c10::toString(extractor.hardware.type)));
+  for (const auto& [name, tensor] : model.backbone_tensors())
+    hasher.add(formats::bytes_of(
+        (tensor.dim() == 4 ? tensor.permute({0, 2, 3, 1}) : tensor).cpu().contiguous()));
+  return cache_root() / fmt::format("{:016x}", hasher.value());
+}
+
+fs::path index_of(fs::path own_matrix) { return own_matrix.replace_extension(".index"); }
+
+// A matrix in the cache goes with its index, which is touched whenever it serves.
+void remove_unused() {
+  std::error_code ignored;
+  const auto is_fresh = [&](const fs::path& file) {
+    return fs::last_write_time(file, ignored) > fs::file_time_type::clock::now() - keep_unused;
+  };
+  const std::regex own_folder("[0-9a-f]{16}");
+  const std::regex own_file(R"([0-9a-f]{16}\.index|\d{15,}-\d+\.(npy|index)(\.\d+\.partial)?)");
+  for (const fs::path& folder : fs::directory_iterator(cache_root(), ignored)) {
+    if (!std::regex_match(folder.filename().native(), own_folder)) continue;
+    bool has_removed = false;
+    for (const fs::path& file : fs::directory_iterator(folder, ignored)) {
+      if (std::regex_match(file.filename().native(), own_file) && !is_fresh(file) &&
+          !is_fresh(index_of(file)))
+        has_removed |= fs::remove(file, ignored);
+    }
+    if (has_removed) fs::remove(folder, ignored);  // if it is empty
+  }
+}
+
+void write_index(const fs::path& index, const fs::path& matrix, std::span<const int64_t> stamps) {
+  formats::write_safetensors(index, {{"stamps", device::upload(stamps, at::kCPU)}},
+                             {{"matrix", percent_encode(fs::absolute(matrix).native())},
+                              {"stamp", std::to_string(file_stamp(matrix))}});
+  remove_unused();
+}
+
+struct Indexed {
+  at::Tensor matrix;
+  at::Tensor stamps;
+};
+
+// Nothing if the index is damaged, or its matrix has changed.
+std::optional<Indexed> open_index(const fs::path& index, int64_t width) try {
+  const formats::SafetensorsFile file(index);
+  formats::Metadata facts = file.header().metadata;
+  const fs::path matrix = percent_decode(facts["matrix"]);
+  if (facts["stamp"] != std::to_string(file_stamp(matrix)) ||
+      !file.header().entries.contains("stamps"))
+    return std::nullopt;
+  const at::Tensor stamps = file.read("stamps").flatten().to(at::kLong);
+  return Indexed{formats::map_npy(matrix, stamps.size(0), width), stamps};
+} catch (const InputError&) {
+  return std::nullopt;
+}
+
+// The rows that are known so far, for each image of a set.
+struct Known {
+  std::vector<std::pair<int64_t, int64_t>> by_stamp;  // and the image
+  std::vector<float*> rows;
+  std::vector<at::Tensor> matrices;
+
+  explicit Known(std::span<const int64_t> stamps) : rows(stamps.size()) {
+    for (int64_t image = 0; image < std::ssize(stamps); ++image)
+      by_stamp.emplace_back(stamps[image], image);
+    std::ranges::sort(by_stamp);
+  }
+
+  // Whether any row was of use.
+  bool add(const Indexed& found) {
+    bool serves = false;
+    auto* row = found.matrix.data_ptr<float>();
+    const int64_t width = found.matrix.size(1);
+    for (const int64_t stamp :
+         std::span(found.stamps.const_data_ptr<int64_t>(), found.stamps.size(0))) {
+      for (auto at = std::ranges::lower_bound(by_stamp, std::pair(stamp, int64_t{0}));
+           at != by_stamp.end() && at->first == stamp && !rows[at->second]; ++at) {
+        rows[at->second] = row;
+        serves = true;
+      }
+      row += width;
+    }
+    if (serves) matrices.push_back(found.matrix);
+    return serves;
+  }
+
+  void look_in(const fs::path& folder, int64_t width) {
+    std::error_code ignored;
+    for (const fs::path& file : fs::directory_iterator(folder, ignored)) {
+      if (file.extension() != ".index") continue;
+      if (const std::optional<Indexed> found = open_index(file, width); found && add(*found))
+        fs::last_write_time(file, fs::file_time_type::clock::now(), ignored);
+    }
+  }
+};
+
+std::vector<int64_t> from_lead(const std::vector<int64_t>& values, const dist::World& world) {
+  const int64_t count = world.agree({std::ssize(values)})[0];
+  std::vector<int64_t> all = world.is_lead() ? values : std::vector<int64_t>(count);
+  if (count > 0) world.host().broadcast(at::from_blob(all.data(), {count}, at::kLong), 0);
+  return all;
+}
+
+// Embeds `missing`, and gives rank 0 the rows, if there are any. `stamps` are of the whole set.
+std::optional<Indexed> embed_missing(const eval::Extractor& extractor, const dataset::ImageSet& set,
+                                     std::span<const int64_t> missing,
+                                     std::span<const int64_t> stamps, fs::path folder) {
+  std::optional<formats::NpyFile> matrix;
+  fs::path file;
+  bool is_kept = false;
+  extractor.world.on_lead([&] {
+    std::error_code error;
+    fs::create_directories(folder, error);
+    is_kept = access(folder.c_str(), W_OK) == 0;
+    if (!is_kept) {
+      log::warn(
+          "cannot write to {}, so these features are not kept; set SWAV_FEATURES to another folder",
+          folder.string());
+      folder = fs::temp_directory_path();
+    }
+    file = folder /
+           fmt::format("{}-{}.npy",
+                       fs::file_time_type::clock::now().time_since_epoch().count() & INT64_MAX,
+                       getpid());
+    matrix.emplace(file, extractor.width());
+  });
+  std::vector<int64_t> written;
+  extractor.stream_to_lead(
+      set.subset(missing),
+      [&](const eval::FeatureBatch& batch) {
+        matrix->append(batch.features);
+        for (const int64_t image : batch.images) written.push_back(stamps[missing[image]]);
+      },
+      /*may_be_none=*/true);
+  std::optional<Indexed> found;
+  extractor.world.on_lead([&] {
+    if (written.empty()) return;
+    matrix->commit();
+    found = {formats::map_npy(file, std::ssize(written), extractor.width()),
+             device::upload(written, at::kCPU)};
+    if (is_kept) {
+      write_index(index_of(file), file, written);
+      log::info("embedded {}, whose features are kept in {}",
+                count_of(std::ssize(written), "image"), folder.string());
+    } else {
+      fs::remove(file);
+    }
+  });
+  return found;
+}
+
+}  // namespace
+
+std::vector<int64_t> stamps_of(const dataset::ImageSet& images) {
+  std::vector<int64_t> stamps(images.size());
+  at::parallel_for(0, images.size(), 1024, [&](int64_t first, int64_t end) {
+    for (int64_t image = first; image < end; ++image)
+      stamps[image] = static_cast<int64_t>(images.stamp(image));
+  });
+  return stamps;
+}
+
+void remember_features(const eval::Extractor& extractor, const dataset::ImageSet& set,
+                       const fs::path& matrix, std::span<const int64_t> stamps) try {
+  const fs::path folder = cache_folder(extractor, set);
+  make_folder(folder);
+  write_index(folder / fmt::format("{:016x}.index", hash(fs::canonical(matrix).native())), matrix,
+              stamps);
+} catch (const Error& error) {
+  log::info("search and curate will not find these features: {}", error.what());
+}
+
+StoredFeatures::StoredFeatures(const eval::Extractor& extractor, const dataset::ImageSet& set)
+    : width_(extractor.width()) {
+  const dist::World& world = extractor.world;
+  fs::path folder;
+  std::vector<int64_t> stamps;
+  std::optional<Known> known;
+  std::vector<int64_t> missing;
+  world.on_lead([&] {
+    folder = cache_folder(extractor, set);
+    stamps = stamps_of(set);
+    known.emplace(stamps).look_in(folder, width_);
+    for (int64_t image = 0; image < set.size(); ++image) {
+      if (!known->rows[image]) missing.push_back(image);
+    }
+  });
+  missing = from_lead(missing, world);
+  if (std::ssize(missing) < set.size())
+    log::info("reusing the features of {}", count_of(set.size() - std::ssize(missing), "image"));
+  if (!missing.empty()) {
+    if (const auto found = embed_missing(extractor, set, missing, stamps, folder))
+      known->add(*found);
+  }
+  world.on_lead([&] {
+    matrices_ = std::move(known->matrices);
+    for (int64_t image = 0; image < set.size(); ++image) {
+      if (!known->rows[image]) continue;
+      images_.push_back(image);
+      rows_.push_back(known->rows[image]);
+    }
+    if (images_.empty()) throw InputError("no image in {} is readable", set.source().string());
+  });
+}
+
+at::Tensor StoredFeatures::slice(int64_t first, int64_t count) const {
+  return gather(std::span(rows_).subspan(first, std::min(count, size() - first)));
+}
+
+at::Tensor StoredFeatures::take(std::span<const int64_t> rows) const {
+  std::vector<float*> chosen;
+  for (const int64_t row : rows) chosen.push_back(rows_.at(row));
+  return gather(chosen);
+}
+
+at::Tensor StoredFeatures::gather(std::span<float* const> rows) const {
+  const auto is_gap = [&](const float* row, const float* next) { return next != row + width_; };
+  if (!rows.empty() && std::ranges::adjacent_find(rows, is_gap) == rows.end())
+    return at::from_blob(rows[0], {std::ssize(rows), width_}, at::kFloat);
+  at::Tensor copy = at::empty({std::ssize(rows), width_}, at::kFloat);
+  for (auto* out = copy.data_ptr<float>(); const float* row : rows)
+    out = std::copy_n(row, width_, out);
+  return copy;
+}
+
+}  // namespace swav::commands

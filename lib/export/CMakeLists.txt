@@ -1,0 +1,1 @@
+swav_module(export PUBLIC swav::outputs PRIVATE swav::hub)

@@ -1,0 +1,1 @@
+swav_module(fit PUBLIC swav::embed)

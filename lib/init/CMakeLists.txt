@@ -1,0 +1,1 @@
+swav_module(init PUBLIC swav::train)

@@ -1,0 +1,244 @@
+#include "init/inputs.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "config/paths.h"
+#include "dataset/reader.h"
+#include "dataset/survey.h"
+#include "device/memory.h"
+#include "eval/extractor.h"
+#include "gpu/gpu.h"
+#include "config/builder.h"
+
+namespace swav::init {
+namespace {
+
+constexpr int64_t images_looked_at = 100;
+constexpr int usual_tile = 256;
+constexpr int least_scene = 6500;  // pixels on the short side
+constexpr int64_t few_scenes = 8;
+
+// DINOv2 spreads the kinds of pictures that it was trained on all over its sphere, and crowds
+// others into a corner of it. The mean cosine between 32 images shows which these are.
+constexpr int64_t images_compared = 32;
+constexpr int compared_size = 112;
+constexpr double familiar_cosine = 0.2;
+
+// Empty if there is none.
+std::string download_of(const std::string& arch) {
+  const model::Family* family = model::family_of(arch);
+  return family && family->downloads.contains(arch) ? family->downloads.at(arch) : "";
+}
+
+Pretrained summarise_weights(const fs::path& source, const weights::Weights& weights,
+                            const model::Overrides& overrides = {}) {
+  Pretrained found{weights::is_on_hub(source) ? weights.source : fs::absolute(source).string(),
+                   model::spec_of(weights, overrides)};
+  if (!model::projection_keys(weights).empty() &&
+      weights.extent("prototypes.weight", 2, 1) == found.spec.options.feature_dim)
+    found.prototypes = weights.extent("prototypes.weight", 2, 0);
+  return found;
+}
+
+Pretrained look_at(const fs::path& source, const model::Overrides& overrides = {}) {
+  return summarise_weights(source, model::read_weights(source), overrides);
+}
+
+bool is_familiar_with(const weights::Weights& weights, const dataset::ImageSet& images) {
+  const model::Model teacher(
+      model::spec_of(weights, {{"image_size", std::to_string(compared_size)}}), at::kCPU);
+  weights::load_weights(weights, teacher.state);
+  const device::Hardware hardware;
+  const dist::World alone;
+  const eval::Extractor extractor{teacher, hardware, alone, images_compared, false, false};
+  const at::Tensor points =
+      nn::unit_length(extractor.all(dataset::sample(images, images_compared)).features);
+  const auto count = static_cast<double>(points.size(0));
+  const double cosines = points.sum(0).square().sum().item<double>() - count;
+  return cosines < familiar_cosine * count * (count - 1);
+}
+
+std::optional<fs::path> given_path(const config::Builder& config, const std::string& key) {
+  const std::optional<std::string> text = config.given(key);
+  if (!text) return std::nullopt;
+  return config::expand_path(*text, {.place = key});
+}
+
+// A flag and its key say the same.
+void unite(std::optional<fs::path>& source, std::string_view flag, const config::Builder& config,
+           const std::string& key) {
+  if (!config.given(key)) return;
+  if (source) throw InputError("{} and {}= say the same; give one of them", flag, key);
+  source = given_path(config, key);
+}
+
+// Scenes are far larger than photos, or else too few to learn from whole.
+bool are_scenes(const dataset::ImageSet& set) try {
+  const image::Window extent = dataset::ImageReader(set).extent(set.size() / 2);
+  return std::min(extent.width, extent.height) >=
+         (set.size() < few_scenes ? 4 * usual_tile : least_scene);
+} catch (const image::BrokenImage&) {
+  return false;
+}
+
+// What the user typed, then what the initial weights were trained on, then what the images need.
+image::Reading choose_reading(const Inputs& s, const config::Builder& config,
+                              const dataset::ImageSet& set) {
+  config::Builder own = config;
+  own.set("data.channels", "all");
+  config::Reader reader(own.node());
+  image::Reading reading;
+  reading.read(reader.root().section("data"));
+  if (!config.given("data.tile") && !s.task() && are_scenes(set))
+    reading.tile = usual_tile;
+  if (reading.is_rgb()) return reading;
+  if (s.initial && !config.given("data.channels")) {
+    image::Reading followed = s.initial->spec.reading;
+    if (!followed.is_rgb() || !followed.decoding.value_range.empty()) {
+      log::info("reading images as the initial weights did; data.channels chooses another way");
+      followed.tile = reading.tile;
+      return followed;
+    }
+  }
+  if (!config.given("data.channels")) {
+    image::Reading tried = dataset::lenient_reading(reading.tile);
+    tried.skips_empty = false;
+    const dataset::ImageSet few =
+        dataset::sample(set, reading.tile > 0 ? 1 : images_compared).read_as(tried);
+    const dataset::Survey found = dataset::survey(dataset::sample(few, images_compared), 4);
+    if (2 * found.richer <= found.readable || config.given("data.value_range"))
+      return {
+          .tile = reading.tile, .skips_empty = reading.skips_empty, .decoding = reading.decoding};
+  }
+  reading = dataset::measure_bands(set, reading);
+  constexpr int sentinel_2 = 13;
+  if (reading.rgb_bands.empty() && reading.channels.word == "all" && reading.bands == sentinel_2)
+    reading.rgb_bands = {3, 2, 1};
+  return reading;
+}
+
+void look_at_images(Inputs& s, const dataset::ImageSet& set) {
+  // A task's notes come later, with those on its labels.
+  if (!s.task()) {
+    for (const std::string& note : set.notes()) log::warn("{}", note);
+  }
+  const dataset::ImageSet sample = dataset::sample(set, images_looked_at);
+  const dataset::Survey survey = dataset::survey(sample, 4);
+  for (const std::string& note : survey.notes()) log::warn("in a sample of the images: {}", note);
+  if (survey.readable < 2) {
+    throw InputError(
+        "training takes at least 2 readable images, and {} has {} among the {} tried{}",
+        s.request.images.string(), survey.readable, sample.size(),
+        survey.broken.empty()
+            ? ""
+            : fmt::format(", such as {} ({})", sample.name(survey.broken[0].image),
+                          survey.broken[0].reason));
+  }
+  s.count = set.size();
+  s.short_side = survey.short_sides.quantile(0.5);
+  s.side = std::sqrt(1.0 * survey.widths.quantile(0.5) * survey.heights.quantile(0.5));
+  s.broken_share = 1.0 * survey.broken.size() / sample.size();
+  if (!s.request.labelled) return;
+  const fs::path& labelled = *s.request.labelled;
+  s.labelled_count = (s.task() ? dataset::ImageSet::open(labelled) : dataset::ImageSet::open_labelled(labelled))
+                         .size();
+}
+
+// SwAV continues from weights that have its head. Any others are fine-tuned by self-distillation,
+// with a frozen copy of them as the teacher, so that they forget little.
+std::string choose_method(const Inputs& s, const config::Builder& config) {
+  if (s.task()) return "supervised";
+  if (const std::optional<std::string> given = config.given("method.name")) return lowercase(*given);
+  if (s.request.teacher || s.request.may_download) return "distill";
+  if (!s.initial) return s.learns_textures() ? "simclr" : "swav";
+  return s.initial->has_prototypes_for(s.count) ? "swav" : "distill";
+}
+
+void choose_teacher(Inputs& s, const dataset::ImageSet& images) {
+  if (s.request.teacher) {
+    s.teachers = {look_at(*s.request.teacher)};
+  } else if (s.request.may_download) {
+    const std::string name = download_of(s.gpus > 0 ? "vit_base" : "vit_small");
+    const weights::Weights weights = model::read_weights(name);
+    s.teachers = {summarise_weights(name, weights)};
+    s.is_familiar = is_familiar_with(weights, images);
+  } else if (s.initial) {
+    s.teachers = {*s.initial};
+  } else {
+    throw InputError("distill needs a teacher; add --pretrained, or name one with --teacher");
+  }
+}
+
+void download_initial_weights(Inputs& s, const config::Builder& config) {
+  const std::optional<std::string> arch = config.given("model.arch");
+  const bool is_reshaped = std::ranges::any_of(model::families(), [&](const model::Family& family) {
+    return std::ranges::any_of(family.keys,
+                               [&](auto& key) { return !!config.given("model." + key); });
+  });
+  const std::string name = download_of(lowercase(arch.value_or(s.gpus > 0 ? "resnet50" : "resnet18")));
+  if (is_reshaped || name.empty()) {
+    log::warn("no download fits the model that was asked for, so it starts from random weights");
+    return;
+  }
+  // No smaller network gets as far as a teacher that knows such images.
+  const bool takes_teacher = s.is_familiar && !arch;
+  s.initial = takes_teacher ? s.teachers.front() : look_at(name);
+  s.needs_low_lr = s.is_familiar || s.teachers.empty();
+}
+
+}  // namespace
+
+tasks::InitInputs Inputs::for_task() const {
+  const int patch = initial ? model::Model(initial->spec, at::kMeta).backbone->least_size() : 1;
+  return {request.images, side, annotations, gpus > 0, patch};
+}
+
+Inputs Inputs::find(Request request) {
+  const config::Builder config(request.keys);
+  if (config.given("data.path")) throw InputError("the images come first; leave data.path= out");
+  unite(request.initial, "--from", config, "model.init");
+  unite(request.teacher, "--teacher", config, "method.teacher");
+  if (!request.task.empty()) unite(request.labelled, "--labelled", config, "method.validation");
+  if (request.teacher && !request.initial && !request.overrides.empty()) {
+    throw InputError(
+        "flags such as --mean describe the file of --from; for a teacher, write them into its "
+        "file with `swav-train export {} -o teacher.safetensors` and the same flags",
+        request.teacher->string());
+  }
+  Inputs s{.request = request};
+  const dataset::ImageSet files = dataset::ImageSet::open(request.images);
+  if (request.initial) s.initial = look_at(*request.initial, request.overrides);
+  s.reading = choose_reading(s, config, files);
+  const dataset::ImageSet images = files.read_as(s.reading);
+  look_at_images(s, images);
+  if (s.task() && s.task()->survey) {
+    s.annotations = s.task()->survey(images, given_path(config, "data.targets"));
+    s.count = s.annotations.images;
+  }
+  s.gpus = lowercase(config.given("device").value_or("")) == "cpu" ? 0 : gpu::count();
+  s.memory = s.gpus > 0 ? gpu::cuda().describe(0).bytes : device::host_memory_limit() / 2;
+
+  s.needs_low_lr = s.initial.has_value();
+  s.method = choose_method(s, config);
+  if (request.teacher && s.method != "distill")
+    throw InputError("only distill has a teacher; leave out --teacher or method.name={}", s.method);
+  if (s.method == "distill") choose_teacher(s, images);
+  if (request.may_download && !s.initial && !config.mentions("model.init")) download_initial_weights(s, config);
+
+  // RGB weights have much to learn about bands, and any backbone about a task.
+  if (!request.task.empty() || (s.initial && s.initial->spec.reading.is_rgb() && !s.reading.is_rgb()))
+    s.needs_low_lr = false;
+  if (s.teachers.empty()) return s;
+  if (const std::optional<fs::path> second = given_path(config, "method.second_teacher")) {
+    s.teachers.push_back(look_at(*second));
+  } else if (s.initial && !request.teacher && s.initial->source != s.teachers.front().source &&
+             !config.mentions("method.second_teacher")) {
+    s.teachers.push_back(*s.initial);
+  }
+  return s;
+}
+
+}  // namespace swav::init

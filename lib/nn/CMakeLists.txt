@@ -1,0 +1,1 @@
+swav_module(nn PUBLIC swav::formats swav::ops swav::state)

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <unordered_map>
+
+#include <ATen/core/Tensor.h>
+
+#include "ops/batch_norm.h"
+#include "ops/convolution.h"
+
+namespace swav::nn {
+
+enum class Mode {
+  train,      // batch norm uses the batch's statistics, and updates its running ones
+  recompute,  // it uses the batch's, and changes nothing
+  evaluate,   // it uses the running ones
+};
+
+// How images go through the model, for as long as the weights and the gradient mode stay the same.
+class Pass {
+ public:
+  Pass(Mode pass_mode, at::ScalarType activations) : mode(pass_mode), type(activations) {}
+
+  // The layer with that weight, converted once however many crop sizes and micro-batches use it.
+  ops::Filter& filter(const at::Tensor& weight, int64_t stride = 1, int64_t dilation = 1) {
+    const at::Tensor square = weight.dim() == 2 ? weight.unsqueeze(2).unsqueeze(3) : weight;
+    return filters_.try_emplace(weight.unsafeGetTensorImpl(), square, stride, dilation)
+        .first->second;
+  }
+
+  // What follows that layer. make() is called once.
+  template <typename Make>
+  const ops::Filter::Epilogue& epilogue(const at::Tensor& weight, const Make& make) {
+    ops::Filter::Epilogue& kept = epilogues_[weight.unsafeGetTensorImpl()];
+    return kept.scale.defined() ? kept : kept = make();
+  }
+
+  const Mode mode;
+  const at::ScalarType type;
+  ops::Sharing sharing;
+
+ private:
+  std::unordered_map<const c10::TensorImpl*, ops::Filter> filters_;
+  std::unordered_map<const c10::TensorImpl*, ops::Filter::Epilogue> epilogues_;
+};
+
+}  // namespace swav::nn

@@ -1,0 +1,139 @@
+#include "nn/transformer.h"
+
+#include <cmath>
+#include <ranges>
+
+#include <ATen/ops/_upsample_bicubic2d_aa.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/eye.h>
+#include <ATen/ops/scaled_dot_product_attention.h>
+#include <ATen/ops/upsample_bicubic2d.h>
+
+namespace swav::nn {
+namespace {
+
+Linear block_linear(const Scope& scope, int64_t inputs, int64_t outputs) {
+  return {scope, inputs, outputs, Init::normal(0.02), Init::constant(0)};
+}
+
+}  // namespace
+
+Value Patches::as_map(const Value& others) const {
+  if (grid.is_traced()) return Value::record("reshape_as", {permute(others, {0, 2, 1}), grid});
+  return others.tensor().unflatten(1, grid.tensor().sizes().slice(2)).permute({0, 3, 1, 2});
+}
+
+PatchEmbedding::PatchEmbedding(const Scope& scope, int64_t channels, int64_t width,
+                               int64_t patch_size) {
+  const Init init = Init::uniform(1 / std::sqrt(1.0 * channels * patch_size * patch_size));
+  weight_ = scope.parameter("weight", {width, channels, patch_size, patch_size}, init);
+  bias_ = scope.parameter("bias", {width}, init);
+}
+
+Patches PatchEmbedding::operator()(const Value& pixels, const Pass& pass) const {
+  const int64_t patch = weight_.size(2);
+  if (pixels.is_traced()) {
+    const Value map = Value::record("conv2d", {pixels, weight_, bias_},
+                                    {{"stride", patch}, {"padding", 0}, {"dilation", 1}, {"groups", 1}});
+    return {permute(reshape(map, {0, 0, -1}), {0, 2, 1}), map};
+  }
+  const at::Tensor& x = pixels.tensor();
+  const int64_t rows = x.size(2) / patch;
+  const int64_t columns = x.size(3) / patch;
+  const at::Tensor flat = x.permute({0, 2, 3, 1})
+                              .slice(1, 0, rows * patch)
+                              .slice(2, 0, columns * patch)
+                              .unflatten(2, {columns, patch})
+                              .unflatten(1, {rows, patch})
+                              .transpose(2, 3)
+                              .reshape({x.size(0), rows * columns, -1});
+  const at::Tensor weight = weight_.permute({0, 2, 3, 1}).flatten(1);
+  return {linear(flat, weight.to(pass.type), bias_.to(pass.type)), x.new_empty({0, 0, rows, columns})};
+}
+
+PositionTable::PositionTable(const Scope& scope, int64_t grid, int64_t width, double offset,
+                             bool antialias)
+    : table(scope.parameter("pos_embed", {1, 1 + grid * grid, width}, Init::normal(0.02))),
+      grid_(grid),
+      offset_(offset),
+      antialias_(antialias) {}
+
+Value PositionTable::of(const Patches& patches) const {
+  const Value& like = patches.grid;
+  if (!like.is_traced()) return resized(like.tensor().size(2), like.tensor().size(3));
+  return Value::record("resize_positions", {skip(like.lift(table), 1, 1), like},
+                       {{"grid", grid_}, {"offset", offset_}, {"antialias", int64_t{antialias_}}});
+}
+
+// Bicubic resizing is linear, so two products do it, whose gradient is deterministic on a GPU.
+at::Tensor PositionTable::resized(int64_t rows, int64_t columns) const {
+  at::Tensor own = table.select(0, 0).slice(0, 1);
+  if (rows == grid_ && columns == grid_) return own;
+  const at::Tensor tall = resizer(rows).mm(own.reshape({grid_, -1})).view({rows, grid_, -1});
+  return resizer(columns).expand({rows, -1, -1}).bmm(tall).flatten(0, 1);
+}
+
+const at::Tensor& PositionTable::resizer(int64_t side) const {
+  at::Tensor& matrix = resizers_[side];
+  if (matrix.defined()) return matrix;
+  const at::Tensor identity = at::eye(grid_).view({1, 1, grid_, grid_});
+  const double scale = (side + offset_) / grid_;
+  return matrix = (antialias_ ? at::_upsample_bicubic2d_aa(identity, {side, grid_}, false, scale, 1.0)
+                              : at::upsample_bicubic2d(identity, {side, grid_}, false, scale, 1.0))
+                      .view({side, grid_})
+                      .to(table.device(), at::kFloat, /*non_blocking=*/true);
+}
+
+Value prepend(const std::vector<Value>& shared, const Value& tokens) {
+  if (tokens.is_traced()) {
+    Value all = tokens;
+    for (const Value& each : std::views::reverse(shared)) all = Value::record("prepend", {each, all});
+    return all;
+  }
+  std::vector<at::Tensor> parts;
+  parts.reserve(shared.size() + 1);
+  for (const Value& each : shared) parts.push_back(each.tensor().expand({tokens.tensor().size(0), -1, -1}));
+  parts.push_back(tokens.tensor());
+  return at::cat(parts, 1);
+}
+
+Value first_token(const Value& tokens) { return reshape(narrow(tokens, 1, 0, 1), {0, -1}); }
+
+TransformerBlock::TransformerBlock(const Scope& scope, const Shape& shape)
+    : norm1(scope / "norm1", shape.width, shape.epsilon),
+      shape_(shape),
+      qkv_(block_linear(scope / "attn.qkv", shape.width, 3 * shape.width)),
+      proj_(block_linear(scope / "attn.proj", shape.width, shape.width)),
+      norm2_(scope / "norm2", shape.width, shape.epsilon),
+      fc1_(block_linear(scope / "mlp.fc1", shape.width, mlp_ratio * shape.width)),
+      fc2_(block_linear(scope / "mlp.fc2", mlp_ratio * shape.width, shape.width)) {
+  if (!shape.layer_scale) return;
+  gamma1_ = scope.parameter("ls1.gamma", {shape.width}, Init::constant(1e-5));
+  gamma2_ = scope.parameter("ls2.gamma", {shape.width}, Init::constant(1e-5));
+}
+
+Value TransformerBlock::attend(const Value& qkv, bool first_only) const {
+  if (qkv.is_traced()) {
+    const Value mixed = Value::record(
+        "attention", {qkv},
+        {{"heads", shape_.heads}, {"scale", 1 / std::sqrt(shape_.width / shape_.heads)}});
+    return first_only ? narrow(mixed, 1, 0, 1) : mixed;
+  }
+  // Split before they are transposed, so that their gradients join in the layer's own order.
+  std::vector<at::Tensor> parts = qkv.tensor().unflatten(2, {3, shape_.heads, -1}).unbind(2);
+  if (first_only) parts[0] = parts[0].slice(1, 0, 1);
+  for (at::Tensor& each : parts) each = each.transpose(1, 2);  // [images, heads, tokens, width]
+  return at::scaled_dot_product_attention(parts[0], parts[1], parts[2]).transpose(1, 2).flatten(2);
+}
+
+Tokens TransformerBlock::operator()(Tokens x, const TransformerBlock* next, bool first_only,
+                                    Pass& pass) const {
+  const Value mixed = attend(qkv_(x.normed, pass, {}), first_only);
+  if (first_only) x.sum = narrow(x.sum, 1, 0, 1);
+  x = proj_.add_norm(mixed, pass, {gamma1_, x.sum}, norm2_);
+  const Value hidden = fc1_(x.normed, pass, {.gelu = true});
+  if (!next) return {fc2_(hidden, pass, {gamma2_, x.sum})};
+  return fc2_.add_norm(hidden, pass, {gamma2_, x.sum}, next->norm1);
+}
+
+}  // namespace swav::nn

@@ -1,0 +1,128 @@
+#include "nn/value.h"
+
+#include <algorithm>
+
+#include <ATen/ops/cat.h>
+#include <ATen/ops/full.h>
+#include <ATen/ops/gelu.h>
+#include <ATen/ops/linear.h>
+
+#include "base/error.h"
+#include "ops/batch_norm.h"
+#include "ops/max_pool.h"
+
+namespace swav::nn {
+
+Value Value::record(std::string op, const std::vector<Value>& inputs,
+                    Graph::Attributes attributes) {
+  Graph& graph = *std::ranges::find_if(inputs, &Value::is_traced)->graph_;
+  std::vector<Graph::Name> names;
+  for (const Value& input : inputs) {
+    if (input.defined()) names.push_back(input.graph_ ? input.name_ : graph.add_tensor(input.tensor_));
+  }
+  return {graph, graph.add_step(std::move(op), std::move(names), std::move(attributes))};
+}
+
+const at::Tensor& Value::tensor() const {
+  if (is_traced()) throw Error("a network computes with the tensor of {}, so it has no graph", name_);
+  return tensor_;
+}
+
+Value Value::lift(const at::Tensor& parameter) const {
+  return is_traced() ? Value(*graph_, graph_->add_tensor(parameter)) : Value(parameter);
+}
+
+Value operator+(const Value& a, const Value& b) {
+  if (a.is_traced() || b.is_traced()) return Value::record("add", {a, b});
+  return a.tensor().add(b.tensor());
+}
+
+Value operator*(const Value& a, const Value& b) {
+  if (a.is_traced() || b.is_traced()) return Value::record("mul", {a, b});
+  return a.tensor().mul(b.tensor());
+}
+
+Value operator*(const Value& x, double factor) {
+  return x.is_traced() ? x * at::full({1}, factor, at::kFloat) : x.tensor().mul(factor);
+}
+
+Value operator/(const Value& a, const Value& b) {
+  if (a.is_traced() || b.is_traced()) return Value::record("div", {a, b});
+  return a.tensor().div(b.tensor());
+}
+
+Value matmul(const Value& a, const Value& b) {
+  if (a.is_traced() || b.is_traced()) return Value::record("matmul", {a, b});
+  return a.tensor().matmul(b.tensor());
+}
+
+Value linear(const Value& x, const at::Tensor& weight, const at::Tensor& bias) {
+  if (x.is_traced()) return Value::record("linear", {x, weight, bias});
+  return at::linear(x.tensor(), weight, bias);
+}
+
+Value relu(const Value& x) { return x.is_traced() ? Value::record("relu", {x}) : x.tensor().relu(); }
+
+Value gelu(const Value& x) {
+  return x.is_traced() ? Value::record("gelu", {x}) : at::gelu(x.tensor());
+}
+
+Value exp(const Value& x) { return x.is_traced() ? Value::record("exp", {x}) : x.tensor().exp(); }
+
+Value softmax(const Value& x, int64_t dim) {
+  return x.is_traced() ? Value::record("softmax", {x}, {{"dim", dim}}) : x.tensor().softmax(dim);
+}
+
+Value length(const Value& x) {
+  if (x.is_traced()) return Value::record("length", {x});
+  return x.tensor().norm(2, {-1}, /*keepdim=*/true).clamp_min(1e-12);
+}
+
+Value reshape(const Value& x, Graph::Integers shape) {
+  if (x.is_traced()) return Value::record("reshape", {x}, {{"shape", shape}});
+  for (int64_t dim = 0; dim < std::ssize(shape); ++dim) {
+    if (shape[dim] == 0) shape[dim] = x.tensor().size(dim);
+  }
+  return x.tensor().reshape(shape);
+}
+
+Value permute(const Value& x, const Graph::Integers& dims) {
+  return x.is_traced() ? Value::record("permute", {x}, {{"dims", dims}}) : x.tensor().permute(dims);
+}
+
+Value narrow(const Value& x, int64_t dim, int64_t start, int64_t count) {
+  if (!x.is_traced()) return x.tensor().narrow(dim, start, count);
+  return Value::record("narrow", {x}, {{"dim", dim}, {"start", start}, {"length", count}});
+}
+
+Value skip(const Value& x, int64_t dim, int64_t count) {
+  if (x.is_traced()) return Value::record("skip", {x}, {{"dim", dim}, {"count", count}});
+  return x.tensor().slice(dim, count);
+}
+
+Value cat(const std::vector<Value>& parts, int64_t dim) {
+  if (parts.front().is_traced()) return Value::record("cat", parts, {{"dim", dim}});
+  std::vector<at::Tensor> tensors(parts.size());
+  std::ranges::transform(parts, tensors.begin(), &Value::tensor);
+  return at::cat(tensors, dim);
+}
+
+Value max_pool(const Value& maps) {
+  return maps.is_traced() ? Value::record("max_pool", {maps}) : ops::max_pool(maps.tensor());
+}
+
+// In the tensor's own order, which gives a channels-last gradient.
+Value global_average(const Value& maps) {
+  if (maps.is_traced()) return Value::record("average", {maps});
+  return maps.tensor().permute({0, 2, 3, 1}).mean({1, 2}, /*keepdim=*/false, at::kFloat);
+}
+
+Value resize(const Value& maps, const Value& like, bool aligns_corners) {
+  if (maps.is_traced())
+    return Value::record("resize", {maps, like}, {{"align_corners", int64_t{aligns_corners}}});
+  return ops::resize(maps.tensor(), like.tensor().size(2), like.tensor().size(3), aligns_corners);
+}
+
+Value branch(const Value& maps) { return maps.is_traced() ? maps : ops::branch(maps.tensor()); }
+
+}  // namespace swav::nn

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "nn/graph.h"
+
+// Networks are written once, over values. An operation on tensors computes its result, and one on a
+// traced value adds a step to that value's graph. Only these operations and the leaf layers have
+// both bodies. Each step has a lowering in export/onnx.cpp and a function in the wheel's network.py.
+namespace swav::nn {
+
+class Value {
+ public:
+  Value() = default;
+  Value(at::Tensor tensor) : tensor_(std::move(tensor)) {}
+
+  static Value input(Graph& graph) { return {graph, Graph::input}; }
+
+  // Adds a step. At least one input is traced, and any tensor among the others joins its graph.
+  static Value record(std::string op, const std::vector<Value>& inputs,
+                      Graph::Attributes attributes = {});
+
+  bool is_traced() const { return graph_ != nullptr; }
+  bool defined() const { return is_traced() || tensor_.defined(); }
+
+  // Only of a value that is not traced.
+  const at::Tensor& tensor() const;
+
+  const Graph::Name& name() const { return name_; }
+
+  // `parameter`, traced if this value is. What is computed from it alone then stays in the graph,
+  // so that it can still be trained there.
+  Value lift(const at::Tensor& parameter) const;
+
+  // A graph is float32 throughout, so this adds nothing to one.
+  Value to(at::ScalarType type) const { return is_traced() ? *this : Value(tensor_.to(type)); }
+
+ private:
+  Value(Graph& graph, Graph::Name name) : graph_(&graph), name_(std::move(name)) {}
+
+  at::Tensor tensor_;
+  Graph* graph_ = nullptr;
+  Graph::Name name_;
+};
+
+Value operator+(const Value& a, const Value& b);
+Value operator*(const Value& a, const Value& b);
+Value operator*(const Value& x, double factor);
+Value operator/(const Value& a, const Value& b);
+Value matmul(const Value& a, const Value& b);
+Value linear(const Value& x, const at::Tensor& weight, const at::Tensor& bias);
+
+Value relu(const Value& x);
+Value gelu(const Value& x);
+Value exp(const Value& x);
+Value softmax(const Value& x, int64_t dim);
+
+// The Euclidean norm along the last dimension, which is kept. It is never less than 1e-12.
+Value length(const Value& x);
+inline Value unit_length(const Value& x) { return x / length(x); }
+inline at::Tensor unit_length(const at::Tensor& x) { return unit_length(Value(x)).tensor(); }
+
+// A 0 in `shape` keeps that extent, and -1 takes the rest.
+Value reshape(const Value& x, Graph::Integers shape);
+Value permute(const Value& x, const Graph::Integers& dims);
+Value narrow(const Value& x, int64_t dim, int64_t start, int64_t count);
+Value skip(const Value& x, int64_t dim, int64_t count);  // all but the first `count`
+Value cat(const std::vector<Value>& parts, int64_t dim);
+
+// On channels-last [images, channels, height, width].
+
+Value max_pool(const Value& maps);        // 3x3 with stride 2
+Value global_average(const Value& maps);  // float32 [images, channels]
+
+// Bilinear, to the height and width of `like`.
+Value resize(const Value& maps, const Value& like, bool aligns_corners = false);
+
+// `maps` for a second user, such as a shortcut; see ops::branch().
+Value branch(const Value& maps);
+
+}  // namespace swav::nn

@@ -1,0 +1,1 @@
+swav_module(outputs PUBLIC swav::eval)

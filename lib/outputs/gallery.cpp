@@ -1,0 +1,121 @@
+#include "outputs/gallery.h"
+
+#include <algorithm>
+
+#include <fmt/ranges.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "image/drawing.h"
+#include "launch/signals.h"
+#include "monitor/pictures.h"
+#include "outputs/html.h"
+
+namespace swav::html {
+namespace {
+
+constexpr size_t line_length = 8;  // pictures, as in the page's style
+constexpr int64_t queries = 8;
+
+std::string element(std::string_view jpeg, std::string_view name,
+                    std::string_view attributes = "") {
+  return fmt::format(R"(<img src="{0}" alt="{1}" title="{1}"{2}>)", data_url("image/jpeg", jpeg),
+                     escape(name), attributes);
+}
+
+std::string strips(std::string_view content) {
+  return fmt::format("<div class=\"strips\">\n{}</div>\n", content);
+}
+
+}  // namespace
+
+std::string picture(const dataset::ImageSet& images, int64_t image, int side,
+                    std::string_view attributes) {
+  if (launch::stop_requested()) throw Interrupted("stopped by a signal");
+  try {
+    return element(image::encode(monitor::thumbnail(images, image, side), ".jpg"),
+                   shown_path(images.name(image)), attributes);
+  } catch (const image::BrokenImage&) {
+    return {};
+  }
+}
+
+std::string strip(std::string_view heading, std::string_view kind, std::span<const int64_t> shown,
+                  const dataset::ImageSet& images) {
+  std::string pictures;
+  for (const int64_t image : shown) pictures += picture(images, image);
+  return fmt::format("<div class=\"card\"><h3>{}</h3><div class=\"strip {}\">{}</div></div>\n",
+                     heading, kind, pictures);
+}
+
+std::string legend(std::span<const std::string> classes) {
+  std::string entries;
+  for (int number = 0; const std::string& name : classes)
+    entries += fmt::format("<span><i style=\"background:#{:02x}\"></i>{}</span> ",
+                           fmt::join(image::class_colour(number++), ""), escape(name));
+  return fmt::format("<p class=\"legend\">{}</p>\n", entries);
+}
+
+std::string tiles(std::span<const Tile> shown, const dataset::ImageSet& images) {
+  std::string figures;
+  for (const Tile& tile : shown) {
+    figures += fmt::format("<figure>{}<figcaption>{}</figcaption></figure>\n",
+                           tile.overlay.empty()
+                               ? picture(images, tile.image)
+                               : element(tile.overlay, shown_path(images.name(tile.image))),
+                           escape(tile.caption));
+  }
+  const bool are_overlays = !shown.empty() && !shown.front().overlay.empty();
+  return fmt::format("<div class=\"tiles{}\">\n{}</div>\n", are_overlays ? " overlays" : "",
+                     figures);
+}
+
+std::string gallery(std::span<const Group> groups, const dataset::ImageSet& images,
+                    size_t most_groups, size_t typical) {
+  std::vector<double> sizes;
+  for (const Group& group : groups) sizes.push_back(group.images.size());
+  std::string cards;
+  for (const Group& group : groups.first(std::min(most_groups, groups.size()))) {
+    cards += strip(fmt::format("Cluster {} <small>{}</small>", group.cluster,
+                               count_of(std::ssize(group.images), "image")),
+                   "typical", std::span(group.images).first(std::min(typical, group.images.size())),
+                   images);
+  }
+  const std::string rest =
+      groups.size() <= most_groups
+          ? ""
+          : fmt::format("<p class=\"note\">These are the {} largest of {}.</p>\n", most_groups,
+                        count_of(std::ssize(groups), "cluster"));
+  return fmt::format("<div class=\"card\"><h3>Cluster sizes</h3>{}</div>\n{}{}", bar_chart(sizes),
+                     strips(cards), rest);
+}
+
+std::string neighbours(const at::Tensor& points, std::span<const int64_t> shown,
+                       const dataset::ImageSet& images) {
+  const int64_t count = std::ssize(shown);
+  const int64_t asked = std::min(queries, count);
+  std::string cards;
+  for (int64_t query = 0; query < asked; ++query) {
+    const int64_t row = (2 * query + 1) * count / (2 * asked);
+    const at::Tensor similarities = points.mv(points[row]);
+    similarities[row].fill_(2);  // It comes first even among copies of itself.
+    const at::Tensor rows = std::get<1>(similarities.topk(std::min<int64_t>(line_length, count)));
+    std::vector<int64_t> nearest;
+    for (const int64_t near : std::span(rows.const_data_ptr<int64_t>(), rows.size(0)))
+      nearest.push_back(shown[near]);
+    cards += strip(escape(shown_path(images.name(shown[row]))), "query", nearest, images);
+  }
+  return strips(cards);
+}
+
+std::string gallery_page(std::span<const Group> groups, const dataset::ImageSet& images) {
+  constexpr size_t most_groups = 300;
+  const size_t lines = std::clamp<size_t>(60 / groups.size(), 1, 3);
+  return page(
+      fmt::format("{} in {}", shown_path(images.source()), count_of(std::ssize(groups), "cluster")),
+      note("Each shows its most typical images. Point at one for its name. " +
+           images.reading().describe_colours()) +
+          gallery(groups, images, most_groups, lines * line_length));
+}
+
+}  // namespace swav::html

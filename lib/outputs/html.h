@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/files.h"
+
+namespace swav::html {
+
+// `text` for an element or a quoted attribute. Control characters and bytes that are not UTF-8,
+// both of which file names can hold, become U+FFFD.
+std::string escape(std::string_view text);
+
+// Pages are shared, so a path that leads out of the working directory shows only its last part.
+std::string shown_path(const fs::path& path);
+
+// A paragraph of quiet text.
+std::string note(std::string_view text);
+
+// An address that holds the file itself.
+std::string data_url(std::string_view media_type, std::string_view bytes);
+
+// A whole page around `body`, with its style. The browser is told to run and fetch nothing.
+std::string page(std::string_view title, std::string_view body);
+
+// Charts as inline SVG, for the style of page().
+
+struct Point {
+  double step;
+  double value;
+};
+
+// A curve over the steps, perhaps with a dashed line at the value `mark`.
+std::string line_chart(std::span<const Point> points, std::optional<double> mark);
+
+// A bar for each height, across the page.
+std::string bar_chart(std::span<const double> heights);
+
+}  // namespace swav::html

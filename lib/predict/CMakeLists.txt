@@ -1,0 +1,1 @@
+swav_module(predict PUBLIC swav::embed)

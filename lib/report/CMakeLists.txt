@@ -1,0 +1,1 @@
+swav_module(report PUBLIC swav::predict swav::train)

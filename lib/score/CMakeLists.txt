@@ -1,0 +1,1 @@
+swav_module(score PUBLIC swav::train)

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+#include "eval/evaluator.h"
+
+namespace swav::commands {
+
+// What `eval` is asked for. An empty path is one that was not given.
+struct ScoreRequest {
+  fs::path train;
+  fs::path test;
+  std::optional<fs::path> targets;  // of `test`
+  fs::path pairs;
+  double false_accept_rate = eval::usual_false_accept_rate;
+  eval::KnnRule rule;
+  bool json = false;
+};
+
+// Scores the backbone, and any classifier. Every rank gets the table, or the line of JSON.
+std::string score(const ScoreRequest& request, const eval::Extractor& extractor);
+
+}  // namespace swav::commands

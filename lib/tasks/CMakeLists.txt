@@ -1,0 +1,1 @@
+swav_module(tasks WHOLE PUBLIC swav::methods)

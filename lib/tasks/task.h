@@ -1,0 +1,98 @@
+#pragma once
+
+#include "config/builder.h"
+#include "methods/registry.h"
+
+namespace swav::tasks {
+
+using eval::LabelledImages;
+using methods::Builder;
+using methods::Context;
+using methods::Step;
+
+// What `init` finds in a task's annotations.
+struct AnnotationSurvey {
+  int64_t images = 0;  // that have any
+  // Sorted: each object's side as a share of its image's, and its long side over its short one.
+  std::vector<double> object_sides;
+  std::vector<double> object_ratios;
+};
+
+// What `init` fits a task's config to.
+struct InitInputs {
+  fs::path images;
+  double side;  // of a square with their median area
+  const AnnotationSurvey& annotations;
+  bool has_gpu;
+  int patch_size;  // of the pretrained weights; 1 without any patches
+};
+
+// All that the program knows of a task with labels. Each task's file registers one.
+struct Task {
+  std::string name;                // for `init --task`
+  std::vector<std::string> heads;  // its values of method.head, the usual one first
+  bool is_dense = false;           // Its labels are masks or boxes, and its head takes the maps.
+
+  // Reads its options, given method.head. The builder has its data and its loss.
+  Builder (*read)(config::Section section, std::string_view head);
+
+  // Attaches the head that the weights hold, which predicts, draws and scores.
+  model::HeadRecogniser recognise;
+
+  // The keys of `model` that a config implies. Only those that the backbone has are set.
+  model::KeyValues (*implied_keys)(const config::Node& config) = nullptr;
+
+  // The rest is for `init`.
+
+  AnnotationSurvey (*survey)(const dataset::ImageSet& images, const std::optional<fs::path>& annotations) = nullptr;
+
+  // For a dense task, the largest side at which the model may see a whole image.
+  double (*largest_side)(const InitInputs& inputs) = nullptr;
+
+  // Proposes its crops and its own keys, for a dense task's side or any other's crop size.
+  void (*propose)(config::Builder& config, const InitInputs& inputs, int side) = nullptr;
+};
+
+constexpr const char* default_head = "linear";
+
+inline const std::vector<Task>& all() { return Registry<Task>::all(); }
+
+// A HeadRecogniser for every task's head, and else for a projection head.
+void recognise_head(const weights::Weights& weights, model::Model& model);
+
+// With the keys of `model` that its task implies, where it sets none.
+config::Node with_implied_keys(config::Node config);
+
+// What the tasks share.
+
+// The builder of a method that is constructed from its options and the context. `open` gives all
+// the labelled images.
+template <typename M, typename Options, typename Open>
+Builder task_builder(const Options& options, std::vector<std::string> head_modules, Open open) {
+  Builder found = methods::builder<M>(options);
+  found.head_modules = std::move(head_modules);
+  found.open = [open](const LabelledImages& data, double share, uint64_t /*seed*/) {
+    const dataset::ImageSet images = open(data);
+    return dataset::sample(images, std::max<int64_t>(std::llround(share * images.size()), 1));
+  };
+  return found;
+}
+
+// For a dense task: the images without their annotations, and the one group of crops. Both throw
+// InputError.
+dataset::ImageSet open_whole_images(const LabelledImages& data);
+const image::CropGroup& only_group(const Context& context);
+
+// Makes validation and every command show the model all of an image.
+void see_whole_images(model::Model& model);
+
+// This rank's part of a mean over the global batch, such that the mean over the ranks is that.
+at::Tensor global_mean(const at::Tensor& own_sum, const at::Tensor& own_count, const dist::Group& ranks);
+
+// Crops of any part of an image from `least_scale` up, stretched to a square.
+void propose_stretched_crops(config::Builder& config, int size, double least_scale, double most_ratio);
+
+// The nearest multiple of 32 pixels, which is a cell of a backbone's last map.
+inline int in_cells(double side) { return std::max(static_cast<int>(std::lround(side / 32)), 1) * 32; }
+
+}  // namespace swav::tasks

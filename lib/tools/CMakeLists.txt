@@ -1,3 +1,0 @@
-swav_module(tools
-  PUBLIC swav::train
-  PRIVATE swav::hub)

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <vector>
+
+#include "train/job.h"
+
+// Timings of the code that training runs, with full-size crops. Each sample lasts at least
+// `seconds`, after a warm-up.
+namespace swav::train {
+
+struct Sampling {
+  int samples = 5;
+  double seconds = 1;
+};
+
+// Images a second.
+struct Rate {
+  double median = 0;
+  double least = 0;
+  double most = 0;
+};
+
+// The loader alone. With `cached`, every image that fits data.cache_gb is decoded beforehand.
+Rate time_loader(const Job& job, int workers, bool cached, Sampling sampling);
+
+// Steps on one batch, with no loader running. Throws if they do not update the weights.
+Rate time_steps(const Job& job, const dist::World& world, const device::Hardware& hardware,
+                Sampling sampling);
+
+// A few steps of this process alone with the loader running, as at the start of a run.
+Rate time_training(const Job& job, const device::Hardware& hardware);
+
+// Images a second of a model that is applied to a few batches of them.
+double time_inference(const model::Model& model, const dataset::ImageSet& images,
+                      const device::Hardware& hardware);
+
+}  // namespace swav::train

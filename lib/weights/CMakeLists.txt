@@ -1,0 +1,1 @@
+swav_module(weights PUBLIC swav::checkpoint PRIVATE swav::hub)

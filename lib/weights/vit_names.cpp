@@ -1,0 +1,219 @@
+#include <cmath>
+#include <ranges>
+#include <regex>
+
+#include <ATen/ops/cat.h>
+#include <ATen/ops/zeros.h>
+
+#include "base/error.h"
+#include "weights/naming.h"
+
+namespace swav::weights {
+namespace {
+
+// Parts of names: ours, Dinov2Model's and ViTModel's. The first three stand for `attn.qkv`.
+constexpr std::array<std::string_view, 3> vit_spellings[] = {
+    {".attn.q.", ".attention.attention.query.", ".attention.attention.query."},
+    {".attn.k.", ".attention.attention.key.", ".attention.attention.key."},
+    {".attn.v.", ".attention.attention.value.", ".attention.attention.value."},
+    {".attn.proj.", ".attention.output.dense.", ".attention.output.dense."},
+    {".norm1.", ".norm1.", ".layernorm_before."},
+    {".norm2.", ".norm2.", ".layernorm_after."},
+    {".mlp.fc1.", ".mlp.fc1.", ".intermediate.dense."},
+    {".mlp.fc2.", ".mlp.fc2.", ".output.dense."},
+    {".ls1.gamma", ".layer_scale1.lambda1", ".layer_scale1.lambda1"},
+    {".ls2.gamma", ".layer_scale2.lambda1", ".layer_scale2.lambda1"},
+    {".blocks.", ".encoder.layer.", ".encoder.layer."},
+    {".norm.", ".layernorm.", ".layernorm."},
+    {".patch_embed.proj.", ".embeddings.patch_embeddings.projection.",
+     ".embeddings.patch_embeddings.projection."},
+    {".pos_embed", ".embeddings.position_embeddings", ".embeddings.position_embeddings"},
+    {".cls_token", ".embeddings.cls_token", ".embeddings.cls_token"},
+    {".mask_token", ".embeddings.mask_token", ".embeddings.mask_token"},
+    {".register_tokens", ".embeddings.register_tokens", ".embeddings.register_tokens"}};
+
+enum Spelling { ours, dinov2_model, vit_model };
+
+std::string respell(const std::string& name, Spelling from, Spelling to) {
+  std::string text = '.' + name;
+  for (const auto& words : vit_spellings) {
+    if (const size_t at = text.find(words.at(from)); at != std::string::npos)
+      text.replace(at, words.at(from).size(), words.at(to));
+  }
+  return text.substr(1);
+}
+
+// DINOv2 may keep its blocks in chunks, and transformers 5 has other names in memory than in files.
+std::string as_usual(std::string name) {
+  static const std::regex chunk(R"(^blocks\.\d+(\.\d+\.))");
+  if (name.starts_with("blocks.")) return std::regex_replace(name, chunk, "blocks$1");
+  if (!name.starts_with("layers.")) return name;
+  for (const auto& [newer, older] :
+       {std::pair<std::string_view, std::string_view>("layers.", "encoder.layer."),
+        {".q_proj.", ".attention.query."},
+        {".k_proj.", ".attention.key."},
+        {".v_proj.", ".attention.value."},
+        {".o_proj.", ".output.dense."}}) {
+    if (const size_t at = name.find(newer); at != std::string::npos)
+      name.replace(at, newer.size(), older);
+  }
+  return name;
+}
+
+// The tensors whose names have `part`, each with its name split around that.
+std::vector<std::pair<std::string, std::string>> names_around(const formats::Tensors& tensors,
+                                                              std::string_view part) {
+  std::vector<std::pair<std::string, std::string>> found;
+  for (const std::string& name : std::views::keys(tensors)) {
+    if (const size_t at = name.find(part); at != std::string::npos)
+      found.emplace_back(name.substr(0, at), name.substr(at + part.size()));
+  }
+  return found;
+}
+
+// Joins q, k and v where all three are there and alike; the rest is then found to be missing.
+void stack_attention(formats::Tensors& tensors) {
+  for (const auto& [block, kind] : names_around(tensors, ".attn.q.")) {
+    std::vector<at::Tensor> parts;
+    for (const char part : {'q', 'k', 'v'}) {
+      const auto node = tensors.extract(fmt::format("{}.attn.{}.{}", block, part, kind));
+      if (node && node.mapped().dim() > 0 &&
+          (parts.empty() || node.mapped().sizes() == parts[0].sizes()))
+        parts.push_back(node.mapped());
+    }
+    if (parts.size() == 3) tensors[fmt::format("{}.attn.qkv.{}", block, kind)] = at::cat(parts);
+  }
+}
+
+// Some of timm's models add the class token's position into it, and keep no row for it.
+void restore_class_position(Weights& weights) {
+  const int64_t rows = weights.extent("pos_embed", 3, 1);
+  const int64_t side = std::llround(std::sqrt(rows));
+  if (rows == 0 || side * side != rows) return;
+  at::Tensor& table = weights.tensors.at("pos_embed");
+  table = at::cat({table.new_zeros({table.size(0), 1, table.size(2)}), table}, 1);
+}
+
+// The same weights give other features in each library, by how it resizes the positions.
+template <Spelling From>
+void adapt_vit(Weights& weights, const Card& card) {
+  formats::Tensors& tensors = weights.tensors;
+  for (const char* other :
+       {"dist_token", "embeddings.distillation_token", "norm_pre.weight", "fc_norm.weight",
+        "attn_pool.latent", "blocks.0.mlp.w12.weight", "rope.periods", "storage_tokens"}) {
+    if (!tensors.contains(other)) continue;
+    throw InputError(
+        "{} has {}, so it is a kind of transformer that would give wrong features "
+        "here; use a plain ViT, DINO or DINOv2",
+        weights.file.string(), other);
+  }
+  stack_attention(tensors);
+  restore_class_position(weights);
+  if (auto node = tensors.extract("reg_token")) tensors["register_tokens"] = node.mapped();
+  const bool is_dinov2 = tensors.erase("mask_token") > 0;
+
+  formats::Metadata implied;
+  if (auto eps = card.number("layer_norm_eps")) implied["layer_norm_eps"] = fmt::to_string(*eps);
+  if (weights.extent("cls_token", 3, 2) == 1280) implied["heads"] = "16";  // as every ViT-H has
+  for (const auto& [size, heads] : {std::pair("_tiny_", 3),
+                                    {"_small_", 6},
+                                    {"_medium_", 8},
+                                    {"_base_", 12},
+                                    {"_large_", 16},
+                                    {"_huge_", 16}}) {
+    if (card.text("architecture").find(size) != std::string::npos)
+      implied["heads"] = std::to_string(heads);
+  }
+  for (const char* key : {"num_attention_heads", "num_heads"}) {
+    if (const auto heads = card.number(key)) implied["heads"] = fmt::to_string(*heads);
+  }
+  const bool is_antialiased = (From == ours && !is_dinov2) || tensors.contains("register_tokens");
+  implied["position_antialias"] = fmt::to_string(is_antialiased);
+  implied["position_offset"] = From == ours && !is_antialiased ? "0.1" : "0";
+  implied.emplace("layer_norm_eps", From == vit_model ? "1e-12" : "1e-06");
+  weights.metadata.merge(implied);
+}
+
+// Its ViT-S has twice the usual heads, which no tensor shows.
+void adapt_moco_v3(Weights& weights, const Card& card) {
+  adapt_vit<ours>(weights, card);
+  if (weights.extent("cls_token", 3, 2) == 384) weights.metadata.emplace("heads", "12");
+}
+
+template <Spelling From>
+Candidate vit_candidate(std::string prefix) {
+  return {std::move(prefix),
+          [](const std::string& name) { return respell(as_usual(name), From, ours); },
+          adapt_vit<From>};
+}
+
+void fold_class_position(formats::Tensors& tensors) {
+  at::Tensor& table = tensors.at("pos_embed");
+  tensors.at("cls_token") = tensors.at("cls_token").add(table.slice(1, 0, 1));
+  table = table.slice(1, 1);
+  tensors["reg_token"] = tensors.extract("register_tokens").mapped();
+}
+
+std::vector<Candidate> find_vits(const formats::Tensors& tensors) {
+  std::vector<Candidate> found;
+  for (const auto& [prefix, rest] : names_around(tensors, "cls_token")) {
+    if (!rest.empty()) continue;
+    if (tensors.contains(prefix + "blocks.0.attn.qkv.weight") ||
+        tensors.contains(prefix + "blocks.0.0.attn.qkv.weight")) {
+      found.push_back(vit_candidate<ours>(prefix));
+      if (prefix.ends_with("base_encoder.")) found.back().adapt = adapt_moco_v3;
+    }
+    if (!prefix.ends_with("embeddings.")) continue;
+    const std::string outer = prefix.substr(0, prefix.rfind("embeddings."));
+    const auto has_in_block = [&](const char* name) {
+      return tensors.contains(outer + "encoder.layer.0." + name) ||
+             tensors.contains(outer + "layers.0." + name);
+    };
+    if (has_in_block("norm1.weight")) found.push_back(vit_candidate<dinov2_model>(outer));
+    if (has_in_block("layernorm_before.weight")) found.push_back(vit_candidate<vit_model>(outer));
+  }
+  return found;
+}
+
+formats::Tensors name_vit_for(Library library, formats::Tensors tensors) {
+  const bool is_dinov2 = tensors.contains("blocks.0.ls1.gamma");
+  if (library == Library::timm) {
+    if (tensors.contains("register_tokens")) fold_class_position(tensors);
+    return tensors;
+  }
+  if (!is_dinov2 && tensors.contains("register_tokens"))
+    throw InputError("only timm has a ViT with registers and no LayerScale; use --names timm");
+  if (is_dinov2 || library == Library::dinov2)
+    tensors["mask_token"] = at::zeros({1, tensors.at("cls_token").size(2)});
+  if (library == Library::dinov2) return tensors;
+
+  for (const auto& [block, kind] : names_around(tensors, ".attn.qkv.")) {
+    const auto node = tensors.extract(fmt::format("{}.attn.qkv.{}", block, kind));
+    for (int i = 0; const at::Tensor& part : node.mapped().chunk(3))
+      tensors[fmt::format("{}.attn.{}.{}", block, "qkv"[i++], kind)] = part;
+  }
+  formats::Tensors renamed;
+  for (const auto& [name, tensor] : tensors)
+    renamed[respell(name, ours, is_dinov2 ? dinov2_model : vit_model)] = tensor;
+  return renamed;
+}
+
+}  // namespace
+
+Naming vit_naming() {
+  return {{.timm_names =
+              "(vit|deit|deit3)_(tiny|small|medium|base|large|huge)_patch\\d+_(\\d+(_in21k|_dino|_"
+              "sam)?|(reg4_)?dinov2)",
+          .model_types = {"vit", "vit_mae", "vit_msn", "dinov2", "dinov2_with_registers"},
+          .fixed = {{"hidden_act", "gelu"},
+                    {"act_layer", "gelu"},
+                    {"global_pool", "token"},
+                    {"class_token", "true"},
+                    {"qkv_bias", "true"},
+                    {"mlp_ratio", "4"},
+                    {"use_swiglu_ffn", "false"}},
+          .arguments = {"img_size", "patch_size", "embed_dim", "depth", "num_heads", "init_values",
+                        "reg_tokens", "no_embed_class", "dynamic_img_size"}}, find_vits, name_vit_for};
+}
+
+}  // namespace swav::weights
