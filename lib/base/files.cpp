@@ -41,10 +41,9 @@ std::string_view write_remedy(int code) {
 
 // Makes a rename durable. Some network file systems refuse this, and are durable without it.
 void flush_folder(const fs::path& folder) {
-  const int descriptor = open(folder.empty() ? "." : folder.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return;
-  fsync(descriptor);
-  close(descriptor);
+  const FileDescriptor descriptor(
+      open(folder.empty() ? "." : folder.c_str(), O_RDONLY | O_CLOEXEC));
+  if (descriptor >= 0) fsync(descriptor);
 }
 
 // Removes what killed writers of `path` left. A living one has locked its file.
@@ -62,10 +61,9 @@ void remove_abandoned(const fs::path& path, const fs::path& own) {
   for (const fs::path& file : listed->second) {
     const bool has_pid = parse_int(file.stem().extension().string().erase(0, 1)).has_value();
     if (!has_pid || file.stem().stem() != path.filename() || file.filename() == own) continue;
-    const int descriptor = open(file.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+    const FileDescriptor descriptor(open(file.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
     if (descriptor < 0) continue;
     if (flock(descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) unlink(file.c_str());
-    close(descriptor);
   }
 }
 
@@ -133,6 +131,10 @@ void make_folder(const fs::path& folder) {
   std::error_code error;
   if (!folder.empty()) fs::create_directories(folder, error);
   if (error) throw_write_error(folder, error.value());
+}
+
+FileDescriptor::~FileDescriptor() {
+  if (number_ >= 0) close(number_);
 }
 
 void write_all(int descriptor, std::string_view bytes, const fs::path& path) {

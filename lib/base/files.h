@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace swav {
 
@@ -27,6 +28,20 @@ void reserve_standard_streams();
 
 // Creates `folder` and its parents.
 void make_folder(const fs::path& folder);
+
+// Owns an open file or socket. It is negative if opening failed.
+class FileDescriptor {
+ public:
+  explicit FileDescriptor(int number) : number_(number) {}
+  FileDescriptor(FileDescriptor&& other) noexcept : number_(other.release()) {}
+  ~FileDescriptor();
+
+  operator int() const { return number_; }
+  int release() { return std::exchange(number_, -1); }
+
+ private:
+  int number_;
+};
 
 // Writes all of `bytes` to the open descriptor of `path`.
 void write_all(int descriptor, std::string_view bytes, const fs::path& path);

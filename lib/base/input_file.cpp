@@ -16,17 +16,11 @@ UnreadableFile::UnreadableFile(const fs::path& path, std::string cause)
 // Without O_NONBLOCK, opening a pipe would wait for a writer.
 InputFile::InputFile(fs::path path)
     : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-  if (descriptor_ < 0) fail(errno);
   struct stat status{};
-  const int code = fstat(descriptor_, &status) == 0 ? 0 : errno;
+  if (descriptor_ < 0 || fstat(descriptor_, &status) != 0) fail(errno);
+  if (!S_ISREG(status.st_mode)) throw UnreadableFile(path_, "a folder or a device, not a file");
   size_ = status.st_size;
-  if (code == 0 && S_ISREG(status.st_mode)) return;
-  close(descriptor_);
-  if (code != 0) fail(code);
-  throw UnreadableFile(path_, "a folder or a device, not a file");
 }
-
-InputFile::~InputFile() { close(descriptor_); }
 
 uint64_t InputFile::read(uint64_t offset, std::span<char> into) const {
   uint64_t filled = 0;

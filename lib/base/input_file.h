@@ -26,9 +26,6 @@ class UnreadableFile : public InputError {
 class InputFile {
  public:
   explicit InputFile(fs::path path);
-  InputFile(const InputFile&) = delete;
-  InputFile& operator=(const InputFile&) = delete;
-  ~InputFile();
 
   const fs::path& path() const { return path_; }
   uint64_t size() const { return size_; }
@@ -43,7 +40,7 @@ class InputFile {
   [[noreturn]] void fail(int code) const;
 
   fs::path path_;
-  int descriptor_;
+  FileDescriptor descriptor_;
   uint64_t size_ = 0;
 };
 

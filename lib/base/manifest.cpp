@@ -1,14 +1,11 @@
 #include "base/manifest.h"
 
 #include <fstream>
-#include <memory>
 #include <sstream>
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <unistd.h>
 
-#include "base/error.h"
 #include "base/hash.h"
 #include "base/text.h"
 
@@ -28,9 +25,7 @@ Manifest read_manifest(const fs::path& folder) {
 
 void change_manifest(const fs::path& folder, const std::function<void(Manifest&)>& change) {
   // Some file systems have no locks. Two writers may then lose an entry, which loses no file.
-  int descriptor = open(folder.c_str(), O_RDONLY | O_CLOEXEC);
-  const std::unique_ptr<int, void (*)(const int*)> closer(&descriptor,
-                                                          [](const int* own) { close(*own); });
+  const FileDescriptor descriptor(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
   flock(descriptor, LOCK_EX);
   Manifest manifest = read_manifest(folder);
   change(manifest);

@@ -8,13 +8,13 @@
 namespace swav::checkpoint {
 namespace {
 
-std::shared_ptr<const formats::SafetensorsFile> open_whole(const fs::path& path) {
+SharedFile open_whole(const fs::path& path) {
   auto file = std::make_shared<const formats::SafetensorsFile>(path);
   verify(*file);
   return file;
 }
 
-std::shared_ptr<const formats::SafetensorsFile> open_latest_whole(const fs::path& run) {
+SharedFile open_latest_whole(const fs::path& run) {
   const std::vector<int64_t> steps = saved_steps(run);
   for (const int64_t step : steps) {
     const fs::path path = checkpoint_path(run, step);
@@ -59,7 +59,7 @@ std::string problem_with(const State::Entry& entry, const formats::Header& heade
 }  // namespace
 
 std::optional<Checkpoint> Checkpoint::share(const dist::Group& group,
-                                            const std::function<File()>& find) {
+                                            const std::function<SharedFile()>& find) {
   Checkpoint found;
   found.path_ = from_first_rank(group, [&] {
     found.file_ = find();

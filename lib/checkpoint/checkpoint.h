@@ -13,6 +13,8 @@
 
 namespace swav::checkpoint {
 
+using SharedFile = std::shared_ptr<const formats::SafetensorsFile>;
+
 // An internal tensor that a checkpoint and a state do not have in common.
 struct Mismatch {
   std::string name;
@@ -50,18 +52,16 @@ class Checkpoint {
   formats::Tensors model_tensors() const;
 
  private:
-  using File = std::shared_ptr<const formats::SafetensorsFile>;
-
   Checkpoint() = default;
 
   // Tells all ranks about the file, if any, that `find` gives on rank 0.
   static std::optional<Checkpoint> share(const dist::Group& group,
-                                         const std::function<File()>& find);
+                                         const std::function<SharedFile()>& find);
 
   fs::path path_;
   formats::Header header_;
   Contents contents_;
-  File file_;  // null on other ranks
+  SharedFile file_;  // null on other ranks
 };
 
 }  // namespace swav::checkpoint

@@ -6,7 +6,6 @@
 #include <condition_variable>
 #include <csignal>
 #include <mutex>
-#include <optional>
 #include <sstream>
 #include <system_error>
 #include <vector>

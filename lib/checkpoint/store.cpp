@@ -1,6 +1,5 @@
 #include "checkpoint/store.h"
 
-#include <algorithm>
 #include <chrono>
 #include <system_error>
 

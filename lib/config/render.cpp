@@ -59,11 +59,11 @@ std::string quote(std::string_view text) {
     return std::string(text);
   }
   std::string quoted = "\"";
-  for (const unsigned char c : text) {
+  for (const char c : text) {
     if (c == '"' || c == '\\') quoted += '\\';
-    quoted += c < ' ' || c == 0x7f ? fmt::format("\\x{:02x}", c) : std::string(1, c);
+    quoted += c;
   }
-  return quoted + '"';
+  return printable(quoted) + '"';
 }
 
 std::string to_yaml(std::span<const Option> options) { return block(nest(options), 0); }

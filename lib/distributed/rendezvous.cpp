@@ -1,12 +1,10 @@
 #include "distributed/rendezvous.h"
 
-#include <array>
 #include <random>
 #include <thread>
 
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
-#include <unistd.h>
 
 #include "base/error.h"
 #include "base/stopwatch.h"
@@ -28,12 +26,6 @@ constexpr double seconds_after_signal = 5;
 // How long a failed job's rank 0 may still serve its store when this rank has been restarted.
 constexpr double seconds_of_overlap = 5;
 
-std::string describe_process() {
-  std::array<char, 256> host{};
-  gethostname(host.data(), host.size() - 1);
-  return fmt::format("process {} on {}", getpid(), host.data());
-}
-
 void append(c10d::Store& store, const std::string& key, const std::string& text) {
   store.append(key, {text.begin(), text.end()});
 }
@@ -46,7 +38,7 @@ class Rendezvous {
     claim_ = {.rank = place_.rank,
               .size = place_.size,
               .token = fmt::format("{:08x}{:08x}", random(), random()),
-              .process = describe_process()};
+              .process = launch::process_name()};
     obstacle_ = fmt::format("rank 0 did not arrive at {}:{}", place_.store.host, place_.store.port);
   }
 

@@ -7,7 +7,6 @@
 #include <ctime>
 #include <functional>
 #include <mutex>
-#include <optional>
 #include <span>
 #include <string>
 #include <thread>

@@ -44,32 +44,19 @@ void try_to_write(const fs::path& file, std::string_view text) {
   }
 }
 
-// Waits for whoever downloads the same file. Some file systems have no locks.
-class BlobLock {
- public:
-  BlobLock(const fs::path& file, std::string_view label) {
-    std::error_code read_only;
-    fs::create_directories(file.parent_path(), read_only);
-    descriptor_ = open(file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    for (int turn = 0; !launch::stop_requested(); ++turn) {
-      is_held_ = flock(descriptor_, LOCK_EX | LOCK_NB) == 0;
-      if (is_held_ || errno != EWOULDBLOCK) break;
-      if (turn == 10) log::info("waiting for another process that downloads {}", label);
-      usleep(100'000);
-    }
+// Waits for whoever downloads the same file. Returns nothing where the file system has no locks.
+std::optional<FileDescriptor> lock_blob(const fs::path& file, std::string_view label) {
+  std::error_code read_only;
+  fs::create_directories(file.parent_path(), read_only);
+  FileDescriptor descriptor(open(file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  for (int turn = 0; !launch::stop_requested(); ++turn) {
+    if (flock(descriptor, LOCK_EX | LOCK_NB) == 0) return descriptor;
+    if (errno != EWOULDBLOCK) break;
+    if (turn == 10) log::info("waiting for another process that downloads {}", label);
+    usleep(100'000);
   }
-  BlobLock(const BlobLock&) = delete;
-  BlobLock& operator=(const BlobLock&) = delete;
-  ~BlobLock() {
-    if (descriptor_ >= 0) close(descriptor_);
-  }
-
-  bool is_held() const { return is_held_; }
-
- private:
-  int descriptor_;
-  bool is_held_ = false;
-};
+  return std::nullopt;
+}
 
 struct RemoteFile {
   std::string commit;
@@ -239,18 +226,18 @@ class Repository {
     const std::string label = fmt::format("{} of hf:{}", file, id_);
     make_folder(blob.parent_path());
     make_folder(link.parent_path());
-    const BlobLock lock(cache_ / ".locks" / folder_.filename() / (remote.etag + ".lock"), label);
+    const auto lock =
+        lock_blob(cache_ / ".locks" / folder_.filename() / (remote.etag + ".lock"), label);
     wait_for(0);
     if (is_present(link)) return;
     std::error_code error;
     if (!is_present(blob)) {
       // Without locks, one writer of a path would take another's partial file for abandoned.
       fs::path own = blob;
-      if (!lock.is_held()) own += fmt::format(".{:x}.incomplete", std::random_device()());
+      if (!lock) own += fmt::format(".{:x}.incomplete", std::random_device()());
       // The ETag of a large file is its hash.
-      const bool is_hash = remote.etag.size() == 64 &&
-                           remote.etag.find_first_not_of("0123456789abcdef") == std::string::npos;
-      download(request(remote.commit, file), own, remote.size, is_hash ? remote.etag : "", label);
+      const std::string sha256 = is_hex(remote.etag, 64) ? remote.etag : "";
+      download(request(remote.commit, file), own, remote.size, sha256, label);
       fs::rename(own, blob, error);
       if (error) throw_write_error(blob, error.value());
     }

@@ -34,8 +34,8 @@ bool is_plain_word(std::string_view text) {
          lowercase(text).find_first_not_of(allowed) == std::string::npos;
 }
 
-bool is_commit(std::string_view text) {
-  return text.size() == 40 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+bool is_hex(std::string_view text, size_t digits) {
+  return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string::npos;
 }
 
 Name parse_name(std::string_view source) {

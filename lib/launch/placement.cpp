@@ -137,12 +137,16 @@ std::optional<std::string> process_environment(const std::string& name) {
   return value && *value ? std::optional<std::string>(value) : std::nullopt;
 }
 
-std::string describe(const Placement& placement, std::string_view device) {
+std::string process_name() {
   utsname names{};
   uname(&names);
-  return fmt::format("rank {} of {} {}{}: process {} on {}, local rank {}, {}", placement.rank,
-                     placement.size, placement.launcher.empty() ? "with no launcher" : "under ",
-                     placement.launcher, getpid(), names.nodename, placement.local_rank, device);
+  return fmt::format("process {} on {}", getpid(), names.nodename);
+}
+
+std::string describe(const Placement& placement, std::string_view device) {
+  return fmt::format("rank {} of {} {}{}: {}, local rank {}, {}", placement.rank, placement.size,
+                     placement.launcher.empty() ? "with no launcher" : "under ", placement.launcher,
+                     process_name(), placement.local_rank, device);
 }
 
 int master_port(const Environment& environment, int fallback) {

@@ -32,7 +32,9 @@ struct Placement {
   int gpu_index(int visible) const { return local_rank % visible; }
 };
 
-// This process, for the log: "rank 1 of 2 under srun: process 7 on node3, local rank 1, cuda:1".
+std::string process_name();  // "process 7 on node3"
+
+// For the log: "rank 1 of 2 under srun: process 7 on node3, local rank 1, cuda:1".
 std::string describe(const Placement& placement, std::string_view device);
 
 // MASTER_PORT, if it is set.

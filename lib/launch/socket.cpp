@@ -9,7 +9,6 @@
 #include <netdb.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -70,10 +69,6 @@ bool is_loopback(std::string_view host) {
 }
 
 Socket::Socket(int family) : descriptor_(socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0)) {}
-
-Socket::~Socket() {
-  if (descriptor_ >= 0) close(descriptor_);
-}
 
 Socket Socket::listen(const std::string& host, int port, bool is_for_other_machines) {
   Addresses addresses = resolve(host, port);

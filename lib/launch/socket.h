@@ -3,7 +3,8 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
+
+#include "base/files.h"
 
 namespace swav::launch {
 
@@ -24,10 +25,7 @@ class Socket {
   // Nothing if `host` is unknown, or has not accepted within a few seconds.
   static std::optional<Socket> connect(const std::string& host, int port);
 
-  Socket(Socket&& other) noexcept : descriptor_(other.release()) {}
-  ~Socket();
-
-  int release() { return std::exchange(descriptor_, -1); }
+  int release() { return descriptor_.release(); }
   int port() const;
   std::string local_address() const;
   std::string remote_address() const;
@@ -35,7 +33,7 @@ class Socket {
  private:
   explicit Socket(int family);
 
-  int descriptor_;
+  FileDescriptor descriptor_;
 };
 
 }  // namespace swav::launch

@@ -36,8 +36,6 @@ int64_t MetricsFile::last_step(const fs::path& path) {
   return step;
 }
 
-MetricsFile::~MetricsFile() { close(descriptor_); }
-
 void MetricsFile::write(int64_t step, const Fields& fields) {
   append(step, fields);
   ++lines_;

@@ -19,9 +19,6 @@ class MetricsFile {
   // Keeps the first `lines` whole lines, which are those that the checkpoint knew of, and cuts off
   // the rest: the resumed run writes them again.
   MetricsFile(fs::path path, int64_t lines);
-  MetricsFile(const MetricsFile&) = delete;
-  MetricsFile& operator=(const MetricsFile&) = delete;
-  ~MetricsFile();
 
   // The step of the last whole line; 0 if there is none.
   static int64_t last_step(const fs::path& path);
@@ -41,7 +38,7 @@ class MetricsFile {
   void append(int64_t step, const Fields& fields);
 
   fs::path path_;
-  int descriptor_;
+  FileDescriptor descriptor_;
   int64_t lines_ = 0;
   bool has_line_by_clock_ = false;
 };

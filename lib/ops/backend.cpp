@@ -49,9 +49,11 @@ void force_references(bool forced) { references_forced = forced; }
 
 const kernels::Bodies* fused(Kernel kernel, c10::Device device) {
   const Backend& chosen = backend(device.type());
-  const bool reference = insisted ? insisted == BodyOverride::on_reference
-                             : references_forced || chosen.mismatched.at(static_cast<size_t>(kernel));
-  return chosen.bodies && has_body(*chosen.bodies, kernel) && !reference ? &*chosen.bodies : nullptr;
+  const bool reference =
+      insisted ? insisted == BodyOverride::on_reference
+               : references_forced || chosen.mismatched.at(static_cast<size_t>(kernel));
+  return chosen.bodies && has_body(*chosen.bodies, kernel) && !reference ? &*chosen.bodies
+                                                                         : nullptr;
 }
 
 BodyOverride::BodyOverride(Body body) : before_(std::exchange(insisted, body)) {}

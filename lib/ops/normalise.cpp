@@ -18,8 +18,8 @@ at::Tensor normalise_twin(const at::Tensor& pixels, const std::array<double, 3>&
 }
 
 at::Tensor fused_normalise(kernels::NormaliseBody body, const at::Tensor& pixels,
-                           const std::array<double, 3>& mean,
-                           const std::array<double, 3>& stddev, at::ScalarType type) {
+                           const std::array<double, 3>& mean, const std::array<double, 3>& stddev,
+                           at::ScalarType type) {
   Launch launch(pixels.device());
   at::Tensor values = at::empty(pixels.sizes(), pixels.options().dtype(type));
   kernels::Normalise job{.pixels = pixels.data_ptr<uint8_t>(),

@@ -159,8 +159,6 @@ Optimiser::Optimiser(std::vector<Parameter> parameters, const UpdateRule& rule,
   step_counts_ = std::move(step_counts);
 }
 
-Optimiser::Optimiser(Optimiser&&) noexcept = default;
-Optimiser& Optimiser::operator=(Optimiser&&) noexcept = default;
 Optimiser::~Optimiser() = default;
 
 at::Tensor Optimiser::step(double lr, const std::vector<bool>& frozen, const at::Tensor& loss_scale,

@@ -56,8 +56,6 @@ class Optimiser {
   // `step_counts` is int64 [parameters] on their device and starts at zero. It counts each tensor's
   // accepted steps for Adam and AdamW; SGD needs none.
   Optimiser(std::vector<Parameter> parameters, const UpdateRule& rule, at::Tensor step_counts = {});
-  Optimiser(Optimiser&&) noexcept;
-  Optimiser& operator=(Optimiser&&) noexcept;
   ~Optimiser();
 
   // Returns a bool scalar on the device: whether the step was accepted. A rejected step changes

@@ -56,7 +56,8 @@ void check_convolution(const kernels::Convolution& shape, at::ScalarType type,
 
   const at::Tensor twin_input = input.detach().to(at::kDouble).requires_grad_();
   const at::Tensor twin_weight = weight.detach().to(at::kDouble).requires_grad_();
-  const at::Tensor reference = at::conv2d(twin_input, twin_weight, {}, shape.stride, shape.kernel / 2);
+  const at::Tensor reference =
+      at::conv2d(twin_input, twin_weight, {}, shape.stride, shape.kernel / 2);
   reference.backward(gradient.to(at::kDouble));
   CHECK(relative_error(output, reference.to(type)) <= tolerance);
   CHECK(relative_error(weight.grad(), twin_weight.grad()) <= tolerance);

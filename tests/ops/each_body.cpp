@@ -49,7 +49,8 @@ at::Tensor uniform(at::IntArrayRef sizes, double low, double high) {
 
 int on_ranks(int ranks, const std::function<void(const dist::Group&)>& work) {
   const std::vector<int> collectives = on_thread_ranks(ranks, [&](const dist::Group& group) {
-    const ops::BodyOverride override_body(group.rank() == 1 ? ops::BodyOverride::on_reference : ops::BodyOverride::on_fused);
+    const ops::BodyOverride override_body(group.rank() == 1 ? ops::BodyOverride::on_reference
+                                                            : ops::BodyOverride::on_fused);
     work(group);
   });
   CHECK(collectives == std::vector(ranks, collectives[0]));

@@ -11,10 +11,10 @@
 #include "each_body.h"
 #include "ops/batch_norm.h"
 #include "ops/check/benchmark.h"
-#include "ops/optimiser.h"
+#include "ops/check/trials.h"
 #include "ops/losses/sinkhorn.h"
 #include "ops/losses/swapped_loss.h"
-#include "ops/check/trials.h"
+#include "ops/optimiser.h"
 #include "tests/support/process.h"
 
 namespace swav::test {

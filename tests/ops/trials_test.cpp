@@ -28,7 +28,8 @@ TEST_CASE("kernels match their twins at full size", "[.slow]") {
   for (const ops::Kernel kernel : ops::all_kernels) {
     CAPTURE(ops::name_of(kernel));
     const ops::Trial trial = ops::full_trial(kernel, body.device());
-    const auto want = ops::run_on(ops::BodyOverride::on_reference, ops::full_trial(kernel, body.device()));
+    const auto want =
+        ops::run_on(ops::BodyOverride::on_reference, ops::full_trial(kernel, body.device()));
     CHECK(ops::relative_difference(trial.run(), want) <= trial.tolerance);
   }
 }

@@ -4,7 +4,6 @@
 
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/ones_like.h>
-#include <ATen/ops/stack.h>
 
 #include "ops/batch_norm/passes.h"
 

@@ -71,8 +71,7 @@ void twin_forward(Recorded& call, const BatchNorm& layer, const at::Tensor& resi
   const at::Tensor mean = pooled[1];
   const at::Tensor inverse_std = (pooled[2] + layer.epsilon).rsqrt();
   const at::Tensor scale = layer.weight * inverse_std;
-  call.statistics =
-      at::stack({scale, layer.bias - mean * scale, mean, inverse_std, pooled[0]});
+  call.statistics = at::stack({scale, layer.bias - mean * scale, mean, inverse_std, pooled[0]});
   const at::Tensor y = affine(x, call.statistics).view_as(call.input);
   if (residual.defined()) y.add_(residual);
   if (call.relu) y.relu_();
@@ -102,8 +101,7 @@ void twin_backward(const Recorded& call, Gradients& gradients) {
   };
   gradients.input = like_input(kept[Statistics::scale] * (g - means[0] - centred * slope));
   gradients.residual = like_input(g);
-  gradients.weight.add_(
-      (local.select(1, 1) * call.statistics[Statistics::inverse_std]).sum(0));
+  gradients.weight.add_((local.select(1, 1) * call.statistics[Statistics::inverse_std]).sum(0));
   gradients.bias.add_(local.select(1, 0).sum(0));
 }
 

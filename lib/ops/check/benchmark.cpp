@@ -52,8 +52,10 @@ KernelTiming time_kernel(Kernel kernel, c10::Device device, int samples) {
   std::vector<double> fused_seconds;
   std::vector<double> twin_seconds;
   for (int sample = 0; sample < samples; ++sample) {
-    fused_seconds.push_back(time_call([&] { run_on(BodyOverride::on_fused, fused_trial); }, device));
-    twin_seconds.push_back(time_call([&] { run_on(BodyOverride::on_reference, twin_trial); }, device));
+    fused_seconds.push_back(
+        time_call([&] { run_on(BodyOverride::on_fused, fused_trial); }, device));
+    twin_seconds.push_back(
+        time_call([&] { run_on(BodyOverride::on_reference, twin_trial); }, device));
   }
   return {.name = kernel == Kernel::optimiser ? "larc_sgd" : name_of(kernel),
           .shape = fused_trial.shape,

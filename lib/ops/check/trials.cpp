@@ -12,12 +12,12 @@
 
 #include "ops/add_norm.h"
 #include "ops/batch_norm.h"
-#include "ops/max_pool.h"
-#include "ops/normalise.h"
-#include "ops/optimiser.h"
 #include "ops/losses/pixel_loss.h"
 #include "ops/losses/sinkhorn.h"
 #include "ops/losses/swapped_loss.h"
+#include "ops/max_pool.h"
+#include "ops/normalise.h"
+#include "ops/optimiser.h"
 
 namespace swav::ops {
 namespace {
