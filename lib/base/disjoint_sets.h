@@ -15,13 +15,13 @@ class DisjointSets {
   }
 
   void join(int64_t a, int64_t b) {
-    a = first_with(a);
-    b = first_with(b);
+    a = find(a);
+    b = find(b);
     parents_[std::max(a, b)] = std::min(a, b);
   }
 
   // The least number in its set.
-  int64_t first_with(int64_t number) {
+  int64_t find(int64_t number) {
     while (parents_[number] != number) number = parents_[number] = parents_[parents_[number]];
     return number;
   }

@@ -22,7 +22,7 @@
 namespace swav {
 namespace {
 
-std::string describe(int code) { return std::generic_category().message(code); }
+std::string errno_text(int code) { return std::generic_category().message(code); }
 
 std::string_view write_remedy(int code) {
   switch (code) {
@@ -72,7 +72,7 @@ void remove_abandoned(const fs::path& path, const fs::path& own) {
 std::string read_file(const fs::path& path, uint64_t limit) {
   const auto unreadable = [&] {
     return InputError("cannot read {}: {}; check the path and its permissions", path.string(),
-                      describe(errno));
+                      errno_text(errno));
   };
   const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
   if (!file) throw unreadable();
@@ -106,13 +106,14 @@ fs::path expand_home(std::string_view path) {
 }
 
 uint64_t file_stamp(const std::string& path) {
-  struct stat facts{};
-  if (stat(path.c_str(), &facts) != 0) return 0;
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return 0;
   const std::string_view name = path;
   const auto numbers = std::to_array<uint64_t>(
-      {hash(name.substr(name.rfind('/') + 1)), facts.st_ino, static_cast<uint64_t>(facts.st_size),
-       static_cast<uint64_t>(facts.st_mtim.tv_sec), static_cast<uint64_t>(facts.st_mtim.tv_nsec),
-       static_cast<uint64_t>(facts.st_ctim.tv_sec), static_cast<uint64_t>(facts.st_ctim.tv_nsec)});
+      {hash(name.substr(name.rfind('/') + 1)), status.st_ino, static_cast<uint64_t>(status.st_size),
+       static_cast<uint64_t>(status.st_mtim.tv_sec), static_cast<uint64_t>(status.st_mtim.tv_nsec),
+       static_cast<uint64_t>(status.st_ctim.tv_sec),
+       static_cast<uint64_t>(status.st_ctim.tv_nsec)});
   return hash({reinterpret_cast<const char*>(numbers.data()), sizeof numbers});
 }
 
@@ -124,7 +125,7 @@ void reserve_standard_streams() {
 }
 
 void throw_write_error(const fs::path& path, int code) {
-  throw Error("cannot write {}: {}; {}", path.string(), describe(code), write_remedy(code));
+  throw Error("cannot write {}: {}; {}", path.string(), errno_text(code), write_remedy(code));
 }
 
 void make_folder(const fs::path& folder) {

@@ -11,7 +11,7 @@ namespace swav {
 // XXH3-64, whose values are fixed by its specification, so files may store them.
 uint64_t hash(std::string_view bytes);
 
-// The same for bytes that arrive in pieces.
+// The same for bytes that arrive in chunks.
 class Hasher {
  public:
   Hasher();

@@ -16,9 +16,9 @@ Manifest read_manifest(const fs::path& folder) {
   std::ifstream file(folder / manifest_name);
   for (std::string line; std::getline(file, line);) {
     std::istringstream words(line);
-    Written written;
-    if (std::string name; words >> std::hex >> written.digest >> written.is_pending >> name)
-      manifest[percent_decode(name)] = written;
+    ManifestEntry entry;
+    if (std::string name; words >> std::hex >> entry.digest >> entry.is_pending >> name)
+      manifest[percent_decode(name)] = entry;
   }
   return manifest;
 }
@@ -31,8 +31,8 @@ void change_manifest(const fs::path& folder, const std::function<void(Manifest&)
   change(manifest);
   std::string text =
       "# What swav-train wrote here. It replaces only these files, while unchanged.\n";
-  for (const auto& [name, written] : manifest) {
-    text += fmt::format("{:016x} {:d} {}\n", written.digest, written.is_pending,
+  for (const auto& [name, entry] : manifest) {
+    text += fmt::format("{:016x} {:d} {}\n", entry.digest, entry.is_pending,
                         percent_encode(name, " \t\n\v\f\r"));
   }
   if (std::error_code absent; manifest.empty()) {

@@ -13,12 +13,12 @@ namespace swav {
 constexpr std::string_view manifest_name = ".swav-outputs";
 constexpr std::string_view backup_folder = "swav-earlier";
 
-struct Written {
+struct ManifestEntry {
   uint64_t digest = 0;      // as it was written
   bool is_pending = false;  // A command has begun to write it anew, and may have been killed.
 };
 
-using Manifest = std::map<std::string, Written>;  // by the path from its folder
+using Manifest = std::map<std::string, ManifestEntry>;  // by the path from its folder
 
 // Empty if there is none. Damaged lines are passed over, so their files count as someone else's.
 Manifest read_manifest(const fs::path& folder);

@@ -59,10 +59,10 @@ std::optional<std::string> nearest(std::string_view word, const std::vector<std:
   size_t best_distance = SIZE_MAX;
   for (const std::string& choice : choices) {
     const size_t distance = edit_distance(typed, choice);
-    const bool slip = distance <= std::max<size_t>(1, std::min(typed.size(), choice.size()) / 3);
+    const bool typo = distance <= std::max<size_t>(1, std::min(typed.size(), choice.size()) / 3);
     const bool part = std::min(typed.size(), choice.size()) >= 3 &&
                       (choice.find(typed) != std::string::npos || typed.starts_with(choice));
-    if ((slip || part) && distance < best_distance) {
+    if ((typo || part) && distance < best_distance) {
       best = choice;
       best_distance = distance;
     }

@@ -14,7 +14,7 @@ std::string lowercase(std::string_view text);  // of ASCII, for keywords; users'
 // Nothing unless all of `text` is a whole number that fits.
 std::optional<int> parse_int(std::string_view text);
 
-// The choice that `word` is most likely a slip for, if any is close.
+// The choice that `word` is most likely a typo for, if any is close.
 std::optional<std::string> nearest(std::string_view word, const std::vector<std::string>& choices);
 
 // JSON holds only UTF-8, but a path or a class's name may be any bytes, and must come back

@@ -41,20 +41,20 @@ std::string map_unicode(std::string_view text, int options) {
 
 }  // namespace
 
-std::string TextDecoder::decode(std::string piece, bool is_last) {
+std::string TextDecoder::decode(std::string chunk, bool is_last) {
   const bool is_first = bytes_seen_ == 0;
-  bytes_seen_ += piece.size();
-  if (is_first) encoding_ = wide_encoding(piece);
-  if (encoding_) piece = convert(unfinished_ + piece, is_last);
-  if (is_first && piece.starts_with("\xef\xbb\xbf")) piece.erase(0, 3);
-  if (!follows_return_ && piece.find('\r') == std::string::npos) return piece;
+  bytes_seen_ += chunk.size();
+  if (is_first) encoding_ = wide_encoding(chunk);
+  if (encoding_) chunk = convert(unfinished_ + chunk, is_last);
+  if (is_first && chunk.starts_with("\xef\xbb\xbf")) chunk.erase(0, 3);
+  if (!follows_return_ && chunk.find('\r') == std::string::npos) return chunk;
   size_t kept = 0;
-  for (const char c : piece) {
-    if (c != '\n' || !follows_return_) piece[kept++] = c == '\r' ? '\n' : c;
+  for (const char c : chunk) {
+    if (c != '\n' || !follows_return_) chunk[kept++] = c == '\r' ? '\n' : c;
     follows_return_ = c == '\r';
   }
-  piece.resize(kept);
-  return piece;
+  chunk.resize(kept);
+  return chunk;
 }
 
 std::string TextDecoder::convert(std::string bytes, bool is_last) {

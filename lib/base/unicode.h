@@ -12,8 +12,8 @@ class TextDecoder {
  public:
   explicit TextDecoder(std::string name) : name_(std::move(name)) {}  // for errors
 
-  // The first piece must be the whole file, or at least 4 bytes of it.
-  std::string decode(std::string piece, bool is_last);
+  // The first chunk must be the whole file, or at least 4 bytes of it.
+  std::string decode(std::string chunk, bool is_last);
 
  private:
   std::string convert(std::string bytes, bool is_last);
@@ -21,7 +21,7 @@ class TextDecoder {
   std::string name_;
   const char* encoding_ = nullptr;
   uint64_t bytes_seen_ = 0;
-  std::string unfinished_;  // the start of a character that the next piece completes
+  std::string unfinished_;  // the start of a character that the next chunk completes
   bool follows_return_ = false;
 };
 

@@ -8,19 +8,19 @@
 namespace swav::checkpoint {
 namespace {
 
-SharedFile open_whole(const fs::path& path) {
+SharedFile open_verified(const fs::path& path) {
   auto file = std::make_shared<const formats::SafetensorsFile>(path);
   verify(*file);
   return file;
 }
 
-SharedFile open_latest_whole(const fs::path& run) {
+SharedFile open_latest(const fs::path& run) {
   const std::vector<int64_t> steps = saved_steps(run);
   for (const int64_t step : steps) {
     const fs::path path = checkpoint_path(run, step);
     try {
-      auto file = open_whole(path);
-      const int64_t held = read_contents(file->header(), path).label.step;
+      auto file = open_verified(path);
+      const int64_t held = read_contents(file->header(), path).info.step;
       // Resuming from it would leave it in front of every later checkpoint.
       if (held != step) throw InputError("{} holds step {}", path.string(), held);
       return file;
@@ -32,7 +32,7 @@ SharedFile open_latest_whole(const fs::path& run) {
   }
   if (steps.empty()) return nullptr;
   // A run in progress may have replaced them all meanwhile.
-  if (saved_steps(run) != steps) return open_latest_whole(run);
+  if (saved_steps(run) != steps) return open_latest(run);
   throw InputError(
       "no checkpoint in {} is whole, from {} back; restore one from a backup, or move them away to "
       "start the run again",
@@ -44,9 +44,10 @@ std::string problem_with(const State::Entry& entry, const formats::Header& heade
   const auto found = header.entries.find(entry.name);
   if (found == header.entries.end()) return "is not in the checkpoint";
   const formats::Header::Entry& saved = found->second;
-  if (saved.shape != entry.whole_shape()) {
+  if (saved.shape != entry.full_shape()) {
     return fmt::format("has the shape {} in the checkpoint and {} in this run",
-                       formats::describe(saved.shape), formats::describe(entry.whole_shape()));
+                       formats::format_shape(saved.shape),
+                       formats::format_shape(entry.full_shape()));
   }
   const bool converts = at::isFloatingType(saved.type) && entry.tensor.is_floating_point();
   if (saved.type != entry.tensor.scalar_type() && !converts) {
@@ -73,13 +74,13 @@ std::optional<Checkpoint> Checkpoint::share(const dist::Group& group,
 }
 
 std::optional<Checkpoint> Checkpoint::latest(const fs::path& run, const dist::Group& group) {
-  return share(group, [&] { return open_latest_whole(run); });
+  return share(group, [&] { return open_latest(run); });
 }
 
 Checkpoint Checkpoint::open(const fs::path& source, const dist::Group& group) {
   std::optional<Checkpoint> found = share(group, [&] {
     std::error_code unreadable;  // Opening it will say why.
-    return fs::is_directory(source, unreadable) ? open_latest_whole(source) : open_whole(source);
+    return fs::is_directory(source, unreadable) ? open_latest(source) : open_verified(source);
   });
   if (!found) {
     throw InputError("{} holds no checkpoints; name a run folder that has saved one, or a file",
@@ -88,16 +89,16 @@ Checkpoint Checkpoint::open(const fs::path& source, const dist::Group& group) {
   return *std::move(found);
 }
 
-Checkpoint Checkpoint::chosen(const fs::path& run) {
+Checkpoint Checkpoint::best_or_latest(const fs::path& run) {
   const bool has_best = fs::exists(best_path(run));
   if (has_best && saved_steps(run).empty()) return open(best_path(run));
   Checkpoint last = open(run);
   if (!has_best || !last.header_.entries.contains("best.score")) return last;
   try {
     Checkpoint best = open(best_path(run));
-    if (best.label().step != last.label().step) {
+    if (best.info().step != last.info().step) {
       log::info("{} stands for its best checkpoint, of step {}; for the latest, name {}",
-                run.string(), best.label().step, last.path().string());
+                run.string(), best.info().step, last.path().string());
     }
     return best;
   } catch (const NewerFormat&) {

@@ -35,10 +35,10 @@ class Checkpoint {
 
   // What a run folder stands for as a model: its best checkpoint, if its latest one was still being
   // scored, or else that latest. For this process alone.
-  static Checkpoint chosen(const fs::path& run);
+  static Checkpoint best_or_latest(const fs::path& run);
 
   const fs::path& path() const { return path_; }
-  const Label& label() const { return contents_.label; }
+  const RunInfo& info() const { return contents_.info; }
 
   // The internal tensors that are missing, extra, or of another shape or kind of number. Throws if
   // that is true of a parameter or statistic.

@@ -84,10 +84,10 @@ void write_checkpoint(AtomicFile& file, const formats::Tensors& tensors, const C
     hasher.add(formats::bytes_of(tensor));
   }
   formats::Metadata metadata;
-  for (const auto& [key, text] : contents.label.metadata) metadata[key] = percent_encode(text);
+  for (const auto& [key, text] : contents.info.metadata) metadata[key] = percent_encode(text);
   metadata[version_key] = std::to_string(format_version);
-  metadata[step_key] = std::to_string(contents.label.step);
-  metadata[config_key] = percent_encode(contents.label.config);
+  metadata[step_key] = std::to_string(contents.info.step);
+  metadata[config_key] = percent_encode(contents.info.config);
   metadata[model_key] = fmt::format("{}", fmt::join(contents.model_names, " "));
   metadata[milestone_key] = contents.is_milestone ? "true" : "false";
   metadata[data_checksum_key] = hex(hasher.value());
@@ -117,11 +117,10 @@ Contents read_contents(const formats::Header& header, const fs::path& path) {
   if (!step || value_at(header, header_checksum_key) != checksum_of(header))
     throw InputError("{} is damaged: its header does not match its checksum", path.string());
 
-  Contents contents{
-      .label = {.step = *step, .config = percent_decode(value_at(header, config_key))},
-      .is_milestone = value_at(header, milestone_key) == "true"};
+  Contents contents{.info = {.step = *step, .config = percent_decode(value_at(header, config_key))},
+                    .is_milestone = value_at(header, milestone_key) == "true"};
   for (const auto& [key, text] : header.metadata) {
-    if (!key.starts_with(reserved_prefix)) contents.label.metadata[key] = percent_decode(text);
+    if (!key.starts_with(reserved_prefix)) contents.info.metadata[key] = percent_decode(text);
   }
   const std::string model_names = value_at(header, model_key);
   for (const auto name : std::views::split(model_names, ' '))

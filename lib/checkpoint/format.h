@@ -14,14 +14,14 @@ namespace swav::checkpoint {
 constexpr int format_version = 1;
 
 // What a checkpoint says about its run. The texts may hold any bytes.
-struct Label {
+struct RunInfo {
   int64_t step = 0;            // steps completed
   std::string config;          // resolved, as YAML
   formats::Metadata metadata;  // the caller's own, such as `arch` and `mean`; exports carry it on
 };
 
 struct Contents {
-  Label label;
+  RunInfo info;
   std::set<std::string> model_names;  // the tensors that are not internal
   bool is_milestone = false;
 };

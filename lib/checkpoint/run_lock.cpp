@@ -25,14 +25,14 @@ namespace swav::checkpoint {
 namespace {
 
 constexpr std::string_view lock_prefix = ".lock-";
-constexpr int beats_per_patience = 20;
+constexpr int beats_per_timeout = 20;
 constexpr uint64_t max_file_bytes = 4096;
 
 fs::path lock_file(const fs::path& run, int64_t generation) {
   return run / fmt::format("{}{}", lock_prefix, generation);
 }
 
-int whole_number(std::string_view text) {
+int leading_int(std::string_view text) {
   int number = 0;
   std::from_chars(text.begin(), text.end(), number);
   return std::max(number, 0);
@@ -45,7 +45,7 @@ std::vector<int64_t> generations(const fs::path& run) {
   for (const fs::path& file : fs::directory_iterator(run, error)) {
     const std::string name = file.filename();
     if (!name.starts_with(lock_prefix)) continue;
-    const int generation = whole_number(name.substr(lock_prefix.size()));
+    const int generation = leading_int(name.substr(lock_prefix.size()));
     if (lock_file(run, generation).filename() == name) found.push_back(generation);
   }
   if (error) throw Error("cannot list {}: {}; check the folder", run.string(), error.message());
@@ -98,23 +98,23 @@ ProcessStatus status_of(pid_t pid) {
   return status;
 }
 
-enum class Holder { alive, dead, out_of_sight };
+enum class Holder { alive, dead, unknown };
 
 // A holder keeps its file open, and so is none for a copy of that file.
 Holder look_up(const std::string& signature, const fs::path& file) {
   const std::string space = field(signature, "space");
-  const pid_t pid = whole_number(field(signature, "pid"));
-  if (pid == 0 || space.empty() || space != process_space()) return Holder::out_of_sight;
+  const pid_t pid = leading_int(field(signature, "pid"));
+  if (pid == 0 || space.empty() || space != process_space()) return Holder::unknown;
   if (kill(pid, 0) != 0 && errno == ESRCH) return Holder::dead;
   const ProcessStatus status = status_of(pid);
-  if (status.started.empty()) return Holder::out_of_sight;
+  if (status.started.empty()) return Holder::unknown;
   if (status.state == "Z" || status.started != field(signature, "started")) return Holder::dead;
   std::error_code hidden;
   for (fs::directory_iterator open(fmt::format("/proc/{}/fd", pid), hidden), end;
        !hidden && open != end; open.increment(hidden)) {
     if (std::error_code closed; fs::equivalent(*open, file, closed)) return Holder::alive;
   }
-  return hidden ? Holder::out_of_sight : Holder::dead;
+  return hidden ? Holder::unknown : Holder::dead;
 }
 
 std::string name_of(const std::string& signature) {
@@ -124,9 +124,9 @@ std::string name_of(const std::string& signature) {
 }
 
 // True if the holder is dead, false if it let go. Throws if it lives.
-bool is_abandoned(const fs::path& file, std::chrono::duration<double> patience) {
+bool is_abandoned(const fs::path& file, std::chrono::duration<double> timeout) {
   const std::string first = peek(file);
-  const auto beat = patience / beats_per_patience;
+  const auto beat = timeout / beats_per_timeout;
   bool announced = false;
   for (const Stopwatch watch;; std::this_thread::sleep_for(beat / 10)) {
     const Holder holder = look_up(first, file);
@@ -139,17 +139,17 @@ bool is_abandoned(const fs::path& file, std::chrono::duration<double> patience) 
       throw InputError("{} is in use by another job, {}; stop that job, or choose another output",
                        file.parent_path().string(), name_of(now));
     }
-    if (watch.seconds() > patience.count()) return true;
+    if (watch.seconds() > timeout.count()) return true;
     if (is_silent && !std::exchange(announced, true)) {
       log::info("{} was locked by {}, which is silent; taking over within {}",
-                file.parent_path().string(), name_of(first), format_seconds(patience.count()));
+                file.parent_path().string(), name_of(first), format_seconds(timeout.count()));
     }
   }
 }
 
 }  // namespace
 
-RunLock::RunLock(fs::path run, std::chrono::milliseconds patience)
+RunLock::RunLock(fs::path run, std::chrono::milliseconds timeout)
     : run_(std::move(run)),
       signature_(fmt::format("version 1\nhost {}\npid {}\nstarted {}\nspace {}\n", host_name(),
                              getpid(), status_of(getpid()).started, process_space())) {
@@ -157,10 +157,10 @@ RunLock::RunLock(fs::path run, std::chrono::milliseconds patience)
   for (bool claimed = false; !claimed;) {
     const std::vector<int64_t> held = generations(run_);
     claimed = held.empty() ? claim(1)
-                           : is_abandoned(lock_file(run_, held[0]), patience) && claim(held[0] + 1);
+                           : is_abandoned(lock_file(run_, held[0]), timeout) && claim(held[0] + 1);
   }
-  heart_ =
-      std::jthread([this, interval = patience / beats_per_patience](const std::stop_token& stop) {
+  heartbeat_ =
+      std::jthread([this, interval = timeout / beats_per_timeout](const std::stop_token& stop) {
         std::mutex mutex;
         std::unique_lock lock(mutex);
         std::condition_variable_any timer;
@@ -172,8 +172,8 @@ RunLock::RunLock(fs::path run, std::chrono::milliseconds patience)
 }
 
 RunLock::~RunLock() {
-  heart_.request_stop();
-  heart_.join();
+  heartbeat_.request_stop();
+  heartbeat_.join();
   const bool is_ours = owns_file();
   close(descriptor_);
   if (is_ours) unlink(lock_file(run_, generation_).c_str());

@@ -13,11 +13,11 @@ namespace swav::checkpoint {
 // agree: the holder keeps changing a hidden file, and a rival watches whether it still does.
 class RunLock {
  public:
-  static constexpr std::chrono::milliseconds default_patience = std::chrono::seconds(20);
+  static constexpr std::chrono::milliseconds default_timeout = std::chrono::seconds(20);
 
   // Creates the folder if need be. Throws an InputError that names a living holder, having changed
-  // nothing. A dead holder is replaced at once if it ran on this host, and else after `patience`.
-  explicit RunLock(fs::path run, std::chrono::milliseconds patience = default_patience);
+  // nothing. A dead holder is replaced at once if it ran on this host, and else after `timeout`.
+  explicit RunLock(fs::path run, std::chrono::milliseconds timeout = default_timeout);
   RunLock(const RunLock&) = delete;
   RunLock& operator=(const RunLock&) = delete;
   ~RunLock();
@@ -35,7 +35,7 @@ class RunLock {
   std::string signature_;  // the file's contents, up to the heartbeat
   int64_t generation_ = 0;
   int descriptor_ = -1;
-  std::jthread heart_;
+  std::jthread heartbeat_;
 };
 
 }  // namespace swav::checkpoint

@@ -21,30 +21,30 @@ void remove_unfinished(const fs::path& folder) {
   }
 }
 
-// Counts back `keep` whole checkpoints from the one at `newest`, and removes the earlier ones. A
+// Counts back `keep` intact checkpoints from the one at `newest`, and removes the earlier ones. A
 // file whose header cannot be read stays, since it may be a milestone on a disk that will recover.
 void remove_old(const fs::path& run, int64_t newest, int keep) {
   std::vector<int64_t> earlier = saved_steps(run);
   std::erase_if(earlier, [&](int64_t step) { return step >= newest; });
   if (std::ssize(earlier) < keep) return;
-  int whole = 1;
+  int intact = 1;
   for (const int64_t step : earlier) {
     const fs::path path = checkpoint_path(run, step);
     try {
-      if (whole < keep) {
+      if (intact < keep) {
         verify(formats::SafetensorsFile(path));
-        ++whole;
+        ++intact;
       } else if (!read_contents(formats::SafetensorsFile(path).header(), path).is_milestone) {
         remove_or_warn(path);
       }
     } catch (const Error& error) {
-      if (whole < keep) log::warn("not counting a damaged checkpoint: {}", error.what());
+      if (intact < keep) log::warn("not counting a damaged checkpoint: {}", error.what());
     }
   }
 }
 
 void write(const fs::path& path, const formats::Tensors& tensors, const Contents& contents,
-           const std::function<void()>& before_commit) {
+           const Store::Hook& before_commit) {
   try {
     make_folder(path.parent_path());
     remove_unfinished(path.parent_path());
@@ -54,7 +54,7 @@ void write(const fs::path& path, const formats::Tensors& tensors, const Contents
     file.commit();
   } catch (const std::exception& error) {
     throw Error("step {} was not saved, and earlier checkpoints are unharmed: {}",
-                contents.label.step, error.what());
+                contents.info.step, error.what());
   }
 }
 
@@ -82,19 +82,18 @@ bool Store::is_milestone(int64_t step) const {
   return milestone_steps_ > 0 && step > 0 && step % milestone_steps_ == 0;
 }
 
-void Store::save(const State& state, Label label, std::function<void()> before_commit) {
-  start_writing(state, std::move(label), std::move(before_commit), /*is_best=*/false);
+void Store::save(const State& state, RunInfo info, Hook before_commit) {
+  start_writing(state, std::move(info), std::move(before_commit), /*is_best=*/false);
 }
 
-void Store::save_best(const State& state, Label label, std::function<void()> before_commit) {
-  start_writing(state, std::move(label), std::move(before_commit), /*is_best=*/true);
+void Store::save_best(const State& state, RunInfo info, Hook before_commit) {
+  start_writing(state, std::move(info), std::move(before_commit), /*is_best=*/true);
 }
 
-void Store::start_writing(const State& state, Label label, std::function<void()> before_commit,
-                          bool is_best) {
+void Store::start_writing(const State& state, RunInfo info, Hook before_commit, bool is_best) {
   wait();
-  Contents contents{.is_milestone = is_milestone(label.step)};
-  contents.label = std::move(label);
+  Contents contents{.is_milestone = is_milestone(info.step)};
+  contents.info = std::move(info);
   formats::Tensors snapshot;
   for (const State::Entry& entry : state.entries()) {
     snapshot[entry.name] = collect(entry, group_);
@@ -108,9 +107,9 @@ void Store::start_writing(const State& state, Label label, std::function<void()>
                   contents = std::move(contents), hook = std::move(before_commit)]() mutable {
                    // The future keeps this closure until the next call, but the snapshot's memory
                    // can go at once.
-                   write(is_best ? best_path(run) : checkpoint_path(run, contents.label.step),
+                   write(is_best ? best_path(run) : checkpoint_path(run, contents.info.step),
                          std::exchange(snapshot, {}), contents, hook);
-                   if (!is_best) remove_old(run, contents.label.step, keep);
+                   if (!is_best) remove_old(run, contents.info.step, keep);
                  });
 }
 

@@ -26,6 +26,8 @@ struct Options {
 // Error.
 class Store {
  public:
+  using Hook = std::function<void()>;
+
   // Touches no file.
   Store(fs::path run, const Options& options, int64_t steps_per_epoch,
         const dist::Group& group = dist::alone());
@@ -36,11 +38,11 @@ class Store {
   // Called by all ranks together. Waits for the write before, copies the state to rank 0's memory
   // and returns. `before_commit` runs on the writing thread just before the file gets its name, and
   // cancels the checkpoint by throwing.
-  void save(const State& state, Label label, std::function<void()> before_commit = {});
+  void save(const State& state, RunInfo info, Hook before_commit = {});
 
   // The same for the run's best checkpoint, which replaces the one before and is never resumed
   // from.
-  void save_best(const State& state, Label label, std::function<void()> before_commit = {});
+  void save_best(const State& state, RunInfo info, Hook before_commit = {});
 
   // Returns at once, and is cheap enough for every step.
   void throw_if_failed();
@@ -49,8 +51,7 @@ class Store {
   void wait();
 
  private:
-  void start_writing(const State& state, Label label, std::function<void()> before_commit,
-                     bool is_best);
+  void start_writing(const State& state, RunInfo info, Hook before_commit, bool is_best);
 
   fs::path run_;
   int keep_;

@@ -39,25 +39,25 @@ at::Tensor collect(const State::Entry& entry, const dist::Group& group) {
   if (!entry.sharding) return is_first ? formats::compact_copy(entry.tensor) : at::Tensor();
 
   require_own_share(entry, group);
-  at::Tensor whole;
-  if (is_first) whole = at::empty(entry.whole_shape(), entry.tensor.scalar_type());
+  at::Tensor full;
+  if (is_first) full = at::empty(entry.full_shape(), entry.tensor.scalar_type());
   for (int rank = 0; rank < group.size(); ++rank) {
     const dist::Share share = share_of(entry, rank, group);
-    at::Tensor piece = entry.tensor.detach();
+    at::Tensor shard = entry.tensor.detach();
     if (rank > 0) {
-      piece = rank == group.rank() ? formats::compact_copy(piece) : empty_share(entry, share);
-      broadcast(formats::memory_of(piece), rank, group);
+      shard = rank == group.rank() ? formats::compact_copy(shard) : empty_share(entry, share);
+      broadcast(formats::memory_of(shard), rank, group);
     }
-    if (is_first) whole.narrow(entry.sharding->dim, share.begin, share.count).copy_(piece);
+    if (is_first) full.narrow(entry.sharding->dim, share.begin, share.count).copy_(shard);
   }
-  return whole;
+  return full;
 }
 
-void distribute(const at::Tensor& whole, const State::Entry& entry, const dist::Group& group) {
+void distribute(const at::Tensor& full, const State::Entry& entry, const dist::Group& group) {
   const bool is_first = group.rank() == 0;
   if (!entry.sharding) {
     const at::Tensor copy =
-        is_first ? whole : at::empty(entry.tensor.sizes(), entry.tensor.scalar_type());
+        is_first ? full : at::empty(entry.tensor.sizes(), entry.tensor.scalar_type());
     broadcast(formats::memory_of(copy), 0, group);
     entry.tensor.detach().copy_(copy);
     return;
@@ -66,11 +66,11 @@ void distribute(const at::Tensor& whole, const State::Entry& entry, const dist::
   require_own_share(entry, group);
   for (int rank = 0; rank < group.size(); ++rank) {
     const dist::Share share = share_of(entry, rank, group);
-    const at::Tensor piece =
-        is_first ? whole.narrow(entry.sharding->dim, share.begin, share.count).contiguous()
+    const at::Tensor shard =
+        is_first ? full.narrow(entry.sharding->dim, share.begin, share.count).contiguous()
                  : empty_share(entry, share);
-    if (rank > 0) broadcast(formats::memory_of(piece), 0, group);
-    if (rank == group.rank()) entry.tensor.detach().copy_(piece);
+    if (rank > 0) broadcast(formats::memory_of(shard), 0, group);
+    if (rank == group.rank()) entry.tensor.detach().copy_(shard);
   }
 }
 

@@ -157,12 +157,12 @@ Option& Section::read_list(
            reader_->known_keys_.contains(join_key(path_, own.key));
   };
   const auto read_all = [&](const Node* given, bool keep) {
-    const bool whole = given && given->kind == Node::Kind::list;
-    std::vector<std::string> items(whole ? given->children.size() : default_count);
+    const bool is_list = given && given->kind == Node::Kind::list;
+    std::vector<std::string> items(is_list ? given->children.size() : default_count);
     for (size_t i = 0; i < items.size(); ++i) {
       const Node* change = given ? given->find(std::to_string(i)) : nullptr;
-      auto options = whole ? read_one(&given->children[i], ItemSource::blank, i, keep)
-                           : read_one(change, ItemSource::defaults, i, keep);
+      auto options = is_list ? read_one(&given->children[i], ItemSource::blank, i, keep)
+                             : read_one(change, ItemSource::defaults, i, keep);
       reader_->known_keys_.insert(join_key(option.key, std::to_string(i)));
       std::erase_if(options, is_inherited);
       items[i] = to_flow_yaml(options);

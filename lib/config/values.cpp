@@ -23,7 +23,7 @@ bool contains(Range range, double value) {
          (range.excludes_high ? value < range.high : value <= range.high);
 }
 
-std::string describe(Range range) {
+std::string format_range(Range range) {
   const bool has_low = std::isfinite(range.low);
   const bool has_high = std::isfinite(range.high);
   std::string text;
@@ -53,7 +53,7 @@ struct Codec<bool> {
 
 template <>
 struct Codec<double> {
-  static std::string accepts(Range range) { return "a number" + describe(range); }
+  static std::string accepts(Range range) { return "a number" + format_range(range); }
   static std::optional<double> parse(const Node& node, Range range) {
     std::string text(trim(node.text));
     std::erase(text, '_');
@@ -68,7 +68,7 @@ struct Codec<double> {
 
 template <std::signed_integral T>
 struct Codec<T> {
-  static std::string accepts(Range range) { return "a whole number" + describe(range); }
+  static std::string accepts(Range range) { return "a whole number" + format_range(range); }
   static std::optional<T> parse(const Node& node, Range range) {
     const double limit = std::min<double>(std::numeric_limits<T>::max(), 0x1p53 - 1);
     const std::optional<double> value = Codec<double>::parse(node, range);
@@ -102,7 +102,7 @@ template <>
 struct Codec<Duration> {
   static std::string accepts(Range range) {
     if (!range.takes_steps) return "a time with its unit, such as 30 seconds or 5 minutes";
-    return fmt::format("a duration{} with its unit, such as 10 epochs{}", describe(range),
+    return fmt::format("a duration{} with its unit, such as 10 epochs{}", format_range(range),
                        range.takes_clock_time ? ", 500 steps or 5 minutes" : " or 500 steps");
   }
   static std::optional<Duration> parse(const Node& node, Range range) {

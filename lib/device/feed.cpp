@@ -43,9 +43,9 @@ Batch Batch::slice(int64_t first, int64_t end) const {
     return std::vector(all.begin() + std::min(first, std::ssize(all)),
                        all.begin() + std::min(end, std::ssize(all)));
   };
-  Batch own{{.used = part(used), .targets = part(targets)}, views, answers};
+  Batch own{{.used = part(used), .targets = part(targets)}, views, annotations};
   for (at::Tensor& view : own.views) view = view.slice(0, first, end);
-  for (at::Tensor& answer : own.answers) answer = answer.slice(0, first, end);
+  for (at::Tensor& each : own.annotations) each = each.slice(0, first, end);
   return own;
 }
 
@@ -106,7 +106,7 @@ std::optional<Batch> Feed::next() {
             .view(type_)
             .view({batch.images(), run.crops, run.size, run.width, -1}));
     if (run.target_bytes == 0) continue;
-    batch.answers.push_back(
+    batch.annotations.push_back(
         pixels.narrow(0, run.target_offset, batch.images() * run.crops * run.target_bytes)
             .view({batch.images(), run.crops, -1}));
   }

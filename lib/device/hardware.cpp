@@ -46,8 +46,8 @@ c10::ScalarType choose_type(Precision precision, c10::Device device) {
   if (precision == Precision::bf16) return c10::kBFloat16;
   if (precision == Precision::fp16) return c10::kHalf;
   if (device.is_cuda()) {
-    return gpu::cuda().describe(device.index()).compute_capability >= 80 ? c10::kBFloat16
-                                                                         : c10::kHalf;
+    return gpu::cuda().properties(device.index()).compute_capability >= 80 ? c10::kBFloat16
+                                                                           : c10::kHalf;
   }
   return device.is_cpu() && cpu_has_bfloat16() ? c10::kBFloat16 : c10::kFloat;
 }
@@ -95,9 +95,9 @@ void Options::read(config::Section root) {
       .harmless();
 }
 
-std::string Hardware::describe() const {
+std::string Hardware::text() const {
   const std::string name =
-      device.is_cuda() ? fmt::format(" ({})", gpu::cuda().describe(device.index()).name) : "";
+      device.is_cuda() ? fmt::format(" ({})", gpu::cuda().properties(device.index()).name) : "";
   const char* half = type == c10::kHalf ? "fp16" : "bf16";
   return fmt::format("{}{} in {}, {}, {}", device.str(), name, type == c10::kFloat ? "fp32" : half,
                      count_of(threads, "thread"), count_of(workers, "loader worker"));

@@ -35,7 +35,7 @@ struct Hardware {
   int workers = 1;
   bool autotunes = false;
 
-  std::string describe() const;
+  std::string text() const;
 };
 
 // Makes idle compute threads sleep soon if the machine is busy, unless the user has chosen. While

@@ -67,7 +67,7 @@ Channel::Wait BackendChannel::start_sum(const at::Tensor& tensor) const {
 
 void BackendChannel::wait(const c10::intrusive_ptr<c10d::Work>& work) const {
   if (!work) return;  // It is on the current stream already.
-  const Watchdog::Excused excused(watchdog_, Watchdog::Excuse::waiting_for_ranks);
+  const Watchdog::Exemption exempt(watchdog_, Idle::waiting_for_ranks);
   try {
     work->wait();
   } catch (const std::exception& error) {

@@ -16,7 +16,7 @@ using BackendPointer = c10::intrusive_ptr<c10d::Backend>;
 
 // The watchdog tells slow ranks from stalled ones, so Gloo waits as many milliseconds as 32 bits
 // hold.
-constexpr std::chrono::days gloo_patience(24);
+constexpr std::chrono::days gloo_timeout(24);
 
 // Listens on `address` unless GLOO_SOCKET_IFNAME is set. Only connecting is subject to the timeout.
 BackendPointer connect_gloo(const gpu::GroupPlan& plan, const std::string& address);

@@ -48,7 +48,7 @@ BackendPointer connect_gloo(const gpu::GroupPlan& plan, const std::string& addre
 
   const MutedOutput muted;
   BackendPointer backend = c10::make_intrusive<Gloo>(plan.store, plan.rank, plan.size, options);
-  backend->setTimeout(gloo_patience);
+  backend->setTimeout(gloo_timeout);
   return backend;
 }
 

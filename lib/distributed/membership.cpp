@@ -12,7 +12,7 @@ std::string Claim::line() const {
   return fmt::format("{} {} {} {} {}\n", rank, size, token, store_address, process);
 }
 
-Roll::Roll(const std::string& lines) {
+Membership::Membership(const std::string& lines) {
   std::istringstream fields(lines);
   Claim claim;
   while (fields >> claim.rank >> claim.size >> claim.token >> claim.store_address &&
@@ -21,11 +21,11 @@ Roll::Roll(const std::string& lines) {
   }
 }
 
-bool Roll::has(const Claim& claim) const {
+bool Membership::has(const Claim& claim) const {
   return std::ranges::find(claims_, claim.token, &Claim::token) != claims_.end();
 }
 
-std::optional<std::string> Roll::conflict() const {
+std::optional<std::string> Membership::conflict() const {
   std::map<int, const Claim*> holders;
   for (const Claim& claim : claims_) {
     const Claim& first = claims_.front();
@@ -45,7 +45,7 @@ std::optional<std::string> Roll::conflict() const {
   return std::nullopt;
 }
 
-std::vector<int> Roll::missing(int size) const {
+std::vector<int> Membership::missing(int size) const {
   std::vector<int> ranks;
   for (int rank = 0; rank < size; ++rank) {
     if (std::ranges::find(claims_, rank, &Claim::rank) == claims_.end()) ranks.push_back(rank);

@@ -18,9 +18,9 @@ struct Claim {
 };
 
 // The claims that have been made so far for one start of a job.
-class Roll {
+class Membership {
  public:
-  explicit Roll(const std::string& lines);
+  explicit Membership(const std::string& lines);
 
   const std::vector<Claim>& claims() const { return claims_; }
   bool has(const Claim& claim) const;

@@ -45,18 +45,18 @@ void prepare_process(const launch::Placement& placement) {
   setrlimit(RLIMIT_NOFILE, &files);
 }
 
-// Gloo cannot send to the sender, so a lone rank hears its own latest note.
+// Gloo cannot send to the sender, so a lone rank hears its own latest heartbeat.
 Watchdog::Ring ring_of_one() {
   const auto mutex = std::make_shared<std::mutex>();
-  const auto note = std::make_shared<std::vector<std::byte>>();
+  const auto beat = std::make_shared<std::vector<std::byte>>();
   const auto send = [=](std::span<std::byte> bytes) {
     const std::scoped_lock lock(*mutex);
-    note->assign(bytes.begin(), bytes.end());
+    beat->assign(bytes.begin(), bytes.end());
   };
   const auto receive = [=](std::span<std::byte> bytes) {
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
     const std::scoped_lock lock(*mutex);
-    std::ranges::copy(*note, bytes.begin());
+    std::ranges::copy(*beat, bytes.begin());
   };
   return {send, receive};
 }
@@ -71,11 +71,11 @@ Watchdog::Ring ring_over(const BackendPointer& backend) {
   };
   const auto send = [=](std::span<std::byte> bytes) {
     std::vector<at::Tensor> tensors = wrap(bytes);
-    backend->send(tensors, next, /*tag=*/0)->wait(gloo_patience);
+    backend->send(tensors, next, /*tag=*/0)->wait(gloo_timeout);
   };
   const auto receive = [=](std::span<std::byte> bytes) {
     std::vector<at::Tensor> tensors = wrap(bytes);
-    backend->recv(tensors, previous, /*tag=*/0)->wait(gloo_patience);
+    backend->recv(tensors, previous, /*tag=*/0)->wait(gloo_timeout);
   };
   return {send, receive};
 }
@@ -84,10 +84,13 @@ class C10dNetwork final : public Network {
  public:
   C10dNetwork(const launch::Placement& placement, const config::Duration& timeout,
               at::Device device)
-      : place_(placement), timeout_(timeout), device_(device), meeting_(meet(placement, timeout)) {
-    const BackendPointer ring = connect_gloo(plan("watchdog", place_.size), meeting_.address);
-    BackendPointer host = connect_gloo(plan("host", place_.size), meeting_.address);
-    watchdog_.emplace(place_, meeting_.processes, timeout_, ring_over(ring));
+      : place_(placement),
+        timeout_(timeout),
+        device_(device),
+        rendezvous_(rendezvous(placement, timeout)) {
+    const BackendPointer ring = connect_gloo(plan("watchdog", place_.size), rendezvous_.address);
+    BackendPointer host = connect_gloo(plan("host", place_.size), rendezvous_.address);
+    watchdog_.emplace(place_, rendezvous_.processes, timeout_, ring_over(ring));
     host_.emplace(std::move(host), *watchdog_);
   }
 
@@ -105,16 +108,16 @@ class C10dNetwork final : public Network {
     const std::string key = fmt::format("{}/{}", name, count);
     if (const auto found = channels_.find(key); found != channels_.end()) return found->second;
     const gpu::GroupPlan group = plan(key, count);
-    const Watchdog::Excused excused(*watchdog_, Watchdog::Excuse::waiting_for_ranks);
+    const Watchdog::Exemption exempt(*watchdog_, Idle::waiting_for_ranks);
     host_->gather(
         at::zeros({1}));  // Connecting has a timeout, and waiting for a slow rank has not.
-    BackendPointer backend = device_.is_cpu() ? connect_gloo(group, meeting_.address)
+    BackendPointer backend = device_.is_cpu() ? connect_gloo(group, rendezvous_.address)
                                               : gpu::cuda().connect_nccl(group, device_);
     return channels_.try_emplace(key, std::move(backend), *watchdog_).first->second;
   }
 
   std::string gpu() const override {
-    return device_.is_cpu() ? "" : gpu::cuda().describe(device_.index()).uuid;
+    return device_.is_cpu() ? "" : gpu::cuda().properties(device_.index()).uuid;
   }
 
  private:
@@ -122,7 +125,7 @@ class C10dNetwork final : public Network {
     const int first = place_.rank / count * count;
     const std::chrono::duration<double> timeout(timeout_.seconds());
     return {.store = c10::make_intrusive<c10d::PrefixStore>(fmt::format("{}/{}", name, first),
-                                                            meeting_.store),
+                                                            rendezvous_.store),
             .first = first,
             .rank = place_.rank - first,
             .size = count,
@@ -132,7 +135,7 @@ class C10dNetwork final : public Network {
   launch::Placement place_;
   config::Duration timeout_;
   at::Device device_;
-  Meeting meeting_;
+  Rendezvous rendezvous_;
   std::optional<Watchdog> watchdog_;
   std::optional<BackendChannel> host_;
   std::map<std::string, BackendChannel> channels_;

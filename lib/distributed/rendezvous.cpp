@@ -14,7 +14,7 @@
 
 // A store may outlive the ranks, and no variable tells every kind of restart from the start before.
 // So rank 0 opens a numbered round, every rank adds a claim with a random token to the newest
-// round, and rank 0 publishes the roll. A roll that holds a rank's token cannot be stale.
+// round, and rank 0 publishes the membership, which cannot be stale if it holds a rank's token.
 namespace swav::dist {
 namespace {
 
@@ -30,37 +30,37 @@ void append(c10d::Store& store, const std::string& key, const std::string& text)
   store.append(key, {text.begin(), text.end()});
 }
 
-class Rendezvous {
+class Handshake {
  public:
-  Rendezvous(const launch::Placement& placement, const config::Duration& timeout)
+  Handshake(const launch::Placement& placement, const config::Duration& timeout)
       : place_(placement), timeout_(timeout) {
     std::random_device random;
     claim_ = {.rank = place_.rank,
               .size = place_.size,
               .token = fmt::format("{:08x}{:08x}", random(), random()),
               .process = launch::process_name()};
-    obstacle_ = fmt::format("rank 0 did not arrive at {}:{}", place_.store.host, place_.store.port);
+    problem_ = fmt::format("rank 0 did not arrive at {}:{}", place_.store.host, place_.store.port);
   }
 
-  Meeting run() {
-    if (place_.rank == 0 && !place_.store.is_launchers) {
+  Rendezvous run() {
+    if (place_.rank == 0 && !place_.store.is_external) {
       server_ =
           open_store(place_.store.host, launch::Socket::listen(place_.store.host, place_.store.port,
                                                                place_.size > place_.local_size)
                                             .release());
     }
-    const Roll roll = wait_for([&] { return try_to_join(); });
-    const std::optional<std::string> conflict = roll.conflict();
-    const bool is_complete = roll.missing(place_.size).empty();
+    const Membership members = wait_for([&] { return try_to_join(); });
+    const std::optional<std::string> conflict = members.conflict();
+    const bool is_complete = members.missing(place_.size).empty();
     if (server_ && (conflict || !is_complete))
       std::this_thread::sleep_for(500ms);  // Let all read it.
     if (conflict) throw InputError("{}", *conflict);
-    if (!is_complete) give_up(absence_from(roll));
+    if (!is_complete) give_up(absence_from(members));
     confirm();
 
-    Meeting meeting{round_, reachable_address(roll), std::vector<std::string>(place_.size)};
-    for (const Claim& claim : roll.claims()) meeting.processes.at(claim.rank) = claim.process;
-    return meeting;
+    Rendezvous result{round_, reachable_address(members), std::vector<std::string>(place_.size)};
+    for (const Claim& claim : members.claims()) result.processes.at(claim.rank) = claim.process;
+    return result;
   }
 
  private:
@@ -89,7 +89,7 @@ class Rendezvous {
     return true;
   }
 
-  std::optional<Roll> try_to_join() try {
+  std::optional<Membership> try_to_join() try {
     if (!store_ && !connect()) return std::nullopt;
     const int64_t newest = store_->add("rounds", 0);
     if (newest == 0) return std::nullopt;
@@ -98,23 +98,23 @@ class Rendezvous {
       append(*round_, "claims", claim_.line());
       in_round_.restart();
     }
-    if (round_->check({"roll"})) return accept(Roll(round_->get_to_str("roll")));
+    if (round_->check({"members"})) return accept(Membership(round_->get_to_str("members")));
 
     const std::string lines = round_->get_to_str("claims");
-    Roll claims(lines);
+    Membership claims(lines);
     const bool is_decided = claims.missing(place_.size).empty() || claims.conflict() || is_late();
-    if (!is_decided) obstacle_ = absence_from(claims);
+    if (!is_decided) problem_ = absence_from(claims);
     if (place_.rank != 0 || !is_decided) return std::nullopt;
-    round_->set("roll", lines);
+    round_->set("members", lines);
     return claims;
   } catch (const c10::DistError&) {
     store_.reset();  // It was that of a job which has just failed, or rank 0 has died.
     return std::nullopt;
   }
 
-  std::optional<Roll> accept(const Roll& roll) const {
-    if (roll.has(claim_)) return roll;
-    if (place_.store.is_launchers || in_round_.seconds() < seconds_of_overlap) return std::nullopt;
+  std::optional<Membership> accept(const Membership& members) const {
+    if (members.has(claim_)) return members;
+    if (place_.store.is_external || in_round_.seconds() < seconds_of_overlap) return std::nullopt;
     throw InputError(
         "rank {} is claimed twice: a job at {}:{} has started without {}. Give every node its own "
         "--node-rank, and every job its own port",
@@ -125,34 +125,34 @@ class Rendezvous {
   void confirm() {
     waiting_.restart();
     append(*round_, "confirmed", claim_.line());
-    wait_for([&]() -> std::optional<Roll> {
-      Roll confirmed(round_->get_to_str("confirmed"));
+    wait_for([&]() -> std::optional<Membership> {
+      Membership confirmed(round_->get_to_str("confirmed"));
       const std::vector<int> missing = confirmed.missing(place_.size);
       if (missing.empty()) return confirmed;
-      obstacle_ = name_ranks(missing) + " arrived, but did not answer again";
+      problem_ = name_ranks(missing) + " arrived, but did not answer again";
       return std::nullopt;
     });
   }
 
-  std::string reachable_address(const Roll& roll) const {
+  std::string reachable_address(const Membership& members) const {
     if (place_.local_size == place_.size) return launch::loopback;
     if (!launch::is_loopback(own_address_)) return own_address_;
     // On its own machine, the master's name often stands for a loopback address.
-    for (const Claim& claim : roll.claims()) {
+    for (const Claim& claim : members.claims()) {
       if (!launch::is_loopback(claim.store_address)) return claim.store_address;
     }
     return own_address_;
   }
 
-  Roll wait_for(const std::function<std::optional<Roll>()>& attempt) {
+  Membership wait_for(const std::function<std::optional<Membership>()>& attempt) {
     Stopwatch since_signal;
     while (true) {
       const bool is_last_attempt = is_late();
-      if (std::optional<Roll> roll = attempt()) return *roll;
-      if (is_last_attempt) give_up(obstacle_);
+      if (std::optional<Membership> members = attempt()) return *members;
+      if (is_last_attempt) give_up(problem_);
       if (!launch::stop_requested()) since_signal.restart();
       if (since_signal.seconds() > seconds_after_signal) {
-        throw Interrupted("stopped by a signal before the start: {}", obstacle_);
+        throw Interrupted("stopped by a signal before the start: {}", problem_);
       }
       std::this_thread::sleep_for(10ms + place_.size * 1ms);
     }
@@ -160,23 +160,23 @@ class Rendezvous {
 
   bool is_late() const { return waiting_.seconds() > timeout_.seconds(); }
 
-  std::string absence_from(const Roll& roll) const {
-    return fmt::format("{} of {} did not arrive at {}:{}", name_ranks(roll.missing(place_.size)),
+  std::string absence_from(const Membership& members) const {
+    return fmt::format("{} of {} did not arrive at {}:{}", name_ranks(members.missing(place_.size)),
                        place_.size, place_.store.host, place_.store.port);
   }
 
-  [[noreturn]] void give_up(const std::string& obstacle) const {
+  [[noreturn]] void give_up(const std::string& problem) const {
     throw Error(
         "{} within {}. Check that every node was started and can reach that address, or raise "
         "distributed.timeout",
-        obstacle, timeout_.text());
+        problem, timeout_.text());
   }
 
   const launch::Placement& place_;
   config::Duration timeout_;
   Claim claim_;
   std::string own_address_;
-  std::string obstacle_;  // what to report if the time runs out now
+  std::string problem_;  // what to report if the time runs out now
   StorePointer server_;
   StorePointer store_;
   StorePointer round_;
@@ -187,8 +187,8 @@ class Rendezvous {
 
 }  // namespace
 
-Meeting meet(const launch::Placement& placement, const config::Duration& timeout) {
-  return Rendezvous(placement, timeout).run();
+Rendezvous rendezvous(const launch::Placement& placement, const config::Duration& timeout) {
+  return Handshake(placement, timeout).run();
 }
 
 }  // namespace swav::dist

@@ -10,13 +10,13 @@
 
 namespace swav::dist {
 
-struct Meeting {
+struct Rendezvous {
   c10::intrusive_ptr<c10d::Store> store;  // holds no key from an earlier start of the job
   std::string address;                    // at which the other ranks can reach this one
   std::vector<std::string> processes;     // by rank, for messages
 };
 
 // Waits until every rank has arrived exactly once. Otherwise throws an error that names the ranks.
-Meeting meet(const launch::Placement& placement, const config::Duration& timeout);
+Rendezvous rendezvous(const launch::Placement& placement, const config::Duration& timeout);
 
 }  // namespace swav::dist

@@ -35,28 +35,28 @@ Watchdog::Watchdog(const launch::Placement& placement, std::vector<std::string> 
       ring_(std::move(ring)),
       prints_(placement.local_rank == 0) {
   pthread_getcpuclockid(pthread_self(), &main_thread_clock_);
-  listener_ = std::thread(&Watchdog::listen, this);
-  speaker_ = std::thread(&Watchdog::speak, this);
-  judge_ = std::thread(&Watchdog::judge, this);
+  receiver_ = std::thread(&Watchdog::receive, this);
+  sender_ = std::thread(&Watchdog::send, this);
+  watcher_ = std::thread(&Watchdog::watch, this);
 }
 
 Watchdog::~Watchdog() {
-  const Excused excused(*this, Excuse::working_for_ranks);
+  const Exemption exempt(*this, Idle::working_for_ranks);
   std::unique_lock lock(mutex_);
-  if (note_.kind == Note::Kind::alive) note_.kind = Note::Kind::leaving;
+  if (beat_.kind == Heartbeat::Kind::alive) beat_.kind = Heartbeat::Kind::leaving;
   changed_.notify_all();
   lock.unlock();
-  listener_.join();
-  speaker_.join();
+  receiver_.join();
+  sender_.join();
   lock.lock();
   is_done_ = true;
   changed_.notify_all();
   lock.unlock();
-  judge_.join();
+  watcher_.join();
 }
 
-void Watchdog::fail(int status, const std::string& message, std::chrono::seconds patience) {
-  std::this_thread::sleep_for(patience);
+void Watchdog::fail(int status, const std::string& message, std::chrono::seconds delay) {
+  std::this_thread::sleep_for(delay);
   {
     const std::scoped_lock lock(mutex_);
     conclude(status,
@@ -65,39 +65,39 @@ void Watchdog::fail(int status, const std::string& message, std::chrono::seconds
   while (true) std::this_thread::sleep_for(1h);
 }
 
-void Watchdog::listen() try {
-  Note heard;
-  while (heard.kind == Note::Kind::alive) {
-    ring_.receive_from_previous(std::as_writable_bytes(std::span(&heard, 1)));
+void Watchdog::receive() try {
+  Heartbeat received;
+  while (received.kind == Heartbeat::Kind::alive) {
+    ring_.receive_from_previous(std::as_writable_bytes(std::span(&received, 1)));
     const std::scoped_lock lock(mutex_);
     last_heard_ = ticks_;
-    if (heard.progress > note_.progress) {
-      note_.progress = heard.progress;
+    if (received.progress > beat_.progress) {
+      beat_.progress = received.progress;
       last_progress_ = ticks_;
     }
-    if (heard.kind == Note::Kind::verdict) conclude(heard.status, heard.text.data());
+    if (received.kind == Heartbeat::Kind::verdict) conclude(received.status, received.text.data());
   }
 } catch (const std::exception&) {
   const std::scoped_lock lock(mutex_);
-  if (note_.kind == Note::Kind::alive) lose_previous("died, or the network to it failed");
+  if (beat_.kind == Heartbeat::Kind::alive) lose_previous("died, or the network to it failed");
 }
 
-void Watchdog::speak() try {
-  Note said;
-  while (said.kind == Note::Kind::alive) {
+void Watchdog::send() try {
+  Heartbeat sent;
+  while (sent.kind == Heartbeat::Kind::alive) {
     std::unique_lock lock(mutex_);
-    changed_.wait_for(lock, tick_, [&] { return note_.kind != Note::Kind::alive; });
-    said = note_;
+    changed_.wait_for(lock, tick_, [&] { return beat_.kind != Heartbeat::Kind::alive; });
+    sent = beat_;
     lock.unlock();
-    ring_.send_to_next(std::as_writable_bytes(std::span(&said, 1)));
+    ring_.send_to_next(std::as_writable_bytes(std::span(&sent, 1)));
   }
 } catch (const std::exception&) {
   return;  // The rank after the next one reports that.
 }
 
-void Watchdog::judge() {
+void Watchdog::watch() {
   std::unique_lock lock(mutex_);
-  const auto has_verdict = [&] { return note_.kind == Note::Kind::verdict; };
+  const auto has_verdict = [&] { return beat_.kind == Heartbeat::Kind::verdict; };
   while (!changed_.wait_for(lock, tick_, [&] { return is_done_ || has_verdict(); })) tick();
   if (has_verdict()) end_process(lock);
 }
@@ -106,11 +106,11 @@ void Watchdog::tick() {
   ++ticks_;
   const auto time = read_clock(main_thread_clock_);
   const bool has_run = std::exchange(main_thread_time_, time) != time;
-  if (has_run || is_excused(Excuse::working_for_ranks)) {
-    ++note_.progress;
+  if (has_run || is_exempt(Idle::working_for_ranks)) {
+    ++beat_.progress;
     last_ran_ = last_progress_ = ticks_;
   }
-  if (is_excused(Excuse::waiting_for_ranks)) last_ran_ = ticks_;
+  if (is_exempt(Idle::waiting_for_ranks)) last_ran_ = ticks_;
 
   const double limit = std::ceil(timeout_.seconds() / tick_.count());
   const int lap = 2 * place_.size + 2;  // ticks, for news of progress to go round
@@ -137,15 +137,15 @@ void Watchdog::lose_previous(std::string_view how) {
 }
 
 void Watchdog::conclude(int status, const std::string& text) {
-  if (note_.kind == Note::Kind::verdict) return;
+  if (beat_.kind == Heartbeat::Kind::verdict) return;
   verdict_ = text;
-  note_ = {.kind = Note::Kind::verdict, .status = status};
-  text.copy(note_.text.data(), note_.text.size() - 1);
+  beat_ = {.kind = Heartbeat::Kind::verdict, .status = status};
+  text.copy(beat_.text.data(), beat_.text.size() - 1);
   changed_.notify_all();
 }
 
 void Watchdog::end_process(std::unique_lock<std::mutex>& lock) {
-  const int status = note_.status;
+  const int status = beat_.status;
   // On a thread of its own, since what has stalled may be the disk that holds the log.
   if (prints_) {
     std::thread([text = verdict_] {

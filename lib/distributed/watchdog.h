@@ -17,8 +17,11 @@
 
 namespace swav::dist {
 
+// Why the main thread may be idle without having stalled.
+enum class Idle { waiting_for_ranks, working_for_ranks };
+
 // Ends this process, naming the cause, when any rank dies, stalls or fails. The ranks form a ring:
-// each sends the next a note every tick, and a verdict at once. A dead rank shows as a closed
+// each sends the next a heartbeat every tick, and a verdict at once. A dead rank shows as a closed
 // connection and a frozen one as silence; one whose main thread hangs reports itself. Nothing
 // depends on rank 0 or on the store, and nothing needs the main thread, which may be inside a GPU
 // call.
@@ -30,18 +33,15 @@ class Watchdog {
     std::function<void(std::span<std::byte>)> receive_from_previous;
   };
 
-  // Why the main thread may not be running.
-  enum class Excuse { waiting_for_ranks, working_for_ranks };
-
-  class Excused {
+  class Exemption {
    public:
-    Excused(Watchdog& watchdog, Excuse excuse)
-        : count_(watchdog.excuses_.at(static_cast<size_t>(excuse))) {
+    Exemption(Watchdog& watchdog, Idle reason)
+        : count_(watchdog.exemptions_.at(static_cast<size_t>(reason))) {
       ++count_;
     }
-    Excused(const Excused&) = delete;
-    Excused& operator=(const Excused&) = delete;
-    ~Excused() { --count_; }
+    Exemption(const Exemption&) = delete;
+    Exemption& operator=(const Exemption&) = delete;
+    ~Exemption() { --count_; }
 
    private:
     std::atomic<int>& count_;
@@ -56,11 +56,11 @@ class Watchdog {
   // Returns once the previous rank is leaving too.
   ~Watchdog();
 
-  // Ends the job with `status`, unless a cause turns up within `patience` that explains this one.
-  [[noreturn]] void fail(int status, const std::string& message, std::chrono::seconds patience);
+  // Ends the job with `status`, unless a cause turns up within `delay` that explains this one.
+  [[noreturn]] void fail(int status, const std::string& message, std::chrono::seconds delay);
 
  private:
-  struct Note {
+  struct Heartbeat {
     enum class Kind : int32_t { alive, leaving, verdict };
     Kind kind = Kind::alive;
     int32_t status = 0;
@@ -68,14 +68,14 @@ class Watchdog {
     std::array<char, 4080> text{};
   };
 
-  void listen();
-  void speak();
-  void judge();
+  void receive();
+  void send();
+  void watch();
   void tick();
   void conclude(int status, const std::string& text);
   void lose_previous(std::string_view how);
   [[noreturn]] void end_process(std::unique_lock<std::mutex>& lock);
-  bool is_excused(Excuse excuse) const { return excuses_.at(static_cast<size_t>(excuse)) > 0; }
+  bool is_exempt(Idle reason) const { return exemptions_.at(static_cast<size_t>(reason)) > 0; }
   std::string name(int rank) const;
 
   launch::Placement place_;
@@ -84,11 +84,11 @@ class Watchdog {
   std::chrono::duration<double> tick_;
   Ring ring_;
   clockid_t main_thread_clock_{};
-  std::array<std::atomic<int>, 2> excuses_{};
+  std::array<std::atomic<int>, 2> exemptions_{};
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  Note note_;  // what to tell the next rank
+  Heartbeat beat_;  // what to tell the next rank
   std::string verdict_;
   bool prints_;
   bool is_done_ = false;
@@ -99,9 +99,9 @@ class Watchdog {
   int64_t last_progress_ = 0;
   std::chrono::nanoseconds main_thread_time_{};
 
-  std::thread listener_;
-  std::thread speaker_;
-  std::thread judge_;
+  std::thread receiver_;
+  std::thread sender_;
+  std::thread watcher_;
 };
 
 }  // namespace swav::dist

@@ -8,8 +8,8 @@
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "distributed/network.h"
 #include "distributed/membership.h"
+#include "distributed/network.h"
 #include "launch/cpus.h"
 #include "launch/signals.h"
 
@@ -162,7 +162,7 @@ void World::on_lead(const std::function<void()>& work) const {
   }
   std::exception_ptr exception;
   if (is_lead()) {
-    const Watchdog::Excused excused(network_->watchdog(), Watchdog::Excuse::working_for_ranks);
+    const Watchdog::Exemption exempt(network_->watchdog(), Idle::working_for_ranks);
     exception = attempt(work);
   }
   Failure failure = Failure::of(exception);

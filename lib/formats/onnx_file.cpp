@@ -10,7 +10,7 @@
 namespace swav::formats {
 namespace {
 
-using protobuf::nested, protobuf::real, protobuf::whole;
+using protobuf::nested, protobuf::floating, protobuf::integer;
 
 enum ModelField {
   model_ir_version = 1,
@@ -40,18 +40,18 @@ enum TensorField { tensor_dims = 1, tensor_type = 2, tensor_name = 8, tensor_byt
 enum DataType { onnx_float = OnnxFile::float_type, onnx_int64 = 7 };
 
 std::string attribute(int64_t value) {
-  return whole(attribute_int, value) + whole(attribute_type, of_int);
+  return integer(attribute_int, value) + integer(attribute_type, of_int);
 }
 std::string attribute(double value) {
-  return real(attribute_float, static_cast<float>(value)) + whole(attribute_type, of_float);
+  return floating(attribute_float, static_cast<float>(value)) + integer(attribute_type, of_float);
 }
 std::string attribute(const std::string& text) {
-  return nested(attribute_text, text) + whole(attribute_type, of_text);
+  return nested(attribute_text, text) + integer(attribute_type, of_text);
 }
 std::string attribute(const OnnxFile::Integers& values) {
   std::string bytes;
-  for (const int64_t value : values) bytes += whole(attribute_ints, value);
-  return bytes + whole(attribute_type, of_ints);
+  for (const int64_t value : values) bytes += integer(attribute_ints, value);
+  return bytes + integer(attribute_type, of_ints);
 }
 
 // ValueInfoProto{name, type{tensor_type{elem_type, shape{dim{dim_value or dim_param}}}}}
@@ -59,9 +59,9 @@ std::string value_info(const std::string& name, const OnnxFile::Shape& shape) {
   std::string dims;
   for (const auto& extent : shape) {
     const auto* number = std::get_if<int64_t>(&extent);
-    dims += nested(1, number ? whole(1, *number) : nested(2, std::get<std::string>(extent)));
+    dims += nested(1, number ? integer(1, *number) : nested(2, std::get<std::string>(extent)));
   }
-  return nested(1, name) + nested(2, nested(1, whole(1, onnx_float) + nested(2, dims)));
+  return nested(1, name) + nested(2, nested(1, integer(1, onnx_float) + nested(2, dims)));
 }
 
 }  // namespace
@@ -91,8 +91,8 @@ std::string OnnxFile::node(const std::string& op, const std::vector<std::string>
 std::string OnnxFile::tensor(const at::Tensor& values, std::string name) {
   name = fresh(std::move(name));
   std::string bytes;
-  for (const int64_t extent : values.sizes()) bytes += whole(tensor_dims, extent);
-  bytes += whole(tensor_type, values.is_floating_point() ? onnx_float : onnx_int64) +
+  for (const int64_t extent : values.sizes()) bytes += integer(tensor_dims, extent);
+  bytes += integer(tensor_type, values.is_floating_point() ? onnx_float : onnx_int64) +
            nested(tensor_name, name);
   graph_ += nested(graph_initializer, bytes + nested(tensor_bytes, bytes_of(compact_copy(values))));
   return name;
@@ -103,8 +103,8 @@ std::string OnnxFile::integers(const Integers& values) {
 }
 
 void OnnxFile::write(const fs::path& path, const Metadata& metadata) const {
-  std::string rest = whole(model_ir_version, 8) + nested(model_producer, "swav-train") +
-                     nested(model_opset, whole(2, 17));
+  std::string rest = integer(model_ir_version, 8) + nested(model_producer, "swav-train") +
+                     nested(model_opset, integer(2, 17));
   for (const auto& [key, value] : metadata)
     rest += nested(model_metadata, nested(1, key) + nested(2, value));
   if (graph_.size() + rest.size() > INT32_MAX - 64) {

@@ -33,7 +33,7 @@ class Machine {
   const Value* run() {
     for (Op op = next_op(); op != Op::stop; op = next_op()) {
       spend(1);
-      if (!push_literal(op) && !combine(op) && !keep_books(op)) {
+      if (!push_literal(op) && !combine(op) && !manage_stack(op)) {
         throw InputError("its pickle has the unsupported operation {:#04x}", static_cast<int>(op));
       }
     }
@@ -84,7 +84,7 @@ class Machine {
     return true;
   }
 
-  bool keep_books(Op op) {
+  bool manage_stack(Op op) {
     switch (op) {
       case Op::proto: take(1); break;
       case Op::frame: take(8); break;

@@ -23,9 +23,13 @@ inline std::string varint(uint64_t value) {
   return bytes + static_cast<char>(value);
 }
 
-inline std::string whole(int field, uint64_t value) { return varint(field << 3) + varint(value); }
-inline std::string real(int field, double value) { return varint(field << 3 | 1) + fixed(value); }
-inline std::string real(int field, float value) { return varint(field << 3 | 5) + fixed(value); }
+inline std::string integer(int field, uint64_t value) { return varint(field << 3) + varint(value); }
+inline std::string floating(int field, double value) {
+  return varint(field << 3 | 1) + fixed(value);
+}
+inline std::string floating(int field, float value) {
+  return varint(field << 3 | 5) + fixed(value);
+}
 
 // Text, bytes or another message.
 inline std::string nested(int field, std::string_view bytes) {

@@ -47,7 +47,7 @@ Header::Entry parse_entry(const Json& entry, std::string_view name) {
   const uint64_t bytes = size_in_bytes(element->type, shape, name);
   const std::vector<int64_t> range = sizes_at(entry, "data_offsets", name);
   if (range.size() != 2 || range[1] - range[0] != static_cast<int64_t>(bytes))
-    throw InputError("the data_offsets of {} do not fit its shape {}", name, describe(shape));
+    throw InputError("the data_offsets of {} do not fit its shape {}", name, format_shape(shape));
   return {element->type, std::move(shape), static_cast<uint64_t>(range[0]), bytes};
 }
 

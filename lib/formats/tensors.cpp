@@ -64,12 +64,14 @@ uint64_t size_in_bytes(at::ScalarType type, at::IntArrayRef shape, std::string_v
   for (const int64_t size : shape) {
     // An empty tensor's strides must not overflow either.
     if (size < 0 || size > std::numeric_limits<int64_t>::max() / bytes)
-      throw InputError("{} has the impossible shape {}", name, describe(shape));
+      throw InputError("{} has the impossible shape {}", name, format_shape(shape));
     bytes *= std::max<int64_t>(size, 1);
   }
   return std::ranges::count(shape, 0) > 0 ? 0 : bytes;
 }
 
-std::string describe(at::IntArrayRef shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }
+std::string format_shape(at::IntArrayRef shape) {
+  return fmt::format("[{}]", fmt::join(shape, ", "));
+}
 
 }  // namespace swav::formats

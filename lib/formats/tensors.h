@@ -53,6 +53,6 @@ bool is_finite(const at::Tensor& tensor);
 // The bytes that a shape from a file needs. Throws InputError if no tensor can have that shape.
 uint64_t size_in_bytes(at::ScalarType type, at::IntArrayRef shape, std::string_view name);
 
-std::string describe(at::IntArrayRef shape);  // [64, 3, 7, 7]
+std::string format_shape(at::IntArrayRef shape);  // [64, 3, 7, 7]
 
 }  // namespace swav::formats

@@ -57,16 +57,16 @@ int count_supported(const Cuda& cuda) {
   if (visible == 0) return 0;
   const Architectures built(cuda.torch_build());
   int count = 0;
-  while (count < visible && built.supports(cuda.describe(count))) ++count;
+  while (count < visible && built.supports(cuda.properties(count))) ++count;
   return count;
 }
 
 std::string why_unsupported(const Cuda& cuda) {
   if (cuda.count() == 0) return cuda.why_none();
   const Architectures built(cuda.torch_build());
-  std::string why = built.explain(cuda.describe(0));
+  std::string why = built.explain(cuda.properties(0));
   for (int index = 1; index < cuda.count(); ++index) {
-    if (const Card other = cuda.describe(index); built.supports(other))
+    if (const Card other = cuda.properties(index); built.supports(other))
       return fmt::format("{}. Or choose the {} with CUDA_VISIBLE_DEVICES", why, other.name);
   }
   return why;

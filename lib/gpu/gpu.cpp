@@ -13,7 +13,7 @@ namespace {
 
 struct Loaded {
   const Cuda* cuda = nullptr;
-  std::string obstacle;  // if there is none
+  std::string problem;  // if there is none
 };
 
 // It is beside the program, or under an installation's prefix. Empty in a CPU build.
@@ -51,17 +51,17 @@ std::string dotted(int64_t version) {
 Loaded load() {
   const fs::path file = library_file();
   if (file.empty()) {
-    return {.obstacle =
+    return {.problem =
                 "this is a CPU build, as scripts/build makes on a login node without a driver; "
                 "build with scripts/build --cuda"};
   }
   const fs::path torch_cuda = libtorch_folder() / "libtorch_cuda.so";
   if (!fs::exists(torch_cuda)) {
-    return {.obstacle = fmt::format("the PyTorch in {} is for CPUs only; install one with CUDA",
-                                    torch_cuda.parent_path().string())};
+    return {.problem = fmt::format("the PyTorch in {} is for CPUs only; install one with CUDA",
+                                   torch_cuda.parent_path().string())};
   }
   if (!open_torch_cuda(torch_cuda)) {
-    return {.obstacle = fmt::format("PyTorch's CUDA does not load: {}; reinstall it", dlerror())};
+    return {.problem = fmt::format("PyTorch's CUDA does not load: {}; reinstall it", dlerror())};
   }
   void* const library = dlopen(file.c_str(), RTLD_NOW);
   const std::string failure = library ? "" : dlerror();
@@ -69,7 +69,7 @@ Loaded load() {
       library ? reinterpret_cast<decltype(&swav_cuda)>(dlsym(library, "swav_cuda"))() : nullptr;
   const int64_t torchs = at::detail::getCUDAHooks().versionCUDART();
   if (cuda && cuda->version() / 1000 == torchs / 1000) return {.cuda = cuda};
-  return {.obstacle = fmt::format(
+  return {.problem = fmt::format(
               "the kernels were not built for this PyTorch, which has CUDA {} ({}); install the "
               "build of it that a plain pip install gives",
               dotted(torchs), cuda ? "they need CUDA " + dotted(cuda->version()) : failure)};
@@ -90,17 +90,17 @@ std::string why_none() {
   if (!has_driver() && !library_file().empty()) {
     return "there is no NVIDIA driver here; run on a node with a GPU";
   }
-  return loaded().cuda ? why_unsupported(cuda()) : loaded().obstacle;
+  return loaded().cuda ? why_unsupported(cuda()) : loaded().problem;
 }
 
 const Cuda& cuda() {
-  if (!loaded().cuda) throw Error("{}", loaded().obstacle);
+  if (!loaded().cuda) throw Error("{}", loaded().problem);
   return *loaded().cuda;
 }
 
 std::string versions() {
   if (library_file().empty()) return "built for the CPU only\n";
-  if (!loaded().cuda) return fmt::format("no GPU can be used: {}\n", loaded().obstacle);
+  if (!loaded().cuda) return fmt::format("no GPU can be used: {}\n", loaded().problem);
   std::string text =
       fmt::format("CUDA {}\nNCCL {}\n", dotted(cuda().version()), cuda().nccl_version());
   if (!has_driver() || cuda().count() == 0) return text;

@@ -48,7 +48,7 @@ class Cuda {
 
   virtual int count() const = 0;  // of the visible cards
   virtual std::string why_none() const = 0;
-  virtual Card describe(int index) const = 0;
+  virtual Card properties(int index) const = 0;
 
   // Makes that card the calling thread's current one.
   virtual void select(int index) const = 0;

@@ -16,17 +16,18 @@
 #include "base/log.h"
 #include "base/stopwatch.h"
 #include "base/text.h"
+#include "launch/placement.h"
 #include "launch/signals.h"
 
 namespace swav::hub {
 namespace {
 
-constexpr int most_tries = 6;
-constexpr int most_seconds_waited = 600;  // The hub's windows are of five minutes.
+constexpr int max_tries = 6;
+constexpr int max_wait_seconds = 600;  // The hub's windows are of five minutes.
 
 void back_off(const Reply& reply, int failures) {
   const int asked = reply.seconds_to_wait();
-  if (asked > most_seconds_waited) {
+  if (asked > max_wait_seconds) {
     throw Error(
         "the Hugging Face hub asks for a wait of {} ({}); try again then, or set HF_TOKEN for a "
         "higher limit",
@@ -187,7 +188,7 @@ class ProgressBar {
 
 std::string variable(std::initializer_list<const char*> names, std::string fallback) {
   for (const char* name : names) {
-    if (const char* value = std::getenv(name); value && *value) return value;
+    if (const auto value = launch::process_environment(name)) return *value;
   }
   return fallback;
 }
@@ -223,12 +224,13 @@ int Reply::seconds_to_wait() const {
       curl_getdate(after->second.c_str(), nullptr) - time(nullptr), 0, INT32_MAX));
 }
 
-Reply head(const Request& request, bool is_hurried) {
+Reply head(const Request& request, bool fails_fast) {
   for (int tries = 1;; ++tries) {
     Reply reply =
-        Exchange{timeout_from("HF_HUB_ETAG_TIMEOUT"), is_hurried ? 3 : 10}.perform(request);
+        Exchange{timeout_from("HF_HUB_ETAG_TIMEOUT"), fails_fast ? 3 : 10}.perform(request);
     // A busy hub is worth waiting for, and a missing network is not.
-    if (!reply.may_pass() || is_hurried || tries >= (reply.status ? most_tries : 2)) return reply;
+    if (!reply.is_transient() || fails_fast || tries >= (reply.status ? max_tries : 2))
+      return reply;
     if (reply.status) log::warn("the Hugging Face hub failed ({}); trying again", reply.problem());
     back_off(reply, tries);
   }
@@ -258,14 +260,14 @@ void download(const Request& request, const fs::path& path, int64_t size, std::s
         Exchange{timeout_from("HF_HUB_DOWNLOAD_TIMEOUT"), 10, append, start}.perform(request);
     if (done == size) break;
     if (reply.status / 100 == 2 && reply.failure.empty()) reply.failure = "it ended early";
-    if (!reply.may_pass()) {
+    if (!reply.is_transient()) {
       throw InputError(
           "cannot download {} ({}); check HF_TOKEN, and that no firewall blocks the "
           "hosts that the hub redirects to",
           label, reply.problem());
     }
     failures = done > start ? 1 : failures + 1;
-    if (failures == most_tries) {
+    if (failures == max_tries) {
       throw Error("cannot download {} ({}); check the network, and run the same command again",
                   label, reply.problem());
     }

@@ -26,7 +26,7 @@ struct Reply {
   std::string failure;                         // why no whole reply came, if none did
   std::map<std::string, std::string> headers;  // in lower case; a redirect's x-* remain
 
-  bool may_pass() const { return !failure.empty() || status == 429 || status >= 500; }
+  bool is_transient() const { return !failure.empty() || status == 429 || status >= 500; }
   std::string problem() const;
 
   // How long the server asks to be left alone, in Retry-After or RateLimit; 0 if it does not say.
@@ -34,7 +34,7 @@ struct Reply {
 };
 
 // Follows redirects until one describes the file. In a hurry, it tries once and briefly.
-Reply head(const Request& request, bool is_hurried);
+Reply head(const Request& request, bool fails_fast);
 
 // Resumes after a cut. Throws unless `path` now has exactly `size` bytes, and the SHA-256 in
 // hexadecimal, if that is not empty.

@@ -159,7 +159,7 @@ class Repository {
       throw Error(
           "the Hugging Face hub limits the requests from here; try again later, or set HF_TOKEN "
           "for a higher limit");
-    if (reply.may_pass()) throw_unreachable(reply.problem());
+    if (reply.is_transient()) throw_unreachable(reply.problem());
     const std::string& code = reply.headers["x-error-code"];
     if (code == "RevisionNotFound") {
       throw InputError("hf:{} has no revision {}; give a branch, a tag or a commit of it", id_,
@@ -173,8 +173,8 @@ class Repository {
                        : "check that HF_TOKEN, or the token file, is valid and may read the model");
   }
 
-  std::optional<RemoteFile> describe(const std::string& revision, std::string_view file) const {
-    Reply reply = head(request(revision, file), /*is_hurried=*/!cached_.empty());
+  std::optional<RemoteFile> look_up(const std::string& revision, std::string_view file) const {
+    Reply reply = head(request(revision, file), /*fails_fast=*/!cached_.empty());
     check(reply);
     if (reply.status == 404) {
       // Only the hub's own word is remembered. A proxy's may be a passing fault.
@@ -204,10 +204,10 @@ class Repository {
 
   std::string resolve() const {
     for (const char* file : weight_files) {
-      if (const auto remote = describe(revision_, file)) return remote->commit;
+      if (const auto remote = look_up(revision_, file)) return remote->commit;
     }
     for (const std::string file : weight_files) {
-      if (describe(revision_, file + ".index.json")) {
+      if (look_up(revision_, file + ".index.json")) {
         throw InputError(
             "hf:{} has its weights in shards; join them into one safetensors file, and "
             "give its path",
@@ -251,7 +251,7 @@ class Repository {
   // Whether the commit has this file, which is then in the cache.
   bool obtain(const std::string& commit, const char* file) const {
     if (is_known(commit, file)) return is_present(place(commit) / file);
-    const auto remote = describe(commit, file);
+    const auto remote = look_up(commit, file);
     if (remote) store(*remote, file);
     return remote.has_value();
   }

@@ -14,12 +14,12 @@ namespace swav::launch {
 namespace {
 
 std::vector<int> affinity_mask() {
-  constexpr size_t most_cpus = 8192;
-  std::vector<cpu_set_t> set(most_cpus / CPU_SETSIZE);
+  constexpr size_t max_cpus = 8192;
+  std::vector<cpu_set_t> set(max_cpus / CPU_SETSIZE);
   const size_t bytes = set.size() * sizeof(cpu_set_t);
   sched_getaffinity(0, bytes, set.data());
   std::vector<int> mask;
-  for (size_t cpu = 0; cpu < most_cpus; ++cpu) {
+  for (size_t cpu = 0; cpu < max_cpus; ++cpu) {
     if (CPU_ISSET_S(cpu, bytes, set.data())) mask.push_back(static_cast<int>(cpu));
   }
   return mask;

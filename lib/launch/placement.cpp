@@ -55,7 +55,7 @@ Placement from_torchrun(const Variables& variables) {
   place.local_size = variables.count("LOCAL_WORLD_SIZE", is_local ? place.size : 1);
   place.local_rank = variables.number("LOCAL_RANK", 0, place.size - 1, is_local ? place.rank : 0);
   place.store = {.port = default_port,
-                 .is_launchers = variables.text("TORCHELASTIC_USE_AGENT_STORE") == "True",
+                 .is_external = variables.text("TORCHELASTIC_USE_AGENT_STORE") == "True",
                  .job = variables.text("TORCHELASTIC_RUN_ID")};
   return place;
 }
@@ -119,7 +119,7 @@ std::optional<Placement> from_launcher(const Environment& environment) {
   StoreAddress& store = place->store;
   if (variables.has("MASTER_ADDR")) store.host = variables.text("MASTER_ADDR");
   store.port = master_port(environment, store.port);
-  if (place->local_size == place->size && !store.is_launchers) store.host = loopback;
+  if (place->local_size == place->size && !store.is_external) store.host = loopback;
   return place;
 }
 
@@ -143,7 +143,7 @@ std::string process_name() {
   return fmt::format("process {} on {}", getpid(), names.nodename);
 }
 
-std::string describe(const Placement& placement, std::string_view device) {
+std::string format_placement(const Placement& placement, std::string_view device) {
   return fmt::format("rank {} of {} {}{}: {}, local rank {}, {}", placement.rank, placement.size,
                      placement.launcher.empty() ? "with no launcher" : "under ", placement.launcher,
                      process_name(), placement.local_rank, device);
@@ -194,7 +194,7 @@ std::vector<std::string> variables_for(const Placement& placement) {
       fmt::format("MASTER_ADDR={}", placement.store.host),
       fmt::format("MASTER_PORT={}", placement.store.port),
       fmt::format("TORCHELASTIC_USE_AGENT_STORE={}",
-                  placement.store.is_launchers ? "True" : "False"),
+                  placement.store.is_external ? "True" : "False"),
       fmt::format("TORCHELASTIC_RUN_ID={}", placement.store.job),
   };
 }

@@ -15,8 +15,8 @@ std::optional<std::string> process_environment(const std::string& name);
 struct StoreAddress {
   std::string host;
   int port = 0;
-  bool is_launchers = false;  // torchrun serves it, and keeps its keys over restarts; else rank 0
-  std::string job;            // tells apart jobs that hit on the same port
+  bool is_external = false;  // torchrun serves it, and keeps its keys over restarts; else rank 0
+  std::string job;           // tells apart jobs that hit on the same port
 };
 
 // This process's place in a job. The default is a job of one process.
@@ -35,7 +35,7 @@ struct Placement {
 std::string process_name();  // "process 7 on node3"
 
 // For the log: "rank 1 of 2 under srun: process 7 on node3, local rank 1, cuda:1".
-std::string describe(const Placement& placement, std::string_view device);
+std::string format_placement(const Placement& placement, std::string_view device);
 
 // MASTER_PORT, if it is set.
 int master_port(const Environment& environment, int fallback);

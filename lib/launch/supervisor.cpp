@@ -50,7 +50,7 @@ StoreAddress store_for(const LaunchOptions& options, int nodes, const Placement&
   }
   if (options.master_addr && nodes > 1) store.host = *options.master_addr;
   if (options.master_port) store.port = in_range("--master-port", *options.master_port, 1, 65'535);
-  if (store.port != outer.store.port) store.is_launchers = false;
+  if (store.port != outer.store.port) store.is_external = false;
   if (store.host.empty()) {
     throw InputError("a job on {} nodes needs --master-addr, the address of node 0", nodes);
   }
@@ -112,7 +112,7 @@ pid_t start_rank(Command command, const Placement& placement) {
 }
 
 // The job's exit status if a rank ends with the wait status `raw`. Says what the rank could not.
-int judge_exit(int rank, int raw) {
+int report_exit(int rank, int raw) {
   const bool killed = WIFSIGNALED(raw);
   const int status = killed ? WTERMSIG(raw) : WEXITSTATUS(raw);
   if (!killed && (status <= exit_status::bad_input || status == exit_status::stopped))
@@ -152,7 +152,7 @@ class Ranks {
       int raw = 0;
       if (waitpid(pid, &raw, WNOHANG) != pid) return false;
       if (status_ == 0) {
-        status_ = judge_exit(rank, raw);
+        status_ = report_exit(rank, raw);
         since_first_exit_.restart();
       }
       return true;

@@ -13,10 +13,10 @@ namespace {
 // Places in the memory. Checkpoints depend on them. The figures are means over their steps.
 enum Place : int64_t {
   has_collapsed,
-  stretch_steps,
-  stretch_loss,
-  stretch_spread,
-  stretch_agreement,
+  window_steps,
+  window_loss,
+  window_spread,
+  window_agreement,
   steps_at_ln_k,
   loss_before_queue,
   steps_with_queue,
@@ -24,14 +24,14 @@ enum Place : int64_t {
   places
 };
 
-constexpr double least_stretch = 150;  // steps
-constexpr double least_spread = 0.01;
+constexpr double min_window = 150;  // steps
+constexpr double min_spread = 0.01;
 constexpr double near_ln_k = 0.99;
 constexpr double settling_steps = 50;  // in which a loss may jump and come back
 constexpr double lasting_rise = 1.05;
 
-constexpr double least_seconds = 60;
-constexpr double most_data_wait = 0.3;
+constexpr double min_seconds = 60;
+constexpr double max_data_wait = 0.3;
 
 // The agreement that chance could give over so many steps. No fixed bound would do: that of an
 // untrained ResNet-50 is only about 0.02, and a small batch's noise is as large.
@@ -46,7 +46,7 @@ void blend(double& mean, double value, double weight) { mean += weight * (value 
 // A large run takes many hundreds of steps to leave ln K, and a short one cannot afford them.
 Alarms::Alarms(State& state, int64_t total_steps)
     : memory_(state.add({"health.alarms", at::zeros({places}, at::kDouble)})),
-      patience_(std::clamp(total_steps / 2.0, 2 * least_stretch, 3000.0)) {}
+      max_flat_steps_(std::clamp(total_steps / 2.0, 2 * min_window, 3000.0)) {}
 
 std::vector<Warning> Alarms::check(int64_t steps_completed, const Health::Reading& reading,
                                    const methods::Diagnostics& diagnostics) {
@@ -75,29 +75,29 @@ std::vector<Warning> Alarms::check(int64_t steps_completed, const Health::Readin
 std::optional<std::string> Alarms::find_collapse(const Health::Reading& reading) {
   auto* memory = memory_.data_ptr<double>();
   if (memory[has_collapsed] != 0) return std::nullopt;
-  const double weight = reading.steps / (memory[stretch_steps] += reading.steps);
-  blend(memory[stretch_loss], reading.loss, weight);
-  blend(memory[stretch_spread], reading.spread, weight);
-  blend(memory[stretch_agreement], reading.agreement.value_or(1), weight);
-  if (memory[stretch_steps] < least_stretch) return std::nullopt;
+  const double weight = reading.steps / (memory[window_steps] += reading.steps);
+  blend(memory[window_loss], reading.loss, weight);
+  blend(memory[window_spread], reading.spread, weight);
+  blend(memory[window_agreement], reading.agreement.value_or(1), weight);
+  if (memory[window_steps] < min_window) return std::nullopt;
 
-  const double steps = std::exchange(memory[stretch_steps], 0);
-  const bool is_at_ln_k = memory[stretch_loss] > near_ln_k * reading.ln_k;
+  const double steps = std::exchange(memory[window_steps], 0);
+  const bool is_at_ln_k = memory[window_loss] > near_ln_k * reading.ln_k;
   memory[steps_at_ln_k] = is_at_ln_k ? memory[steps_at_ln_k] + steps : 0;
   std::string sign;
-  if (memory[stretch_spread] < least_spread) {
+  if (memory[window_spread] < min_spread) {
     sign = fmt::format("for {} steps all images have had the same embedding", steps);
-  } else if (memory[stretch_agreement] < chance_agreement(steps, reading)) {
+  } else if (memory[window_agreement] < chance_agreement(steps, reading)) {
     sign = fmt::format("for {} steps two crops of one image have been no more alike than any two",
                        steps);
-  } else if (memory[steps_at_ln_k] >= patience_) {
+  } else if (memory[steps_at_ln_k] >= max_flat_steps_) {
     sign =
         fmt::format("for {} steps the loss has been no better than a guess", memory[steps_at_ln_k]);
   } else {
     return std::nullopt;
   }
   memory[has_collapsed] = 1;
-  return fmt::format("{} (loss {:.3f}, ln K {:.3f})", sign, memory[stretch_loss], reading.ln_k);
+  return fmt::format("{} (loss {:.3f}, ln K {:.3f})", sign, memory[window_loss], reading.ln_k);
 }
 
 std::optional<std::string> Alarms::find_queue_rise(int64_t steps_completed,
@@ -111,11 +111,10 @@ std::optional<std::string> Alarms::find_queue_rise(int64_t steps_completed,
     return std::nullopt;
   }
   const bool has_settled = steps_completed - reading.steps >= queue_step + settling_steps;
-  if (before == 0 || !has_settled || memory[steps_with_queue] >= least_stretch) return std::nullopt;
+  if (before == 0 || !has_settled || memory[steps_with_queue] >= min_window) return std::nullopt;
   double& after = memory[loss_with_queue];
   blend(after, reading.loss, reading.steps / (memory[steps_with_queue] += reading.steps));
-  if (memory[steps_with_queue] < least_stretch || after < lasting_rise * before)
-    return std::nullopt;
+  if (memory[steps_with_queue] < min_window || after < lasting_rise * before) return std::nullopt;
   return fmt::format("the loss rose from {:.3f} to {:.3f} when the queue joined in at step {}",
                      before, after, queue_step);
 }
@@ -127,9 +126,9 @@ void LoaderAlarm::add_step(double seconds, double waited) {
 }
 
 std::optional<Warning> LoaderAlarm::check() {
-  if (seconds_ < least_seconds) return std::nullopt;
+  if (seconds_ < min_seconds) return std::nullopt;
   const double share = std::exchange(waited_, 0) / std::exchange(seconds_, 0);
-  if (share < most_data_wait) return std::nullopt;
+  if (share < max_data_wait) return std::nullopt;
   return Warning{"starving_loader",
                  fmt::format("the steps spend {:.0f}% of their time waiting for images. Raise "
                              "data.workers and the job's CPUs, or data.cache_gb; on a slow file "

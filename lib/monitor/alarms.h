@@ -29,8 +29,8 @@ class Alarms {
   std::optional<std::string> find_queue_rise(int64_t steps_completed,
                                              const Health::Reading& reading, int64_t queue_step);
 
-  at::Tensor memory_;  // on the CPU
-  double patience_;    // the steps for which a loss may sit at ln K
+  at::Tensor memory_;      // on the CPU
+  double max_flat_steps_;  // the steps for which a loss may sit at ln K
 };
 
 // Notices a run that mostly waits for its images. It goes by the clock, so it has no state.

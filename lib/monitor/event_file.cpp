@@ -13,8 +13,7 @@
 namespace swav::monitor {
 namespace {
 
-using formats::protobuf::fixed, formats::protobuf::nested, formats::protobuf::real,
-    formats::protobuf::whole;
+using namespace formats::protobuf;
 
 // Field numbers, of the messages Event, Summary, Value, Image and SessionLog.
 enum EventField {
@@ -60,7 +59,7 @@ EventFile::EventFile(const fs::path& folder, int64_t first_step)
     : path_(next_file(folder)), file_(path_, std::ios::binary) {
   write_event(0, nested(event_version, "brain.Event:2"));
   // The first file needs this too, since a reader ignores the first start that it meets.
-  write_event(first_step, nested(event_session, whole(session_status, status_start)));
+  write_event(first_step, nested(event_session, integer(session_status, status_start)));
 }
 
 void EventFile::write(int64_t step, const Fields& fields) {
@@ -69,14 +68,14 @@ void EventFile::write(int64_t step, const Fields& fields) {
     if (std::holds_alternative<std::string>(value)) continue;
     const double number =
         std::holds_alternative<double>(value) ? std::get<double>(value) : std::get<int64_t>(value);
-    summary += tagged(name, real(value_scalar, static_cast<float>(number)));
+    summary += tagged(name, floating(value_scalar, static_cast<float>(number)));
   }
   if (!summary.empty()) write_event(step, nested(event_summary, summary));
 }
 
 void EventFile::write(int64_t step, std::string_view tag, const image::Image& image) {
-  const std::string picture = whole(image_height, image.height) + whole(image_width, image.width) +
-                              whole(image_channels, 3) +
+  const std::string picture = integer(image_height, image.height) +
+                              integer(image_width, image.width) + integer(image_channels, 3) +
                               nested(image_png, image::encode(image, ".png"));
   write_event(step, nested(event_summary, tagged(tag, nested(value_image, picture))));
 }
@@ -84,7 +83,7 @@ void EventFile::write(int64_t step, std::string_view tag, const image::Image& im
 void EventFile::write_event(int64_t step, std::string_view content) {
   const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
   const std::string event =
-      (real(event_time, now.count()) + whole(event_step, step)).append(content);
+      (floating(event_time, now.count()) + integer(event_step, step)).append(content);
   for (const std::string& part : {fixed<uint64_t>(event.size()), event})
     file_ << part << fixed(masked_checksum(part));
   if (!file_.flush()) throw_write_error(path_, errno);

@@ -14,7 +14,7 @@ namespace {
 // Places in the sums. Checkpoints depend on them.
 enum HealthSum : int64_t { step_count, loss_sum, variance_sum, covariance_sum, health_sums };
 
-constexpr int64_t most_dimensions = 512;  // for RankMe, whose sums grow with their square
+constexpr int64_t max_dimensions = 512;  // for RankMe, whose sums grow with their square
 
 // Of non-negative `weights`, as shares of their sum.
 double entropy_of(const at::Tensor& weights) {
@@ -48,7 +48,7 @@ Health::Health(const methods::Method& method, int64_t feature_dim, const dist::G
   const auto add = [&](const std::string& name, at::IntArrayRef shape) {
     return state.add({name, at::zeros(shape, at::TensorOptions(device).dtype(at::kDouble))});
   };
-  const int64_t dimensions = std::min(feature_dim, most_dimensions);
+  const int64_t dimensions = std::min(feature_dim, max_dimensions);
   sums_ = add("health.sums", {health_sums});
   gram_ = add("health.gram", {dimensions, dimensions});
   if (const at::Tensor prototypes = method.diagnostics().prototypes; prototypes.defined())

@@ -20,7 +20,7 @@ void LossMeter::add(int64_t steps_completed, const StepResult& result) {
   sums_[loss_total].add_(result.loss.nan_to_num(0, 0, 0));
   sums_[losses].add_(result.loss.isfinite());
   sums_[skipped].add_(rejected);
-  sums_[in_a_row].add_(result.excused.logical_not()).mul_(rejected);
+  sums_[in_a_row].add_(result.lowers_scale.logical_not()).mul_(rejected);
   const at::Tensor fails = sums_[in_a_row].ge(limit_).logical_and(sums_[failed_step].eq(0));
   sums_[failed_step].masked_fill_(fails, steps_completed);
 }

@@ -11,9 +11,9 @@ namespace swav::monitor {
 
 // What a step came to. Each is a scalar on the device, and the same on every rank.
 struct StepResult {
-  at::Tensor loss;      // the mean over the ranks
-  at::Tensor accepted;  // bool
-  at::Tensor excused;   // bool: it was rejected only so that fp16's loss scale could fall
+  at::Tensor loss;          // the mean over the ranks
+  at::Tensor accepted;      // bool
+  at::Tensor lowers_scale;  // bool: it was rejected only so that fp16's loss scale could fall
 };
 
 // The sums behind the next log line, and the run of rejected steps. They stay on the device, so

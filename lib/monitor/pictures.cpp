@@ -12,10 +12,10 @@ namespace {
 
 using image::Image;
 
-constexpr int least_tile = 128;  // pixels
+constexpr int min_tile = 128;  // pixels
 constexpr int gap = 6;
-constexpr int most_crops = 16;
-constexpr uint8_t paper = 255;
+constexpr int max_crops = 16;
+constexpr uint8_t white = 255;
 
 Image load(const dataset::ImageSet& images, int64_t image, int side) {
   return image::false_colour(
@@ -24,7 +24,7 @@ Image load(const dataset::ImageSet& images, int64_t image, int side) {
 }
 
 Image blank(int width, int height) {
-  return {width, height, std::vector<uint8_t>(int64_t{width} * height * 3, paper)};
+  return {width, height, std::vector<uint8_t>(int64_t{width} * height * 3, white)};
 }
 
 // In the image's own proportions, with no side over `side`.
@@ -93,10 +93,10 @@ Image crop_sheet(const dataset::ImageSet& images, const image::AugmentOptions& a
           .next()
           .value();
 
-  const int zoom = std::max(1, least_tile / augment.largest_size());
+  const int zoom = std::max(1, min_tile / augment.largest_size());
   const int tile = zoom * augment.largest_size();
   const auto shown = [](const loader::Run& run) {
-    return std::clamp(most_crops - run.first_crop, 0, run.crops);
+    return std::clamp(max_crops - run.first_crop, 0, run.crops);
   };
   int width = tile + 4 * gap;
   for (const loader::Run& run : layout.runs) width += shown(run) * (zoom * run.width + gap);

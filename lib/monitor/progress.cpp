@@ -31,27 +31,27 @@ void Progress::add_step(double seconds, double waited) {
   recent_.waited += waited;
 }
 
-Progress::Pace Progress::pace() const {
-  const Stretch& stretch = recent_.steps > 0 ? recent_ : previous_;
-  if (stretch.seconds <= 0) return {};
-  return {stretch.steps * batch_size_ / stretch.seconds, stretch.waited / stretch.seconds};
+Progress::Speed Progress::speed() const {
+  const Window& window = recent_.steps > 0 ? recent_ : previous_;
+  if (window.seconds <= 0) return {};
+  return {window.steps * batch_size_ / window.seconds, window.waited / window.seconds};
 }
 
-std::string Progress::figures(std::string_view health) const {
-  const auto [speed, data_wait] = pace();
+std::string Progress::summary(std::string_view health) const {
+  const auto [rate, data_wait] = speed();
   const int64_t timed = step_ - first_step_ - 1;
   const double each =
-      timed > 0 ? since_start_.seconds() / timed : batch_size_ / std::max(speed, 1e-9);
+      timed > 0 ? since_start_.seconds() / timed : batch_size_ / std::max(rate, 1e-9);
   const double left = each * (total_steps_ - step_);
   return fmt::format("loss {}{}{}  {:.{}f} images/s  data wait {:.0f}%  {} left",
                      loss_ ? fmt::format("{:.4f}", *loss_) : "-", health.empty() ? "" : " ", health,
-                     speed, speed < 100 ? 1 : 0, 100 * data_wait, format_seconds(left));
+                     rate, rate < 100 ? 1 : 0, 100 * data_wait, format_seconds(left));
 }
 
 void Progress::print_line(std::optional<double> loss, double lr, std::string_view health) {
   loss_ = loss;
   log::info("step {}/{}  epoch {:.2f}  lr {:.3g}  {}", step_, total_steps_,
-            static_cast<double>(step_) / steps_per_epoch_, lr, figures(health));
+            static_cast<double>(step_) / steps_per_epoch_, lr, summary(health));
   previous_ = std::exchange(recent_, {});
 }
 
@@ -63,7 +63,7 @@ bool Progress::wants_bar() const {
 void Progress::draw_bar(std::optional<double> loss) {
   if (loss) loss_ = loss;
   since_bar_.restart();
-  const std::string text = fmt::format("{:3}%  {}", 100 * step_ / total_steps_, figures());
+  const std::string text = fmt::format("{:3}%  {}", 100 * step_ / total_steps_, summary());
   // A line that wraps could not be erased.
   const int64_t room = log::terminal_width() - 1;
   const int64_t cells = std::min<int64_t>(room - std::ssize(text) - 3, 30);

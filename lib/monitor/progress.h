@@ -12,7 +12,7 @@ namespace swav::monitor {
 // How fast a run goes, and how that is shown to a person.
 class Progress {
  public:
-  struct Pace {
+  struct Speed {
     double images_per_second = 0;
     double data_wait = 0;  // the share of the steps' time
   };
@@ -29,7 +29,7 @@ class Progress {
   void add_wait(double seconds) { recent_.seconds += seconds; }
 
   // Since the last line.
-  Pace pace() const;
+  Speed speed() const;
 
   // Prints a line with `health` beside the loss, and starts the next.
   void print_line(std::optional<double> loss, double lr, std::string_view health);
@@ -39,21 +39,21 @@ class Progress {
   void draw_bar(std::optional<double> loss);
 
  private:
-  struct Stretch {
+  struct Window {
     int64_t steps = 0;
     double seconds = 0;
     double waited = 0;
   };
 
-  std::string figures(std::string_view health = {}) const;
+  std::string summary(std::string_view health = {}) const;
 
   int64_t first_step_;
   int64_t step_;
   int64_t total_steps_;
   int64_t steps_per_epoch_;
   int64_t batch_size_;
-  Stretch recent_;
-  Stretch previous_;
+  Window recent_;
+  Window previous_;
   std::optional<double> loss_;
   Stopwatch since_start_;
   Stopwatch since_bar_;

@@ -11,7 +11,7 @@
 namespace swav::ops {
 namespace {
 
-constexpr int64_t most_gradient_parts = 1024;  // Enough blocks for the largest cards.
+constexpr int64_t max_gradient_parts = 1024;  // Enough blocks for the largest cards.
 
 // A copy, unless the kernel can read it 16 bytes at a time.
 at::Tensor packed(const at::Tensor& tensor) {
@@ -49,10 +49,9 @@ struct FusedAddNorm : torch::autograd::Function<FusedAddNorm> {
                  sum,
                  sum.new_empty({sum.numel() / sum.size(-1), 2})};
     Launch launch(sum.device());
-    backend(sum.device().type())
-        .bodies->add_norm.forward(
-            launch, {job_of(kept, normed), floats(packed(residual)), floats(packed(bias)),
-                     static_cast<float>(epsilon), memory(normed)});
+    bodies_for(sum).add_norm.forward(
+        launch, {job_of(kept, normed), floats(packed(residual)), floats(packed(bias)),
+                 static_cast<float>(epsilon), memory(normed)});
     if (!gamma) kept[0].reset();
     context->save_for_backward(kept);
     return {sum, normed};
@@ -66,13 +65,12 @@ struct FusedAddNorm : torch::autograd::Function<FusedAddNorm> {
     const kernels::AddNorm job = job_of(kept, of_normed);
     const at::Tensor of_residual = of_sum.new_empty(of_sum.sizes());
     const at::Tensor of_branch = of_normed.new_empty(of_normed.sizes());
-    const int64_t count = std::min(kernels::divide_up(job.rows, 16), most_gradient_parts);
+    const int64_t count = std::min(kernels::divide_up(job.rows, 16), max_gradient_parts);
     const at::Tensor parts = of_sum.new_empty({count, Job::parameters, job.width});
     Launch launch(of_sum.device());
-    backend(of_sum.device().type())
-        .bodies->add_norm.backward(
-            launch, {job, floats(of_sum), memory(of_normed), floats(of_residual), memory(of_branch),
-                     count, floats(parts)});
+    bodies_for(of_sum).add_norm.backward(
+        launch, {job, floats(of_sum), memory(of_normed), floats(of_residual), memory(of_branch),
+                 count, floats(parts)});
     const Tensors totals = parts.sum(0).unbind();
     return {of_residual,
             of_branch,

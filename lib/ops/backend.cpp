@@ -14,7 +14,7 @@ namespace swav::ops {
 namespace {
 
 bool references_forced = false;
-thread_local std::optional<BodyOverride::Body> insisted;
+thread_local std::optional<BodyOverride::Body> overridden;
 
 auto built_in_backends() {
   std::array<Backend, c10::COMPILE_TIME_MAX_DEVICE_TYPES> backends;
@@ -50,15 +50,15 @@ void force_references(bool forced) { references_forced = forced; }
 const kernels::Bodies* fused(Kernel kernel, c10::Device device) {
   const Backend& chosen = backend(device.type());
   const bool reference =
-      insisted ? insisted == BodyOverride::on_reference
-               : references_forced || chosen.mismatched.at(static_cast<size_t>(kernel));
+      overridden ? overridden == BodyOverride::on_reference
+                 : references_forced || chosen.mismatched.at(static_cast<size_t>(kernel));
   return chosen.bodies && has_body(*chosen.bodies, kernel) && !reference ? &*chosen.bodies
                                                                          : nullptr;
 }
 
-BodyOverride::BodyOverride(Body body) : before_(std::exchange(insisted, body)) {}
+BodyOverride::BodyOverride(Body body) : before_(std::exchange(overridden, body)) {}
 
-BodyOverride::~BodyOverride() { insisted = before_; }
+BodyOverride::~BodyOverride() { overridden = before_; }
 
 std::optional<kernels::Type> kernel_type(at::ScalarType type) {
   if (type == at::kFloat) return kernels::Type::float32;

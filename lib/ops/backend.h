@@ -38,6 +38,11 @@ struct Backend {
 
 Backend& backend(c10::DeviceType type);
 
+// The kernels of the tensor's device, which must have some.
+inline const kernels::Bodies& bodies_for(const at::Tensor& tensor) {
+  return *backend(tensor.device().type()).bodies;
+}
+
 // The bodies to run `kernel` with, or null for its twin.
 const kernels::Bodies* fused(Kernel kernel, c10::Device device);
 

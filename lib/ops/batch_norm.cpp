@@ -73,7 +73,7 @@ bool accumulates(const at::Tensor& parameter) {
 }
 
 struct BatchNormCall : torch::CustomClassHolder {
-  Recorded recorded;  // without its tensors, which autograd keeps
+  NormPass pass;  // without its tensors, which autograd keeps
   BatchNorm layer;
   bool has_residual = false;
   // If defined, the input is the ReLU of another batch norm, with this input and these statistics.
@@ -87,7 +87,7 @@ at::Tensor affine(const kernels::Bodies& bodies, const at::Tensor& input,
   const at::Tensor rows = to_rows(input);
   const at::Tensor output = rows.new_empty(rows.sizes());
   Launch launch(input.device());
-  bodies.batch_norm.affine(launch, {.shape = Recorded().shape_of(rows),
+  bodies.batch_norm.affine(launch, {.shape = NormPass().shape_of(rows),
                                     .input = memory(rows),
                                     .residual = memory(to_rows(job.residual)),
                                     .output = memory(output),
@@ -106,14 +106,14 @@ struct SlicedBatchNorm : torch::autograd::Function<SlicedBatchNorm> {
                                const at::Tensor& /*weight*/, const at::Tensor& /*bias*/,
                                const Optional& residual, const Optional& filter,
                                BatchNormCall call) {
-    Recorded pass = call.recorded;
+    NormPass pass = call.pass;
     pass.input = to_rows(input);
     pass.filter = filter.value_or(at::Tensor());
-    auto* run = pass.bodies ? fused_forward : twin_forward;
+    auto* run = pass.bodies ? fused_forward : reference_forward;
     if (filter) run = gram_forward;
     run(pass, call.layer, to_rows(residual.value_or(at::Tensor())));
     const at::Tensor output = from_rows(pass.output);
-    call.recorded.needs_output = pass.needs_output;
+    call.pass.needs_output = pass.needs_output;
     const auto [before, statistics_before] = std::exchange(call.source, {});
     context->save_for_backward({before.defined() ? before : input, pass.filter, pass.statistics,
                                 pass.extras[0], pass.extras[1],
@@ -128,7 +128,7 @@ struct SlicedBatchNorm : torch::autograd::Function<SlicedBatchNorm> {
     const auto held = context->saved_data["call"].toCapsule();
     const auto& call = static_cast<const BatchNormCall&>(*held);
     const variable_list saved = context->get_saved_variables();
-    Recorded pass = call.recorded;
+    NormPass pass = call.pass;
     pass.input =
         to_rows(saved[6].defined() ? affine(*pass.bodies, saved[0],
                                             {saved[6][0], saved[6][1], {}, Activation::relu})
@@ -147,7 +147,7 @@ struct SlicedBatchNorm : torch::autograd::Function<SlicedBatchNorm> {
                         .weight = total(call.layer.weight, result[1]),
                         .bias = total(call.layer.bias, result[2])};
     if (!gradients.output.defined()) std::swap(gradients.output, gradients.branch);
-    auto* run = pass.bodies ? fused_backward : twin_backward;
+    auto* run = pass.bodies ? fused_backward : reference_backward;
     if (pass.filter.defined()) run = gram_backward;
     run(pass, gradients);
 
@@ -160,28 +160,27 @@ struct SlicedBatchNorm : torch::autograd::Function<SlicedBatchNorm> {
 };
 
 // The record of the batch norm that `output` came from, or null.
-AutogradContext* maker_of(const at::Tensor& output) {
+AutogradContext* producer_of(const at::Tensor& output) {
   auto* node = dynamic_cast<torch::autograd::CppNode<SlicedBatchNorm>*>(output.grad_fn().get());
   return node && at::GradMode::is_enabled() ? &node->ctx_ : nullptr;
 }
 
 // See BatchNormCall::source.
 std::array<at::Tensor, 2> source_of(const at::Tensor& input) {
-  AutogradContext* maker = maker_of(input);
-  if (!maker) return {};
-  const auto held = maker->saved_data["call"].toCapsule();
+  AutogradContext* producer = producer_of(input);
+  if (!producer) return {};
+  const auto held = producer->saved_data["call"].toCapsule();
   const auto& call = static_cast<const BatchNormCall&>(*held);
-  const Recorded& pass = call.recorded;
+  const NormPass& pass = call.pass;
   if (!pass.bodies || !pass.relu || pass.pool || call.has_residual || pass.sharing.slices > 1)
     return {};
-  const variable_list saved = maker->get_saved_variables();
+  const variable_list saved = producer->get_saved_variables();
   if (saved[1].defined()) return {};
   return {saved[0].detach(), saved[2]};
 }
 
 // The same groups in as few slices as possible.
 Sharing coarsest(Sharing sharing) {
-  if (!sharing.ranks) sharing.ranks = &dist::alone();
   sharing.slices_per_group =
       std::min(sharing.slices_per_group, sharing.slices * sharing.ranks->size());
   const int64_t common = std::gcd(sharing.slices, sharing.slices_per_group);
@@ -196,7 +195,7 @@ BatchNormCall plan(const at::Tensor& input, const BatchNorm& layer, const Epilog
       " equal slices with ", sharing.slices_per_group, " a group");
   BatchNormCall call;
   const kernels::Bodies* bodies = fused(Kernel::batch_norm, input.device());
-  call.recorded = {bodies, coarsest(sharing), epilogue.relu, epilogue.pool && bodies};
+  call.pass = {bodies, coarsest(sharing), epilogue.relu, epilogue.pool && bodies};
   call.layer = layer;
   call.has_residual = epilogue.residual.defined();
   return call;
@@ -207,7 +206,7 @@ at::Tensor perform(const BatchNormCall& call, const at::Tensor& input, const Epi
   const auto residual = call.has_residual ? std::optional(epilogue.residual) : std::nullopt;
   const at::Tensor output =
       SlicedBatchNorm::apply(input, call.layer.weight, call.layer.bias, residual, filter, call)[0];
-  return epilogue.pool && !call.recorded.pool ? max_pool(output) : output;
+  return epilogue.pool && !call.pass.pool ? max_pool(output) : output;
 }
 
 }  // namespace
@@ -216,7 +215,7 @@ at::Tensor batch_norm(const at::Tensor& input, const BatchNorm& layer, const Epi
                       const Sharing& sharing) {
   check(input, input.sizes(), layer, epilogue, /*needs_running=*/false);
   const BatchNormCall call = plan(input, layer, epilogue, sharing);
-  const Recorded& pass = call.recorded;
+  const NormPass& pass = call.pass;
   // Stock batch norm would make the running variance of a single value NaN.
   const bool stock_can = !pass.sharing.ranks->is_connected() && pass.sharing.slices == 1 &&
                          input.numel() > input.size(1);
@@ -227,7 +226,7 @@ at::Tensor batch_norm(const at::Tensor& input, const BatchNorm& layer, const Epi
 at::Tensor batch_norm(const at::Tensor& input, Filter& filter, const BatchNorm& layer,
                       const Epilogue& epilogue, const Sharing& sharing) {
   BatchNormCall call = plan(input, layer, epilogue, sharing);
-  if (!call.recorded.bodies || call.recorded.sharing.slices > 1 || epilogue.pool ||
+  if (!call.pass.bodies || call.pass.sharing.slices > 1 || epilogue.pool ||
       !suits_gram(input, filter))
     return batch_norm(filter.convolve(input), layer, epilogue, sharing);
   check(input, {input.size(0), filter.weight().size(0), input.size(2), input.size(3)}, layer,
@@ -237,7 +236,7 @@ at::Tensor batch_norm(const at::Tensor& input, Filter& filter, const BatchNorm& 
 }
 
 at::Tensor branch(const at::Tensor& output) {
-  if (!maker_of(output)) return output;
+  if (!producer_of(output)) return output;
   at::Tensor second = output.variable_data();
   torch::autograd::impl::set_gradient_edge(second, {output.grad_fn(), 1});
   return second;

@@ -18,12 +18,12 @@ at::Tensor gather_with_gradient(const at::Tensor& tensor, const dist::Group& gro
   return gathered;
 }
 
-at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& truth, int64_t classes,
+at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& target, int64_t classes,
                          double smoothing, const dist::Group& holders) {
-  at::Tensor target = truth;
-  if (smoothing > 0) target = truth.mul(1 - smoothing).add(logits.sum(1), smoothing / classes);
+  at::Tensor smoothed = target;
+  if (smoothing > 0) smoothed = target.mul(1 - smoothing).add(logits.sum(1), smoothing / classes);
   const at::Tensor parts =  // [holders, 2, rows]
-      gather_with_gradient(at::stack({logits.logsumexp(1), target}), holders);
+      gather_with_gradient(at::stack({logits.logsumexp(1), smoothed}), holders);
   return parts.select(1, 0).logsumexp(0).sub(parts.select(1, 1).sum(0));
 }
 

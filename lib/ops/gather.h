@@ -12,9 +12,9 @@ namespace swav::ops {
 at::Tensor gather_with_gradient(const at::Tensor& tensor, const dist::Group& group);
 
 // Cross-entropy of each row, with the `classes` columns shared out among `holders`, which all have
-// the same rows. `truth` is the true class's logit on the rank that holds it, and 0 elsewhere.
+// the same rows. `target` is the true class's logit on the rank that holds it, and 0 elsewhere.
 // Two numbers a row cross the network. Gradients are summed as by gather_with_gradient.
-at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& truth, int64_t classes,
+at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& target, int64_t classes,
                          double smoothing, const dist::Group& holders);
 
 }  // namespace swav::ops

@@ -6,7 +6,7 @@ namespace swav::ops {
 namespace {
 
 // The twins run on the CPU: on a GPU, loading their many stock kernels would take most of the time.
-bool matches_twin(Kernel kernel, c10::Device device) {
+bool matches_reference(Kernel kernel, c10::Device device) {
   const std::vector<Trial> trials = small_trials(kernel, device);
   const std::vector<Trial> references = small_trials(kernel, at::kCPU);
   for (size_t i = 0; i < trials.size(); ++i) {
@@ -28,7 +28,7 @@ std::vector<std::string> self_check(c10::Device device) {
   Backend& own = backend(device.type());
   if (own.is_checked) return mismatched;
   for (const Kernel kernel : all_kernels) {
-    if (!fused(kernel, device) || matches_twin(kernel, device)) continue;
+    if (!fused(kernel, device) || matches_reference(kernel, device)) continue;
     own.mismatched.at(static_cast<size_t>(kernel)) = true;
     mismatched.emplace_back(name_of(kernel));
   }

@@ -23,17 +23,13 @@ struct MaxPool : torch::autograd::Function<MaxPool> {
             .choices = choices.data_ptr<uint8_t>()};
   }
 
-  static const kernels::MaxPoolBody& body_for(const at::Tensor& input) {
-    return backend(input.device().type()).bodies->max_pool;
-  }
-
   static at::Tensor forward(Context* context, const at::Tensor& input) {
     at::Tensor output = at::empty({input.size(0), input.size(1), kernels::pooled(input.size(2)),
                                    kernels::pooled(input.size(3))},
                                   input.options(), layout);
     const at::Tensor choices = at::empty({output.numel()}, input.options().dtype(at::kByte));
     Launch launch(input.device());
-    body_for(input).forward(launch, job_for(input, choices), memory(output));
+    bodies_for(input).max_pool.forward(launch, job_for(input, choices), memory(output));
     context->save_for_backward({choices});
     context->saved_data["sizes"] = input.sizes();
     return output;
@@ -45,8 +41,8 @@ struct MaxPool : torch::autograd::Function<MaxPool> {
     const at::Tensor result =
         at::empty(context->saved_data["sizes"].toIntVector(), incoming.options(), layout);
     Launch launch(result.device());
-    body_for(result).backward(launch, job_for(result, context->get_saved_variables()[0]),
-                              memory(incoming), nullptr, nullptr, memory(result));
+    bodies_for(result).max_pool.backward(launch, job_for(result, context->get_saved_variables()[0]),
+                                         memory(incoming), nullptr, nullptr, memory(result));
     return {result};
   }
 };

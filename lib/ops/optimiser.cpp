@@ -83,7 +83,7 @@ struct Optimiser::Tables {
     sharded = std::ranges::stable_partition(active, is_sharded).begin() - active.begin();
   }
 
-  void describe(c10::Device device) {
+  void build(c10::Device device) {
     std::vector<kernels::Slot> slot_list;
     std::vector<kernels::Chunk> chunk_list;
     for (const auto& [parameter, step_count] : active) {
@@ -110,7 +110,7 @@ struct Optimiser::Tables {
   at::Tensor step(const kernels::OptimiserBody& body, const UpdateRule& rule, double lr,
                   const at::Tensor& loss_scale, const at::Tensor& veto, const dist::Group& group) {
     Launch launch(veto.device());
-    if (!slots.defined()) describe(veto.device());
+    if (!slots.defined()) build(veto.device());
     const int64_t count = std::ssize(active);
     const at::Tensor squares = at::empty({1 + count, 2}, veto.options());
     const at::Tensor factors = slots.new_empty({count * int64_t{sizeof(kernels::Factors)}});
@@ -173,7 +173,7 @@ at::Tensor Optimiser::step(double lr, const std::vector<bool>& frozen, const at:
 
   const kernels::Bodies* bodies = fused(Kernel::optimiser, device);
   if (!bodies || tables_->active.empty()) {
-    return optimiser_twin(tables_->active, tables_->sharded, rule_, lr, scale, vetoed, group);
+    return reference_step(tables_->active, tables_->sharded, rule_, lr, scale, vetoed, group);
   }
   return tables_->step(bodies->optimiser, rule_, lr, scale, vetoed, group);
 }

@@ -70,7 +70,7 @@ void adam(const Active& active, const UpdateRule& rule, double rate, const at::T
 
 }  // namespace
 
-at::Tensor optimiser_twin(const std::vector<Active>& active, int64_t sharded,
+at::Tensor reference_step(const std::vector<Active>& active, int64_t sharded,
                           const UpdateRule& rule, double lr, const at::Tensor& loss_scale,
                           const at::Tensor& veto, const dist::Group& group) {
   std::vector<at::Tensor> gradients;

@@ -13,7 +13,7 @@ struct Active {
 };
 
 // Optimiser::step in stock operations. Sharded parameters come first, and `sharded` counts them.
-at::Tensor optimiser_twin(const std::vector<Active>& active, int64_t sharded,
+at::Tensor reference_step(const std::vector<Active>& active, int64_t sharded,
                           const UpdateRule& rule, double lr, const at::Tensor& loss_scale,
                           const at::Tensor& veto, const dist::Group& group);
 

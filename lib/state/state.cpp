@@ -5,7 +5,7 @@
 
 namespace swav {
 
-std::vector<int64_t> State::Entry::whole_shape() const {
+std::vector<int64_t> State::Entry::full_shape() const {
   std::vector<int64_t> shape = tensor.sizes().vec();
   if (sharding) shape.at(sharding->dim) = sharding->total;
   return shape;

@@ -44,7 +44,7 @@ class State {
     Kind kind = Kind::other;
 
     // The shape in a checkpoint, which is the same for any number of ranks.
-    std::vector<int64_t> whole_shape() const;
+    std::vector<int64_t> full_shape() const;
   };
 
   // Returns the tensor.

@@ -60,10 +60,10 @@ TEST_CASE("a leading tilde is the home folder") {
 
 TEST_CASE("the hash is XXH3 however the bytes are cut") {
   CHECK(hash("") == 0x2d06800538d394c2);
-  Hasher pieces;
-  pieces.add("swapped ");
-  pieces.add("prediction");
-  CHECK(pieces.value() == hash("swapped prediction"));
+  Hasher chunks;
+  chunks.add("swapped ");
+  chunks.add("prediction");
+  CHECK(chunks.value() == hash("swapped prediction"));
 }
 
 }  // namespace swav::test

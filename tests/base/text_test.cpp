@@ -19,7 +19,7 @@ TEST_CASE("text reads the same however it was saved") {
   CHECK_THROWS_AS(decode_text("\xff\xfe"s + "a\0b"s, "f"), InputError);
 }
 
-TEST_CASE("text reads the same wherever its pieces end") {
+TEST_CASE("text reads the same wherever its chunks end") {
   const std::string bytes = "\xff\xfe"s + "a\0\r\0\n\0\x3d\xd8\0\xde\r\0"s;
   for (size_t cut = 4; cut <= bytes.size(); ++cut) {
     TextDecoder decoder("f");

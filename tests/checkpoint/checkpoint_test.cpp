@@ -68,7 +68,7 @@ TEST_CASE("every rank restores its share in place, though only rank 0 sees the f
     const auto found = Checkpoint::latest(group.rank() == 0 ? scratch.path() : "absent", group);
     found->restore(state, group);
     const State saved = state_of(group, 0);
-    return found->label().step == 7 && found->label().config == "seed: 1\n" &&
+    return found->info().step == 7 && found->info().config == "seed: 1\n" &&
            std::ranges::equal(state.entries(), saved.entries(), [](auto& got, auto& want) {
              return got.tensor.equal(want.tensor) && got.tensor.strides() == want.tensor.strides();
            });
@@ -76,15 +76,15 @@ TEST_CASE("every rank restores its share in place, though only rank 0 sees the f
   CHECK(restored == ranks);
 }
 
-TEST_CASE("a label keeps any bytes") {
+TEST_CASE("a info keeps any bytes") {
   const test::Scratch scratch;
-  const Label label{3, "path: caf\xe9/100%41/写真\n", {{"arch", "resnet18"}, {"note", "%\xff"}}};
+  const RunInfo info{3, "path: caf\xe9/100%41/写真\n", {{"arch", "resnet18"}, {"note", "%\xff"}}};
   Store store(scratch.path(), {}, 1);
-  store.save(test::state_at(3), label);
+  store.save(test::state_at(3), info);
   store.wait();
   const Checkpoint checkpoint = Checkpoint::open(checkpoint_path(scratch.path(), 3));
-  CHECK(checkpoint.label().config == label.config);
-  CHECK(checkpoint.label().metadata == label.metadata);
+  CHECK(checkpoint.info().config == info.config);
+  CHECK(checkpoint.info().metadata == info.metadata);
 }
 
 TEST_CASE("a checkpoint of format 1 stays readable") {
@@ -96,8 +96,8 @@ TEST_CASE("a checkpoint of format 1 stays readable") {
       R"("w":{"dtype":"F32","shape":[2],"data_offsets":[0,8]}})",
       test::float_bytes({1, 2}));
   const Checkpoint checkpoint = Checkpoint::open(scratch.write("old", image));
-  CHECK(checkpoint.label().step == 4);
-  CHECK(checkpoint.label().config == "a: é");
+  CHECK(checkpoint.info().step == 4);
+  CHECK(checkpoint.info().config == "a: é");
   CHECK(checkpoint.model_tensors().at("w").equal(ramp({2}, 1)));
 }
 
@@ -120,7 +120,7 @@ TEST_CASE("the latest whole checkpoint is found") {
   CHECK_THROWS_WITH(Checkpoint::open(run), ContainsSubstring("holds no checkpoints"));
   save_steps(run, {8, 9, 100'000'000});
   scratch.write("checkpoints/step-999999999.safetensors.12.partial", "half");
-  CHECK(Checkpoint::latest(run)->label().step == 100'000'000);
+  CHECK(Checkpoint::latest(run)->info().step == 100'000'000);
 
   fs::resize_file(checkpoint_path(run, 100'000'000), 100);
   test::flip_bit(checkpoint_path(run, 9), 1);

@@ -132,7 +132,7 @@ TEST_CASE("a failed write surfaces at the next call and harms nothing") {
                       step_2 && ContainsSubstring("queue holds NaN or infinity"));
   }
   CHECK(count_files(run) == 1);
-  CHECK(Checkpoint::open(run).label().step == 1);
+  CHECK(Checkpoint::open(run).info().step == 1);
 }
 
 }  // namespace swav::checkpoint

@@ -21,7 +21,7 @@ class Cards : public gpu::Cuda {
            "-gencode;arch=compute_120,code=sm_120;-gencode;arch=compute_120,code=compute_120\n";
   }
   int count() const override { return static_cast<int>(cards_.size()); }
-  gpu::Card describe(int index) const override { return cards_.at(index); }
+  gpu::Card properties(int index) const override { return cards_.at(index); }
   std::string why_none() const override { return "no card"; }
 
   int version() const override { return 13000; }

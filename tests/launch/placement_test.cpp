@@ -51,7 +51,7 @@ TEST_CASE("the innermost launcher decides a rank's place") {
   CHECK(summary(place({slurm_step, open_mpi, torchrun})) == "torchrun 5/8 1/4 head");
   CHECK(summary(place({slurm_step, {{"WORLD_SIZE", "25"}, {"MASTER_ADDR", "ib0"}}})) ==
         "srun 23/25 11/12 ib0");
-  CHECK(place({torchrun}).store.is_launchers);
+  CHECK(place({torchrun}).store.is_external);
 }
 
 TEST_CASE("ranks on one node meet on loopback unless torchrun serves the store") {

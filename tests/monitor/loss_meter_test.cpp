@@ -8,8 +8,9 @@
 namespace swav::monitor {
 namespace {
 
-StepResult result(double loss, bool accepted, bool excused = false) {
-  return {at::full({}, loss), at::full({}, accepted, at::kBool), at::full({}, excused, at::kBool)};
+StepResult result(double loss, bool accepted, bool lowers_scale = false) {
+  return {at::full({}, loss), at::full({}, accepted, at::kBool),
+          at::full({}, lowers_scale, at::kBool)};
 }
 
 }  // namespace

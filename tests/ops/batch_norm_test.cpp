@@ -137,7 +137,7 @@ TEST_CASE("batch norm equals PyTorch's with any epilogue, type and alignment") {
   const bool relu = GENERATE(false, true);
   check_alone(body, {3, 24, 3, 5}, at::kFloat, residual, relu, 1e-5, relu ? 1 : 0);
   // Stock batch norm rounds before it adds the residual, and so may cut at another place.
-  if (body.is_twin()) return;
+  if (body.is_reference()) return;
   check_alone(body, {3, relu ? 24 : 21, 3, 5}, at::kBFloat16, residual, relu, 4e-3);
   check_alone(body, {3, relu ? 21 : 24, 3, 5}, at::kHalf, residual, relu, 5e-4);
 }
@@ -231,16 +231,16 @@ TEST_CASE("the pool equals PyTorch's exactly, ties and all") {
   const EachBody body;
   const at::ScalarType type = GENERATE(at::kFloat, at::kBFloat16, at::kHalf);
   for (const Shape& shape : {Shape{2, 21, 7, 8}, {3, 32, 1, 2}, {1, 8, 6, 5}}) {
-    const at::Tensor twin_input =
+    const at::Tensor exact_input =
         Problem::draw(shape, type, false, false).input.round().requires_grad_();
-    const at::Tensor input = body.place(twin_input.detach().to(type)).requires_grad_();
+    const at::Tensor input = body.place(exact_input.detach().to(type)).requires_grad_();
     const at::Tensor output = ops::max_pool(input);
-    const at::Tensor reference = at::max_pool2d(twin_input, 3, 2, 1);
+    const at::Tensor reference = at::max_pool2d(exact_input, 3, 2, 1);
     const at::Tensor gradient = uniform(reference.sizes(), -3, 3).round();
     output.backward(body.place(gradient.to(type)));
     reference.backward(gradient);
     CHECK(max_error(output, reference) == 0);
-    CHECK(max_error(input.grad(), twin_input.grad()) == 0);
+    CHECK(max_error(input.grad(), exact_input.grad()) == 0);
   }
 }
 

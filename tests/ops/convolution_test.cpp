@@ -54,15 +54,15 @@ void check_convolution(const kernels::Convolution& shape, at::ScalarType type,
   const at::Tensor gradient = integers(output.sizes(), type);
   output.backward(gradient);
 
-  const at::Tensor twin_input = input.detach().to(at::kDouble).requires_grad_();
-  const at::Tensor twin_weight = weight.detach().to(at::kDouble).requires_grad_();
+  const at::Tensor exact_input = input.detach().to(at::kDouble).requires_grad_();
+  const at::Tensor exact_weight = weight.detach().to(at::kDouble).requires_grad_();
   const at::Tensor reference =
-      at::conv2d(twin_input, twin_weight, {}, shape.stride, shape.kernel / 2);
+      at::conv2d(exact_input, exact_weight, {}, shape.stride, shape.kernel / 2);
   reference.backward(gradient.to(at::kDouble));
   CHECK(relative_error(output, reference.to(type)) <= tolerance);
-  CHECK(relative_error(weight.grad(), twin_weight.grad()) <= tolerance);
+  CHECK(relative_error(weight.grad(), exact_weight.grad()) <= tolerance);
   if (input.requires_grad())
-    CHECK(relative_error(input.grad(), twin_input.grad().to(type)) <= tolerance);
+    CHECK(relative_error(input.grad(), exact_input.grad().to(type)) <= tolerance);
 }
 
 void check_ragged_shapes(at::ScalarType type) {

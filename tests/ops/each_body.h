@@ -30,7 +30,7 @@ class EachBody {
   ~EachBody();
 
   c10::Device device() const { return candidate_.device; }
-  bool is_twin() const { return !candidate_.bodies; }
+  bool is_reference() const { return !candidate_.bodies; }
 
   // A copy on the device, with the same strides, that ends where its memory does and starts
   // `offset` elements into it.

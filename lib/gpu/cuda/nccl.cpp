@@ -29,7 +29,7 @@ bool options_fit() { return torchs_version() < std::array{NCCL_MAJOR, NCCL_MINOR
 
 }  // namespace
 
-std::string describe_nccl() {
+std::string nccl_summary() {
   const auto [major, minor, patch] = torchs_version();
   std::string version = c10::str(major, ".", minor, ".", patch);
   if (options_fit()) return version;
@@ -38,7 +38,7 @@ std::string describe_nccl() {
 }
 
 c10::intrusive_ptr<c10d::Backend> open_nccl(const GroupPlan& plan, c10::Device device) {
-  TORCH_CHECK(options_fit(), "PyTorch has NCCL ", describe_nccl());
+  TORCH_CHECK(options_fit(), "PyTorch has NCCL ", nccl_summary());
   if (!device.has_index()) device.set_index(c10::cuda::current_device());
   const c10::cuda::CUDAGuard guard(device);
   const auto options = ProcessGroup::Options::create(/*is_high_priority_stream=*/true);

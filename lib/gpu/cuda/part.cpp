@@ -16,7 +16,7 @@ namespace {
 class Runtime final : public Cuda {
  public:
   int version() const override { return CUDART_VERSION; }
-  std::string nccl_version() const override { return describe_nccl(); }
+  std::string nccl_version() const override { return nccl_summary(); }
   std::string torch_build() const override { return at::detail::getCUDAHooks().showConfig(); }
 
   int count() const override {
@@ -42,7 +42,7 @@ class Runtime final : public Cuda {
                     visible ? c10::str('"', visible, '"') : "unset");
   }
 
-  Card describe(int index) const override {
+  Card properties(int index) const override {
     cudaDeviceProp card{};
     C10_CUDA_CHECK(cudaGetDeviceProperties(&card, index));
     return {.name = card.name,

@@ -6,7 +6,7 @@ namespace {
 uint8_t* bytes_or_null(const at::Tensor& tensor) { return static_cast<uint8_t*>(memory(tensor)); }
 
 // With a pool, the extras are its choices and the chosen inputs. Otherwise the first is any mask.
-kernels::MaxPool pool_of(const Recorded& call) {
+kernels::MaxPool pool_of(const NormPass& call) {
   return {.shape = call.shape_of(call.input),
           .height = call.input.size(1),
           .width = call.input.size(2),
@@ -15,13 +15,13 @@ kernels::MaxPool pool_of(const Recorded& call) {
           .scale = floats(call.statistics)};
 }
 
-const at::Tensor& normalised_by(const Recorded& call) {
+const at::Tensor& normalised_by(const NormPass& call) {
   return call.pool ? call.extras[1] : call.input;
 }
 
 }  // namespace
 
-kernels::FinishForward finishing(Recorded& call, const kernels::Activations& shape,
+kernels::FinishForward finishing(NormPass& call, const kernels::Activations& shape,
                                  const BatchNorm& layer, const at::Tensor& moments) {
   call.statistics = new_floats(moments, {kernels::Statistics::rows, shape.slices, shape.channels});
   return {.shape = shape,
@@ -37,7 +37,7 @@ kernels::FinishForward finishing(Recorded& call, const kernels::Activations& sha
           .epsilon = static_cast<float>(layer.epsilon)};
 }
 
-kernels::FinishBackward finishing(const Recorded& call, const kernels::Activations& shape,
+kernels::FinishBackward finishing(const NormPass& call, const kernels::Activations& shape,
                                   const Gradients& gradients, const at::Tensor& sums,
                                   const at::Tensor& slopes_and_offsets) {
   return {.shape = shape,
@@ -50,7 +50,7 @@ kernels::FinishBackward finishing(const Recorded& call, const kernels::Activatio
           .offsets = floats(slopes_and_offsets) + shape.slices * shape.channels};
 }
 
-void fused_forward(Recorded& call, const BatchNorm& layer, const at::Tensor& residual) {
+void fused_forward(NormPass& call, const BatchNorm& layer, const at::Tensor& residual) {
   const kernels::BatchNormBody& body = call.bodies->batch_norm;
   const at::Tensor& input = call.input;
   Launch launch(input.device());
@@ -90,7 +90,7 @@ void fused_forward(Recorded& call, const BatchNorm& layer, const at::Tensor& res
   body.affine(launch, affine);
 }
 
-void fused_backward(const Recorded& call, Gradients& gradients) {
+void fused_backward(const NormPass& call, Gradients& gradients) {
   const kernels::BatchNormBody& body = call.bodies->batch_norm;
   const at::Tensor& x = normalised_by(call);
   Launch launch(x.device());

@@ -11,8 +11,8 @@ namespace swav::ops {
 namespace {
 
 // What pays for the Gram matrix, and for the products of W with it.
-constexpr int64_t least_widening = 4;
-constexpr int64_t least_pixels_for_an_input = 8;
+constexpr int64_t min_widening = 4;
+constexpr int64_t min_pixels_per_input = 8;
 
 at::Tensor as_maps(const at::Tensor& values) {
   return values.defined() ? values.movedim(-1, 1) : values;
@@ -24,7 +24,7 @@ at::Tensor pointwise(const at::Tensor& matrix, const at::Tensor& maps,
 }
 
 // Rounded as the kernels round it.
-at::Tensor matrix_of(const Recorded& call) {
+at::Tensor matrix_of(const NormPass& call) {
   return call.filter.flatten(1).to(call.input.scalar_type()).to(at::kFloat);
 }
 
@@ -34,12 +34,12 @@ bool suits_gram(const at::Tensor& maps, const Filter& filter) {
   if (!filter.is_pointwise() || !filter.has_kernel(maps)) return false;
   const int64_t inputs = maps.size(1);
   return inputs % kernels::channel_multiple == 0 &&
-         filter.weight().size(0) >= least_widening * inputs &&
-         maps.numel() / inputs >= least_pixels_for_an_input * inputs;
+         filter.weight().size(0) >= min_widening * inputs &&
+         maps.numel() / inputs >= min_pixels_per_input * inputs;
 }
 
 // The extras are μ and W C.
-void gram_forward(Recorded& call, const BatchNorm& layer, const at::Tensor& residual) {
+void gram_forward(NormPass& call, const BatchNorm& layer, const at::Tensor& residual) {
   using kernels::Moments;
   const kernels::BatchNormBody& body = call.bodies->batch_norm;
   Launch launch(at::kCPU);
@@ -69,7 +69,7 @@ void gram_forward(Recorded& call, const BatchNorm& layer, const at::Tensor& resi
 }
 
 // The gradient of y would be g · scale + y · slope + offset, and both results are linear in it.
-void gram_backward(const Recorded& call, Gradients& gradients) {
+void gram_backward(const NormPass& call, Gradients& gradients) {
   const kernels::BatchNormBody& body = call.bodies->batch_norm;
   Launch launch(at::kCPU);
   const kernels::Activations shape = call.shape_of(gradients.output);

@@ -12,7 +12,7 @@
 namespace swav::ops {
 
 // What one call's passes share.
-struct Recorded {
+struct NormPass {
   const kernels::Bodies* bodies = nullptr;  // null for the twin
   Sharing sharing;
   bool relu = false;
@@ -57,21 +57,21 @@ struct Gradients {
   at::Tensor filter;
 };
 
-void fused_forward(Recorded& call, const BatchNorm& layer, const at::Tensor& residual);
-void fused_backward(const Recorded& call, Gradients& gradients);
+void fused_forward(NormPass& call, const BatchNorm& layer, const at::Tensor& residual);
+void fused_backward(const NormPass& call, Gradients& gradients);
 
 bool suits_gram(const at::Tensor& maps, const Filter& filter);
-void gram_forward(Recorded& call, const BatchNorm& layer, const at::Tensor& residual);
-void gram_backward(const Recorded& call, Gradients& gradients);
+void gram_forward(NormPass& call, const BatchNorm& layer, const at::Tensor& residual);
+void gram_backward(const NormPass& call, Gradients& gradients);
 
 // Without the pool.
-void twin_forward(Recorded& call, const BatchNorm& layer, const at::Tensor& residual);
-void twin_backward(const Recorded& call, Gradients& gradients);
+void reference_forward(NormPass& call, const BatchNorm& layer, const at::Tensor& residual);
+void reference_backward(const NormPass& call, Gradients& gradients);
 
 // The kernels' jobs for activations of `shape`. The first makes room for the call's statistics.
-kernels::FinishForward finishing(Recorded& call, const kernels::Activations& shape,
+kernels::FinishForward finishing(NormPass& call, const kernels::Activations& shape,
                                  const BatchNorm& layer, const at::Tensor& moments);
-kernels::FinishBackward finishing(const Recorded& call, const kernels::Activations& shape,
+kernels::FinishBackward finishing(const NormPass& call, const kernels::Activations& shape,
                                   const Gradients& gradients, const at::Tensor& sums,
                                   const at::Tensor& slopes_and_offsets);
 

@@ -17,7 +17,7 @@ at::Tensor group_of(const at::Tensor& all, const Sharing& sharing, int64_t slice
 
 // Stacks the result of `reduce` on the group of each of this rank's slices, along a second axis.
 template <typename Reduce>
-at::Tensor for_each_slice(const at::Tensor& all, const Recorded& call, const Reduce& reduce) {
+at::Tensor for_each_slice(const at::Tensor& all, const NormPass& call, const Reduce& reduce) {
   const Sharing& sharing = call.sharing;
   std::vector<at::Tensor> results;
   results.reserve(sharing.slices);
@@ -46,13 +46,13 @@ at::Tensor affine(const at::Tensor& x, const at::Tensor& statistics) {
 }
 
 // As [slices, rows, channels].
-at::Tensor in_slices(const Recorded& call, const at::Tensor& values) {
+at::Tensor in_slices(const NormPass& call, const at::Tensor& values) {
   return values.to(at::kFloat).view({call.sharing.slices, -1, values.size(-1)});
 }
 
 }  // namespace
 
-void twin_forward(Recorded& call, const BatchNorm& layer, const at::Tensor& residual) {
+void reference_forward(NormPass& call, const BatchNorm& layer, const at::Tensor& residual) {
   const at::Tensor x = in_slices(call, call.input);
   const at::Tensor pivot = x.mean(1);
   const at::Tensor centred = x - pivot.unsqueeze(1);
@@ -79,7 +79,7 @@ void twin_forward(Recorded& call, const BatchNorm& layer, const at::Tensor& resi
   call.needs_output = call.relu && residual.defined();
 }
 
-void twin_backward(const Recorded& call, Gradients& gradients) {
+void reference_backward(const NormPass& call, Gradients& gradients) {
   const at::Tensor x = in_slices(call, call.input);
   at::Tensor g = in_slices(call, gradients.output);
   if (gradients.branch.defined()) g = g + in_slices(call, gradients.branch);

@@ -1,13 +1,13 @@
 #include "ops/check/benchmark.h"
 
 #include <algorithm>
-#include <chrono>
 #include <iomanip>
 #include <sstream>
 
 #include <ATen/ops/empty.h>
 #include <ATen/ops/zeros.h>
 
+#include "base/stopwatch.h"
 #include "ops/check/trials.h"
 
 namespace swav::ops {
@@ -18,13 +18,11 @@ double time_call(const std::function<void()>& work, c10::Device device) {
   // A GPU gets several calls in a row, as in training, so that launching overlaps running.
   const int calls = device.is_cpu() ? 1 : 10;
   const at::Tensor marker = at::empty({1}, at::device(device).dtype(at::kByte));
-  const auto when_idle = [&] {
-    marker.cpu();
-    return std::chrono::steady_clock::now();
-  };
-  const auto start = when_idle();
+  marker.cpu();
+  const Stopwatch watch;
   for (int call = 0; call < calls; ++call) work();
-  return std::chrono::duration<double>(when_idle() - start).count() / calls;
+  marker.cpu();
+  return watch.seconds() / calls;
 }
 
 Timing summarise(std::vector<double> seconds) {
@@ -46,21 +44,21 @@ double copy_bandwidth(c10::Device device, int samples) {
 KernelTiming time_kernel(Kernel kernel, c10::Device device, int samples) {
   // Each body has a trial of its own, because a step changes the optimiser's. The check warms up.
   const Trial fused_trial = full_trial(kernel, device);
-  const Trial twin_trial = full_trial(kernel, device);
+  const Trial reference_trial = full_trial(kernel, device);
   const double error = relative_difference(run_on(BodyOverride::on_fused, fused_trial),
-                                           run_on(BodyOverride::on_reference, twin_trial));
+                                           run_on(BodyOverride::on_reference, reference_trial));
   std::vector<double> fused_seconds;
-  std::vector<double> twin_seconds;
+  std::vector<double> reference_seconds;
   for (int sample = 0; sample < samples; ++sample) {
     fused_seconds.push_back(
         time_call([&] { run_on(BodyOverride::on_fused, fused_trial); }, device));
-    twin_seconds.push_back(
-        time_call([&] { run_on(BodyOverride::on_reference, twin_trial); }, device));
+    reference_seconds.push_back(
+        time_call([&] { run_on(BodyOverride::on_reference, reference_trial); }, device));
   }
   return {.name = kernel == Kernel::optimiser ? "larc_sgd" : name_of(kernel),
           .shape = fused_trial.shape,
           .fused = summarise(fused_seconds),
-          .reference = summarise(twin_seconds),
+          .reference = summarise(reference_seconds),
           .bytes = fused_trial.bytes,
           .error = error,
           .matches = error <= fused_trial.tolerance};

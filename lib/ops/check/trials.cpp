@@ -34,7 +34,7 @@ class Noise {
   at::Generator generator_ = at::detail::createCPUGenerator(1);
 };
 
-std::string in_words(at::IntArrayRef sizes) { return c10::Join(" x ", sizes); }
+std::string format_sizes(at::IntArrayRef sizes) { return c10::Join(" x ", sizes); }
 double bytes_of(const at::Tensor& tensor) { return static_cast<double>(tensor.nbytes()); }
 
 // A few roundings to the type.
@@ -46,7 +46,7 @@ double tolerance_of(at::ScalarType type) {
 Trial sinkhorn_trial(at::IntArrayRef sizes, int64_t keep, c10::Device device) {
   constexpr int iterations = 3;
   const at::Tensor scores = Noise()(sizes).to(device);
-  return {in_words(sizes) + ", 3 iterations",
+  return {format_sizes(sizes) + ", 3 iterations",
           bytes_of(scores) * (iterations + 2.0 * keep / sizes[1]), tolerance_of(at::kFloat),
           [=] { return Tensors{sinkhorn(scores, 0.05, iterations, keep)}; }};
 }
@@ -56,7 +56,8 @@ Trial swapped_loss_trial(at::IntArrayRef sizes, c10::Device device) {
   const at::Tensor scores = noise(sizes).to(device).requires_grad_();
   const at::Tensor codes = noise({2, sizes[1], sizes[2]}, -9, 9).softmax(2).to(device);
   // Autograd reads and writes the gradient once more, to scale it.
-  return {in_words(sizes), 4 * bytes_of(scores) + bytes_of(codes), tolerance_of(at::kFloat), [=] {
+  return {format_sizes(sizes), 4 * bytes_of(scores) + bytes_of(codes), tolerance_of(at::kFloat),
+          [=] {
             const at::Tensor loss = swapped_loss(scores, codes, {0, 1}, 0.1);
             return Tensors{loss, torch::autograd::grad({loss}, {scores})[0]};
           }};
@@ -113,7 +114,7 @@ Trial optimiser_trial(const std::vector<int64_t>& sizes, UpdateRule::Kind kind,
 
 Trial normalise_trial(at::IntArrayRef sizes, at::ScalarType type, c10::Device device) {
   const at::Tensor pixels = Noise()(sizes, 0, 255).round().to(at::kByte).to(device);
-  return {c10::str(in_words(sizes), ", ", type),
+  return {c10::str(format_sizes(sizes), ", ", type),
           bytes_of(pixels) * static_cast<double>(1 + at::elementSize(type)), tolerance_of(type),
           [=] {
             return Tensors{normalise(pixels, {0.485, 0.456, 0.406}, {0.228, 0.224, 0.225}, type)};
@@ -162,7 +163,7 @@ Trial pixel_loss_trial(at::IntArrayRef sizes, int64_t side, bool aligns_corners,
   const at::Tensor masks = labels.masked_fill(labels.ge(sizes[3]), UINT8_MAX).to(device);
   const at::Tensor weights = noise(UINT8_MAX + 1, 1, 2);
   weights.select(0, UINT8_MAX).zero_();
-  return {c10::str(in_words(sizes), ", masks of ", side),
+  return {c10::str(format_sizes(sizes), ", masks of ", side),
           5 * bytes_of(logits) + 10 * bytes_of(masks), tolerance_of(at::kFloat),
           [=, weights = weights.to(device)] {
             const at::Tensor loss = pixel_loss(logits, masks, weights, aligns_corners);
@@ -181,7 +182,7 @@ Trial convolution_trial(const kernels::Convolution& shape, at::ScalarType type,
                                .requires_grad_(shape.inputs != 3);
   const at::Tensor weight =
       maps({shape.outputs, shape.kernel, shape.kernel, shape.inputs}, at::kFloat);
-  return {c10::str(in_words(input.sizes()), ", filter of ", shape.kernel, ", ", type),
+  return {c10::str(format_sizes(input.sizes()), ", filter of ", shape.kernel, ", ", type),
           6 * bytes_of(input), tolerance_of(type), [=] {
             const at::Tensor output = Filter(weight, shape.stride).convolve(input);
             Tensors results = torch::autograd::grad(
@@ -218,7 +219,7 @@ Trial add_norm_trial(at::IntArrayRef sizes, at::ScalarType type, bool has_gamma,
                       has_gamma ? leaf(noise(sizes.back())) : at::Tensor()};
   const LayerNorm norm{leaf(noise(sizes.back(), 1, 2)), leaf(noise(sizes.back()))};
   const Tensors incoming{noise(sizes).to(device), noise(sizes).to(type).to(device)};
-  return {c10::str(in_words(sizes), ", ", type),
+  return {c10::str(format_sizes(sizes), ", ", type),
           5 * bytes_of(residual) + 5 * bytes_of(branch.values), tolerance_of(type), [=] {
             const auto [sum, normed] = add_norm(residual, branch, norm);
             Tensors results = torch::autograd::grad({sum, normed}, leaves, incoming);
@@ -251,7 +252,7 @@ Trial batch_norm_trial(at::IntArrayRef sizes, at::ScalarType type, bool residual
                         .running_var = noise(sizes[1], 1, 2).to(device)};
   Tensors leaves{input, layer.weight, layer.bias};
   if (residual) leaves.push_back(epilogue.residual);
-  return {c10::str(in_words(sizes), ", ", type, residual ? ", residual" : ""),
+  return {c10::str(format_sizes(sizes), ", ", type, residual ? ", residual" : ""),
           bytes_of(input) * (residual ? 12 : 8), tolerance_of(type), [=] {
             const at::Tensor output = batch_norm(input, layer, epilogue);
             Tensors results = residual ? torch::autograd::grad({output, branch(output)}, leaves,

@@ -16,11 +16,10 @@ struct FusedPixelLoss : torch::autograd::Function<FusedPixelLoss> {
     const at::Tensor losses = logits.new_empty({logits.size(0)});
     const at::Tensor gradient = logits.new_zeros(logits.sizes());
     Launch launch(logits.device());
-    backend(logits.device().type())
-        .bodies->pixel_loss(
-            launch, {logits.size(0), logits.size(1), logits.size(2), logits.size(3), masks.size(1),
-                     masks.size(2), aligns_corners, floats(logits), masks.const_data_ptr<uint8_t>(),
-                     floats(weights), floats(losses), floats(gradient)});
+    bodies_for(logits).pixel_loss(
+        launch, {logits.size(0), logits.size(1), logits.size(2), logits.size(3), masks.size(1),
+                 masks.size(2), aligns_corners, floats(logits), masks.const_data_ptr<uint8_t>(),
+                 floats(weights), floats(losses), floats(gradient)});
     context->save_for_backward({gradient});
     return losses.sum();
   }
@@ -31,13 +30,13 @@ struct FusedPixelLoss : torch::autograd::Function<FusedPixelLoss> {
   }
 };
 
-at::Tensor pixel_loss_twin(const at::Tensor& logits, const at::Tensor& masks,
-                           const at::Tensor& weights, bool aligns_corners) {
-  const at::Tensor truth = masks.to(at::kLong);
+at::Tensor reference_pixel_loss(const at::Tensor& logits, const at::Tensor& masks,
+                                const at::Tensor& weights, bool aligns_corners) {
+  const at::Tensor target = masks.to(at::kLong);
   const at::Tensor enlarged =
       resize(logits.contiguous(), masks.size(1), masks.size(2), aligns_corners);
-  return at::cross_entropy_loss(enlarged, truth, {}, at::Reduction::None, UINT8_MAX)
-      .mul(weights.take(truth))
+  return at::cross_entropy_loss(enlarged, target, {}, at::Reduction::None, UINT8_MAX)
+      .mul(weights.take(target))
       .sum();
 }
 
@@ -46,7 +45,7 @@ at::Tensor pixel_loss_twin(const at::Tensor& logits, const at::Tensor& masks,
 at::Tensor pixel_loss(const at::Tensor& logits, const at::Tensor& masks, const at::Tensor& weights,
                       bool aligns_corners) {
   if (!fused(Kernel::pixel_loss, logits.device()))
-    return pixel_loss_twin(logits, masks, weights, aligns_corners);
+    return reference_pixel_loss(logits, masks, weights, aligns_corners);
   return FusedPixelLoss::apply(logits.permute({0, 2, 3, 1}).contiguous(), masks.contiguous(),
                                weights, aligns_corners);
 }

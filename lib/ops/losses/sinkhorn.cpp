@@ -7,8 +7,8 @@
 namespace swav::ops {
 namespace {
 
-at::Tensor sinkhorn_twin(const at::Tensor& scores, double epsilon, int iterations, int64_t keep,
-                         const dist::Group& group) {
+at::Tensor reference_sinkhorn(const at::Tensor& scores, double epsilon, int iterations,
+                              int64_t keep, const dist::Group& group) {
   const at::Tensor logits = scores.div(epsilon);
   at::Tensor log_totals;  // [crops, prototypes]
   for (int iteration = 0; iteration < iterations; ++iteration) {
@@ -21,8 +21,9 @@ at::Tensor sinkhorn_twin(const at::Tensor& scores, double epsilon, int iteration
   return logits.narrow(1, scores.size(1) - keep, keep).sub(log_totals.unsqueeze(1)).softmax(2);
 }
 
-at::Tensor fused_sinkhorn(const kernels::SinkhornBody& body, const at::Tensor& scores,
-                          double epsilon, int iterations, int64_t keep, const dist::Group& group) {
+at::Tensor fused_sinkhorn(const at::Tensor& scores, double epsilon, int iterations, int64_t keep,
+                          const dist::Group& group) {
+  const kernels::SinkhornBody& body = bodies_for(scores).sinkhorn;
   Launch launch(scores.device());
   kernels::SinkhornInput input{.scores = floats(scores),
                                .crops = scores.size(0),
@@ -60,10 +61,8 @@ at::Tensor sinkhorn(const at::Tensor& scores, double epsilon, int iterations, in
               epsilon, " and ", iterations);
   TORCH_CHECK(keep > 0 && keep <= scores.size(1), "sinkhorn can keep 1 to ", scores.size(1),
               " rows, got ", keep);
-  const at::Tensor plain = scores.detach().contiguous();
-  const kernels::Bodies* bodies = fused(Kernel::sinkhorn, scores.device());
-  return bodies ? fused_sinkhorn(bodies->sinkhorn, plain, epsilon, iterations, keep, group)
-                : sinkhorn_twin(plain, epsilon, iterations, keep, group);
+  auto* run = fused(Kernel::sinkhorn, scores.device()) ? fused_sinkhorn : reference_sinkhorn;
+  return run(scores.detach().contiguous(), epsilon, iterations, keep, group);
 }
 
 }  // namespace swav::ops

@@ -18,8 +18,8 @@ double weight_of(const at::Tensor& scores, at::IntArrayRef assigned) {
   return 1.0 / static_cast<double>(assigned.size() * (scores.size(0) - 1) * scores.size(1));
 }
 
-at::Tensor swapped_loss_twin(const at::Tensor& scores, const at::Tensor& codes,
-                             at::IntArrayRef assigned, double temperature) {
+at::Tensor reference_swapped_loss(const at::Tensor& scores, const at::Tensor& codes,
+                                  at::IntArrayRef assigned, double temperature) {
   const at::Tensor predictions = scores.div(temperature).log_softmax(2);
   const at::Tensor all = predictions.sum(0);
   at::Tensor total = scores.new_zeros({});
@@ -33,8 +33,7 @@ at::Tensor swapped_loss_twin(const at::Tensor& scores, const at::Tensor& codes,
 // The forward pass already computes the gradient, and keeps nothing else.
 struct FusedSwappedLoss : torch::autograd::Function<FusedSwappedLoss> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& scores,
-                            const at::Tensor& codes, at::IntArrayRef assigned, double temperature,
-                            kernels::SwappedLossBody body) {
+                            const at::Tensor& codes, at::IntArrayRef assigned, double temperature) {
     Launch launch(scores.device());
     const at::Tensor losses = at::empty({scores.size(0), scores.size(1)}, scores.options());
     const at::Tensor gradient = at::empty(scores.sizes(), scores.options());
@@ -49,13 +48,13 @@ struct FusedSwappedLoss : torch::autograd::Function<FusedSwappedLoss> {
                              .inverse_temperature = static_cast<float>(1 / temperature),
                              .weight = static_cast<float>(weight_of(scores, assigned))};
     std::ranges::copy(assigned, job.assigned_crops);
-    body(launch, job);
+    bodies_for(scores).swapped_loss(launch, job);
     context->save_for_backward({gradient});
     return losses.sum();
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& gradients) {
-    return {context->get_saved_variables()[0].mul(gradients[0]), {}, {}, {}, {}};
+    return {context->get_saved_variables()[0].mul(gradients[0]), {}, {}, {}};
   }
 };
 
@@ -79,12 +78,11 @@ at::Tensor swapped_loss(const at::Tensor& scores, const at::Tensor& assignments,
               assigned);
 
   const at::Tensor codes = assignments.detach().contiguous();
-  const kernels::Bodies* bodies = fused(Kernel::swapped_loss, scores.device());
-  if (!bodies || assigned.size() > kernels::SwappedLoss::max_assigned) {
-    return swapped_loss_twin(scores, codes, assigned, temperature);
+  if (!fused(Kernel::swapped_loss, scores.device()) ||
+      assigned.size() > kernels::SwappedLoss::max_assigned) {
+    return reference_swapped_loss(scores, codes, assigned, temperature);
   }
-  return FusedSwappedLoss::apply(scores.contiguous(), codes, assigned, temperature,
-                                 bodies->swapped_loss);
+  return FusedSwappedLoss::apply(scores.contiguous(), codes, assigned, temperature);
 }
 
 }  // namespace swav::ops
