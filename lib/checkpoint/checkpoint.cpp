@@ -34,7 +34,8 @@ SharedFile open_latest(const fs::path& run) {
   // A run in progress may have replaced them all meanwhile.
   if (saved_steps(run) != steps) return open_latest(run);
   throw InputError(
-      "no checkpoint in {} is whole, from {} back; restore one from a backup, or move them away to "
+      "no checkpoint in {} is intact, from {} back; restore one from a backup, or move them away "
+      "to "
       "start the run again",
       checkpoint_folder(run).string(), checkpoint_path(run, steps.front()).filename().string());
 }
@@ -97,7 +98,7 @@ Checkpoint Checkpoint::best_or_latest(const fs::path& run) {
   try {
     Checkpoint best = open(best_path(run));
     if (best.info().step != last.info().step) {
-      log::info("{} stands for its best checkpoint, of step {}; for the latest, name {}",
+      log::info("using the best checkpoint of {}, from step {}; for the latest, name {}",
                 run.string(), best.info().step, last.path().string());
     }
     return best;

@@ -61,12 +61,14 @@ void write(const fs::path& path, const formats::Tensors& tensors, const Contents
 }  // namespace
 
 void Options::read(config::Section section) {
-  section.read("every", every, "How often to save; the last step is always saved", config::interval)
+  section
+      .read("every", every, "How often to save a checkpoint; the last step is always saved",
+            config::interval)
       .harmless();
   section.read("keep", keep, "How many of the latest checkpoints to keep", config::at_least(1))
       .harmless();
   section
-      .read("milestones", milestones, "How often to save a checkpoint that is kept for good",
+      .read("milestones", milestones, "How often to save a checkpoint that is never deleted",
             config::above(0))
       .harmless();
 }

@@ -68,7 +68,7 @@ struct Codec<double> {
 
 template <std::signed_integral T>
 struct Codec<T> {
-  static std::string accepts(Range range) { return "a whole number" + format_range(range); }
+  static std::string accepts(Range range) { return "an integer" + format_range(range); }
   static std::optional<T> parse(const Node& node, Range range) {
     const double limit = std::min<double>(std::numeric_limits<T>::max(), 0x1p53 - 1);
     const std::optional<double> value = Codec<double>::parse(node, range);

@@ -84,14 +84,14 @@ void Options::read(config::Section root) {
               {"auto", "cpu", "cuda"})
       .harmless();
   root.choose("precision", precision,
-              "Type of the activations; auto is the fastest that the hardware does well",
+              "bf16 and fp16 are mixed precision (AMP); auto is the hardware's fastest",
               {"auto", "fp32", "bf16", "fp16"});
-  root.read("tf32", tf32, "Let a GPU round the inputs of float32 products to TF32").harmless();
-  root.choose("kernels", kernels, "twins replaces each fused kernel by stock ATen operations",
+  root.read("tf32", tf32, "Allow TF32 in a GPU's float32 matmuls and convolutions").harmless();
+  root.choose("kernels", kernels, "twins runs each fused kernel's reference implementation",
               {"fused", "twins"})
       .harmless();
   root.read("deterministic", deterministic,
-            "Repeat bit for bit on a GPU too, at some cost in speed; the CPU always does")
+            "Make GPU runs reproducible bit for bit, which is slower; CPU runs always are")
       .harmless();
 }
 

@@ -8,14 +8,14 @@ void Options::read(config::Section section) {
             config::clock_time)
       .harmless();
   section.choose("gradient_precision", gradient_precision,
-                 "In what the ranks average gradients; bfloat16 halves the traffic and is inexact",
+                 "Type of the gradient all-reduce; bfloat16 halves the traffic and is inexact",
                  {"float32", "bfloat16"});
   section.read("bucket_megabytes", bucket_megabytes,
-               "How many gradients to collect before sending them during the backward pass",
+               "Size of the gradient buckets that are all-reduced during the backward pass",
                config::above(0));
   section
       .read("connect_alone", connect_alone,
-            "Make every collective with one rank too, so that a single card can test NCCL")
+            "Run the collectives even with one rank, so that a single GPU can test NCCL")
       .harmless();
 }
 

@@ -40,7 +40,7 @@ at::Tensor map_npy(const fs::path& path, int64_t rows, int64_t columns) {
   file.read(0, expected.size(), start);
   const int64_t skipped = std::ssize(expected) / 4;
   if (start != expected || file.size() != 4 * static_cast<uint64_t>(skipped + rows * columns))
-    throw InputError("{} is no matrix of {} by {}", path.string(), rows, columns);
+    throw InputError("{} is not a {} by {} matrix", path.string(), rows, columns);
   return at::from_file(path.native(), /*shared=*/false, skipped + rows * columns, at::kFloat)
       .slice(0, skipped)
       .view({rows, columns});

@@ -28,7 +28,7 @@ class UntrustedFile {
     try {
       return parse();
     } catch (const InputError& error) {
-      throw InputError("cannot read {}: {}; check that it is the right file, and whole",
+      throw InputError("cannot read {}: {}; check that it is the right file, and complete",
                        path().string(), error.what());
     }
   }

@@ -120,7 +120,7 @@ int report_exit(int rank, int raw) {
   log::write(
       log::Level::error,
       killed ? fmt::format("rank {} was ended by signal {} ({}){}", rank, status, strsignal(status),
-                           status == SIGKILL ? "; if by no one, memory ran out" : "")
+                           status == SIGKILL ? "; unless someone killed it, memory ran out" : "")
              : fmt::format("rank {} exited with status {}", rank, status));
   return exit_status::failed;
 }

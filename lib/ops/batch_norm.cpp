@@ -42,7 +42,7 @@ void check(const at::Tensor& input, at::IntArrayRef sizes, const BatchNorm& laye
       "batch_norm needs a residual like its input, ", input.scalar_type(), " ", sizes, ", got ",
       residual.scalar_type(), " ", residual.sizes());
   TORCH_CHECK(!epilogue.pool || (input.dim() == 4 && !residual.defined()),
-              "batch_norm pools only maps without a residual");
+              "batch_norm pools only feature maps without a residual");
 }
 
 // Contiguous, with the channels last: a view, if they are there in memory.

@@ -9,44 +9,44 @@ using config::above;
 using config::at_least;
 
 void read_larc(config::Section section, LarcOptions& larc) {
-  section.read("trust", larc.trust, "Size of a step relative to its tensor's norm", above(0));
-  section.read("clip", larc.clip, "Never raise a tensor's rate above the schedule's");
-  section.read("norm_and_bias", larc.norm_and_bias,
-               "Whether LARC scales norm layers and biases too");
+  section.read("trust", larc.trust, "Trust coefficient: the update's norm over the weight's",
+               above(0));
+  section.read("clip", larc.clip, "Never exceed the scheduled learning rate");
+  section.read("norm_and_bias", larc.norm_and_bias, "Apply LARC to norm layers and biases too");
 }
 
 }  // namespace
 
 void Options::read(config::Section section) {
-  section.choose("name", name, "The optimiser", {"sgd", "adam", "adamw", "muon"});
+  section.choose("name", name, "The optimiser (optimizer)", {"sgd", "adam", "adamw", "muon"});
   section.read("lr", lr, "The learning rate after warm-up", at_least(0));
   section.choose(
       "lr_scaling", lr_scaling,
-      "Scale all the schedule's rates by train.batch_size / reference_batch, or its root",
+      "Scale the learning rate by train.batch_size / reference_batch, or its square root",
       {"none", "linear", "sqrt"});
   section.read("reference_batch", reference_batch, "The batch size that lr is meant for",
                at_least(1));
   section.read("lr_multipliers", lr_multipliers,
-               "Factors on the rate by how a parameter's name starts; the longest match counts",
+               "Learning rate factors by parameter name prefix; the longest match applies",
                at_least(0));
   section.read("momentum", momentum, "The momentum of SGD or Muon", config::fraction);
-  section.read("nesterov", nesterov, "Whether that is Nesterov's");
-  section.read("betas", betas, "Adam's decay rates for the mean and the square", config::fraction);
-  section.read("eps", eps, "Added to Adam's denominator", above(0));
+  section.read("nesterov", nesterov, "Use Nesterov momentum");
+  section.read("betas", betas, "Adam's decay rates for its two moments", config::fraction);
+  section.read("eps", eps, "Adam's epsilon", above(0));
   section.read("weight_decay", weight_decay, "Weight decay; decoupled for adamw", at_least(0));
   section.read("decay_norm_and_bias", decay_norm_and_bias,
-               "Whether norm layers and biases decay too");
-  section.optional_section("larc", larc, "Scale each tensor's gradient to its norm", read_larc);
-  section.read("clip_gradients", clip_gradients, "The largest norm of all gradients together",
+               "Apply weight decay to norm layers and biases too");
+  section.optional_section("larc", larc, "Layer-wise adaptive learning rates (LARC, LARS)",
+                           read_larc);
+  section.read("clip_gradients", clip_gradients, "Gradient clipping: the largest global norm",
                above(0));
-  section.read("loss_scale", loss_scale, "A fixed loss scale for fp16; auto adapts it", above(0));
+  section.read("loss_scale", loss_scale, "A fixed loss scale for fp16; auto is dynamic", above(0));
 
   if (nesterov && name == Name::sgd && momentum == 0) {
     section.reject("nesterov", "needs momentum; set optim.momentum to 0.9, or this to false");
   }
   if (name == Name::muon && clip_gradients) {
-    section.reject("clip_gradients",
-                   "does not suit muon, which sets a step's size itself; remove it");
+    section.reject("clip_gradients", "does not suit muon, which normalises its updates; remove it");
   }
 }
 

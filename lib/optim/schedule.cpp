@@ -7,20 +7,19 @@
 namespace swav::optim {
 
 void Schedule::read(config::Section section) {
-  section.choose("name", name, "How the learning rate falls after warm-up",
+  section.choose("name", name, "The learning rate schedule after warm-up",
                  {"cosine", "step", "constant", "polynomial"});
-  section.read("warmup", warmup, "How long the rate takes to rise from start_lr to optim.lr");
-  section.read("start_lr", start_lr, "The first rate of warm-up", config::at_least(0));
-  section.read("final_lr", final_lr, "Where cosine ends", config::at_least(0));
-  section.read("milestones", milestones, "When step lowers the rate, from the start of the run");
-  section.read("factor", factor, "What step multiplies the rate by at each milestone",
+  section.read("warmup", warmup, "Length of the linear warm-up from start_lr to optim.lr");
+  section.read("start_lr", start_lr, "The learning rate at the start of warm-up",
+               config::at_least(0));
+  section.read("final_lr", final_lr, "The last learning rate of cosine decay", config::at_least(0));
+  section.read("milestones", milestones, "When step decay lowers the learning rate, from step 0");
+  section.read("factor", factor, "The factor (gamma) of step decay at each milestone",
                config::above(0));
-  section.read("power", power,
-               "polynomial multiplies the rate by the share that is left, to this power",
+  section.read("power", power, "The exponent of polynomial decay", config::above(0));
+  section.read("horizon", horizon, "When polynomial decay reaches 0; null is the end of the run",
                config::above(0));
-  section.read("horizon", horizon, "When that would reach 0; null is the end of the run",
-               config::above(0));
-  section.read("by_epoch", by_epoch, "After warm-up, change the rate only between epochs");
+  section.read("by_epoch", by_epoch, "After warm-up, change the learning rate once an epoch");
 
   if (name == Name::step && milestones.empty()) {
     section.reject("name",

@@ -86,7 +86,8 @@ KernelBenchmark benchmark_kernels(c10::Device device, int samples) {
 std::string to_table(const KernelBenchmark& benchmark) {
   std::ostringstream out;
   out << std::fixed << std::setprecision(0)
-      << "| Kernel | Shape | Fused ms (spread) | Twin ms (spread) | Speed-up | GB/s | Of a copy's "
+      << "| Kernel | Shape | Fused ms (spread) | Reference ms (spread) | Speed-up | GB/s | Of a "
+         "copy's "
       << benchmark.copy_bytes_per_second / 1e9 << " GB/s | Result |\n"
       << "|---|---|--:|--:|--:|--:|--:|---|\n";
   for (const KernelTiming& kernel : benchmark.kernels) {
