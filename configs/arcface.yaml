@@ -1,4 +1,4 @@
-# Identities from aligned 112-pixel pictures, with ArcFace's optimiser. Set method.pairs to validate.
+# Identities from aligned 112-pixel images, with ArcFace's optimiser. Set method.pairs to validate.
 augment:
   crops: [{size: 112, count: 1, scale: [1.0, 1.0]}]
   ratio: [1.0, 1.0]

@@ -1,4 +1,4 @@
-# DeepCluster-v2 at a batch of 256, with the rates of SwAV's recipe for that batch.
+# DeepCluster-v2 at a batch of 256, with the learning rates of SwAV's recipe for that batch.
 output: runs/deepcluster_v2
 method:
   name: deepcluster_v2

@@ -1,4 +1,4 @@
-# Numbers from the columns of the table in data.path, with Adam under clipping LARC.
+# Regression on the columns of the table in data.path, with Adam under clipping LARC.
 output: runs/regression
 augment:
   crops: [{size: 224, stretch: true, scale: [1.0, 1.0]}]

@@ -1,4 +1,4 @@
-# SimCLR at a batch of 256: two full-size crops, with the rates of SwAV's recipe for that batch.
+# SimCLR at a batch of 256: two full-size crops, with SwAV's learning rates for that batch.
 output: runs/simclr
 augment:
   crops: [{size: 224, count: 2, scale: [0.08, 1.0]}]

@@ -12,7 +12,7 @@
 
 namespace swav::kernels {
 
-// Every kernel, for one kind of device.
+// Every kernel's implementation, or body, for one kind of device.
 struct Bodies {
   SinkhornBody sinkhorn;
   SwappedLossBody swapped_loss;

@@ -16,7 +16,7 @@ struct Grid {
   int columns = 1;
 
   Grid(const Activations& shape, int width) {
-    constexpr int64_t enough_blocks = 1024;  // A few waves on the largest cards.
+    constexpr int64_t enough_blocks = 1024;  // A few waves on the largest GPUs.
     constexpr int64_t fewest_rows = 8;       // For a thread, to pay for loading its constants.
     const int64_t packs = shape.channels / width;
     while (columns < packs && columns < warp_size) columns *= 2;

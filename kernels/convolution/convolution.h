@@ -11,7 +11,7 @@
 // weights' gradient. Activations are [images, height, width, channels].
 namespace swav::kernels {
 
-constexpr int64_t channel_multiple = 16;  // The kernels take no others, but for a picture's.
+constexpr int64_t channel_multiple = 16;  // The kernels take no others, except RGB's 3.
 
 struct Span {
   int64_t begin;

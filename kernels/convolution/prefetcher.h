@@ -7,7 +7,7 @@
 
 namespace swav::kernels {
 
-// Draws what a thread will read or write next into the L2 cache, while it multiplies.
+// Loads what a thread will read or write next into the L2 cache, while it multiplies.
 class Prefetcher {
  public:
   Prefetcher() = default;

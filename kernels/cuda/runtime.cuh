@@ -1,6 +1,6 @@
 #pragma once
 
-// The kernels' one door to CUDA. The tests' emulator puts a header of its own in this one's place.
+// The only header that includes CUDA's. The tests' emulator replaces it.
 
 #include <stdexcept>
 #include <string>

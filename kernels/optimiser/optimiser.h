@@ -48,7 +48,7 @@ struct Factors {
 };
 
 struct Rule {
-  // No norm or rate beyond this is accepted, which keeps the product of any two finite.
+  // No norm or learning rate above this is accepted, which keeps the product of any two finite.
   static constexpr float largest = 1e15F;
   static constexpr float larc_epsilon = 1e-8F;
   static constexpr float clip_epsilon = 1e-6F;

@@ -4,8 +4,7 @@
 
 #include "kernels/context.h"
 
-// Cross-entropy at each pixel of logits that are enlarged bilinearly. The enlarged ones never
-// exist.
+// Per-pixel cross-entropy of bilinearly upsampled logits, which are never stored.
 namespace swav::kernels {
 
 struct PixelLoss {

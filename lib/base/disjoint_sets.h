@@ -7,7 +7,7 @@
 
 namespace swav {
 
-// The numbers below a size, each in a set of its own until they are joined.
+// Union-find over the integers in [0, size).
 class DisjointSets {
  public:
   explicit DisjointSets(int64_t size) : parents_(size) {

@@ -22,13 +22,13 @@ class Error : public std::runtime_error {
       : std::runtime_error(fmt::format(format, std::forward<Args>(args)...)) {}
 };
 
-// Bad usage, config or input, which trying again will not mend: exit status 2.
+// Bad usage, config or input, which a retry will not fix: exit status 2.
 class InputError : public Error {
  public:
   using Error::Error;
 };
 
-// All ranks have found that images which could be read no longer can: exit status 1.
+// All ranks have found that images which were readable have vanished: exit status 1.
 class Outage : public Error {
  public:
   using Error::Error;

@@ -46,7 +46,7 @@ void flush_folder(const fs::path& folder) {
   if (descriptor >= 0) fsync(descriptor);
 }
 
-// Removes what killed writers of `path` left. A living one has locked its file.
+// Removes what killed writers of `path` left. A live writer has locked its file.
 void remove_abandoned(const fs::path& path, const fs::path& own) {
   static std::mutex mutex;
   static std::map<fs::path, std::vector<fs::path>> partials;  // Each folder is listed once.

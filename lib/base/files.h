@@ -10,7 +10,7 @@ namespace swav {
 
 namespace fs = std::filesystem;
 
-// The whole of a file that the user named. Throws InputError if it is unreadable or over `limit`.
+// Reads a file that the user named. Throws InputError if it is unreadable or over `limit`.
 std::string read_file(const fs::path& path, uint64_t limit = UINT64_MAX);
 
 // Replaces a leading `~` or `~user` as a shell would, unless the path exists as it is.
@@ -46,8 +46,8 @@ class FileDescriptor {
 // Writes all of `bytes` to the open descriptor of `path`.
 void write_all(int descriptor, std::string_view bytes, const fs::path& path);
 
-// A file that appears whole or not at all, even across a power cut. Until commit() it is a sibling
-// whose name ends in `suffix`, which the destructor removes, or else the next writer of that path.
+// A file that appears complete or not at all, even after a power cut. Until commit() its name ends
+// in `suffix`. The destructor removes that partial file, or else the path's next writer does.
 class AtomicFile {
  public:
   static constexpr std::string_view suffix = ".partial";

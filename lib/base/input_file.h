@@ -20,9 +20,9 @@ class UnreadableFile : public InputError {
   std::string cause_;
 };
 
-// A regular file, read by position. It stays readable if its name is removed. What is wrong with
-// the file itself throws UnreadableFile. What is wrong with the machine throws Error, so that a
-// passing fault never makes an image count as broken or a checkpoint as damaged.
+// A regular file, read by position. It stays readable if its name is removed. A fault of the file
+// throws UnreadableFile. A fault of the machine throws Error, so that a transient one never makes
+// an image count as broken or a checkpoint as damaged.
 class InputFile {
  public:
   explicit InputFile(fs::path path);

@@ -9,13 +9,13 @@
 // Messages for people, on standard error. Every function may be called from any thread.
 namespace swav::log {
 
-// A rank_warning is one that only the rank that gives it can know of.
+// A rank_warning is about something that only this rank can see.
 enum class Level { info, warning, rank_warning, error };
 
 // Writes and flushes one message. Control characters, which file names can hold, are escaped.
 void write(Level level, std::string_view message);
 
-// Only rank 0 speaks for a job. Others print errors and rank warnings, marked with their rank.
+// Rank 0 prints everything. Others print errors and rank warnings, marked with their rank.
 void set_rank(int rank);
 
 // Appends the messages so far and every later one, each with its time, to `file`.

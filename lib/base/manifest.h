@@ -15,12 +15,12 @@ constexpr std::string_view backup_folder = "swav-earlier";
 
 struct ManifestEntry {
   uint64_t digest = 0;      // as it was written
-  bool is_pending = false;  // A command has begun to write it anew, and may have been killed.
+  bool is_pending = false;  // A command began to rewrite it, and may have been killed.
 };
 
 using Manifest = std::map<std::string, ManifestEntry>;  // by the path from its folder
 
-// Empty if there is none. Damaged lines are passed over, so their files count as someone else's.
+// Empty if there is none. Damaged lines are skipped, so their files count as someone else's.
 Manifest read_manifest(const fs::path& folder);
 
 // Other processes wait meanwhile. A manifest that ends up empty is removed.

@@ -11,7 +11,7 @@ namespace swav {
 std::string_view trim(std::string_view text);
 std::string lowercase(std::string_view text);  // of ASCII, for keywords; users' words need fold()
 
-// Nothing unless all of `text` is a whole number that fits.
+// Nothing unless all of `text` is an integer that fits.
 std::optional<int> parse_int(std::string_view text);
 
 // The choice that `word` is most likely a typo for, if any is close.

@@ -25,23 +25,23 @@ struct Mismatch {
 // one, and gets the same result or the same InputError. Only rank 0 opens files.
 class Checkpoint {
  public:
-  // The latest whole checkpoint of a run folder, after a warning for each later one that is
-  // damaged; nothing if there are none. Throws if none is whole, or if a format is too new.
+  // The latest intact checkpoint of a run folder, after a warning for each later one that is
+  // damaged; nothing if there are none. Throws if none is intact, or if a format is too new.
   static std::optional<Checkpoint> latest(const fs::path& run,
                                           const dist::Group& group = dist::alone());
 
   // That file, or the latest of that run folder.
   static Checkpoint open(const fs::path& source, const dist::Group& group = dist::alone());
 
-  // What a run folder stands for as a model: its best checkpoint, if its latest one was still being
-  // scored, or else that latest. For this process alone.
+  // A run's best checkpoint if the latest still tracks a best score, or else the latest. It makes
+  // no collective call.
   static Checkpoint best_or_latest(const fs::path& run);
 
   const fs::path& path() const { return path_; }
   const RunInfo& info() const { return contents_.info; }
 
-  // The internal tensors that are missing, extra, or of another shape or kind of number. Throws if
-  // that is true of a parameter or statistic.
+  // The internal tensors that are missing, extra, or of another shape or dtype. Throws if that is
+  // true of a parameter or statistic.
   std::vector<Mismatch> mismatches(const State& state) const;
 
   // Overwrites the state's tensors in place, each rank taking its share of the sharded ones. The

@@ -36,7 +36,7 @@ fs::path checkpoint_folder(const fs::path& run);              // RUN/checkpoints
 fs::path checkpoint_path(const fs::path& run, int64_t step);  // .../step-00000123.safetensors
 fs::path best_path(const fs::path& run);                      // .../best.safetensors
 
-// The steps that have a file, whole or not, latest first.
+// The steps that have a file, intact or not, latest first.
 std::vector<int64_t> saved_steps(const fs::path& run);
 
 // Writes row-major CPU tensors, leaving the commit to the caller. Throws if a value is not finite.

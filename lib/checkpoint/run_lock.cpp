@@ -100,7 +100,7 @@ ProcessStatus status_of(pid_t pid) {
 
 enum class Holder { alive, dead, unknown };
 
-// A holder keeps its file open, and so is none for a copy of that file.
+// A holder keeps its file open, so a copy of that file has no holder.
 Holder look_up(const std::string& signature, const fs::path& file) {
   const std::string space = field(signature, "space");
   const pid_t pid = leading_int(field(signature, "pid"));
@@ -123,7 +123,7 @@ std::string name_of(const std::string& signature) {
                      : fmt::format("process {} on {}", pid, field(signature, "host"));
 }
 
-// True if the holder is dead, false if it let go. Throws if it lives.
+// True if the holder is dead, false if it let go. Throws if it is alive.
 bool is_abandoned(const fs::path& file, std::chrono::duration<double> timeout) {
   const std::string first = peek(file);
   const auto beat = timeout / beats_per_timeout;

@@ -15,7 +15,7 @@ class RunLock {
  public:
   static constexpr std::chrono::milliseconds default_timeout = std::chrono::seconds(20);
 
-  // Creates the folder if need be. Throws an InputError that names a living holder, having changed
+  // Creates the folder if need be. Throws an InputError that names a live holder, having changed
   // nothing. A dead holder is replaced at once if it ran on this host, and else after `timeout`.
   explicit RunLock(fs::path run, std::chrono::milliseconds timeout = default_timeout);
   RunLock(const RunLock&) = delete;

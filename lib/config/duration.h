@@ -7,7 +7,7 @@
 
 namespace swav::config {
 
-// A stretch of training, in the unit the user chose.
+// A length of training, in the unit the user chose.
 struct Duration {
   enum class Unit { step, epoch, second, minute, hour, day };
 

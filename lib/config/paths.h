@@ -9,8 +9,8 @@ namespace swav::config {
 // exists as written. `node` is where it was written. Throws InputError for an unset variable.
 fs::path expand_path(const std::string& text, const Node& node);
 
-// For a config that a run saved, whose paths were expanded then and may have gone since: an unset
-// variable in them is part of a name.
+// Marks a config that a run saved. Its paths are expanded already and may no longer exist, so what
+// looks like an unset variable is kept as part of the name.
 Node as_saved(Node config);
 
 }  // namespace swav::config

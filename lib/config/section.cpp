@@ -80,7 +80,7 @@ Option& Section::choose(std::string_view key, std::string& field, std::string_vi
     const std::optional<std::string> meant = nearest(word, words);
     const bool is_valid = std::ranges::find(words, word) != words.end();
     if (!is_valid) report_bad_value(*node, option, meant ? "did you mean " + *meant + "?" : "");
-    // Going on with the likely word keeps the keys that belong to it from being reported too.
+    // Assuming the likely word avoids reporting its options as unknown too.
     field = is_valid ? word : meant.value_or(field);
   }
   option.value = field;

@@ -34,7 +34,7 @@ constexpr Range above(double low) { return {.low = low, .excludes_low = true}; }
 constexpr Range between(double low, double high) { return {.low = low, .high = high}; }
 constexpr Range probability = between(0, 1);
 constexpr Range fraction = {.low = 0, .high = 1, .excludes_high = true};
-// How often to do what cannot change the weights: steps, epochs or clock time.
+// For intervals that cannot affect the weights, and so may be in clock time too.
 constexpr Range interval = {.low = 0, .excludes_low = true, .takes_clock_time = true};
 constexpr Range clock_time = {
     .low = 0, .excludes_low = true, .takes_steps = false, .takes_clock_time = true};
@@ -61,7 +61,7 @@ struct Option {
   std::string place;          // "run.yaml:14"; empty for a default
   std::optional<Duration> duration;
   bool is_harmless = false;
-  bool is_heading = false;  // a section that is on: the options in it stand for it
+  bool is_heading = false;  // an enabled section, which is written as its options
   bool is_active = true;    // false in a section that is off
 
   // Marks an option that a resumed run may change freely.

@@ -23,8 +23,7 @@ at::Tensor upload(std::span<const int64_t> values, at::Device device);
 struct Batch : loader::Batch {
   // For each loader::Run, [images, crops, height, width, channels]: uint8 RGB, or float32 bands.
   std::vector<at::Tensor> views;
-  std::vector<at::Tensor>
-      annotations;  // what the set's Targets wrote: uint8 [images, crops, bytes]
+  std::vector<at::Tensor> annotations;  // masks, boxes or values: uint8 [images, crops, bytes]
 
   int64_t images() const { return std::ssize(used); }
 

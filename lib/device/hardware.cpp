@@ -21,7 +21,7 @@
 namespace swav::device {
 namespace {
 
-// Whether something else runs for several milliseconds on end, or the kernel does not say.
+// Whether another process runs for several milliseconds, or the kernel does not say.
 bool has_busy_neighbour() {
   for (int look = 0; look < 10; ++look) {
     double average = 0;
@@ -69,7 +69,7 @@ void tune_gpu(const Options& options) {
 void check_kernels(c10::Device device) {
   const std::vector<std::string> failed = ops::self_check(device);
   if (failed.empty()) return;
-  // Every rank speaks here, since each has a card of its own.
+  // Every rank logs this, since each has a GPU of its own.
   log::write(log::Level::rank_warning,
              fmt::format("these fused kernels failed their start-up check on {}, so their slower "
                          "reference implementations run instead: {}. Please report this with the "

@@ -38,15 +38,15 @@ struct Hardware {
   std::string text() const;
 };
 
-// Makes idle compute threads sleep soon if the machine is busy, unless the user has chosen. While
-// they spin, a neighbour keeps the one that they wait for off its core; with no neighbour, waking
-// them only costs time. Call it before any parallel work.
+// Sets how long idle OpenMP threads spin, unless the user has. On a busy machine they sleep soon,
+// to free a core for the thread that they wait for. On an idle one, waking them would only cost
+// time. Call it before any parallel work.
 void choose_spinning();
 
-// This rank's device, made current. Throws InputError where the CPU is not what the user meant.
+// This rank's device, made current. Throws InputError if a GPU is expected and unusable.
 c10::Device choose_device(Kind kind, const launch::Placement& placement);
 
-// Settles what is `auto`, and sets this process up for it: threads, allocator, cuDNN and kernels.
+// Resolves each `auto`, and sets this process up for it: threads, allocator, cuDNN and kernels.
 Hardware set_up(const Options& options, c10::Device device, int cpus);
 
 // While it lives, cuDNN times its algorithms for each new shape and keeps the fastest. That pays

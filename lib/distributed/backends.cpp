@@ -8,8 +8,7 @@ namespace swav::dist {
 namespace {
 
 // Gloo's all-gather goes round a ring and its all-reduce goes round twice, but its all-to-all takes
-// one hop. Where latency is the whole cost, every rank sends its part to all, and each adds them
-// up.
+// one hop. Where latency dominates, every rank sends its part to all, and each adds them up.
 bool is_quicker_by_all_to_all(const at::Tensor& tensor, int ranks) {
   return tensor.is_cpu() && tensor.nbytes() * ranks <= 128 << 10;
 }

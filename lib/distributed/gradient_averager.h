@@ -42,7 +42,7 @@ class GradientAverager {
 
  private:
   struct Bucket {
-    at::Tensor gradients;  // a stretch of the buffer
+    at::Tensor gradients;  // a slice of the buffer
     at::Tensor wire;       // what is summed: the same memory, or a bfloat16 copy
     size_t end = 0;        // one past its last parameter in replicated_
     Channel::Wait wait;

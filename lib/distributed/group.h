@@ -10,9 +10,9 @@
 
 namespace swav::dist {
 
-// Ranks that compute together. Every member makes the same calls in the same order, on contiguous
-// tensors of one shape on the group's device. On a GPU the calls only order streams: the host does
-// not wait. This class is the group of one rank; c10d stands behind larger ones.
+// A process group. Every member makes the same calls in the same order, on contiguous tensors of
+// one shape on the group's device. On a GPU the calls only order streams: the host does not wait.
+// This class is the group of one rank; c10d stands behind larger ones.
 class Group {
  public:
   virtual ~Group() = default;
@@ -23,10 +23,10 @@ class Group {
   // If not, a caller may leave out the collectives and what prepares for them.
   virtual bool is_connected() const { return size() > 1; }
 
-  // Replaces `tensor` by its sum over the ranks.
+  // All-reduce, in place.
   virtual void sum(const at::Tensor& /*tensor*/) const {}
 
-  // Every rank's `tensor`, stacked in rank order: [size, ...]. It may share memory with `tensor`.
+  // All-gather, stacked in rank order: [size, ...]. It may share memory with `tensor`.
   virtual at::Tensor gather(const at::Tensor& tensor) const { return tensor.unsqueeze(0); }
 
   // Replaces `tensor` by that of rank `source`.
@@ -48,7 +48,7 @@ inline std::string text_of_rank(const Group& group, int source, std::string_view
   return text;
 }
 
-// A rank's part of `total` things that are dealt out in order, as evenly as possible.
+// A rank's contiguous part of `total` items, split as evenly as possible.
 struct Share {
   int64_t begin = 0;
   int64_t count = 0;
@@ -70,7 +70,7 @@ class Channel : public Group {
  public:
   using Wait = std::function<void()>;
 
-  // Begins a sum. `tensor` holds it once the result has been called.
+  // Starts an all-reduce. `tensor` holds the sum once the returned Wait has been called.
   virtual Wait start_sum(const at::Tensor& /*tensor*/) const {
     return [] {};
   }

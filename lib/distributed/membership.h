@@ -17,7 +17,7 @@ struct Claim {
   std::string line() const;
 };
 
-// The claims that have been made so far for one start of a job.
+// The claims so far in one launch of a job.
 class Membership {
  public:
   explicit Membership(const std::string& lines);

@@ -45,7 +45,7 @@ void prepare_process(const launch::Placement& placement) {
   setrlimit(RLIMIT_NOFILE, &files);
 }
 
-// Gloo cannot send to the sender, so a lone rank hears its own latest heartbeat.
+// Gloo cannot send to the sender, so a lone rank receives its own latest heartbeat.
 Watchdog::Ring ring_of_one() {
   const auto mutex = std::make_shared<std::mutex>();
   const auto beat = std::make_shared<std::vector<std::byte>>();

@@ -12,9 +12,9 @@
 #include "launch/signals.h"
 #include "launch/socket.h"
 
-// A store may outlive the ranks, and no variable tells every kind of restart from the start before.
-// So rank 0 opens a numbered round, every rank adds a claim with a random token to the newest
-// round, and rank 0 publishes the membership, which cannot be stale if it holds a rank's token.
+// A store may outlive the ranks, and no environment variable identifies every kind of restart. So
+// rank 0 opens a numbered round, every rank adds a claim with a random token to the newest round,
+// and rank 0 publishes the membership, which cannot be stale if it holds a rank's token.
 namespace swav::dist {
 namespace {
 
@@ -76,7 +76,7 @@ class Handshake {
     return c10::make_intrusive<c10d::PrefixStore>("swav/" + place_.store.job, store);
   }
 
-  // TCPStore's own retries are slow and deaf to signals, so it gets only an address that answers.
+  // TCPStore's own retries are slow and ignore signals, so it gets only an address that answers.
   bool connect() {
     const std::optional<launch::Socket> probe =
         launch::Socket::connect(place_.store.host, place_.store.port);

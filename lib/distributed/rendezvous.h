@@ -11,7 +11,7 @@
 namespace swav::dist {
 
 struct Rendezvous {
-  c10::intrusive_ptr<c10d::Store> store;  // holds no key from an earlier start of the job
+  c10::intrusive_ptr<c10d::Store> store;  // holds no key from an earlier launch of the job
   std::string address;                    // at which the other ranks can reach this one
   std::vector<std::string> processes;     // by rank, for messages
 };

@@ -131,7 +131,7 @@ void Watchdog::tick() {
 }
 
 void Watchdog::lose_previous(std::string_view how) {
-  if (place_.local_rank == 1) prints_ = true;  // The lost rank would have spoken for this node.
+  if (place_.local_rank == 1) prints_ = true;  // The lost rank would have printed for this node.
   conclude(exit_status::failed,
            fmt::format("{} {}", name((place_.rank + place_.size - 1) % place_.size), how));
 }

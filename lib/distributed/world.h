@@ -68,7 +68,7 @@ class World {
   // takes. What it throws is thrown on every rank, as the same kind of Error.
   void on_lead(const std::function<void()>& work) const;
 
-  // The element-wise maximum over the ranks, in one small collective on the CPU.
+  // An all-reduce with the maximum, in one small collective on the CPU.
   std::vector<int64_t> agree(std::vector<int64_t> values) const;
 
   // For long work between steps: throws Interrupted on all ranks if any has had a stop signal.

@@ -126,7 +126,7 @@ class TensorBuilder {
   uint64_t bytes_read_ = 0;
 };
 
-// The tensors of nested dicts and lists, each named by the way to it: `state_dict.conv1.weight`.
+// The tensors of nested dicts and lists, each named by its path: `state_dict.conv1.weight`.
 class Flattener {
  public:
   explicit Flattener(TensorBuilder builder) : builder_(std::move(builder)) {}

@@ -15,7 +15,7 @@ bool is_pytorch_file(const UntrustedFile& file);
 Tensors read_pytorch_file(const UntrustedFile& file);
 
 // Writes a plain dict that torch.load(weights_only=True) accepts. Any metadata is a further member
-// of the archive, which torch.load passes over.
+// of the archive, which torch.load ignores.
 void write_pytorch_file(const fs::path& path, const Tensors& tensors,
                         const Metadata& metadata = {});
 

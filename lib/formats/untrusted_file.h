@@ -37,7 +37,7 @@ class UntrustedFile {
   InputFile file_;
 };
 
-// The number that up to 8 bytes spell, lowest first.
+// Decodes up to 8 bytes.
 uint64_t little_endian(std::string_view bytes);
 
 }  // namespace swav::formats

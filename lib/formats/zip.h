@@ -8,7 +8,7 @@
 
 namespace swav::formats {
 
-// A stretch of a file.
+// A range of bytes.
 struct Extent {
   uint64_t offset = 0;
   uint64_t bytes = 0;

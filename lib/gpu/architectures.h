@@ -8,11 +8,11 @@
 
 namespace swav::gpu {
 
-// The cards that a build of PyTorch has kernels for.
+// The GPUs that a build of PyTorch has kernels for.
 class Architectures {
  public:
-  // From text that holds nvcc's flags, as in `arch=compute_90,code=sm_90`. With none, every card
-  // is taken to be supported.
+  // From text that holds nvcc's flags, as in `arch=compute_90,code=sm_90`. With none, every GPU is
+  // taken to be supported.
   explicit Architectures(std::string_view flags);
 
   bool supports(const Card& card) const;
@@ -20,19 +20,19 @@ class Architectures {
   // As in "7.5 8.0 9.0 9.0+PTX".
   std::string text() const;
 
-  // Why a card is not supported, with the remedy.
+  // Why a GPU is not supported, with the remedy.
   std::string explain(const Card& card) const;
 
  private:
   struct Code {
     int compute_capability;
-    bool is_ptx;  // which the driver compiles for any later card
+    bool is_ptx;  // which the driver compiles for any later GPU
   };
 
   std::vector<Code> codes_;
 };
 
-// How many of the first cards are supported. CUDA lists the fastest first, so an old card that only
+// How many of the first GPUs are supported. CUDA lists the fastest first, so an old GPU that only
 // drives a display leaves the others usable.
 int count_supported(const Cuda& cuda);
 

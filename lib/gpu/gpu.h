@@ -17,7 +17,7 @@ struct Bodies;
 }
 
 // All that needs CUDA to compile is in a small library, libswav-cuda.so, so that one program serves
-// machines with and without a card. It is loaded at the first call here. LibTorch decides only once
+// machines with and without a GPU. It is loaded at the first call here. LibTorch decides only once
 // whether it has CUDA, so count() must come before any computation.
 namespace swav::gpu {
 
@@ -44,13 +44,13 @@ class Cuda {
 
   virtual int version() const = 0;  // that it was compiled with: 13000 for 13.0
   virtual std::string nccl_version() const = 0;
-  virtual std::string torch_build() const = 0;  // with nvcc's flags; it needs a card
+  virtual std::string torch_build() const = 0;  // with nvcc's flags; it needs a GPU
 
-  virtual int count() const = 0;  // of the visible cards
+  virtual int count() const = 0;  // of the visible GPUs
   virtual std::string why_none() const = 0;
   virtual Card properties(int index) const = 0;
 
-  // Makes that card the calling thread's current one.
+  // Makes that GPU the calling thread's current one.
   virtual void select(int index) const = 0;
 
   virtual const kernels::Bodies& bodies() const = 0;
@@ -61,7 +61,7 @@ class Cuda {
 
 bool has_driver();
 
-// The usable cards. Without a driver, nothing is loaded.
+// The usable GPUs. Without a driver, nothing is loaded.
 int count();
 
 // Why count() is 0, with the remedy.

@@ -23,20 +23,20 @@ struct Request {
 
 struct Reply {
   long status = 0;
-  std::string failure;                         // why no whole reply came, if none did
+  std::string failure;                         // why the reply is incomplete, if it is
   std::map<std::string, std::string> headers;  // in lower case; a redirect's x-* remain
 
   bool is_transient() const { return !failure.empty() || status == 429 || status >= 500; }
   std::string problem() const;
 
-  // How long the server asks to be left alone, in Retry-After or RateLimit; 0 if it does not say.
+  // The delay that the server asks for in Retry-After or RateLimit; 0 if it does not say.
   int seconds_to_wait() const;
 };
 
-// Follows redirects until one describes the file. In a hurry, it tries once and briefly.
+// Follows redirects until one describes the file. `fails_fast` tries once, briefly.
 Reply head(const Request& request, bool fails_fast);
 
-// Resumes after a cut. Throws unless `path` now has exactly `size` bytes, and the SHA-256 in
+// Resumes if interrupted. Throws unless `path` now has exactly `size` bytes, and the SHA-256 in
 // hexadecimal, if that is not empty.
 void download(const Request& request, const fs::path& path, int64_t size, std::string_view sha256,
               std::string_view label);

@@ -35,7 +35,7 @@ std::string first_line(const fs::path& file) {
   return text.substr(0, text.find_first_of("\r\n"));
 }
 
-// For what only saves a later request, in a cache that may be read-only.
+// Ignores failure: the file only saves a later request, and the cache may be read-only.
 void try_to_write(const fs::path& file, std::string_view text) {
   try {
     make_folder(file.parent_path());
@@ -132,7 +132,7 @@ class Repository {
     return "";
   }
 
-  // Its one config file then tells the preprocessing too.
+  // timm keeps the preprocessing in config.json.
   bool is_timms(const std::string& commit) const {
     const fs::path file = place(commit) / config_files[0];
     return is_present(file) && read_file(file).find("\"pretrained_cfg\"") != std::string::npos;
@@ -177,7 +177,7 @@ class Repository {
     Reply reply = head(request(revision, file), /*fails_fast=*/!cached_.empty());
     check(reply);
     if (reply.status == 404) {
-      // Only the hub's own word is remembered. A proxy's may be a passing fault.
+      // Only the hub's own 404 is cached. A proxy's may be transient.
       const std::string& commit = reply.headers["x-repo-commit"];
       if (reply.headers["x-error-code"] == "EntryNotFound" && is_commit(commit) &&
           commit == revision)

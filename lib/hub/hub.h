@@ -19,7 +19,7 @@ struct Snapshot {
 // and config.json and preprocessor_config.json if the model does. A stop signal throws Interrupted.
 Snapshot fetch(std::string_view source);
 
-// The same model's README.md. Empty if it has none, or it is neither cached nor within reach.
+// The same model's README.md. Empty if it has none, or it is neither cached nor reachable.
 fs::path fetch_card(std::string_view source);
 
 }  // namespace swav::hub

@@ -19,7 +19,7 @@ struct CpuAllowance {
   static CpuAllowance parse(const std::string& text);
   std::string text() const;
 
-  // Whole CPUs, at least 1, when `all` (this one included) share evenly what they have in common.
+  // This one's CPUs, rounded down but at least 1, when `all` (itself included) share evenly.
   int share_among(const std::vector<CpuAllowance>& all) const;
 };
 

@@ -11,12 +11,13 @@ namespace swav::launch {
 using Environment = std::function<std::optional<std::string>(const std::string& name)>;
 std::optional<std::string> process_environment(const std::string& name);
 
-// Where the ranks meet.
+// The rendezvous endpoint.
 struct StoreAddress {
   std::string host;
   int port = 0;
-  bool is_external = false;  // torchrun serves it, and keeps its keys over restarts; else rank 0
-  std::string job;           // tells apart jobs that hit on the same port
+  bool is_external =
+      false;        // torchrun serves it and keeps its keys over restarts; else rank 0 does
+  std::string job;  // tells apart jobs that hit on the same port
 };
 
 // This process's place in a job. The default is a job of one process.
@@ -28,7 +29,7 @@ struct Placement {
   int local_size = 1;
   StoreAddress store;  // with no host if the launcher names none
 
-  // The device to use of `visible` GPUs, whether the launcher shows a rank all of them or its own.
+  // The device to use of `visible` GPUs, whether a rank sees all of them or only its own.
   int gpu_index(int visible) const { return local_rank % visible; }
 };
 

@@ -2,12 +2,12 @@
 
 namespace swav::launch {
 
-// Makes the signals of keyboards, terminals and schedulers ask for a stop instead of ending the
-// process, which also outlives the reader of its messages. Call it first in main. Launchers repeat
-// signals, so a second one changes nothing.
+// Makes the signals of keyboards, terminals and schedulers request a stop instead of ending the
+// process, and ignores SIGPIPE. Call it first in main. Launchers repeat signals, so a second one
+// changes nothing.
 void catch_stop_signals();
 
-// Whether this process has had one. Ranks must decide together: see World::agree.
+// Whether one has arrived. Ranks must decide together: see World::agree.
 bool stop_requested();
 
 // Keeps those signals pending, across exec too, until the next catch_stop_signals().

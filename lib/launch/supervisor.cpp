@@ -111,7 +111,7 @@ pid_t start_rank(Command command, const Placement& placement) {
   return child;
 }
 
-// The job's exit status if a rank ends with the wait status `raw`. Says what the rank could not.
+// The job's exit status if a rank ends with the wait status `raw`. Logs a crash.
 int report_exit(int rank, int raw) {
   const bool killed = WIFSIGNALED(raw);
   const int status = killed ? WTERMSIG(raw) : WEXITSTATUS(raw);

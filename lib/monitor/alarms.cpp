@@ -10,7 +10,7 @@
 namespace swav::monitor {
 namespace {
 
-// Places in the memory. Checkpoints depend on them. The figures are means over their steps.
+// Indices into memory_, which checkpoints store. The metrics are means over their steps.
 enum Place : int64_t {
   has_collapsed,
   window_steps,
@@ -43,7 +43,7 @@ void blend(double& mean, double value, double weight) { mean += weight * (value 
 
 }  // namespace
 
-// A large run takes many hundreds of steps to leave ln K, and a short one cannot afford them.
+// A large run's loss stays at ln K for many hundreds of steps, which a short run cannot wait for.
 Alarms::Alarms(State& state, int64_t total_steps)
     : memory_(state.add({"health.alarms", at::zeros({places}, at::kDouble)})),
       max_flat_steps_(std::clamp(total_steps / 2.0, 2 * min_window, 3000.0)) {}

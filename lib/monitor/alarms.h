@@ -14,8 +14,8 @@ struct Warning {
   std::string message;  // what was seen, and what to change
 };
 
-// Judges the health readings, over stretches long enough that noise raises nothing. Each warning
-// comes once in a run's life, at the same step however often the run is resumed.
+// Checks the health metrics over windows long enough to average out noise. Each warning comes once
+// in a run, at the same step however often the run is resumed.
 class Alarms {
  public:
   Alarms(State& state, int64_t total_steps);
@@ -39,7 +39,7 @@ class LoaderAlarm {
   // Counts a step that took `seconds`, of which `waited` for data.
   void add_step(double seconds, double waited);
 
-  // Once a minute of steps has passed, judges it and starts the next.
+  // Checks each full minute of steps.
   std::optional<Warning> check();
 
  private:

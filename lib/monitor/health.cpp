@@ -11,12 +11,12 @@
 namespace swav::monitor {
 namespace {
 
-// Places in the sums. Checkpoints depend on them.
+// Indices into sums_, which checkpoints store.
 enum HealthSum : int64_t { step_count, loss_sum, variance_sum, covariance_sum, health_sums };
 
 constexpr int64_t max_dimensions = 512;  // for RankMe, whose sums grow with their square
 
-// Of non-negative `weights`, as shares of their sum.
+// Of non-negative `weights`, normalised to sum to 1.
 double entropy_of(const at::Tensor& weights) {
   const at::Tensor shares = weights.div(weights.sum().clamp_min(1e-30));
   return std::abs(shares.xlogy(shares).sum().item<double>());

@@ -10,8 +10,8 @@
 
 namespace swav::monitor {
 
-// What can be told of a run without labels, from the embeddings of every global batch since the
-// last line. Like the loss meter, its sums stay on the device and are part of the state.
+// Metrics of a run that need no labels, from the embeddings of every global batch since the last
+// line. Like the loss meter, its sums stay on the device and are part of the state.
 class Health {
  public:
   struct Reading {

@@ -5,7 +5,7 @@
 namespace swav::monitor {
 namespace {
 
-// Places in the sums. Checkpoints depend on them.
+// Indices into sums_, which checkpoints store.
 enum MeterSum : int64_t { loss_total, losses, skipped, in_a_row, failed_step, meter_sums };
 
 }  // namespace

@@ -9,7 +9,7 @@
 
 namespace swav::monitor {
 
-// What a step came to. Each is a scalar on the device, and the same on every rank.
+// A step's outcome. Each is a scalar on the device, and the same on every rank.
 struct StepResult {
   at::Tensor loss;          // the mean over the ranks
   at::Tensor accepted;      // bool
@@ -23,7 +23,8 @@ class LossMeter {
   struct Reading {
     std::optional<double> loss;  // the mean of the finite ones
     int64_t skipped = 0;
-    // The step, counted from 1, that first made `limit` unexcused rejections in a row.
+    // The step, counted from 1, that first made `limit` rejections in a row, not counting those
+    // that lowered the loss scale.
     std::optional<int64_t> failed_step;
   };
 

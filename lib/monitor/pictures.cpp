@@ -27,7 +27,7 @@ Image blank(int width, int height) {
   return {width, height, std::vector<uint8_t>(int64_t{width} * height * 3, white)};
 }
 
-// In the image's own proportions, with no side over `side`.
+// Keeps the aspect ratio, with no side over `side`.
 Image shrink(const Image& image, int side) {
   const int64_t longest = std::max({image.width, image.height, side});
   const auto fitted = [&](int64_t length) { return std::max<int>(1, length * side / longest); };
@@ -48,7 +48,7 @@ void paste(Image& sheet, int left, int top, const Image& picture, int width, int
   }
 }
 
-// The crop at `place` in a run, with any answers drawn on it.
+// The crop at `place` in a run, with any annotations drawn on it.
 Image crop_in(const uint8_t* slot, const loader::Run& run, int64_t place,
               const dataset::ImageSet& images) {
   Image crop = blank(run.width, run.size);
@@ -64,7 +64,7 @@ Image crop_in(const uint8_t* slot, const loader::Run& run, int64_t place,
   return crop;
 }
 
-// The whole image in its own proportions, in the middle of a square of `tile`.
+// Centres the image in a square of `tile`, keeping its aspect ratio.
 void paste_whole(Image& sheet, int left, int top, const Image& image, int tile) {
   const int64_t longest = std::max(image.width, image.height);
   const auto fitted = [&](int64_t length) { return std::max<int>(1, length * tile / longest); };

@@ -6,14 +6,13 @@
 #include "image/augment.h"
 #include "loader/sampler.h"
 
-// Pictures for people to look at.
 namespace swav::monitor {
 
-// All of an image in its own proportions, with no side over `side` pixels. Throws BrokenImage.
+// An image with its aspect ratio kept, with no side over `side` pixels. Throws BrokenImage.
 image::Image thumbnail(const dataset::ImageSet& images, int64_t image, int side);
 
 // A line for each of `rows`: the whole image, then the crops that training makes of it there. Small
-// crops are magnified, all by one whole factor.
+// crops are magnified, all by one integer factor.
 image::Image crop_sheet(const dataset::ImageSet& images, const image::AugmentOptions& augment,
                         uint64_t seed, const loader::Rows& rows);
 

@@ -9,7 +9,7 @@
 
 namespace swav::monitor {
 
-// How fast a run goes, and how that is shown to a person.
+// A run's throughput, progress bar and log lines.
 class Progress {
  public:
   struct Speed {

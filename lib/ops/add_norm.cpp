@@ -11,7 +11,7 @@
 namespace swav::ops {
 namespace {
 
-constexpr int64_t max_gradient_parts = 1024;  // Enough blocks for the largest cards.
+constexpr int64_t max_gradient_parts = 1024;  // Enough blocks for the largest GPUs.
 
 // A copy, unless the kernel can read it 16 bytes at a time.
 at::Tensor packed(const at::Tensor& tensor) {

@@ -28,7 +28,7 @@ struct Tokens {
 // The float32 `residual` plus the branch, and the norm of that.
 Tokens add_norm(const at::Tensor& residual, const Branch& branch, const LayerNorm& norm);
 
-// Whether that takes one pass over such a residual.
+// Whether add_norm() is fused for this residual.
 bool fuses_add_norm(const at::Tensor& residual);
 
 }  // namespace swav::ops

@@ -43,10 +43,10 @@ inline const kernels::Bodies& bodies_for(const at::Tensor& tensor) {
   return *backend(tensor.device().type()).bodies;
 }
 
-// The bodies to run `kernel` with, or null for its twin.
+// The fused kernels, or null if `kernel` is to run its reference implementation.
 const kernels::Bodies* fused(Kernel kernel, c10::Device device);
 
-// Decides for this thread, while it lives, between the twins and whatever bodies the device has.
+// Forces the fused or the reference implementations on this thread, while it lives.
 class BodyOverride {
  public:
   enum Body { on_fused, on_reference };

@@ -159,7 +159,7 @@ struct SlicedBatchNorm : torch::autograd::Function<SlicedBatchNorm> {
   }
 };
 
-// The record of the batch norm that `output` came from, or null.
+// The context of the batch norm that `output` came from, or null.
 AutogradContext* producer_of(const at::Tensor& output) {
   auto* node = dynamic_cast<torch::autograd::CppNode<SlicedBatchNorm>*>(output.grad_fn().get());
   return node && at::GradMode::is_enabled() ? &node->ctx_ : nullptr;

@@ -24,9 +24,9 @@ struct BatchNorm {
 struct Epilogue {
   at::Tensor residual;  // Added if defined; of the input's shape and type.
   bool relu = false;
-  bool pool = false;  // The max_pool() of maps, which takes no residual.
+  bool pool = false;  // max_pool(), which takes no residual.
 
-  // All but the pool, joined to a scale and a shift.
+  // `affine`, then all of this but the pool.
   Filter::Epilogue after(const Filter::Epilogue& affine) const {
     return {affine.scale, affine.shift, residual, relu ? Activation::relu : Activation::none};
   }
@@ -52,20 +52,20 @@ struct Sharing {
 at::Tensor batch_norm(const at::Tensor& input, const BatchNorm& layer,
                       const Epilogue& epilogue = {}, const Sharing& sharing = {});
 
-// The same of the filter's output. Where a pointwise one widens many pixels on the CPU, that output
-// is never stored.
+// A convolution and then batch norm. On the CPU, the output of a 1x1 convolution that adds many
+// channels is never stored.
 at::Tensor batch_norm(const at::Tensor& input, Filter& filter, const BatchNorm& layer,
                       const Epilogue& epilogue = {}, const Sharing& sharing = {});
 
-// `output` for a second user. If it came from batch_norm(), whose backward pass reads both
+// `output` for a second consumer. If it came from batch_norm(), whose backward pass reads both
 // gradients anyway, they are added there and not in a pass of their own.
 at::Tensor branch(const at::Tensor& output);
 
-// The same with the running statistics. It is fused only where no gradient is wanted.
+// Batch norm in eval mode. It is fused only where no gradient is needed.
 at::Tensor batch_norm_inference(const at::Tensor& input, const BatchNorm& layer,
                                 const Epilogue& epilogue = {});
 
-// The scale and shift that it comes to.
+// Eval mode as a scale and a shift.
 Filter::Epilogue fold(const BatchNorm& layer);
 
 }  // namespace swav::ops

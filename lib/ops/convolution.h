@@ -8,7 +8,7 @@
 #include "kernels/convolution/convolution.h"
 
 // The backbone's spatial operations, on channels-last [images, channels, height, width]. The CPU
-// has kernels of its own for convolution; their twins, which every GPU runs, are cuDNN's.
+// has kernels of its own for convolution; their reference is ATen's, which is cuDNN on a GPU.
 namespace swav::ops {
 
 using kernels::Activation;

@@ -5,7 +5,7 @@
 namespace swav::ops {
 namespace {
 
-// The twins run on the CPU: on a GPU, loading their many stock kernels would take most of the time.
+// The references run on the CPU: on a GPU, loading their many kernels would take most of the time.
 bool matches_reference(Kernel kernel, c10::Device device) {
   const std::vector<Trial> trials = small_trials(kernel, device);
   const std::vector<Trial> references = small_trials(kernel, at::kCPU);
@@ -15,7 +15,7 @@ bool matches_reference(Kernel kernel, c10::Device device) {
       const std::vector<at::Tensor> got = run_on(BodyOverride::on_fused, trials[i]);
       if (relative_difference(got, want) > trials[i].tolerance) return false;
     } catch (const std::exception&) {
-      return false;  // Such as a build without code for this card.
+      return false;  // Such as a build without code for this GPU.
     }
   }
   return true;

@@ -28,7 +28,7 @@ struct Larc {
   bool clip = false;
 };
 
-// With weight w, decay λ and rate = lr · lr_multiplier, a step does this to each tensor:
+// With weight w, weight decay λ and rate = lr · lr_multiplier, a step does this to each tensor:
 //
 //   1. g = gradient / loss scale, times min(1, max_gradient_norm / (norm of every g + 1e-6)).
 //   2. d = g + λw. Under LARC, as in apex, d = r (g + λw) with r = trust ‖w‖ / (‖g‖ + λ‖w‖ + 1e-8),
@@ -59,8 +59,8 @@ class Optimiser {
   ~Optimiser();
 
   // Returns a bool scalar on the device: whether the step was accepted. A rejected step changes
-  // nothing. It is rejected if `veto` or a norm is not finite, or if the rate or the update is so
-  // large (about 1e15) that the weights could overflow.
+  // nothing. It is rejected if `veto` (the loss) or a norm is not finite, or if the learning rate
+  // or the update is so large (about 1e15) that the weights could overflow.
   //
   // `frozen` has a flag for each parameter, or is empty; a frozen one is neither read nor written.
   // `loss_scale` and `veto` are float32 scalars on the device. If a parameter is sharded, one

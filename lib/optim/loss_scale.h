@@ -8,7 +8,7 @@
 
 namespace swav::optim {
 
-// What the loss is multiplied by so that fp16 gradients do not vanish. It lives on the device.
+// Loss scaling, which keeps fp16 gradients from underflowing. It lives on the device.
 class LossScale {
  public:
   // Only fp16 is scaled: by `fixed`, or else as PyTorch's GradScaler does, between 1 and 2^24.

@@ -13,7 +13,7 @@ namespace swav::optim {
 at::Tensor orthogonalise(const at::Tensor& matrix);
 
 // Turns gradients into the directions that plain SGD then follows: their momentum, orthogonalised
-// for a convolution or a layer of the head, so that a few strong directions do not take it all.
+// for a convolution or a layer of the head, so that a few strong directions do not dominate.
 class Muon {
  public:
   // Adds a momentum for each of `learned` to the state.

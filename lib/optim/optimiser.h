@@ -15,10 +15,10 @@
 
 namespace swav::optim {
 
-// Refuses a prefix in optim.lr_multipliers that no learned parameter has.
+// Refuses a prefix in optim.lr_multipliers that no trainable parameter has.
 void check_prefixes(const Options& options, const State& state, const config::Resolved& config);
 
-// Owns the gradients of the state's learned parameters and updates them. Its moments join the
+// Owns the gradients of the state's trainable parameters and updates them. Its moments join the
 // state.
 class Optimiser {
  public:
@@ -27,8 +27,8 @@ class Optimiser {
 
   dist::GradientAverager& gradients() { return gradients_; }
 
-  // A frozen parameter has no gradient at all, so neither decay nor momentum moves it. The rest is
-  // as for ops::Optimiser::step.
+  // A frozen parameter has no gradient at all, so neither weight decay nor momentum moves it. The
+  // rest is as for ops::Optimiser::step.
   at::Tensor step(double lr, const std::function<bool(std::string_view)>& is_frozen,
                   const at::Tensor& loss_scale, const at::Tensor& veto);
 

@@ -39,10 +39,10 @@ struct Options {
 
   void read(config::Section section);
 
-  // What lr_scaling multiplies every rate of the schedule by.
+  // The learning rate's factor under lr_scaling.
   double batch_factor(int64_t batch_size) const;
 
-  // That of the longest prefix in lr_multipliers, or 1.
+  // The value of the longest prefix in lr_multipliers, or 1.
   double lr_multiplier(std::string_view parameter) const;
 };
 

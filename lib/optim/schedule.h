@@ -24,7 +24,7 @@ struct Schedule {
 
   void read(config::Section section);
 
-  // The rate for a step, which counts from 0, when that after warm-up is `peak`.
+  // The learning rate at `step`, counted from 0. Warm-up ends at `peak`.
   double rate(double peak, int64_t step, int64_t total_steps, int64_t steps_per_epoch) const;
 };
 

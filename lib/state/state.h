@@ -16,7 +16,7 @@ class State {
  public:
   enum class Role {
     parameter,  // a weight of the model, learned or not
-    statistic,  // of batch norm; exported with the parameters, and rank 0's are the true ones
+    statistic,  // a batch norm buffer; exported with the parameters, from rank 0
     internal,   // of the optimiser, the method or the loop
   };
 
@@ -29,7 +29,7 @@ class State {
     output,  // it has a row for each class or cluster
   };
 
-  // The whole tensor has `total` slices along `dim`, and each rank holds its dist::Share of them.
+  // The full tensor has `total` slices along `dim`, and each rank holds its dist::Share of them.
   struct Sharding {
     int64_t dim = 0;
     int64_t total = 0;

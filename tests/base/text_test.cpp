@@ -44,7 +44,7 @@ TEST_CASE("an excerpt is short, and cuts no character") {
   CHECK(is_utf8(excerpt(text + "z")));
 }
 
-TEST_CASE("a slip suggests the nearest word, and nonsense suggests none") {
+TEST_CASE("a typo suggests the nearest word, and nonsense suggests none") {
   const std::vector<std::string> words = {"lr", "momentum", "batch_size", "epsilon"};
   CHECK(nearest("epsilno", words) == "epsilon");
   CHECK(nearest("LR", words) == "lr");

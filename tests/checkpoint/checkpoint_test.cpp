@@ -76,7 +76,7 @@ TEST_CASE("every rank restores its share in place, though only rank 0 sees the f
   CHECK(restored == ranks);
 }
 
-TEST_CASE("a info keeps any bytes") {
+TEST_CASE("a checkpoint's run info keeps any bytes") {
   const test::Scratch scratch;
   const RunInfo info{3, "path: caf\xe9/100%41/写真\n", {{"arch", "resnet18"}, {"note", "%\xff"}}};
   Store store(scratch.path(), {}, 1);
@@ -113,7 +113,7 @@ TEST_CASE("a flipped bit anywhere in a checkpoint is noticed") {
   }
 }
 
-TEST_CASE("the latest whole checkpoint is found") {
+TEST_CASE("the latest intact checkpoint is found") {
   const test::Scratch scratch;
   const fs::path& run = scratch.path();
   CHECK_FALSE(Checkpoint::latest(run));
@@ -139,7 +139,7 @@ TEST_CASE("the latest whole checkpoint is found") {
   CHECK(refusals == 2);
 }
 
-TEST_CASE("a newer format is refused, not passed over") {
+TEST_CASE("a newer format is refused, not skipped") {
   const test::Scratch scratch;
   save_steps(scratch.path(), {1});
   formats::write_safetensors(checkpoint_path(scratch.path(), 2), {}, {{"swav.checkpoint", "2"}});

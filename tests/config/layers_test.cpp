@@ -34,7 +34,7 @@ TEST_CASE("a file saved on Windows reads as the clean one") {
   }
 }
 
-TEST_CASE("another method excuses the keys of the last, and another optimiser none") {
+TEST_CASE("changing the method supersedes its earlier keys, and changing the optimiser does not") {
   Node config = parse_yaml("method: {epsilon: 1}\noptim: {weight_decy: 0}", "run.yaml");
   apply_overrides(config, {"method.name=simclr", "optim.name=adamw"});
   CHECK(config.find("method")->find("epsilon")->superseded);

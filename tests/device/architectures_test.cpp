@@ -44,7 +44,7 @@ gpu::Card card(const std::string& name, int capability) {
 
 }  // namespace
 
-TEST_CASE("a card needs machine code of its own generation, or earlier PTX") {
+TEST_CASE("a GPU needs machine code of its own generation, or earlier PTX") {
   const gpu::Architectures built(Cards{}.torch_build());
   CHECK(built.text() == "7.5 8.0 9.0 12.0 12.0+PTX");
   for (const int capability : {75, 80, 89, 90, 121, 130})
@@ -53,7 +53,7 @@ TEST_CASE("a card needs machine code of its own generation, or earlier PTX") {
   CHECK(gpu::Architectures("no flags").supports(card("", 35)));
 }
 
-TEST_CASE("a card that is too old is not counted, and is named with a torch that supports it") {
+TEST_CASE("a GPU that is too old is not counted, and is named with a torch that supports it") {
   const Cards old{card("Tesla V100", 70)};
   CHECK(gpu::count_supported(old) == 0);
   CHECK_THAT(gpu::why_unsupported(old),

@@ -90,7 +90,7 @@ TEST_CASE("a step's estimated memory is within a quarter of its peak, for each f
   }
 }
 
-TEST_CASE("so it is for other backbones, norms and precisions") {
+TEST_CASE("the memory estimate holds for other backbones, norms and precisions") {
   const TinyRun tiny;
   const Arguments keys = GENERATE(
       backbone_keys("resnet50"), backbone_keys("resnet18") + Arguments{"model.stem=small"},
@@ -125,7 +125,7 @@ TEST_CASE("a step that runs out of memory names a micro-batch, with which it fit
   CHECK_NOTHROW(Stepper(tiny, keys + Arguments{key + std::to_string(advised)}).step());
 }
 
-TEST_CASE("the segmentation loss never holds enlarged logits on a device") {
+TEST_CASE("the segmentation loss never holds upsampled logits on a device") {
   const at::Device device = dry_device();
   const at::Tensor logits = at::zeros({2, 100, 8, 8}).to(device).requires_grad_();
   const at::Tensor masks = at::zeros({2, 64, 64}, at::kByte).to(device);

@@ -13,7 +13,7 @@ namespace swav::test {
 namespace {
 
 // Puts them in the place of the CPU's while it lives. With no start-up check, a wrong one is not
-// replaced by its twin.
+// replaced by its reference implementation.
 struct EmulatedBodies {
   ops::Backend before =
       std::exchange(ops::backend(at::kCPU), {.bodies = kernels::cuda_bodies(), .is_checked = true});

@@ -33,7 +33,7 @@ Tensors read_image(const std::string& image) {
 
 }  // namespace
 
-TEST_CASE("PyTorch files give their tensors, named by the way to them") {
+TEST_CASE("PyTorch files give their tensors, named by their paths") {
   const auto container = GENERATE(Container::zip, Container::zip64, Container::legacy);
   std::string object = state_dict(
       text("columns") + tensor(0, {3, 2}, {1, 3}) + text("tail") + tensor(4, {2}, {1}) +

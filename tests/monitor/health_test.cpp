@@ -58,7 +58,7 @@ std::string warnings_of(int64_t every, std::optional<int64_t> queue_step,
 
 }  // namespace
 
-TEST_CASE("the health figures have their defined values") {
+TEST_CASE("the health metrics have their defined values") {
   Watched run;
   const at::Tensor four = at::eye(8).narrow(0, 0, 4);
   run.step(four, four);
@@ -85,7 +85,7 @@ TEST_CASE("the health figures have their defined values") {
   CHECK(collapsed.prototypes_in_use == 1);
 }
 
-TEST_CASE("each sign of collapse is named once, however often lines come") {
+TEST_CASE("each sign of collapse is warned of once, however often lines come") {
   using Reading = Health::Reading;
   const int64_t every = GENERATE(1, 50, 150);
   CHECK(warnings_of(every, {}, [](int64_t, Reading&) {}).empty());
@@ -100,7 +100,7 @@ TEST_CASE("each sign of collapse is named once, however often lines come") {
   CHECK(warnings_of(every, {}, slow_start).empty());
 }
 
-TEST_CASE("a rise at the queue's start is named only if it lasts") {
+TEST_CASE("a rise at the queue's start is warned of only if it lasts") {
   const int64_t every = GENERATE(1, 50);
   const auto rise_until = [](int64_t end) {
     return [end](int64_t step, Health::Reading& r) { r.loss = step > 300 && step <= end ? 3 : 2; };

@@ -28,7 +28,7 @@ TEST_CASE("a line's loss is the mean of the finite ones since the last line") {
   CHECK(meter.read().skipped == 1);
 }
 
-TEST_CASE("only unexcused rejections in a row fail a run, and the step is remembered") {
+TEST_CASE("rejections in a row fail a run at a recorded step, unless they lower the loss scale") {
   State state;
   LossMeter meter(state, at::kCPU, 2);
   meter.add(1, result(NAN, false));

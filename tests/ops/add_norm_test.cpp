@@ -13,7 +13,7 @@ TEST_CASE("a branch's sum and its LayerNorm equal PyTorch's in float64") {
   const EachBody body;
   const auto [type, tolerance] = GENERATE(table<at::ScalarType, double>(
       {{at::kFloat, 2e-5}, {at::kBFloat16, 1e-2}, {at::kHalf, 2e-3}}));
-  // Part of a warp, several warps, the widest, and two widths that the kernel leaves to the twin.
+  // Part of a warp, several warps, the widest, and two widths that the kernel does not take.
   const auto [rows, width] =
       GENERATE(table<int64_t, int64_t>({{1, 8}, {37, 132}, {3, 2048}, {2, 2052}, {5, 6}}));
   const bool has_gamma = GENERATE(false, true);

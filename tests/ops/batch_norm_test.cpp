@@ -152,7 +152,7 @@ TEST_CASE("batch norm's variance survives a large mean, an outlier and a constan
   want.input = want.input.to(at::kFloat).to(at::kDouble);
   want.layer.running_var.zero_();
   Problem got;
-  on_ranks(2, [&](const dist::Group& group) {  // Alone, the twin is stock, which is less careful.
+  on_ranks(2, [&](const dist::Group& group) {  // One rank's reference is ATen's, less accurate.
     Problem own = want.place(body, at::kFloat, dist::Share::of(8000, group));
     own.train({&group, 1, 2});
     if (group.rank() == 0) got = own;

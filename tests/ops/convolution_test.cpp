@@ -22,7 +22,7 @@ namespace {
 
 using ops::Activation;
 
-// Small whole numbers, which every type holds exactly, so that sums have no rounding to hide in.
+// Small integers, which every type holds exactly, so that sums have no rounding to hide in.
 at::Tensor integers(at::IntArrayRef sizes, at::ScalarType type) {
   return at::randint(-3, 4, sizes, at::kFloat)
       .to(type, false, false, at::MemoryFormat::ChannelsLast);
@@ -40,7 +40,7 @@ struct Widest {
 
 bool has_target(int64_t target) { return (hwy::SupportedTargets() & target) != 0; }
 
-// Against float64, which does not go through oneDNN. The input is a picture if it has 3 channels.
+// Against float64, which does not go through oneDNN. The input is RGB if it has 3 channels.
 void check_convolution(const kernels::Convolution& shape, at::ScalarType type,
                        double tolerance = 0) {
   CAPTURE(shape.images, shape.height, shape.width, shape.inputs, shape.outputs, shape.kernel,
@@ -171,7 +171,8 @@ void check_gram(at::ScalarType type, int rank_count, bool ends_block) {
 
 }  // namespace
 
-TEST_CASE("the bfloat16 convolution equals its twin, on ragged shapes and with what follows it") {
+TEST_CASE(
+    "the bfloat16 convolution equals its reference, on ragged shapes and with what follows it") {
   if (!kernels::choose_convolver({1, 1, 1, 16, 16, 1, 1}, kernels::Type::bfloat16, true))
     SKIP("it needs AVX-512 BF16 without AMX");
   check_ragged_shapes(at::kBFloat16);
@@ -181,7 +182,8 @@ TEST_CASE("the bfloat16 convolution equals its twin, on ragged shapes and with w
   }
 }
 
-TEST_CASE("the float32 convolution equals its twin exactly, on ragged shapes and on pictures") {
+TEST_CASE(
+    "the float32 convolution equals its reference exactly, on ragged shapes and on RGB inputs") {
   const int64_t target = GENERATE(as<int64_t>(), HWY_AVX2, HWY_AVX3);
   CAPTURE(hwy::TargetName(target));
   if (!has_target(target)) SKIP("it needs " << hwy::TargetName(target));
@@ -197,7 +199,7 @@ TEST_CASE("the float32 convolution equals its twin exactly, on ragged shapes and
   }
 }
 
-TEST_CASE("Winograd's convolution is within float32's rounding of its twin") {
+TEST_CASE("Winograd's convolution is within float32's rounding of its reference") {
   const int64_t target = GENERATE(as<int64_t>(), HWY_AVX2, HWY_AVX3);
   CAPTURE(hwy::TargetName(target));
   if (!has_target(target)) SKIP("it needs " << hwy::TargetName(target));

@@ -18,7 +18,7 @@ Candidate limited_to(const std::string& name, int64_t widest) {
 }  // namespace
 
 std::vector<Candidate> candidates() {
-  std::vector<Candidate> all{{.name = "the twins"},
+  std::vector<Candidate> all{{.name = "the references"},
                              {.name = "the widest SIMD", .bodies = kernels::cpu_bodies()},
                              limited_to("the baseline", HWY_STATIC_TARGET)};
 #if HWY_ARCH_X86

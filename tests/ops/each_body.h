@@ -8,14 +8,15 @@
 #include "ops/backend.h"
 
 // The operations' tests are compiled once and linked into three programs, which differ only in the
-// bodies that they test: the CPU's and the twins, CUDA's under the emulator, and CUDA's on a GPU.
+// implementations that they test: the CPU's and the references, CUDA's under the emulator, and
+// CUDA's on a GPU.
 
 namespace swav::test {
 
 struct Candidate {
   std::string name;
   c10::Device device = at::kCPU;
-  std::optional<kernels::Bodies> bodies;  // None for the twins.
+  std::optional<kernels::Bodies> bodies;  // None for the references.
   std::string missing;                    // What this machine lacks to run it, if anything.
 };
 
@@ -45,7 +46,8 @@ class EachBody {
 at::Tensor uniform(at::IntArrayRef sizes, double low = -1, double high = 1);
 
 // Runs `work` on a thread for each rank, and returns the number of collectives that each made.
-// Rank 1 runs the twins, so the bodies must also agree on what they send. `work` may not assert.
+// Rank 1 runs the references, so the bodies must also agree on what they send. `work` may not
+// assert.
 int on_ranks(int ranks, const std::function<void(const dist::Group&)>& work);
 
 }  // namespace swav::test

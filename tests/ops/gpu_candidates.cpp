@@ -6,7 +6,7 @@ namespace swav::test {
 std::vector<Candidate> candidates() {
   if (gpu::count() == 0) return {{.missing = "GPU: " + gpu::why_none()}};
   const c10::Device device(at::kCUDA, 0);
-  return {{"the twins on a GPU", device}, {"CUDA", device, gpu::cuda().bodies()}};
+  return {{"the references on a GPU", device}, {"CUDA", device, gpu::cuda().bodies()}};
 }
 
 }  // namespace swav::test

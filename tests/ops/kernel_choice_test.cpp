@@ -42,7 +42,7 @@ void run_small(ops::Kernel kernel) { ops::small_trials(kernel, at::kCPU).front()
 
 }  // namespace
 
-TEST_CASE("the self-check names kernels that are wrong, NaN or cannot run, and retires them") {
+TEST_CASE("the self-check names kernels that are wrong, NaN or cannot run, and disables them") {
   const CpuBackend cpu;
   cpu.current.bodies->sinkhorn.assign = [](kernels::Context& context,
                                            const kernels::SinkhornInput& input, int64_t keep,
@@ -63,7 +63,7 @@ TEST_CASE("the self-check names kernels that are wrong, NaN or cannot run, and r
   CHECK_NOTHROW(run_small(ops::Kernel::batch_norm));
 }
 
-TEST_CASE("forcing the twins keeps every kernel from running") {
+TEST_CASE("forcing the reference implementations keeps every kernel from running") {
   const CpuBackend cpu;
   cpu.current.bodies = kernels::Bodies{};  // Null functions.
   ops::force_references(true);

@@ -187,7 +187,7 @@ TEST_CASE("a model with more tensors than a block has threads is updated to its 
   CHECK(subject.counts.eq(1).all().item<bool>());
 }
 
-TEST_CASE("clipping LARC takes a step at a rate of zero") {
+TEST_CASE("clipping LARC takes a step at a learning rate of zero") {
   const EachBody body;
   const Parameter exact = draw(uniform(9));
   const ops::UpdateRule rule{.larc = ops::Larc{0.02, true}};
@@ -197,7 +197,7 @@ TEST_CASE("clipping LARC takes a step at a rate of zero") {
   compare_steps(subject.parameters[0], exact);
 }
 
-TEST_CASE("shards step like the whole tensor, and one rank's trouble stops them all") {
+TEST_CASE("shards step like the whole tensor, and one rank's overflow stops them all") {
   const EachBody body;
   const ops::UpdateRule rule{.larc = ops::Larc{}, .max_gradient_norm = 0.5};
   const Parameter replicated = draw(uniform(9));

@@ -11,7 +11,7 @@
 
 namespace swav::test {
 
-TEST_CASE("the loss of enlarged logits equals PyTorch's in float64") {
+TEST_CASE("the loss of upsampled logits equals PyTorch's in float64") {
   const EachBody body;
   const bool aligns_corners = GENERATE(false, true);
   // Enlarged, from one cell, unchanged, shrunk, and with rows longer than a block.

@@ -7,7 +7,7 @@
 
 namespace swav::test {
 
-TEST_CASE("sound kernels pass the self-check") {
+TEST_CASE("correct kernels pass the self-check") {
   const EachBody body;
   const std::vector<std::string> mismatched = ops::self_check(body.device());
   CAPTURE(mismatched);
@@ -23,7 +23,7 @@ TEST_CASE("a kernel gives the same bits every time") {
   }
 }
 
-TEST_CASE("kernels match their twins at full size", "[.slow]") {
+TEST_CASE("kernels match their reference implementations at full size", "[.slow]") {
   const EachBody body;
   for (const ops::Kernel kernel : ops::all_kernels) {
     CAPTURE(ops::name_of(kernel));

@@ -54,7 +54,8 @@ TEST_CASE("LARC makes a step a share of the weight, or at most the plain one") {
   CHECK(train("{larc: {trust: 0.01, clip: true}, weight_decay: 0}").matrix == Approx(2 - 0.01 * 2));
 }
 
-TEST_CASE("Adam's steps on a constant gradient are the rate, and AdamW decays beside them") {
+TEST_CASE(
+    "Adam's steps on a constant gradient are the learning rate, and AdamW decays beside them") {
   CHECK(train("{name: adam, larc: null, weight_decay: 0}", 3).matrix == Approx(1.7));
   CHECK(train("{name: adam, larc: null, weight_decay: 0.5}").matrix == Approx(1.9));
   CHECK(train("{name: adamw, larc: null, weight_decay: 0.5}").matrix == Approx(2 * 0.95 - 0.1));
@@ -62,7 +63,7 @@ TEST_CASE("Adam's steps on a constant gradient are the rate, and AdamW decays be
         Approx(2 - 0.1 * 1.5 / (1.5 + 0.5)));
 }
 
-TEST_CASE("biases can be left out of decay and, separately, out of LARC") {
+TEST_CASE("biases can be left out of weight decay and, separately, out of LARC") {
   const Values no_decay = train("{larc: null, weight_decay: 0.25, decay_norm_and_bias: false}");
   CHECK(no_decay.matrix == Approx(1.9));
   CHECK(no_decay.bias == Approx(1.95));

@@ -9,7 +9,7 @@
 namespace swav::optim {
 namespace {
 
-// The rates of 8 steps, at 2 an epoch, with a peak of 1.
+// The learning rates of 8 steps, at 2 an epoch, with a peak of 1.
 void check_rates(std::string_view yaml, const std::vector<double>& expected) {
   Schedule schedule;
   config::read_yaml(yaml, [&](config::Section section) { schedule.read(section); });
@@ -27,7 +27,7 @@ TEST_CASE("warm-up includes both ends, and cosine follows it") {
               {0.4, 0.6, 0.8, 1, 1, 0.882843, 0.6, 0.317157});
 }
 
-TEST_CASE("a rate that changes by epoch holds through each") {
+TEST_CASE("a learning rate that changes by epoch holds through each") {
   // (1 + cos 0°, 45°, 90°, 135°) / 2
   check_rates("{by_epoch: true, final_lr: 0}",
               {1, 1, 0.853553, 0.853553, 0.5, 0.5, 0.146447, 0.146447});
@@ -42,7 +42,7 @@ TEST_CASE("a constant schedule stays at the peak") {
   check_rates("{name: constant, warmup: 1 step, start_lr: 0.1}", {0.1, 1, 1, 1, 1, 1, 1, 1});
 }
 
-TEST_CASE("rates scale from the reference batch") {
+TEST_CASE("learning rates scale from the reference batch") {
   CHECK(Options{}.batch_factor(4096) == 1);
   CHECK(Options{.lr_scaling = Options::Scaling::linear}.batch_factor(4096) == 16);
   CHECK(Options{.lr_scaling = Options::Scaling::sqrt, .reference_batch = 1024}.batch_factor(4096) ==

@@ -1,5 +1,5 @@
-# As far as 15 minutes on 2 CPU cores will go. Small crops buy more steps, which is worth more here
-# than their detail; the last steps grow them to a size at which the backbone scores better.
+# For 15 minutes on 2 CPU cores. Small crops allow more steps, which is worth more here than their
+# detail; the last steps grow them to a size at which the backbone scores better.
 base: ../base.yaml
 augment:
   crops: [{size: 24, count: 2, scale: [0.25, 1.0]}]

@@ -1,4 +1,4 @@
-# The best that we have found for that time. On crops this small a fourth stage would see one cell,
+# The best that we have found for that time. On crops this small a fourth stage would see a 1x1 map,
 # so its cost goes to width, and each image gives four crops to compare.
 base: simclr.yaml
 output: runs/cifar10/15min/best

@@ -151,7 +151,7 @@ class Accumulator {
     for (int64_t y = 0; y < end - first; ++y) copy_few(from + y * row, count, to + y * stretch);
   }
 
-  // A picture's channels cannot fill a panel, so all its taps form one row.
+  // Three RGB channels cannot fill a panel, so all their taps form one row.
   int64_t pack_patches(int64_t count) {
     for (int64_t first = 0; first < count; first += patches_at_once) {
       const int64_t patches = std::min(patches_at_once, count - first);

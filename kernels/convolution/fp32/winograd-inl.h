@@ -56,7 +56,7 @@ inline int64_t patch_count(const Convolution& shape) {
   return shape.images * divide_up(shape.height, 4) * divide_up(shape.width, 4);
 }
 
-// The pixels of a patch, with a rim of one if `Side` is 6. Those beyond the image are `outside`.
+// The pixels of a patch, with a halo of one if `Side` is 6. Those beyond the image are `outside`.
 template <int Side, typename T>
 std::array<T*, Side * Side> pixels_of(const Convolution& shape, int64_t patch, T* map,
                                       int64_t channels, T* outside) {
@@ -196,7 +196,7 @@ inline void convolve(Context& context, const Convolution& shape, Direction direc
   });
 }
 
-// Backward, the filter is turned half round, and its inputs and outputs change places.
+// Backward, the filter is rotated by 180°, and its inputs and outputs are swapped.
 inline void pack_panel(const Convolution& shape, Direction direction, int64_t first,
                        const float* weight, float* packed) {
   const bool forward = direction == Direction::forward;

@@ -1,4 +1,4 @@
-# libswav-cuda.so, which the program loads where there is a card.
+# libswav-cuda.so, which the program loads where there is a GPU.
 include(${PROJECT_SOURCE_DIR}/cmake/cuda.cmake)
 include(${PROJECT_SOURCE_DIR}/kernels/cuda/sources.cmake)
 

@@ -10,7 +10,7 @@
 namespace swav::ops {
 namespace {
 
-// What pays for the Gram matrix, and for the products of W with it.
+// Below these, the Gram matrix and its products with W cost more than they save.
 constexpr int64_t min_widening = 4;
 constexpr int64_t min_pixels_per_input = 8;
 

@@ -13,7 +13,7 @@ namespace swav::ops {
 
 // What one call's passes share.
 struct NormPass {
-  const kernels::Bodies* bodies = nullptr;  // null for the twin
+  const kernels::Bodies* bodies = nullptr;  // null for the reference
   Sharing sharing;
   bool relu = false;
   bool pool = false;

@@ -13,12 +13,12 @@ struct Timing {
 };
 
 struct KernelTiming {
-  std::string name;   // The kernel's, but larc_sgd for the optimiser.
-  std::string shape;  // In words.
+  std::string name;  // The kernel's, but larc_sgd for the optimiser.
+  std::string shape;
   Timing fused;
   Timing reference;
   double bytes = 0;  // What the fused passes must read and write.
-  double error = 0;  // The largest difference from the twin, as a share of the largest value.
+  double error = 0;  // The largest difference from the reference, over the largest value.
   bool matches = false;
 
   double speedup() const { return reference.median_seconds / fused.median_seconds; }
@@ -29,7 +29,7 @@ struct KernelBenchmark {
   std::vector<KernelTiming> kernels;
 };
 
-// Checks and times each of the device's fused kernels against its twin, at full size.
+// Checks and times each of the device's fused kernels against its reference, at full size.
 KernelBenchmark benchmark_kernels(c10::Device device, int samples);
 
 // A Markdown table with a row for each kernel.

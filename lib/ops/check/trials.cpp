@@ -171,7 +171,7 @@ Trial pixel_loss_trial(at::IntArrayRef sizes, int64_t side, bool aligns_corners,
           }};
 }
 
-// A picture has 3 channels, and no gradient.
+// An RGB input has 3 channels, and no gradient.
 Trial convolution_trial(const kernels::Convolution& shape, at::ScalarType type,
                         c10::Device device) {
   Noise noise;
@@ -195,7 +195,7 @@ Trial convolution_trial(const kernels::Convolution& shape, at::ScalarType type,
 
 // For the types that this processor has a convolution of its own for.
 void add_convolution_trials(std::vector<Trial>& trials, c10::Device device) {
-  // Direct with a stride, pointwise, in Winograd's form, and of a picture.
+  // Direct with a stride, pointwise, in Winograd's form, and of an RGB input.
   for (const kernels::Convolution& shape : {kernels::Convolution{2, 9, 7, 16, 48, 3, 2},
                                             {2, 9, 7, 32, 80, 1, 1},
                                             {4, 16, 16, 32, 32, 3, 1},
@@ -233,7 +233,7 @@ Trial add_norm_trial(at::IntArrayRef sizes, at::ScalarType type, bool has_gamma,
 Trial batch_norm_trial(at::IntArrayRef sizes, at::ScalarType type, bool residual,
                        c10::Device device) {
   Noise noise;
-  // A large batch repeats eight images, because drawing it whole on the host would be slow.
+  // A large batch repeats eight images, because drawing all of it on the host would be slow.
   const int64_t copies = sizes[0] % 8 == 0 ? sizes[0] / 8 : 1;
   const auto draw = [&] { return noise({sizes[0] / copies, sizes[2], sizes[3], sizes[1]}); };
   const auto place = [&](const at::Tensor& values) {

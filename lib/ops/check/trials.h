@@ -8,14 +8,14 @@
 
 #include "ops/backend.h"
 
-// Seeded calls of the operations, for the self-check and the benchmark. Trials made with the same
-// arguments have the same inputs on every device, and leave the global random state alone.
+// Seeded test cases of the operations, for the self-check and the benchmark. Trials made with the
+// same arguments have the same inputs on every device, and leave the global random state alone.
 namespace swav::ops {
 
 struct Trial {
   std::string shape;
   double bytes;      // What the fused passes must read and write.
-  double tolerance;  // For relative_difference between two bodies.
+  double tolerance;  // For relative_difference between implementations.
   std::function<std::vector<at::Tensor>()> run;
 };
 
