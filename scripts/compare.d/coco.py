@@ -1,4 +1,4 @@
-"""Made-up COCO files, and pycocotools' figures for them."""
+"""Made-up COCO files, and pycocotools' metrics for them."""
 
 import contextlib
 import io
@@ -53,7 +53,7 @@ def score(truth: Path, found: Path) -> dict[str, Any]:
         scoring.accumulate()
         scoring.summarize()
     return {
-        "figures": scoring.stats,
+        "metrics": scoring.stats,
         "classes": scoring.eval["precision"][..., 0, -1].mean((0, 1)),
         "scoring_seconds": time.perf_counter() - start,
     }

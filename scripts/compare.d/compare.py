@@ -122,12 +122,12 @@ def embed(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
         own = [*SWAV, "embed", source, "--device", "cpu", "--precision", "fp32", "-o", str(exports)]
         own += ["--resize", "256"]
         peer = [*KEEP_FREED_MEMORY, sys.executable, str(HERE / "embed.py")]
-        whole, start_up, *theirs = in_turn(
+        total, start_up, *theirs = in_turn(
             args.rounds,
             *([*own, str(scratch / folder)] for folder in ("all", "one")),
             *([*peer, each, str(exports), str(scratch / "all")] for each in ("onnx", "pytorch")),
         )
-        pairs = zip(field(whole, "seconds"), field(start_up, "seconds"), strict=True)
+        pairs = zip(field(total, "seconds"), field(start_up, "seconds"), strict=True)
         ours = [(len(files) - 1) / (longer - shorter) for longer, shorter in pairs]
         for runtime, results in zip(("ONNX Runtime", "PyTorch"), theirs, strict=True):
             yield Row(f"embed with {name} against {runtime}", "images/s", ours, field(results))
@@ -178,7 +178,7 @@ def boxes(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
         (run([str(program), *map(str, files)]), coco.score(*files)) for _ in range(args.rounds)
     ]
     ours, theirs = (field(list(each), "scoring_seconds") for each in zip(*rounds, strict=True))
-    yield Row("COCO's figures for 1,000 images", "seconds", ours, theirs, is_time=True)
+    yield Row("COCO's metrics for 1,000 images", "seconds", ours, theirs, is_time=True)
 
 
 def cifar(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
@@ -207,9 +207,9 @@ def cifar(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
 def kernels(args: argparse.Namespace, _: Path) -> Iterator[Row]:
     (results,) = in_turn(args.rounds, [*SWAV, "bench", "kernels", RECIPE, f"device={args.device}"])
     for timings in zip(*(result["kernels"] for result in results), strict=True):
-        ours, twin = (field(list(timings), name, 1e3) for name in ("seconds", "twin_seconds"))
-        work = f"{timings[0]['name']} against its twin, {timings[0]['shape']}"
-        yield Row(work, "ms", ours, twin, is_time=True)
+        ours, reference = (field(list(timings), name, 1e3) for name in ("seconds", "twin_seconds"))
+        work = f"{timings[0]['name']} against its reference implementation, {timings[0]['shape']}"
+        yield Row(work, "ms", ours, reference, is_time=True)
 
 
 PARTS: dict[str, tuple[Callable[[argparse.Namespace, Path], Iterator[Row]], str | None]] = {

@@ -139,11 +139,11 @@ class Ssd(Backbone):
         offsets, logits = self(x)
         is_positive = coded[:, 4] > 0
         positives = is_positive.sum(1)
-        misses = functional.cross_entropy(logits, coded[:, 4].long(), reduction="none")
-        slips = functional.smooth_l1_loss(offsets, coded[:, :4], reduction="none").sum(1)
-        ranks = misses.detach().masked_fill(is_positive, -1).argsort(1, True).argsort(1)
+        confidence_loss = functional.cross_entropy(logits, coded[:, 4].long(), reduction="none")
+        location_loss = functional.smooth_l1_loss(offsets, coded[:, :4], reduction="none").sum(1)
+        ranks = confidence_loss.detach().masked_fill(is_positive, -1).argsort(1, True).argsort(1)
         is_mined = (ranks < 3 * positives[:, None]) & ~is_positive
-        sums = (slips * is_positive + misses * (is_positive | is_mined)).sum(1)
+        sums = (location_loss * is_positive + confidence_loss * (is_positive | is_mined)).sum(1)
         mean: Tensor = (sums / positives.clamp_min(1)).mean()
         return mean
 
@@ -171,21 +171,21 @@ def main() -> None:
     if args.head == "ssd":
         model, size = Ssd(args.classes), 300
         coded = model.encode(torch.tensor([[0.2, 0.2, 0.6, 0.7]]), torch.tensor([0]))
-        answers = coded.repeat(args.batch, 1, 1)
+        targets = coded.repeat(args.batch, 1, 1)
     else:
         model, size = Segmenter(args.classes), 224
-        answers = torch.randint(args.classes, (args.batch, size, size))
+        targets = torch.randint(args.classes, (args.batch, size, size))
     for parameter in model.parameters():
         if parameter.dim() == 4:
             parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
     optimiser = torch.optim.AdamW(model.parameters(), 1e-4, fused=True)
     pixels = torch.randint(256, (args.batch, size, size, 3), dtype=torch.uint8).permute(0, 3, 1, 2)
-    halves = args.precision == "auto" and "avx512_bf16" in Path("/proc/cpuinfo").read_text()
+    uses_bf16 = args.precision == "auto" and "avx512_bf16" in Path("/proc/cpuinfo").read_text()
     rates = []
     for _ in range(10):
         start = time.perf_counter()
-        with torch.autocast("cpu", torch.bfloat16, halves):
-            loss = model.loss((pixels - 120.0) / 60, answers)
+        with torch.autocast("cpu", torch.bfloat16, uses_bf16):
+            loss = model.loss((pixels - 120.0) / 60, targets)
         optimiser.zero_grad()
         torch.autograd.backward(loss)
         optimiser.step()

@@ -55,7 +55,7 @@ def has_bfloat16(device: str) -> bool:
 class Swav:
     def __init__(self, args: argparse.Namespace, small: bool) -> None:
         self.device, self.tuned = args.device, args.setting != "fp32"
-        self.halves = self.tuned and args.precision == "auto" and has_bfloat16(self.device)
+        self.uses_bf16 = self.tuned and args.precision == "auto" and has_bfloat16(self.device)
         if small:
             self.backbone, sizes = small_resnet(), (256, 512, 100)
         else:
@@ -79,7 +79,7 @@ class Swav:
 
     def step(self, runs: list[Tensor], images: int, number: int) -> Tensor:
         self.prototypes.normalize()
-        with torch.autocast(self.device, torch.bfloat16, self.halves):
+        with torch.autocast(self.device, torch.bfloat16, self.uses_bf16):
             embeddings = self.head(torch.cat([self.forward(self.normalise(x)) for x in runs]))
         scores = self.prototypes(torch.nn.functional.normalize(embeddings.float()), number)
         crops = list(scores.split(images))
@@ -92,7 +92,7 @@ class Swav:
     def embed(self, folder: Path) -> tuple[Tensor, Tensor]:
         images = datasets.ImageFolder(folder, transforms.PILToTensor())
         self.backbone.eval()
-        with torch.no_grad(), torch.autocast(self.device, torch.bfloat16, self.halves):
+        with torch.no_grad(), torch.autocast(self.device, torch.bfloat16, self.uses_bf16):
             batches = DataLoader(images, 512, num_workers=1)
             features = torch.cat([self.backbone(self.normalise(x)).float() for x, _ in batches])
         self.backbone.train()
@@ -102,11 +102,11 @@ class Swav:
     def knn(self, folder: Path) -> float:
         (train, labels), (test, truth) = self.embed(folder / "train"), self.embed(folder / "test")
         hits = 0
-        for queries, answers in zip(test.split(256), truth.split(256), strict=True):
+        for queries, expected in zip(test.split(256), truth.split(256), strict=True):
             similarities, rows = (queries @ train.T).topk(20)
             votes = queries.new_zeros(len(queries), 10)
             votes.scatter_add_(1, labels[rows], (similarities / 0.07).exp())
-            hits += int((votes.argmax(1) == answers).sum())
+            hits += int((votes.argmax(1) == expected).sum())
         return 100 * hits / len(test)
 
 

@@ -1,4 +1,4 @@
-"""Prints the visible cards as JSON. It asks the driver, so it needs no nvidia-smi and no torch."""
+"""Prints the visible GPUs as JSON. It asks the driver, so it needs no nvidia-smi and no torch."""
 
 import ctypes
 import json

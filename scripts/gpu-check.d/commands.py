@@ -68,8 +68,8 @@ def check_command(rig: Rig, name: str, arguments: list[Argument], samples: Sampl
         results_on()
         return "it runs", {}
     first, second = (results_on("--device", rig.device) for _ in range(2))
-    others = [file for file in first | second if first.get(file) != second.get(file)]
-    require(not others, f"two runs differ in {', '.join(others)}")
+    differing = [file for file in first | second if first.get(file) != second.get(file)]
+    require(not differing, f"two runs differ in {', '.join(differing)}")
     if "features.npy" not in first:
         return "two runs give the same bytes", {}
     got, want = (floats_of(each["features.npy"]) for each in (first, results_on("--device", "cpu")))

@@ -1,4 +1,4 @@
-"""The parts of scripts/gpu-check that hold training to recorded runs, and see that it learns."""
+"""The parts of scripts/gpu-check that compare training with recorded runs and see it learn."""
 
 import json
 from collections.abc import Iterator
@@ -59,8 +59,8 @@ def nccl(rig: Rig) -> Iterator[Row]:
     }
     yield from rig.together(alone)
     if ranks == 1:
-        raise Skip("NCCL between cards needs two, and there is one")
-    # One job at a time: ranks spin while they wait, and would keep another job's off the card.
+        raise Skip("NCCL between GPUs needs two, and there is one")
+    # One job at a time: ranks spin while they wait, and would keep another job's off the GPU.
     even = min(1 << ranks.bit_length() - 1, 8)  # The recordings' batch is 32.
     recorded = partial(replay, rig, "swav_queue", "--nproc", even)
     yield attempt(f"swav_queue, {library} on {even}", recorded)

@@ -1,4 +1,4 @@
-"""Proves the whole product on this machine's cards, and prints a table. It needs a wheel and pip's
+"""Proves the whole product on this machine's GPUs, and prints a table. It needs a wheel and pip's
 torch, and no network. Exit status: 0 nothing failed, 1 a check failed, 2 no GPU or no program."""
 
 import argparse
@@ -63,7 +63,7 @@ def read_arguments() -> argparse.Namespace:
     add("--only", nargs="+", action="extend", choices=PARTS, help="default: all but compile")
     add("--cpu", action="store_true", help="the same checks on the CPU, with tiny batches")
     add("--build-only", action="store_true", help="build a wheel if need be, and see it start")
-    add("--seconds", type=float, default=570, help="the limit on the whole (default: %(default)s)")
+    add("--seconds", type=float, default=570, help="the total time limit (default: %(default)s)")
     add("--jobs", type=int, help="tiny runs at once (default: by CPUs and memory, up to 16)")
     add("--json", type=Path, metavar="FILE", help="default: build/gpu-check.json")
     arguments = cli.parse_args()
@@ -194,7 +194,7 @@ def check(rig: Rig, arguments: argparse.Namespace, start: float) -> int:
     file.write_text(json.dumps(report | {"rows": rows}, indent=1) + "\n")
     print(
         f"\n{counts['pass']} passed, {counts['FAIL']} failed, {counts['skip']} skipped in "
-        f"{report['seconds']:.0f} s. The figures, and any failure's output, are in {file}"
+        f"{report['seconds']:.0f} s. The metrics, and any failure's output, are in {file}"
     )
     return 1 if counts["FAIL"] else 0
 

@@ -93,8 +93,8 @@ def swapped_loss(scores: Tensor) -> Tensor:
 
 def larc(weights: list[Tensor], trust: float = 0.001, decay: float = 1e-6) -> None:
     gradients = [weight.grad for weight in weights]
-    size, slope = (torch.stack(torch._foreach_norm(each)) for each in (weights, gradients))
-    factors = torch.where(size * slope > 0, trust * size / (slope + decay * size + 1e-8), 1)
+    w_norm, g_norm = (torch.stack(torch._foreach_norm(each)) for each in (weights, gradients))
+    factors = torch.where(w_norm * g_norm > 0, trust * w_norm / (g_norm + decay * w_norm + 1e-8), 1)
     torch._foreach_add_(gradients, weights, alpha=decay)
     torch._foreach_mul_(gradients, factors.unbind())
 
@@ -163,8 +163,8 @@ def augment(images: Tensor, size: int, scale: tuple[float, float]) -> Tensor:
     x = x.lerp(grey(x).mean((2, 3), keepdim=True), jitters * uniform(-0.8, 0.8))
     x = x.lerp(grey(x), jitters * uniform(-0.8, 0.8))
     angle = jitters * uniform(-0.4 * math.pi, 0.4 * math.pi)
-    turned = (x.roll(1, 1) - x.roll(-1, 1)) * (angle.sin() / math.sqrt(3))
-    x = (x.mean(1, keepdim=True).lerp(x, angle.cos()) + turned).clamp(0, 255)
+    rotated = (x.roll(1, 1) - x.roll(-1, 1)) * (angle.sin() / math.sqrt(3))
+    x = (x.mean(1, keepdim=True).lerp(x, angle.cos()) + rotated).clamp(0, 255)
     x = torch.where(uniform(0, 1) < 0.2, grey(x), x)
 
     sigma = torch.where(uniform(0, 1) < 0.5, uniform(0.1, 2), 1e-3)
@@ -208,12 +208,12 @@ def main() -> None:
             raise ArithmeticError("the peer's loss is not finite")
         rates.append(args.lap_steps * args.batch / (time.perf_counter() - start))
     rate = statistics.median(rates[1:])
-    figures = {"images_per_second": rate, "torch": torch.__version__, "type": str(swav.type)}
+    metrics = {"images_per_second": rate, "torch": torch.__version__, "type": str(swav.type)}
     if args.device == "cuda":
         torch.cuda.reset_peak_memory_stats()  # cuDNN's trials have taken all the room there is.
         swav.step(fixed)
-        figures["peak_device_bytes"] = torch.cuda.max_memory_allocated() - images.nbytes
-    print(json.dumps(figures))
+        metrics["peak_device_bytes"] = torch.cuda.max_memory_allocated() - images.nbytes
+    print(json.dumps(metrics))
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from typing import Any
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 Json = dict[str, Any]
-Finding = tuple[str, Json]  # what the table says, and the figures behind it
+Finding = tuple[str, Json]  # what the table says, and the metrics behind it
 Check = Callable[[], Finding]
 
 
@@ -37,7 +37,7 @@ class Row:
     check: str
     result: str  # pass, FAIL or skip
     detail: str
-    figures: Json = field(default_factory=dict)
+    figures: Json = field(default_factory=dict)  # the metrics, by their key in the JSON report
     log: str = ""
 
 
@@ -92,14 +92,14 @@ class Rig:
 
     @property
     def hardware(self) -> list[str]:
-        """One thread is the default beside a card. On a CPU, more would spin on a busy machine."""
+        """One thread is the default beside a GPU. On a CPU, more would spin on a busy machine."""
         return [f"device={self.device}", "train.threads=1"]
 
     def folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))
 
     def together(self, checks: dict[str, Check]) -> Iterator[Row]:
-        """Most of a tiny run on a card is CUDA's start, so several share one."""
+        """Most of a tiny run on a GPU is CUDA's start, so several share one."""
         with ThreadPoolExecutor(self.jobs) as pool:
             yield from pool.map(attempt, checks, checks.values())
 
@@ -131,7 +131,7 @@ class Rig:
         log = f"$ {shlex.join(command)}\n{output[-4000:]}{messages[-8000:]}"
         if problem:
             raise Failure(f"{problem}: {cause(messages)}", log)
-        # The program goes on with the twin, which is right for a user and no pass for a kernel.
+        # The program falls back on the reference implementation, but here that is a failure.
         for line in messages.splitlines():
             if "failed their start-up check" in line:
                 raise Failure(line, log)

@@ -56,7 +56,7 @@ def kernels(rig: Rig) -> Iterator[Row]:
     printed = re.findall(r"^\| (\w+) \|.*\| (\d+)% \| matches \((.+)\) \|$", output, re.MULTILINE)
     for kernel, (name, share, error) in zip(last_json(output)["kernels"], printed, strict=True):
         text = (
-            f"{1e3 * kernel['seconds']:.3g} ms, {kernel['speedup']:.1f}x its twin, "
+            f"{1e3 * kernel['seconds']:.3g} ms, {kernel['speedup']:.1f}x its reference, "
             f"{share}% of a copy's bandwidth, off by {error}"
         )
         yield Row(name, "pass", text, kernel | {"bandwidth": int(share), "error": float(error)})
@@ -65,14 +65,14 @@ def kernels(rig: Rig) -> Iterator[Row]:
 def our_step(rig: Rig, work: Workload) -> Finding:
     sampling = ["--samples", 5] if rig.cards else ["--samples", 1, "--seconds", 0]
     output = rig.swav("bench", "step", "swav", *rig.hardware, *work.settings(), *sampling)
-    figures = last_json(output) | {"batch": work.batch}
-    rate = figures["images_per_second"]
-    text = f"{rate:.0f} images/s at batch {work.batch} on {figures['hardware']}"
+    metrics = last_json(output) | {"batch": work.batch}
+    rate = metrics["images_per_second"]
+    text = f"{rate:.0f} images/s at batch {work.batch} on {metrics['hardware']}"
     if rig.cards:
-        peak, estimate = figures["peak_device_bytes"], figures["estimated_device_bytes"]
+        peak, estimate = metrics["peak_device_bytes"], metrics["estimated_device_bytes"]
         text += f"; {peak / 1e9:.1f} GB, and init expects {estimate / 1e9:.1f}"
         require(abs(estimate / peak - 1) <= MAX_MEMORY_ERROR, text)
-    return text, figures
+    return text, metrics
 
 
 def our_job(rig: Rig, work: Workload) -> Finding:
@@ -98,17 +98,17 @@ def peer(rig: Rig, work: Workload, ours: Row, *flags: str) -> Finding:
     start = time.monotonic()
     try:
         command = [sys.executable, HERE / "plain_peer.py", "--device", rig.device]
-        figures = last_json(rig.run(*command, *work.peer_flags(), *flags))
+        metrics = last_json(rig.run(*command, *work.peer_flags(), *flags))
     except Failure as failure:
         if "No module named 'torch'" in str(failure):
             raise Skip(f"{sys.executable} has no torch") from failure
         raise
-    figures["process_seconds"] = time.monotonic() - start
-    text = f"{figures['images_per_second']:.0f} images/s; {figures['process_seconds']:.0f} s in all"
+    metrics["process_seconds"] = time.monotonic() - start
+    text = f"{metrics['images_per_second']:.0f} images/s; {metrics['process_seconds']:.0f} s in all"
     if ours.figures:
-        figures["ratio"] = ours.figures["images_per_second"] / figures["images_per_second"]
-        text += f"; swav-train is {figures['ratio']:.2f}x as fast"
-    return text, figures
+        metrics["ratio"] = ours.figures["images_per_second"] / metrics["images_per_second"]
+        text += f"; swav-train is {metrics['ratio']:.2f}x as fast"
+    return text, metrics
 
 
 def steps_beside(rig: Rig, name: str, *flags: str) -> Iterator[Row]:

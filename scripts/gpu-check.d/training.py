@@ -52,11 +52,14 @@ def kill_and_resume(rig: Rig, make_job: Callable[[], list[object]], precision: s
     rig.run(*rig.training(resumed, *words))
     require("resuming from" in (resumed / "train.log").read_text(), "it started again from step 0")
     want, got = (read_tensors(checkpoints(run)[-1]) for run in (unbroken, resumed))
-    others = sorted(name for name in want | got if want.get(name) != got.get(name))
-    require(not others, f"after a resume, {len(others)} tensors differ: {', '.join(others[:3])}")
+    differing = sorted(name for name in want | got if want.get(name) != got.get(name))
+    require(
+        not differing,
+        f"after a resume, {len(differing)} tensors differ: {', '.join(differing[:3])}",
+    )
     require(column(resumed, "loss") == losses, "after a resume, the losses differ")
-    figures = {"resumed_from": saved, "losses": losses}
-    return f"killed, resumed from step {saved} of {STEPS}: the same bits", figures
+    metrics = {"resumed_from": saved, "losses": losses}
+    return f"killed, resumed from step {saved} of {STEPS}: the same bits", metrics
 
 
 def methods(rig: Rig) -> Iterator[Row]:
@@ -78,7 +81,7 @@ def methods(rig: Rig) -> Iterator[Row]:
 
 
 def train_as_users_do(rig: Rig, job: list[object]) -> tuple[Path, Finding]:
-    """With autotuning, the card's own precision, micro-batches and the report."""
+    """With autotuning, the GPU's own precision, micro-batches and the report."""
     job = [*job, "train.micro_batch=6"]
     run = rig.train(*job, "precision=auto", "monitor.report=true", f"train.length={STEPS}steps")
     losses = check_losses(rig, job, run, " in fp16" in (run / "train.log").read_text())
@@ -91,7 +94,7 @@ def method_by_default(rig: Rig, jobs: Jobs, name: str, arch: str) -> Finding:
 
 
 def task_by_default(rig: Rig, jobs: Jobs, head: str, arch: str) -> Finding:
-    run, (text, figures) = train_as_users_do(rig, jobs.task(head) + jobs.family(arch))
+    run, (text, metrics) = train_as_users_do(rig, jobs.task(head) + jobs.family(arch))
     images, targets = jobs.labels_for(head)
     command = [
         "eval",
@@ -110,7 +113,7 @@ def task_by_default(rig: Rig, jobs: Jobs, head: str, arch: str) -> Finding:
     rig.swav("predict", run, jobs.images, "-o", folder, "--device", rig.device)
     rows = len((folder / "predictions.csv").read_text().splitlines()) - 1
     require(rows == len(list(jobs.images.glob("*/*"))), f"predict gave {rows} rows")
-    return f"{text}; validated, predicted, and scored as on a CPU", figures | {"metrics": got}
+    return f"{text}; validated, predicted, and scored as on a CPU", metrics | {"metrics": got}
 
 
 def defaults(rig: Rig) -> Iterator[Row]:

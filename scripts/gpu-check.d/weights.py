@@ -39,8 +39,8 @@ def read_floats(file: Path) -> dict[str, list[float]]:
 
 
 def update_errors(recording: Path, result: Path) -> tuple[float, float]:
-    """The distance from the recorded end, as a share of the distance from the start to that end:
-    of the weights, and of batch norm's statistics."""
+    """The distance from the recorded final values, over the distance that those moved in training:
+    for the weights, and for batch norm's statistics."""
     first, want = (read_floats(recording / f"{name}.safetensors") for name in ("init", "final"))
     got = read_floats(result)
 
