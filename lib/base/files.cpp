@@ -22,7 +22,7 @@
 namespace swav {
 namespace {
 
-std::string describe(int code) { return std::generic_category().message(code); }
+std::string errno_text(int code) { return std::generic_category().message(code); }
 
 std::string_view write_remedy(int code) {
   switch (code) {
@@ -41,13 +41,12 @@ std::string_view write_remedy(int code) {
 
 // Makes a rename durable. Some network file systems refuse this, and are durable without it.
 void flush_folder(const fs::path& folder) {
-  const int descriptor = open(folder.empty() ? "." : folder.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return;
-  fsync(descriptor);
-  close(descriptor);
+  const FileDescriptor descriptor(
+      open(folder.empty() ? "." : folder.c_str(), O_RDONLY | O_CLOEXEC));
+  if (descriptor >= 0) fsync(descriptor);
 }
 
-// Removes what killed writers of `path` left. A living one has locked its file.
+// Removes what killed writers of `path` left. A live writer has locked its file.
 void remove_abandoned(const fs::path& path, const fs::path& own) {
   static std::mutex mutex;
   static std::map<fs::path, std::vector<fs::path>> partials;  // Each folder is listed once.
@@ -62,10 +61,9 @@ void remove_abandoned(const fs::path& path, const fs::path& own) {
   for (const fs::path& file : listed->second) {
     const bool has_pid = parse_int(file.stem().extension().string().erase(0, 1)).has_value();
     if (!has_pid || file.stem().stem() != path.filename() || file.filename() == own) continue;
-    const int descriptor = open(file.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+    const FileDescriptor descriptor(open(file.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
     if (descriptor < 0) continue;
     if (flock(descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) unlink(file.c_str());
-    close(descriptor);
   }
 }
 
@@ -74,7 +72,7 @@ void remove_abandoned(const fs::path& path, const fs::path& own) {
 std::string read_file(const fs::path& path, uint64_t limit) {
   const auto unreadable = [&] {
     return InputError("cannot read {}: {}; check the path and its permissions", path.string(),
-                      describe(errno));
+                      errno_text(errno));
   };
   const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
   if (!file) throw unreadable();
@@ -108,13 +106,14 @@ fs::path expand_home(std::string_view path) {
 }
 
 uint64_t file_stamp(const std::string& path) {
-  struct stat facts{};
-  if (stat(path.c_str(), &facts) != 0) return 0;
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return 0;
   const std::string_view name = path;
   const auto numbers = std::to_array<uint64_t>(
-      {hash(name.substr(name.rfind('/') + 1)), facts.st_ino, static_cast<uint64_t>(facts.st_size),
-       static_cast<uint64_t>(facts.st_mtim.tv_sec), static_cast<uint64_t>(facts.st_mtim.tv_nsec),
-       static_cast<uint64_t>(facts.st_ctim.tv_sec), static_cast<uint64_t>(facts.st_ctim.tv_nsec)});
+      {hash(name.substr(name.rfind('/') + 1)), status.st_ino, static_cast<uint64_t>(status.st_size),
+       static_cast<uint64_t>(status.st_mtim.tv_sec), static_cast<uint64_t>(status.st_mtim.tv_nsec),
+       static_cast<uint64_t>(status.st_ctim.tv_sec),
+       static_cast<uint64_t>(status.st_ctim.tv_nsec)});
   return hash({reinterpret_cast<const char*>(numbers.data()), sizeof numbers});
 }
 
@@ -126,13 +125,17 @@ void reserve_standard_streams() {
 }
 
 void throw_write_error(const fs::path& path, int code) {
-  throw Error("cannot write {}: {}; {}", path.string(), describe(code), write_remedy(code));
+  throw Error("cannot write {}: {}; {}", path.string(), errno_text(code), write_remedy(code));
 }
 
 void make_folder(const fs::path& folder) {
   std::error_code error;
   if (!folder.empty()) fs::create_directories(folder, error);
   if (error) throw_write_error(folder, error.value());
+}
+
+FileDescriptor::~FileDescriptor() {
+  if (number_ >= 0) close(number_);
 }
 
 void write_all(int descriptor, std::string_view bytes, const fs::path& path) {

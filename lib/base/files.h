@@ -4,12 +4,13 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace swav {
 
 namespace fs = std::filesystem;
 
-// The whole of a file that the user named. Throws InputError if it is unreadable or over `limit`.
+// Reads a file that the user named. Throws InputError if it is unreadable or over `limit`.
 std::string read_file(const fs::path& path, uint64_t limit = UINT64_MAX);
 
 // Replaces a leading `~` or `~user` as a shell would, unless the path exists as it is.
@@ -28,11 +29,25 @@ void reserve_standard_streams();
 // Creates `folder` and its parents.
 void make_folder(const fs::path& folder);
 
+// Owns an open file or socket. It is negative if opening failed.
+class FileDescriptor {
+ public:
+  explicit FileDescriptor(int number) : number_(number) {}
+  FileDescriptor(FileDescriptor&& other) noexcept : number_(other.release()) {}
+  ~FileDescriptor();
+
+  operator int() const { return number_; }
+  int release() { return std::exchange(number_, -1); }
+
+ private:
+  int number_;
+};
+
 // Writes all of `bytes` to the open descriptor of `path`.
 void write_all(int descriptor, std::string_view bytes, const fs::path& path);
 
-// A file that appears whole or not at all, even across a power cut. Until commit() it is a sibling
-// whose name ends in `suffix`, which the destructor removes, or else the next writer of that path.
+// A file that appears complete or not at all, even after a power cut. Until commit() its name ends
+// in `suffix`. The destructor removes that partial file, or else the path's next writer does.
 class AtomicFile {
  public:
   static constexpr std::string_view suffix = ".partial";

@@ -1,14 +1,11 @@
 #include "base/manifest.h"
 
 #include <fstream>
-#include <memory>
 #include <sstream>
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <unistd.h>
 
-#include "base/error.h"
 #include "base/hash.h"
 #include "base/text.h"
 
@@ -19,25 +16,23 @@ Manifest read_manifest(const fs::path& folder) {
   std::ifstream file(folder / manifest_name);
   for (std::string line; std::getline(file, line);) {
     std::istringstream words(line);
-    Written written;
-    if (std::string name; words >> std::hex >> written.digest >> written.is_pending >> name)
-      manifest[percent_decode(name)] = written;
+    ManifestEntry entry;
+    if (std::string name; words >> std::hex >> entry.digest >> entry.is_pending >> name)
+      manifest[percent_decode(name)] = entry;
   }
   return manifest;
 }
 
 void change_manifest(const fs::path& folder, const std::function<void(Manifest&)>& change) {
   // Some file systems have no locks. Two writers may then lose an entry, which loses no file.
-  int descriptor = open(folder.c_str(), O_RDONLY | O_CLOEXEC);
-  const std::unique_ptr<int, void (*)(const int*)> closer(&descriptor,
-                                                          [](const int* own) { close(*own); });
+  const FileDescriptor descriptor(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
   flock(descriptor, LOCK_EX);
   Manifest manifest = read_manifest(folder);
   change(manifest);
   std::string text =
       "# What swav-train wrote here. It replaces only these files, while unchanged.\n";
-  for (const auto& [name, written] : manifest) {
-    text += fmt::format("{:016x} {:d} {}\n", written.digest, written.is_pending,
+  for (const auto& [name, entry] : manifest) {
+    text += fmt::format("{:016x} {:d} {}\n", entry.digest, entry.is_pending,
                         percent_encode(name, " \t\n\v\f\r"));
   }
   if (std::error_code absent; manifest.empty()) {

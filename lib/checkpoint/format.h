@@ -14,14 +14,14 @@ namespace swav::checkpoint {
 constexpr int format_version = 1;
 
 // What a checkpoint says about its run. The texts may hold any bytes.
-struct Label {
+struct RunInfo {
   int64_t step = 0;            // steps completed
   std::string config;          // resolved, as YAML
   formats::Metadata metadata;  // the caller's own, such as `arch` and `mean`; exports carry it on
 };
 
 struct Contents {
-  Label label;
+  RunInfo info;
   std::set<std::string> model_names;  // the tensors that are not internal
   bool is_milestone = false;
 };
@@ -36,7 +36,7 @@ fs::path checkpoint_folder(const fs::path& run);              // RUN/checkpoints
 fs::path checkpoint_path(const fs::path& run, int64_t step);  // .../step-00000123.safetensors
 fs::path best_path(const fs::path& run);                      // .../best.safetensors
 
-// The steps that have a file, whole or not, latest first.
+// The steps that have a file, intact or not, latest first.
 std::vector<int64_t> saved_steps(const fs::path& run);
 
 // Writes row-major CPU tensors, leaving the commit to the caller. Throws if a value is not finite.

@@ -80,7 +80,7 @@ Option& Section::choose(std::string_view key, std::string& field, std::string_vi
     const std::optional<std::string> meant = nearest(word, words);
     const bool is_valid = std::ranges::find(words, word) != words.end();
     if (!is_valid) report_bad_value(*node, option, meant ? "did you mean " + *meant + "?" : "");
-    // Going on with the likely word keeps the keys that belong to it from being reported too.
+    // Assuming the likely word avoids reporting its options as unknown too.
     field = is_valid ? word : meant.value_or(field);
   }
   option.value = field;
@@ -157,12 +157,12 @@ Option& Section::read_list(
            reader_->known_keys_.contains(join_key(path_, own.key));
   };
   const auto read_all = [&](const Node* given, bool keep) {
-    const bool whole = given && given->kind == Node::Kind::list;
-    std::vector<std::string> items(whole ? given->children.size() : default_count);
+    const bool is_list = given && given->kind == Node::Kind::list;
+    std::vector<std::string> items(is_list ? given->children.size() : default_count);
     for (size_t i = 0; i < items.size(); ++i) {
       const Node* change = given ? given->find(std::to_string(i)) : nullptr;
-      auto options = whole ? read_one(&given->children[i], ItemSource::blank, i, keep)
-                           : read_one(change, ItemSource::defaults, i, keep);
+      auto options = is_list ? read_one(&given->children[i], ItemSource::blank, i, keep)
+                             : read_one(change, ItemSource::defaults, i, keep);
       reader_->known_keys_.insert(join_key(option.key, std::to_string(i)));
       std::erase_if(options, is_inherited);
       items[i] = to_flow_yaml(options);

@@ -21,7 +21,7 @@
 namespace swav::device {
 namespace {
 
-// Whether something else runs for several milliseconds on end, or the kernel does not say.
+// Whether another process runs for several milliseconds, or the kernel does not say.
 bool has_busy_neighbour() {
   for (int look = 0; look < 10; ++look) {
     double average = 0;
@@ -46,8 +46,8 @@ c10::ScalarType choose_type(Precision precision, c10::Device device) {
   if (precision == Precision::bf16) return c10::kBFloat16;
   if (precision == Precision::fp16) return c10::kHalf;
   if (device.is_cuda()) {
-    return gpu::cuda().describe(device.index()).compute_capability >= 80 ? c10::kBFloat16
-                                                                         : c10::kHalf;
+    return gpu::cuda().properties(device.index()).compute_capability >= 80 ? c10::kBFloat16
+                                                                           : c10::kHalf;
   }
   return device.is_cpu() && cpu_has_bfloat16() ? c10::kBFloat16 : c10::kFloat;
 }
@@ -69,7 +69,7 @@ void tune_gpu(const Options& options) {
 void check_kernels(c10::Device device) {
   const std::vector<std::string> failed = ops::self_check(device);
   if (failed.empty()) return;
-  // Every rank speaks here, since each has a card of its own.
+  // Every rank logs this, since each has a GPU of its own.
   log::write(log::Level::rank_warning,
              fmt::format("these fused kernels failed their start-up check on {}, so their slower "
                          "reference implementations run instead: {}. Please report this with the "
@@ -84,20 +84,20 @@ void Options::read(config::Section root) {
               {"auto", "cpu", "cuda"})
       .harmless();
   root.choose("precision", precision,
-              "Type of the activations; auto is the fastest that the hardware does well",
+              "bf16 and fp16 are mixed precision (AMP); auto is the hardware's fastest",
               {"auto", "fp32", "bf16", "fp16"});
-  root.read("tf32", tf32, "Let a GPU round the inputs of float32 products to TF32").harmless();
-  root.choose("kernels", kernels, "twins replaces each fused kernel by stock ATen operations",
+  root.read("tf32", tf32, "Allow TF32 in a GPU's float32 matmuls and convolutions").harmless();
+  root.choose("kernels", kernels, "twins runs each fused kernel's reference implementation",
               {"fused", "twins"})
       .harmless();
   root.read("deterministic", deterministic,
-            "Repeat bit for bit on a GPU too, at some cost in speed; the CPU always does")
+            "Make GPU runs reproducible bit for bit, which is slower; CPU runs always are")
       .harmless();
 }
 
-std::string Hardware::describe() const {
+std::string Hardware::text() const {
   const std::string name =
-      device.is_cuda() ? fmt::format(" ({})", gpu::cuda().describe(device.index()).name) : "";
+      device.is_cuda() ? fmt::format(" ({})", gpu::cuda().properties(device.index()).name) : "";
   const char* half = type == c10::kHalf ? "fp16" : "bf16";
   return fmt::format("{}{} in {}, {}, {}", device.str(), name, type == c10::kFloat ? "fp32" : half,
                      count_of(threads, "thread"), count_of(workers, "loader worker"));

@@ -17,10 +17,10 @@ struct Claim {
   std::string line() const;
 };
 
-// The claims that have been made so far for one start of a job.
-class Roll {
+// The claims so far in one launch of a job.
+class Membership {
  public:
-  explicit Roll(const std::string& lines);
+  explicit Membership(const std::string& lines);
 
   const std::vector<Claim>& claims() const { return claims_; }
   bool has(const Claim& claim) const;

@@ -28,7 +28,7 @@ class UntrustedFile {
     try {
       return parse();
     } catch (const InputError& error) {
-      throw InputError("cannot read {}: {}; check that it is the right file, and whole",
+      throw InputError("cannot read {}: {}; check that it is the right file, and complete",
                        path().string(), error.what());
     }
   }
@@ -37,7 +37,7 @@ class UntrustedFile {
   InputFile file_;
 };
 
-// The number that up to 8 bytes spell, lowest first.
+// Decodes up to 8 bytes.
 uint64_t little_endian(std::string_view bytes);
 
 }  // namespace swav::formats

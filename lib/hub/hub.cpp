@@ -35,7 +35,7 @@ std::string first_line(const fs::path& file) {
   return text.substr(0, text.find_first_of("\r\n"));
 }
 
-// For what only saves a later request, in a cache that may be read-only.
+// Ignores failure: the file only saves a later request, and the cache may be read-only.
 void try_to_write(const fs::path& file, std::string_view text) {
   try {
     make_folder(file.parent_path());
@@ -44,32 +44,19 @@ void try_to_write(const fs::path& file, std::string_view text) {
   }
 }
 
-// Waits for whoever downloads the same file. Some file systems have no locks.
-class BlobLock {
- public:
-  BlobLock(const fs::path& file, std::string_view label) {
-    std::error_code read_only;
-    fs::create_directories(file.parent_path(), read_only);
-    descriptor_ = open(file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    for (int turn = 0; !launch::stop_requested(); ++turn) {
-      is_held_ = flock(descriptor_, LOCK_EX | LOCK_NB) == 0;
-      if (is_held_ || errno != EWOULDBLOCK) break;
-      if (turn == 10) log::info("waiting for another process that downloads {}", label);
-      usleep(100'000);
-    }
+// Waits for whoever downloads the same file. Returns nothing where the file system has no locks.
+std::optional<FileDescriptor> lock_blob(const fs::path& file, std::string_view label) {
+  std::error_code read_only;
+  fs::create_directories(file.parent_path(), read_only);
+  FileDescriptor descriptor(open(file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  for (int turn = 0; !launch::stop_requested(); ++turn) {
+    if (flock(descriptor, LOCK_EX | LOCK_NB) == 0) return descriptor;
+    if (errno != EWOULDBLOCK) break;
+    if (turn == 10) log::info("waiting for another process that downloads {}", label);
+    usleep(100'000);
   }
-  BlobLock(const BlobLock&) = delete;
-  BlobLock& operator=(const BlobLock&) = delete;
-  ~BlobLock() {
-    if (descriptor_ >= 0) close(descriptor_);
-  }
-
-  bool is_held() const { return is_held_; }
-
- private:
-  int descriptor_;
-  bool is_held_ = false;
-};
+  return std::nullopt;
+}
 
 struct RemoteFile {
   std::string commit;
@@ -145,7 +132,7 @@ class Repository {
     return "";
   }
 
-  // Its one config file then tells the preprocessing too.
+  // timm keeps the preprocessing in config.json.
   bool is_timms(const std::string& commit) const {
     const fs::path file = place(commit) / config_files[0];
     return is_present(file) && read_file(file).find("\"pretrained_cfg\"") != std::string::npos;
@@ -172,7 +159,7 @@ class Repository {
       throw Error(
           "the Hugging Face hub limits the requests from here; try again later, or set HF_TOKEN "
           "for a higher limit");
-    if (reply.may_pass()) throw_unreachable(reply.problem());
+    if (reply.is_transient()) throw_unreachable(reply.problem());
     const std::string& code = reply.headers["x-error-code"];
     if (code == "RevisionNotFound") {
       throw InputError("hf:{} has no revision {}; give a branch, a tag or a commit of it", id_,
@@ -186,11 +173,11 @@ class Repository {
                        : "check that HF_TOKEN, or the token file, is valid and may read the model");
   }
 
-  std::optional<RemoteFile> describe(const std::string& revision, std::string_view file) const {
-    Reply reply = head(request(revision, file), /*is_hurried=*/!cached_.empty());
+  std::optional<RemoteFile> look_up(const std::string& revision, std::string_view file) const {
+    Reply reply = head(request(revision, file), /*fails_fast=*/!cached_.empty());
     check(reply);
     if (reply.status == 404) {
-      // Only the hub's own word is remembered. A proxy's may be a passing fault.
+      // Only the hub's own 404 is cached. A proxy's may be transient.
       const std::string& commit = reply.headers["x-repo-commit"];
       if (reply.headers["x-error-code"] == "EntryNotFound" && is_commit(commit) &&
           commit == revision)
@@ -217,10 +204,10 @@ class Repository {
 
   std::string resolve() const {
     for (const char* file : weight_files) {
-      if (const auto remote = describe(revision_, file)) return remote->commit;
+      if (const auto remote = look_up(revision_, file)) return remote->commit;
     }
     for (const std::string file : weight_files) {
-      if (describe(revision_, file + ".index.json")) {
+      if (look_up(revision_, file + ".index.json")) {
         throw InputError(
             "hf:{} has its weights in shards; join them into one safetensors file, and "
             "give its path",
@@ -239,18 +226,18 @@ class Repository {
     const std::string label = fmt::format("{} of hf:{}", file, id_);
     make_folder(blob.parent_path());
     make_folder(link.parent_path());
-    const BlobLock lock(cache_ / ".locks" / folder_.filename() / (remote.etag + ".lock"), label);
+    const auto lock =
+        lock_blob(cache_ / ".locks" / folder_.filename() / (remote.etag + ".lock"), label);
     wait_for(0);
     if (is_present(link)) return;
     std::error_code error;
     if (!is_present(blob)) {
       // Without locks, one writer of a path would take another's partial file for abandoned.
       fs::path own = blob;
-      if (!lock.is_held()) own += fmt::format(".{:x}.incomplete", std::random_device()());
+      if (!lock) own += fmt::format(".{:x}.incomplete", std::random_device()());
       // The ETag of a large file is its hash.
-      const bool is_hash = remote.etag.size() == 64 &&
-                           remote.etag.find_first_not_of("0123456789abcdef") == std::string::npos;
-      download(request(remote.commit, file), own, remote.size, is_hash ? remote.etag : "", label);
+      const std::string sha256 = is_hex(remote.etag, 64) ? remote.etag : "";
+      download(request(remote.commit, file), own, remote.size, sha256, label);
       fs::rename(own, blob, error);
       if (error) throw_write_error(blob, error.value());
     }
@@ -264,7 +251,7 @@ class Repository {
   // Whether the commit has this file, which is then in the cache.
   bool obtain(const std::string& commit, const char* file) const {
     if (is_known(commit, file)) return is_present(place(commit) / file);
-    const auto remote = describe(commit, file);
+    const auto remote = look_up(commit, file);
     if (remote) store(*remote, file);
     return remote.has_value();
   }

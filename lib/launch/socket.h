@@ -3,7 +3,8 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
+
+#include "base/files.h"
 
 namespace swav::launch {
 
@@ -14,8 +15,8 @@ bool is_loopback(std::string_view host);
 
 class Socket {
  public:
-  // Listens on `port` of `host` alone. A machine's own name that stands for a loopback address
-  // there says nothing of how other machines reach it, so for them it listens on every interface.
+  // Listens on `port` of `host` only. If other machines must connect, but `host` is a name that
+  // resolves to a loopback address here, it listens on every interface.
   static Socket listen(const std::string& host, int port, bool is_for_other_machines = false);
 
   // Takes a free loopback port, which other programs are not given but listen() may use.
@@ -24,10 +25,7 @@ class Socket {
   // Nothing if `host` is unknown, or has not accepted within a few seconds.
   static std::optional<Socket> connect(const std::string& host, int port);
 
-  Socket(Socket&& other) noexcept : descriptor_(other.release()) {}
-  ~Socket();
-
-  int release() { return std::exchange(descriptor_, -1); }
+  int release() { return descriptor_.release(); }
   int port() const;
   std::string local_address() const;
   std::string remote_address() const;
@@ -35,7 +33,7 @@ class Socket {
  private:
   explicit Socket(int family);
 
-  int descriptor_;
+  FileDescriptor descriptor_;
 };
 
 }  // namespace swav::launch

@@ -19,7 +19,7 @@ TEST_CASE("text reads the same however it was saved") {
   CHECK_THROWS_AS(decode_text("\xff\xfe"s + "a\0b"s, "f"), InputError);
 }
 
-TEST_CASE("text reads the same wherever its pieces end") {
+TEST_CASE("text reads the same wherever its chunks end") {
   const std::string bytes = "\xff\xfe"s + "a\0\r\0\n\0\x3d\xd8\0\xde\r\0"s;
   for (size_t cut = 4; cut <= bytes.size(); ++cut) {
     TextDecoder decoder("f");
@@ -44,7 +44,7 @@ TEST_CASE("an excerpt is short, and cuts no character") {
   CHECK(is_utf8(excerpt(text + "z")));
 }
 
-TEST_CASE("a slip suggests the nearest word, and nonsense suggests none") {
+TEST_CASE("a typo suggests the nearest word, and nonsense suggests none") {
   const std::vector<std::string> words = {"lr", "momentum", "batch_size", "epsilon"};
   CHECK(nearest("epsilno", words) == "epsilon");
   CHECK(nearest("LR", words) == "lr");

@@ -8,8 +8,9 @@
 namespace swav::monitor {
 namespace {
 
-StepResult result(double loss, bool accepted, bool excused = false) {
-  return {at::full({}, loss), at::full({}, accepted, at::kBool), at::full({}, excused, at::kBool)};
+StepResult result(double loss, bool accepted, bool lowers_scale = false) {
+  return {at::full({}, loss), at::full({}, accepted, at::kBool),
+          at::full({}, lowers_scale, at::kBool)};
 }
 
 }  // namespace
@@ -27,7 +28,7 @@ TEST_CASE("a line's loss is the mean of the finite ones since the last line") {
   CHECK(meter.read().skipped == 1);
 }
 
-TEST_CASE("only unexcused rejections in a row fail a run, and the step is remembered") {
+TEST_CASE("rejections in a row fail a run at a recorded step, unless they lower the loss scale") {
   State state;
   LossMeter meter(state, at::kCPU, 2);
   meter.add(1, result(NAN, false));

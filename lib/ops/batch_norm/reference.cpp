@@ -17,7 +17,7 @@ at::Tensor group_of(const at::Tensor& all, const Sharing& sharing, int64_t slice
 
 // Stacks the result of `reduce` on the group of each of this rank's slices, along a second axis.
 template <typename Reduce>
-at::Tensor for_each_slice(const at::Tensor& all, const Recorded& call, const Reduce& reduce) {
+at::Tensor for_each_slice(const at::Tensor& all, const NormPass& call, const Reduce& reduce) {
   const Sharing& sharing = call.sharing;
   std::vector<at::Tensor> results;
   results.reserve(sharing.slices);
@@ -46,13 +46,13 @@ at::Tensor affine(const at::Tensor& x, const at::Tensor& statistics) {
 }
 
 // As [slices, rows, channels].
-at::Tensor in_slices(const Recorded& call, const at::Tensor& values) {
+at::Tensor in_slices(const NormPass& call, const at::Tensor& values) {
   return values.to(at::kFloat).view({call.sharing.slices, -1, values.size(-1)});
 }
 
 }  // namespace
 
-void twin_forward(Recorded& call, const BatchNorm& layer, const at::Tensor& residual) {
+void reference_forward(NormPass& call, const BatchNorm& layer, const at::Tensor& residual) {
   const at::Tensor x = in_slices(call, call.input);
   const at::Tensor pivot = x.mean(1);
   const at::Tensor centred = x - pivot.unsqueeze(1);
@@ -71,8 +71,7 @@ void twin_forward(Recorded& call, const BatchNorm& layer, const at::Tensor& resi
   const at::Tensor mean = pooled[1];
   const at::Tensor inverse_std = (pooled[2] + layer.epsilon).rsqrt();
   const at::Tensor scale = layer.weight * inverse_std;
-  call.statistics =
-      at::stack({scale, layer.bias - mean * scale, mean, inverse_std, pooled[0]});
+  call.statistics = at::stack({scale, layer.bias - mean * scale, mean, inverse_std, pooled[0]});
   const at::Tensor y = affine(x, call.statistics).view_as(call.input);
   if (residual.defined()) y.add_(residual);
   if (call.relu) y.relu_();
@@ -80,7 +79,7 @@ void twin_forward(Recorded& call, const BatchNorm& layer, const at::Tensor& resi
   call.needs_output = call.relu && residual.defined();
 }
 
-void twin_backward(const Recorded& call, Gradients& gradients) {
+void reference_backward(const NormPass& call, Gradients& gradients) {
   const at::Tensor x = in_slices(call, call.input);
   at::Tensor g = in_slices(call, gradients.output);
   if (gradients.branch.defined()) g = g + in_slices(call, gradients.branch);
@@ -102,8 +101,7 @@ void twin_backward(const Recorded& call, Gradients& gradients) {
   };
   gradients.input = like_input(kept[Statistics::scale] * (g - means[0] - centred * slope));
   gradients.residual = like_input(g);
-  gradients.weight.add_(
-      (local.select(1, 1) * call.statistics[Statistics::inverse_std]).sum(0));
+  gradients.weight.add_((local.select(1, 1) * call.statistics[Statistics::inverse_std]).sum(0));
   gradients.bias.add_(local.select(1, 0).sum(0));
 }
 
