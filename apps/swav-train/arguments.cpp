@@ -62,7 +62,8 @@ void LaunchArguments::run(device::Kind kind, const dist::Options& distributed,
   const c10::Device device = device::choose_device(kind, placement);
   dist::World world(placement, distributed, device);
   world.run([&] {
-    for (const std::string& line : world.gather_text(launch::describe(placement, device.str())))
+    for (const std::string& line :
+         world.gather_text(launch::format_placement(placement, device.str())))
       log::info("{}", line);
     work(world, device);
   });

@@ -131,7 +131,7 @@ void run_bench(const BenchArguments& arguments) {
     getrusage(RUSAGE_SELF, &usage);
     result["peak_resident_bytes"] = usage.ru_maxrss * 1024;
     result["ranks"] = world.size();
-    result["hardware"] = hardware.describe();
+    result["hardware"] = hardware.text();
     if (world.is_lead()) fmt::print("{}\n", json_text(result));
   };
   arguments.launch.run(settings.device.kind, settings.distributed, work);

@@ -6,9 +6,10 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "embed/embed.h"
-#include "outputs/outputs.h"
 #include "outputs/gallery.h"
+#include "outputs/outputs.h"
 #include "outputs/table.h"
+#include "embed/cluster.h"
 
 namespace swav::app {
 namespace {

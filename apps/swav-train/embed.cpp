@@ -26,8 +26,8 @@ void add_embed(CLI::App& app) {
                     "Write the projection head's output in place of the backbone's features");
   command->callback([arguments] {
     arguments->source.run([&](const eval::Extractor& extractor) {
-      commands::embed(extractor, commands::open_images(arguments->images, extractor), arguments->folder,
-                   arguments->with_head);
+      commands::embed(extractor, commands::open_images(arguments->images, extractor),
+                      arguments->folder, arguments->with_head);
     });
   });
 }

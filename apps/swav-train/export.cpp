@@ -7,8 +7,8 @@
 #include "apps/swav-train/source_arguments.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "tasks/task.h"
 #include "outputs/outputs.h"
+#include "tasks/task.h"
 
 namespace swav::app {
 namespace {
@@ -42,7 +42,8 @@ void export_tensors(const ExportArguments& arguments) {
   const bool with_head =
       keeps_head(arguments, outline(weights, arguments.overrides, arguments.with_head != false));
   const model::Model model = outline(weights, arguments.overrides, with_head);
-  commands::export_tensors(weights, model, arguments.overrides, arguments.output, arguments.library);
+  commands::export_tensors(weights, model, arguments.overrides, arguments.output,
+                           arguments.library);
 }
 
 void run_export(const ExportArguments& arguments) {

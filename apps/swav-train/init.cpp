@@ -56,7 +56,7 @@ void say_what_to_expect(const init::Inputs& inputs) {
   if (!inputs.reading.is_rgb())
     log::info("the images are read as {} at their true values. {}",
               count_of(inputs.reading.channel_count(), "band"), inputs.reading.describe_colours());
-  if (!input!s.task()) {
+  if (!input !s.task()) {
     if (!inputs.initial && !inputs.request.may_download)
       log::info(
           "this starts from random weights; --pretrained or --from WEIGHTS usually does far "
@@ -115,9 +115,11 @@ void add_init(CLI::App& app) {
       ->type_name("FILE");
   command->add_option("--task", request.task, "Learn from labels, in place of pretraining")
       ->check(CLI::IsMember(Registry<tasks::Task>::names()));
-  command->add_flag("--pretrained", request.may_download,
-                    "Download a teacher and pretrained weights, which is usually best for few images");
-  command->add_option("--from", request.initial, "Fine-tune these weights, with a low learning rate")
+  command->add_flag(
+      "--pretrained", request.may_download,
+      "Download a teacher and pretrained weights, which is usually best for few images");
+  command
+      ->add_option("--from", request.initial, "Fine-tune these weights, with a low learning rate")
       ->type_name("WEIGHTS");
   command->add_option("--teacher", request.teacher, "Learn from this model")->type_name("WEIGHTS");
   command->add_option("--time", arguments->time, "Size the run by timing a few steps, as in 4h")

@@ -4,8 +4,8 @@
 
 #include "apps/swav-train/commands.h"
 #include "config/render.h"
-#include "train/settings.h"
 #include "tasks/task.h"
+#include "train/settings.h"
 
 namespace swav::app {
 namespace {
@@ -33,8 +33,13 @@ A config is built in layers, later ones winning: the defaults below, the file na
 )";
 
 void print_stored_metadata() {
-  fmt::print("\n## Stored metadata\n\nCheckpoints and weight files record the architecture's keys, `augment.mean`, `augment.std` and the\nkeys of `data` that say how an image is read, under the last part of their names. They also have these.\n\n| Key | Type | Meaning |\n|---|---|---|\n");
-  for (const auto& [name, key] : weights::declared_keys()) fmt::print("| `{}` | {} | {} |\n", name, key.type, key.description);
+  fmt::print(
+      "\n## Stored metadata\n\nCheckpoints and weight files record the architecture's keys, "
+      "`augment.mean`, `augment.std` and the\nkeys of `data` that say how an image is read, under "
+      "the last part of their names. They also have these.\n\n| Key | Type | Meaning "
+      "|\n|---|---|---|\n");
+  for (const auto& [name, key] : weights::declared_keys())
+    fmt::print("| `{}` | {} | {} |\n", name, key.type, key.description);
 }
 
 void print_options(bool markdown) {
@@ -73,7 +78,8 @@ void print_options(bool markdown) {
   for (const tasks::Task& task : tasks::all()) {
     const std::string& head = task.heads.front();
     if (head == tasks::default_head) continue;  // Its options are shown with the method's.
-    std::vector<config::Option> own = train::declared_options("supervised", model::Options().arch, head);
+    std::vector<config::Option> own =
+        train::declared_options("supervised", model::Options().arch, head);
     std::erase_if(own, [&](const config::Option& option) {
       return !is_methods_own(option) || option.key == "method.head" ||
              option.key == "method.label_share";

@@ -9,8 +9,8 @@
 #include "base/text.h"
 #include "config/layers.h"
 #include "launch/signals.h"
-#include "train/dry_run.h"
 #include "report/report.h"
+#include "train/dry_run.h"
 #include "train/loop.h"
 
 namespace swav::app {

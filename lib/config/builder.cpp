@@ -24,9 +24,7 @@ bool is_number(std::string_view text) {
 std::string flow_text(const Node& node) {
   if (node.kind == Node::Kind::null) return "null";
   if (node.kind == Node::Kind::scalar)
-    return Duration::parse(node.text) || is_number(node.text)
-               ? node.text
-               : quote(node.text);
+    return Duration::parse(node.text) || is_number(node.text) ? node.text : quote(node.text);
   if (is_typed_text(node)) return quote(node.text);
   const bool is_map = node.kind == Node::Kind::map;
   std::vector<std::string> parts;

@@ -12,7 +12,8 @@
 
 namespace swav::config {
 
-// A config that `init` is writing: proposals, each with its reason, under the user's own `key=value`s.
+// A config that `init` is writing: proposals, each with its reason, under the user's own
+// `key=value`s.
 class Builder {
  public:
   explicit Builder(std::vector<std::string> arguments);

@@ -15,9 +15,9 @@ namespace swav::config {
 namespace {
 
 // Builds a Node from the parser's events, which lets it count what aliases would expand to.
-class Builder : public YAML::EventHandler {
+class NodeBuilder : public YAML::EventHandler {
  public:
-  Builder(std::string_view yaml, std::string_view source) : yaml_(yaml), source_(source) {}
+  NodeBuilder(std::string_view yaml, std::string_view source) : yaml_(yaml), source_(source) {}
 
   Node take() { return std::move(root_); }
 
@@ -186,8 +186,8 @@ Node parse_yaml(std::string_view yaml, std::string_view source) {
   text.seekg(0);
   try {
     YAML::Parser parser(text);
-    Builder first(yaml, source);
-    Builder second(yaml, source);
+    NodeBuilder first(yaml, source);
+    NodeBuilder second(yaml, source);
     parser.HandleNextDocument(first);
     parser.HandleNextDocument(second);
     if (const Node extra = second.take(); extra.kind != Node::Kind::null) {

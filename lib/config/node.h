@@ -21,8 +21,8 @@ struct Node {
   std::string text;   // of a scalar, a spelt-out null, or any value on the command line
   std::string place;  // "run.yaml:14"
   std::vector<Node> children;
-  // A later layer has changed its section's `name` or `arch`, so the key need not exist now. This is
-  // the choice that it was written for, which is empty for the default.
+  // A later layer has changed its section's `name` or `arch`, so the key need not exist now. This
+  // is the choice that it was written for, which is empty for the default.
   std::optional<std::string> superseded;
   bool is_saved = false;  // see as_saved()
 

@@ -82,7 +82,8 @@ void Reader::find_unknown(const Node& node, const std::string& path,
     const std::string key = join_key(path, is_item ? std::to_string(i) : child.key);
     if (is_item || (known_keys_.contains(key) && child.key.find('.') == std::string::npos)) {
       if (section_keys_.contains(key)) find_unknown(child, key, out);
-    } else if (!child.superseded || (has_same_keys_.contains(path) && has_same_keys_.at(path)(*child.superseded))) {
+    } else if (!child.superseded ||
+               (has_same_keys_.contains(path) && has_same_keys_.at(path)(*child.superseded))) {
       out.push_back(fmt::format("{}: unknown key {} ({})", child.place, key,
                                 remedy_for_unknown(path, child.key)));
     }

@@ -127,8 +127,8 @@ class Section {
     return read_list(key, defaults.size(), description, read_one);
   }
 
-  // Unknown keys that were written for an earlier choice are dropped (see Node::superseded), but for
-  // the choices of which this holds, since those have the same keys as the present one.
+  // Unknown keys that were written for an earlier choice are dropped (see Node::superseded), but
+  // for the choices of which this holds, since those have the same keys as the present one.
   void keep_superseded(std::function<bool(const std::string&)> has_same_keys) const;
 
   // Whether any layer sets `key`.

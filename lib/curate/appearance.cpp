@@ -34,8 +34,7 @@ at::Tensor describe_appearance(const at::Tensor& views) {
     if (parts[0].defined()) continue;
     const at::Tensor centred = planes.select(1, 0).flatten(1).sub(parts[2].slice(1, 0, 1));
     parts[1] = centred.square().mean({1}, /*keepdim=*/true).sqrt();
-    parts[0] =
-        centred.div(parts[1].clamp_min(1e-2)).mul(steps_per_stddev).round().clamp(-127, 127);
+    parts[0] = centred.div(parts[1].clamp_min(1e-2)).mul(steps_per_stddev).round().clamp(-127, 127);
   }
   return at::cat(parts, 1);
 }
@@ -49,7 +48,7 @@ Appearance::Appearance(eval::Extractor extractor, const dataset::ImageSet& set) 
   statistics = at::empty({most, statistic_values}, at::kFloat);
   extractor.batch_size = 256;
   extractor.names_broken = false;
-  extractor.describe = [&](const at::Tensor& views, nn::Pass&) {
+  extractor.summarise = [&](const at::Tensor& views, nn::Pass&) {
     return describe_appearance(model::false_colour(views, set.reading()));
   };
   extractor.columns = pattern_values + 1 + statistic_values;

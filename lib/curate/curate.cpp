@@ -2,13 +2,13 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "eval/overlap.h"
 #include "curate/analysis.h"
 #include "curate/leaks.h"
 #include "embed/embed.h"
-#include "outputs/outputs.h"
+#include "eval/overlap.h"
 #include "outputs/gallery.h"
 #include "outputs/html.h"
+#include "outputs/outputs.h"
 #include "outputs/table.h"
 
 namespace swav::commands {
@@ -40,9 +40,8 @@ std::string list_duplicates(const Groups& groups, const dataset::ImageSet& image
     std::vector<html::Tile> shown;
     for (const int64_t image : group.first(std::min(most_copies_shown, group.size())))
       shown.push_back({image, fs::path(images.name(image)).filename()});
-    cards +=
-        fmt::format("<div class=\"card\"><h3>Group {} <small>{}</small></h3>{}</div>\n", number,
-                    count_of(std::ssize(group), "image"), html::tiles(shown, images));
+    cards += fmt::format("<div class=\"card\"><h3>Group {} <small>{}</small></h3>{}</div>\n",
+                         number, count_of(std::ssize(group), "image"), html::tiles(shown, images));
   }
   const std::string summary = fmt::format("{} in {} of near-duplicates", count_of(members, "image"),
                                           count_of(std::ssize(groups), "group"));

@@ -31,7 +31,7 @@ double most_contrast_of_copy(double contrast) { return 1.15 * contrast + 0.5; }
 std::vector<std::vector<int64_t>> sets_of_several(DisjointSets& sets, int64_t size) {
   std::map<int64_t, std::vector<int64_t>> others;
   for (int64_t row = 0; row < size; ++row) {
-    if (sets.first_with(row) != row) others[sets.first_with(row)].push_back(row);
+    if (sets.find(row) != row) others[sets.find(row)].push_back(row);
   }
   std::vector<std::vector<int64_t>> groups;
   for (auto& [first, rest] : others) {

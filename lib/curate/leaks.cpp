@@ -56,12 +56,11 @@ std::string list_leaks(const EmbeddedSet& own, const EmbeddedSet& against, Table
     cards += fmt::format(
         "<div class=\"card\"><h3>Score {:.2f}</h3><div class=\"tiles\"><figure>{}</figure>"
         "<figure>{}</figure></div></div>\n",
-        leak.score, html::picture(own.images, image),
-        html::picture(against.images, leak.match));
+        leak.score, html::picture(own.images, image), html::picture(against.images, leak.match));
   }
-  const std::string summary = fmt::format(
-      "{} of {} have a copy or another shot in {}", with_commas(std::ssize(leaks)),
-      count_of(own.images.size(), "image"), html::shown_path(against.images.source()));
+  const std::string summary =
+      fmt::format("{} of {} have a copy or another shot in {}", with_commas(std::ssize(leaks)),
+                  count_of(own.images.size(), "image"), html::shown_path(against.images.source()));
   log::info("{}", summary);
   return fmt::format("<h2>Leaks</h2>\n{}<div class=\"groups\">\n{}</div>\n",
                      html::note(summary + ". The first few are on the left, beside their match."),

@@ -5,8 +5,8 @@
 
 #include "base/counter.h"
 #include "base/random.h"
-#include "device/feed.h"
 #include "curate/analysis.h"
+#include "device/feed.h"
 
 namespace swav::commands {
 namespace {
@@ -68,8 +68,8 @@ Isolation measure_isolation(const StoredFeatures& features, const Appearance& ap
       Random(0, Purpose::sampling).distinct(std::min(most_references, total), total);
   std::ranges::sort(rows);
   const at::Tensor by_features = neighbour_distances(
-      [&](int64_t first) { return nn::unit_length(features.slice(first, isolation_tile)); },
-      total, nn::unit_length(features.take(rows)).to(device), rows);
+      [&](int64_t first) { return nn::unit_length(features.slice(first, isolation_tile)); }, total,
+      nn::unit_length(features.take(rows)).to(device), rows);
   const at::Tensor statistics = whitened(appearance.statistics);
   const at::Tensor by_appearance = neighbour_distances(
       [&](int64_t first) { return statistics.slice(0, first, first + isolation_tile); }, total,

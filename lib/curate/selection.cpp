@@ -6,8 +6,8 @@
 
 #include "base/counter.h"
 #include "base/random.h"
-#include "device/feed.h"
 #include "curate/analysis.h"
+#include "device/feed.h"
 #include "embed/cluster.h"
 
 namespace swav::commands {

@@ -7,12 +7,12 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "dataset/tables/columns.h"
 #include "dataset/related.h"
+#include "dataset/tables/columns.h"
 #include "dataset/tables/table.h"
-#include "eval/overlap.h"
 #include "embed/embed.h"
 #include "embed/feature_cache.h"
+#include "eval/overlap.h"
 #include "outputs/table.h"
 
 namespace swav::commands {

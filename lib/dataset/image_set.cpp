@@ -12,8 +12,8 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "dataset/tables/labels.h"
 #include "dataset/sources/source.h"
+#include "dataset/tables/labels.h"
 #include "dataset/tiles.h"
 #include "image/decode.h"
 

@@ -4,11 +4,11 @@
 #include <regex>
 
 #include "dataset/annotations/box_formats.h"
-#include "dataset/tables/columns.h"
-#include "dataset/tables/csv.h"
 #include "dataset/annotations/mask_files.h"
 #include "dataset/sources/shards.h"
 #include "dataset/sources/tar.h"
+#include "dataset/tables/columns.h"
+#include "dataset/tables/csv.h"
 #include "image/format.h"
 
 namespace swav::dataset {

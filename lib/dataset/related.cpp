@@ -114,7 +114,7 @@ std::vector<int64_t> find_related(const std::vector<ImageSet>& sets) {
     }
   }
   std::vector<int64_t> firsts(total);
-  for (int64_t number = 0; number < total; ++number) firsts[number] = groups.first_with(number);
+  for (int64_t number = 0; number < total; ++number) firsts[number] = groups.find(number);
   return firsts;
 }
 

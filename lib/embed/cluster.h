@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "eval/extractor.h"
+#include "outputs/gallery.h"
 #include "outputs/outputs.h"
 #include "outputs/table.h"
-#include "outputs/gallery.h"
 
 namespace swav::commands {
 

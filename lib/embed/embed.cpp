@@ -6,11 +6,11 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "dataset/survey.h"
-#include "formats/npy_file.h"
-#include "embed/feature_cache.h"
 #include "embed/cluster.h"
-#include "outputs/outputs.h"
+#include "embed/feature_cache.h"
 #include "eval/task_head.h"
+#include "formats/npy_file.h"
+#include "outputs/outputs.h"
 
 namespace swav::commands {
 

@@ -11,8 +11,8 @@
 
 #include "base/counter.h"
 #include "dataset/reader.h"
-#include "image/renderer.h"
 #include "image/drawing.h"
+#include "image/renderer.h"
 
 namespace swav::eval {
 namespace {
@@ -172,7 +172,7 @@ std::string OutputPaths::name(std::string_view kind, std::string_view extension)
 }
 
 void OutputPaths::write(std::string_view kind, std::string_view extension,
-                   std::string_view bytes) const {
+                        std::string_view bytes) const {
   if (folder.empty()) return;
   const fs::path file = folder / name(kind, extension);
   make_folder(file.parent_path());

@@ -54,13 +54,16 @@ class DenseHead : public TaskHead {
   virtual at::Tensor outputs_for(const std::vector<at::Tensor>& maps, nn::Pass& pass) const = 0;
 
   // The files that it writes for an image, by their paths from the folder.
-  virtual std::vector<std::string> files_for(const OutputPaths& paths) const { return {paths.name("overlays", ".jpg")}; }
+  virtual std::vector<std::string> files_for(const OutputPaths& paths) const {
+    return {paths.name("overlays", ".jpg")};
+  }
 
   // The file for the JSON of all its predictions, if they have any.
   virtual std::string list_file() const { return {}; }
 
   // Several threads may call it at once.
-  virtual Prediction predict_dense(const model::Model& model, const DenseImage& image, const OutputPaths& paths) const = 0;
+  virtual Prediction predict_dense(const model::Model& model, const DenseImage& image,
+                                   const OutputPaths& paths) const = 0;
 };
 
 // Makes what is wanted of an image, perhaps on one of several threads at once. It returns what is

@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "eval/metrics/confusion.h"
 #include "eval/extractor.h"
+#include "eval/metrics/confusion.h"
 
 namespace swav::eval {
 

@@ -27,7 +27,7 @@ at::Tensor features_of(const Extractor& extractor, const at::Tensor& pixels,
   const at::Tensor views =
       model.spec.reading.is_rgb() ? model::false_colour(pixels, set.reading()) : pixels;
   return extractor.summarise ? extractor.summarise(views, pass)
-                            : model.encode(std::array{views}, pass).pooled.squeeze(1);
+                             : model.encode(std::array{views}, pass).pooled.squeeze(1);
 }
 
 bool is_missing(const dataset::ImageSet& set, int64_t image) try {

@@ -60,7 +60,7 @@ void drop_designs(std::vector<Match>& shots, int64_t total) {
   DisjointSets sets(total);
   for (const Match& match : shots) sets.join(match.one, match.other);
   std::vector<int64_t> sizes(total);
-  for (int64_t image = 0; image < total; ++image) ++sizes[sets.first_with(image)];
+  for (int64_t image = 0; image < total; ++image) ++sizes[sets.find(image)];
   const int64_t largest = std::ranges::max(sizes);
   if (largest <= most_shots_of_an_object) return;
   log::warn(
@@ -68,7 +68,7 @@ void drop_designs(std::vector<Match>& shots, int64_t total) {
       "object; if they are frames of a video, say so in a `group` column",
       with_commas(largest));
   std::erase_if(shots, [&](const Match& match) {
-    return sizes[sets.first_with(match.one)] > most_shots_of_an_object;
+    return sizes[sets.find(match.one)] > most_shots_of_an_object;
   });
 }
 
@@ -87,7 +87,7 @@ Groups find_groups(const std::vector<dataset::ImageSet>& sets, const at::Tensor&
   for (const Match& match : groups.shots) joined.join(match.one, match.other);
   int64_t count = 0;
   for (int64_t image = 0; image < total; ++image)
-    count += groups.firsts.emplace_back(joined.first_with(image)) == image;
+    count += groups.firsts.emplace_back(joined.find(image)) == image;
   if (count < total) {
     log::info("{} form {} of copies, repeated shots, tiles of a scene or a table's `group`",
               count_of(total, "image"), count_of(count, "group"));

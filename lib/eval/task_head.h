@@ -27,7 +27,8 @@ class DenseHead;
 class TaskHead : public model::Head {
  public:
   // `task` is the value of method.head. A classifier stores none.
-  TaskHead(std::string task, Outputs head_outputs) : Head(std::move(head_outputs)), task_(std::move(task)) {}
+  TaskHead(std::string task, Outputs head_outputs)
+      : Head(std::move(head_outputs)), task_(std::move(task)) {}
 
   bool is_classifier() const { return task_.empty(); }
 
@@ -36,7 +37,10 @@ class TaskHead : public model::Head {
 
   // Those of predictions.csv, after `path`.
   virtual std::vector<std::string> columns() const { return outputs.classes; }
-  virtual std::vector<Prediction> predict(const at::Tensor& /*features*/, nn::Pass& /*pass*/) const { return {}; }
+  virtual std::vector<Prediction> predict(const at::Tensor& /*features*/,
+                                          nn::Pass& /*pass*/) const {
+    return {};
+  }
 
   // For a held-out set with this head's classes. Throws InputError.
   virtual std::unique_ptr<Evaluator> evaluator(const LabelledImages& data) const = 0;

@@ -31,7 +31,9 @@ void export_hub_folder(const model::Model& model, const fs::path& folder);
 
 // Those of the weights that `model` has, as `.safetensors` or `.pth` under that library's names.
 // `model` is their outline on the meta device, and `overrides` is what the user said of them.
-void export_tensors(weights::Weights weights, const model::Model& model, const model::Overrides& overrides, const fs::path& path, weights::Library library = {});
+void export_tensors(weights::Weights weights, const model::Model& model,
+                    const model::Overrides& overrides, const fs::path& path,
+                    weights::Library library = {});
 
 // For swav_train.load: writes the graph's tensors as a PyTorch file, and returns the rest as JSON.
 std::string export_graph(const model::Model& model, const fs::path& file);

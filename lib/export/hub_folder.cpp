@@ -5,10 +5,10 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "hub/hub.h"
-#include "weights/origin.h"
 #include "export/export.h"
+#include "hub/hub.h"
 #include "outputs/outputs.h"
+#include "weights/origin.h"
 
 namespace swav::commands {
 namespace {
@@ -25,8 +25,9 @@ std::string code_span(std::string text) {
 
 std::string licence_of(formats::Metadata origin, const std::string& key) {
   const std::string source = percent_decode(origin.at(key));
-  const std::string licence = weights::is_on_hub(source) ? weights::licence_in(hub::fetch_card(source))
-                                                       : percent_decode(origin[key + ".licence"]);
+  const std::string licence = weights::is_on_hub(source)
+                                  ? weights::licence_in(hub::fetch_card(source))
+                                  : percent_decode(origin[key + ".licence"]);
   if (!licence.empty()) return code_span(licence);
   log::warn("found no licence for {}; look it up, and put it in README.md before you share this",
             source);
@@ -118,7 +119,8 @@ weights::TimmModel timm_model(const model::Model& model) try {
   if (model.head && !model.state.find("fc.weight"))
     throw InputError(
         "of heads timm has only a linear classifier, so export the backbone with --no-head");
-  weights::TimmModel timm{.tensors = model.backbone_tensors(), .metadata = model.backbone_metadata()};
+  weights::TimmModel timm{.tensors = model.backbone_tensors(),
+                          .metadata = model.backbone_metadata()};
   model.backbone->convert_for_timm(timm, model.spec.view.size);
   if (!model.head) return timm;
   for (const std::string kind : {".weight", ".bias"})

@@ -1,9 +1,9 @@
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
-#include "formats/pytorch_file.h"
-#include "export/export.h"
 #include "eval/dense.h"
+#include "export/export.h"
+#include "formats/pytorch_file.h"
 
 namespace swav::commands {
 

@@ -6,8 +6,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
-#include "formats/onnx_file.h"
 #include "export/onnx_resize.h"
+#include "formats/onnx_file.h"
 #include "outputs/outputs.h"
 
 namespace swav::commands {
@@ -47,7 +47,7 @@ std::string lower_conv2d(const Lowering& l) {
   return l("Conv", l.in,
            {{"strides", l.twice("stride")},
             {"dilations", l.twice("dilation")},
-{"group", l.get("groups")},
+            {"group", l.get("groups")},
             {"pads", Integers(4, l.get("padding"))}});
 }
 
@@ -115,7 +115,7 @@ std::string lower_resize_positions(const Lowering& l) {
 std::string lower(const Lowering& l) {
   static const std::map<std::string, std::string> same = {{"add", "Add"},
                                                           {"mul", "Mul"},
-{"div", "Div"},
+                                                          {"div", "Div"},
                                                           {"matmul", "MatMul"},
                                                           {"relu", "Relu"},
                                                           {"exp", "Exp"},
@@ -146,7 +146,8 @@ std::string lower(const Lowering& l) {
     return l(
         "MaxPool", l.in,
         {{"kernel_shape", Integers{3, 3}}, {"strides", Integers{2, 2}}, {"pads", Integers(4, 1)}});
-  if (op == "length") return l("Max", {l("ReduceL2", l.in, {{"axes", Integers{-1}}}), l.number(1e-12)});
+  if (op == "length")
+    return l("Max", {l("ReduceL2", l.in, {{"axes", Integers{-1}}}), l.number(1e-12)});
   return composed.at(op)(l);
 }
 

@@ -7,11 +7,13 @@ namespace swav::commands {
 namespace {
 
 // What the tensors and the user tell joins the metadata.
-void complete_metadata(formats::Metadata& metadata, const model::Spec& spec, const model::Overrides& overrides) {
+void complete_metadata(formats::Metadata& metadata, const model::Spec& spec,
+                       const model::Overrides& overrides) {
   const model::Family& family = *spec.options.family;
   metadata.try_emplace("arch", spec.options.arch);
   for (const std::string& key : family.keys) {
-    if (!std::ranges::count(family.unseen_keys, key)) metadata.try_emplace(key, spec.config.value("model." + key));
+    if (!std::ranges::count(family.unseen_keys, key))
+      metadata.try_emplace(key, spec.config.value("model." + key));
   }
   for (const auto& [key, yaml] : overrides) metadata[key] = yaml;
   for (const auto& [key, yaml] : spec.input_metadata()) metadata[key] = yaml;
@@ -22,7 +24,9 @@ void complete_metadata(formats::Metadata& metadata, const model::Spec& spec, con
 
 }  // namespace
 
-void export_tensors(weights::Weights weights, const model::Model& model, const model::Overrides& overrides, const fs::path& path, weights::Library library) {
+void export_tensors(weights::Weights weights, const model::Model& model,
+                    const model::Overrides& overrides, const fs::path& path,
+                    weights::Library library) {
   const OutputFile claimed(path, {weights.file});
   const std::string extension = lowercase(path.extension().string());
   if (extension != ".safetensors" && extension != ".pth" && extension != ".pt")
@@ -39,12 +43,14 @@ void export_tensors(weights::Weights weights, const model::Model& model, const m
   } else if (library != weights::Library::timm) {
     throw InputError(
         "{} holds a {}, which is exported under the names of torchvision and timm alone; leave out "
-        "--names", weights.file.string(), weights.family);
+        "--names",
+        weights.file.string(), weights.family);
   }
   complete_metadata(weights.metadata, model.spec, overrides);
   make_folder(path.parent_path());
   weights::write_weights(path, chosen, weights.metadata);
-  log::info("wrote {} of {} in {} to {}", count, count_of(std::ssize(weights.tensors), "tensor"), weights.file.string(), path.string());
+  log::info("wrote {} of {} in {} to {}", count, count_of(std::ssize(weights.tensors), "tensor"),
+            weights.file.string(), path.string());
 }
 
 }  // namespace swav::commands

@@ -13,11 +13,11 @@
 #include "base/unicode.h"
 #include "dataset/listing.h"
 #include "device/feed.h"
-#include "eval/metrics/confusion.h"
+#include "embed/embed.h"
 #include "eval/few_shot.h"
+#include "eval/metrics/confusion.h"
 #include "eval/overlap.h"
 #include "formats/safetensors.h"
-#include "embed/embed.h"
 #include "outputs/outputs.h"
 
 namespace swav::commands {

@@ -5,13 +5,13 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "config/builder.h"
 #include "config/paths.h"
 #include "dataset/reader.h"
 #include "dataset/survey.h"
 #include "device/memory.h"
 #include "eval/extractor.h"
 #include "gpu/gpu.h"
-#include "config/builder.h"
 
 namespace swav::init {
 namespace {
@@ -34,7 +34,7 @@ std::string download_of(const std::string& arch) {
 }
 
 Pretrained summarise_weights(const fs::path& source, const weights::Weights& weights,
-                            const model::Overrides& overrides = {}) {
+                             const model::Overrides& overrides = {}) {
   Pretrained found{weights::is_on_hub(source) ? weights.source : fs::absolute(source).string(),
                    model::spec_of(weights, overrides)};
   if (!model::projection_keys(weights).empty() &&
@@ -92,8 +92,7 @@ image::Reading choose_reading(const Inputs& s, const config::Builder& config,
   config::Reader reader(own.node());
   image::Reading reading;
   reading.read(reader.root().section("data"));
-  if (!config.given("data.tile") && !s.task() && are_scenes(set))
-    reading.tile = usual_tile;
+  if (!config.given("data.tile") && !s.task() && are_scenes(set)) reading.tile = usual_tile;
   if (reading.is_rgb()) return reading;
   if (s.initial && !config.given("data.channels")) {
     image::Reading followed = s.initial->spec.reading;
@@ -143,15 +142,17 @@ void look_at_images(Inputs& s, const dataset::ImageSet& set) {
   s.broken_share = 1.0 * survey.broken.size() / sample.size();
   if (!s.request.labelled) return;
   const fs::path& labelled = *s.request.labelled;
-  s.labelled_count = (s.task() ? dataset::ImageSet::open(labelled) : dataset::ImageSet::open_labelled(labelled))
-                         .size();
+  s.labelled_count =
+      (s.task() ? dataset::ImageSet::open(labelled) : dataset::ImageSet::open_labelled(labelled))
+          .size();
 }
 
 // SwAV continues from weights that have its head. Any others are fine-tuned by self-distillation,
 // with a frozen copy of them as the teacher, so that they forget little.
 std::string choose_method(const Inputs& s, const config::Builder& config) {
   if (s.task()) return "supervised";
-  if (const std::optional<std::string> given = config.given("method.name")) return lowercase(*given);
+  if (const std::optional<std::string> given = config.given("method.name"))
+    return lowercase(*given);
   if (s.request.teacher || s.request.may_download) return "distill";
   if (!s.initial) return s.learns_textures() ? "simclr" : "swav";
   return s.initial->has_prototypes_for(s.count) ? "swav" : "distill";
@@ -178,7 +179,8 @@ void download_initial_weights(Inputs& s, const config::Builder& config) {
     return std::ranges::any_of(family.keys,
                                [&](auto& key) { return !!config.given("model." + key); });
   });
-  const std::string name = download_of(lowercase(arch.value_or(s.gpus > 0 ? "resnet50" : "resnet18")));
+  const std::string name =
+      download_of(lowercase(arch.value_or(s.gpus > 0 ? "resnet50" : "resnet18")));
   if (is_reshaped || name.empty()) {
     log::warn("no download fits the model that was asked for, so it starts from random weights");
     return;
@@ -219,17 +221,19 @@ Inputs Inputs::find(Request request) {
     s.count = s.annotations.images;
   }
   s.gpus = lowercase(config.given("device").value_or("")) == "cpu" ? 0 : gpu::count();
-  s.memory = s.gpus > 0 ? gpu::cuda().describe(0).bytes : device::host_memory_limit() / 2;
+  s.memory = s.gpus > 0 ? gpu::cuda().properties(0).bytes : device::host_memory_limit() / 2;
 
   s.needs_low_lr = s.initial.has_value();
   s.method = choose_method(s, config);
   if (request.teacher && s.method != "distill")
     throw InputError("only distill has a teacher; leave out --teacher or method.name={}", s.method);
   if (s.method == "distill") choose_teacher(s, images);
-  if (request.may_download && !s.initial && !config.mentions("model.init")) download_initial_weights(s, config);
+  if (request.may_download && !s.initial && !config.mentions("model.init"))
+    download_initial_weights(s, config);
 
   // RGB weights have much to learn about bands, and any backbone about a task.
-  if (!request.task.empty() || (s.initial && s.initial->spec.reading.is_rgb() && !s.reading.is_rgb()))
+  if (!request.task.empty() ||
+      (s.initial && s.initial->spec.reading.is_rgb() && !s.reading.is_rgb()))
     s.needs_low_lr = false;
   if (s.teachers.empty()) return s;
   if (const std::optional<fs::path> second = given_path(config, "method.second_teacher")) {

@@ -55,7 +55,7 @@ struct Inputs {
   std::string method = "swav";
   std::optional<Pretrained> initial;
   std::vector<Pretrained> teachers;  // one or two, for distill alone
-  bool needs_low_lr = false;            // The initial weights have more to lose than to learn.
+  bool needs_low_lr = false;         // The initial weights have more to lose than to learn.
   bool is_familiar = false;          // The teacher tells these images well apart.
 
   // Null for pretraining.

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-
 namespace swav::init {
 namespace {
 
@@ -35,7 +34,8 @@ int64_t count_prototypes(const Inputs& s, const Plan& plan) {
 }
 
 // Returns its learning rate for a batch of 256.
-double propose_optimiser(config::Builder& config, const Inputs& s, Optimiser name, const Plan& plan) {
+double propose_optimiser(config::Builder& config, const Inputs& s, Optimiser name,
+                         const Plan& plan) {
   if (name == Optimiser::sgd) return plan.steps < long_run ? 2.4 : 0.6;
   if (name == Optimiser::muon) {
     copy_quick(config, s, "optim.name", "gets further than SGD in a short run");
@@ -79,12 +79,12 @@ void propose_prototypes(config::Builder& config, const Inputs& s, const train::S
   const int64_t batches = prototypes / plan.batch;
   if (prototypes <= 2 * plan.batch || batches >= plan.steps / 2) return;
   config.set("method.queue_length", batches * plan.batch,
-            "a batch alone is too few to share among them");
+             "a batch alone is too few to share among them");
   config.set_steps("method.queue_start", plan.steps / 10);
 }
 
 void propose_optimisation(config::Builder& config, const Inputs& s, const train::Settings& settings,
-                   const Plan& plan) {
+                          const Plan& plan) {
   const bool needs_adamw = settings.model.family->needs_adamw;
   Optimiser name = plan.is_quick ? Optimiser::muon : Optimiser::sgd;
   if (needs_adamw || !s.teachers.empty() || s.task()) name = Optimiser::adamw;
@@ -97,7 +97,8 @@ void propose_optimisation(config::Builder& config, const Inputs& s, const train:
   if (protects_weights) slower *= s.needs_low_lr ? to_keep_pretraining : as_a_transformer;
   if (s.task() && s.initial) slower *= for_a_task;
   config.set("optim.lr", fmt::format("{:.2g}", lr / slower),
-            protects_weights ? "a low learning lr, to keep what the weights know" : "the learning rate for this batch size");
+             protects_weights ? "a low learning lr, to keep what the weights know"
+                              : "the learning rate for this batch size");
   if (slower > 1) {
     for (const std::string& head : settings.method.builder.head_modules)
       config.set("optim.lr_multipliers." + head, slower);
@@ -106,7 +107,7 @@ void propose_optimisation(config::Builder& config, const Inputs& s, const train:
   }
   if (protects_weights) {
     config.set_steps("model.head_warmup", std::min<int64_t>(plan.steps / 6, 500),
-                    "the head learns alone at first");
+                     "the head learns alone at first");
   }
   config.set_steps("schedule.warmup", std::min<int64_t>(plan.steps / 20, 2000));
   config.set("schedule.final_lr", 0);

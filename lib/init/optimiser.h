@@ -14,11 +14,11 @@ struct Plan {
 };
 
 // For the methods that cluster. `settings` are those of the outline.
-void propose_prototypes(config::Builder& config, const Inputs& inputs, const train::Settings& settings,
-                        const Plan& plan);
+void propose_prototypes(config::Builder& config, const Inputs& inputs,
+                        const train::Settings& settings, const Plan& plan);
 
 // The optimiser, its learning rates and their schedule.
-void propose_optimisation(config::Builder& config, const Inputs& inputs, const train::Settings& settings,
-                   const Plan& plan);
+void propose_optimisation(config::Builder& config, const Inputs& inputs,
+                          const train::Settings& settings, const Plan& plan);
 
 }  // namespace swav::init

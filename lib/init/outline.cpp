@@ -32,7 +32,8 @@ int fitting_size(const model::Spec& spec, double size) {
 }
 
 // The architecture, and the other keys in which a config's model differs from the defaults.
-void copy_model(config::Builder& config, const config::Resolved& from, const std::string& comment = "") {
+void copy_model(config::Builder& config, const config::Resolved& from,
+                const std::string& comment = "") {
   const std::string& arch = from.value("model.arch");
   config.set("model.arch", arch, comment);
   model::Options options;
@@ -57,7 +58,8 @@ void propose_model(config::Builder& config, const Inputs& s, int size) {
   if (s.initial) {
     config.set("model.init", config::quote(s.initial->source));
     copy_model(config, s.initial->spec.config);
-    config.set("augment.mean", s.initial->spec.config.value("augment.mean"), "as the weights expect");
+    config.set("augment.mean", s.initial->spec.config.value("augment.mean"),
+               "as the weights expect");
     config.set("augment.std", s.initial->spec.config.value("augment.std"));
     return;
   }
@@ -76,7 +78,8 @@ void propose_model(config::Builder& config, const Inputs& s, int size) {
   config.set("model.arch", config::quote(arch.value_or(is_large ? "resnet50" : "resnet18")));
   const model::Family* family = model::family_of(arch.value_or(""));
   if (!family || !family->keys_for_size) return;
-  for (const auto& [key, yaml] : family->keys_for_size(size)) config.set("model." + key, yaml, "suits the crops' size");
+  for (const auto& [key, yaml] : family->keys_for_size(size))
+    config.set("model." + key, yaml, "suits the crops' size");
 }
 
 void propose_reading(config::Builder& config, const image::Reading& reading) {
@@ -87,9 +90,9 @@ void propose_reading(config::Builder& config, const image::Reading& reading) {
   if (!reading.decoding.applies_scale) config.set("data.apply_scale", false);
   if (reading.is_rgb()) return;
   config.set("data.channels",
-            reading.channels.word.empty() ? fmt::to_string(reading.channels.numbers)
-                                          : reading.channels.word,
-            "at their true values");
+             reading.channels.word.empty() ? fmt::to_string(reading.channels.numbers)
+                                           : reading.channels.word,
+             "at their true values");
   if (reading.bands) config.set("data.bands", *reading.bands);
   if (reading.no_data) config.set("data.no_data", *reading.no_data);
   config.set("data.band_mean", reading.mean);
@@ -130,8 +133,8 @@ void propose_distortions(config::Builder& config, const Inputs& s, int size) {
     config.set("augment.hue", 0.06);
   } else if (!compares_crops || s.gpus == 0 || size <= largest_small_crop) {
     config.set("augment.jitter_strength",
-              compares_crops ? quick_recipe(s).value("augment.jitter_strength") : "0.2",
-              "if colour tells your images apart, see --colour-matters");
+               compares_crops ? quick_recipe(s).value("augment.jitter_strength") : "0.2",
+               "if colour tells your images apart, see --colour-matters");
   }
   if (s.request.colour_matters || !compares_crops) config.set("augment.grayscale", 0);
   if (size <= largest_small_crop || !compares_crops) config.set("augment.blur", 0);
@@ -141,12 +144,15 @@ void propose_teachers(config::Builder& config, const Inputs& s, double share) {
   for (size_t i = 0; const Pretrained& teacher : s.teachers) {
     const std::string key = teacher_keys.at(i++);
     config.set(key, config::quote(teacher.source),
-              s.initial && teacher.source == s.initial->source ? "a frozen copy of the initial weights" : "");
+               s.initial && teacher.source == s.initial->source
+                   ? "a frozen copy of the initial weights"
+                   : "");
     const double size = std::max<double>(share * teacher.spec.view.size, least_teacher_size);
     config.set(key + "_size", fitting_size(teacher.spec, size));
   }
   if (s.is_familiar) {
-    config.set("method.stages", "[4]", "the teacher knows such images, so its last stage is enough");
+    config.set("method.stages", "[4]",
+               "the teacher knows such images, so its last stage is enough");
     config.set("method.whitening", 0.25);
   } else if (s.teaches_itself()) {
     config.set("method.stages", "[3, 4]", "close to the features that it has already");
@@ -163,7 +169,8 @@ void propose_task(config::Builder& config, const Inputs& s, int side) {
   if (!task.is_dense && !s.request.is_any_way_up)
     config.set("augment.flip", 0, "0.5 is better if mirroring cannot change a label");
   if (s.request.labelled)
-    config.set("method.validation", config::quote(fs::absolute(*s.request.labelled).lexically_normal().string()));
+    config.set("method.validation",
+               config::quote(fs::absolute(*s.request.labelled).lexically_normal().string()));
 }
 
 }  // namespace
@@ -177,10 +184,11 @@ const config::Resolved& quick_recipe(const Inputs& s) {
 config::Builder outline(const Inputs& s, const Sizes& sizes) {
   config::Builder config(s.request.keys);
   config.set("output", config::quote(s.request.output.string()));
-  config.set("data.path", config::quote(fs::absolute(s.request.images).lexically_normal().string()));
+  config.set("data.path",
+             config::quote(fs::absolute(s.request.images).lexically_normal().string()));
   if (s.broken_share > loader::DataOptions().max_broken / 2) {
     config.set("data.max_broken", fmt::format("{:.2f}", std::min(2 * s.broken_share + 0.05, 1.0)),
-              "some are broken; `swav-train scan` lists them");
+               "some are broken; `swav-train scan` lists them");
   }
   propose_reading(config, s.reading);
   const int size = s.initial ? fitting_size(s.initial->spec, sizes.crop) : sizes.crop;
@@ -188,9 +196,9 @@ config::Builder outline(const Inputs& s, const Sizes& sizes) {
   propose_distortions(config, s, size);
   propose_model(config, s, largest_crop(config, s));
   config.set("method.name", config::quote(s.method),
-            s.has_thumbnails() && s.method == "swav"
-                ? "on images this small, `init method.name=simclr` learns faster"
-                : "");
+             s.has_thumbnails() && s.method == "swav"
+                 ? "on images this small, `init method.name=simclr` learns faster"
+                 : "");
   if (s.task()) {
     propose_task(config, s, s.is_dense() ? sizes.crop : size);
     return config;

@@ -24,14 +24,13 @@ struct Costs {
   double student;   // in training, for all crops
   double scoring;   // the student's, for one view
   double teachers;  // for one orientation
-  double initial;  // the initial model's, at its own size
+  double initial;   // the initial model's, at its own size
 
   static Costs of(const Inputs& inputs, const train::Settings& settings);
 };
 
 // Each teacher as the config sizes it.
-std::vector<model::Spec> teacher_specs(const Inputs& inputs,
-                                       const train::Settings& settings);
+std::vector<model::Spec> teacher_specs(const Inputs& inputs, const train::Settings& settings);
 
 // The recipe whose settings suit a small network from scratch on a CPU.
 const config::Resolved& quick_recipe(const Inputs& inputs);

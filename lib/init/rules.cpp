@@ -43,8 +43,8 @@ double limit_of(const Inputs& s, const Budget& budget) {
 }
 
 // A task is scored on whole images, of which a crop shows only a part.
-double validation_cost(const Inputs& s, const Budget& budget,
-                       const train::Settings& settings, const Costs& costs) {
+double validation_cost(const Inputs& s, const Budget& budget, const train::Settings& settings,
+                       const Costs& costs) {
   return budget.inference * s.labelled_count * costs.student /
          settings.augment.crops.front().scale[1] * (s.is_dense() ? 2 : 1);
 }
@@ -52,7 +52,7 @@ double validation_cost(const Inputs& s, const Budget& budget,
 int64_t validations(const Inputs& s, const Budget& budget, const train::Settings& settings,
                     const Costs& costs) {
   const double fitting = for_validation * limit_of(s, budget) /
-                            std::max(validation_cost(s, budget, settings, costs), 1.0);
+                         std::max(validation_cost(s, budget, settings, costs), 1.0);
   return static_cast<int64_t>(std::clamp(fitting, 1.0, 10.0));
 }
 
@@ -83,7 +83,8 @@ Spending spend(const Inputs& s, const Budget& budget, const config::Builder& con
   while (spent.orientations < (s.request.is_any_way_up ? 8 : 2) &&
          2 * spent.orientations * teachers * spent.images < for_larger_teachers * limit)
     spent.orientations *= 2;
-  if (config.given("method.turns")) spent.orientations = std::stoi(settings.config.value("method.turns"));
+  if (config.given("method.turns"))
+    spent.orientations = std::stoi(settings.config.value("method.turns"));
   spent.left = limit - spent.orientations * teachers * spent.images - scoring * spent.scored;
   if (s.task())
     spent.left -=
@@ -111,8 +112,7 @@ int64_t choose_batch(const Inputs& s, int64_t images, double cost) {
   return devices * power_of_two_below(std::min(std::max(wanted, least), 1.0 * images / devices));
 }
 
-int64_t choose_steps(const Inputs& s, const Budget& budget, const Plan& plan,
-                     double fitting) {
+int64_t choose_steps(const Inputs& s, const Budget& budget, const Plan& plan, double fitting) {
   if (budget.values) return std::max<int64_t>(std::llround(fitting), 1);
   int64_t epochs = s.gpus > 0 && !s.initial ? 200 : 100;
   if (s.needs_low_lr) epochs = 30;
@@ -147,7 +147,7 @@ void propose_training(config::Builder& config, const Plan& plan, const Budget& b
   const bool is_whole = plan.steps % plan.steps_per_epoch == 0;
   const int64_t epochs = plan.steps / plan.steps_per_epoch;
   config.set("train.length", (is_whole ? config::epochs(epochs) : config::steps(plan.steps)).text(),
-            "a finished run can be extended");
+             "a finished run can be extended");
   if (plan.steps < 1000) config.set("train.log_every", plan.steps < 200 ? "5 steps" : "20 steps");
 }
 
@@ -186,7 +186,7 @@ Sizes choose_sizes(const Inputs& s, const Budget& budget) {
   if (s.is_dense()) return choose_dense_sizes(s, budget);
   const int natural = std::max(std::max(s.short_side, static_cast<int>(s.side)) / 8 * 8, 8);
   Sizes sizes{.crop = s.initial ? s.initial->spec.view.size
-                              : std::min(natural, s.gpus > 0 ? 224 : largest_small_crop)};
+                                : std::min(natural, s.gpus > 0 ? 224 : largest_small_crop)};
   // In self-distillation the teacher is best at the size that it was trained at.
   for (const double share : {0.75, 0.5}) {
     const Costs costs = Costs::of(s, train::read_settings(outline(s, sizes).node()));
@@ -197,8 +197,8 @@ Sizes choose_sizes(const Inputs& s, const Budget& budget) {
   if (!s.initial) return sizes;
 
   const double wanted = s.needs_low_lr ? crops_to_continue
-                                    : std::clamp(epochs_to_adapt * s.count, crops_to_adapt.front(),
-                                                 crops_to_adapt.back());
+                                       : std::clamp(epochs_to_adapt * s.count,
+                                                    crops_to_adapt.front(), crops_to_adapt.back());
   for (const int smaller : {160, 128, 96, 64}) {
     const config::Builder config = outline(s, sizes);
     const train::Settings settings = train::read_settings(config.node());

@@ -16,8 +16,7 @@ constexpr double scaling_efficiency = 0.9;
 constexpr double values_a_second_on_a_cpu = 2e8;
 constexpr double values_a_second_on_a_gpu = 2e10;
 
-Budget measure_budget(const Inputs& s, const Sizes& sizes, const Budget& guess,
-                      double seconds) {
+Budget measure_budget(const Inputs& s, const Sizes& sizes, const Budget& guess, double seconds) {
   train::Settings settings = read_config(write_config(s, sizes, guess));
   settings.batch_size = s.share_of(settings.batch_size);
   const dist::World alone;
@@ -26,14 +25,15 @@ Budget measure_budget(const Inputs& s, const Sizes& sizes, const Budget& guess,
                      std::max(alone.cpus() / s.devices(), 1));
   train::Job job(settings, 1);
   if (!settings.micro_batch) {
-    job.micro_batch = choose_micro_batch(s, job, train::Objective(job, alone, at::kMeta), job.micro_batch)
-                    .value_or(job.micro_batch);
+    job.micro_batch =
+        choose_micro_batch(s, job, train::Objective(job, alone, at::kMeta), job.micro_batch)
+            .value_or(job.micro_batch);
   }
   const Costs costs = Costs::of(s, settings);
   double rate = 0;
   train::run_within_memory(job, alone, hardware,
                            [&] { rate = train::time_training(job, hardware).median; });
-  log::info("{} trains on {:.1f} images a second at {} pixels", hardware.describe(), rate,
+  log::info("{} trains on {:.1f} images a second at {} pixels", hardware.text(), rate,
             settings.augment.largest_size());
   Budget budget{.values = values_within(s, seconds, rate, costs.student)};
   if (s.teachers.empty()) return budget;

@@ -64,7 +64,7 @@ class DeepCluster : public Method {
     clustered_epoch_ = state.add({"method.clustered_epoch", at::full({}, -1, at::kLong)});
     empty_clusters_ = state.add({"method.empty_clusters", at::zeros({}, at::kLong)});
     context.setup.summary.push_back(fmt::format("memory bank: {:.1f} MB over all ranks",
-                                              bank_.nbytes() / 1e6 * context.world.size()));
+                                                bank_.nbytes() / 1e6 * context.world.size()));
   }
 
   void prepare(int64_t step, const Preparation& preparation) override {
@@ -181,7 +181,9 @@ Builder read_deepcluster_v2(config::Section section, int crops) {
   return builder<DeepCluster>(options);
 }
 
-const Registry<Entry> deepcluster_v2_entry([] { return Entry{"deepcluster_v2", read_deepcluster_v2}; });
+const Registry<Entry> deepcluster_v2_entry([] {
+  return Entry{"deepcluster_v2", read_deepcluster_v2};
+});
 
 }  // namespace
 }  // namespace swav::methods

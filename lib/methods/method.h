@@ -26,7 +26,7 @@ struct Validation {
 // What a method tells the run as it is built.
 struct Setup {
   std::vector<std::string> summary;  // what follows from its options and the data, as `name: value`
-  std::vector<std::string> advice;  // on settings that cannot take effect or suit the data badly
+  std::vector<std::string> advice;   // on settings that cannot take effect or suit the data badly
   std::optional<Validation> validation;
   const model::Model* teacher = nullptr;            // to be scored beside the student
   std::shared_ptr<const dataset::Targets> targets;  // for training, in place of the images' own

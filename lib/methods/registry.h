@@ -8,7 +8,7 @@ namespace swav::methods {
 
 // Each method's file registers one.
 struct Entry {
-  std::string name;  // the value of method.name
+  std::string name;                                     // the value of method.name
   Builder (*read)(config::Section section, int crops);  // given the number of an image's crops
 };
 

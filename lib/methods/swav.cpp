@@ -86,9 +86,9 @@ class Swav : public Method {
       queue_.emplace(context, std::ssize(options_.assign_crops), batches);
     }
     context.setup.summary.push_back(queue_ ? fmt::format("queue: {} images, from step {}",
-                                                       queue_->batches() * context.batch_size,
-                                                       steps(options_.queue_start))
-                                         : "queue: 0 images");
+                                                         queue_->batches() * context.batch_size,
+                                                         steps(options_.queue_start))
+                                           : "queue: 0 images");
     advise();
   }
 

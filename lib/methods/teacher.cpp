@@ -35,12 +35,15 @@ model::Overrides unsaid(const weights::Weights& weights, const TeacherOptions& o
 
 void TeacherOptions::read(config::Section section, std::string_view description) {
   section.read(key(), source, description);
-  section.read(key() + "_size", size, "The side in pixels at which it sees an image; auto is its own",
+  section.read(key() + "_size", size,
+               "The side in pixels at which it sees an image; auto is its own",
                config::between(1, 4096));
 }
 
 Teacher::Teacher(const TeacherOptions& options, const Context& context)
-    : model_(context.model.add_network(options.key(), context.config.blaming("method." + options.key(), [&] { return assemble(options, context); }))),
+    : model_(context.model.add_network(
+          options.key(), context.config.blaming("method." + options.key(),
+                                                [&] { return assemble(options, context); }))),
       reading_(context.images.reading()) {
   if (const image::Reading& own = model_.spec.reading;
       !own.is_rgb() && (reading_.is_rgb() || own.chosen() != reading_.chosen())) {
@@ -65,11 +68,13 @@ model::Model Teacher::assemble(const TeacherOptions& options, const Context& con
   const auto build = [&] {
     model::Overrides overrides = {{"view", view}};
     if (options.size) overrides["image_size"] = std::to_string(*options.size);
-    return model::Model(model::parse_spec(keys.spec.in(metadata_).value(), overrides), context.device);
+    return model::Model(model::parse_spec(keys.spec.in(metadata_).value(), overrides),
+                        context.device);
   };
   formats::Metadata saved = context.saved();
   if (keys.given.in(saved) == given) {
-    for (const auto* key : {&keys.source, &keys.given, &keys.spec}) metadata_[key->name] = saved[key->name];
+    for (const auto* key : {&keys.source, &keys.given, &keys.spec})
+      metadata_[key->name] = saved[key->name];
     return build();
   }
   const weights::Weights weights = model::read_weights(*options.source);
@@ -88,11 +93,11 @@ at::Tensor Teacher::patches(const at::Tensor& crops, int64_t side, at::ScalarTyp
   const c10::NoGradGuard no_gradients;
   const model::Spec& spec = model_.spec;
   const at::Tensor all = crops.flatten(0, 1);
-  const at::Tensor pixels =
-      resized(spec.reading.is_rgb() ? ops::normalise(model::false_colour(all, reading_), spec.mean,
-                                                     spec.stddev, at::kFloat)
-                                    : all.permute({0, 3, 1, 2}),
-              spec.view.size);
+  const at::Tensor pixels = resized(
+      spec.reading.is_rgb()
+          ? ops::normalise(model::false_colour(all, reading_), spec.mean, spec.stddev, at::kFloat)
+          : all.permute({0, 3, 1, 2}),
+      spec.view.size);
   nn::Pass pass(nn::Mode::evaluate, type);
   const at::Tensor map = (*model_.backbone)(pixels.to(type), pass, model::Want::maps).maps.back();
   return resized(map.to(at::kFloat), side).permute({0, 2, 3, 1});

@@ -34,8 +34,8 @@ at::Tensor oriented(at::Tensor views, int number) {
   return ((number & 4) != 0 ? views.transpose(2, 3) : views).contiguous();
 }
 
-// [columns, dimensions]: the main components of centred rows, each over its standard deviation to the
-// `power`. They come from the rows' Gram matrix, whose size the chunk bounds.
+// [columns, dimensions]: the main components of centred rows, each over its standard deviation to
+// the `power`. They come from the rows' Gram matrix, whose size the chunk bounds.
 at::Tensor whitening_of(const at::Tensor& rows, int64_t dimensions, double power) {
   const int64_t count = std::min(
       {dimensions, rows.size(0), std::max<int64_t>(rows.size(0) / images_for_a_component, 2)});
@@ -58,9 +58,10 @@ void TargetOptions::read(config::Section section) {
                "The teacher's stages that an image's target draws on; a ViT's are its quarters",
                config::between(1, 4));
   if (stages.empty()) section.reject("stages", "needs a stage, such as [4] for the last alone");
-  section.read("turns", orientations,
-               "Average over this many orientations of the image: 2 adds a flip, and 8 all rotations too",
-               config::between(1, 8));
+  section.read(
+      "turns", orientations,
+      "Average over this many orientations of the image: 2 adds a flip, and 8 all rotations too",
+      config::between(1, 8));
   section.read("whitening", whitening,
                "0 only centres the targets; 1 gives all their components the same weight",
                config::probability);
@@ -90,7 +91,7 @@ TeacherTargets::TeacherTargets(TargetOptions options, std::vector<const Teacher*
        .sharding = State::Sharding{.total = context.images.size()}});
   filled_ = state.add({"method.filled", at::zeros({2}, at::kLong)});
   context.setup.summary.push_back(fmt::format("teacher's targets: {:.1f} MB over all ranks",
-                                            2e-6 * context.images.size() * options_.dimensions));
+                                              2e-6 * context.images.size() * options_.dimensions));
 }
 
 uint64_t TeacherTargets::key_of_teachers() const {
@@ -148,8 +149,8 @@ void TeacherTargets::fill(const Preparation& preparation) {
     std::vector<int64_t> images(std::min(chunk_images, total - done));
     for (int64_t i = 0; i < std::ssize(images); ++i) images[i] = order[done + i];
     std::ranges::sort(images);
-    const eval::FeatureBatch chunk =
-        summarise_chunk(images, preparation.hardware, [&](int64_t seen) { counter.show(done + seen); });
+    const eval::FeatureBatch chunk = summarise_chunk(
+        images, preparation.hardware, [&](int64_t seen) { counter.show(done + seen); });
     if (done == 0 && chunk.images.empty()) {
       throw InputError(
           "the teacher can read none of {} in {}; see what is wrong with `swav-train scan`",
@@ -184,9 +185,9 @@ at::Tensor TeacherTargets::summarise(const model::Model& teacher, const at::Tens
 }
 
 // Every rank gets the summaries of all that are readable.
-eval::FeatureBatch TeacherTargets::summarise_chunk(std::span<const int64_t> images,
-                                            const device::Hardware& hardware,
-                                            const std::function<void(int64_t)>& progress) const {
+eval::FeatureBatch TeacherTargets::summarise_chunk(
+    std::span<const int64_t> images, const device::Hardware& hardware,
+    const std::function<void(int64_t)>& progress) const {
   const dataset::ImageSet chunk = context_.images.subset(images);
   const at::Tensor rows = at::zeros({chunk.size(), mean_.size(0)}, mean_.options());
   const at::Tensor readers = at::zeros({chunk.size()}, at::kLong);  // the teachers that read each

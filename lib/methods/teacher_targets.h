@@ -35,10 +35,10 @@ class TeacherTargets {
  private:
   uint64_t key_of_teachers() const;
   uint64_t key_of_images() const;
-  at::Tensor summarise(const model::Model& teacher, const at::Tensor& views,
-                       nn::Pass& pass) const;
-  eval::FeatureBatch summarise_chunk(std::span<const int64_t> images, const device::Hardware& hardware,
-                              const std::function<void(int64_t)>& progress) const;
+  at::Tensor summarise(const model::Model& teacher, const at::Tensor& views, nn::Pass& pass) const;
+  eval::FeatureBatch summarise_chunk(std::span<const int64_t> images,
+                                     const device::Hardware& hardware,
+                                     const std::function<void(int64_t)>& progress) const;
   void fit(const at::Tensor& rows);
 
   TargetOptions options_;

@@ -4,8 +4,10 @@
 
 namespace swav::model {
 
-std::vector<Output> Head::exported(const nn::Value& /*input*/, const Encoded<nn::Value>& features, nn::Pass& pass) const {
-  if (outputs.classes.empty()) return {{"embedding", embed(features.pooled, pass), {outputs.embedding}}};
+std::vector<Output> Head::exported(const nn::Value& /*input*/, const Encoded<nn::Value>& features,
+                                   nn::Pass& pass) const {
+  if (outputs.classes.empty())
+    return {{"embedding", embed(features.pooled, pass), {outputs.embedding}}};
   return {{"logits", scores(features.pooled, pass), {std::ssize(outputs.classes)}}};
 }
 

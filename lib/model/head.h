@@ -32,14 +32,19 @@ class Head {
   virtual ~Head() = default;
 
   // What [images, features] are compared by: float32 rows of unit length.
-  virtual nn::Value embed(const nn::Value& features, nn::Pass& /*pass*/) const { return unit_length(features); }
+  virtual nn::Value embed(const nn::Value& features, nn::Pass& /*pass*/) const {
+    return unit_length(features);
+  }
 
   // float32 [images, outputs]: cosines for clusters, and logits for this rank's share of classes.
-  virtual nn::Value scores(const nn::Value& features, nn::Pass& pass) const { return embed(features, pass); }
+  virtual nn::Value scores(const nn::Value& features, nn::Pass& pass) const {
+    return embed(features, pass);
+  }
 
   // What an export gives for the `input` that has these features and maps: by default the logits,
   // or the embedding if there are no classes.
-  virtual std::vector<Output> exported(const nn::Value& input, const Encoded<nn::Value>& features, nn::Pass& pass) const;
+  virtual std::vector<Output> exported(const nn::Value& input, const Encoded<nn::Value>& features,
+                                       nn::Pass& pass) const;
 
   // The ranks that share the classes out, on the device.
   virtual const dist::Group& holders() const { return dist::alone(); }
@@ -66,7 +71,9 @@ class ProjectionHead {
 
   // The same for [images, crops, features].
   at::Tensor operator()(const at::Tensor& features, nn::Pass& pass) const {
-    return of_rows(features.flatten(0, 1), pass).tensor().unflatten(0, features.sizes().slice(0, 2));
+    return of_rows(features.flatten(0, 1), pass)
+        .tensor()
+        .unflatten(0, features.sizes().slice(0, 2));
   }
 
  private:
@@ -87,7 +94,9 @@ class PrototypeHead : public Head {
   PrototypeHead(const nn::Scope& root, const Options& options, int64_t features,
                 const std::vector<Prototypes>& sets = {});
 
-  nn::Value embed(const nn::Value& features, nn::Pass& pass) const override { return projection.of_rows(features, pass); }
+  nn::Value embed(const nn::Value& features, nn::Pass& pass) const override {
+    return projection.of_rows(features, pass);
+  }
 
   // DeepCluster-v2 has several sets, of which the first will do.
   nn::Value scores(const nn::Value& features, nn::Pass& pass) const override {

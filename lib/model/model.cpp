@@ -5,8 +5,8 @@
 #include <c10/util/accumulate.h>
 
 #include "base/log.h"
-#include "weights/origin.h"
 #include "ops/normalise.h"
+#include "weights/origin.h"
 
 namespace swav::model {
 
@@ -37,10 +37,10 @@ Features Model::encode(std::span<const at::Tensor> views, nn::Pass& pass, Want w
           view.size(2), backbone->least_size());
     }
     const at::Tensor crops = view.flatten(0, 1);
-    const Features own = (*backbone)(
-        spec.reading.is_rgb() ? ops::normalise(crops, spec.mean, spec.stddev, pass.type)
-                              : crops.to(pass.type).permute({0, 3, 1, 2}),
-        pass, pooled.empty() ? want : Want::pooled);
+    const Features own =
+        (*backbone)(spec.reading.is_rgb() ? ops::normalise(crops, spec.mean, spec.stddev, pass.type)
+                                          : crops.to(pass.type).permute({0, 3, 1, 2}),
+                    pass, pooled.empty() ? want : Want::pooled);
     if (pooled.empty()) all = own;
     pooled.push_back(own.pooled.unflatten(0, {view.size(0), view.size(1)}));
   }
@@ -111,7 +111,7 @@ formats::Tensors Model::backbone_tensors() const {
 int64_t Model::parameter_count() const {
   int64_t count = 0;
   for (const State::Entry& entry : state.entries()) {
-    if (entry.role == State::Role::parameter) count += c10::multiply_integers(entry.whole_shape());
+    if (entry.role == State::Role::parameter) count += c10::multiply_integers(entry.full_shape());
   }
   return count;
 }

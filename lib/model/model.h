@@ -13,8 +13,8 @@ namespace swav::model {
 // assemble theirs here.
 class Model {
  public:
-  // The backbone, with initial weights from `seed`, or else arbitrary ones for a file to replace. On
-  // the meta device it takes no memory.
+  // The backbone, with initial weights from `seed`, or else arbitrary ones for a file to replace.
+  // On the meta device it takes no memory.
   Model(Spec model_spec, at::Device device, std::optional<uint64_t> seed = 0);
 
   // Where a head makes its tensors.
@@ -42,13 +42,15 @@ class Model {
 
   // Whether an entry of the state is a weight of this network or of the scored one.
   bool is_weight(const State::Entry& entry) const {
-    return entry.role != State::Role::internal || (!scored_.empty() && entry.name.starts_with(scored_ + '.'));
+    return entry.role != State::Role::internal ||
+           (!scored_.empty() && entry.name.starts_with(scored_ + '.'));
   }
 
   // Each of `views` is as a device::Batch has it, and goes through the backbone on its
   // own. The pooled features are [images, crops of all views, features]. Any others are the first
   // view's, with an image's crops in consecutive rows.
-  Features encode(std::span<const at::Tensor> views, nn::Pass& pass, Want want = Want::pooled) const;
+  Features encode(std::span<const at::Tensor> views, nn::Pass& pass,
+                  Want want = Want::pooled) const;
 
   // Copies the weights in, all but a classifier that was trained on other classes. For bands, RGB
   // filters go to those that stand for red, green and blue, and the others start at 0.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+
 #include "base/text.h"
 
 namespace swav::model {
@@ -29,7 +30,8 @@ void Options::read(config::Section section) {
                  "The backbone, or that of model.init if unset; w2, w4 and w5 widen every layer",
                  names);
   family = family_of(arch);
-  section.keep_superseded([own = family](const std::string& earlier) { return family_of(earlier) == own; });
+  section.keep_superseded(
+      [own = family](const std::string& earlier) { return family_of(earlier) == own; });
   make_backbone = family->read(section, arch);
   section.read("sync_batch_norm", sync_batch_norm,
                "Share batch norm's statistics between ranks; off, results depend on their number");

@@ -69,8 +69,8 @@ Spec resolve_spec(config::Node node, Overrides overrides) {
 
 formats::Metadata Spec::metadata() const {
   formats::Metadata values = {{"arch", options.arch},
-                                                          {"mean", config.value("augment.mean")},
-                             {"std", config.value("augment.std")}};
+                              {"mean", config.value("augment.mean")},
+                              {"std", config.value("augment.std")}};
   weights::keys::image_size.set(values, view.size);
   for (const std::string& key : options.family->keys) values[key] = config.value("model." + key);
   values.merge(input_metadata());

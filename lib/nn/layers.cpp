@@ -34,20 +34,24 @@ at::Tensor tokens_as_maps(const at::Tensor& tokens) {
 Convolution::Convolution(const Scope& scope, const Shape& layout, Init weight)
     : shape(layout),
       weight_(scope.parameter(
-          "weight", {shape.outputs, shape.inputs / shape.groups, shape.kernel, shape.kernel}, weight)) {
+          "weight", {shape.outputs, shape.inputs / shape.groups, shape.kernel, shape.kernel},
+          weight)) {
   if (shape.has_bias) bias_ = scope.parameter("bias", {shape.outputs}, Init::constant(0));
 }
 
 Convolution::Convolution(const Scope& scope, const Shape& layout)
-    : Convolution(scope, layout,
-                  Init::uniform(std::sqrt(6.0 / (layout.inputs + layout.outputs)) / layout.kernel)) {}
+    : Convolution(
+          scope, layout,
+          Init::uniform(std::sqrt(6.0 / (layout.inputs + layout.outputs)) / layout.kernel)) {}
 
 Value Convolution::stock(const Value& x) const {
   const int64_t padding = shape.is_padded ? shape.kernel / 2 * shape.dilation : 0;
   if (x.is_traced()) {
     return Value::record("conv2d", {x, weight_, bias_},
-                         {{"stride", shape.stride}, {"padding", padding},
-                          {"dilation", shape.dilation}, {"groups", shape.groups}});
+                         {{"stride", shape.stride},
+                          {"padding", padding},
+                          {"dilation", shape.dilation},
+                          {"groups", shape.groups}});
   }
   const at::ScalarType type = x.tensor().scalar_type();
   return at::conv2d(x.tensor(), weight_.to(type), shape.has_bias ? bias_.to(type) : bias_,
@@ -190,7 +194,10 @@ Value Linear::operator()(const Value& x, Pass& pass, const Epilogue& epilogue) c
     });
     rest.residual = tokens_as_maps(residual.tensor());
     if (has_gelu) rest.activation = ops::Activation::gelu;
-    return pass.filter(weight_).convolve(tokens_as_maps(x.tensor()), rest).movedim(1, -1).squeeze(1);
+    return pass.filter(weight_)
+        .convolve(tokens_as_maps(x.tensor()), rest)
+        .movedim(1, -1)
+        .squeeze(1);
   }
   Value y = (*this)(x, pass);
   if (gamma.defined()) {

@@ -34,7 +34,9 @@ class Convolution {
                                          const Value& x);
 
   // For a padded layer without groups or a bias.
-  ops::Filter& filter(Pass& pass) const { return pass.filter(weight_, shape.stride, shape.dilation); }
+  ops::Filter& filter(Pass& pass) const {
+    return pass.filter(weight_, shape.stride, shape.dilation);
+  }
 
   int64_t output_size(int64_t input_size) const { return (input_size - 1) / shape.stride + 1; }
 
@@ -130,7 +132,8 @@ class Linear {
   Value operator()(const Value& x, Pass& pass, const Epilogue& epilogue) const;
 
   // The same with a residual, and the norm of the result.
-  Tokens add_norm(const Value& x, Pass& pass, const Epilogue& epilogue, const LayerNorm& norm) const;
+  Tokens add_norm(const Value& x, Pass& pass, const Epilogue& epilogue,
+                  const LayerNorm& norm) const;
 
  private:
   at::Tensor weight_;

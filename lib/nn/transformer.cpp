@@ -33,8 +33,9 @@ PatchEmbedding::PatchEmbedding(const Scope& scope, int64_t channels, int64_t wid
 Patches PatchEmbedding::operator()(const Value& pixels, const Pass& pass) const {
   const int64_t patch = weight_.size(2);
   if (pixels.is_traced()) {
-    const Value map = Value::record("conv2d", {pixels, weight_, bias_},
-                                    {{"stride", patch}, {"padding", 0}, {"dilation", 1}, {"groups", 1}});
+    const Value map =
+        Value::record("conv2d", {pixels, weight_, bias_},
+                      {{"stride", patch}, {"padding", 0}, {"dilation", 1}, {"groups", 1}});
     return {permute(reshape(map, {0, 0, -1}), {0, 2, 1}), map};
   }
   const at::Tensor& x = pixels.tensor();
@@ -48,7 +49,8 @@ Patches PatchEmbedding::operator()(const Value& pixels, const Pass& pass) const 
                               .transpose(2, 3)
                               .reshape({x.size(0), rows * columns, -1});
   const at::Tensor weight = weight_.permute({0, 2, 3, 1}).flatten(1);
-  return {linear(flat, weight.to(pass.type), bias_.to(pass.type)), x.new_empty({0, 0, rows, columns})};
+  return {nn::linear(flat, weight.to(pass.type), bias_.to(pass.type)),
+          x.new_empty({0, 0, rows, columns})};
 }
 
 PositionTable::PositionTable(const Scope& scope, int64_t grid, int64_t width, double offset,
@@ -78,21 +80,24 @@ const at::Tensor& PositionTable::resizer(int64_t side) const {
   if (matrix.defined()) return matrix;
   const at::Tensor identity = at::eye(grid_).view({1, 1, grid_, grid_});
   const double scale = (side + offset_) / grid_;
-  return matrix = (antialias_ ? at::_upsample_bicubic2d_aa(identity, {side, grid_}, false, scale, 1.0)
-                              : at::upsample_bicubic2d(identity, {side, grid_}, false, scale, 1.0))
-                      .view({side, grid_})
-                      .to(table.device(), at::kFloat, /*non_blocking=*/true);
+  return matrix =
+             (antialias_ ? at::_upsample_bicubic2d_aa(identity, {side, grid_}, false, scale, 1.0)
+                         : at::upsample_bicubic2d(identity, {side, grid_}, false, scale, 1.0))
+                 .view({side, grid_})
+                 .to(table.device(), at::kFloat, /*non_blocking=*/true);
 }
 
 Value prepend(const std::vector<Value>& shared, const Value& tokens) {
   if (tokens.is_traced()) {
     Value all = tokens;
-    for (const Value& each : std::views::reverse(shared)) all = Value::record("prepend", {each, all});
+    for (const Value& each : std::views::reverse(shared))
+      all = Value::record("prepend", {each, all});
     return all;
   }
   std::vector<at::Tensor> parts;
   parts.reserve(shared.size() + 1);
-  for (const Value& each : shared) parts.push_back(each.tensor().expand({tokens.tensor().size(0), -1, -1}));
+  for (const Value& each : shared)
+    parts.push_back(each.tensor().expand({tokens.tensor().size(0), -1, -1}));
   parts.push_back(tokens.tensor());
   return at::cat(parts, 1);
 }

@@ -34,7 +34,9 @@ class PositionTable {
   // `offset` is added to the side that the table is resized to.
   PositionTable(const Scope& scope, int64_t grid, int64_t width, double offset, bool antialias);
 
-  Value of_class_token(const Patches& patches) const { return narrow(patches.grid.lift(table), 1, 0, 1); }
+  Value of_class_token(const Patches& patches) const {
+    return narrow(patches.grid.lift(table), 1, 0, 1);
+  }
   Value of(const Patches& patches) const;
   at::Tensor resized(int64_t rows, int64_t columns) const;  // [rows x columns, width]
 

@@ -18,13 +18,15 @@ Value Value::record(std::string op, const std::vector<Value>& inputs,
   Graph& graph = *std::ranges::find_if(inputs, &Value::is_traced)->graph_;
   std::vector<Graph::Name> names;
   for (const Value& input : inputs) {
-    if (input.defined()) names.push_back(input.graph_ ? input.name_ : graph.add_tensor(input.tensor_));
+    if (input.defined())
+      names.push_back(input.graph_ ? input.name_ : graph.add_tensor(input.tensor_));
   }
   return {graph, graph.add_step(std::move(op), std::move(names), std::move(attributes))};
 }
 
 const at::Tensor& Value::tensor() const {
-  if (is_traced()) throw Error("a network computes with the tensor of {}, so it has no graph", name_);
+  if (is_traced())
+    throw Error("a network computes with the tensor of {}, so it has no graph", name_);
   return tensor_;
 }
 
@@ -61,7 +63,9 @@ Value linear(const Value& x, const at::Tensor& weight, const at::Tensor& bias) {
   return at::linear(x.tensor(), weight, bias);
 }
 
-Value relu(const Value& x) { return x.is_traced() ? Value::record("relu", {x}) : x.tensor().relu(); }
+Value relu(const Value& x) {
+  return x.is_traced() ? Value::record("relu", {x}) : x.tensor().relu();
+}
 
 Value gelu(const Value& x) {
   return x.is_traced() ? Value::record("gelu", {x}) : at::gelu(x.tensor());

@@ -8,7 +8,8 @@
 
 // Networks are written once, over values. An operation on tensors computes its result, and one on a
 // traced value adds a step to that value's graph. Only these operations and the leaf layers have
-// both bodies. Each step has a lowering in export/onnx.cpp and a function in the wheel's network.py.
+// both bodies. Each step has a lowering in export/onnx.cpp and a function in the wheel's
+// network.py.
 namespace swav::nn {
 
 class Value {

@@ -106,7 +106,7 @@ void Outputs::record(Manifest& manifest) {
   dataset::Examples kept;
   for (const auto& [name, claim] : claims_) {
     const fs::path file = folder_ / name;
-    Written& written = manifest[name];
+    ManifestEntry& written = manifest[name];
     if (own_stamp(file) == claim.stamp) {
       written.is_pending = false;
     } else if (!has_failed && is_there(file)) {

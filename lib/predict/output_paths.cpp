@@ -7,8 +7,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "dataset/annotations/boxes.h"
-#include "dataset/tables/labels.h"
 #include "dataset/listing.h"
+#include "dataset/tables/labels.h"
 
 namespace swav::commands {
 namespace {
@@ -105,8 +105,8 @@ void place_on_earth(std::vector<eval::OutputPaths>& paths, const dataset::ImageS
 }  // namespace
 
 std::vector<eval::OutputPaths> plan_output_paths(const PredictRequest& request,
-                                          const dataset::ImageSet& images,
-                                          const eval::DenseHead& head) {
+                                                 const dataset::ImageSet& images,
+                                                 const eval::DenseHead& head) {
   std::vector<eval::OutputPaths> paths;
   paths.reserve(images.size());
   for (int64_t image = 0; image < images.size(); ++image)

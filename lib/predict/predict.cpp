@@ -8,11 +8,11 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "embed/embed.h"
-#include "predict/output_paths.h"
-#include "outputs/outputs.h"
 #include "outputs/gallery.h"
 #include "outputs/html.h"
+#include "outputs/outputs.h"
 #include "outputs/table.h"
+#include "predict/output_paths.h"
 
 namespace swav::commands {
 namespace {
@@ -24,9 +24,9 @@ using UsePrediction = std::function<void(int64_t, const eval::Prediction&)>;
 
 std::string pack_prediction(int64_t image, const eval::Prediction& prediction) {
   std::string bytes;
-  Json::to_cbor(
-      Json::array({image, prediction.cells, prediction.caption, prediction.certainty, prediction.picture, prediction.json}),
-      bytes);
+  Json::to_cbor(Json::array({image, prediction.cells, prediction.caption, prediction.certainty,
+                             prediction.picture, prediction.json}),
+                bytes);
   return bytes;
 }
 
@@ -37,8 +37,8 @@ void for_each_prediction(const eval::Extractor& extractor, const dataset::ImageS
   if (!task.dense()) {
     nn::Pass pass(nn::Mode::evaluate, extractor.hardware.type);
     extractor.stream_to_lead(images, [&](const eval::FeatureBatch& batch) {
-      for (size_t row = 0; const eval::Prediction& prediction : task.predict(
-                               batch.features.to(extractor.hardware.device), pass))
+      for (size_t row = 0; const eval::Prediction& prediction :
+                           task.predict(batch.features.to(extractor.hardware.device), pass))
         use(batch.images[row++], prediction);
     });
     return;
@@ -64,8 +64,7 @@ void for_each_prediction(const eval::Extractor& extractor, const dataset::ImageS
 
 std::string show_tiles(const eval::TaskHead& head, std::span<const html::Tile> shown,
                        const dataset::ImageSet& images) {
-  return (head.dense() ? html::legend(head.outputs.classes) : "") +
-         html::tiles(shown, images);
+  return (head.dense() ? html::legend(head.outputs.classes) : "") + html::tiles(shown, images);
 }
 
 const eval::TaskHead& labelled_head(const model::Model& model) {
@@ -83,9 +82,10 @@ const eval::TaskHead& labelled_head(const model::Model& model) {
 
 std::string show_predictions(const eval::Extractor& extractor, const dataset::ImageSet& images) {
   std::vector<html::Tile> shown;
-  for_each_prediction(extractor, images, {}, [&](int64_t image, const eval::Prediction& prediction) {
-    shown.push_back({image, prediction.caption, prediction.picture});
-  });
+  for_each_prediction(extractor, images, {},
+                      [&](int64_t image, const eval::Prediction& prediction) {
+                        shown.push_back({image, prediction.caption, prediction.picture});
+                      });
   return show_tiles(*eval::task_head(extractor.model), shown, images);
 }
 
@@ -120,7 +120,8 @@ void predict(const PredictRequest& request, const eval::Extractor& extractor) {
         table->append(image, prediction.cells);
         if (!prediction.json.empty())
           list->write(fmt::format("{}{}", std::exchange(separator, ",\n"), prediction.json));
-        least_certain.emplace(prediction.certainty, html::Tile{image, prediction.caption, prediction.picture});
+        least_certain.emplace(prediction.certainty,
+                              html::Tile{image, prediction.caption, prediction.picture});
         if (least_certain.size() > (head.dense() ? most_overlays_shown : most_predictions_shown))
           least_certain.erase(std::prev(least_certain.end()));
         ++count;
@@ -135,7 +136,7 @@ void predict(const PredictRequest& request, const eval::Extractor& extractor) {
         images.reading().describe_colours());
     write_atomically(request.folder / "predictions.html",
                      html::page("Predictions for " + html::shown_path(request.images),
-                                  html::note(caption) + show_tiles(head, shown, images)));
+                                html::note(caption) + show_tiles(head, shown, images)));
     table->commit();
     if (!list) return;
     list->write("\n]\n");

@@ -20,7 +20,8 @@ std::string percent_cell(std::optional<double> score) {
 std::string draw_matrix(const eval::Confusion& confusion) {
   const std::vector<eval::Confusion::Class>& classes = confusion.classes();
   std::string table = "<tr><th>";
-  for (const auto& own : classes) table += fmt::format("<th><span>{}</span>", html::escape(own.name));
+  for (const auto& own : classes)
+    table += fmt::format("<th><span>{}</span>", html::escape(own.name));
   table += "<th><span>Recall</span>\n";
   for (int64_t truth = 0; const auto& own : classes) {
     table += "<tr><th>" + html::escape(own.name);
@@ -48,10 +49,11 @@ std::string show_examples(const eval::Confusion& confusion, const dataset::Image
   std::vector<Mistake> mistakes;
   for (const auto& own : confusion.classes()) {
     for (const auto& [guess, members] : own.mistaken_for) {
-      mistakes.push_back({fmt::format("{} taken for {} <small>{} of {}</small>", html::escape(own.name),
-                                      html::escape(confusion.classes()[guess].name), members.size(),
-                                      count_of(own.images, "image")),
-                          members});
+      mistakes.push_back(
+          {fmt::format("{} taken for {} <small>{} of {}</small>", html::escape(own.name),
+                       html::escape(confusion.classes()[guess].name), members.size(),
+                       count_of(own.images, "image")),
+           members});
     }
   }
   std::ranges::stable_sort(mistakes, std::greater(),
@@ -59,8 +61,8 @@ std::string show_examples(const eval::Confusion& confusion, const dataset::Image
   mistakes.resize(std::min(mistakes.size(), mistakes_shown));
   std::string cards;
   for (const auto& [title, members] : mistakes)
-    cards +=
-        html::strip(title, "", members.first(std::min(members.size(), examples_of_a_mistake)), images);
+    cards += html::strip(title, "", members.first(std::min(members.size(), examples_of_a_mistake)),
+                         images);
   return fmt::format("<div class=\"strips\">\n{}</div>\n", cards);
 }
 
@@ -72,8 +74,8 @@ std::string show_mistakes(const eval::Confusion& confusion, const dataset::Image
              "Rows are the true classes and columns the predicted ones, for {} of {}. Top-1 "
              "accuracy is {:.1f}% and balanced accuracy {:.1f}%; always naming the commonest "
              "class scores {:.1f}% top-1.",
-             count_of(confusion.images(), "image"), html::shown_path(images.source()), confusion.top1(),
-             confusion.balanced_accuracy(), confusion.majority_top1())) +
+             count_of(confusion.images(), "image"), html::shown_path(images.source()),
+             confusion.top1(), confusion.balanced_accuracy(), confusion.majority_top1())) +
          draw_matrix(confusion) + show_examples(confusion, images);
 }
 

@@ -92,7 +92,7 @@ std::string embedding_map(const at::Tensor& points, std::span<const int64_t> sho
           std::clamp<int64_t>(std::llround(place[1] * (rows - 1)) + down, 0, rows - 1);
       if (!taken.emplace(x, y).second) continue;
       cells += html::picture(images, shown[i * stride], 48,
-                       fmt::format(R"( style="grid-area:{}/{}")", y + 1, x + 1));
+                             fmt::format(R"( style="grid-area:{}/{}")", y + 1, x + 1));
       break;
     }
   }
@@ -107,7 +107,7 @@ std::string patch_components(eval::Extractor extractor, const dataset::ImageSet&
   extractor.batch_size = few.size();
   extractor.names_broken = false;
   extractor.view = image::View::whole(extractor.model.spec.view.size);  // as in a thumbnail
-  extractor.describe = [&](const at::Tensor& views, nn::Pass& pass) {
+  extractor.summarise = [&](const at::Tensor& views, nn::Pass& pass) {
     std::vector<at::Tensor> maps =
         extractor.model.encode(std::array{views}, pass, model::Want::maps).maps;
     while (maps.size() > 1 && maps.back().size(2) < least_patches_a_side) maps.pop_back();
@@ -120,13 +120,9 @@ std::string patch_components(eval::Extractor extractor, const dataset::ImageSet&
   const at::Tensor patches = all.features.cpu().view({std::ssize(all.images) * side * side, -1});
   const at::Tensor components = main_components(nn::unit_length(patches), 3);
   const at::Tensor stddevs = components.square().mean(0).sqrt().clamp_min(1e-12);
-  const at::Tensor colours = components.div(stddevs)
-                                 .mul(1.5)
-                                 .sigmoid()
-                                 .mul(255)
-                                 .to(at::kByte)
-                                 .contiguous()
-                                 .view({std::ssize(all.images), -1});
+  const at::Tensor colours =
+      components.div(stddevs).mul(1.5).sigmoid().mul(255).to(at::kByte).contiguous().view(
+          {std::ssize(all.images), -1});
   std::string originals;
   std::string paintings;
   for (int64_t row = 0; row < colours.size(0); ++row) {

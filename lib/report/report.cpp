@@ -12,14 +12,15 @@
 #include "config/render.h"
 #include "dataset/survey.h"
 #include "eval/overlap.h"
-#include "predict/predict.h"
 #include "outputs/gallery.h"
 #include "outputs/html.h"
+#include "predict/predict.h"
 #include "report/mistakes.h"
 #include "report/projections.h"
 #include "report/verdict.h"
-#include "train/job.h"
 #include "tasks/task.h"
+#include "train/job.h"
+#include "embed/cluster.h"
 
 namespace swav::report {
 namespace {
@@ -71,7 +72,8 @@ constexpr Curve curves[] = {
 std::string show_verdict(const Verdict& verdict) {
   constexpr std::array moods = {"good", "unsure", "bad"};
   std::string reasons;
-  for (const std::string& reason : verdict.reasons) reasons += "<p>" + html::escape(reason) + "</p>";
+  for (const std::string& reason : verdict.reasons)
+    reasons += "<p>" + html::escape(reason) + "</p>";
   return fmt::format("<div class=\"card verdict {}\"><h2>{}</h2>{}</div>\n",
                      moods.at(static_cast<size_t>(verdict.mood)), verdict.headline, reasons);
 }
@@ -104,9 +106,9 @@ std::string show_classes(const History& history, std::optional<int64_t> kept) {
                         html::escape(field.substr(0, slash)), *value);
   }
   if (rows.empty()) return "";
-  return fmt::format("<h2>One by one</h2>\n{}<div class=\"card\"><table>\n{}</table></div>\n",
-                     html::note(fmt::format("At step {}.", with_commas(static_cast<int64_t>(step)))),
-                     rows);
+  return fmt::format(
+      "<h2>One by one</h2>\n{}<div class=\"card\"><table>\n{}</table></div>\n",
+      html::note(fmt::format("At step {}.", with_commas(static_cast<int64_t>(step)))), rows);
 }
 
 fs::path path_in(const std::string& yaml) {
@@ -152,7 +154,8 @@ std::string show_images(const Request& request, const train::Settings& settings,
   const weights::Weights weights = model::read_weights(request.run);
   const bool has_task = weights::keys::task.in(weights.metadata).has_value();
   // The centres of a classifier with many classes may not fit on one device.
-  const int64_t classes = std::ssize(weights::keys::classes.in(weights.metadata).value_or(weights::Lines()));
+  const int64_t classes =
+      std::ssize(weights::keys::classes.in(weights.metadata).value_or(weights::Lines()));
   const std::optional<fs::path> validation = validation_of(settings);
   const bool has_matrix = !has_task && !request.images && validation && classes > 0 &&
                           classes <= eval::Confusion::most_classes_shown;
@@ -199,15 +202,17 @@ std::string show_images(const Request& request, const train::Settings& settings,
              "the backbone.") +
          patch_components(extractor, images.subset(sample.images)) + "<h2>Clusters</h2>\n" +
          html::note(caption) +
-         html::gallery(commands::list_groups(assignment, sample.images), images, most_groups, typical) +
+         html::gallery(commands::list_groups(assignment, sample.images), images, most_groups,
+                       typical) +
          "<h2>Nearest neighbours</h2>\n" +
-         html::note("Each marked image, then those whose backbone features are most like its own.") +
+         html::note(
+             "Each marked image, then those whose backbone features are most like its own.") +
          html::neighbours(points, sample.images, images);
 }
 
 std::optional<int64_t> best_step(const fs::path& run) try {
   const formats::SafetensorsFile file(checkpoint::best_path(run));
-  return checkpoint::read_contents(file.header(), file.path()).label.step;
+  return checkpoint::read_contents(file.header(), file.path()).info.step;
 } catch (const InputError&) {
   return std::nullopt;  // The run has none, or it is damaged and the latest stands in for it.
 }
@@ -224,7 +229,8 @@ std::string show_images_if_possible(const Request& request, const train::Setting
     reason = "they or the checkpoint cannot be read. If they have moved, name them with --images";
   }
   log::warn("the report shows no images: {}", reason);
-  return "<h2>Clusters</h2>\n" + html::note(fmt::format("There are no images to show: {}.", reason));
+  return "<h2>Clusters</h2>\n" +
+         html::note(fmt::format("There are no images to show: {}.", reason));
 }
 
 std::string shown_config(config::Resolved config) {
@@ -256,9 +262,9 @@ fs::path write_report(const Request& request, const device::Hardware& hardware) 
       history, !has_labels && (settings.model.init || settings.method.name == "distill"), kept);
   log::info("{}", verdict.headline);
   const std::string body =
-      html::note(summary) + show_verdict(verdict) + show_curves(history) + show_classes(history, kept) +
-      show_images_if_possible(request, settings, hardware) + "<h2>Config</h2>\n<pre>" +
-      html::escape(shown_config(settings.config)) + "</pre>\n";
+      html::note(summary) + show_verdict(verdict) + show_curves(history) +
+      show_classes(history, kept) + show_images_if_possible(request, settings, hardware) +
+      "<h2>Config</h2>\n<pre>" + html::escape(shown_config(settings.config)) + "</pre>\n";
   fs::path file = request.run / file_name;
   write_atomically(file, html::page(html::shown_path(request.run), body));
   log::info("wrote {}", file.string());

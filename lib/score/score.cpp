@@ -179,7 +179,8 @@ std::string score(const ScoreRequest& request, const eval::Extractor& extractor)
   std::unique_ptr<eval::Evaluator> evaluator;
   try {
     if (!request.test.empty() && (request.train.empty() || (task && task->is_classifier())))
-      evaluator = labelled_head(model).evaluator({request.test, request.targets, model.spec.reading});
+      evaluator =
+          labelled_head(model).evaluator({request.test, request.targets, model.spec.reading});
   } catch (const InputError&) {
     if (request.train.empty()) throw;  // Or else the backbone's scores are enough.
   }

@@ -8,9 +8,11 @@
 
 namespace swav::tasks {
 
-ColumnHead::ColumnHead(model::Model& model, std::string task, std::string_view module, std::vector<std::string> names)
+ColumnHead::ColumnHead(model::Model& model, std::string task, std::string_view module,
+                       std::vector<std::string> names)
     : TaskHead(std::move(task), {.classes = std::move(names)}),
-      layer(model.head_scope() / module, model.backbone->features(), std::ssize(outputs.classes), nn::Init::normal(0.01), nn::Init::constant(0)) {}
+      layer(model.head_scope() / module, model.backbone->features(), std::ssize(outputs.classes),
+            nn::Init::normal(0.01), nn::Init::constant(0)) {}
 
 ColumnMethod::ColumnMethod(std::unique_ptr<ColumnHead> head, const Context& context)
     : ranks_(context.world.all()), head_(context.model.attach(std::move(head))) {
@@ -18,9 +20,10 @@ ColumnMethod::ColumnMethod(std::unique_ptr<ColumnHead> head, const Context& cont
 }
 
 at::Tensor ColumnMethod::loss(const model::Features& features, const Step& step) {
-  const at::Tensor targets = at::cat(step.batch.answers, 1).view(at::kFloat);
+  const at::Tensor targets = at::cat(step.batch.annotations, 1).view(at::kFloat);
   const at::Tensor is_unknown = targets.isnan();
-  return global_mean(head_.summed_loss(features.pooled, targets, is_unknown), is_unknown.logical_not().sum(), ranks_);
+  return global_mean(head_.summed_loss(features.pooled, targets, is_unknown),
+                     is_unknown.logical_not().sum(), ranks_);
 }
 
 ScoredColumns score_columns(const eval::Extractor& extractor, const dataset::ImageSet& images) {
@@ -33,7 +36,8 @@ ScoredColumns score_columns(const eval::Extractor& extractor, const dataset::Ima
     if (batch.images.empty()) return;
     const at::Tensor rows = device::upload(batch.images, at::kCPU);
     all.select(1, 0).index_fill_(0, rows, 1);
-    all.slice(1, 1).index_copy_(0, rows, extractor.model.head->scores(batch.features, pass).tensor().cpu());
+    all.slice(1, 1).index_copy_(0, rows,
+                                extractor.model.head->scores(batch.features, pass).tensor().cpu());
   });
   extractor.world.host().sum(all);
   std::vector<float> truth;

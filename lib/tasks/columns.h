@@ -8,12 +8,16 @@ namespace swav::tasks {
 // A linear layer with an output for each column.
 class ColumnHead : public eval::TaskHead {
  public:
-  ColumnHead(model::Model& model, std::string task, std::string_view module, std::vector<std::string> names);
+  ColumnHead(model::Model& model, std::string task, std::string_view module,
+             std::vector<std::string> names);
 
-  nn::Value scores(const nn::Value& features, nn::Pass& /*pass*/) const override { return layer(features); }
+  nn::Value scores(const nn::Value& features, nn::Pass& /*pass*/) const override {
+    return layer(features);
+  }
 
   // Summed over [images, crops, columns]. A target is NaN where `is_unknown`.
-  virtual at::Tensor summed_loss(const at::Tensor& features, const at::Tensor& targets, const at::Tensor& is_unknown) const = 0;
+  virtual at::Tensor summed_loss(const at::Tensor& features, const at::Tensor& targets,
+                                 const at::Tensor& is_unknown) const = 0;
 
   const nn::OutputLayer layer;
 };

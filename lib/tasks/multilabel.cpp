@@ -62,25 +62,29 @@ eval::Metrics score_tags(const eval::Extractor& extractor, const dataset::ImageS
 
 class MultilabelHead : public ColumnHead {
  public:
-  MultilabelHead(model::Model& model, std::vector<std::string> names, std::vector<std::string> table_columns)
-      : ColumnHead(model, "multilabel", "tagger", std::move(names)), table_columns_(std::move(table_columns)) {}
+  MultilabelHead(model::Model& model, std::vector<std::string> names,
+                 std::vector<std::string> table_columns)
+      : ColumnHead(model, "multilabel", "tagger", std::move(names)),
+        table_columns_(std::move(table_columns)) {}
 
-  at::Tensor summed_loss(const at::Tensor& features, const at::Tensor& targets, const at::Tensor& is_unknown) const override {
+  at::Tensor summed_loss(const at::Tensor& features, const at::Tensor& targets,
+                         const at::Tensor& is_unknown) const override {
     const at::Tensor logits = layer(features).tensor();
-    const at::Tensor losses = at::softplus(logits).sub(logits.mul(targets.masked_fill(is_unknown, 0)));
+    const at::Tensor losses =
+        at::softplus(logits).sub(logits.mul(targets.masked_fill(is_unknown, 0)));
     return losses.masked_fill(is_unknown, 0).sum();
   }
 
-  std::vector<eval::Prediction> predict(const at::Tensor& features,
-                                         nn::Pass& pass) const override {
+  std::vector<eval::Prediction> predict(const at::Tensor& features, nn::Pass& pass) const override {
     const at::Tensor probabilities = scores(features, pass).tensor().sigmoid().cpu().contiguous();
     std::vector<eval::Prediction> all(probabilities.size(0), {.certainty = 1});
-    for (const auto* probability = probabilities.const_data_ptr<float>(); eval::Prediction& own : all) {
+    for (const auto* probability = probabilities.const_data_ptr<float>();
+         eval::Prediction& own : all) {
       for (const std::string& name : outputs.classes) {
         own.cells.push_back(fmt::format("{:.6f}", *probability));
         if (*probability > 0.4 && own.caption.size() < 80)
-          own.caption +=
-              fmt::format("{}{:.0f}% {}", own.caption.empty() ? "" : ", ", 100 * *probability, name);
+          own.caption += fmt::format("{}{:.0f}% {}", own.caption.empty() ? "" : ", ",
+                                     100 * *probability, name);
         own.certainty = std::min(own.certainty, std::abs(*probability++ - 0.5));
       }
     }
@@ -94,9 +98,9 @@ class MultilabelHead : public ColumnHead {
   }
 
   std::unique_ptr<eval::Evaluator> evaluator(const LabelledImages& data) const override {
-    return make_evaluator(dataset::open_tags(data.images, table_columns_, outputs.classes)
-                              .read_as(data.reading),
-                          score_tags);
+    return make_evaluator(
+        dataset::open_tags(data.images, table_columns_, outputs.classes).read_as(data.reading),
+        score_tags);
   }
 
  private:
@@ -105,7 +109,9 @@ class MultilabelHead : public ColumnHead {
 
 struct Multilabel : ColumnMethod {
   Multilabel(const MultilabelOptions& options, const Context& context)
-      : ColumnMethod(std::make_unique<MultilabelHead>(context.model, dataset::Values::of(context.images).names, options.columns), context) {
+      : ColumnMethod(std::make_unique<MultilabelHead>(
+                         context.model, dataset::Values::of(context.images).names, options.columns),
+                     context) {
     context.setup.summary.push_back(fmt::format("classes: {}", head().outputs.classes.size()));
     options.validation.set_up(head(), context);
   }
@@ -122,8 +128,9 @@ Builder read_multilabel(config::Section section, std::string_view /*head*/) {
 }
 
 void recognise_multilabel(const weights::Weights& weights, model::Model& model) {
-  model.attach(std::make_unique<MultilabelHead>(model, weights::keys::classes.in(weights.metadata).value(),
-                                        columns_key.in(weights.metadata).value_or(weights::Lines())));
+  model.attach(std::make_unique<MultilabelHead>(
+      model, weights::keys::classes.in(weights.metadata).value(),
+      columns_key.in(weights.metadata).value_or(weights::Lines())));
 }
 
 void propose_multilabel(config::Builder& config, const InitInputs& /*inputs*/, int size) {
@@ -131,7 +138,11 @@ void propose_multilabel(config::Builder& config, const InitInputs& /*inputs*/, i
 }
 
 Task multilabel_task() {
-  return {.name = "multilabel", .heads = {"multilabel"}, .read = read_multilabel, .recognise = recognise_multilabel, .propose = propose_multilabel};
+  return {.name = "multilabel",
+          .heads = {"multilabel"},
+          .read = read_multilabel,
+          .recognise = recognise_multilabel,
+          .propose = propose_multilabel};
 }
 
 const Registry<Task> multilabel_entry(multilabel_task);

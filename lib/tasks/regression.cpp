@@ -17,7 +17,8 @@
 namespace swav::tasks {
 namespace {
 
-const weights::Key<weights::Numbers> mean_key("target_mean", "A regression head's mean of each target");
+const weights::Key<weights::Numbers> mean_key("target_mean",
+                                              "A regression head's mean of each target");
 const weights::Key<weights::Numbers> std_key("target_std", "Their statistics deviations");
 
 struct RegressionOptions {
@@ -66,7 +67,8 @@ eval::Metrics score_regression(const eval::Extractor& extractor, const dataset::
 
 class RegressionHead : public ColumnHead {
  public:
-  RegressionHead(model::Model& model, std::vector<std::string> names, Statistics statistics, const RegressionOptions& options = {})
+  RegressionHead(model::Model& model, std::vector<std::string> names, Statistics statistics,
+                 const RegressionOptions& options = {})
       : ColumnHead(model, "regression", "regressor", std::move(names)),
         statistics_(std::move(statistics)),
         loss_(options.loss),
@@ -74,23 +76,28 @@ class RegressionHead : public ColumnHead {
         mean_(at::tensor(statistics_.mean, at::kFloat).to(layer.weight.device())),
         stddev_(at::tensor(statistics_.stddev, at::kFloat).to(layer.weight.device())) {}
 
-  nn::Value scores(const nn::Value& features, nn::Pass& /*pass*/) const override { return layer(features) * stddev_ + mean_; }
+  nn::Value scores(const nn::Value& features, nn::Pass& /*pass*/) const override {
+    return layer(features) * stddev_ + mean_;
+  }
 
-  std::vector<model::Output> exported(const nn::Value& /*input*/, const model::Encoded<nn::Value>& features, nn::Pass& pass) const override {
+  std::vector<model::Output> exported(const nn::Value& /*input*/,
+                                      const model::Encoded<nn::Value>& features,
+                                      nn::Pass& pass) const override {
     return {{"values", scores(features.pooled, pass), {mean_.size(0)}}};
   }
 
-  at::Tensor summed_loss(const at::Tensor& features, const at::Tensor& targets, const at::Tensor& is_unknown) const override {
+  at::Tensor summed_loss(const at::Tensor& features, const at::Tensor& targets,
+                         const at::Tensor& is_unknown) const override {
     const at::Tensor wanted = targets.sub(mean_).div(stddev_).masked_fill(is_unknown, 0);
     const at::Tensor errors = layer(features).tensor().sub(wanted).masked_fill(is_unknown, 0);
     if (loss_ == RegressionOptions::Loss::squared) return errors.square().sum();
     if (loss_ == RegressionOptions::Loss::absolute) return errors.abs().sum();
-    return at::huber_loss(errors, errors.new_zeros(errors.sizes()), at::Reduction::Sum, huber_delta_);
+    return at::huber_loss(errors, errors.new_zeros(errors.sizes()), at::Reduction::Sum,
+                          huber_delta_);
   }
 
   // It is least sure of the values that lie furthest from those of training.
-  std::vector<eval::Prediction> predict(const at::Tensor& features,
-                                         nn::Pass& pass) const override {
+  std::vector<eval::Prediction> predict(const at::Tensor& features, nn::Pass& pass) const override {
     const at::Tensor values = scores(features, pass).tensor().cpu().contiguous();
     std::vector<eval::Prediction> all(values.size(0));
     for (const auto* value = values.const_data_ptr<float>(); eval::Prediction& own : all) {
@@ -98,8 +105,8 @@ class RegressionHead : public ColumnHead {
         own.cells.push_back(fmt::to_string(*value));
         if (i < 3)
           own.caption += fmt::format("{}{} {:.4g}", i == 0 ? "" : ", ", outputs.classes[i], *value);
-        own.certainty =
-            std::min(own.certainty, -std::abs(*value - statistics_.mean[i]) / statistics_.stddev[i]);
+        own.certainty = std::min(own.certainty,
+                                 -std::abs(*value - statistics_.mean[i]) / statistics_.stddev[i]);
       }
     }
     return all;
@@ -113,9 +120,8 @@ class RegressionHead : public ColumnHead {
   }
 
   std::unique_ptr<eval::Evaluator> evaluator(const LabelledImages& data) const override {
-    return make_evaluator(
-        dataset::open_numbers(data.images, outputs.classes).read_as(data.reading),
-        score_regression);
+    return make_evaluator(dataset::open_numbers(data.images, outputs.classes).read_as(data.reading),
+                          score_regression);
   }
 
  private:
@@ -149,9 +155,14 @@ Statistics statistics_of(const Context& context) {
 
 struct Regression : ColumnMethod {
   Regression(const RegressionOptions& options, const Context& context)
-      : ColumnMethod(std::make_unique<RegressionHead>(context.model, dataset::Values::of(context.images).names, statistics_of(context), options), context) {
-    context.setup.summary.push_back(fmt::format("columns: {}", printable(fmt::to_string(fmt::join(head().outputs.classes, ", ")))));
-    options.validation.set_up(head(), context, /*is_lower_better=*/options.validation.metric != "val_r2");
+      : ColumnMethod(std::make_unique<RegressionHead>(context.model,
+                                                      dataset::Values::of(context.images).names,
+                                                      statistics_of(context), options),
+                     context) {
+    context.setup.summary.push_back(fmt::format(
+        "columns: {}", printable(fmt::to_string(fmt::join(head().outputs.classes, ", ")))));
+    options.validation.set_up(head(), context,
+                              /*is_lower_better=*/options.validation.metric != "val_r2");
   }
 };
 
@@ -161,7 +172,8 @@ Builder read_regression(config::Section section, std::string_view /*head*/) {
   section.choose("loss", options.loss, "The error, of standardised targets",
                  {"squared", "absolute", "huber"});
   section.read("huber_delta", options.huber_delta,
-               "The error, in standard deviations, at which Huber's loss becomes linear", config::above(0));
+               "The error, in standard deviations, at which Huber's loss becomes linear",
+               config::above(0));
   options.validation.read(section, {"val_r2", "val_mae", "val_rmse"}, /*is_dense=*/false);
   return task_builder<Regression>(options, {"regressor"}, [options](const LabelledImages& data) {
     return dataset::open_numbers(data.images, options.columns).read_as(data.reading);
@@ -175,7 +187,8 @@ void recognise_regression(const weights::Weights& weights, model::Model& model) 
     found.resize(names.size(), otherwise);
     return found;
   };
-  model.attach(std::make_unique<RegressionHead>(model, names, Statistics{numbers(mean_key, 0), numbers(std_key, 1)}));
+  model.attach(std::make_unique<RegressionHead>(
+      model, names, Statistics{numbers(mean_key, 0), numbers(std_key, 1)}));
 }
 
 void propose_regression(config::Builder& config, const InitInputs& /*inputs*/, int size) {
@@ -184,7 +197,11 @@ void propose_regression(config::Builder& config, const InitInputs& /*inputs*/, i
 }
 
 Task regression_task() {
-  return {.name = "regression", .heads = {"regression"}, .read = read_regression, .recognise = recognise_regression, .propose = propose_regression};
+  return {.name = "regression",
+          .heads = {"regression"},
+          .read = read_regression,
+          .recognise = recognise_regression,
+          .propose = propose_regression};
 }
 
 const Registry<Task> regression_entry(regression_task);

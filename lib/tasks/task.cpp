@@ -8,7 +8,8 @@ namespace {
 
 // Null if there is none.
 const Task* task_with(std::string_view head) {
-  const auto found = std::ranges::find_if(all(), [&](const Task& task) { return std::ranges::count(task.heads, head) > 0; });
+  const auto found = std::ranges::find_if(
+      all(), [&](const Task& task) { return std::ranges::count(task.heads, head) > 0; });
   return found == all().end() ? nullptr : &*found;
 }
 
@@ -20,7 +21,8 @@ Builder read_supervised(config::Section section, int /*crops*/) {
   std::vector<std::string> heads;
   for (const Task& task : all()) std::ranges::copy(task.heads, std::back_inserter(heads));
   std::string head = default_head;
-  section.choose("head", head, "The task; linear, arcface and cosface are for classification", heads);
+  section.choose("head", head, "The task; linear, arcface and cosface are for classification",
+                 heads);
   const Task& task = *task_with(head);
   Builder found = task.read(section, head);
   found.label_share = label_share;
@@ -29,7 +31,9 @@ Builder read_supervised(config::Section section, int /*crops*/) {
   return found;
 }
 
-const Registry<methods::Entry> supervised_entry([] { return methods::Entry{"supervised", read_supervised}; });
+const Registry<methods::Entry> supervised_entry([] {
+  return methods::Entry{"supervised", read_supervised};
+});
 
 }  // namespace
 
@@ -43,7 +47,8 @@ void recognise_head(const weights::Weights& weights, model::Model& model) {
 config::Node with_implied_keys(config::Node config) {
   const Task* task = task_with(config.word_at("method.head"));
   const model::Family* family = model::family_of(config.word_at("model.arch"));
-  if (config.word_at("method.name") != "supervised" || !task || !task->implied_keys || !family) return config;
+  if (config.word_at("method.name") != "supervised" || !task || !task->implied_keys || !family)
+    return config;
   for (const auto& [key, yaml] : task->implied_keys(config)) {
     if (family->has_key(key) && !config.value_at("model." + key))
       config::set_value(config, "model." + key, yaml, config.value_at("method.head")->place);
@@ -77,9 +82,11 @@ at::Tensor global_mean(const at::Tensor& own_sum, const at::Tensor& own_count,
   return own_sum.mul(ranks.size()).div(count.clamp_min(1e-6));
 }
 
-void propose_stretched_crops(config::Builder& config, int size, double least_scale, double most_ratio) {
-  config.set("augment.crops", fmt::format("[{{size: {}, stretch: true, scale: [{}, 1.0]}}]", size, least_scale),
-            "`swav-train preview` shows them");
+void propose_stretched_crops(config::Builder& config, int size, double least_scale,
+                             double most_ratio) {
+  config.set("augment.crops",
+             fmt::format("[{{size: {}, stretch: true, scale: [{}, 1.0]}}]", size, least_scale),
+             "`swav-train preview` shows them");
   config.set("augment.ratio", fmt::format("[{:.3g}, {:.3g}]", 1 / most_ratio, most_ratio));
 }
 

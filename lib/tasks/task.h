@@ -2,6 +2,7 @@
 
 #include "config/builder.h"
 #include "methods/registry.h"
+#include "dataset/survey.h"
 
 namespace swav::tasks {
 
@@ -44,7 +45,8 @@ struct Task {
 
   // The rest is for `init`.
 
-  AnnotationSurvey (*survey)(const dataset::ImageSet& images, const std::optional<fs::path>& annotations) = nullptr;
+  AnnotationSurvey (*survey)(const dataset::ImageSet& images,
+                             const std::optional<fs::path>& annotations) = nullptr;
 
   // For a dense task, the largest side at which the model may see a whole image.
   double (*largest_side)(const InitInputs& inputs) = nullptr;
@@ -87,12 +89,16 @@ const image::CropGroup& only_group(const Context& context);
 void see_whole_images(model::Model& model);
 
 // This rank's part of a mean over the global batch, such that the mean over the ranks is that.
-at::Tensor global_mean(const at::Tensor& own_sum, const at::Tensor& own_count, const dist::Group& ranks);
+at::Tensor global_mean(const at::Tensor& own_sum, const at::Tensor& own_count,
+                       const dist::Group& ranks);
 
 // Crops of any part of an image from `least_scale` up, stretched to a square.
-void propose_stretched_crops(config::Builder& config, int size, double least_scale, double most_ratio);
+void propose_stretched_crops(config::Builder& config, int size, double least_scale,
+                             double most_ratio);
 
 // The nearest multiple of 32 pixels, which is a cell of a backbone's last map.
-inline int in_cells(double side) { return std::max(static_cast<int>(std::lround(side / 32)), 1) * 32; }
+inline int in_cells(double side) {
+  return std::max(static_cast<int>(std::lround(side / 32)), 1) * 32;
+}
 
 }  // namespace swav::tasks

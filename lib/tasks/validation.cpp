@@ -46,8 +46,7 @@ bool has_namesakes(const dataset::ImageSet& training, const fs::path& held_out) 
 
 }  // namespace
 
-std::unique_ptr<eval::Evaluator> make_evaluator(dataset::ImageSet images,
-                                                ScoreFunction score) {
+std::unique_ptr<eval::Evaluator> make_evaluator(dataset::ImageSet images, ScoreFunction score) {
   return std::make_unique<FunctionEvaluator>(std::move(images), std::move(score));
 }
 
@@ -57,7 +56,8 @@ void ValidationOptions::read(config::Section section, const std::vector<std::str
   if (is_dense)
     section
         .read("validation_targets", annotations,
-              "Their masks or boxes. The default is data.targets, unless file names repeat between the two sets, or else the annotations next to the images")
+              "Their masks or boxes. The default is data.targets, unless file names repeat between "
+              "the two sets, or else the annotations next to the images")
         .harmless();
   section
       .read("validate_every", every, "How often to score them, besides at the end",
@@ -71,15 +71,19 @@ void ValidationOptions::read(config::Section section, const std::vector<std::str
 
 void add_evaluator(methods::Validation& validation, const Context& context, std::string_view key,
                    const std::function<std::unique_ptr<eval::Evaluator>()>& open) {
-  context.config.blaming(key, [&] { dataset::require_readable(validation.evaluators.emplace_back(open())->images()); });
+  context.config.blaming(key, [&] {
+    dataset::require_readable(validation.evaluators.emplace_back(open())->images());
+  });
   const eval::Evaluator& added = *validation.evaluators.back();
   context.world.require_same(key, std::to_string(added.fingerprint()));
   std::ranges::copy(added.notes(), std::back_inserter(context.setup.advice));
 }
 
-void ValidationOptions::set_up(const eval::TaskHead& head, const Context& context, bool is_lower_better) const {
+void ValidationOptions::set_up(const eval::TaskHead& head, const Context& context,
+                               bool is_lower_better) const {
   if (!images) return;
-  methods::Validation validation{.every = every, .metric = metric, .is_lower_better = is_lower_better};
+  methods::Validation validation{
+      .every = every, .metric = metric, .is_lower_better = is_lower_better};
   add_evaluator(validation, context, "method.validation", [&] {
     const image::Reading& reading = context.images.reading();
     if (annotations || !context.targets || has_namesakes(context.images, *images))
@@ -90,7 +94,8 @@ void ValidationOptions::set_up(const eval::TaskHead& head, const Context& contex
       return head.evaluator({*images, std::nullopt, reading});
     }
   });
-  validation.fingerprint = hash(fmt::format("{} {}", metric, validation.evaluators[0]->fingerprint()));
+  validation.fingerprint =
+      hash(fmt::format("{} {}", metric, validation.evaluators[0]->fingerprint()));
   context.setup.validation = std::move(validation);
 }
 

@@ -4,7 +4,8 @@
 
 namespace swav::tasks {
 
-using ScoreFunction = std::function<eval::Metrics(const eval::Extractor&, const dataset::ImageSet&)>;
+using ScoreFunction =
+    std::function<eval::Metrics(const eval::Extractor&, const dataset::ImageSet&)>;
 
 // An evaluator that is a function of its images.
 std::unique_ptr<eval::Evaluator> make_evaluator(dataset::ImageSet images, ScoreFunction score);
@@ -23,7 +24,8 @@ struct ValidationOptions {
   void read(config::Section section, const std::vector<std::string>& metrics, bool is_dense);
 
   // Gives the run its Validation, if there are such images.
-  void set_up(const eval::TaskHead& head, const Context& context, bool is_lower_better = false) const;
+  void set_up(const eval::TaskHead& head, const Context& context,
+              bool is_lower_better = false) const;
 };
 
 }  // namespace swav::tasks

@@ -1,8 +1,8 @@
 #include "train/dry_run.h"
 
 #include "dataset/survey.h"
-#include "train/evaluations.h"
 #include "train/checks/preflight.h"
+#include "train/evaluations.h"
 
 namespace swav::train {
 
@@ -25,11 +25,13 @@ std::string dry_run(const Settings& settings, int ranks) {
                   settings.optim.lr * settings.optim.batch_factor(settings.batch_size))};
   if (job.micro_batch < job.images_per_rank) {
     summary.push_back(fmt::format("micro-batches: {} a step on each rank, of {} images",
-                                (job.images_per_rank + job.micro_batch - 1) / job.micro_batch, job.micro_batch));
+                                  (job.images_per_rank + job.micro_batch - 1) / job.micro_batch,
+                                  job.micro_batch));
   }
   if (objective.model.backbone->has_batch_norm()) {
-    summary.push_back(fmt::format("batch norm sees: {} images at a time",
-                                model::batch_norm_images(settings.model, job.micro_batch, ranks)));
+    summary.push_back(
+        fmt::format("batch norm sees: {} images at a time",
+                    model::batch_norm_images(settings.model, job.micro_batch, ranks)));
   }
   std::ranges::copy(objective.setup.summary, std::back_inserter(summary));
 

@@ -162,7 +162,7 @@ std::optional<double> Evaluations::score_best_again() {
     const auto best =
         checkpoint::Checkpoint::open(checkpoint::best_path(job_.settings.output), world_.host());
     best.restore(weights, world_.host());
-    const auto size = static_cast<int>(weights::keys::image_size.in(best.label().metadata).value());
+    const auto size = static_cast<int>(weights::keys::image_size.in(best.info().metadata).value());
     extractor.view = image::View::of(extractor.model.spec.view.kind, size);
   } catch (const InputError& error) {
     log::warn("the best checkpoint cannot be scored again, and will be replaced: {}", error.what());

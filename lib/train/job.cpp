@@ -26,7 +26,8 @@ dataset::ImageSet open_all_images(const Settings& settings, const fs::path& list
   if (!data.reading.is_rgb() && !data.reading.has_statistics())
     throw InputError("these bands have no data.band_mean and data.band_std; give both");
   if (!builder.open) return dataset::ImageSet::open(*data.path, listing).read_as(data.reading);
-  return builder.open({*data.path, data.targets, data.reading, listing}, builder.label_share, settings.seed);
+  return builder.open({*data.path, data.targets, data.reading, listing}, builder.label_share,
+                      settings.seed);
 }
 
 }  // namespace
@@ -103,8 +104,9 @@ std::vector<std::string> Job::warnings() const {
                                 config.mention("schedule.milestones"), milestone.text()));
   }
   if (schedule.name == optim::Schedule::Name::cosine && schedule.final_lr > settings.optim.lr) {
-    found.push_back(fmt::format("{} is above optim.lr, so the learning rate will rise; {:.3g} is usual",
-                                config.mention("schedule.final_lr"), settings.optim.lr / 1000));
+    found.push_back(
+        fmt::format("{} is above optim.lr, so the learning rate will rise; {:.3g} is usual",
+                    config.mention("schedule.final_lr"), settings.optim.lr / 1000));
   }
   const int64_t wanted = settings.model.batch_norm_images.value_or(0);
   const int64_t group = model::batch_norm_images(settings.model, micro_batch, ranks);

@@ -22,7 +22,7 @@ struct Job {
   Settings settings;  // with what was measured on the images
   int ranks;
   int64_t images_per_rank;  // in a step
-  int64_t micro_batch;            // of those, how many go through the backbone at once
+  int64_t micro_batch;      // of those, how many go through the backbone at once
   dataset::ImageSet images;
   loader::Sampler sampler;
   int64_t steps_per_epoch;

@@ -39,7 +39,7 @@ Objective::Objective(const Job& job, const dist::World& world, at::Device device
   const Settings& settings = job.settings;
   const auto saved = [&settings, &world] {
     const auto latest = checkpoint::Checkpoint::latest(settings.output, world.host());
-    return latest ? latest->label().metadata : formats::Metadata();
+    return latest ? latest->info().metadata : formats::Metadata();
   };
   method = settings.method.builder.make({.config = settings.config,
                                          .images = job.images,
@@ -113,7 +113,8 @@ device::Feed Learner::feed(int64_t first_step, int64_t end_step) const {
 eval::Extractor Learner::extractor() const {
   statistics_.share(world_.all());
   // Keeping nothing for a backward pass leaves room for more images than a step takes.
-  return {model().scored(), hardware_, world_, std::min(4 * job_.micro_batch, largest_evaluation_batch)};
+  return {model().scored(), hardware_, world_,
+          std::min(4 * job_.micro_batch, largest_evaluation_batch)};
 }
 
 // For a rank's whole batch.
@@ -127,12 +128,14 @@ nn::Pass Learner::pass(Mode mode) const {
 model::Features Learner::encode(std::span<const at::Tensor> views, int64_t first,
                                 nn::Pass& pass) const {
   std::vector<at::Tensor> part;
-  for (const at::Tensor& view : views) part.push_back(view.slice(0, first, first + job_.micro_batch));
+  for (const at::Tensor& view : views)
+    part.push_back(view.slice(0, first, first + job_.micro_batch));
   pass.sharing = model::share_statistics(job_.settings.model, part.front().size(0), world_);
   return model().encode(part, pass, job_.settings.method.builder.want);
 }
 
-model::Features Learner::encode_in_micro_batches(std::span<const at::Tensor> views, Mode mode) const {
+model::Features Learner::encode_in_micro_batches(std::span<const at::Tensor> views,
+                                                 Mode mode) const {
   const c10::NoGradGuard no_gradients;
   nn::Pass forward = pass(mode);
   std::vector<std::vector<at::Tensor>> parts;  // of each tensor
@@ -157,8 +160,8 @@ model::Features Learner::encode_for_head(std::span<const at::Tensor> views,
   if (trains_backbone(step.number)) return encode(views, 0, step.pass);
   step.pass.sharing = model::share_statistics(job_.settings.model, views.front().size(0), world_);
   // A head that warms up sees the batch's statistics, as it will afterwards.
-  return encode_in_micro_batches(views,
-                          job_.settings.model.freeze_backbone ? Mode::evaluate : Mode::recompute);
+  return encode_in_micro_batches(
+      views, job_.settings.model.freeze_backbone ? Mode::evaluate : Mode::recompute);
 }
 
 // Each micro-batch's loss is a mean over all ranks' images in it, so it counts for their share of
@@ -168,7 +171,8 @@ at::Tensor Learner::accumulate_gradients(const methods::Step& step) {
   std::vector<device::Batch> parts;
   std::vector<at::Tensor> weights;
   for (int64_t first = 0; first < job_.images_per_rank; first += job_.micro_batch) {
-    const device::Batch& part = parts.emplace_back(step.batch.slice(first, first + job_.micro_batch));
+    const device::Batch& part =
+        parts.emplace_back(step.batch.slice(first, first + job_.micro_batch));
     const at::Tensor weight = method.total_weight(part);
     weights.push_back(weight.defined() ? weight
                                        : at::full({}, part.images(),
@@ -304,7 +308,8 @@ void Learner::run(const methods::FirstPass& first_pass, int64_t step) {
     std::vector<at::Tensor> crops;
     for (const int64_t crop : first_pass.crops) {
       const at::Tensor features =
-          encode_in_micro_batches(std::array{single_crop(loaded->views, crop)}, first_pass.mode).pooled;
+          encode_in_micro_batches(std::array{single_crop(loaded->views, crop)}, first_pass.mode)
+              .pooled;
       crops.push_back(first_pass.head(features, forward).squeeze(1));
     }
     const at::Tensor embeddings = at::stack(crops);

@@ -84,7 +84,7 @@ void Logger::write_line(int64_t steps_completed, int64_t broken_images) {
   watch_loader(steps_completed);
   const double lr = job_.lr(steps_completed - 1);
   if (meter.loss) {
-    const monitor::Progress::Pace pace = progress_.pace();
+    const monitor::Progress::Speed pace = progress_.speed();
     monitor::Fields fields = {
         {"epoch", rounded(static_cast<double>(steps_completed) / job_.steps_per_epoch, 1e4)},
         {"loss", *meter.loss},

@@ -9,12 +9,12 @@
 #include "launch/signals.h"
 #include "train/broken_images.h"
 #include "train/checks/changes.h"
+#include "train/checks/memory_check.h"
+#include "train/checks/preflight.h"
 #include "train/evaluations.h"
 #include "train/interval.h"
 #include "train/learner.h"
 #include "train/logger.h"
-#include "train/checks/memory_check.h"
-#include "train/checks/preflight.h"
 
 namespace swav::train {
 namespace {
@@ -232,7 +232,7 @@ void train(const Settings& settings, const ResumeFlags& flags, const dist::World
     log::info("{} on {} with {}: {}, {} of {}; {} on {}", settings.method.name, settings.model.arch,
               count_of(learner.model().parameter_count(), "parameter"),
               count_of(job.images.size(), "image"), count_of(job.total_steps, "step"),
-              settings.batch_size, count_of(world.size(), "rank"), hardware.describe());
+              settings.batch_size, count_of(world.size(), "rank"), hardware.text());
     say_how_batches_go(job, hardware);
     if (world.is_lead()) give_advice(job, learner.objective());
     loop.run();

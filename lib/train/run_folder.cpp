@@ -27,9 +27,9 @@ RunFolder::RunFolder(const Job& job, const ResumeFlags& flags, const dist::World
   const fs::path& folder = job.settings.output;
   world.on_lead([&] {
     lock_.emplace(folder);
-    circumstances_ = {
-        {hardware_key.name, fmt::format("{} on {}", count_of(world.size(), "rank"), hardware.describe())},
-        {image_sample_key.name, sample_.emplace(job.images).hash()}};
+    circumstances_ = {{hardware_key.name,
+                       fmt::format("{} on {}", count_of(world.size(), "rank"), hardware.text())},
+                      {image_sample_key.name, sample_.emplace(job.images).hash()}};
   });
   start_ = checkpoint::Checkpoint::latest(folder, world.host());
   if (start_) {
@@ -63,7 +63,7 @@ void RunFolder::restore(const model::Model& model) const {
     afresh.insert({"teacher", "second_teacher"});  // which have been read as they are now
   }
   // A part with a source of its own, such as a teacher, is in the metadata under its name.
-  formats::Metadata theirs = start_->label().metadata;
+  formats::Metadata theirs = start_->info().metadata;
   for (const auto& [part, source] : model.metadata()) {
     if (theirs[part] != source) afresh.insert(part);
   }
@@ -79,7 +79,7 @@ void RunFolder::restore(const model::Model& model) const {
     if (entry.role != State::Role::internal || !afresh.contains(owner(entry.name))) kept.add(entry);
   }
   start_->restore(kept, world_.host());
-  if (model.has_other_classes(start_->label().metadata)) {
+  if (model.has_other_classes(start_->info().metadata)) {
     log::warn(
         "the classifier goes on from one that was trained on other classes; for a fresh one, "
         "start a new run with model.init");
@@ -132,7 +132,7 @@ void RunFolder::require_images(size_t most) const {
 }
 
 // What a reader of the weights needs to know, and the images that the position refers to.
-checkpoint::Label RunFolder::label(const model::Model& model, int64_t step) const {
+checkpoint::RunInfo RunFolder::label(const model::Model& model, int64_t step) const {
   formats::Metadata metadata = model.metadata();
   metadata.insert(circumstances_.begin(), circumstances_.end());
   images_key.set(metadata, describe_images(job_.images));
@@ -165,7 +165,7 @@ void RunFolder::save(const model::Model& model, int64_t step, const std::functio
 void RunFolder::save_best(const model::Model& model, int64_t step,
                           std::optional<int64_t> image_size) {
   check_lock();
-  checkpoint::Label best = label(model, step);
+  checkpoint::RunInfo best = label(model, step);
   if (image_size) weights::keys::image_size.set(best.metadata, *image_size);
   store_.save_best(model.state, best, [this] { check_lock(); });
 }

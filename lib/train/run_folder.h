@@ -27,7 +27,7 @@ class RunFolder {
             const device::Hardware& hardware);
 
   Origin origin() const { return origin_; }
-  int64_t first_step() const { return start_ ? start_->label().step : 0; }
+  int64_t first_step() const { return start_ ? start_->info().step : 0; }
 
   // Loads the checkpoint that the run starts from. Not for a fresh one.
   void restore(const model::Model& model) const;
@@ -55,7 +55,7 @@ class RunFolder {
   void check_lock() const;
 
  private:
-  checkpoint::Label label(const model::Model& model, int64_t step) const;
+  checkpoint::RunInfo label(const model::Model& model, int64_t step) const;
   void set_history_aside(int64_t reached) const;
 
   const Job& job_;

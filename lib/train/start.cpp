@@ -11,8 +11,8 @@
 #include "config/render.h"
 #include "dataset/survey.h"
 #include "model/spec.h"
-#include "train/settings.h"
 #include "tasks/task.h"
+#include "train/settings.h"
 
 namespace swav::train {
 namespace {
@@ -90,7 +90,7 @@ config::Node follow_folder(config::Node config, const fs::path& file) try {
   const fs::path latest =
       checkpoint::checkpoint_path(folder, checkpoint::saved_steps(folder).front());
   const config::Node then = config::parse_yaml(
-      checkpoint::read_contents(formats::SafetensorsFile(latest).header(), latest).label.config,
+      checkpoint::read_contents(formats::SafetensorsFile(latest).header(), latest).info.config,
       "");
   // Another output than the run had is the user's own choice.
   if (!then.value_at("output") || then.value_at("output")->text != output->text) return config;

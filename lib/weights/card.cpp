@@ -40,7 +40,8 @@ std::optional<double> number_at(const json& object, std::initializer_list<const 
   return std::nullopt;
 }
 
-void copy_levels(const json& object, const char* from, const char* to, formats::Metadata& metadata) {
+void copy_levels(const json& object, const char* from, const char* to,
+                 formats::Metadata& metadata) {
   if (!object.contains(from)) return;
   const json& given = object.at(from);
   const json levels = given.is_number() ? json{given, given, given} : given;

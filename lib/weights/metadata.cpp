@@ -55,7 +55,9 @@ struct Codec<Lines> {
 template <>
 struct Codec<Numbers> {
   static constexpr const char* type = "numbers between spaces";
-  static std::string encode(const Numbers& numbers) { return fmt::to_string(fmt::join(numbers, " ")); }
+  static std::string encode(const Numbers& numbers) {
+    return fmt::to_string(fmt::join(numbers, " "));
+  }
   static std::optional<Numbers> decode(std::string_view text) {
     Numbers numbers;
     for (const auto word : std::views::split(text, ' ')) {

@@ -5,9 +5,9 @@
 
 #include <fmt/ranges.h>
 
+#include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "base/error.h"
 #include "weights/origin.h"
 
 namespace swav::weights {
@@ -154,7 +154,8 @@ void adopt_classifier(Weights& weights, const Card& card) {
     keys::task.set(weights.metadata, "multilabel");
     while (std::ssize(classes) < count) classes.push_back(std::to_string(classes.size()));
   }
-  if (!classes.empty() && !keys::classes.in(weights.metadata)) keys::classes.set(weights.metadata, classes);
+  if (!classes.empty() && !keys::classes.in(weights.metadata))
+    keys::classes.set(weights.metadata, classes);
 }
 
 }  // namespace
@@ -174,7 +175,8 @@ Weights read_backbone(const fs::path& source, const std::map<std::string, Naming
         "timm, transformers, DINOv2 or nn.Sequential",
         weights.file.string(),
         weights.tensors.empty() ? ", nor any other tensor"
-                                : ", only names such as " + weights.tensors.begin()->first, fmt::join(std::views::keys(families), " or a "));
+                                : ", only names such as " + weights.tensors.begin()->first,
+        fmt::join(std::views::keys(families), " or a "));
   }
   if (found.size() > most_candidates)
     throw InputError("{} holds more than the limit of {} backbones; save one alone",
@@ -188,7 +190,8 @@ Weights read_backbone(const fs::path& source, const std::map<std::string, Naming
   }
   weights.family = chosen.family;
   weights.tensors = unwrap(weights.tensors, chosen, found);
-  const Card card = weights.is_ours() ? Card() : Card(weights.file, families.at(chosen.family).implemented);
+  const Card card =
+      weights.is_ours() ? Card() : Card(weights.file, families.at(chosen.family).implemented);
   weights.metadata.merge(card.preprocessing());
   if (chosen.adapt) chosen.adapt(weights, card);
   if (std::ranges::count(hub_files, weights.file.filename()) > 0 ||

@@ -9,7 +9,9 @@
 namespace swav::weights {
 
 inline const Key<std::string> initial_weights_key(
-    "start", "The source of `model.init`. `start.licence` is a local model's licence, and `start.teacher` and so on are its own origin");
+    "start",
+    "The source of `model.init`. `start.licence` is a local model's licence, and `start.teacher` "
+    "and so on are its own origin");
 
 struct TeacherKeys {
   explicit TeacherKeys(const std::string& name)
@@ -25,7 +27,8 @@ struct TeacherKeys {
 inline const std::array teacher_keys = {TeacherKeys("teacher"), TeacherKeys("second_teacher")};
 
 // The keys that hold a percent-encoded source.
-inline const std::array origin_keys = {teacher_keys[0].source.name, teacher_keys[1].source.name, initial_weights_key.name};
+inline const std::array origin_keys = {teacher_keys[0].source.name, teacher_keys[1].source.name,
+                                       initial_weights_key.name};
 
 // Those entries of `metadata`.
 formats::Metadata origin_in(const formats::Metadata& metadata);

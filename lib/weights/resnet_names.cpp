@@ -6,13 +6,14 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "weights/naming.h"
 #include "weights/metadata.h"
+#include "weights/naming.h"
 
 namespace swav::weights {
 namespace {
 
-const Key<double> stem_channels_key("stem_channels", "The channels of a stem that is padded for timm");
+const Key<double> stem_channels_key("stem_channels",
+                                    "The channels of a stem that is padded for timm");
 
 // As `nn.Sequential(*resnet.children())` numbers them, with the first stage at `first`.
 std::string from_sequential(const std::string& name, int first) {
@@ -137,14 +138,15 @@ void widen_stem(TimmModel& model) {
 
 Naming resnet_naming() {
   return {{.timm_names = "(tv_|ssl_|swsl_)?resnet(10|18|34|50|101|152)(_gn)?|gluon_resnet\\d+_v1b",
-          .model_types = {"resnet"},
-          .fixed = {{"downsample_in_bottleneck", "false"},
-                    {"downsample_in_first_stage", "false"},
-                    {"hidden_act", "relu"},
-                    {"act_layer", "relu"},
-                    {"global_pool", "avg"},
-                    {"output_stride", "32"}},
-          .arguments = {"layers", "channels"}}, find_resnets};
+           .model_types = {"resnet"},
+           .fixed = {{"downsample_in_bottleneck", "false"},
+                     {"downsample_in_first_stage", "false"},
+                     {"hidden_act", "relu"},
+                     {"act_layer", "relu"},
+                     {"global_pool", "avg"},
+                     {"output_stride", "32"}},
+           .arguments = {"layers", "channels"}},
+          find_resnets};
 }
 
 }  // namespace swav::weights

@@ -15,13 +15,14 @@ namespace {
 using checkpoint::Checkpoint;
 
 Weights weights_of(const Checkpoint& checkpoint) {
-  Weights weights{checkpoint.path(), checkpoint.model_tensors(), checkpoint.label().metadata,
-                  checkpoint.label().config};
+  Weights weights{checkpoint.path(), checkpoint.model_tensors(), checkpoint.info().metadata,
+                  checkpoint.info().config};
   const config::Node run = config::parse_yaml(*weights.config, weights.file.string());
   if (const config::Node* start = run.value_at("model.init"))
     initial_weights_key.set(weights.metadata, percent_encode(start->text));
   if (const std::optional<std::string> network = keys::network.in(weights.metadata)) {
-    for (auto& [name, tensor] : checkpoint.tensors_under(*network + '.')) weights.tensors[name] = tensor;
+    for (auto& [name, tensor] : checkpoint.tensors_under(*network + '.'))
+      weights.tensors[name] = tensor;
     weights.metadata.erase(keys::network.name);
   }
   return weights;
@@ -34,7 +35,7 @@ Weights read_any(const fs::path& source) {
           fs::is_regular_file(source / saved, unreadable))
         return read_any(source / saved);
     }
-    return weights_of(Checkpoint::chosen(source));
+    return weights_of(Checkpoint::best_or_latest(source));
   }
   const formats::UntrustedFile input(source);
   if (formats::is_pytorch_file(input))

@@ -202,18 +202,20 @@ formats::Tensors name_vit_for(Library library, formats::Tensors tensors) {
 
 Naming vit_naming() {
   return {{.timm_names =
-              "(vit|deit|deit3)_(tiny|small|medium|base|large|huge)_patch\\d+_(\\d+(_in21k|_dino|_"
-              "sam)?|(reg4_)?dinov2)",
-          .model_types = {"vit", "vit_mae", "vit_msn", "dinov2", "dinov2_with_registers"},
-          .fixed = {{"hidden_act", "gelu"},
-                    {"act_layer", "gelu"},
-                    {"global_pool", "token"},
-                    {"class_token", "true"},
-                    {"qkv_bias", "true"},
-                    {"mlp_ratio", "4"},
-                    {"use_swiglu_ffn", "false"}},
-          .arguments = {"img_size", "patch_size", "embed_dim", "depth", "num_heads", "init_values",
-                        "reg_tokens", "no_embed_class", "dynamic_img_size"}}, find_vits, name_vit_for};
+               "(vit|deit|deit3)_(tiny|small|medium|base|large|huge)_patch\\d+_(\\d+(_in21k|_dino|_"
+               "sam)?|(reg4_)?dinov2)",
+           .model_types = {"vit", "vit_mae", "vit_msn", "dinov2", "dinov2_with_registers"},
+           .fixed = {{"hidden_act", "gelu"},
+                     {"act_layer", "gelu"},
+                     {"global_pool", "token"},
+                     {"class_token", "true"},
+                     {"qkv_bias", "true"},
+                     {"mlp_ratio", "4"},
+                     {"use_swiglu_ffn", "false"}},
+           .arguments = {"img_size", "patch_size", "embed_dim", "depth", "num_heads", "init_values",
+                         "reg_tokens", "no_embed_class", "dynamic_img_size"}},
+          find_vits,
+          name_vit_for};
 }
 
 }  // namespace swav::weights

@@ -5,11 +5,11 @@
 
 #include <fmt/ranges.h>
 
+#include "base/error.h"
 #include "base/text.h"
 #include "formats/pytorch_file.h"
 #include "formats/safetensors.h"
 #include "weights/origin.h"
-#include "base/error.h"
 
 namespace swav::weights {
 namespace {
@@ -23,9 +23,10 @@ std::string mismatch_of(const State::Entry& entry, const formats::Tensors& tenso
   const auto found = tensors.find(entry.name);
   if (found == tensors.end()) return is_optional(entry.name) ? "" : entry.name + " is missing";
   const at::Tensor& given = found->second;
-  if (given.sizes() != entry.whole_shape()) {
-    return fmt::format("{} has the shape {}, not {}", entry.name, formats::describe(given.sizes()),
-                       formats::describe(entry.whole_shape()));
+  if (given.sizes() != entry.full_shape()) {
+    return fmt::format("{} has the shape {}, not {}", entry.name,
+                       formats::format_shape(given.sizes()),
+                       formats::format_shape(entry.full_shape()));
   }
   if (entry.tensor.is_floating_point() && !given.is_floating_point())
     return entry.name + " holds integers";

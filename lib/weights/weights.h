@@ -18,7 +18,7 @@ struct Weights {
   formats::Tensors tensors;
   formats::Metadata metadata;         // a checkpoint's Label::metadata, or a file's own
   std::optional<std::string> config;  // of the run, if the file is a checkpoint
-  std::string family;  // of its backbone
+  std::string family;                 // of its backbone
   std::string source;                 // as it was named; from the hub, with its commit
 
   std::optional<std::string> wanted;  // the NAME of `FILE#NAME`

@@ -2,8 +2,8 @@
 
 #include <catch2/catch_test_macros.hpp>
 
-#include "dataset/tables/csv.h"
 #include "dataset/image_set.h"
+#include "dataset/tables/csv.h"
 #include "tests/support/tiny_run.h"
 
 namespace swav::test {

@@ -3,9 +3,9 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "formats/pytorch_file.h"
-#include "tests/support/tiny_tasks.h"
 #include "init/rules.h"
 #include "init/timing.h"
+#include "tests/support/tiny_tasks.h"
 
 namespace swav::test {
 namespace {
@@ -31,19 +31,19 @@ train::Settings init(const TinyRun& tiny, const Arguments& arguments,
 init::Inputs with_downloads(int64_t count) {
   const init::Pretrained student{"resnet", model::parse_spec("model: {arch: resnet18}")};
   const init::Pretrained teacher{"vit",
-                                  model::parse_spec("model: {arch: vit_small, patch_size: 14}")};
+                                 model::parse_spec("model: {arch: vit_small, patch_size: 14}")};
   return {.request = {.images = "images", .output = "run"},
           .count = count,
           .short_side = 64,
           .memory = 8'000'000'000,
           .method = "distill",
-          .start = student,
+          .initial = student,
           .teachers = {teacher, student}};
 }
 
 }  // namespace
 
-TEST_CASE("a starter config fits any collection on any machine") {
+TEST_CASE("init's config fits any collection on any machine") {
   const int64_t count = GENERATE(2, 5, 200, 10'000, 20'000'000);
   const int side = GENERATE(3, 32, 100, 4000);
   const int gpus = GENERATE(0, 1, 3);
@@ -72,9 +72,9 @@ TEST_CASE("a starter config fits any collection on any machine") {
 TEST_CASE("init splits a ResNet-50's batch of 256 on a 24 GB card, and not on an 80 GB one") {
   const TinyRun tiny(256);
   init::Inputs inputs{.request = {.images = tiny.images(), .output = "run"},
-                              .count = 1'000'000,
-                              .short_side = 400,
-                              .gpus = 1};
+                      .count = 1'000'000,
+                      .short_side = 400,
+                      .gpus = 1};
   const train::Settings settings = read_config(config_for(inputs));
   REQUIRE((settings.model.arch == "resnet50" && settings.batch_size == 256));
   const train::Job job(settings, 1);
@@ -90,11 +90,11 @@ TEST_CASE("init splits a ResNet-50's batch of 256 on a 24 GB card, and not on an
 TEST_CASE("each GPU gets a batch and a budget of its own") {
   const std::string task = GENERATE("", "classification", "segmentation");
   init::Inputs inputs{.request = {.images = "images", .output = "run", .task = task},
-                              .count = 1'000'000,
-                              .short_side = 400,
-                              .side = 400,
-                              .gpus = 1,
-                              .method = task.empty() ? "swav" : "supervised"};
+                      .count = 1'000'000,
+                      .short_side = 400,
+                      .side = 400,
+                      .gpus = 1,
+                      .method = task.empty() ? "swav" : "supervised"};
   const int64_t batch = read_config(config_for(inputs)).batch_size;
   const double values = values_within(inputs, 3600, 1000, 1e7);
   inputs.gpus = 8;
@@ -105,7 +105,7 @@ TEST_CASE("each GPU gets a batch and a budget of its own") {
 }
 
 TEST_CASE("a task's config fits any images, boxes and machine") {
-  const std::string task = GENERATE(from_range(init::task_names()));
+  const std::string task = GENERATE(from_range(Registry<tasks::Task>::names()));
   const int side = GENERATE(8, 200, 4000);
   const double box = GENERATE(0.002, 0.1, 1.0);
   const int gpus = GENERATE(0, 2);
@@ -114,8 +114,7 @@ TEST_CASE("a task's config fits any images, boxes and machine") {
        .count = 300,
        .short_side = side,
        .side = 1.0 * side,
-       .box_sides = {box},
-       .box_ratios = {1},
+       .annotations = {300, {box}, {1}},
        .labelled_count = 50,
        .gpus = gpus,
        .memory = 8'000'000'000,
@@ -123,8 +122,8 @@ TEST_CASE("a task's config fits any images, boxes and machine") {
   CAPTURE(yaml);
   const train::Settings settings = read_config(yaml);
   CHECK(settings.config.value("method.validation") != "null");
-  CHECK((settings.config.value("augment.flip") != "0") == init::is_dense_task(task));
-  CHECK((settings.method.builder.want == model::Want::maps) == init::is_dense_task(task));
+  CHECK((settings.config.value("augment.flip") != "0") == Registry<tasks::Task>::find(task)->is_dense);
+  CHECK((settings.method.builder.want == model::Want::maps) == Registry<tasks::Task>::find(task)->is_dense);
   CHECK(settings.length.steps(300 / settings.batch_size) >= 100);
 }
 
@@ -142,11 +141,11 @@ TEST_CASE("init fits a detector to the boxes, and its config trains") {
   CHECK(run(swav_train({tiny.scratch().write("run.yaml", made.out)})).status == 0);
 }
 
-TEST_CASE("a starter config for a CPU starts with small crops only when time is short") {
+TEST_CASE("init's config for a CPU starts with small crops only when time is short") {
   const init::Inputs cifar{.request = {.images = "images", .output = "run"},
-                                   .count = 50'000,
-                                   .short_side = 32,
-                                   .memory = 8'000'000'000};
+                           .count = 50'000,
+                           .short_side = 32,
+                           .memory = 8'000'000'000};
   const train::Settings usual = read_config(config_for(cifar));
   const auto affording = [&](int64_t steps) {
     const double step = init::Costs::of(cifar, usual).student * usual.batch_size;

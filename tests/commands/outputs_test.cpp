@@ -4,8 +4,8 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "checkpoint/format.h"
-#include "tests/support/tiny_tasks.h"
 #include "tests/commands/commands.h"
+#include "tests/support/tiny_tasks.h"
 
 namespace swav::test {
 namespace {
@@ -110,7 +110,7 @@ TEST_CASE("predictions among the images are not read back, and replace nobody's 
   succeed({"predict", model, tiny.images(), "-o", tiny.images() / "out"});
   CHECK(dataset::ImageSet::open(tiny.images()).size() == before.size());
 
-  const fs::path drawn = tiny.scratch().write(fs::path("data/masks") / before.name(3), "the truth");
+  const fs::path drawn = tiny.scratch().write("data/masks" / before.file(3).filename(), "the truth");
   CHECK_THAT(refuse({"predict", model, tiny.images(), "-o", tiny / "data"}),
              ContainsSubstring(drawn));
   CHECK(read_file(drawn) == "the truth");

@@ -8,10 +8,10 @@
 
 #include "checkpoint/format.h"
 #include "dataset/image_set.h"
-#include "tests/support/tiny_run.h"
 #include "outputs/html.h"
 #include "report/projections.h"
 #include "report/verdict.h"
+#include "tests/support/tiny_run.h"
 
 namespace swav::test {
 namespace {

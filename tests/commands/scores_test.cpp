@@ -12,8 +12,8 @@
 #include "eval/overlap.h"
 #include "image/decode.h"
 #include "image/drawing.h"
-#include "tests/support/tiny_tasks.h"
 #include "tests/commands/commands.h"
+#include "tests/support/tiny_tasks.h"
 
 namespace swav::test {
 namespace {

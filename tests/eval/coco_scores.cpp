@@ -25,7 +25,7 @@ int main(int count, char** arguments) try {
   for (const dataset::Annotation& image : truth.images)
     scores.add(std::stoll(image.id), image.boxes, found[image.id]);
   const eval::CocoScores::Metrics figures = scores.metrics();
-  std::cout << nlohmann::json{{"figures", figures.all},
+  std::cout << nlohmann::json{{"metrics", figures.all},
                               {"classes", figures.classes},
                               {"scoring_seconds", watch.seconds()}}
             << '\n';

@@ -103,8 +103,7 @@ TEST_CASE("a model of bands refuses another depth or other units") {
                        std::vector<float> values) {
     const image::Raster raster{2, 1, 1, std::move(values), depth};
     image::Image out;
-    image::standardise(raster, {.channels = {"all"}, .mean = {mean}, .stddev = {stddev}},
-                       out);
+    image::standardise(raster, {.channels = {"all"}, .mean = {mean}, .stddev = {stddev}}, out);
   };
   CHECK_NOTHROW(take(30'000, 10'000, "uint16", {10, 20}));
   CHECK_NOTHROW(take(30'000, 10'000, "float32", {20'000, 40'000}));

@@ -1,5 +1,3 @@
-#include "tasks/classification/heads.h"
-
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/cross_entropy_loss.h>
@@ -12,11 +10,12 @@
 #include "config/reader.h"
 #include "device/feed.h"
 #include "methods/registry.h"
+#include "tasks/classification/heads.h"
 #include "tests/support/models.h"
 #include "tests/support/tensors.h"
 #include "tests/support/thread_ranks.h"
 
-namespace swav::methods {
+namespace swav::tasks {
 namespace {
 
 using test::relative_error;
@@ -183,11 +182,11 @@ TEST_CASE("class names of any bytes come back unchanged") {
   const std::vector<std::string> names = {"two\nlines", "50%25", "caf\xe9", "猫"};
   model::Model trained = narrow_model();
   weights::Weights weights{.metadata =
-                             attach_classifier(trained, {}, {.classes = names})->metadata()};
+                               attach_classifier(trained, {}, {.classes = names})->metadata()};
   weights.tensors["fc.weight"] = trained.state.find("fc.weight")->tensor;
   model::Model loaded = narrow_model();
   recognise_classifier(weights, loaded);
   CHECK(loaded.head->outputs.classes == names);
 }
 
-}  // namespace swav::methods
+}  // namespace swav::tasks

@@ -19,7 +19,7 @@ using Catch::Matchers::ContainsSubstring;
 const Arguments supervised = tiny_method("supervised");
 
 int64_t best_step(const fs::path& run) {
-  return checkpoint::Checkpoint::open(checkpoint::best_path(run)).label().step;
+  return checkpoint::Checkpoint::open(checkpoint::best_path(run)).info().step;
 }
 
 // Rows of an images.csv whose class is the name of the image's folder.

@@ -6,8 +6,8 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "checkpoint/format.h"
-#include "tasks/detection/default_boxes.h"
 #include "tasks/classification/word_vectors.h"
+#include "tasks/detection/default_boxes.h"
 #include "tests/support/tiny_tasks.h"
 
 namespace swav::test {
@@ -94,11 +94,11 @@ TEST_CASE("debug.anomalies names the operation that made the first NaN") {
 
 TEST_CASE("SSD300 has its 8,732 default boxes") {
   const tasks::DefaultBoxes boxes({{38, 8 / 300.0, 0.07, 0.15, 2},
-                                     {19, 16 / 300.0, 0.15, 0.33, 3},
-                                     {10, 32 / 300.0, 0.33, 0.51, 3},
-                                     {5, 64 / 300.0, 0.51, 0.69, 3},
-                                     {3, 100 / 300.0, 0.69, 0.87, 2},
-                                     {1, 1, 0.87, 1.05, 2}});
+                                   {19, 16 / 300.0, 0.15, 0.33, 3},
+                                   {10, 32 / 300.0, 0.33, 0.51, 3},
+                                   {5, 64 / 300.0, 0.51, 0.69, 3},
+                                   {3, 100 / 300.0, 0.69, 0.87, 2},
+                                   {1, 1, 0.87, 1.05, 2}});
   double middles = 0;
   double widths = 0;
   for (const auto& [x, y, width, height] : boxes.middles()) {
@@ -113,8 +113,7 @@ TEST_CASE("SSD300 has its 8,732 default boxes") {
 TEST_CASE("centred kernel alignment has its worked value") {
   const at::Tensor features = at::tensor({0., 1., 2., 4., 8.}).view({5, 1});
   const at::Tensor labels = at::tensor({1., 0., 1., 0., 1., 0., 0., 1., 0., 1.}).view({5, 2});
-  CHECK(tasks::alignment(features, labels).item<double>() ==
-        Catch::Approx(0.900539).margin(1e-6));
+  CHECK(tasks::alignment(features, labels).item<double>() == Catch::Approx(0.900539).margin(1e-6));
 }
 
 }  // namespace swav::test

@@ -1,1 +1,1 @@
-swav_test(model LINK swav::model)
+swav_test(model LINK swav::export)

@@ -67,13 +67,13 @@ TEST_CASE("each stem and norm trains, and evaluation changes nothing") {
   const auto batches_tracked = [&] {
     return norm == "group" ? 0 : state.find("bn1.num_batches_tracked")->tensor.item<int64_t>();
   };
-  for (const Mode mode : {Mode::evaluate, Mode::recompute}) {
-    Pass pass(mode, at::kFloat);
+  for (const nn::Mode mode : {nn::Mode::evaluate, nn::Mode::recompute}) {
+    nn::Pass pass(mode, at::kFloat);
     (*model.backbone)(images(3, 33), pass, Want::pooled);
   }
   CHECK(batches_tracked() == 0);
 
-  Pass pass(Mode::train, at::kFloat);
+  nn::Pass pass(nn::Mode::train, at::kFloat);
   const at::Tensor features = (*model.backbone)(images(3, 33), pass, Want::pooled).pooled;
   CHECK(features.sizes().vec() == std::vector<int64_t>{3, 32});
   features.square().sum().backward();
@@ -83,16 +83,16 @@ TEST_CASE("each stem and norm trains, and evaluation changes nothing") {
 }
 
 TEST_CASE("bottlenecks on the kernels give the twins' features and gradients") {
-  const Mode mode = GENERATE(Mode::recompute, Mode::evaluate);
+  const nn::Mode mode = GENERATE(nn::Mode::recompute, nn::Mode::evaluate);
   const auto run = [&](ops::BodyOverride::Body body) {
     const ops::BodyOverride override_body(body);
-    const c10::AutoGradMode gradients(mode != Mode::evaluate);
+    const c10::AutoGradMode gradients(mode != nn::Mode::evaluate);
     const Model model = make_model("{arch: resnet50, width: 16}", at::kCPU);
-    Pass pass(mode, at::kFloat);
+    nn::Pass pass(mode, at::kFloat);
     // The first stage alone, since each ReLU that flips on a rounding changes the gradients.
     const at::Tensor map = (*model.backbone)(images(2, 33), pass, Want::maps).maps[0];
     std::vector results = {map};
-    if (mode == Mode::evaluate) return results;
+    if (mode == nn::Mode::evaluate) return results;
     map.square().sum().backward();
     for (const State::Entry& entry : model.state.entries()) {
       if (entry.tensor.grad().defined()) results.push_back(entry.tensor.grad());
@@ -101,13 +101,13 @@ TEST_CASE("bottlenecks on the kernels give the twins' features and gradients") {
   };
   const std::vector<at::Tensor> got = run(ops::BodyOverride::on_fused);
   const std::vector<at::Tensor> want = run(ops::BodyOverride::on_reference);
-  REQUIRE(got.size() == (mode == Mode::evaluate ? 1 : 34));
+  REQUIRE(got.size() == (mode == nn::Mode::evaluate ? 1 : 34));
   for (size_t i = 0; i < got.size(); ++i) CHECK(test::relative_error(got[i], want.at(i)) < 2e-4);
 }
 
 TEST_CASE("a ResNet's maps are its stages, and the last is what is pooled") {
   const Model model = make_model("{arch: resnet10, width: 4}", at::kCPU);
-  Pass pass(Mode::evaluate, at::kFloat);
+  nn::Pass pass(nn::Mode::evaluate, at::kFloat);
   const Features features = (*model.backbone)(images(2, 64), pass, Want::maps);
   REQUIRE(features.maps.size() == 4);
   CHECK(features.maps[0].sizes().vec() == std::vector<int64_t>{2, 4, 16, 16});

@@ -12,10 +12,10 @@ namespace {
 using Catch::Matchers::ContainsSubstring;
 
 // Tensors that have only shapes.
-Weights bare_weights(const std::string& yaml, bool with_head = false) {
+weights::Weights bare_weights(const std::string& yaml, bool with_head = false) {
   Model model = test::make_model(yaml, at::kMeta);
   if (with_head) model.attach_projection({{"prototypes.weight", 7}});
-  Weights weights{.file = "bare.pth", .family = model.spec.options.family};
+  weights::Weights weights{.file = "bare.pth", .family = model.spec.options.family->name};
   for (const State::Entry& entry : model.state.entries())
     weights.tensors[entry.name] = entry.tensor;
   return weights;
@@ -27,7 +27,7 @@ TEST_CASE("every architecture is told from its tensors alone") {
   for (const Family& family : families()) {
     for (const std::string& arch : family.architectures) {
       CAPTURE(arch);
-      const Weights weights = bare_weights("arch: " + arch);
+      const weights::Weights weights = bare_weights("arch: " + arch);
       const Model found(spec_of(weights), at::kMeta);
       REQUIRE(found.state.entries().size() == weights.tensors.size());
       CHECK(std::ranges::all_of(found.state.entries(), [&](const State::Entry& entry) {
@@ -42,7 +42,7 @@ TEST_CASE("every architecture is told from its tensors alone") {
 
 TEST_CASE("so are the stem, the norm and each kind of head") {
   const auto [hidden, has_norm] = GENERATE(table<int, bool>({{0, true}, {9, true}, {9, false}}));
-  const Weights weights =
+  const weights::Weights weights =
       bare_weights(fmt::format("{{arch: resnet10, stem: small, norm: group, hidden_dim: {}, "
                                "feature_dim: 5, head_batch_norm: {}}}",
                                hidden, has_norm),
@@ -58,7 +58,7 @@ TEST_CASE("so are the stem, the norm and each kind of head") {
 }
 
 TEST_CASE("weights without a preprocessing record keep the view and the decoding that they had") {
-  Weights weights = bare_weights("arch: resnet10");
+  weights::Weights weights = bare_weights("arch: resnet10");
   weights.metadata = {{"weights_version", "1"}};
   const Spec cropped = spec_of(weights);
   CHECK((!cropped.view.is_whole() && cropped.view.resize == 256));
@@ -69,7 +69,7 @@ TEST_CASE("weights without a preprocessing record keep the view and the decoding
 }
 
 TEST_CASE("metadata beats the usual values, and flags beat metadata") {
-  Weights weights = bare_weights("{arch: resnet10, stem: small}");
+  weights::Weights weights = bare_weights("{arch: resnet10, stem: small}");
   weights.metadata = {{"stem", "small_pool"}, {"image_size", "32"}, {"mean", "[0.1, 0.2, 0.3]"}};
   const Spec found = spec_of(weights, {{"image_size", "448"}, {"view", "center"}});
   CHECK(found.metadata().at("stem") == "small_pool");

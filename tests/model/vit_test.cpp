@@ -9,6 +9,7 @@
 #include "tests/support/models.h"
 #include "tests/support/scratch.h"
 #include "tests/support/tensors.h"
+#include "export/export.h"
 
 namespace swav::test {
 
@@ -36,19 +37,33 @@ TEST_CASE("a transformer comes back whole from each library's names") {
       "{arch: vit_tiny, embed_dim: 8, depth: 2, patch_size: 4, position_grid: 3, registers: 2, "
       "layer_scale: true}",
       at::kCPU);
-  weights::Weights weights{.family = made.spec.options.family};
+  weights::Weights weights{.family = "ViT"};
   for (const State::Entry& entry : made.state.entries())
     weights.tensors[entry.name] = entry.tensor.detach();
   const Scratch scratch;
-  model::export_weights(weights, made.state, scratch / "vit.safetensors", library);
+  commands::export_tensors(weights, made, {}, scratch / "vit.safetensors", library);
   const model::Model back =
-      model::load_model(model::read_weights(scratch / "vit.safetensors"), {}, {}, at::kCPU);
+      model::load_model(model::read_weights(scratch / "vit.safetensors"), {}, model::recognise_projection, at::kCPU);
 
   const at::Tensor pixels = weights.tensors.at("cls_token").new_empty({2, 3, 20, 20}).normal_();
   nn::Pass pass(nn::Mode::evaluate, at::kFloat);
   const model::Features want = (*made.backbone)(pixels, pass, model::Want::maps);
   CHECK(want.maps.back().sizes() == at::IntArrayRef{2, 8, 5, 5});
   CHECK(max_error((*back.backbone)(pixels, pass, model::Want::pooled).pooled, want.pooled) < 1e-5);
+}
+
+TEST_CASE("an export holds what the model has, in the format of its name") {
+  const Scratch scratch;
+  const model::Model made = make_model("{arch: resnet10, width: 4}", at::kCPU);
+  weights::Weights weights{.tensors = made.backbone_tensors(), .family = "ResNet"};
+  weights.tensors["projection_head.0.weight"] = weights.tensors.at("conv1.weight");
+  const fs::path file = scratch / GENERATE("new/a.safetensors", "a.pth");
+  commands::export_tensors(weights, made, {}, file);
+  const weights::Weights back = model::read_weights(file);
+  CHECK(back.tensors.size() == made.backbone_tensors().size());
+  for (const auto& [name, tensor] : back.tensors) CHECK(tensor.equal(weights.tensors.at(name)));
+  CHECK(back.metadata.at("arch") == "resnet10");
+  CHECK_THROWS_AS(commands::export_tensors(weights, made, {}, scratch / "a.onnx"), InputError);
 }
 
 }  // namespace swav::test

@@ -9,9 +9,14 @@
 #include "formats/pytorch_file.h"
 #include "tests/checkpoint/fixtures.h"
 #include "tests/support/scratch.h"
+#include "model/family.h"
 
 namespace swav::model {
 namespace {
+
+using weights::load_weights;
+using weights::LoadReport;
+using weights::Weights;
 
 using Catch::Matchers::ContainsSubstring;
 using checkpoint::checkpoint_path;
@@ -192,23 +197,6 @@ TEST_CASE("a backbone that does not fit is refused, and nothing is loaded") {
   CHECK_THROWS_WITH(load_weights(weights, state_with(model)),
                     ContainsSubstring(name + " " + cause));
   CHECK(same(model, network(50)));
-}
-
-TEST_CASE("exports hold what the model has") {
-  const test::Scratch scratch;
-  const Weights weights{.tensors = network(1), .metadata = {{"arch", "resnet10"}}};
-  const fs::path file = scratch / GENERATE("new/a.safetensors", "a.pth");
-  CHECK(export_weights(weights, state_with(network(0)), file) == 6);
-  CHECK(same(read_weights(file).tensors, network(1)));
-
-  formats::Tensors expected = network(1);
-  expected.erase(expected.find("projection_head.0.weight"), expected.end());
-  export_weights(weights, state_with(expected), file);
-  const Weights backbone = read_weights(file);
-  CHECK(same(backbone.tensors, expected));
-  CHECK(backbone.metadata.at("arch") == "resnet10");
-
-  CHECK_THROWS_AS(export_weights(weights, {}, scratch / "a.onnx"), InputError);
 }
 
 }  // namespace swav::model

@@ -112,6 +112,22 @@ class Deploy(unittest.TestCase):
                 model, preprocess = load(self.files[name])
                 assert_close(features_of(model, rows, preprocess), want)
 
+    def test_a_toy_backbone_and_task_need_no_code_to_be_exported(self):
+        toys = str(Path(os.environ["SWAV_TRAIN"]).with_name("toy-train"))
+        self.enterContext(mock.patch.dict(os.environ, SWAV_TRAIN=toys))
+        self.enterContext(mock.patch.object(loading, "PROGRAM", [toys]))
+        table = self.folder / "counts.csv"
+        files = sorted(self.folder.glob("train/*/*.png"))
+        table.write_text("path,count\n" + "".join(f"{f},{i % 4}\n" for i, f in enumerate(files)))
+        keys = ["model.arch=toynet", "method={name: supervised, head: counts}"]
+        file = self.train("toy", *keys, f"data.path={table}")
+        features, rows = embed(file, self.images, self.folder / "toy-out")
+        counts = torch.tensor([[float(row["count"])] for row in rows])
+        assert_close(self.run_onnx(file, rows, "--no-head")[0], features)
+        assert_close(self.run_onnx(file, rows)[0], counts)
+        model, preprocess = load(file, with_head=True)
+        assert_close(features_of(model, rows, preprocess), counts)
+
     def test_projection_heads(self):
         for name in ("narrow", "vit"):
             want, rows = embed(self.files[name], self.images, self.folder / "out", "--with-head")

@@ -254,7 +254,7 @@ class Tasks(unittest.TestCase):
         self.assertGreater((distances < 0.1).float().mean(), 0.98)
         labels = torch.tensor([one["category_id"] - 5 for one in own])
         self.assertGreater((labels == classes[places]).float().mean(), 0.98)
-        figures = coco.score(truth, self.out / "detections.json")["figures"]
+        figures = coco.score(truth, self.out / "detections.json")["metrics"]
         self.assert_near([logged["val_map"], logged["val_ar100"]], 100 * figures[[0, 8]])
         all_corners, probabilities = self.exported(pixels)
         self.assert_near(probabilities, peer(pixels)[1].softmax(1).mT)
@@ -274,7 +274,7 @@ class Tasks(unittest.TestCase):
         for seed in range(12):
             files = coco.write_case(self.folder, seed, images=2 + 2 * seed, classes=1 + seed % 3)
             got, want = json.loads(subprocess.check_output([program, *files])), coco.score(*files)
-            for name in ("figures", "classes"):
+            for name in ("metrics", "classes"):
                 np.testing.assert_allclose(got[name], want[name], rtol=0, atol=1e-9)
 
     def test_a_class_in_one_bands_level_survives_training_and_every_export(self):

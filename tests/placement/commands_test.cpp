@@ -1,18 +1,18 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 
-#include "image/decode.h"
-#include "image/drawing.h"
-#include "methods/registry.h"
-#include "tests/placement/stand_in.h"
-#include "tests/support/tiny_tasks.h"
 #include "curate/curate.h"
 #include "embed/embed.h"
+#include "embed/search.h"
 #include "fit/fit.h"
+#include "image/decode.h"
+#include "image/drawing.h"
+#include "tasks/task.h"
 #include "predict/predict.h"
 #include "report/report.h"
 #include "score/score.h"
-#include "embed/search.h"
+#include "tests/placement/stand_in.h"
+#include "tests/support/tiny_tasks.h"
 
 namespace swav::test {
 
@@ -67,7 +67,7 @@ TEST_CASE("a dense head takes images of equal size in batches, and keeps their o
         model::load_model(model::read_weights(source), {}, tasks::recognise_head, device);
     take_launches();
     commands::predict({tiny / "mixed", out},
-                   {model, {.device = device, .workers = workers}, world, batch});
+                      {model, {.device = device, .workers = workers}, world, batch});
     return take_launches()["convolution"];
   };
   predict_on(at::kCPU, tiny / "host", 16);

@@ -113,7 +113,8 @@ TEST_CASE("batch norm sees a micro-batch at a time, and recomputing it changes n
   TinyLearner groups({"model.batch_norm_images=4", "model.head_batch_norm=false"});
   REQUIRE(split.step());
   REQUIRE(groups.step());
-  CHECK(split.tensor("bn1.num_batches_tracked").item<int64_t>() == 3 * 2);  // micro-batches x crop sizes
+  CHECK(split.tensor("bn1.num_batches_tracked").item<int64_t>() ==
+        3 * 2);  // micro-batches x crop sizes
   CHECK(relative_error(split.tensor("conv1.weight").grad(), groups.tensor("conv1.weight").grad()) <
         1e-3);
 }

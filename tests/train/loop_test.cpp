@@ -102,7 +102,8 @@ TEST_CASE("batch norm groups mean the same on one, two and three ranks") {
   CHECK(largest_difference(column(global, "loss"), column(one, "loss")) > 1e-2);
 }
 
-TEST_CASE("a batch that ranks or micro-batches cut unevenly is pointed out, with sizes that would do") {
+TEST_CASE(
+    "a batch that ranks or micro-batches cut unevenly is pointed out, with sizes that would do") {
   const TinyRun tiny;
   const auto check = [&](const Arguments& extra) {
     return tiny.attempt("run", extra + Arguments{"--dry-run"}).err;

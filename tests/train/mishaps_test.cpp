@@ -151,7 +151,8 @@ TEST_CASE("the log says who runs, how batches go, and when the queue joins") {
                                           "train.micro_batch=2", "--nproc", "2"});
   const std::string log = read_file(run / "train.log");
   CHECK_THAT(log, ContainsSubstring("rank 1 of 2 under --nproc") &&
-                      ContainsSubstring("micro-batches of 2") && ContainsSubstring("prefetching takes") &&
+                      ContainsSubstring("micro-batches of 2") &&
+                      ContainsSubstring("prefetching takes") &&
                       ContainsSubstring("starting a new run in") &&
                       ContainsSubstring("the queue of 24 images joins Sinkhorn at step 6"));
   CHECK(occurrences(log, "joins Sinkhorn") == 1);

@@ -4,6 +4,8 @@
 
 #include "formats/npy_file.h"
 #include "tests/support/tiny_run.h"
+#include "model/spec.h"
+#include "tests/support/tiny_tasks.h"
 
 namespace swav::test {
 
@@ -41,6 +43,28 @@ TEST_CASE("a released classifier gives the features that it gave, and so do its 
                 {"SWAV_FEATURES=" + (scratch / "cache").string()})
                 .status == 0);
     CHECK(formats::map_npy(scratch / "out/features.npy", 12, 16).allclose(expected, 1e-4, 1e-4));
+  }
+}
+
+TEST_CASE("every key of the stored metadata is declared, in released files and in new ones") {
+  const TinyRun tiny;
+  std::vector<fs::path> sources;
+  for (const fs::path& released : fs::directory_iterator(source_dir() / "tests/fixtures/released")) {
+    if (released.extension() == ".safetensors" || fs::exists(released / "checkpoints")) sources.push_back(released);
+  }
+  for (const std::string& name : task_variants())
+    sources.push_back(tiny.train(name, TinyTask(tiny, name).arguments + Arguments{"train.length=1step"}));
+  for (const char* name : {"arcface", "distill", "vit", "bands"})
+    sources.push_back(tiny.train(name, tiny_variant(name) + Arguments{"train.length=1step"}));
+
+  std::set<std::string> known;
+  for (const auto& [name, declaration] : weights::declared_keys()) known.insert(name);
+  for (const std::string& key : model::stored_config_keys()) known.insert(key.substr(key.find('.') + 1));
+  for (const fs::path& source : sources) {
+    for (const auto& [key, value] : model::read_weights(source).metadata) {
+      CAPTURE(source, key);
+      CHECK(known.contains(key.substr(0, key.find('.'))));
+    }
   }
 }
 

@@ -6,10 +6,10 @@
 #include "base/text.h"
 #include "dataset/annotations/box_folders.h"
 #include "dataset/annotations/box_formats.h"
-#include "dataset/tables/labels.h"
 #include "dataset/reader.h"
 #include "dataset/sources/shards.h"
 #include "dataset/survey.h"
+#include "dataset/tables/labels.h"
 #include "image/format.h"
 
 namespace swav::dataset {

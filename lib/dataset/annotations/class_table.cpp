@@ -7,8 +7,8 @@
 #include <fmt/ranges.h>
 
 #include "base/text.h"
-#include "dataset/tables/labels.h"
 #include "dataset/annotations/mask_code.h"
+#include "dataset/tables/labels.h"
 #include "image/drawing.h"
 
 namespace swav::dataset {

@@ -5,8 +5,8 @@
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "dataset/listing.h"
 #include "dataset/annotations/mask_choice.h"
+#include "dataset/listing.h"
 #include "image/drawing.h"
 
 namespace swav::dataset {

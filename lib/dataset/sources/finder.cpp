@@ -8,8 +8,8 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "dataset/tables/csv.h"
 #include "dataset/sources/folder.h"
+#include "dataset/tables/csv.h"
 #include "image/format.h"
 
 namespace swav::dataset {

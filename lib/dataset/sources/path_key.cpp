@@ -7,8 +7,8 @@
 
 #include "base/text.h"
 #include "base/unicode.h"
-#include "dataset/tables/csv.h"
 #include "dataset/annotations/pairing.h"
+#include "dataset/tables/csv.h"
 
 namespace swav::dataset {
 namespace {

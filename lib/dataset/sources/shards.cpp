@@ -7,8 +7,8 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "dataset/sources/folder.h"
-#include "dataset/tables/table.h"
 #include "dataset/sources/tar.h"
+#include "dataset/tables/table.h"
 #include "image/decode.h"
 #include "image/format.h"
 

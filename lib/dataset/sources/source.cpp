@@ -7,11 +7,11 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "dataset/sources/folder.h"
-#include "dataset/tables/labels.h"
 #include "dataset/sources/pattern.h"
 #include "dataset/sources/shards.h"
 #include "dataset/sources/tar.h"
 #include "dataset/sources/voc.h"
+#include "dataset/tables/labels.h"
 #include "image/format.h"
 
 namespace swav::dataset {

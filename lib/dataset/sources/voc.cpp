@@ -1,8 +1,8 @@
 #include "dataset/sources/voc.h"
 
 #include "base/text.h"
-#include "dataset/tables/csv.h"
 #include "dataset/sources/folder.h"
+#include "dataset/tables/csv.h"
 
 namespace swav::dataset {
 

@@ -7,9 +7,9 @@
 #include <fmt/ranges.h>
 
 #include "base/text.h"
+#include "dataset/sources/shards.h"
 #include "dataset/tables/label_columns.h"
 #include "dataset/tables/labels.h"
-#include "dataset/sources/shards.h"
 
 namespace swav::dataset {
 namespace {

@@ -5,8 +5,8 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "dataset/sources/folder.h"
-#include "dataset/tables/labels.h"
 #include "dataset/sources/tar.h"
+#include "dataset/tables/labels.h"
 #include "image/format.h"
 
 namespace swav::dataset {

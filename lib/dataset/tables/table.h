@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "dataset/tables/dialect.h"
 #include "dataset/listing.h"
+#include "dataset/tables/dialect.h"
 
 namespace swav::dataset {
 

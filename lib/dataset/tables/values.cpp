@@ -9,11 +9,11 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "dataset/sources/voc.h"
 #include "dataset/tables/cells.h"
 #include "dataset/tables/label_columns.h"
 #include "dataset/tables/labels.h"
 #include "dataset/tables/tags.h"
-#include "dataset/sources/voc.h"
 
 namespace swav::dataset {
 namespace {

@@ -1,3 +1,5 @@
+#include "dataset/tables/pairs.h"
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -7,7 +9,6 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/text.h"
-#include "dataset/tables/pairs.h"
 #include "device/feed.h"
 #include "eval/evaluator.h"
 #include "eval/metrics/verification.h"

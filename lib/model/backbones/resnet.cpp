@@ -52,7 +52,8 @@ struct ResNetOptions {
   int64_t groups() const { return norm_groups.value_or(std::gcd(32, stem_channels())); }
   bool has_large_stem() const { return stem == Stem::imagenet || stem == Stem::imagenet_no_pool; }
   bool has_pool() const { return stem == Stem::imagenet || stem == Stem::small_pool; }
-  nn::ConvNorm layer(const nn::Scope& convolution, const nn::Convolution::Shape& layout, const nn::Scope& its_norm) const {
+  nn::ConvNorm layer(const nn::Scope& convolution, const nn::Convolution::Shape& layout,
+                     const nn::Scope& its_norm) const {
     return {convolution, layout, its_norm, norm, groups()};
   }
 };
@@ -61,14 +62,15 @@ struct ResidualBlock {
   std::vector<nn::ConvNorm> path;
   std::optional<nn::ConvNorm> downsample;
 
-  ResidualBlock(const nn::Scope& scope, const ResNetOptions& options, int64_t inputs, int64_t planes,
-                int64_t stride, int64_t first_dilation, int64_t dilation) {
+  ResidualBlock(const nn::Scope& scope, const ResNetOptions& options, int64_t inputs,
+                int64_t planes, int64_t stride, int64_t first_dilation, int64_t dilation) {
     int64_t channels = inputs;
     const auto append = [&](int64_t outputs, int64_t kernel, int64_t step) {
       const size_t number = path.size() + 1;
       path.push_back(options.layer(scope / fmt::format("conv{}", number),
-          {channels, outputs, kernel, step, kernel == 1 ? 1 : std::exchange(first_dilation, dilation)},
-          scope / fmt::format("bn{}", number)));
+                                   {channels, outputs, kernel, step,
+                                    kernel == 1 ? 1 : std::exchange(first_dilation, dilation)},
+                                   scope / fmt::format("bn{}", number)));
       channels = outputs;
     };
     if (options.shape.bottleneck) {
@@ -80,7 +82,8 @@ struct ResidualBlock {
       append(planes, 3, 1);
     }
     if (stride != 1 || inputs != channels)
-      downsample = options.layer(scope / "downsample.0", {inputs, channels, 1, stride}, scope / "downsample.1");
+      downsample = options.layer(scope / "downsample.0", {inputs, channels, 1, stride},
+                                 scope / "downsample.1");
   }
 
   nn::Value operator()(const nn::Value& x, nn::Pass& pass) const {
@@ -96,8 +99,10 @@ class ResNet : public Backbone {
  public:
   ResNet(const nn::Scope& scope, const ResNetOptions& options, int channels)
       : options_(options),
-        stem_(options.layer(scope / "conv1", {channels, options.stem_channels(), options.has_large_stem() ? 7 : 3,
-               options.has_large_stem() ? 2 : 1}, scope / "bn1")),
+        stem_(options.layer(scope / "conv1",
+                            {channels, options.stem_channels(), options.has_large_stem() ? 7 : 3,
+                             options.has_large_stem() ? 2 : 1},
+                            scope / "bn1")),
         channels_(options.stem_channels()) {
     int64_t dilation = 1;
     for (int stage = 0; stage < options.stages; ++stage) {
@@ -289,9 +294,9 @@ KeyValues recognise_resnet(const weights::Weights& weights, const KeyValues& giv
       weights.tensors, [](const auto& named) { return named.first.ends_with("bn1.running_mean"); });
   const int64_t width = weights.extent("conv1.weight", 4, 0);
   KeyValues found = {{"arch", std::string(resnet_arch(weights))},
-                 {"width", std::to_string(width)},
-                 {"stem", weights.extent("conv1.weight", 4, 3) == 3 ? "small" : "imagenet"},
-                 {"norm", has_statistics ? "batch" : "group"}};
+                     {"width", std::to_string(width)},
+                     {"stem", weights.extent("conv1.weight", 4, 3) == 3 ? "small" : "imagenet"},
+                     {"norm", has_statistics ? "batch" : "group"}};
   for (const std::string& key : family_of(weights).keys) {
     if (key != "width" && weights.metadata.contains(key)) found[key] = weights.metadata.at(key);
   }
@@ -324,7 +329,8 @@ Family resnet_family() {
       .read = read_resnet,
       .recognise = recognise_resnet,
       .follows_local_init = false,
-      .downloads = {{"resnet18", "hf:timm/resnet18.a1_in1k"}, {"resnet50", "hf:timm/resnet50.a1_in1k"}},
+      .downloads = {{"resnet18", "hf:timm/resnet18.a1_in1k"},
+                    {"resnet50", "hf:timm/resnet50.a1_in1k"}},
       .keys_for_size = stem_for};
   for (const ResNetShape& shape : resnets) family.architectures.emplace_back(shape.name);
   return family;

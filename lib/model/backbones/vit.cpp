@@ -43,15 +43,18 @@ class VisionTransformer : public Backbone {
   VisionTransformer(const nn::Scope& scope, const VitOptions& options, int channels)
       : options_(options),
         class_token_(scope.parameter("cls_token", {1, 1, options.width}, nn::Init::normal(1e-6))),
-        positions_(scope, options.grid(), options.width, options.position_offset, options.position_antialias),
+        positions_(scope, options.grid(), options.width, options.position_offset,
+                   options.position_antialias),
         norm_(scope / "norm", options.width, options.layer_norm_eps),
         patch_embedding_(scope / "patch_embed.proj", channels, options.width, options.patch_size) {
     if (options.registers > 0) {
       registers_ = scope.parameter("register_tokens", {1, options.registers, options.width},
                                    nn::Init::normal(1e-6));
     }
-    const nn::TransformerBlock::Shape shape{options.width, options.head_count(), options.layer_scale, options.layer_norm_eps};
-    for (int i = 0; i < options.depth; ++i) blocks_.emplace_back(scope / fmt::format("blocks.{}", i), shape);
+    const nn::TransformerBlock::Shape shape{options.width, options.head_count(),
+                                            options.layer_scale, options.layer_norm_eps};
+    for (int i = 0; i < options.depth; ++i)
+      blocks_.emplace_back(scope / fmt::format("blocks.{}", i), shape);
   }
 
   // The maps are the patch tokens after each quarter of the blocks, through the final norm. A
@@ -72,7 +75,8 @@ class VisionTransformer : public Backbone {
       if (want == Want::pooled) continue;
       const nn::Value normed = norm_(skip(x, 1, 1 + options_.registers));
       if (want == Want::maps) found.maps.push_back(patches.as_map(normed));
-      if (want == Want::summaries) found.summaries.push_back(nn::cat({norm_(first_token(x)), normed.tensor().mean(1)}, 1));
+      if (want == Want::summaries)
+        found.summaries.push_back(nn::cat({norm_(first_token(x)), normed.tensor().mean(1)}, 1));
     }
     found.pooled = norm_(first_token(x));
     return found;
@@ -81,7 +85,8 @@ class VisionTransformer : public Backbone {
   // The table of positions is resized here, since timm would do it in its own way.
   void convert_for_timm(weights::TimmModel& own, int size) const override {
     const int64_t grid = size / options_.patch_size;
-    own.tensors.at("pos_embed") = at::cat({positions_.table.slice(1, 0, 1), positions_.resized(grid, grid).unsqueeze(0)}, 1);
+    own.tensors.at("pos_embed") =
+        at::cat({positions_.table.slice(1, 0, 1), positions_.resized(grid, grid).unsqueeze(0)}, 1);
     own.tensors = weights::vit_naming().name_for(weights::Library::timm, std::move(own.tensors));
     std::erase_if(own.metadata,
                   [](const auto& entry) { return entry.first.starts_with("position_"); });
@@ -196,21 +201,24 @@ KeyValues recognise_vit(const weights::Weights& weights, const KeyValues& /*give
       vit_widths, {}, [&](const auto& known) { return std::abs(known.second - width); });
   // DINOv2's table is for 518 pixels, but it is used at the usual size.
   const int64_t size = grid * patch <= 512 ? grid * patch : usual_image_size;
-  KeyValues found = {{"arch", std::string(nearest.first)},
-                 {"embed_dim", std::to_string(width)},
-                 {"depth", std::to_string(depth)},
-                 {"patch_size", std::to_string(patch)},
-                 {"registers", std::to_string(weights.extent("register_tokens", 3, 1))},
-                 {"layer_scale", fmt::to_string(weights.tensors.contains("blocks.0.ls1.gamma"))},
-                 {"position_grid", std::to_string(grid)},
-                 {"image_size", std::to_string(size)}};
+  KeyValues found = {
+      {"arch", std::string(nearest.first)},
+      {"embed_dim", std::to_string(width)},
+      {"depth", std::to_string(depth)},
+      {"patch_size", std::to_string(patch)},
+      {"registers", std::to_string(weights.extent("register_tokens", 3, 1))},
+      {"layer_scale", fmt::to_string(weights.tensors.contains("blocks.0.ls1.gamma"))},
+      {"position_grid", std::to_string(grid)},
+      {"image_size", std::to_string(size)}};
   for (const std::string& key : family_of(weights).unseen_keys) {
     if (weights.metadata.contains(key)) found[key] = weights.metadata.at(key);
   }
   return found;
 }
 
-KeyValues patch_size_for(int size) { return {{"patch_size", std::to_string(std::clamp(size / 8, 1, 16))}}; }
+KeyValues patch_size_for(int size) {
+  return {{"patch_size", std::to_string(std::clamp(size / 8, 1, 16))}};
+}
 
 Family vit_family() {
   Family family{
@@ -223,8 +231,8 @@ Family vit_family() {
       .read = read_vit,
       .recognise = recognise_vit,
       .downloads = {{"vit_tiny", "hf:timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k"},
-    {"vit_small", "hf:facebook/dinov2-small"},
-    {"vit_base", "hf:facebook/dinov2-base"}},
+                    {"vit_small", "hf:facebook/dinov2-small"},
+                    {"vit_base", "hf:facebook/dinov2-base"}},
       .needs_adamw = true,
       .keys_for_size = patch_size_for};
   for (const auto& [name, width] : vit_widths) family.architectures.emplace_back(name);

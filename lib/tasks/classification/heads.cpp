@@ -8,10 +8,10 @@
 
 #include <ATen/core/List.h>
 
+#include "base/log.h"
 #include "base/random.h"
 #include "device/feed.h"
 #include "ops/gather.h"
-#include "base/log.h"
 
 namespace swav::tasks {
 namespace {
@@ -34,13 +34,16 @@ std::vector<int64_t> gather_labels(std::span<const int64_t> labels, const dist::
 nn::OutputLayer make_fc(model::Model& model, int64_t classes, std::optional<double> stddev) {
   const int64_t features = model.backbone->features();
   const nn::Init usual = nn::Init::uniform(1 / std::sqrt(features));
-  return {model.head_scope() / "fc", features, classes, stddev ? nn::Init::normal(*stddev) : usual, stddev ? nn::Init::constant(0) : usual};
+  return {model.head_scope() / "fc", features, classes, stddev ? nn::Init::normal(*stddev) : usual,
+          stddev ? nn::Init::constant(0) : usual};
 }
 
 class LinearHead : public Classifier {
  public:
   LinearHead(model::Model& model, const ClassifierOptions& options, Outputs head_outputs)
-      : Classifier(std::move(head_outputs)), smoothing_(options.label_smoothing), layer_(make_fc(model, std::ssize(outputs.classes), options.classifier_std)) {}
+      : Classifier(std::move(head_outputs)),
+        smoothing_(options.label_smoothing),
+        layer_(make_fc(model, std::ssize(outputs.classes), options.classifier_std)) {}
 
   at::Tensor loss(const at::Tensor& features, std::span<const int64_t> labels, int64_t /*step*/,
                   nn::Pass& pass) const override {
@@ -50,7 +53,9 @@ class LinearHead : public Classifier {
     return ops::cross_entropy(all, truth, all.size(1), smoothing_, holders()).mean();
   }
 
-  nn::Value scores(const nn::Value& features, nn::Pass& /*pass*/) const override { return layer_(features); }
+  nn::Value scores(const nn::Value& features, nn::Pass& /*pass*/) const override {
+    return layer_(features);
+  }
 
  private:
   double smoothing_;
@@ -102,12 +107,15 @@ class MarginHead : public Classifier {
         .mean();
   }
 
-  nn::Value embed(const nn::Value& features, nn::Pass& pass) const override { return projection_.of_rows(features, pass); }
+  nn::Value embed(const nn::Value& features, nn::Pass& pass) const override {
+    return projection_.of_rows(features, pass);
+  }
 
   // Dividing afterwards spares a copy of the centres.
   nn::Value scores(const nn::Value& features, nn::Pass& pass) const override {
     const nn::Value centres = features.lift(centres_);
-    return matmul(embed(features, pass) * options_.scale, permute(centres, {1, 0})) / permute(length(centres), {1, 0});
+    return matmul(embed(features, pass) * options_.scale, permute(centres, {1, 0})) /
+           permute(length(centres), {1, 0});
   }
 
   const dist::Group& holders() const override { return ranks_; }
@@ -166,7 +174,7 @@ class MarginHead : public Classifier {
 }  // namespace
 
 std::vector<eval::Prediction> Classifier::predict(const at::Tensor& features,
-                                                   nn::Pass& pass) const {
+                                                  nn::Pass& pass) const {
   std::vector<eval::Prediction> all;
   for (const at::Tensor& chunk : features.split(images_at_once())) {
     const auto [shares, classes] = scores(chunk, pass).tensor().softmax(1).max(1);
@@ -188,7 +196,8 @@ std::unique_ptr<eval::Evaluator> Classifier::evaluator(const eval::LabelledImage
   if (outputs.has_names) {
     images.match_classes(outputs.classes);
   } else if (images.classes().size() == outputs.classes.size()) {
-    log::warn("the weights name no classes, so those of {} are taken in order", data.images.string());
+    log::warn("the weights name no classes, so those of {} are taken in order",
+              data.images.string());
   } else {
     throw InputError(
         "the classifier has {} outputs without names, and {} has {} classes; give it images of "
@@ -217,7 +226,8 @@ void recognise_classifier(const weights::Weights& weights, model::Model& model) 
   }
   if (classes == 0) return;
   options.scale = scale_key.in(weights.metadata).value_or(options.scale);
-  model::Head::Outputs outputs{.classes = weights::keys::classes.in(weights.metadata).value_or(weights::Lines())};
+  model::Head::Outputs outputs{
+      .classes = weights::keys::classes.in(weights.metadata).value_or(weights::Lines())};
   outputs.has_names = std::ssize(outputs.classes) == classes;
   if (!outputs.has_names) {
     outputs.classes.resize(classes);

@@ -42,8 +42,7 @@ class Classifier : public eval::TaskHead {
                           nn::Pass& pass) const = 0;
 
   std::vector<std::string> columns() const override { return {"class", "probability"}; }
-  std::vector<eval::Prediction> predict(const at::Tensor& features,
-                                         nn::Pass& pass) const override;
+  std::vector<eval::Prediction> predict(const at::Tensor& features, nn::Pass& pass) const override;
 
   // Without class names, it takes the set's classes in sorted order.
   std::unique_ptr<eval::Evaluator> evaluator(const eval::LabelledImages& data) const override;

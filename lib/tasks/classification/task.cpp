@@ -24,14 +24,19 @@ struct ClassificationOptions {
 
 bool is_of_pairs(std::string_view metric) { return metric.starts_with("val_pair"); }
 
-std::optional<methods::Validation> make_validation(const ClassificationOptions& options, const Classifier& head, const Context& context) {
+std::optional<methods::Validation> make_validation(const ClassificationOptions& options,
+                                                   const Classifier& head, const Context& context) {
   methods::Validation validation{.every = options.validate_every, .metric = options.keep_best};
   const auto& evaluators = validation.evaluators;
   const image::Reading& reading = context.images.reading();
   if (options.validation)
-    add_evaluator(validation, context, "method.validation", [&] { return head.evaluator({.images = *options.validation, .reading = reading}); });
+    add_evaluator(validation, context, "method.validation", [&] {
+      return head.evaluator({.images = *options.validation, .reading = reading});
+    });
   if (options.pairs)
-    add_evaluator(validation, context, "method.pairs", [&] { return eval::pair_evaluator(*options.pairs, options.false_accept_rate, reading); });
+    add_evaluator(validation, context, "method.pairs", [&] {
+      return eval::pair_evaluator(*options.pairs, options.false_accept_rate, reading);
+    });
   if (evaluators.empty()) return std::nullopt;
 
   const std::string& metric = options.keep_best;
@@ -116,13 +121,18 @@ Builder read_classification(config::Section section, std::string_view head) {
   if (options.words.file) found.want = model::Want::maps;
   if (head == "linear") found.head_modules = {"fc"};
   found.open = [](const LabelledImages& data, double share, uint64_t seed) {
-    return dataset::balanced_share(dataset::ImageSet::open_labelled(data.images, data.listing), share, seed).read_as(data.reading);
+    return dataset::balanced_share(dataset::ImageSet::open_labelled(data.images, data.listing),
+                                   share, seed)
+        .read_as(data.reading);
   };
   return found;
 }
 
 Task classification_task() {
-  return {.name = "classification", .heads = {"linear", "arcface", "cosface"}, .read = read_classification, .recognise = recognise_classifier};
+  return {.name = "classification",
+          .heads = {"linear", "arcface", "cosface"},
+          .read = read_classification,
+          .recognise = recognise_classifier};
 }
 
 const Registry<Task> classification_entry(classification_task);
@@ -133,9 +143,10 @@ void ClassifierOptions::read(config::Section section, std::string_view head) {
   if (head != "linear") kind = head == "arcface" ? Kind::arcface : Kind::cosface;
   section.read("label_smoothing", label_smoothing,
                "The share of each target that is spread over all classes", config::fraction);
-  section.read("classifier_std", classifier_std,
-               "Initialise a linear head with this standard deviation and a bias of 0; null is as nn.Linear",
-               config::above(0));
+  section.read(
+      "classifier_std", classifier_std,
+      "Initialise a linear head with this standard deviation and a bias of 0; null is as nn.Linear",
+      config::above(0));
   config::Auto<double> m1;
   config::Auto<double> m2;
   config::Auto<double> m3;

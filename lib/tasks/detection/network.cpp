@@ -131,25 +131,31 @@ std::array<nn::Value, 2> SsdNetwork::operator()(const nn::Value& map, nn::Pass& 
   std::vector<nn::Value> logits;
   nn::Value x = map.to(pass.type);
   for (size_t i = 0;; ++i) {
-    const std::vector<nn::Value> both = nn::Convolution::side_by_side({&offsets_[i], &confidences_[i]}, x);
+    const std::vector<nn::Value> both =
+        nn::Convolution::side_by_side({&offsets_[i], &confidences_[i]}, x);
     offsets.push_back(reshape(both[0], {0, 4, -1}));
     logits.push_back(reshape(both[1], {0, logits_, -1}));
     if (i == extras_.size()) break;
     for (const Layer& layer : extras_[i])
-      x = layer.norm ? (*layer.norm)(layer.convolution(x), pass, {.relu = true}) : relu(layer.convolution(x));
+      x = layer.norm ? (*layer.norm)(layer.convolution(x), pass, {.relu = true})
+                     : relu(layer.convolution(x));
   }
   return {cat(offsets, 2).to(at::kFloat), cat(logits, 2).to(at::kFloat)};
 }
 
-std::vector<model::Output> SsdNetwork::boxes_and_scores(const nn::Value& map, nn::Pass& pass) const {
+std::vector<model::Output> SsdNetwork::boxes_and_scores(const nn::Value& map,
+                                                        nn::Pass& pass) const {
   const auto [offsets, logits] = (*this)(map, pass);
   const int64_t count = defaults_->size();
-  const at::Tensor own = at::tensor(at::ArrayRef(defaults_->middles().front().data(), 4 * count)).view({count, 4});
+  const at::Tensor own =
+      at::tensor(at::ArrayRef(defaults_->middles().front().data(), 4 * count)).view({count, 4});
   const at::Tensor sizes = own.slice(1, 2);
   const nn::Value coded = permute(offsets, {0, 2, 1});
   const nn::Value middles = narrow(coded, 2, 0, 2) * sizes.div(10) + own.slice(1, 0, 2);
   const nn::Value growth = exp(narrow(coded, 2, 2, 2) * 0.2);
-  return {{"boxes", nn::cat({middles + growth * sizes.mul(-0.5), middles + growth * sizes.mul(0.5)}, 2), {count, 4}},
+  return {{"boxes",
+           nn::cat({middles + growth * sizes.mul(-0.5), middles + growth * sizes.mul(0.5)}, 2),
+           {count, 4}},
           {"scores", softmax(permute(logits, {0, 2, 1}), 2), {count, logits_}}};
 }
 

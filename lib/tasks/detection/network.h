@@ -1,7 +1,7 @@
 #pragma once
 
-#include "tasks/detection/default_boxes.h"
 #include "model/model.h"
+#include "tasks/detection/default_boxes.h"
 
 namespace swav::tasks {
 

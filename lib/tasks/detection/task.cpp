@@ -11,11 +11,11 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "config/reader.h"
+#include "dataset/reader.h"
+#include "eval/dense.h"
 #include "image/drawing.h"
 #include "tasks/detection/network.h"
 #include "tasks/validation.h"
-#include "dataset/reader.h"
-#include "eval/dense.h"
 
 namespace swav::tasks {
 namespace {
@@ -28,8 +28,10 @@ constexpr double small_boxes = 0.05;  // the quantile that sets a detector's siz
 constexpr double wanted_box_pixels = 20;
 constexpr double box_growth = 1.7;  // from one map to the next
 
-const weights::Key<weights::Lines> ids_key("category_ids", "A detector's COCO id of each class, as JSON");
-const weights::Key<std::string> shape_key("ssd", "Its maps and default boxes, as YAML with the keys of `method`");
+const weights::Key<weights::Lines> ids_key("category_ids",
+                                           "A detector's COCO id of each class, as JSON");
+const weights::Key<std::string> shape_key(
+    "ssd", "Its maps and default boxes, as YAML with the keys of `method`");
 const weights::Key<double> size_key("ssd_size", "The crop size that those are for");
 
 struct SsdOptions {
@@ -72,7 +74,8 @@ class CodedBoxes : public dataset::Targets {
   int size_;
 };
 
-std::vector<std::string> each(const std::vector<dataset::Category>& categories, std::string dataset::Category::* field) {
+std::vector<std::string> each(const std::vector<dataset::Category>& categories,
+                              std::string dataset::Category::* field) {
   std::vector<std::string> values(categories.size());
   std::ranges::transform(categories, values.begin(), field);
   return values;
@@ -140,7 +143,7 @@ class Detector : public eval::DenseHead {
 
   // It is least sure of an image with many scores near a half.
   eval::Prediction predict_dense(const model::Model& model, const eval::DenseImage& image,
-                                  const eval::OutputPaths& paths) const override {
+                                 const eval::OutputPaths& paths) const override {
     const image::Decoded& source = image.source;
     const auto found = detect(image);
     if (!found)
@@ -154,8 +157,8 @@ class Detector : public eval::DenseHead {
           paths.category_ids ? paths.category_ids->at(category.name) : category.id;
       prediction.json += fmt::format(
           R"({}{{"image_id":{},"category_id":{},"bbox":[{},{},{},{}],"score":{},"file_name":{},"category":{}}})",
-          prediction.json.empty() ? "" : ",\n", paths.id, id, box.left, box.top, box.width, box.height,
-          score, json_string(paths.file_name), json_string(category.name));
+          prediction.json.empty() ? "" : ",\n", paths.id, id, box.left, box.top, box.width,
+          box.height, score, json_string(paths.file_name), json_string(category.name));
       prediction.certainty -= std::pow(score * (1 - score), 2);
       if (score < least_score_drawn) continue;
       std::array<double, 4> corners = box.corners();
@@ -169,7 +172,9 @@ class Detector : public eval::DenseHead {
     return prediction;
   }
 
-  std::vector<model::Output> exported(const nn::Value& /*input*/, const model::Encoded<nn::Value>& features, nn::Pass& pass) const override {
+  std::vector<model::Output> exported(const nn::Value& /*input*/,
+                                      const model::Encoded<nn::Value>& features,
+                                      nn::Pass& pass) const override {
     return network.boxes_and_scores(features.maps.back(), pass);
   }
 
@@ -184,8 +189,7 @@ class Detector : public eval::DenseHead {
   std::unique_ptr<eval::Evaluator> evaluator(const LabelledImages& data) const override {
     const dataset::ImageSet images =
         dataset::Boxes::open(open_whole_images(data), data.annotations, {.known = categories_});
-    return make_evaluator(images,
-                          std::bind_front(&Detector::score, this));
+    return make_evaluator(images, std::bind_front(&Detector::score, this));
   }
 
   const SsdNetwork network;
@@ -211,9 +215,9 @@ class Detector : public eval::DenseHead {
     const double percent = counts[1].item<int64_t>() > 0 ? NAN : 100;
     eval::Metrics metrics;
     for (size_t i = 0; i < coco.all.size(); ++i)
-      metrics.emplace_back(
-          eval::CocoScores::names.at(i),
-          coco.all.at(i) < 0 && !std::isnan(percent) ? -1 : percent * coco.all.at(i));
+      metrics.emplace_back(eval::CocoScores::names.at(i), coco.all.at(i) < 0 && !std::isnan(percent)
+                                                              ? -1
+                                                              : percent * coco.all.at(i));
     metrics.emplace_back("images", counts[0].item<double>());
     for (size_t i = 0; i < categories_.size(); ++i) {
       if (coco.classes[i] >= 0)
@@ -252,7 +256,7 @@ class Ssd : public methods::Method {
     const std::array<nn::Value, 2> both = head_->network(features.maps.back(), step.pass);
     const at::Tensor& offsets = both[0].tensor();
     const at::Tensor& logits = both[1].tensor();
-    const at::Tensor coded = step.batch.answers.front()
+    const at::Tensor coded = step.batch.annotations.front()
                                  .view(at::kFloat)
                                  .view({offsets.size(0), DefaultBoxes::coded_values, -1});
     const at::Tensor labels = coded.slice(1, 4).to(at::kLong);
@@ -287,16 +291,19 @@ Builder read_ssd(config::Section section, std::string_view /*head*/) {
       "ssd draws windows that overlap the objects; augment goes by augment's scale and ratio",
       {"ssd", "augment"});
   options.validation.read(section, {"val_map", "val_map50", "val_map75"}, /*is_dense=*/true);
-  return task_builder<Ssd>(options, {"additional_blocks", "loc", "conf"}, [options](const LabelledImages& data) {
-    return dataset::Boxes::open(open_whole_images(data), data.annotations, {.crops_as_ssd = options.crops == SsdOptions::Crops::ssd});
-  });
+  return task_builder<Ssd>(
+      options, {"additional_blocks", "loc", "conf"}, [options](const LabelledImages& data) {
+        return dataset::Boxes::open(open_whole_images(data), data.annotations,
+                                    {.crops_as_ssd = options.crops == SsdOptions::Crops::ssd});
+      });
 }
 
 void recognise_ssd(const weights::Weights& weights, model::Model& model) {
   if (!weights.tensors.contains("conf.0.weight")) return;
   const formats::Metadata& stored = weights.metadata;
   SsdShape shape;
-  config::read_yaml(shape_key.in(stored).value_or(""), [&](config::Section section) { shape.read(section); });
+  config::read_yaml(shape_key.in(stored).value_or(""),
+                    [&](config::Section section) { shape.read(section); });
   const weights::Lines names = weights::keys::classes.in(stored).value();
   const weights::Lines ids = ids_key.in(stored).value_or(weights::Lines());
   std::vector<dataset::Category> categories;
@@ -307,7 +314,8 @@ void recognise_ssd(const weights::Weights& weights, model::Model& model) {
                                     : std::to_string(number + 1)});
   }
   model.attach(std::make_unique<Detector>(
-      model, shape, static_cast<int>(std::clamp(size_key.in(stored).value_or(300), 1.0, 4096.0)), categories));
+      model, shape, static_cast<int>(std::clamp(size_key.in(stored).value_or(300), 1.0, 4096.0)),
+      categories));
 }
 
 model::KeyValues ssd_keys(const config::Node& /*config*/) {
@@ -315,7 +323,7 @@ model::KeyValues ssd_keys(const config::Node& /*config*/) {
 }
 
 AnnotationSurvey survey_boxes(const dataset::ImageSet& set,
-                   const std::optional<fs::path>& annotations) {
+                              const std::optional<fs::path>& annotations) {
   const dataset::ImageSet boxed = dataset::Boxes::open(set, annotations, {});
   const dataset::ImageSet sample = dataset::sample(boxed, images_surveyed);
   AnnotationSurvey found{.images = boxed.size()};
@@ -348,7 +356,8 @@ double quantile_of(const std::vector<double>& sorted, double share) {
 }
 
 double largest_detected_side(const InitInputs& inputs) {
-  const double wanted = wanted_box_pixels / quantile_of(inputs.annotations.object_sides, small_boxes);
+  const double wanted =
+      wanted_box_pixels / quantile_of(inputs.annotations.object_sides, small_boxes);
   return std::min(std::clamp(wanted, 256.0, inputs.has_gpu ? 768.0 : 512.0), 2 * inputs.side);
 }
 
@@ -367,10 +376,12 @@ void propose_detection(config::Builder& config, const InitInputs& inputs, int si
   if (config.given("method.box_sizes") || config.given("method.extra_channels")) return;
   std::vector<int64_t> sizes = {std::llround(std::clamp(least, 1.0 * stride, 4.0 * stride))};
   while (sizes.size() < 3 ||
-         (sizes.back() < 1.3 * side * quantile_of(inputs.annotations.object_sides, 0.99) && sizes.back() < side))
+         (sizes.back() < 1.3 * side * quantile_of(inputs.annotations.object_sides, 0.99) &&
+          sizes.back() < side))
     sizes.push_back(std::llround(box_growth * sizes.back()));
   const size_t maps = sizes.size() - 1;
-  const int64_t ratio = std::clamp<int64_t>(std::llround(quantile_of(inputs.annotations.object_ratios, 0.9)), 2, 5);
+  const int64_t ratio =
+      std::clamp<int64_t>(std::llround(quantile_of(inputs.annotations.object_ratios, 0.9)), 2, 5);
   config.set("method.box_sizes", sizes, "span the boxes of these images");
   config.set("method.box_ratios", std::vector(maps, ratio));
   config.set("method.extra_channels", std::vector(maps - 1, 256));
@@ -378,7 +389,15 @@ void propose_detection(config::Builder& config, const InitInputs& inputs, int si
 }
 
 Task detection_task() {
-  return {.name = "detection", .heads = {"ssd"}, .is_dense = true, .read = read_ssd, .recognise = recognise_ssd, .implied_keys = ssd_keys, .survey = survey_boxes, .largest_side = largest_detected_side, .propose = propose_detection};
+  return {.name = "detection",
+          .heads = {"ssd"},
+          .is_dense = true,
+          .read = read_ssd,
+          .recognise = recognise_ssd,
+          .implied_keys = ssd_keys,
+          .survey = survey_boxes,
+          .largest_side = largest_detected_side,
+          .propose = propose_detection};
 }
 
 const Registry<Task> detection_entry(detection_task);

@@ -8,8 +8,7 @@ namespace {
 class DeepLab : public Decoder {
  public:
   DeepLab(model::Model& model, int64_t classes) {
-    const nn::Scope scope =
-        model.head_scope().of(State::Kind::output) / "classifier.conv2d_list";
+    const nn::Scope scope = model.head_scope().of(State::Kind::output) / "classifier.conv2d_list";
     for (const int64_t dilation : {6, 12, 18, 24}) {
       branches_.emplace_back(
           scope / std::to_string(branches_.size()),
@@ -39,9 +38,11 @@ class DeepLab : public Decoder {
 
 class LightDecoder : public Decoder {
  public:
-  LightDecoder(const nn::Scope& scope, const std::vector<int64_t>& channels, int64_t classes, int64_t width)
+  LightDecoder(const nn::Scope& scope, const std::vector<int64_t>& channels, int64_t classes,
+               int64_t width)
       : mix_(scope / "mix.0", {width, width}, scope / "mix.1"),
-        output_(scope.of(State::Kind::output) / "output", {.inputs = width, .outputs = classes, .kernel = 1}, nn::Init::normal(0.01)),
+        output_(scope.of(State::Kind::output) / "output",
+                {.inputs = width, .outputs = classes, .kernel = 1}, nn::Init::normal(0.01)),
         pyramid_(scope / "lateral", channels, width) {}
 
   nn::Value operator()(const std::vector<nn::Value>& maps, nn::Pass& pass) const override {

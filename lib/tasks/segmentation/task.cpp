@@ -8,14 +8,15 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "dataset/annotations/masks.h"
-#include "image/drawing.h"
-#include "tasks/segmentation/decoders.h"
-#include "tasks/validation.h"
-#include "ops/losses/pixel_loss.h"
 #include "config/paths.h"
 #include "config/render.h"
+#include "dataset/annotations/masks.h"
 #include "eval/dense.h"
+#include "image/drawing.h"
+#include "ops/losses/pixel_loss.h"
+#include "tasks/segmentation/decoders.h"
+#include "tasks/validation.h"
+#include "dataset/listing.h"
 
 namespace swav::tasks {
 namespace {
@@ -24,9 +25,11 @@ constexpr int longest_pass = 1536;  // pixels a side, of the image and of the mo
 constexpr int pass_overlap = 8;  // A pass gives way to its neighbours over an eighth of its side.
 constexpr int64_t logits_at_once = 8 << 20;
 
-const weights::Key<std::string> values_key("mask_values", "A segmenter's mask value or colour for each class");
+const weights::Key<std::string> values_key("mask_values",
+                                           "A segmenter's mask value or colour for each class");
 const weights::Key<std::string> palette_key("mask_palette", "The palette of its training masks");
-const weights::Key<weights::Numbers> view_key("dense_view", "The zoom, area, width and height at which it sees an image; 0 if unused");
+const weights::Key<weights::Numbers> view_key(
+    "dense_view", "The zoom, area, width and height at which it sees an image; 0 if unused");
 
 struct SegmentationOptions {
   enum class Kind { light, deeplab };
@@ -111,25 +114,24 @@ class Segmenter : public eval::DenseHead {
   std::vector<std::string> columns() const override { return {"mask", "probability"}; }
 
   std::vector<std::string> files_for(const eval::OutputPaths& paths) const override {
-    std::vector<std::string> names = {paths.name("masks", ".png"),
-                                      paths.name("overlays", ".jpg")};
+    std::vector<std::string> names = {paths.name("masks", ".png"), paths.name("overlays", ".jpg")};
     if (!paths.place.empty()) names.push_back(paths.name("masks", ".tif"));
     return names;
   }
 
   eval::Prediction predict_dense(const model::Model& model, const eval::DenseImage& image,
-                                  const eval::OutputPaths& paths) const override {
+                                 const eval::OutputPaths& paths) const override {
     const image::Decoded& source = image.source;
     const auto [classes, probability] = segment(image);
     if (!std::isfinite(probability))
       throw Error("the logits of {} are not finite; try --precision fp32", paths.file_name);
     const std::span pixels(classes.const_data_ptr<uint8_t>(), classes.numel());
     paths.write("masks", ".png",
-                 image::encode_mask(pixels, source.image.width, source.image.height));
+                image::encode_mask(pixels, source.image.width, source.image.height));
     if (!paths.place.empty()) {
-      paths.write("masks", ".tif",
-                   image::encode_geotiff_mask(pixels, source.image.width, source.image.height,
-                                              paths.place));
+      paths.write(
+          "masks", ".tif",
+          image::encode_geotiff_mask(pixels, source.image.width, source.image.height, paths.place));
     }
     image::Image overlay = image::false_colour(source.image, model.spec.reading);
     image::tint(overlay, pixels);
@@ -139,8 +141,11 @@ class Segmenter : public eval::DenseHead {
             paths.show(overlay)};
   }
 
-  std::vector<model::Output> exported(const nn::Value& input, const model::Encoded<nn::Value>& features, nn::Pass& pass) const override {
-    return {{"logits", resize((*decoder_)(features.maps, pass), input, decoder_->aligns_corners()),
+  std::vector<model::Output> exported(const nn::Value& input,
+                                      const model::Encoded<nn::Value>& features,
+                                      nn::Pass& pass) const override {
+    return {{"logits",
+             resize((*decoder_)(features.maps, pass), input, decoder_->aligns_corners()),
              {std::ssize(outputs.classes), model::Output::any, model::Output::any}}};
   }
 
@@ -155,8 +160,7 @@ class Segmenter : public eval::DenseHead {
   std::unique_ptr<eval::Evaluator> evaluator(const LabelledImages& data) const override {
     const dataset::ImageSet images =
         dataset::Masks::open(open_whole_images(data), data.annotations, {.code = code_});
-    return make_evaluator(images,
-                          std::bind_front(&Segmenter::score, this));
+    return make_evaluator(images, std::bind_front(&Segmenter::score, this));
   }
 
  private:
@@ -165,8 +169,7 @@ class Segmenter : public eval::DenseHead {
     const auto [across, down] = view_.zooms(image.width, image.height);
     std::vector<std::array<Span, 2>> parts;
     for (const Span& y : cut_axis(image.height, down, view_.width > 0)) {
-      for (const Span& x : cut_axis(image.width, across, view_.width > 0))
-        parts.push_back({y, x});
+      for (const Span& x : cut_axis(image.width, across, view_.width > 0)) parts.push_back({y, x});
     }
     return parts;
   }
@@ -216,7 +219,7 @@ class Segmenter : public eval::DenseHead {
   eval::Metrics score(const eval::Extractor& extractor, const dataset::ImageSet& images) const {
     const int64_t count = std::ssize(outputs.classes);
     const at::Tensor confusion =
-        at::zeros({count, count}, at::kLong);               // by the true class, then the predicted one
+        at::zeros({count, count}, at::kLong);  // by the true class, then the predicted one
     const at::Tensor totals = at::zeros({2}, at::kDouble);  // of images, and of what shows a NaN
     eval::for_each_dense(extractor, *this, images, [&](const eval::DenseImage& image) {
       const dataset::Mask mask = dataset::Masks::of(images).read(images.entry(image.index));
@@ -317,7 +320,8 @@ class Segmentation : public methods::Method {
 
   at::Tensor loss(const model::Features& features, const Step& step) override {
     const at::Tensor& views = step.batch.views.front();
-    const at::Tensor masks = step.batch.answers.front().view({-1, views.size(2), views.size(3)});
+    const at::Tensor masks =
+        step.batch.annotations.front().view({-1, views.size(2), views.size(3)});
     const at::Tensor logits = head_->outputs_for(features.maps, step.pass);
     return global_mean(ops::pixel_loss(logits, masks, weights_, head_->decoder().aligns_corners()),
                        total_weight(step.batch), ranks_);
@@ -326,7 +330,7 @@ class Segmentation : public methods::Method {
   bool is_mean_over_images() const override { return true; }
 
   at::Tensor total_weight(const device::Batch& batch) const override {
-    return weights_.take(batch.answers.front().to(at::kLong)).sum();
+    return weights_.take(batch.annotations.front().to(at::kLong)).sum();
   }
 
  private:
@@ -342,16 +346,16 @@ Builder read_segmentation(config::Section section, std::string_view /*head*/) {
                  {"light", "deeplab"});
   section.read("decoder_width", options.decoder_width, "The light decoder's channels",
                config::between(1, 1024));
-  section.read(
-      "ignore", options.masks.ignore,
-      "The mask value that is ignored; in masks of 0 and 255 alone, 255 is a class");
+  section.read("ignore", options.masks.ignore,
+               "The mask value that is ignored; in masks of 0 and 255 alone, 255 is a class");
   section.read("class_table", options.masks.table,
                "A text file with a class a line: its name, and perhaps its value or colour");
   section.choose("mask_ids", options.masks.ids,
                  "cityscapes maps its raw ids to 19 classes; auto does for files named *_labelIds",
                  {"auto", "plain", "cityscapes"});
   section.read("class_balance", options.class_balance,
-               "A pixel's weight in the loss is its class's share to the power of minus this", config::probability);
+               "A pixel's weight in the loss is its class's share to the power of minus this",
+               config::probability);
   section
       .read("view", options.view,
             "The width and height that a whole image is scored at; [] is the scale of training",
@@ -368,8 +372,9 @@ Builder read_segmentation(config::Section section, std::string_view /*head*/) {
 
 void recognise_segmenter(const weights::Weights& weights, model::Model& model) {
   const formats::Metadata& stored = weights.metadata;
-  const dataset::MaskCode code = dataset::MaskCode::parse(
-      values_key.in(stored).value_or(""), weights::keys::classes.in(stored).value(), palette_key.in(stored).value_or(""));
+  const dataset::MaskCode code = dataset::MaskCode::parse(values_key.in(stored).value_or(""),
+                                                          weights::keys::classes.in(stored).value(),
+                                                          palette_key.in(stored).value_or(""));
   const int64_t classes = std::ssize(code.classes);
   const weights::Numbers numbers = view_key.in(stored).value_or(weights::Numbers());
   const int64_t width = weights.extent("classifier.output.weight", 4, 1);
@@ -392,7 +397,8 @@ model::KeyValues deeplab_keys(const config::Node& config) {
 
 // The finest map has a cell for 4 pixels, so a small image gains from being enlarged.
 double largest_segmented_side(const InitInputs& inputs) {
-  return std::min(std::max(inputs.side, std::min(2 * inputs.side, 352.0)), inputs.has_gpu ? 1536.0 : 1024.0);
+  return std::min(std::max(inputs.side, std::min(2 * inputs.side, 352.0)),
+                  inputs.has_gpu ? 1536.0 : 1024.0);
 }
 
 void propose_class_table(config::Builder& config, const InitInputs& inputs) {
@@ -414,15 +420,22 @@ void propose_segmentation(config::Builder& config, const InitInputs& inputs, int
   crop = std::max(crop / patch, 1) * patch;
   const double share = std::min(std::pow(1.0 * crop / side, 2), 2 / 3.0);
   config.set("augment.crops",
-            fmt::format("[{{size: {}, scale: [{:.3g}, {:.3g}]}}]", crop, 0.5 * share, 1.5 * share),
-            "`swav-train preview` shows them");
+             fmt::format("[{{size: {}, scale: [{:.3g}, {:.3g}]}}]", crop, 0.5 * share, 1.5 * share),
+             "`swav-train preview` shows them");
   config.set("augment.ratio", "[0.9, 1.1]");
   config.set("method.class_balance", 0.3, "rare classes count for more");
   propose_class_table(config, inputs);
 }
 
 Task segmentation_task() {
-  return {.name = "segmentation", .heads = {"segmentation"}, .is_dense = true, .read = read_segmentation, .recognise = recognise_segmenter, .implied_keys = deeplab_keys, .largest_side = largest_segmented_side, .propose = propose_segmentation};
+  return {.name = "segmentation",
+          .heads = {"segmentation"},
+          .is_dense = true,
+          .read = read_segmentation,
+          .recognise = recognise_segmenter,
+          .implied_keys = deeplab_keys,
+          .largest_side = largest_segmented_side,
+          .propose = propose_segmentation};
 }
 
 const Registry<Task> segmentation_entry(segmentation_task);

@@ -6,8 +6,8 @@
 #include "config/layers.h"
 #include "config/paths.h"
 #include "config/render.h"
-#include "dataset/tables/pairs.h"
 #include "dataset/survey.h"
+#include "dataset/tables/pairs.h"
 
 namespace swav::train {
 namespace {
@@ -29,7 +29,7 @@ bool has_readable_images(std::string_view key, const fs::path& source, image::Re
 }
 
 std::string saved_images(const checkpoint::Checkpoint& start) {
-  return images_key.in(start.label().metadata).value_or("unknown images");
+  return images_key.in(start.info().metadata).value_or("unknown images");
 }
 
 std::vector<config::Change> find_changes(const Job& job, const Settings& earlier) {
@@ -121,20 +121,20 @@ bool has_other_images(const Job& job, const checkpoint::Checkpoint& start) {
 
 void check_changes(const Job& job, const checkpoint::Checkpoint& start,
                    const formats::Metadata& circumstances, bool may_differ) {
-  const int64_t step = start.label().step;
+  const int64_t step = start.info().step;
   const Settings earlier =
-      read_saved_settings(config::parse_yaml(start.label().config, start.path().string()));
+      read_saved_settings(config::parse_yaml(start.info().config, start.path().string()));
   std::vector<config::Change> changes = find_changes(job, earlier);
   if (has_other_images(job, start)) {
     changes.push_back({"the image list", saved_images(start), describe_images(job.images)});
   }
-  const formats::Metadata& then = start.label().metadata;
+  const formats::Metadata& then = start.info().metadata;
   const auto differs = [&](const weights::Key<std::string>& key) {
     return key.in(then) && key.in(then) != key.in(circumstances);
   };
   if (differs(hardware_key))
-    changes.push_back(
-        {"the hardware", *hardware_key.in(then), *hardware_key.in(circumstances), /*is_harmless=*/true});
+    changes.push_back({"the hardware", *hardware_key.in(then), *hardware_key.in(circumstances),
+                       /*is_harmless=*/true});
   judge(job, changes, start.path(), may_differ);
   if (differs(image_sample_key) && !has_other_images(job, start)) {
     log::warn(

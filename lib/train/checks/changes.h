@@ -8,9 +8,12 @@
 // Whether a job is the same run as the one that it would continue.
 namespace swav::train {
 
-inline const weights::Key<std::string> images_key("images", "The number and the hash of a run's images");
-inline const weights::Key<std::string> image_sample_key("image_sample", "A hash of the contents of some of them");
-inline const weights::Key<std::string> hardware_key("hardware", "The ranks and the device that it ran on");
+inline const weights::Key<std::string> images_key("images",
+                                                  "The number and the hash of a run's images");
+inline const weights::Key<std::string> image_sample_key("image_sample",
+                                                        "A hash of the contents of some of them");
+inline const weights::Key<std::string> hardware_key("hardware",
+                                                    "The ranks and the device that it ran on");
 
 // The form in which a checkpoint remembers its images' names and labels.
 std::string describe_images(const dataset::ImageSet& images);

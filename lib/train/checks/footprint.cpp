@@ -25,7 +25,7 @@ model::Kept kept_by_linear_layers(const model::Model& model) {
   int64_t outputs = model.backbone->features();
   for (const State::Entry& entry : model.state.entries()) {
     if (entry.part == State::Part::head && entry.tensor.dim() == 2)
-      outputs += entry.whole_shape()[0];
+      outputs += entry.full_shape()[0];
   }
   return {.floats = 3.0 * outputs};
 }

@@ -44,7 +44,8 @@ void check_activations_on_host(const Job& job, const Footprint& footprint, doubl
       job.settings.micro_batch ? "train.micro_batch" : "train.batch_size",
       fmt::format(
           "would run out of memory: {} at once take over {:.1f} GB, and {:.1f} are left; {}",
-          count_of(job.micro_batch, "image"), least / 1e9, left / 1e9, advise(job, footprint, bytes)));
+          count_of(job.micro_batch, "image"), least / 1e9, left / 1e9,
+          advise(job, footprint, bytes)));
 }
 
 // Pinned memory cannot be swapped out.
