@@ -21,7 +21,7 @@ constexpr std::string_view footer = R"(Examples:
   swav-train swav data.path=photos train.length=50epochs --dry-run
   swav-train swav data.path=photos --nproc auto
   swav-train fit runs/photos labelled -o model.safetensors
-  swav-train export model.safetensors -o model.onnx --with-head
+  swav-train export model.safetensors -o model.onnx
 
 `swav` is one of `swav-train recipes`. The same command again resumes.
 `swav-train options` lists every config key.
@@ -35,7 +35,7 @@ void take_home_folders(CLI::App& command) {
 }
 
 int run_command(int argc, char** argv) {
-  CLI::App app("Pretrains ResNets and ViTs on unlabelled images, from scratch or from a teacher.",
+  CLI::App app("Self-supervised pretraining of ResNets and ViTs, from scratch or from a teacher.",
                "swav-train");
   app.set_version_flag("--version", app::version_text, "Print this and its libraries' versions");
   app.require_subcommand(0, 1);

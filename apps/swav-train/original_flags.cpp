@@ -76,16 +76,24 @@ bool parse_switch(const std::string& word) {
   throw InputError("--use_fp16 must be true or false, got {}", word);
 }
 
+void print_flags() {
+  fmt::print("The flags of main_swav.py and main_deepclusterv2.py, with their defaults:\n");
+  for (const Flag& flag : flags)
+    fmt::print("  --{:<27}{}\n", flag.name, flag.fallback.empty() ? "(required)" : flag.fallback);
+  throw CLI::Success();
+}
+
 }  // namespace
 
 void OriginalFlags::add_to(CLI::App& app) {
+  app.add_flag_callback("--help-original", print_flags,
+                        "List the original SwAV scripts' flags, which work in place of CONFIG");
   for (const Flag& flag : flags) {
     const std::string name(flag.name);
     // Newer launchers of PyTorch pass this one with a hyphen.
     const std::string names = "--" + name + (name == "local_rank" ? ",--local-rank" : "");
-    CLI::Option* option = app.add_option(names)
-                              ->group("The original scripts' flags, in place of CONFIG")
-                              ->default_str(std::string(flag.fallback));
+    // An empty group hides a flag from --help.
+    CLI::Option* option = app.add_option(names)->group("")->default_str(std::string(flag.fallback));
     options_[name] = flag.is_list ? option->expected(1, -1)->allow_extra_args()
                                   : option->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   }
