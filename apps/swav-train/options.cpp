@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "apps/swav-train/command_reference.h"
 #include "apps/swav-train/commands.h"
 #include "config/render.h"
 #include "train/settings.h"
@@ -80,8 +81,16 @@ void print_options(bool markdown) {
 
 void add_options(CLI::App& app) {
   CLI::App* command = app.add_subcommand("options", "List every config key with its default");
-  const CLI::Option* markdown = command->add_flag("--markdown", "Write the config reference");
-  command->callback([markdown] { print_options(markdown->count() > 0); });
+  CLI::Option* markdown = command->add_flag("--markdown", "Write the config reference");
+  const CLI::Option* commands =
+      command->add_flag("--commands", "Write the command reference")->excludes(markdown);
+  command->callback([&app, markdown, commands] {
+    if (commands->count() > 0) {
+      fmt::print("{}", command_reference(app));
+    } else {
+      print_options(markdown->count() > 0);
+    }
+  });
 }
 
 }  // namespace swav::app

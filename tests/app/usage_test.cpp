@@ -145,9 +145,23 @@ TEST_CASE("a recipe is found by name, as the config or as a base") {
 }
 
 TEST_CASE("the config reference is current") {
-  INFO("swav-train options --markdown > docs/config.md");
+  INFO("swav-train options --markdown > docs/reference/config.md");
   CHECK(run(swav_train({"options", "--markdown"})).out ==
-        read_file(source_dir() / "docs/config.md"));
+        read_file(source_dir() / "docs/reference/config.md"));
+}
+
+TEST_CASE("the command reference is current") {
+  INFO("swav-train options --commands > docs/reference/cli.md");
+  CHECK(run(swav_train({"options", "--commands"})).out ==
+        read_file(source_dir() / "docs/reference/cli.md"));
+}
+
+TEST_CASE("the original scripts' flags have a help page of their own") {
+  CHECK_THAT(run(swav_train({"--help"})).out,
+             ContainsSubstring("--help-original") && !ContainsSubstring("--nmb_crops"));
+  const Outcome listed = run(swav_train({"--help-original"}));
+  CHECK(listed.status == 0);
+  CHECK_THAT(listed.out, ContainsSubstring("--base_lr") && ContainsSubstring("4.8"));
 }
 
 TEST_CASE("each benchmark ends with a rate") {
