@@ -56,7 +56,7 @@ void say_what_to_expect(const init::Inputs& inputs) {
   if (!inputs.reading.is_rgb())
     log::info("the images are read as {} at their true values. {}",
               count_of(inputs.reading.channel_count(), "band"), inputs.reading.describe_colours());
-  if (!input !s.task()) {
+  if (inputs.task()) {
     if (!inputs.initial && !inputs.request.may_download)
       log::info(
           "this starts from random weights; --pretrained or --from WEIGHTS usually does far "

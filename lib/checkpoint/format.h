@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "formats/safetensors.h"
 
-// How checkpoints are named and stored: docs/checkpoints.md is the specification.
+// How checkpoints are named and stored: docs/reference/outputs.md is the specification.
 namespace swav::checkpoint {
 
 constexpr int format_version = 1;

@@ -44,7 +44,7 @@ struct Decoded {
   std::optional<ValueSpread> spread;  // of 16-bit or float samples
 };
 
-// Decodes any readable format, told by its content, to 8-bit RGB as docs/formats.md describes,
+// Decodes any readable format, told by its content, to 8-bit RGB (docs/reference/inputs.md),
 // reusing the memory of `out`. Throws BrokenImage.
 void decode(std::string_view bytes, const Detail& need, Decoded& out,
             const Decoding& decoding = {});

@@ -4,7 +4,7 @@
 
 namespace swav::image {
 
-// The choices that are made in reading a file's samples. docs/formats.md describes them.
+// The choices that are made in reading a file's samples: see docs/reference/inputs.md.
 struct Decoding {
   enum class Alpha { flatten, drop };
   enum class ExtraBands { refuse, drop };

@@ -97,7 +97,7 @@ uint64_t number_at(std::string_view bytes, uint64_t offset, int size,
                    std::endian order = std::endian::big);
 std::string_view after(std::string_view bytes, uint64_t count);
 
-// Bring deep samples to 8 bits by the rules in docs/formats.md. `out` is as long as they are. What
+// Bring deep samples to 8 bits as in docs/reference/inputs.md. `out` is as long as they are. What
 // is declared to be no data, by its value or by an RGB pixel's 0 in `mask`, sets no scale. The
 // floats are a plane for each of `scales`, if there are any, and are overwritten.
 std::optional<ValueSpread> narrow(std::span<const uint16_t> samples, const Decoding& decoding,
