@@ -12,9 +12,10 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "dataset/tables/labels.h"
+#include "dataset/reader.h"
 #include "dataset/sources/source.h"
-#include "dataset/tiles.h"
+#include "dataset/sources/storage.h"
+#include "dataset/tables/labels.h"
 #include "image/decode.h"
 
 namespace swav::dataset {
@@ -31,11 +32,11 @@ Examples missing_from(const std::vector<std::string>& these,
 }
 
 bool names_split(const std::string& folder) {
-  constexpr auto splits = std::to_array<std::string_view>(
-      {"train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing"});
   return std::ranges::any_of(
-      split_words(lowercase(folder), " _-0123456789"),
-      [&](const std::string& word) { return std::ranges::count(splits, word) > 0; });
+      split_words(lowercase(folder), " _-0123456789"), [](const std::string& word) {
+        return is_one_of(word, {"train", "training", "val", "valid", "validation", "dev", "eval",
+                                "test", "testing"});
+      });
 }
 
 template <typename T>
@@ -50,15 +51,11 @@ ImageSet ImageSet::open(const fs::path& source, const fs::path& saved) {
 }
 
 ImageSet ImageSet::open_labelled(const fs::path& source, const fs::path& saved) {
-  ImageSet images(source, list_source(source, saved, Labelling::all));
-  images.take_labels();
-  return images;
+  return ImageSet(source, list_source(source, saved, Labelling::all)).with_labels();
 }
 
 ImageSet ImageSet::open_partly_labelled(const fs::path& source) {
-  ImageSet images(source, list_source(source, {}, Labelling::some));
-  images.take_labels();
-  return images;
+  return ImageSet(source, list_source(source, {}, Labelling::some)).with_labels();
 }
 
 ImageSet::ImageSet(fs::path source, Listing listing)
@@ -71,7 +68,7 @@ ImageSet::ImageSet(fs::path source, Listing listing)
   }
 }
 
-void ImageSet::take_labels() {
+ImageSet ImageSet::with_labels() && {
   if (listing_->labels.classes().empty()) {
     label_by_folder();
   } else {
@@ -80,6 +77,7 @@ void ImageSet::take_labels() {
     renumber(labels.numbers(), sorted_classes(classes_));
   }
   note_odd_classes(classes_, notes_);
+  return std::move(*this);
 }
 
 void ImageSet::save_listing(const fs::path& file) const {
@@ -92,19 +90,13 @@ int64_t ImageSet::size() const {
   return tiles_ ? std::ssize(tiles_->all) : listing_->names.size();
 }
 
-int64_t ImageSet::entry(int64_t image) const {
-  return tiles_ ? tiles_->all.at(item(image)).entry : item(image);
-}
-
-std::optional<image::Window> ImageSet::window(int64_t image) const {
-  if (!tiles_) return std::nullopt;
-  const image::Window& own = tiles_->all.at(item(image)).window;
-  return own.width > 0 ? std::optional(own) : std::nullopt;
+Item ImageSet::item(int64_t image) const {
+  return tiles_ ? tiles_->all.at(index(image)) : Item{index(image)};
 }
 
 std::string ImageSet::position(int64_t image) const {
-  const std::optional<image::Window> own = window(image);
-  return own ? fmt::format("#x{}_y{}", own->left, own->top) : "";
+  const Item own = item(image);
+  return own.is_tile() ? fmt::format("#x{}_y{}", own.window.left, own.window.top) : "";
 }
 
 std::string ImageSet::name(int64_t image) const {
@@ -125,13 +117,12 @@ fs::path ImageSet::file(int64_t image) const {
 void ImageSet::open_file(int64_t image,
                          const std::function<void(const image::FilePart&)>& use) const try {
   if (listing_->members.empty()) {
-    const InputFile input(file(image));
-    use({input, 0, input.size()});
+    use(storage::open(file(image)));
     return;
   }
   const Member& member = listing_->members.at(entry(image));
-  const InputFile shard(listing_->base / listing_->shards[member.shard].name);
-  use({shard, member.offset, member.size});
+  use({storage::open(listing_->base / listing_->shards[member.shard].name).read_file, member.offset,
+       member.size});
 } catch (const UnreadableFile& error) {
   throw image::BrokenImage("{}", error.cause());
 }
@@ -140,48 +131,38 @@ void ImageSet::read_whole(int64_t image, std::string& bytes) const {
   open_file(image, [&](const image::FilePart& part) {
     if (part.size > image::max_image_bytes)
       throw image::BrokenImage("the file is over the limit of 2 GiB; for a TIFF, set data.tile");
-    part.file.read(part.offset, part.size, bytes);
+    bytes = part.read(0, part.size, std::move(bytes));
   });
 }
 
 void ImageSet::read(int64_t image, std::string& bytes) const {
-  if (!window(image)) {
+  if (item(image).is_tile()) {
+    open_file(image, [&](const image::FilePart& part) { bytes = part.read(0, 4096); });
+  } else {
     read_whole(image, bytes);
-    return;
   }
-  open_file(image, [&](const image::FilePart& part) {
-    part.file.read(part.offset, std::min<uint64_t>(part.size, 4096), bytes);
-  });
 }
 
-ImageSet ImageSet::read_as(const image::Reading& how) const {
-  ImageSet same = *this;
-  same.reading_ = std::make_shared<image::Reading>(how);
-  if (how.is_rgb() && how.decoding.value_range.empty() && !how.decoding.scales_each_image)
-    same.measure_value_range();
-  if (how.tile > 0 && !tiles_) same.cut_into_tiles();
-  return same;
-}
-
-ImageSet ImageSet::with_targets(std::shared_ptr<const Targets> answers,
+ImageSet ImageSet::with_targets(std::shared_ptr<const Targets> targets,
                                 const std::vector<std::string>& more_notes) const {
   ImageSet same = *this;
-  same.targets_ = std::move(answers);
+  same.targets_ = std::move(targets);
   same.notes_.insert(same.notes_.end(), more_notes.begin(), more_notes.end());
   return same;
 }
 
 uint64_t ImageSet::stamp(int64_t image) const {
-  const uint64_t tile = window(image) ? hash(position(image)) : 0;
+  const uint64_t tile = item(image).is_tile() ? hash(position(image)) : 0;
   if (listing_->members.empty()) {
     // Joining paths would take as long as the system's answer.
     const std::string own = listing_->names[entry(image)];
-    return tile + file_stamp(own.starts_with('/') || listing_->base.empty()
-                                 ? own
-                                 : listing_->base.native() + '/' + own);
+    return tile + storage::version_of(own.starts_with('/') || listing_->base.empty()
+                                          ? own
+                                          : listing_->base.native() + '/' + own);
   }
   const Member& member = listing_->members.at(entry(image));
-  return tile + file_stamp(listing_->base / listing_->shards[member.shard].name) + member.offset;
+  return tile + storage::version_of(listing_->base / listing_->shards[member.shard].name) +
+         member.offset;
 }
 
 uint64_t ImageSet::fingerprint() const {
@@ -189,7 +170,7 @@ uint64_t ImageSet::fingerprint() const {
   hasher.add(std::to_string(listing_->names.hash()));
   if (selection_) hasher.add(bytes_of<int64_t>(*selection_));
   if (labels_) hasher.add(bytes_of<int32_t>(*labels_));
-  if (tiles_) hasher.add(bytes_of<Tile>(tiles_->all));
+  if (tiles_) hasher.add(bytes_of<Item>(tiles_->all));
   if (targets_) hasher.add(std::to_string(targets_->fingerprint()));
   return hasher.value();
 }
@@ -210,16 +191,13 @@ void ImageSet::match_classes(const std::vector<std::string>& classes) {
                      source_.string(), unknown.text(),
                      absent.count() > 0 ? "; only training has " : "", absent.text());
   }
-  if (absent.count() > 0) {
-    notes_.push_back(
-        fmt::format("{} has no images of these classes: {}", source_.string(), absent.text()));
-  }
+  absent.note(notes_, "{} has no images of these classes: {}", source_.string());
   renumber(*labels_, classes);
 }
 
 ImageSet ImageSet::subset(std::span<const int64_t> images) const {
   auto entries = std::make_shared<std::vector<int64_t>>();
-  for (const int64_t image : images) entries->push_back(item(image));
+  for (const int64_t image : images) entries->push_back(index(image));
   ImageSet part = *this;
   part.selection_ = std::move(entries);
   return part;
@@ -255,10 +233,8 @@ void ImageSet::label_by_folder() {
   std::vector<int32_t> numbers(size());
   for (size_t i = 0; i < kept.size(); ++i) numbers[kept[i]] = labels.numbers()[i];
   renumber(std::move(numbers), sorted_classes(classes_));
-  if (strays.count() == 0) return;
-  notes_.push_back(fmt::format("left out {} outside the class folders: {}",
-                               count_of(strays.count(), "image"), strays.text()));
-  *this = subset(kept);
+  strays.note(notes_, "left out {} outside the class folders: {}", strays.counted("image"));
+  if (strays.count() > 0) *this = subset(kept);
 }
 
 // `labels` count in classes_, which `classes` then replaces.

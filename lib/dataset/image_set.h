@@ -16,6 +16,16 @@ namespace swav::dataset {
 struct Listing;
 struct Tiles;
 
+// What a set holds: a file of its listing, and which part of that file.
+struct Item {
+  int64_t entry;
+  image::Window window;  // of a tile; empty for a whole image
+
+  bool is_tile() const { return window.width > 0; }
+};
+
+using Progress = std::function<void(int64_t images)>;
+
 struct Broken {
   int64_t image = 0;
   std::string reason;
@@ -67,13 +77,13 @@ class ImageSet {
   ImageSet read_as(const image::Reading& how) const;
   const image::Reading& reading() const { return *reading_; }
 
-  // The same images with those answers, and further notes.
-  ImageSet with_targets(std::shared_ptr<const Targets> answers,
+  // The same images with those targets, and further notes.
+  ImageSet with_targets(std::shared_ptr<const Targets> targets,
                         const std::vector<std::string>& more_notes = {}) const;
   const std::shared_ptr<const Targets>& targets() const { return targets_; }
 
   // The image's place in the source's listing, which subsets and tiles keep.
-  int64_t entry(int64_t image) const;
+  int64_t entry(int64_t image) const { return item(image).entry; }
 
   // Tells this image from any other, in any set, and changes when its file does.
   uint64_t stamp(int64_t image) const;
@@ -101,19 +111,18 @@ class ImageSet {
  private:
   friend class ImageReader;
 
-  int64_t item(int64_t image) const { return selection_ ? selection_->at(image) : image; }
-  std::optional<image::Window> window(int64_t image) const;
+  int64_t index(int64_t image) const { return selection_ ? selection_->at(image) : image; }
+  Item item(int64_t image) const;
   void read_whole(int64_t image, std::string& bytes) const;
   void measure_value_range();
   void cut_into_tiles();
-  void take_labels();
+  ImageSet with_labels() &&;
   void label_by_folder();
   void renumber(std::vector<int32_t> labels, const std::vector<std::string>& classes);
 
   fs::path source_;
   std::shared_ptr<const Listing> listing_;
-  std::shared_ptr<const std::vector<int64_t>>
-      selection_;  // of the tiles or the listing; null for all
+  std::shared_ptr<const std::vector<int64_t>> selection_;  // of the items; null for all
   std::shared_ptr<const Tiles> tiles_;
   std::shared_ptr<const image::Reading> reading_ = std::make_shared<image::Reading>();
   std::shared_ptr<const Targets> targets_;

@@ -3,12 +3,10 @@
 #include <algorithm>
 #include <bit>
 
-#include <sys/stat.h>
-
 #include "base/error.h"
 #include "base/hash.h"
-#include "base/text.h"
 #include "base/unicode.h"
+#include "dataset/sources/storage.h"
 #include "image/decode.h"
 
 namespace swav::dataset {
@@ -101,10 +99,8 @@ std::string_view checked_body(std::string_view bytes) {
 }  // namespace
 
 Stamp Stamp::of(const fs::path& base, std::string name) {
-  struct stat status;
-  if (stat((base / name).c_str(), &status) != 0) return {std::move(name), UINT64_MAX};
-  const uint64_t time = status.st_mtim.tv_sec * uint64_t{1'000'000'000} + status.st_mtim.tv_nsec;
-  return {std::move(name), S_ISDIR(status.st_mode) ? time : static_cast<uint64_t>(status.st_size)};
+  const storage::Status status = storage::status_of(base / name);
+  return {std::move(name), status.kind == storage::Kind::folder ? status.modified : status.size};
 }
 
 void Labels::append(const std::string& name) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <string>
@@ -7,12 +8,25 @@
 #include <unordered_map>
 #include <vector>
 
+#include <fmt/format.h>
+
 #include "base/files.h"
+#include "base/text.h"
 
 namespace swav::dataset {
 
 inline constexpr size_t max_path_bytes = 4096;
 inline constexpr size_t max_label_bytes = 4096;
+
+inline bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+inline bool contains(std::string_view text, char c) {
+  return text.find(c) != std::string_view::npos;
+}
+inline bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::ranges::find(words, word) != words.end();
+}
 
 // Millions of paths in little memory. Each is stored as how much it shares with the one before and
 // the rest, in blocks that start afresh so that any can be found quickly.
@@ -69,12 +83,20 @@ class Labels {
   std::unordered_map<std::string, int32_t> known_;
 };
 
-// A count of names that keeps the first few to show.
+// Names for a message, which shows the first few and counts the rest.
 class Examples {
  public:
   void add(std::string_view name);
   int64_t count() const { return count_; }
+  std::string counted(std::string_view noun) const { return count_of(count_, noun); }
   std::string text() const;  // a.heic, b.heic, c.heic and 12 more
+
+  // Adds a note if there are any names. They fill the last field of `format`.
+  template <typename... Args>
+  void note(std::vector<std::string>& notes, fmt::format_string<const Args&..., std::string> format,
+            const Args&... args) const {
+    if (count_ > 0) notes.push_back(fmt::format(format, args..., text()));
+  }
 
  private:
   int64_t count_ = 0;

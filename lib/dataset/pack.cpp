@@ -1,14 +1,12 @@
 #include "dataset/pack.h"
 
-#include <optional>
 #include <regex>
 
 #include "dataset/annotations/box_formats.h"
-#include "dataset/tables/columns.h"
-#include "dataset/tables/csv.h"
-#include "dataset/annotations/mask_files.h"
 #include "dataset/sources/shards.h"
 #include "dataset/sources/tar.h"
+#include "dataset/tables/columns.h"
+#include "dataset/tables/csv.h"
 #include "image/format.h"
 
 namespace swav::dataset {
@@ -95,8 +93,7 @@ void add_image(const ImageSet& images, int64_t image, const std::string& name, S
 
 // Leaves the folder marked as unfinished.
 Packed write_shards(const ImageSet& images, const std::function<std::string(int64_t)>& name_of,
-                    const fs::path& folder, int64_t shard_bytes,
-                    const std::function<void(int64_t)>& progress) {
+                    const fs::path& folder, int64_t shard_bytes, const Progress& progress) {
   prepare(folder);
   Packed packed;
   Listing index;
@@ -166,7 +163,7 @@ void pack_masks(const ImageSet& images, const MaskFiles& masks, const fs::path& 
 }  // namespace
 
 Packed pack(const ImageSet& images, const fs::path& folder, int64_t shard_bytes,
-            const std::function<void(int64_t)>& progress, const PackedTargets& targets) {
+            const Progress& progress, const PackedTargets& targets) {
   const std::string table = table_text(images);
   const Packed packed = write_shards(
       images, [&](int64_t image) { return images.name(image); }, folder, shard_bytes, progress);

@@ -24,6 +24,6 @@ struct Packed {
 // layout, and writes their index. `folder` must be new, empty, or left by an unfinished pack.
 // `progress` hears how many images are done.
 Packed pack(const ImageSet& images, const fs::path& folder, int64_t shard_bytes,
-            const std::function<void(int64_t)>& progress = {}, const PackedTargets& targets = {});
+            const Progress& progress = {}, const PackedTargets& targets = {});
 
 }  // namespace swav::dataset

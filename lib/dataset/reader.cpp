@@ -5,8 +5,6 @@
 #include <cmath>
 #include <future>
 
-#include "dataset/tiles.h"
-
 namespace swav::dataset {
 namespace {
 
@@ -38,45 +36,50 @@ bool is_mostly(const std::vector<T>& values, int64_t channels, double share, boo
   return others <= share * pixels;
 }
 
+// False for another format. `out` is as for decode_tiff_window().
+bool read_tiff_window(const ImageSet& images, int64_t image, const image::Window& window,
+                      auto&... out) {
+  bool is_tiff = false;
+  images.open_file(image, [&](const image::FilePart& part) {
+    is_tiff = image::tiff_extent(part).has_value();
+    if (is_tiff) image::decode_tiff_window(part, window, out...);
+  });
+  return is_tiff;
+}
+
 }  // namespace
 
 const image::Decoded& ImageReader::operator()(int64_t image, const image::Detail& need) {
-  const std::optional<image::Window> window = images_.window(image);
-  const auto from_tiff = [&](const image::FilePart& part) {
-    image::decode_tiff_window(part, *window, decoding(), decoded_);
-  };
+  const Item item = images_.item(image);
   if (!images_.reading().is_rgb()) {
     image::standardise(raster(image), images_.reading(), decoded_.image);
     decoded_.full_width = raster_.width;
     decoded_.full_height = raster_.height;
-  } else if (!window) {
+  } else if (!item.is_tile()) {
     images_.read(image, bytes_);
     image::decode(bytes_, need, decoded_, decoding());
-  } else if (!read_tiff_window(image, from_tiff)) {
+  } else if (!read_tiff_window(images_, image, item.window, decoding(), decoded_)) {
     const std::shared_ptr<const Scene> scene = scene_of(image, /*as_raster=*/false);
-    decoded_ = {.full_width = window->width,
-                .full_height = window->height,
+    decoded_ = {.full_width = item.window.width,
+                .full_height = item.window.height,
                 .losses = scene->picture.losses};
-    decoded_.image.reshape(window->width, window->height);
-    copy_window(scene->picture.image.pixels, scene->picture.image.width, 3, *window,
+    decoded_.image.reshape(item.window.width, item.window.height);
+    copy_window(scene->picture.image.pixels, scene->picture.image.width, 3, item.window,
                 decoded_.image.pixels);
   }
   return decoded_;
 }
 
 const image::Raster& ImageReader::raster(int64_t image) {
-  const std::optional<image::Window> window = images_.window(image);
-  const auto from_tiff = [&](const image::FilePart& part) {
-    image::decode_tiff_window(part, *window, raster_);
-  };
-  if (!window) {
+  const Item item = images_.item(image);
+  if (!item.is_tile()) {
     images_.read(image, bytes_);
     image::decode_raster(bytes_, decoding(), raster_);
-  } else if (!read_tiff_window(image, from_tiff)) {
+  } else if (!read_tiff_window(images_, image, item.window, raster_)) {
     const std::shared_ptr<const Scene> scene = scene_of(image, /*as_raster=*/true);
     const image::Raster& whole = scene->raster;
-    raster_.reshape(window->width, window->height, whole.bands, whole.depth);
-    copy_window(whole.values, whole.width, whole.bands, *window, raster_.values);
+    raster_.reshape(item.window.width, item.window.height, whole.bands, whole.depth);
+    copy_window(whole.values, whole.width, whole.bands, item.window, raster_.values);
   }
   raster_.interpret(images_.reading());
   return raster_;
@@ -102,16 +105,6 @@ bool ImageReader::is_empty(int64_t image) {
   raster(image);
   return is_mostly<float>(raster_.values, raster_.bands, share,
                           [](float value) { return std::isnan(value); });
-}
-
-bool ImageReader::read_tiff_window(int64_t image,
-                                   const std::function<void(const image::FilePart&)>& use) const {
-  bool is_tiff = false;
-  images_.open_file(image, [&](const image::FilePart& part) {
-    is_tiff = image::tiff_extent(part).has_value();
-    if (is_tiff) use(part);
-  });
-  return is_tiff;
 }
 
 std::shared_ptr<const Scene> ImageReader::scene_of(int64_t image, bool as_raster) {
@@ -140,9 +133,8 @@ std::shared_ptr<const Scene> ImageReader::scene_of(int64_t image, bool as_raster
   return scene;
 }
 
-void for_each_image(const ImageSet& images, int threads,
-                    const std::function<void(int64_t, ImageReader&)>& work,
-                    const std::function<void(int64_t)>& progress) {
+void for_each_image(const ImageSet& images, int threads, const ImageWork& work,
+                    const Progress& progress) {
   std::atomic<int64_t> next = 0;
   const auto take_turns = [&](bool shows_progress) {
     ImageReader reader(images);
@@ -160,6 +152,16 @@ void for_each_image(const ImageSet& images, int threads,
   for (auto& other : others) other = std::async(std::launch::async, take_turns, false);
   take_turns(progress != nullptr);
   for (auto& other : others) other.get();
+}
+
+void for_each_readable(const ImageSet& images, const ImageWork& work, const Progress& progress) {
+  const auto unless_broken = [&](int64_t image, ImageReader& reader) {
+    try {
+      work(image, reader);
+    } catch (const image::BrokenImage&) {  // NOLINT(bugprone-empty-catch)
+    }
+  };
+  for_each_image(images, usual_threads(), unless_broken, progress);
 }
 
 int usual_threads() { return std::clamp<int>(std::thread::hardware_concurrency(), 1, 8); }

@@ -1,13 +1,27 @@
 #pragma once
 
+#include <deque>
 #include <functional>
+#include <mutex>
 #include <string>
 
 #include "dataset/image_set.h"
 
 namespace swav::dataset {
 
-struct Scene;
+// An image in a format that can only be decoded whole, as one or the other.
+struct Scene {
+  image::Decoded picture;
+  image::Raster raster;
+};
+
+struct Tiles {
+  std::vector<Item> all;
+
+  // The scenes that were decoded last, for all threads.
+  mutable std::mutex mutex;
+  mutable std::deque<std::pair<int64_t, std::shared_ptr<const Scene>>> recent;
+};
 
 // Decodes a set's images as its reading says. It keeps its buffers, so a thread needs its own. Each
 // result lasts until the next call, and each call may throw BrokenImage.
@@ -28,8 +42,6 @@ class ImageReader {
 
  private:
   const image::Decoding& decoding() const { return images_.reading().decoding; }
-  bool read_tiff_window(int64_t image,
-                        const std::function<void(const image::FilePart&)>& use) const;
   std::shared_ptr<const Scene> scene_of(int64_t image, bool as_raster);
 
   ImageSet images_;
@@ -38,11 +50,16 @@ class ImageReader {
   image::Decoded decoded_;
 };
 
+using ImageWork = std::function<void(int64_t image, ImageReader& reader)>;
+
 // Calls `work` once for each image, on `threads` threads. `progress` hears how many are begun, on
 // the calling one. An error ends the others' work too.
-void for_each_image(const ImageSet& images, int threads,
-                    const std::function<void(int64_t, ImageReader&)>& work,
-                    const std::function<void(int64_t)>& progress = {});
+void for_each_image(const ImageSet& images, int threads, const ImageWork& work,
+                    const Progress& progress = {});
+
+// The same on the usual threads, passing over broken images. Whatever reads those later lists them.
+void for_each_readable(const ImageSet& images, const ImageWork& work,
+                       const Progress& progress = {});
 
 // For the passes that open a set.
 int usual_threads();

@@ -6,7 +6,6 @@
 #include "base/disjoint_sets.h"
 #include "base/hash.h"
 #include "dataset/reader.h"
-#include "image/image.h"
 
 namespace swav::dataset {
 namespace {
@@ -25,7 +24,7 @@ uint64_t digest_of(const image::FilePart& part, Depth depth) {
   if (depth == Depth::middle) end = std::min(end, begin + middle_bytes);
   std::string bytes;
   for (uint64_t at = begin; at < end; at += chunk_bytes) {
-    part.file.read(part.offset + at, std::min(chunk_bytes, end - at), bytes);
+    bytes = part.read(at, std::min(chunk_bytes, end - at), std::move(bytes));
     hasher.add(bytes);
   }
   return hasher.value();
@@ -33,13 +32,9 @@ uint64_t digest_of(const image::FilePart& part, Depth depth) {
 
 std::vector<uint64_t> digests_of(const ImageSet& images, Depth depth) {
   std::vector<uint64_t> digests(images.size(), no_digest);
-  for_each_image(images, usual_threads(), [&](int64_t image, ImageReader& /*reader*/) {
-    try {
-      images.open_file(
-          image, [&](const image::FilePart& part) { digests[image] = digest_of(part, depth); });
-    } catch (const image::BrokenImage&) {
-      return;  // Whatever decodes it will name it.
-    }
+  for_each_readable(images, [&](int64_t image, ImageReader& /*reader*/) {
+    images.open_file(image,
+                     [&](const image::FilePart& part) { digests[image] = digest_of(part, depth); });
   });
   return digests;
 }

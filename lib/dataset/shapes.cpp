@@ -1,6 +1,5 @@
 #include "dataset/shapes.h"
 
-#include <algorithm>
 #include <array>
 #include <cmath>
 #include <fstream>

@@ -47,7 +47,8 @@ class Surveyor {
     std::string bytes;
     try {
       images_.read(image, bytes);
-      const bool is_array = bytes.starts_with("\x93NUMPY");  // It has no picture.
+      const image::Format* format = image::format_of_content(bytes);
+      const bool is_array = format && format->is_array();
       const image::Decoded* picture = nullptr;
       // The smallest scale still reads all the data.
       if (images_.reading().is_rgb() && !is_array) picture = &reader(image, {.short_side = 0});
@@ -59,7 +60,8 @@ class Surveyor {
       const std::vector<BandRange> ranges = raster ? ranges_of(*raster) : std::vector<BandRange>();
       const std::scoped_lock lock(mutex_);
       ++survey_.readable;
-      ++survey_.formats[std::string(image::format_of_content(bytes)->name)];
+      ++survey_.formats[std::string(format->name)];
+      survey_.arrays += is_array;
       if (picture) add_picture(image, *picture);
       if (!picture) add_size(raster->width, raster->height);
       add_bands(raster, ranges, picture);
@@ -93,12 +95,6 @@ class Surveyor {
     ++survey_.short_sides.counts[std::min(width, height)];
   }
 
-  void add_picture(int64_t image, const image::Decoded& picture) {
-    add_size(picture.full_width, picture.full_height);
-    count_losses(image, picture.losses);
-    if (is_blank(picture.image)) count(image, survey_.blank);
-  }
-
   void add_bands(const image::Raster* raster, const std::vector<BandRange>& ranges,
                  const image::Decoded* picture) {
     ++survey_.bands[raster ? raster->bands : 3];
@@ -119,7 +115,10 @@ class Surveyor {
     finding.first_name = images_.name(image);
   }
 
-  void count_losses(int64_t image, const image::Losses& losses) {
+  void add_picture(int64_t image, const image::Decoded& picture) {
+    add_size(picture.full_width, picture.full_height);
+    if (is_blank(picture.image)) count(image, survey_.blank);
+    const image::Losses& losses = picture.losses;
     if (losses.bands > 0) count(image, survey_.dropped_bands);
     survey_.most_bands_dropped = std::max(survey_.most_bands_dropped, losses.bands);
     if (losses.has_more_pages) count(image, survey_.dropped_pages);
@@ -179,7 +178,7 @@ int Lengths::quantile(double share) const {
   int64_t seen = 0;
   for (const auto& [length, count] : counts) {
     seen += count;
-    if (static_cast<double>(seen) >= share * static_cast<double>(total)) return length;
+    if (seen >= share * total) return length;
   }
   return 0;
 }
@@ -212,7 +211,7 @@ ImageSet sample(const ImageSet& images, int64_t count) {
   return images.subset(chosen);
 }
 
-Survey survey(const ImageSet& images, int threads, const std::function<void(int64_t)>& progress) {
+Survey survey(const ImageSet& images, int threads, const Progress& progress) {
   Surveyor surveyor(images);
   for_each_image(
       images, threads, [&](int64_t image, ImageReader& reader) { surveyor.examine(image, reader); },
@@ -260,7 +259,7 @@ image::Reading lenient_reading(int tile) {
 
 void require_readable(const ImageSet& images) {
   const Survey first = survey(sample(images, 4), 1);
-  if (images.reading().is_rgb() && first.formats.size() == 1 && first.formats.contains("NumPy"))
+  if (images.reading().is_rgb() && first.arrays > 0 && first.arrays == first.readable)
     throw InputError("{} holds arrays, which have bands and no colours; set data.channels to all",
                      images.source().string());
   if (first.readable > 0) return;
@@ -268,7 +267,7 @@ void require_readable(const ImageSet& images) {
   const Survey found = survey(tried, 4);
   if (found.readable > 0) return;
   const std::string& reason = found.broken.at(0).reason;
-  const bool has_remedy = reason.find(';') != std::string::npos;
+  const bool has_remedy = contains(reason, ';');
   throw InputError("none of the {} images tried in {} is readable, such as {} ({}){}", tried.size(),
                    images.source().string(), tried.name(0), reason,
                    has_remedy ? "" : "; check its paths");

@@ -42,6 +42,7 @@ struct BandRange {
 // What a set's files hold. All but `bytes` and `broken` count only the images that decode.
 struct Survey {
   int64_t readable = 0;
+  int64_t arrays = 0;  // of those
   int64_t bytes = 0;
   std::map<std::string, int64_t> formats;  // by content
   Lengths widths;                          // when upright
@@ -72,8 +73,7 @@ ImageSet sample(const ImageSet& images, int64_t count);
 
 // Decodes every image; for a quick estimate, give it a sample(). `progress` hears how many are
 // done, on the calling thread.
-Survey survey(const ImageSet& images, int threads,
-              const std::function<void(int64_t)>& progress = {});
+Survey survey(const ImageSet& images, int threads, const Progress& progress = {});
 
 // The reading with the count of bands and their statistics, where it has none, from a fixed sample.
 // Throws InputError if that has no readable image, or lacks a band.

@@ -57,6 +57,10 @@ struct Crop {
 Crop draw_crop(const CropGroup& group, int width, int height, Random random,
                std::optional<Window> window = {});
 
+// The box around what stands out from a plain background, if that is a small part of the image.
+// Otherwise all of the image.
+Window content_of(const Image& image);
+
 Crop crop_for(const View& view, const Image& image);
 
 // What an image must keep so that no crop it could give is enlarged for the loss.

@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 #include "image/codecs/codecs.h"
-#include "image/format.h"
 
 namespace swav::image {
 namespace {
@@ -19,23 +18,11 @@ const Format& readable_format(std::string_view bytes) {
     if (trim(bytes).starts_with('<')) throw BrokenImage("a web page or other markup, not an image");
     throw BrokenImage("not an image in a known format");
   }
-  if (!format->is_readable) {
+  if (!format->is_readable())
     throw BrokenImage("{} cannot be read; convert it to JPEG or PNG", format->name);
-  }
-  return *format;
-}
-
-Extras decode_stored(std::string_view bytes, const Detail& need, const Decoding& decoding,
-                     Decoded& out) {
-  const std::string_view format = readable_format(bytes).name;
-  if (format == "NumPy")
+  if (format->is_array())
     throw BrokenImage("an array has bands, not colours; set data.channels: all");
-  out.is_reducible = format == "JPEG";
-  if (format == "JPEG") return decode_jpeg(bytes, need, out);
-  if (format == "PNG") return decode_png(bytes, decoding, out.image);
-  if (format == "TIFF") return decode_tiff(bytes, decoding, out.image);
-  if (format == "PNM") return decode_pnm(bytes, decoding, out.image);
-  return decode_with_opencv(bytes, format, out.image);
+  return *format;
 }
 
 void refuse_losses(const Losses& losses) {
@@ -68,7 +55,8 @@ void check_size(int64_t width, int64_t height) {
 }
 
 void decode(std::string_view bytes, const Detail& need, Decoded& out, const Decoding& decoding) {
-  finish(decode_stored(bytes, need, decoding, out), decoding, out);
+  out.is_reducible = false;
+  finish(readable_format(bytes).decode(bytes, need, decoding, out), decoding, out);
 }
 
 void finish(const Extras& extras, const Decoding& decoding, Decoded& out) {

@@ -1,14 +1,35 @@
 #pragma once
 
-#include <cstddef>
+#include <optional>
+#include <span>
 #include <string_view>
+
+#include "image/raster.h"
 
 namespace swav::image {
 
+struct Extras;
+struct Header;
+
+// A file format and its codec. One without decoders is only recognised, to name it in messages.
 struct Format {
-  std::string_view name;        // "JPEG"
+  std::string_view name;        // "JPEG"; only for showing
   std::string_view extensions;  // " jpg jpeg ": each between spaces, the usual one first
-  bool is_readable;
+  bool (*matches)(std::string_view start) = nullptr;
+  Header (*read_header)(std::string_view bytes) = nullptr;  // for decode_with_opencv()
+
+  // The decoders leave the image as it is stored, and throw BrokenImage. This one gives 8-bit RGB.
+  Extras (*decode)(std::string_view bytes, const Detail&, const Decoding&, Decoded&) = nullptr;
+
+  // Gives every band's values and returns the orientation, or nothing to fall back on RGB.
+  std::optional<int> (*decode_raster)(std::string_view bytes, const Decoding&, Palette,
+                                      Raster&) = nullptr;
+
+  bool (*may_be_deep)(std::string_view start) = nullptr;  // null if it never is
+  bool is_container = false;  // Other formats have its signature too, so an extension outranks it.
+
+  bool is_readable() const { return decode || decode_raster; }
+  bool is_array() const { return decode_raster && !decode; }  // with bands, and no colours
 
   std::string_view usual_extension() const {
     return extensions.substr(1, extensions.find(' ', 1) - 1);
@@ -17,11 +38,15 @@ struct Format {
 
 inline constexpr size_t signature_bytes = 64;
 
-// The picture format that a file's first `signature_bytes` show, or null.
+std::span<const Format* const> all_formats();
+
+// The format that a file's first `signature_bytes` show, or null.
 const Format* format_of_content(std::string_view start);
 
-// The picture format that a file's extension suggests, in any letter case, or null.
+// The format that a file's extension suggests, in any letter case, or null. Never an array's: most
+// arrays are not images.
 const Format* format_of_name(std::string_view name);
+bool has_array_name(std::string_view name);
 
 // Whether a name ends in one of `extensions`, which are written as in Format.
 bool has_extension(std::string_view name, std::string_view extensions);

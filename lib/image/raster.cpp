@@ -5,7 +5,6 @@
 
 #include "base/text.h"
 #include "image/codecs/codecs.h"
-#include "image/format.h"
 
 namespace swav::image {
 namespace {
@@ -48,8 +47,7 @@ void require_known_units(const Raster& raster, const Reading& reading,
       const double value = raster.values[pixel * raster.bands + chosen[channel]];
       if (std::isnan(value) || value == 0 || is_usual_no_data(value)) continue;
       ++count;
-      far_out +=
-          std::abs(value - reading.mean[channel]) > most_stddevs * reading.stddev[channel];
+      far_out += std::abs(value - reading.mean[channel]) > most_stddevs * reading.stddev[channel];
       least = std::min(least, value);
       most = std::max(most, value);
     }
@@ -87,6 +85,11 @@ void Raster::reshape(int64_t new_width, int64_t new_height, int64_t new_bands,
   values.resize(new_width * new_height * new_bands);
 }
 
+void Raster::assign(const Image& picture) {
+  reshape(picture.width, picture.height, 3, "uint8");
+  std::ranges::copy(picture.pixels, values.begin());
+}
+
 void Raster::interpret(const Reading& reading) {
   if (!no_data && reading.no_data) no_data = static_cast<float>(*reading.no_data);
   if (!reading.decoding.applies_scale) scales.clear();
@@ -102,35 +105,30 @@ void Raster::interpret(const Reading& reading) {
   }
 }
 
-void decode_raster(std::string_view bytes, Raster& out, Palette palette) {
-  const Format* format = format_of_content(bytes);
-  const std::string_view name = format ? format->name : "";
-  if (name == "NumPy") {
-    decode_npy(bytes, out);
-  } else if (name == "PNG" || name == "TIFF") {
-    turn_upright(out,
-                 (name == "PNG" ? decode_png_raster : decode_tiff_raster)(bytes, out, palette));
-  } else {
-    const Image picture =
-        decode(bytes, {}, {.scales_each_image = true, .alpha = Decoding::Alpha::drop});
-    out.reshape(picture.width, picture.height, 3, "uint8");
-    std::ranges::copy(picture.pixels, out.values.begin());
-  }
+uint64_t FilePart::read_into(uint64_t at, std::span<char> into) const {
+  return at < size ? read_file(offset + at, into.first(std::min(into.size(), size - at))) : 0;
 }
 
-void decode_raster(std::string_view bytes, const Decoding& decoding, Raster& out) {
-  const Format* format = format_of_content(bytes);
-  const bool is_pnm = format && format->name == "PNM" && !decoding.scales_each_image;
-  if (!is_pnm || !decode_deep_pnm(bytes, out)) decode_raster(bytes, out);
+std::string FilePart::read(uint64_t at, uint64_t count, std::string buffer) const {
+  buffer.resize(std::min(count, size));
+  buffer.resize(read_into(at, buffer));
+  return buffer;
+}
+
+void decode_raster(std::string_view bytes, const Decoding& decoding, Raster& out, Palette palette) {
+  if (const Format* format = format_of_content(bytes); format && format->decode_raster) {
+    if (const std::optional<int> orientation =
+            format->decode_raster(bytes, decoding, palette, out)) {
+      turn_upright(out, *orientation);
+      return;
+    }
+  }
+  out.assign(decode(bytes, {}, {.scales_each_image = true, .alpha = Decoding::Alpha::drop}));
 }
 
 bool may_be_deep(std::string_view bytes) {
   const Format* format = format_of_content(bytes);
-  constexpr int depth_in_png = 24;
-  return format &&
-         (format->name == "TIFF" || format->name == "NumPy" ||
-          (format->name == "PNM" && bytes.substr(0, 256).find("65535") != std::string_view::npos) ||
-          (format->name == "PNG" && number_at(bytes, depth_in_png, 1) == 16));
+  return format && format->may_be_deep && format->may_be_deep(bytes);
 }
 
 void require_bands(const Raster& raster, const Reading& reading) {

@@ -1,11 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "base/input_file.h"
 #include "image/decode.h"
 #include "image/reading.h"
 
@@ -35,6 +35,7 @@ struct Raster {
 
   // Keeps the allocation, and forgets the rest.
   void reshape(int64_t new_width, int64_t new_height, int64_t new_bands, std::string new_depth);
+  void assign(const Image& picture);
 
   // Makes infinities and what is no data NaN, and applies the scales if the reading does.
   void interpret(const Reading& reading);
@@ -44,10 +45,13 @@ struct Raster {
 enum class Palette { colours, indices };
 
 // Upright. Formats that hold only 8-bit pictures give red, green and blue.
-void decode_raster(std::string_view bytes, Raster& out, Palette palette = Palette::colours);
+void decode_raster(std::string_view bytes, const Decoding& decoding, Raster& out,
+                   Palette palette = Palette::colours);
 
-// The same, but for the depth of a PNM, which a model that scales each image never saw.
-void decode_raster(std::string_view bytes, const Decoding& decoding, Raster& out);
+// For masks, in which a 16-bit PNM comes to 8 bits.
+inline void decode_raster(std::string_view bytes, Raster& out, Palette palette = Palette::colours) {
+  decode_raster(bytes, {.scales_each_image = true}, out, palette);
+}
 
 // Whether a file may hold more than 8-bit colour and alpha.
 bool may_be_deep(std::string_view bytes);
@@ -61,17 +65,24 @@ void require_bands(const Raster& raster, const Reading& reading);
 // As Reading::shown() has it. An RGB image stays as it is.
 Image false_colour(Image image, const Reading& reading);
 
-// A TIFF is read from its file a window at a time, as it is stored.
+// A file, or an image's part of a shard, that is read by position.
 struct FilePart {
-  const InputFile& file;
-  uint64_t offset;
-  uint64_t size;
+  std::function<uint64_t(uint64_t offset, std::span<char> into)> read_file;  // as read_into()
+  uint64_t offset = 0;  // of the part in the file
+  uint64_t size = 0;
+
+  // Returns how much of `into` it filled: less than all only at the end of the part.
+  uint64_t read_into(uint64_t at, std::span<char> into) const;
+
+  // Up to `count` bytes, in the memory of `buffer`.
+  std::string read(uint64_t at, uint64_t count, std::string buffer = {}) const;
 };
 
 // Whether its picture has 16-bit, signed or float samples, from its header.
 bool has_deep_samples(const FilePart& part);
 
-// All of the first page. Nothing for another format.
+// A TIFF can be read a window at a time, as it is stored. The extent is that of its first page,
+// and nothing for another format.
 std::optional<Window> tiff_extent(const FilePart& part);
 void decode_tiff_window(const FilePart& part, const Window& window, Raster& out);
 void decode_tiff_window(const FilePart& part, const Window& window, const Decoding& decoding,

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "config/section.h"
-#include "image/decoding.h"
+#include "image/image.h"
 
 namespace swav::image {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "image/image.h"
+#include "image/codecs/codecs.h"
 
 namespace swav::image {
 namespace {
@@ -68,6 +68,59 @@ void require_same_units(const ValueSpread& spread, std::span<const float> some, 
       spread.least, spread.most, low, high);
 }
 
+// Finds the top 8 of the 8, 10, 12, 14 or 16 bits in use. An 8-bit picture widened by repeating
+// each byte uses all 16, however dark it is.
+class BitsInUse {
+ public:
+  void add(unsigned value) {
+    bits_ |= value;
+    is_widened_ &= value >> 8 == (value & 255);
+  }
+
+  int shift() const {
+    int shift = is_widened_ ? 8 : 0;
+    while (bits_ >> shift > 255) shift += 2;
+    return shift;
+  }
+
+ private:
+  unsigned bits_ = 0;
+  bool is_widened_ = true;
+};
+
+bool is_no_data(float sample, float no_data) {
+  // The ends of the floats are often declared with too few digits.
+  if (std::abs(no_data) > 3.4e38F) return std::copysign(1.0F, no_data) * sample > 3.4e38F;
+  return sample == no_data || (std::isnan(sample) && std::isnan(no_data));
+}
+
+void narrow_alone(std::span<const float> samples, uint8_t* out, std::optional<float> no_data) {
+  double low = std::numeric_limits<double>::infinity();
+  double high = -low;
+  bool are_16_bit = true;
+  BitsInUse bits;
+  for (const float sample : samples) {
+    if (no_data && is_no_data(sample, *no_data)) continue;
+    are_16_bit = are_16_bit && sample >= 0 && sample <= 65535 && sample == std::floor(sample);
+    if (are_16_bit) bits.add(static_cast<unsigned>(sample));
+    if (!std::isfinite(sample)) continue;
+    low = std::min<double>(low, sample);
+    high = std::max<double>(high, sample);
+  }
+
+  double scale = high > low ? 255 / (high - low) : 0;
+  const bool keeps_top_bits = are_16_bit && high > 1;
+  if (keeps_top_bits || (low >= 0 && high <= 1 && high >= 1.0 / 16)) {
+    low = 0;
+    scale = keeps_top_bits ? 1.0 / (1 << bits.shift()) : 255;
+  }
+  for (const float sample : samples) {
+    const double level = std::isfinite(sample) && scale > 0 ? (sample - low) * scale : 0;
+    const double held = std::clamp(level, 0.0, 255.0);
+    *out++ = keeps_top_bits ? static_cast<uint8_t>(held) : std::lrint(held);
+  }
+}
+
 }  // namespace
 
 void ValueSpread::add(const ValueSpread& other) {
@@ -75,20 +128,14 @@ void ValueSpread::add(const ValueSpread& other) {
            std::max(high, other.high), is_widened && other.is_widened};
 }
 
-std::optional<std::array<double, 2>> ValueSpread::standard_range() const {
-  if (is_widened) return {{0, 65535}};
+std::array<double, 2> ValueSpread::range() const {
+  if (is_widened) return {0, 65535};
   const auto [first, last] = without_outliers(*this);
   for (const double white : {1, 255, 1023, 4095, 16383, 65535}) {
     if (last > white) continue;
     if (first < 0 || (last - first < least_share_of_depth * white && last > first)) break;
-    return {{0, white}};
+    return {0, white};
   }
-  return std::nullopt;
-}
-
-std::array<double, 2> ValueSpread::range() const {
-  if (const auto standard = standard_range()) return *standard;
-  const auto [first, last] = without_outliers(*this);
   const double margin = range_margin * (last > first ? last - first : std::abs(last));
   // To three digits of the span, so that it reads well in a config.
   const double unit = std::floor(std::log10(last - first + margin)) - 2;
@@ -100,8 +147,8 @@ std::array<double, 2> ValueSpread::range() const {
 }
 
 ValueSpread scale_to_bytes(std::span<const float> samples, const Decoding& decoding, uint8_t* out) {
-  std::vector<float> some =
-      measured_values(samples, sampling_step(samples.size(), 3, values_sampled));
+  // This step takes some of each of three interleaved bands.
+  std::vector<float> some = measured_values(samples, samples.size() / values_sampled / 3 * 3 + 1);
   if (some.size() < values_sampled / 16) some = measured_values(samples, 1);
   const ValueSpread spread = spread_of(samples, some);
   const std::vector<double>& given = decoding.value_range;
@@ -115,8 +162,40 @@ ValueSpread scale_to_bytes(std::span<const float> samples, const Decoding& decod
   return spread;
 }
 
-size_t sampling_step(size_t samples, size_t bands, size_t count) {
-  return samples / count / bands * bands + 1;
+void narrow_alone(std::span<const uint16_t> samples, uint8_t* out, std::span<const uint8_t> mask) {
+  BitsInUse bits;
+  for (size_t i = 0; i < samples.size(); ++i) {
+    if (mask.empty() || mask[i / 3] > 0) bits.add(samples[i]);
+  }
+  const int shift = bits.shift();
+  for (const uint16_t sample : samples) *out++ = std::min(sample >> shift, 255);
+}
+
+std::optional<ValueSpread> narrow(std::span<const uint16_t> samples, const Decoding& decoding,
+                                  uint8_t* out, std::span<const uint8_t> mask) {
+  if (decoding.is_scaled_alone()) {
+    narrow_alone(samples, out, mask);
+    return std::nullopt;
+  }
+  std::vector<float> values(samples.begin(), samples.end());
+  for (size_t i = 0; i < 3 * mask.size(); ++i) {
+    if (mask[i / 3] == 0) values[i] = NAN;
+  }
+  return scale_to_bytes(values, decoding, out);
+}
+
+std::optional<ValueSpread> narrow(std::span<float> planes, const Decoding& decoding, uint8_t* out,
+                                  std::optional<float> no_data, std::span<const Scale> scales) {
+  if (decoding.is_scaled_alone()) {
+    narrow_alone(planes, out, no_data);
+    return std::nullopt;
+  }
+  for (size_t i = 0; i < planes.size(); ++i) {
+    if (is_no_data(planes[i], no_data.value_or(NAN)) || is_usual_no_data(planes[i]))
+      planes[i] = NAN;
+    if (!scales.empty()) planes[i] = scales[i * scales.size() / planes.size()](planes[i]);
+  }
+  return scale_to_bytes(planes, decoding, out);
 }
 
 }  // namespace swav::image

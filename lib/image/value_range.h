@@ -3,10 +3,9 @@
 #include <array>
 #include <cstdint>
 #include <limits>
-#include <optional>
 #include <span>
 
-#include "image/decoding.h"
+#include "image/image.h"
 
 // How 16-bit and float samples become 8 bits on a scale that a whole set shares.
 namespace swav::image {
@@ -24,10 +23,8 @@ struct ValueSpread {
 
   void add(const ValueSpread& other);
 
-  // The range of a usual depth, such as 0 to 4,095, if the samples fill a fair part of one.
-  std::optional<std::array<double, 2>> standard_range() const;
-
-  // That, or else their own range with a margin.
+  // The range of a usual depth, such as 0 to 4,095, if the samples fill a fair part of one, or
+  // else their own with a margin.
   std::array<double, 2> range() const;
 };
 
@@ -37,8 +34,5 @@ inline bool is_usual_no_data(double value) { return value == -9999 || value == -
 // Scales `samples` by the decoding's range, or without one by their own, and makes NaN black. `out`
 // is as long. Throws BrokenImage if they are plainly in other units than the range.
 ValueSpread scale_to_bytes(std::span<const float> samples, const Decoding& decoding, uint8_t* out);
-
-// A step through interleaved bands that takes about `count` samples, and some of every band.
-size_t sampling_step(size_t samples, size_t bands, size_t count);
 
 }  // namespace swav::image

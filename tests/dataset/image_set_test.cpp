@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 
 #include "dataset/listing.h"
-#include "dataset/sources/pattern.h"
 #include "dataset/shapes.h"
+#include "dataset/sources/pattern.h"
 #include "image/decode.h"
 #include "tests/dataset/folders.h"
 

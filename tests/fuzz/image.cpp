@@ -12,8 +12,10 @@ namespace swav::fuzz {
 void parse(std::string_view input) {
   image::orientation_of(input, input);
   image::lists_more_pictures(input);
-  image::avif_plane(input, image::AvifPlane::alpha);
-  for (const char* format : {"BMP", "WebP", "AVIF", "GIF"}) image::read_header(input, format);
+  for (const image::Format* format : image::all_formats()) {
+    const image::Header header = format->read_header ? format->read_header(input) : image::Header();
+    if (header.extract_plane) header.extract_plane(input, image::Plane::alpha);
+  }
   try {
     if (input.size() % 4 == 1 || input.starts_with("\x93NUMPY")) {
       image::Raster raster;

@@ -1,6 +1,6 @@
-#include "dataset/tables/csv.h"
 #include "dataset/sources/pattern.h"
 #include "dataset/sources/source.h"
+#include "dataset/tables/csv.h"
 #include "tests/fuzz/target.h"
 
 namespace swav::fuzz {

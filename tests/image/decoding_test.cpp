@@ -4,7 +4,7 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "image/content.h"
+#include "image/crop.h"
 #include "image/raster.h"
 #include "tests/image/encoders.h"
 #include "tests/image/pictures.h"
@@ -103,8 +103,7 @@ TEST_CASE("a model of bands refuses another depth or other units") {
                        std::vector<float> values) {
     const image::Raster raster{2, 1, 1, std::move(values), depth};
     image::Image out;
-    image::standardise(raster, {.channels = {"all"}, .mean = {mean}, .stddev = {stddev}},
-                       out);
+    image::standardise(raster, {.channels = {"all"}, .mean = {mean}, .stddev = {stddev}}, out);
   };
   CHECK_NOTHROW(take(30'000, 10'000, "uint16", {10, 20}));
   CHECK_NOTHROW(take(30'000, 10'000, "float32", {20'000, 40'000}));

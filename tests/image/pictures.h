@@ -4,7 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "image/decoding.h"
 #include "image/image.h"
 
 namespace swav::test {

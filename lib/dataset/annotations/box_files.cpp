@@ -1,15 +1,14 @@
 // Finding box files, telling their format, and pairing them with images.
 
 #include <algorithm>
-#include <fstream>
 
 #include "base/text.h"
-#include "dataset/annotations/box_folders.h"
 #include "dataset/annotations/box_formats.h"
-#include "dataset/tables/labels.h"
 #include "dataset/reader.h"
 #include "dataset/sources/shards.h"
+#include "dataset/sources/storage.h"
 #include "dataset/survey.h"
+#include "dataset/tables/labels.h"
 #include "image/format.h"
 
 namespace swav::dataset {
@@ -37,14 +36,10 @@ void note_unpaired(const ImageSet& images, const fs::path& file, const std::vect
   for (size_t i = 0; i < is_used.size(); ++i) {
     if (!is_used[i]) absent.add(coco.images[i].file);
   }
-  if (unlisted.count() > 0)
-    coco.notes.push_back(fmt::format("left out {} that {} does not list: {}",
-                                     count_of(unlisted.count(), "image"), file.string(),
-                                     unlisted.text()));
-  if (absent.count() > 0)
-    coco.notes.push_back(fmt::format("{} lists {} that {} lacks: {}", file.string(),
-                                     count_of(absent.count(), "image"), images.source().string(),
-                                     absent.text()));
+  unlisted.note(coco.notes, "left out {} that {} does not list: {}", unlisted.counted("image"),
+                file.string());
+  absent.note(coco.notes, "{} lists {} that {} lacks: {}", file.string(), absent.counted("image"),
+              images.source().string());
 }
 
 // Exporters differ in this, and a file does not say: corners are far too large as sizes.
@@ -92,10 +87,8 @@ void check_boxes(std::vector<Annotation>& all, const fs::path& source,
   const auto count = [](const Examples& boxes) {
     return fmt::format("{} {}", with_commas(boxes.count()), boxes.count() == 1 ? "box" : "boxes");
   };
-  if (empty.count() > 0)
-    notes.push_back(fmt::format("left out {} as empty, in {}", count(empty), empty.text()));
-  if (clipped.count() > 0)
-    notes.push_back(fmt::format("clipped {} to the image, in {}", count(clipped), clipped.text()));
+  empty.note(notes, "left out {} as empty, in {}", count(empty));
+  clipped.note(notes, "clipped {} to the image, in {}", count(clipped));
 }
 
 // No box in pixels fits in the first one.
@@ -158,28 +151,23 @@ void follow_categories(Boxes& boxes, const std::vector<Category>& known, const f
 }
 
 bool starts_as_coco(const fs::path& file) {
-  std::string start(1 << 20, '\0');
-  start.resize(
-      std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start)).gcount());
+  std::string start = storage::read_start(file, 1 << 20);
   std::erase(start, '\0');  // as in UTF-16
-  return start.find("\"images\"") != std::string::npos ||
-         start.find("\"annotations\"") != std::string::npos;
+  return contains(start, "\"images\"") || contains(start, "\"annotations\"");
 }
 
 // The one COCO file in `folder`, or of several the one that has `split` in its name.
 std::optional<fs::path> coco_file_in(const fs::path& folder, const std::string& split) {
   std::vector<fs::path> files;
-  std::error_code absent;
-  for (const fs::path& file : fs::directory_iterator(folder, absent)) {
-    if (lowercase(file.extension().native()) == ".json" &&
-        !file.filename().native().starts_with('.') && starts_as_coco(file))
-      files.push_back(file);
+  for (const storage::Entry& entry : storage::list(folder, /*follows_links=*/false).entries) {
+    if (image::has_extension(entry.name, " json ") && !entry.name.starts_with('.') &&
+        starts_as_coco(folder / entry.name))
+      files.push_back(folder / entry.name);
   }
   for (const std::string& part : {split, std::string("instances")}) {
     if (files.size() > 1)
-      std::erase_if(files, [&](const fs::path& file) {
-        return file.stem().native().find(part) == std::string::npos;
-      });
+      std::erase_if(files,
+                    [&](const fs::path& file) { return !contains(file.stem().native(), part); });
   }
   return files.size() == 1 ? std::optional(files[0]) : std::nullopt;
 }
@@ -187,44 +175,38 @@ std::optional<fs::path> coco_file_in(const fs::path& folder, const std::string& 
 bool has_box_files(const fs::path& folder) { return !box_files_below(folder).empty(); }
 
 std::optional<fs::path> list_in(const fs::path& folder, const std::string& split) {
-  if (std::error_code absent; fs::is_regular_file(folder / "annotations.xml", absent))
-    return folder / "annotations.xml";
+  if (storage::is_file(folder / "annotations.xml")) return folder / "annotations.xml";
   return coco_file_in(folder, split);
 }
 
 // As cam1/1.jpg is for cam2/1.jpg, if both are there.
 bool names_another_file(std::string listed, const fs::path& image, const fs::path& list) {
   std::ranges::replace(listed, '\\', '/');
-  if (image.empty() || listed.find('/') == std::string::npos ||
-      image.native().ends_with('/' + listed))
+  if (image.empty() || !contains(listed, '/') || image.native().ends_with('/' + listed))
     return false;
-  std::error_code absent;
   fs::path outer = fs::absolute(image).parent_path();
   for (auto levels = std::ranges::count(listed, '/'); levels > 0; --levels)
     outer = outer.parent_path();
   return std::ranges::any_of(
       std::array{outer / listed, list.parent_path() / listed}, [&](const fs::path& other) {
-        return !listed.starts_with('/') && fs::is_regular_file(other, absent) &&
-               !fs::equivalent(other, image, absent) &&
-               fs::file_size(other, absent) != fs::file_size(image, absent);
+        return !listed.starts_with('/') && storage::is_file(other) &&
+               !storage::is_same_file(other, image) &&
+               storage::status_of(other).size != storage::status_of(image).size;
       });
-}
-
-Annotations read_list(const ImageSet& images, const fs::path& file, std::vector<int64_t>& listed) {
-  Annotations all =
-      image::has_extension(file.native(), " xml ") ? read_cvat(file) : read_coco(file);
-  listed = pair_with_listed(images, all, file);
-  note_unpaired(images, file, listed, all);
-  return all;
 }
 
 Annotations read_any(const ImageSet& images, std::optional<fs::path>& source,
                      std::vector<int64_t>& listed) {
   if (!source) source = find_box_list(images);
-  std::error_code absent;
-  if (source && fs::is_directory(*source, absent) && !has_box_files(*source))
+  if (source && storage::is_folder(*source) && !has_box_files(*source))
     source = list_in(*source, images.file(0).parent_path().filename()).value_or(*source);
-  if (source && !fs::is_directory(*source, absent)) return read_list(images, *source, listed);
+  if (source && !storage::is_folder(*source)) {
+    Annotations all =
+        (image::has_extension(source->native(), " xml ") ? read_cvat : read_coco)(*source);
+    listed = pair_with_listed(images, all, *source);
+    note_unpaired(images, *source, listed, all);
+    return all;
+  }
   const std::vector<Place> places = source ? std::vector{place_of_all(images, *source)}
                                            : places_beside(images, box_folders, has_box_files);
   if (places.empty())
@@ -239,8 +221,7 @@ Annotations read_any(const ImageSet& images, std::optional<fs::path>& source,
 }  // namespace
 
 std::optional<fs::path> find_box_list(const ImageSet& images) {
-  if (std::error_code absent;
-      images.file(0).empty() && fs::exists(images.listing().base / packed_boxes_name, absent))
+  if (images.file(0).empty() && storage::exists(images.listing().base / packed_boxes_name))
     return images.listing().base / packed_boxes_name;
   const fs::path own =
       fs::absolute(images.file(0).empty() ? images.source() : images.file(0)).parent_path();
@@ -260,18 +241,11 @@ bool has_boxes_beside(const ImageSet& images) {
 
 std::vector<int64_t> pair_with_listed(const ImageSet& images, const Annotations& list,
                                       const fs::path& file) {
-  std::vector<PathKey> own;
   std::vector<PathKey> theirs;
-  own.reserve(images.size());
-  for (int64_t image = 0; image < images.size(); ++image) {
-    own.emplace_back(
-        images.file(image).empty() ? images.name(image) : fs::absolute(images.file(image)).native(),
-        /*keeps_extension=*/true);
-  }
   theirs.reserve(list.images.size());
   for (const Annotation& each : list.images)
     theirs.emplace_back(each.file, /*keeps_extension=*/true);
-  std::vector<int64_t> places = pair_paths(own, theirs);
+  std::vector<int64_t> places = pair_paths(path_keys(images, /*keeps_extension=*/true), theirs);
   for (int64_t image = 0; image < images.size(); ++image) {
     if (places[image] >= 0 &&
         names_another_file(list.images[places[image]].file, images.file(image), file))

@@ -1,4 +1,4 @@
-#include "dataset/annotations/box_folders.h"
+// Box files that are one to an image: VOC's, YOLO's and labelme's.
 
 #include <algorithm>
 #include <map>
@@ -7,8 +7,7 @@
 #include "base/counter.h"
 #include "base/text.h"
 #include "dataset/annotations/box_formats.h"
-#include "dataset/sources/folder.h"
-#include "dataset/sources/tar.h"
+#include "dataset/sources/storage.h"
 #include "image/format.h"
 
 namespace swav::dataset {
@@ -119,10 +118,9 @@ std::set<std::string> stems_beside(const ImageSet& images) {
   for (int64_t image = 0; image < images.size(); ++image)
     folders.insert(images.file(image).parent_path());
   std::set<std::string> stems;
-  std::error_code unlisted;
   for (const fs::path& folder : folders) {
-    for (const fs::path& file : fs::directory_iterator(folder, unlisted)) {
-      if (image::format_of_name(file.native())) stems.insert(PathKey(file.native(), false).name);
+    for (const storage::Entry& entry : storage::list(folder, /*follows_links=*/false).entries) {
+      if (image::format_of_name(entry.name)) stems.insert(PathKey(entry.name, false).name);
     }
   }
   return stems;
@@ -158,10 +156,10 @@ void refuse_doubtful_background(const ImageSet& images, const Pairing& pairing) 
 std::vector<std::string> box_files_below(const fs::path& folder) {
   std::vector<std::string> names = files_below(folder, " xml txt json ");
   std::erase_if(names, [&](const fs::path& name) {
-    return name.filename() == "classes.txt" || name.filename() == "annotations.xml" ||
-           (image::has_extension(name.native(), " json ") &&
-            first_block(folder / name).find("\"shapes\"") == std::string::npos &&
-            first_block(folder / name).find("\"flags\"") == std::string::npos);
+    if (!image::has_extension(name.native(), " json "))
+      return name.filename() == "classes.txt" || name.filename() == "annotations.xml";
+    const std::string start = storage::read_start(folder / name);
+    return !contains(start, "\"shapes\"") && !contains(start, "\"flags\"");
   });
   std::map<std::string, int64_t> counts;
   const auto kind = [](const fs::path& name) { return lowercase(name.extension().native()); };

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "dataset/annotations/boxes.h"
+#include "dataset/annotations/pairing.h"
 
 // The readers of each format of box file. All throw InputError.
 namespace swav::dataset {
@@ -52,5 +53,12 @@ struct YoloSet {
 
 // The labels are the file's own numbers.
 Annotation read_yolo(const fs::path& file, bool has_keypoints = false);
+
+// The files of single images below `folder`, the commonest format first.
+std::vector<std::string> box_files_below(const fs::path& folder);
+
+// Reads those. Fills `listed` with each image's index among the result's, or -1.
+Annotations read_box_folders(const ImageSet& images, const std::vector<Place>& places,
+                             std::vector<int64_t>& listed);
 
 }  // namespace swav::dataset

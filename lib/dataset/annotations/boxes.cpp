@@ -56,14 +56,12 @@ bool is_resized(const Annotation& own, double width, double height) {
 }  // namespace
 
 Box Box::spanning(std::array<double, 2> one, std::array<double, 2> other) const {
-  return {std::min(one[0], other[0]),
-          std::min(one[1], other[1]),
-          std::abs(one[0] - other[0]),
-          std::abs(one[1] - other[1]),
-          label,
-          area,
-          is_crowd,
-          is_difficult};
+  Box box = *this;
+  box.left = std::min(one[0], other[0]);
+  box.top = std::min(one[1], other[1]);
+  box.width = std::abs(one[0] - other[0]);
+  box.height = std::abs(one[1] - other[1]);
+  return box;
 }
 
 Box Box::clipped(double most_right, double most_bottom) const {

@@ -7,8 +7,8 @@
 #include <fmt/ranges.h>
 
 #include "base/text.h"
-#include "dataset/tables/labels.h"
 #include "dataset/annotations/mask_code.h"
+#include "dataset/tables/labels.h"
 #include "image/drawing.h"
 
 namespace swav::dataset {
@@ -31,7 +31,7 @@ std::string order_in_header(std::string_view line) {
     for (const std::string_view colour : {"red", "green", "blue", "alpha"}) {
       if (word == colour || word == colour.substr(0, 1)) order += colour[0];
     }
-    if (word.ends_with("id") || word == "value" || word == "index" || word == "idx") order += 'v';
+    if (word.ends_with("id") || is_one_of(word, {"value", "index", "idx"})) order += 'v';
   }
   return std::ranges::all_of(std::string_view("rgb"),
                              [&](char c) { return std::ranges::count(order, c) == 1; })
@@ -79,9 +79,7 @@ struct ClassLine {
 };
 
 bool names_nothing(const std::string& name) {
-  const std::string word = fold(name);
-  return word == "void" || word == "__ignore__" || word == "ignore" || word == "unlabelled" ||
-         word == "unlabeled";
+  return is_one_of(fold(name), {"void", "__ignore__", "ignore", "unlabelled", "unlabeled"});
 }
 
 // A header that has a column of names. Below it, text in the other columns is no part of a name.

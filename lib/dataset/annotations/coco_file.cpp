@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <fstream>
 #include <map>
 #include <numeric>
 
@@ -12,6 +11,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "dataset/annotations/box_formats.h"
+#include "dataset/sources/storage.h"
 #include "dataset/tables/labels.h"
 
 namespace swav::dataset {
@@ -25,23 +25,17 @@ constexpr size_t max_item_values = 64;
 
 class DecodedFile : public std::streambuf {
  public:
-  explicit DecodedFile(const fs::path& path) : file_(path, std::ios::binary), decoder_(path) {}
+  explicit DecodedFile(const fs::path& path) : file_(path) {}
 
  protected:
   int_type underflow() override {
-    constexpr int piece_size = 1 << 20;
-    for (text_.clear(); text_.empty() && file_;) {
-      std::string piece(piece_size, '\0');
-      piece.resize(file_.read(piece.data(), piece_size).gcount());
-      text_ = decoder_.decode(std::move(piece), file_.eof());
-    }
+    for (text_.clear(); text_.empty() && file_.has_more();) text_ = file_.next();
     setg(text_.data(), text_.data(), text_.data() + text_.size());
     return text_.empty() ? traits_type::eof() : traits_type::to_int_type(text_[0]);
   }
 
  private:
-  std::ifstream file_;
-  TextDecoder decoder_;
+  storage::TextFile file_;
   std::string text_;
 };
 
@@ -257,7 +251,7 @@ struct CocoReader {
 }  // namespace
 
 Annotations read_coco(const fs::path& file) {
-  if (InputFile(file).size() > max_coco_bytes)
+  if (storage::open(file).size > max_coco_bytes)
     throw InputError("{} is over the limit of 8 GiB; split it", file.string());
   try {
     CocoReader reader;

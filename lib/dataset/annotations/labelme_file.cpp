@@ -6,6 +6,8 @@
 
 #include "base/unicode.h"
 #include "dataset/annotations/box_formats.h"
+#include "dataset/listing.h"
+#include "dataset/sources/storage.h"
 
 namespace swav::dataset {
 namespace {
@@ -26,8 +28,8 @@ Box labelme_box(const nlohmann::json& shape, const fs::path& file) {
     const double radius = std::hypot(points[2] - points[0], points[3] - points[1]);
     return {points[0] - radius, points[1] - radius, 2 * radius, 2 * radius};
   }
-  const bool has_area = kind == "rectangle" || kind == "polygon" || kind == "mask" ||
-                        kind == "rotation" || kind == "oriented_rectangle";
+  const bool has_area =
+      is_one_of(kind, {"rectangle", "polygon", "mask", "rotation", "oriented_rectangle"});
   if (has_area && points.size() >= 4) return bounds_of(points);
   throw InputError(
       "{}: a shape of the type `{}` gives no box; turn it into a rectangle, or remove it",
@@ -38,8 +40,7 @@ Box labelme_box(const nlohmann::json& shape, const fs::path& file) {
 
 Annotation read_labelme(const fs::path& file, ClassNames& classes) try {
   const auto is_shallow = [](int depth, auto, auto&) { return depth < max_labelme_depth; };
-  const auto all = nlohmann::json::parse(
-      decode_text(read_file(file, max_labelme_bytes), file.native()), is_shallow);
+  const auto all = nlohmann::json::parse(storage::read_text(file, max_labelme_bytes), is_shallow);
   const auto side = [&](const char* key) {
     return all.contains(key) ? coordinate_of(all.at(key).dump()).value_or(0) : 0;
   };

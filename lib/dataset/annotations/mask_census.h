@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "dataset/annotations/mask_code.h"
 #include "dataset/annotations/mask_files.h"
+#include "dataset/annotations/masks.h"
 
 namespace swav::dataset {
 
@@ -42,5 +42,14 @@ struct MaskCensus {
   // Whether an index means different things in different files.
   bool needs_colours() const;
 };
+
+// Decides once what the values of a whole set of masks stand for. With `options.code`, that is the
+// model's, in whichever way these masks spell it. Throws InputError where they are ambiguous.
+MaskCode choose_code(const MaskOptions& options, const MaskCensus& census, const MaskFiles& masks,
+                     std::vector<std::string>& notes);
+
+// The pixels of each class. Stray values are noted, and whole regions of an unknown one refused.
+std::vector<int64_t> count_classes(const MaskCode& code, const MaskCensus& census,
+                                   const MaskFiles& masks, std::vector<std::string>& notes);
 
 }  // namespace swav::dataset

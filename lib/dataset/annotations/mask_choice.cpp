@@ -1,10 +1,12 @@
-#include "dataset/annotations/mask_choice.h"
+// Which class each value in a set of masks stands for.
 
 #include <algorithm>
 #include <ranges>
 
 #include "base/text.h"
+#include "dataset/annotations/mask_census.h"
 #include "dataset/listing.h"
+#include "dataset/sources/storage.h"
 #include "image/drawing.h"
 #include "image/format.h"
 
@@ -101,7 +103,7 @@ bool has_cityscapes_ids(const MaskFiles& masks) {
   if (!lowercase(place.stem().native()).ends_with("_labelids")) return false;
   for (int level = 0; level < levels_to_the_list; ++level) {
     place = place.parent_path();
-    if (std::error_code absent; fs::exists(place / "label_colors.txt", absent)) return false;
+    if (storage::exists(place / "label_colors.txt")) return false;
   }
   return true;
 }
@@ -165,11 +167,10 @@ std::vector<int64_t> count_classes(const MaskCode& code, const MaskCensus& censu
     throw InputError(
         "no pixel of the masks in {} has a class{}{}; check method.ignore and method.class_table",
         folder, strays.count() > 0 ? ", only values such as " : "", strays.text());
-  if (strays.count() > 0)
-    notes.push_back(
-        fmt::format("these values of the masks in {} are unknown, and ignored: {}; "
-                    "method.class_table can name them",
-                    folder, strays.text()));
+  strays.note(notes,
+              "these values of the masks in {} are unknown, and ignored: {}; method.class_table "
+              "can name them",
+              folder);
   return pixels;
 }
 

@@ -2,9 +2,6 @@
 
 #include <algorithm>
 #include <ranges>
-#include <set>
-
-#include <fmt/ranges.h>
 
 #include "base/text.h"
 #include "dataset/tables/labels.h"
@@ -25,6 +22,12 @@ void drop_strays(std::vector<MaskValue>& values, const ValueCounts& counts, int6
 bool are_small_numbers(const std::vector<MaskValue>& values) {
   return !values.empty() &&
          values.back() < std::min<int64_t>(4 * std::ssize(values) + 16, image::no_class);
+}
+
+std::string pairs_text(const auto& pairs) {
+  std::string words;
+  for (const auto& [key, value] : pairs) words += fmt::format("{} {} ", key, value);
+  return words;
 }
 
 }  // namespace
@@ -111,16 +114,10 @@ MaskCode MaskCode::cityscapes() {
 }
 
 std::string MaskCode::text() const {
-  std::string words;
-  for (const auto& [value, number] : numbers) words += fmt::format("{} {} ", value, number);
-  return has_colours_alone ? words + "colours" : words;
+  return pairs_text(numbers) + (has_colours_alone ? "colours" : "");
 }
 
-std::string MaskCode::palette_text() const {
-  std::string words;
-  for (const auto& [index, colour] : palette) words += fmt::format("{} {} ", index, colour);
-  return words;
-}
+std::string MaskCode::palette_text() const { return pairs_text(palette); }
 
 MaskCode MaskCode::parse(std::string_view text, std::vector<std::string> classes,
                          std::string_view palette) {

@@ -30,8 +30,7 @@ using ValueCounts = std::map<MaskValue, ValueCount>;
 // Which class each value stands for.
 struct MaskCode {
   std::vector<std::string> classes;
-  std::map<MaskValue, int>
-      numbers;  // image::no_class for one that is ignored; any other is unknown
+  std::map<MaskValue, int> numbers;  // image::no_class if ignored; an absent value is unknown
 
   bool has_colours_alone = false;  // A palette's index then says nothing, and its colour does.
   std::map<MaskValue, MaskValue> palette;  // or else the colour that each index had

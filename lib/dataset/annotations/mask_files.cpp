@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "dataset/annotations/pairing.h"
 #include "dataset/sources/shards.h"
+#include "dataset/sources/storage.h"
 
 namespace swav::dataset {
 namespace {
@@ -26,8 +27,7 @@ std::vector<std::string> masks_below(const fs::path& folder) {
 }
 
 std::vector<Place> mask_places(const ImageSet& images) {
-  if (std::error_code absent;
-      images.file(0).empty() && fs::exists(images.listing().base / packed_masks_name, absent))
+  if (images.file(0).empty() && storage::exists(images.listing().base / packed_masks_name))
     return {place_of_all(images, images.listing().base / packed_masks_name)};
   return places_beside(images, mask_folders,
                        [](const fs::path& folder) { return !masks_below(folder).empty(); });

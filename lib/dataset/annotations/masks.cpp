@@ -4,9 +4,8 @@
 #include <mutex>
 
 #include "base/hash.h"
-#include "base/text.h"
+#include "dataset/annotations/mask_census.h"
 #include "dataset/listing.h"
-#include "dataset/annotations/mask_choice.h"
 #include "image/drawing.h"
 
 namespace swav::dataset {
@@ -58,9 +57,7 @@ ImageSet Masks::open(const ImageSet& images, const std::optional<fs::path>& fold
     throw InputError("no image of {} can be used with its mask: {}", images.source().string(),
                      faults.text());
   std::vector<std::string> notes = files.notes;
-  if (faults.count() > 0)
-    notes.push_back(
-        fmt::format("left out {}: {}", count_of(faults.count(), "image"), faults.text()));
+  faults.note(notes, "left out {}: {}", faults.counted("image"));
 
   masks->code = choose_code(options, census, files, notes);
   masks->class_pixels = count_classes(masks->code, census, files, notes);

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "dataset/image_set.h"
 #include "dataset/annotations/mask_code.h"
+#include "dataset/image_set.h"
 
 namespace swav::dataset {
 

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "dataset/sources/folder.h"
+#include "dataset/sources/storage.h"
 #include "image/format.h"
 
 namespace swav::dataset {
@@ -48,17 +49,14 @@ std::vector<PathKey> without_suffix(std::vector<PathKey> stems, const std::strin
 class FolderPairing {
  public:
   FolderPairing(const ImageSet& images, fs::path folder, const std::vector<std::string>& listed)
-      : images_(images), folder_(std::move(folder)) {
+      : images_(images),
+        folder_(std::move(folder)),
+        image_stems_(path_keys(images, /*keeps_extension=*/false)) {
     std::set<fs::path> stems;
     for (const std::string& name : listed) {
       if (!stems.insert(fs::path(name).replace_extension()).second) continue;
       names_.push_back(name);
       file_stems_.emplace_back(name, /*keeps_extension=*/false);
-    }
-    for (int64_t image = 0; image < images.size(); ++image) {
-      const fs::path file = images.file(image);
-      image_stems_.emplace_back(file.empty() ? images.name(image) : fs::absolute(file).native(),
-                                /*keeps_extension=*/false);
     }
   }
 
@@ -94,11 +92,10 @@ class FolderPairing {
     std::vector<int64_t> partners = pair_paths(without_suffix(image_stems_, of_image, "/image"),
                                                without_suffix(file_stems_, of_file, "/file"));
     for (int64_t image = 0; image < images_.size(); ++image) {
-      std::error_code absent;
       const fs::path own = images_.file(image);
       if (int64_t& file = partners[image]; file >= 0 &&
                                            fs::path(names_[file]).filename() == own.filename() &&
-                                           fs::equivalent(own, folder_ / names_[file], absent))
+                                           storage::is_same_file(own, folder_ / names_[file]))
         file = -1;
     }
     return partners;
@@ -157,8 +154,7 @@ std::vector<fs::path> usual_places(const fs::path& folder,
     fs::path outer = folder;
     for (int level = 0; level < 4; ++level, outer = outer.parent_path()) {
       const std::string word = lowercase(outer.filename().native());
-      if (word.find("image") == std::string::npos && word.find("img") == std::string::npos)
-        continue;
+      if (!contains(word, "image") && !contains(word, "img")) continue;
       places.push_back(outer.parent_path() / name);
       if (level > 0) places.back() /= folder.lexically_relative(outer);
       break;
@@ -171,20 +167,18 @@ std::vector<fs::path> usual_places(const fs::path& folder,
 
 std::vector<std::string> files_below(const fs::path& folder, std::string_view extensions) {
   std::vector<std::string> names;
-  std::error_code error;
-  for (fs::recursive_directory_iterator entry(folder, error), end; entry != end;
-       entry.increment(error)) {
-    std::error_code dangling;
-    const bool is_folder = entry->is_directory(dangling);
-    if (is_litter(entry->path().filename().native(), is_folder)) {
-      entry.disable_recursion_pending();
-    } else if (!is_folder && image::has_extension(entry->path().native(), extensions)) {
-      names.push_back(entry->path().lexically_relative(folder));
+  for (std::vector<std::string> prefixes = {""}; !prefixes.empty();) {
+    const std::string prefix = prefixes.back();
+    prefixes.pop_back();
+    const auto [entries, error] = storage::list(prefix.empty() ? folder : folder / prefix);
+    if (error) storage::throw_list_error(folder, error);
+    for (const auto& [name, kind, is_link] : entries) {
+      const bool is_folder = kind == storage::Kind::folder;
+      if (is_litter(name, is_folder)) continue;
+      if (is_folder && !is_link) prefixes.push_back(prefix + name + '/');
+      if (!is_folder && image::has_extension(name, extensions)) names.push_back(prefix + name);
     }
   }
-  if (error)
-    throw InputError("cannot list {}: {}; check the path and its permissions", folder.string(),
-                     error.message());
   std::ranges::sort(names);
   return names;
 }
@@ -197,17 +191,16 @@ Place place_of_all(const ImageSet& images, fs::path folder) {
 
 std::vector<Place> places_beside(const ImageSet& images, std::span<const std::string_view> names,
                                  const std::function<bool(const fs::path&)>& has_files) {
-  std::error_code absent;
   const auto place_for = [&](const fs::path& folder, bool may_be_own) {
     const fs::path plain = (fs::absolute(folder) / "").lexically_normal().parent_path();
     for (const fs::path& place : usual_places(plain, names)) {
-      if ((may_be_own || place != plain) && fs::is_directory(place, absent) && has_files(place))
+      if ((may_be_own || place != plain) && storage::is_folder(place) && has_files(place))
         return place;
     }
     return fs::path();
   };
   if (images.file(0).empty()) return {};
-  if (fs::is_directory(images.source(), absent)) {
+  if (storage::is_folder(images.source())) {
     if (const fs::path place = place_for(images.source(), /*may_be_own=*/false); !place.empty())
       return {place_of_all(images, place)};
   }
@@ -252,13 +245,9 @@ Pairing pair_files(const ImageSet& images, const std::vector<Place>& places,
     all.lone_files.push_back(file);
     lone_files.add(name);
   }
-  if (lone_images.count() > 0)
-    all.notes.push_back(fmt::format("found no {} for {}: {}", noun,
-                                    count_of(lone_images.count(), "image"), lone_images.text()));
-  if (lone_files.count() > 0)
-    all.notes.push_back(fmt::format("left out {} with no image in {}: {}",
-                                    count_of(lone_files.count(), noun), images.source().string(),
-                                    lone_files.text()));
+  lone_images.note(all.notes, "found no {} for {}: {}", noun, lone_images.counted("image"));
+  lone_files.note(all.notes, "left out {} with no image in {}: {}", lone_files.counted(noun),
+                  images.source().string());
   return all;
 }
 

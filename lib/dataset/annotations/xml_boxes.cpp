@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "dataset/annotations/box_formats.h"
+#include "dataset/sources/storage.h"
 #include "dataset/tables/labels.h"
 
 namespace swav::dataset {
@@ -22,7 +23,7 @@ struct DepthCheck : pugi::xml_tree_walker {
 
 pugi::xml_document read_xml(const fs::path& file, uint64_t limit, std::string_view root,
                             std::string_view format) {
-  const std::string text = decode_text(read_file(file, limit), file.native());
+  const std::string text = storage::read_text(file, limit);
   pugi::xml_document document;
   const pugi::xml_parse_result result =
       document.load_buffer(text.data(), text.size(), pugi::parse_default, pugi::encoding_utf8);

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "config/node.h"
 #include "dataset/annotations/box_formats.h"
+#include "dataset/sources/storage.h"
 #include "dataset/tables/labels.h"
 #include "image/format.h"
 
@@ -45,9 +46,9 @@ std::optional<Box> yolo_box(const std::vector<std::string>& words, bool has_keyp
 
 // Its names are a list, or a map by number. Other YAML files may lie there too.
 YoloSet set_in_yaml(const fs::path& file) {
-  const std::string text = decode_text(read_file(file, max_box_file_bytes), file.native());
-  if (('\n' + text).find("\nnames") == std::string::npos &&
-      text.find("\"names\"") == std::string::npos && text.find(" names:") == std::string::npos)
+  const std::string text = storage::read_text(file, max_box_file_bytes);
+  if (('\n' + text).find("\nnames") == std::string::npos && !contains(text, "\"names\"") &&
+      !contains(text, " names:"))
     return {};
   const config::Node root = config::parse_yaml(text, file.native());
   const config::Node* given = root.find("names");
@@ -70,23 +71,19 @@ YoloSet set_in_yaml(const fs::path& file) {
 }  // namespace
 
 YoloSet YoloSet::in(const fs::path& folder) {
-  std::error_code absent;
   std::vector<fs::path> files;
-  for (const fs::path& file : fs::directory_iterator(folder, absent)) {
-    if (image::has_extension(file.native(), " yaml yml names labels ") ||
-        file.filename() == "classes.txt")
-      files.push_back(file);
+  for (const storage::Entry& entry : storage::list(folder, /*follows_links=*/false).entries) {
+    if (image::has_extension(entry.name, " yaml yml names labels ") || entry.name == "classes.txt")
+      files.push_back(folder / entry.name);
   }
   std::ranges::sort(files);
   YoloSet found;
   for (const fs::path& file : files) {
-    if (!fs::is_regular_file(file, absent)) continue;
+    if (!storage::is_file(file)) continue;
     const YoloSet own =
         image::has_extension(file.native(), " yaml yml ")
             ? set_in_yaml(file)
-            : YoloSet{file,
-                      split_words(decode_text(read_file(file, max_box_file_bytes), file.native()),
-                                  "\n")};
+            : YoloSet{file, split_words(storage::read_text(file, max_box_file_bytes), "\n")};
     if (own.names.empty()) continue;
     // Other sets' YAML files may lie side by side, but a classes.txt speaks of these.
     if (found.file.filename() == "classes.txt" && found.names != own.names &&

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <map>
 #include <ranges>
-#include <set>
 
 #include "base/hash.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "dataset/tables/csv.h"
 #include "dataset/sources/folder.h"
+#include "dataset/sources/storage.h"
+#include "dataset/tables/csv.h"
 #include "image/format.h"
 
 namespace swav::dataset {
@@ -23,7 +23,7 @@ std::string_view without_extension(std::string_view name) {
 
 // It names its folder itself, so it takes no part in the choice of one.
 bool is_whole_path(std::string_view name, std::string_view entry) {
-  return name == entry && entry.find('/') != std::string_view::npos;
+  return name == entry && contains(entry, '/');
 }
 
 bool mentions_image(std::string_view text) {
@@ -40,14 +40,11 @@ Finder::Finder(const fs::path& table) : table_name_(lowercase(table.stem().nativ
 }
 
 void Finder::add_folder(const fs::path& folder, const std::string& prefix, int levels) {
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
-    std::error_code dangling;
-    const std::string file = entry->path().filename();
-    const bool is_folder = entry->is_directory(dangling);
+  for (const auto& [file, kind, is_link] : storage::list(folder).entries) {
+    const bool is_folder = kind == storage::Kind::folder;
     if (is_litter(file, is_folder)) continue;
     if (is_folder) folders_.insert(file);
-    if (is_folder && levels > 0) add_folder(entry->path(), prefix + file + '/', levels - 1);
+    if (is_folder && levels > 0) add_folder(folder / file, prefix + file + '/', levels - 1);
     if (is_folder || !image::format_of_name(file)) continue;
     const std::string stem = composed(without_extension(prefix + file));
     for (size_t start = 0;; ++start) {
@@ -72,7 +69,7 @@ int Finder::rank_of(std::string_view name, std::string_view entry) const {
   bool says_images = false;
   for (const auto part : std::views::split(folder, ' ')) {
     const std::string_view word(part.begin(), part.end());
-    shared += word.size() > 2 && table_name_.find(word) != std::string::npos;
+    shared += word.size() > 2 && contains(table_name_, word);
     says_images |= word.starts_with("im");
   }
   return 2 * shared + says_images;

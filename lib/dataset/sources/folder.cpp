@@ -1,23 +1,21 @@
 #include "dataset/sources/folder.h"
 
 #include <algorithm>
-#include <array>
 #include <set>
 
-#include "base/error.h"
 #include "base/manifest.h"
 #include "base/text.h"
 #include "dataset/sources/shards.h"
+#include "dataset/sources/storage.h"
 #include "dataset/sources/tar.h"
 #include "image/format.h"
-#include "image/image.h"
 
 namespace swav::dataset {
 namespace {
 
 constexpr std::string_view sidecars = " txt json jsonl xml csv tsv xmp aae md yaml yml cls ";
 
-bool contains(const fs::path& outer, const fs::path& inner) {
+bool encloses(const fs::path& outer, const fs::path& inner) {
   return std::ranges::mismatch(outer, inner).in1 == outer.end();
 }
 
@@ -26,7 +24,7 @@ bool contains(const fs::path& outer, const fs::path& inner) {
 class Walk {
  public:
   explicit Walk(const fs::path& root, bool takes_arrays = false)
-      : real_root_(fs::canonical(root)), census_(takes_arrays) {
+      : real_root_(storage::real_path(root)), census_(takes_arrays) {
     listing_.base = root;
   }
 
@@ -37,9 +35,9 @@ class Walk {
 
   Contents only(const std::vector<std::string>& names) && {
     for (const std::string& name : names) {
-      if (std::error_code unknown; !fs::is_directory(listing_.base / name, unknown)) {
+      if (!storage::is_folder(listing_.base / name)) {
         add_file(name, /*may_be_output=*/names.size() > 1);
-      } else if (const fs::path real = fs::canonical(listing_.base / name);
+      } else if (const fs::path real = storage::real_path(listing_.base / name);
                  visited_.insert(real).second) {
         visit(name.empty() ? name : name + '/', real);
       } else {
@@ -57,10 +55,11 @@ class Walk {
 
   Contents finish() {
     listing_.notes = census_.notes();
-    if (outputs_.count() > 0)
-      listing_.notes.push_back("left out what swav-train has written: " + outputs_.text());
-    note(locked_, "that cannot be opened");
-    note(repeats_, "that a link repeats");
+    outputs_.note(listing_.notes, "left out what swav-train has written: {}");
+    locked_.note(listing_.notes, "left out {} that cannot be opened: {}",
+                 locked_.counted("folder"));
+    repeats_.note(listing_.notes, "left out {} that a link repeats: {}",
+                  repeats_.counted("folder"));
     return {std::move(listing_), census_.tars()};
   }
 
@@ -69,22 +68,17 @@ class Walk {
     listing_.folders.push_back(Stamp::of(listing_.base, prefix));
     std::vector<std::string> files;
     std::vector<std::pair<std::string, bool>> folders;  // with whether it is a link
-    std::error_code error;
-    for (fs::directory_iterator entry(real, error), end; entry != end; entry.increment(error)) {
-      // Only links cost a stat. One that leads nowhere counts as a file, to be reported as broken.
-      std::error_code dangling;
-      std::string name = entry->path().filename();
-      const bool is_folder = entry->is_directory(dangling);
-      if (is_litter(name, is_folder)) continue;
-      if (is_folder) {
-        folders.emplace_back(std::move(name), entry->is_symlink(dangling));
-      } else if (dangling || entry->is_regular_file(dangling)) {
+    auto [entries, error] = storage::list(real);
+    if (error && (prefix.empty() || error != std::errc::permission_denied))
+      storage::throw_list_error(listing_.base / prefix, error);
+    for (auto& [name, kind, is_link] : entries) {
+      if (kind == storage::Kind::other || is_litter(name, kind == storage::Kind::folder)) continue;
+      // A link that leads nowhere counts as a file, to be reported as broken.
+      if (kind == storage::Kind::folder) {
+        folders.emplace_back(std::move(name), is_link);
+      } else {
         files.push_back(std::move(name));
       }
-    }
-    if (error && (prefix.empty() || error != std::errc::permission_denied)) {
-      throw InputError("cannot list {}: {}; check the folder and its permissions",
-                       (listing_.base / prefix).string(), error.message());
     }
     if (error) locked_.add(prefix);
 
@@ -95,7 +89,7 @@ class Walk {
     });
     std::ranges::sort(folders);
     for (const auto& [name, is_link] : folders) {
-      const fs::path target = is_link ? fs::canonical(real / name) : real / name;
+      const fs::path target = is_link ? storage::real_path(real / name) : real / name;
       if ((is_link && is_reached_without_links(target)) || !visited_.insert(target).second) {
         repeats_.add(prefix + name);
       } else {
@@ -105,8 +99,8 @@ class Walk {
   }
 
   bool is_reached_without_links(const fs::path& target) const {
-    if (contains(target, real_root_)) return true;
-    return contains(real_root_, target) &&
+    if (encloses(target, real_root_)) return true;
+    return encloses(real_root_, target) &&
            std::ranges::none_of(target.lexically_relative(real_root_), [](const fs::path& part) {
              return is_litter(part.native(), true);
            });
@@ -115,10 +109,8 @@ class Walk {
   // As `predict` wrote them before there were manifests.
   bool holds_predictions(const fs::path& parent, const std::string& prefix,
                          const std::string& name) {
-    std::error_code absent;
-    if ((name != "masks" && name != "overlays") || fs::exists(parent / manifest_name, absent) ||
-        !fs::exists(parent / "predictions.html", absent) ||
-        !fs::is_directory(parent / "overlays", absent))
+    if ((name != "masks" && name != "overlays") || storage::exists(parent / manifest_name) ||
+        !storage::exists(parent / "predictions.html") || !storage::is_folder(parent / "overlays"))
       return false;
     outputs_.add(prefix + name + '/');
     return true;
@@ -141,14 +133,8 @@ class Walk {
       if (image::format_of_name(name)) outputs_.add(name);
       return;
     }
-    if (census_.admit(name, [&] { return first_block(listing_.base / name); }))
+    if (census_.admit(name, [&] { return storage::read_start(listing_.base / name); }))
       listing_.names.append(name);
-  }
-
-  void note(const Examples& folders, std::string_view why) {
-    if (folders.count() == 0) return;
-    listing_.notes.push_back(fmt::format("left out {} {}: {}", count_of(folders.count(), "folder"),
-                                         why, folders.text()));
   }
 
   fs::path real_root_;
@@ -174,17 +160,17 @@ bool is_litter(std::string_view name, bool is_folder) {
     return is_folder || name.starts_with("._") || name.starts_with(".trashed-") ||
            !image::format_of_name(name);
   }
-  constexpr auto names = std::to_array<std::string_view>(
-      {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "#recycle", "system volume information",
-       "lost+found", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", backup_folder});
   return name.ends_with("Zone.Identifier") || name.ends_with('~') ||
-         std::ranges::find(names, lowercase(name)) != names.end();
+         is_one_of(lowercase(name),
+                   {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "#recycle",
+                    "system volume information", "lost+found", "thumbs.db", "ehthumbs.db",
+                    "desktop.ini", "icon\r", backup_folder});
 }
 
 bool Census::admit(std::string_view name, const std::function<std::string()>& first_bytes) {
   const image::Format* format = image::format_of_name(name);
-  if (format && format->is_readable) return true;
-  if (image::has_extension(name, " npy ")) {
+  if (format && format->is_readable()) return true;
+  if (image::has_array_name(name)) {
     if (!takes_arrays_) arrays_.add(name);
     return takes_arrays_;
   }
@@ -193,8 +179,8 @@ bool Census::admit(std::string_view name, const std::function<std::string()>& fi
   // Camera raw files are TIFF inside, with only a thumbnail where the picture would be.
   const image::Format* content =
       is_shard ? nullptr : image::format_of_content(start.substr(0, image::signature_bytes));
-  if (content && content->name != "NumPy" && !(format && content->name == "TIFF")) format = content;
-  if (format && format->is_readable) return true;
+  if (content && !content->is_array() && !(format && content->is_container)) format = content;
+  if (format && format->is_readable()) return true;
   if (format) {
     unreadable_[format->name].add(name);
   } else if (is_shard || image::has_extension(name, " tar ")) {
@@ -208,30 +194,17 @@ bool Census::admit(std::string_view name, const std::function<std::string()>& fi
 
 std::vector<std::string> Census::notes() const {
   std::vector<std::string> notes;
-  notes.reserve(unreadable_.size() + compressed_.size() + 2);
-  for (const auto& [format, files] : unreadable_) {
-    notes.push_back(
-        fmt::format("left out {}, a format that cannot be read: {}; convert to JPEG or PNG",
-                    count_of(files.count(), fmt::format("{} file", format)), files.text()));
-  }
-  for (const auto& [compressor, files] : compressed_) {
-    notes.push_back(fmt::format("left out {} compressed with {}: {}; unpack any that hold images",
-                                count_of(files.count(), "file"), compressor, files.text()));
-  }
-  if (arrays_.count() > 0) {
-    notes.push_back(fmt::format(
-        "left out {}: {}; if they are the images, name them with a pattern like `**/*.npy`",
-        count_of(arrays_.count(), "NumPy file"), arrays_.text()));
-  }
-  if (others_.count() > 0) {
-    notes.push_back(fmt::format("left out {} with no image: {}", count_of(others_.count(), "file"),
-                                others_.text()));
-  }
-  if (links_.count() > 0) {
-    notes.push_back(
-        fmt::format("left out links: {}; make the tar file with --dereference --hard-dereference",
-                    links_.text()));
-  }
+  for (const auto& [format, files] : unreadable_)
+    files.note(notes, "left out {}, a format that cannot be read: {}; convert to JPEG or PNG",
+               files.counted(fmt::format("{} file", format)));
+  for (const auto& [compressor, files] : compressed_)
+    files.note(notes, "left out {} compressed with {}: {}; unpack any that hold images",
+               files.counted("file"), compressor);
+  arrays_.note(notes,
+               "left out {}: {}; if they are the images, name them with a pattern like `**/*.npy`",
+               arrays_.counted("NumPy file"));
+  others_.note(notes, "left out {} with no image: {}", others_.counted("file"));
+  links_.note(notes, "left out links: {}; make the tar file with --dereference --hard-dereference");
   return notes;
 }
 

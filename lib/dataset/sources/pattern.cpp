@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "dataset/sources/folder.h"
+#include "dataset/sources/storage.h"
 
 namespace swav::dataset {
 namespace {
@@ -86,40 +87,33 @@ class Braces {
   size_t bytes_ = 0;
 };
 
-std::vector<fs::path> entries_like(const fs::path& folder, const std::string& part) {
-  std::vector<fs::path> names;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
-    const std::string name = entry->path().filename();
-    if (fnmatch(part.c_str(), name.c_str(), FNM_PERIOD) == 0 && !is_litter(name, false))
-      names.emplace_back(name);
-  }
-  if (error && error != std::errc::not_a_directory) {
-    throw InputError("cannot list {}: {}; check the folder and its permissions", folder.string(),
-                     error.message());
-  }
-  std::ranges::sort(names);
-  return names;
+std::vector<storage::Entry> entries_like(const fs::path& folder, const std::string& part) {
+  auto [entries, error] = storage::list(folder, /*follows_links=*/false);
+  if (error && error != std::errc::not_a_directory) storage::throw_list_error(folder, error);
+  std::erase_if(entries, [&](const storage::Entry& entry) {
+    return fnmatch(part.c_str(), entry.name.c_str(), FNM_PERIOD) != 0 ||
+           is_litter(entry.name, false);
+  });
+  std::ranges::sort(entries, {}, &storage::Entry::name);
+  return std::move(entries);
 }
 
 // Adds what `parts` match in base/name. glob(3) would do, but for `**`.
 void add_matches(const fs::path& base, const fs::path& name, std::span<const fs::path> parts,
                  std::vector<std::string>& names) {
-  std::error_code unknown;
   if (parts.empty()) {
     names.push_back(name);
   } else if (parts[0] == "**") {
     const std::vector<fs::path> any = {"*"};
     add_matches(base, name, parts.size() > 1 ? parts.subspan(1) : any, names);
-    for (const fs::path& entry : entries_like(base / name, "*")) {
-      if (fs::is_directory(fs::symlink_status(base / name / entry, unknown)))
-        add_matches(base, name / entry, parts, names);
+    for (const storage::Entry& entry : entries_like(base / name, "*")) {
+      if (entry.kind == storage::Kind::folder) add_matches(base, name / entry.name, parts, names);
     }
-  } else if (fs::exists(base / name / parts[0], unknown)) {
+  } else if (storage::exists(base / name / parts[0])) {
     add_matches(base, parts[0].empty() ? name : name / parts[0], parts.subspan(1), names);
   } else if (has_wildcard(parts[0].native())) {
-    for (const fs::path& entry : entries_like(base / name, parts[0]))
-      add_matches(base, name / entry, parts.subspan(1), names);
+    for (const storage::Entry& entry : entries_like(base / name, parts[0]))
+      add_matches(base, name / entry.name, parts.subspan(1), names);
   }
 }
 
@@ -136,9 +130,8 @@ std::vector<std::string> expand_braces(const std::string& pattern) {
 Matches match_pattern(const fs::path& pattern) {
   Matches matches;
   fs::path rest;
-  std::error_code unknown;
   for (const fs::path& part : fs::absolute(pattern)) {
-    const bool is_leading = rest.empty() && fs::is_directory(matches.base / part, unknown);
+    const bool is_leading = rest.empty() && storage::is_folder(matches.base / part);
     (is_leading ? matches.base : rest) /= part;
   }
   std::set<std::string> seen;
@@ -153,8 +146,7 @@ Matches match_pattern(const fs::path& pattern) {
     // With `**`, a folder's files match by themselves.
     const bool takes_folders = choice.find("**") == std::string::npos;
     for (std::string& name : names) {
-      if ((takes_folders || !fs::is_directory(matches.base / name, unknown)) &&
-          seen.insert(name).second) {
+      if ((takes_folders || !storage::is_folder(matches.base / name)) && seen.insert(name).second) {
         matches.names.push_back(std::move(name));
       }
     }

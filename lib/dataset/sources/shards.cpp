@@ -7,8 +7,9 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "dataset/sources/folder.h"
-#include "dataset/tables/table.h"
+#include "dataset/sources/storage.h"
 #include "dataset/sources/tar.h"
+#include "dataset/tables/table.h"
 #include "image/decode.h"
 #include "image/format.h"
 
@@ -45,7 +46,7 @@ void add_packed_table(const fs::path& file, Listing& listing) {
 
 Listing parse_index(const fs::path& folder) {
   const fs::path index = folder / shard_index_name;
-  const std::string bytes = read_file(index);
+  const std::string bytes = storage::read_all(index);
   try {
     return parse_listing(bytes);
   } catch (const InputError& error) {
@@ -71,8 +72,8 @@ class ShardLister {
 
   void add_by_headers(const std::string& file) {
     const fs::path path = listing_.base / file;
-    const InputFile archive(path);
-    if (const std::string_view compressor = compressor_of(first_block(path), file);
+    const image::FilePart archive = storage::open(path);
+    if (const std::string_view compressor = compressor_of(archive.read(0, tar_block), file);
         !compressor.empty()) {
       throw InputError(
           "{} is compressed with {}, and shards are read by position; unpack it, to a plain tar "
@@ -80,12 +81,12 @@ class ShardLister {
           path.string(), compressor);
     }
     try {
-      add_entries(archive);
+      if (!add_entries(archive)) joined_.add(path.native());
     } catch (const InputError& error) {
       throw InputError("cannot use {}: {}; copy it again or remove it", path.string(),
                        error.what());
     }
-    listing_.shards.push_back({file, archive.size()});
+    listing_.shards.push_back({file, archive.size});
   }
 
   // False if no index has it.
@@ -111,9 +112,11 @@ class ShardLister {
     listing_.notes = census_.notes();
     Examples nested;
     for (const std::string& name : census_.tars()) nested.add(name);
-    note(nested, "left out tar files inside the shards", "unpack the outer ones");
-    note(joined_, "left out what follows the end of", "join tar files with `tar -A`, not `cat`");
-    note(absent_, "these shards are in an index, but missing", "copy them if they are wanted");
+    nested.note(listing_.notes, "left out tar files inside the shards: {}; unpack the outer ones");
+    joined_.note(listing_.notes,
+                 "left out what follows the end of: {}; join tar files with `tar -A`, not `cat`");
+    absent_.note(listing_.notes,
+                 "these shards are in an index, but missing: {}; copy them if they are wanted");
     if (const int64_t labelled = std::ssize(listing_.labels.numbers());
         labelled != 0 && labelled != listing_.names.size()) {
       listing_.notes.push_back(
@@ -125,15 +128,14 @@ class ShardLister {
   }
 
  private:
-  void add_entries(const InputFile& archive) {
+  // False if more follows the end of the archive.
+  bool add_entries(const image::FilePart& archive) {
     std::vector<std::string> names;
     std::unordered_map<std::string, std::string> labels;
     const bool is_whole = for_each_tar_entry(archive, [&](const TarEntry& entry) {
       const std::string name = fs::path(entry.name).lexically_normal().relative_path();
       const auto start = [&](uint64_t count) {
-        std::string bytes;
-        archive.read(entry.offset, std::min(count, entry.size), bytes);
-        return bytes;
+        return archive.read(entry.offset, std::min(count, entry.size));
       };
       if (is_in_litter(name)) return;
       if (entry.is_link) {
@@ -145,10 +147,10 @@ class ShardLister {
         names.push_back(name);
       }
     });
-    if (!is_whole) joined_.add(archive.path().native());
     for (const std::string& name : names) {
       if (const std::string* label = label_of(name, labels)) listing_.labels.append(*label);
     }
+    return is_whole;
   }
 
   void add_image(const std::string& name, uint64_t offset, uint64_t size) {
@@ -165,15 +167,9 @@ class ShardLister {
     if (!is_new || !is_packed(folder)) return entry->second;
     entry->second = parse_index(folder);
     for (const Stamp& shard : entry->second.shards) {
-      if (std::error_code unknown; !fs::exists(folder / shard.name, unknown))
-        absent_.add((folder / shard.name).native());
+      if (!storage::exists(folder / shard.name)) absent_.add((folder / shard.name).native());
     }
     return entry->second;
-  }
-
-  void note(const Examples& files, std::string_view what, std::string_view remedy) {
-    if (files.count() > 0)
-      listing_.notes.push_back(fmt::format("{}: {}; {}", what, files.text(), remedy));
   }
 
   Listing listing_;
@@ -193,12 +189,11 @@ Listing list_with(const fs::path& base, const std::function<void(ShardLister&)>&
 }  // namespace
 
 bool is_packed(const fs::path& folder) {
-  std::error_code unknown;
-  if (fs::exists(folder / unfinished_name, unknown)) {
+  if (storage::exists(folder / unfinished_name)) {
     throw InputError("packing {} did not finish; run the same `swav-train pack` command again",
                      folder.string());
   }
-  return fs::exists(folder / shard_index_name, unknown);
+  return storage::exists(folder / shard_index_name);
 }
 
 Listing read_shard_index(const fs::path& folder) {
@@ -206,7 +201,7 @@ Listing read_shard_index(const fs::path& folder) {
   listing.base = folder;
   listing.is_index = true;
   for (const Stamp& shard : listing.shards) check_size(folder, shard);
-  if (std::error_code absent; fs::exists(folder / packed_table_name, absent))
+  if (storage::exists(folder / packed_table_name))
     add_packed_table(folder / packed_table_name, listing);
   return listing;
 }

@@ -7,11 +7,12 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "dataset/sources/folder.h"
-#include "dataset/tables/labels.h"
 #include "dataset/sources/pattern.h"
 #include "dataset/sources/shards.h"
+#include "dataset/sources/storage.h"
 #include "dataset/sources/tar.h"
 #include "dataset/sources/voc.h"
+#include "dataset/tables/labels.h"
 #include "image/format.h"
 
 namespace swav::dataset {
@@ -53,10 +54,9 @@ void note_unread_tars(const Names& tars, Listing& listing) {
   for (const std::string& name : tars) {
     if (!read.contains(name)) unread.add(name);
   }
-  if (unread.count() == 0) return;
-  listing.notes.push_back(fmt::format(
-      "left out {}: {}; to read such files, name them with a pattern like `{}`",
-      count_of(unread.count(), "tar file"), unread.text(), (listing.base / "**/*.tar").string()));
+  unread.note(listing.notes,
+              "left out {0}: {2}; to read such files, name them with a pattern like `{1}`",
+              unread.counted("tar file"), (listing.base / "**/*.tar").string());
 }
 
 // Says what else lies among the shards.
@@ -65,10 +65,7 @@ Listing among(Listing shards, const Contents& contents) {
   shards.notes.insert(shards.notes.end(), loose.notes.begin(), loose.notes.end());
   Examples images;
   for (int64_t image = 0; image < loose.names.size(); ++image) images.add(loose.names[image]);
-  if (images.count() > 0) {
-    shards.notes.push_back(fmt::format("left out {} outside the shards: {}",
-                                       count_of(images.count(), "image"), images.text()));
-  }
+  images.note(shards.notes, "left out {} outside the shards: {}", images.counted("image"));
   note_unread_tars(contents.tars, shards);
   return shards;
 }
@@ -96,8 +93,7 @@ Names shards_of_folder(const Names& tars) {
   for (const bool may_be_nested : {false, true}) {
     Names chosen = tars;
     std::erase_if(chosen, [&](const std::string& name) {
-      return !image::has_extension(name, " tar ") ||
-             (!may_be_nested && name.find('/') != std::string::npos);
+      return !image::has_extension(name, " tar ") || (!may_be_nested && contains(name, '/'));
     });
     if (!chosen.empty()) return chosen;
   }
@@ -120,13 +116,13 @@ Listing list_table(const fs::path& file, const fs::path& saved, Labelling labell
   Listing listing{.base = table.base()};
   Names shards;
   while (table.next()) {
-    if (std::error_code unknown; !table.lists_shards()) {
+    if (!table.lists_shards()) {
       listing.names.append(table.path());
-    } else if (fs::exists(table.base() / table.path(), unknown)) {
+    } else if (storage::exists(table.base() / table.path())) {
       shards.push_back(table.path());
     } else {
       for (std::string& name : expand_braces(table.path())) {
-        if (!fs::exists(table.base() / name, unknown)) {
+        if (!storage::exists(table.base() / name)) {
           throw InputError("{}: the shard {} is missing; copy it there or take it off the list",
                            table.place(), excerpt((table.base() / name).native()));
         }
@@ -137,7 +133,7 @@ Listing list_table(const fs::path& file, const fs::path& saved, Labelling labell
   if (!shards.empty()) {
     if (auto recalled = recall_shards(saved, table.base(), shards)) return std::move(*recalled);
     listing = list_shards(table.base(), shards);
-  } else if (std::error_code unknown; fs::is_regular_file(file, unknown)) {
+  } else if (storage::is_file(file)) {
     listing.table = file;
   }
   std::ranges::move(table.notes(), std::back_inserter(listing.notes));
@@ -147,9 +143,8 @@ Listing list_table(const fs::path& file, const fs::path& saved, Labelling labell
 Listing list_pattern(const fs::path& pattern, const fs::path& saved, Labelling labelling) {
   const auto [base, names] = match_pattern(pattern);
   const fs::path first = base / names[0];
-  if (std::error_code unknown;
-      names.size() == 1 && !has_shard_name(first.native()) &&
-      (fs::is_directory(first, unknown) || !image::format_of_name(first.native()))) {
+  if (names.size() == 1 && !has_shard_name(first.native()) &&
+      (storage::is_folder(first) || !image::format_of_name(first.native()))) {
     return list_source(first, saved, labelling);
   }
   Contents contents = list_entries(base, names);
@@ -161,25 +156,24 @@ Listing list_pattern(const fs::path& pattern, const fs::path& saved, Labelling l
 }  // namespace
 
 Listing list_source(const fs::path& source, const fs::path& saved, Labelling labelling) {
-  std::error_code error;
-  const fs::file_status status = fs::status(source, error);
+  const auto [kind, size, modified, error] = storage::status_of(source);
   if (error && is_pattern(source)) return list_pattern(source, saved, labelling);
   if (error) {
     throw InputError("cannot open {}: {}; give a folder of images, a list of paths or shards",
                      excerpt(source.native()), error.message());
   }
   const fs::path path = fs::absolute(source);
-  if (fs::is_directory(status)) return list_any_folder(path, saved);
+  if (kind == storage::Kind::folder) return list_any_folder(path, saved);
   if (is_voc_list(path)) return list_voc(path);
   // A pipe can be read only once, so it must be a list.
-  const std::string start = fs::is_regular_file(status) ? first_block(path) : "";
+  const std::string start = kind == storage::Kind::file ? storage::read_start(path) : "";
   if (image::has_extension(path.native(), " tar ") || is_tar(start)) return list_shard(path);
   if (const std::string_view compressor = compressor_of(start, path.native());
       !compressor.empty()) {
     throw InputError("{} is compressed with {}; unpack it, and give what it holds", source.string(),
                      compressor);
   }
-  const bool is_binary = start.find('\0') != std::string::npos || !is_utf8(start.substr(0, 4));
+  const bool is_binary = contains(start, '\0') || !is_utf8(start.substr(0, 4));
   if (image::format_of_name(path.native()) || (is_binary && image::format_of_content(start)))
     return list_entries(path.parent_path(), {path.filename()}).images;
   return list_table(source, saved, labelling);

@@ -68,24 +68,13 @@ std::string name_in_extension(std::string_view type, const std::string& contents
 }
 
 // Writers pad an archive to a whole record, usually of 20 blocks.
-bool has_entry_after(const InputFile& archive, uint64_t end) {
-  std::string rest;
-  archive.read(end, 32 * tar_block, rest);
+bool has_entry_after(const image::FilePart& archive, uint64_t end) {
+  const std::string rest = archive.read(end, 32 * tar_block);
   const size_t start = rest.find_first_not_of('\0');
   return start != std::string::npos && is_tar(std::string_view(rest).substr(start));
 }
 
 }  // namespace
-
-std::string first_block(const fs::path& file) {
-  std::string bytes;
-  try {
-    InputFile(file).read(0, tar_block, bytes);
-  } catch (const UnreadableFile&) {
-    bytes.clear();
-  }
-  return bytes;
-}
 
 bool is_tar(std::string_view start) {
   return start.size() >= tar_block && number_in(text_of(start, checksum_field), 8) ==
@@ -114,13 +103,12 @@ bool has_shard_name(std::string_view name) {
           image::has_extension(name.substr(0, name.rfind('.')), " tar "));
 }
 
-bool for_each_tar_entry(const InputFile& archive,
+bool for_each_tar_entry(const image::FilePart& archive,
                         const std::function<void(const TarEntry&)>& visit) {
-  const uint64_t end = archive.size();
-  std::string header;
+  const uint64_t end = archive.size;
   std::string long_name;  // from an extension, for the entry after it
   for (uint64_t offset = 0;;) {
-    archive.read(offset, tar_block, header);
+    const std::string header = archive.read(offset, tar_block);
     if (header.size() < tar_block) throw InputError("it is cut off at byte {}", end);
     if (header.find_first_not_of('\0') == std::string::npos)
       return !has_entry_after(archive, offset);
@@ -131,8 +119,7 @@ bool for_each_tar_entry(const InputFile& archive,
 
     const std::string_view type = text_of(header, type_field);
     if ((type == "L" || type == "x") && size <= max_extension_bytes) {
-      archive.read(offset, size, long_name);
-      long_name = name_in_extension(type, long_name);
+      long_name = name_in_extension(type, archive.read(offset, size));
     } else {
       const bool is_link = type == "1" || type == "2";
       if (type.empty() || type == "0" || is_link) {

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/input_file.h"
+#include "image/raster.h"
 
 namespace swav::dataset {
 
@@ -20,9 +20,6 @@ struct TarEntry {
   bool is_link;  // hard or symbolic, and so without content
 };
 
-// Enough of a file to tell what it is. Empty if it is missing or forbidden.
-std::string first_block(const fs::path& file);
-
 bool is_tar(std::string_view start);
 
 // "gzip", "xz" and so on, or empty. Many formats are zip inside, so that takes a fitting name too.
@@ -34,7 +31,7 @@ bool has_shard_name(std::string_view name);
 // Visits the files and links of a ustar, GNU or pax archive, reading only headers. Returns false if
 // more follows its end, as in archives that were joined by `cat`. Throws an InputError that gives
 // only the reason.
-bool for_each_tar_entry(const InputFile& archive,
+bool for_each_tar_entry(const image::FilePart& archive,
                         const std::function<void(const TarEntry&)>& visit);
 
 // The ustar block before a file. It has no time or owner, so packing is repeatable.

@@ -1,8 +1,9 @@
 #include "dataset/sources/voc.h"
 
 #include "base/text.h"
-#include "dataset/tables/csv.h"
 #include "dataset/sources/folder.h"
+#include "dataset/sources/storage.h"
+#include "dataset/tables/csv.h"
 
 namespace swav::dataset {
 
@@ -11,10 +12,8 @@ fs::path voc_root(const fs::path& list) {
 }
 
 bool is_voc_list(const fs::path& file) {
-  std::error_code absent;
   if (fs::absolute(file).lexically_normal().parent_path().parent_path().filename() != "ImageSets" ||
-      !fs::is_regular_file(file, absent) ||
-      !fs::is_directory(voc_root(file) / "JPEGImages", absent))
+      !storage::is_file(file) || !storage::is_folder(voc_root(file) / "JPEGImages"))
     return false;
   // One of paths is an ordinary list.
   LineReader lines(file);
@@ -48,11 +47,8 @@ Listing list_voc(const fs::path& list) {
       missing.add(stem);
     }
   }
-  if (missing.count() > 0) {
-    listing.notes.push_back(fmt::format("left out {} of {} with no image in JPEGImages: {}",
-                                        count_of(missing.count(), "line"), list.string(),
-                                        missing.text()));
-  }
+  missing.note(listing.notes, "left out {} of {} with no image in JPEGImages: {}",
+               missing.counted("line"), list.string());
   return listing;
 }
 

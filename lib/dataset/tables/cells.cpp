@@ -6,15 +6,12 @@
 
 #include <fmt/ranges.h>
 
-#include "base/text.h"
-#include "dataset/tables/label_columns.h"
-#include "dataset/tables/labels.h"
 #include "dataset/sources/shards.h"
+#include "dataset/sources/storage.h"
+#include "dataset/tables/labels.h"
 
 namespace swav::dataset {
 namespace {
-
-constexpr size_t no_group = SIZE_MAX;
 
 std::vector<size_t> choose_columns(const Table& table, const std::vector<std::string>& wanted,
                                    std::vector<std::string>& titles) {
@@ -57,17 +54,15 @@ void check_points(const Cells& cells) {
   for (size_t column = 0; column < cells.columns.size(); ++column) {
     for (int64_t row = 0; row < cells.rows(); ++row) {
       const std::string cell = cells.columns[column][row];
-      has_commas |= cell.find(',') != std::string::npos;
+      has_commas |= contains(cell, ',');
       if (!grouped && is_grouped(cell, '.')) grouped = {column, row};
     }
   }
   if (!has_commas || !grouped) return;
   const auto [column, row] = *grouped;
-  throw InputError(
-      "{}: `{}` in the column {} may have a separator of thousands, since other numbers have "
-      "decimal "
-      "commas; write all the numbers alike, with no separators",
-      cells.place(row), excerpt(cells.columns[column][row]), cells.titles[column]);
+  cells.refuse(column, row,
+               "may have a separator of thousands, since other numbers have decimal commas; write "
+               "all the numbers alike, with no separators");
 }
 
 // Throws unless any commas in the column can only be decimal ones.
@@ -77,16 +72,15 @@ void check_commas(const Cells& cells, size_t column) {
   bool may_be_thousands = cells.delimiter != ';';
   for (int64_t row = 0; row < cells.rows(); ++row) {
     const std::string cell = cells.columns[column][row];
-    has_points |= cell.find('.') != std::string::npos;
-    if (cell.find(',') == std::string::npos) continue;
+    has_points |= contains(cell, '.');
+    if (!contains(cell, ',')) continue;
     first = first.value_or(row);
     may_be_thousands &= is_grouped(cell, ',');
   }
   if (!first || !(has_points || may_be_thousands)) return;
-  throw InputError(
-      "{}: `{}` in the column {} may have a decimal comma or a separator of thousands; write all "
-      "its numbers with decimal points and no separators",
-      cells.place(*first), excerpt(cells.columns[column][*first]), cells.titles[column]);
+  cells.refuse(column, *first,
+               "may have a decimal comma or a separator of thousands; write all its numbers with "
+               "decimal points and no separators");
 }
 
 Cells packed_cells(const fs::path& shards, const std::vector<std::string>& wanted) {
@@ -110,24 +104,28 @@ Examples titles_left_out(const Table& table, const std::vector<size_t>& chosen) 
 
 }  // namespace
 
+void Cells::refuse(size_t column, int64_t row, std::string_view fault) const {
+  throw InputError("{}: `{}` in the column {} {}", place(row), excerpt(columns[column][row]),
+                   titles[column], fault);
+}
+
 Cells read_cells(const fs::path& file, const std::vector<std::string>& wanted) {
-  if (std::error_code absent; fs::exists(file / packed_table_name, absent))
-    return packed_cells(file, wanted);
-  if (std::error_code absent; fs::is_directory(file, absent))
+  if (storage::exists(file / packed_table_name)) return packed_cells(file, wanted);
+  if (storage::is_folder(file))
     throw InputError(
         "{} is a folder; this task needs a table with a path and its targets on each line",
         file.string());
   Table table(file);
   Cells cells{.file = file, .listing = {.base = table.base()}, .delimiter = table.delimiter()};
   std::vector<size_t> chosen;
-  size_t group = no_group;
+  std::optional<size_t> group;
   size_t width = 0;
   Examples left_out;
   while (table.next()) {
     if (chosen.empty()) {
       chosen = choose_columns(table, wanted, cells.titles);
-      group = table.group_column().value_or(no_group);
-      if (std::ranges::count(chosen, group) > 0) group = no_group;
+      group = table.group_column();
+      if (std::ranges::count(chosen, group) > 0) group.reset();
       if (wanted.empty()) left_out = titles_left_out(table, chosen);
       cells.columns.resize(chosen.size());
       width = table.header().empty() ? table.width() : table.header()[0].size();
@@ -139,16 +137,14 @@ Cells read_cells(const fs::path& file, const std::vector<std::string>& wanted) {
           table.place(), table.width(), width);
     }
     cells.listing.names.append(table.path());
-    if (group != no_group) cells.listing.groups.append(std::string(table.field(group)));
+    if (group) cells.listing.groups.append(std::string(table.field(*group)));
     cells.lines.push_back(table.line());
     for (size_t i = 0; i < chosen.size(); ++i) cells.columns[i].append(table.field(chosen[i]));
   }
   cells.listing.notes = table.notes();
-  if (left_out.count() > 0) {
-    cells.listing.notes.push_back(
-        fmt::format("these columns of {} are no targets: {}; method.columns can name them",
-                    file.string(), left_out.text()));
-  }
+  left_out.note(cells.listing.notes,
+                "these columns of {} are no targets: {}; method.columns can name them",
+                file.string());
   return cells;
 }
 
@@ -179,10 +175,8 @@ void leave_out_remarks(Cells& cells) {
   }
   cells.titles = std::move(titles);
   cells.columns = std::move(columns);
-  if (remarks.count() > 0)
-    cells.listing.notes.push_back(
-        fmt::format("these columns of {} hold text, so they are no targets: {}",
-                    cells.file.string(), remarks.text()));
+  remarks.note(cells.listing.notes, "these columns of {} hold text, so they are no targets: {}",
+               cells.file.string());
 }
 
 void check_separators(const Cells& cells) {
@@ -194,11 +188,10 @@ float number_in(const Cells& cells, size_t column, int64_t row) {
   const std::string cell = cells.columns[column][row];
   if (stands_for_no_label(cell)) return NAN;
   const std::optional<double> number = number_in_cell(cell);
-  if (number && std::isfinite(static_cast<float>(*number))) return static_cast<float>(*number);
-  throw InputError(
-      "{}: `{}` in the column {} is no number; correct or empty it, or name the target columns in "
-      "method.columns",
-      cells.place(row), excerpt(cells.columns[column][row]), cells.titles[column]);
+  if (!number || !std::isfinite(static_cast<float>(*number)))
+    cells.refuse(column, row,
+                 "is no number; correct or empty it, or name the target columns in method.columns");
+  return static_cast<float>(*number);
 }
 
 }  // namespace swav::dataset

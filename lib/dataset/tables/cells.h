@@ -16,6 +16,7 @@ struct Cells {
 
   int64_t rows() const { return std::ssize(lines); }
   std::string place(int64_t row) const { return fmt::format("{}:{}", file.string(), lines[row]); }
+  [[noreturn]] void refuse(size_t column, int64_t row, std::string_view fault) const;
 };
 
 // The columns with those titles, or else all that may hold targets. `file` may be a folder of
@@ -29,5 +30,18 @@ void leave_out_remarks(Cells& cells);
 void check_separators(const Cells& cells);
 
 float number_in(const Cells& cells, size_t column, int64_t row);  // NaN if it is unknown
+
+// Splits the cells of a column of tags. A cell has them between separators, or as a list in the
+// notation of JSON or Python, which Label Studio wraps in an object.
+class TagSplitter {
+ public:
+  // Throws InputError if spaces may part tags or words.
+  explicit TagSplitter(const NameList& cells);
+
+  std::vector<std::string> operator()(const std::string& cell) const;
+
+ private:
+  bool parts_at_spaces_ = true;  // only if nothing else parts any
+};
 
 }  // namespace swav::dataset

@@ -1,18 +1,16 @@
 #include "dataset/tables/csv.h"
 
 #include <algorithm>
-#include <cerrno>
 #include <regex>
-#include <system_error>
 #include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "dataset/listing.h"
 
 namespace swav::dataset {
 namespace {
 
-constexpr size_t piece_size = 1 << 20;
 constexpr size_t max_line_bytes = 8 << 20;
 
 // Also drops the no-break spaces that come with text pasted from web pages.
@@ -38,7 +36,7 @@ bool take_quoted(std::string_view& rest, std::string& field) {
 // Commas are not among these breaks: a spreadsheet that splits at them sees the quotes.
 bool could_start_formula(std::string_view text, size_t at) {
   constexpr std::string_view breaks = ";\t\r\n";
-  if (at > 0 && breaks.find(text[at - 1]) == std::string_view::npos) return false;
+  if (at > 0 && !contains(breaks, text[at - 1])) return false;
   const size_t first = text.find_first_not_of(" \t\r\n\"'", at);
   return first != std::string_view::npos && text.substr(first, 1).find_first_of("=+-@") == 0;
 }
@@ -51,17 +49,9 @@ bool is_signed_number(std::string_view text) {
 
 }  // namespace
 
-LineReader::LineReader(fs::path path)
-    : path_(std::move(path)), file_(path_, std::ios::binary), decoder_(path_) {
-  if (!file_) {
-    throw InputError("cannot read {}: {}; check the path and its permissions", path_.string(),
-                     std::generic_category().message(errno));
-  }
-}
-
 std::optional<std::string_view> LineReader::next() {
   size_t end = 0;
-  while ((end = text_.find('\n', position_)) == std::string::npos && file_ &&
+  while ((end = text_.find('\n', position_)) == std::string::npos && file_.has_more() &&
          text_.size() <= position_ + max_line_bytes) {
     refill();
   }
@@ -73,23 +63,20 @@ std::optional<std::string_view> LineReader::next() {
     throw InputError(
         "{}:{}: the line is longer than the limit of {} MiB; a list has one path a line, and is "
         "not JSON or XML",
-        path_.string(), line_, max_line_bytes >> 20);
+        file_.path().string(), line_, max_line_bytes >> 20);
   }
   if (line.starts_with("\xef\xbb\xbf")) line.remove_prefix(3);  // where files were joined
   return line;
 }
 
 void LineReader::refill() {
-  std::string piece(piece_size, '\0');
-  piece.resize(file_.read(piece.data(), piece_size).gcount());
-  if (file_.bad()) throw Error("cannot read {}; check its file system", path_.string());
   text_.erase(0, std::exchange(position_, 0));
-  text_ += decoder_.decode(std::move(piece), file_.eof());
+  text_ += file_.next();
   if (const size_t zero = text_.find('\0'); zero != std::string::npos) {
     throw InputError(
         "{} is not text: line {} has a NUL byte; give a folder, a list with one path a line (save "
         "a spreadsheet as CSV) or tar shards",
-        path_.string(), line_ + 1 + std::ranges::count(text_.substr(0, zero), '\n'));
+        file_.path().string(), line_ + 1 + std::ranges::count(text_.substr(0, zero), '\n'));
   }
 }
 
@@ -124,8 +111,7 @@ std::vector<std::string> split_words(std::string_view text, std::string_view sep
 
 std::string csv_field(std::string_view text) {
   if (is_signed_number(text))
-    return text.find(',') == std::string_view::npos ? std::string(text)
-                                                    : fmt::format("\"{}\"", text);
+    return !contains(text, ',') ? std::string(text) : fmt::format("\"{}\"", text);
   std::string field;
   for (size_t at = 0; at < text.size(); ++at) {
     if (could_start_formula(text, at)) field += '\'';

@@ -1,14 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <fstream>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "base/files.h"
-#include "base/unicode.h"
+#include "dataset/sources/storage.h"
 
 namespace swav::dataset {
 
@@ -17,7 +15,7 @@ using Fields = std::vector<std::string>;
 // The lines of a text file of any size, however an editor saved it, a piece at a time.
 class LineReader {
  public:
-  explicit LineReader(fs::path path);
+  explicit LineReader(fs::path path) : file_(std::move(path)) {}
 
   // Valid until the next call. Throws InputError for a file that is not text, or a huge line.
   std::optional<std::string_view> next();
@@ -25,9 +23,7 @@ class LineReader {
  private:
   void refill();
 
-  fs::path path_;
-  std::ifstream file_;
-  TextDecoder decoder_;
+  storage::TextFile file_;
   std::string text_;
   size_t position_ = 0;
   int64_t line_ = 0;

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "base/text.h"
+#include "dataset/sources/storage.h"
 #include "dataset/sources/tar.h"
 #include "image/format.h"
 
@@ -67,7 +68,7 @@ Score score_ids(const Dialect& dialect, const Column& column, const Finder& find
     if (found.empty()) title = lowercase(entry);
   }
   if (found.empty()) return {};
-  const auto says = [&](std::string_view word) { return title.find(word) != std::string::npos; };
+  const auto says = [&](std::string_view word) { return contains(title, word); };
   int promise = 1 + (says("id") || says("name"));
   if (says("image") || says("img") || says("file") || has_image_name(*found.begin())) promise = 3;
   if (titles_row_numbers(title) && found.size() < column.size()) promise = 0;
@@ -116,7 +117,7 @@ bool lists_shards(const Choice& choice) {
   return std::ranges::none_of(choice.entries, has_image_name) &&
          std::ranges::any_of(choice.entries, [&](const std::string& path) {
            if (!choice.dialect.finds(path)) return has_shard_name(path) && !path.starts_with('#');
-           const std::string start = first_block(choice.dialect.base / path);
+           const std::string start = storage::read_start(choice.dialect.base / path);
            return has_shard_name(path) || is_tar(start) || !compressor_of(start, path).empty();
          });
 }
@@ -142,13 +143,12 @@ void Dialect::tidy(std::string& path) const {
 }
 
 bool Dialect::finds(const std::string& path) const {
-  std::error_code missing;
-  return path.size() <= max_path_bytes && fs::is_regular_file(base / path, missing);
+  return path.size() <= max_path_bytes && storage::is_file(base / path);
 }
 
 Dialect best_dialect(const fs::path& file, const std::vector<std::string>& lines, size_t paths) {
-  const bool has_backslashes = std::ranges::any_of(
-      lines, [](const std::string& line) { return line.find('\\') != std::string::npos; });
+  const bool has_backslashes =
+      std::ranges::any_of(lines, [](const std::string& line) { return contains(line, '\\'); });
   const auto spellings = [&](const std::vector<fs::path>& bases) {
     std::vector<Dialect> all;
     for (const fs::path& base : bases) {

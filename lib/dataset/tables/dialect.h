@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "dataset/tables/csv.h"
 #include "dataset/sources/finder.h"
+#include "dataset/tables/csv.h"
 
 namespace swav::dataset {
 

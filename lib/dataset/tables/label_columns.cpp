@@ -1,4 +1,4 @@
-#include "dataset/tables/label_columns.h"
+// Finding the column of labels in a table, and reading numbers from its cells.
 
 #include <algorithm>
 #include <cmath>
@@ -7,6 +7,7 @@
 #include <fmt/ranges.h>
 
 #include "base/text.h"
+#include "dataset/sources/storage.h"
 #include "dataset/tables/labels.h"
 
 namespace swav::dataset {
@@ -16,8 +17,7 @@ constexpr int64_t rows_looked_at = 100'000;
 
 // Whether they hold only marks, and at least two of them a 1.
 bool are_one_hot(const Table& first_row, const std::vector<size_t>& columns) {
-  if (std::error_code absent; columns.size() < 2 || !fs::is_regular_file(first_row.file(), absent))
-    return false;
+  if (columns.size() < 2 || !storage::is_file(first_row.file())) return false;
   std::set<size_t> marked;
   Table table(first_row.file());
   for (int64_t row = 0; row < rows_looked_at && table.next(); ++row) {

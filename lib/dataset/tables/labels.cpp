@@ -1,7 +1,6 @@
 #include "dataset/tables/labels.h"
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <cmath>
 #include <unordered_map>
@@ -11,7 +10,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/text.h"
-#include "dataset/tables/label_columns.h"
+#include "dataset/sources/storage.h"
 
 namespace swav::dataset {
 namespace {
@@ -34,8 +33,7 @@ Labels renamed(const Labels& labels, const std::vector<std::string>& names, std:
     const auto [first, is_new] = first_of.try_emplace(names[i], i);
     if (!is_new) merged.add(both(labels.classes()[first->second], labels.classes()[i]));
   }
-  if (merged.count() > 0)
-    notes.push_back(fmt::format("these count as one class, {}: {}", why, merged.text()));
+  merged.note(notes, "these count as one class, {}: {}", why);
   Labels result;
   for (const int32_t number : labels.numbers()) result.append(names[number]);
   return result;
@@ -45,7 +43,7 @@ Labels renamed(const Labels& labels, const std::vector<std::string>& names, std:
 std::string likeness(const std::string& name) {
   std::string key;
   for (const char c : fold(name)) {
-    const bool is_gap = std::string_view(" \t\r\n_-").find(c) != std::string_view::npos;
+    const bool is_gap = contains(" \t\r\n_-", c);
     if (!is_gap || (c == '-' && key.empty())) {
       key += c == ',' ? '.' : c;
     } else if (!key.empty() && key.back() != ' ') {
@@ -99,9 +97,8 @@ void note_conflicts(std::vector<std::pair<uint64_t, int64_t>> rows, Listing& lis
                               both(classes[label(first)], classes[label(row)])));
     first = SIZE_MAX;
   }
-  if (conflicts.count() == 0) return;
-  listing.notes.push_back(fmt::format("{} listed with different labels, and used with each: {}",
-                                      count_of(conflicts.count(), "image"), conflicts.text()));
+  conflicts.note(listing.notes, "{} listed with different labels, and used with each: {}",
+                 conflicts.counted("image"));
 }
 
 }  // namespace
@@ -126,11 +123,8 @@ Listing list_labelled(Table& table, bool skips_unlabelled) {
     if (column->group) listing.groups.append(std::string(table.field(*column->group)));
   }
   listing.notes = table.notes();
-  if (fs::is_regular_file(table.file())) listing.table = table.file();
-  if (unlabelled.count() > 0) {
-    listing.notes.push_back(fmt::format("left out {} with no label: {}",
-                                        count_of(unlabelled.count(), "image"), unlabelled.text()));
-  }
+  if (storage::is_file(table.file())) listing.table = table.file();
+  unlabelled.note(listing.notes, "left out {} with no label: {}", unlabelled.counted("image"));
   std::vector<std::string> names = listing.labels.classes();
   std::ranges::transform(names, names.begin(), plain_number);
   listing.labels = merge_unicode_forms(
@@ -141,10 +135,8 @@ Listing list_labelled(Table& table, bool skips_unlabelled) {
 }
 
 bool stands_for_no_label(const std::string& name) {
-  constexpr auto words =
-      std::to_array<std::string_view>({"", "?", "na", "n/a", "nan", "null", "<na>", "#n/a",
-                                       "#value!", "#ref!", "#name?", "#div/0!"});
-  return std::ranges::count(words, lowercase(name)) > 0;
+  return is_one_of(lowercase(name), {"", "?", "na", "n/a", "nan", "null", "<na>", "#n/a", "#value!",
+                                     "#ref!", "#name?", "#div/0!"});
 }
 
 std::string class_key(const std::string& name) {
@@ -162,7 +154,7 @@ std::optional<double> number_of(std::string_view text) {
 }
 
 std::string plain_number(const std::string& label) {
-  const auto value = label.find('.') == std::string::npos ? std::nullopt : number_of(label);
+  const auto value = !contains(label, '.') ? std::nullopt : number_of(label);
   return value && *value == std::floor(*value) ? fmt::format("{:.0f}", *value) : label;
 }
 
@@ -197,12 +189,10 @@ void note_odd_classes(const std::vector<std::string>& classes, std::vector<std::
     if (!is_utf8(name) || std::ranges::any_of(name, [](unsigned char c) { return c < ' '; }))
       garbled.add(fmt::format("{:?}", name));
   }
-  const auto note = [&](const Examples& names, std::string_view what) {
-    if (names.count() > 0) notes.push_back(fmt::format("{}: {}", what, names.text()));
-  };
-  note(twins, "these count as different classes");
-  note(blanks, "these count as classes, though they look like missing labels");
-  note(garbled, "these classes are not UTF-8, or hold line breaks or other control characters");
+  twins.note(notes, "these count as different classes: {}");
+  blanks.note(notes, "these count as classes, though they look like missing labels: {}");
+  garbled.note(notes,
+               "these classes are not UTF-8, or hold line breaks or other control characters: {}");
 }
 
 }  // namespace swav::dataset

@@ -5,8 +5,6 @@
 #include <unordered_map>
 
 #include "base/error.h"
-#include "base/text.h"
-#include "dataset/tables/label_columns.h"
 #include "dataset/tables/labels.h"
 
 namespace swav::dataset {
@@ -17,9 +15,8 @@ constexpr std::string_view pair_form =
 
 std::optional<bool> parse_verdict(std::string_view field) {
   const std::string word = fold(field);
-  if (number_in_cell(field) == 1 || word == "true" || word == "yes" || word == "same") return true;
-  if (number_in_cell(field) == 0 || word == "false" || word == "no" || word == "different")
-    return false;
+  if (number_in_cell(field) == 1 || is_one_of(word, {"true", "yes", "same"})) return true;
+  if (number_in_cell(field) == 0 || is_one_of(word, {"false", "no", "different"})) return false;
   return std::nullopt;
 }
 

@@ -5,8 +5,8 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "dataset/sources/folder.h"
-#include "dataset/tables/labels.h"
 #include "dataset/sources/tar.h"
+#include "dataset/tables/labels.h"
 #include "image/format.h"
 
 namespace swav::dataset {
@@ -37,11 +37,10 @@ bool repeats(const std::string& a, const std::string& b) {
 }
 
 bool titles_bookkeeping(const std::string& title) {
-  constexpr auto titles = std::to_array<std::string_view>(
-      {"id", "idx", "index", "row", "#", "uuid", "image id", "imageid", "img id", "file id",
-       "photo id", "sample id", "annotation id", "task id", "annotator", "created at", "updated at",
-       "lead time"});
-  return std::ranges::count(titles, class_key(title)) > 0;
+  return is_one_of(class_key(title),
+                   {"id", "idx", "index", "row", "#", "uuid", "image id", "imageid", "img id",
+                    "file id", "photo id", "sample id", "annotation id", "task id", "annotator",
+                    "created at", "updated at", "lead time"});
 }
 
 // How likely it is that a line with this above the paths has the titles, and not units or types.
@@ -49,7 +48,7 @@ int promise_of_title(const std::string& title) {
   const std::string word = lowercase(title);
   const bool is_usual =
       std::ranges::any_of(std::array{"path", "file", "image", "img", "name", "photo", "id"},
-                          [&](const char* part) { return word.find(part) != std::string::npos; });
+                          [&](const char* part) { return contains(word, part); });
   return is_usual ? 2 : std::ranges::any_of(word, [](unsigned char c) { return c >= 'a'; });
 }
 
@@ -140,24 +139,16 @@ std::vector<std::string> Table::notes() const {
         "give plain text or CSV, not JSON or XML",
         file));
   }
-  if (Examples folders; !searched_folders_.empty()) {
-    for (const std::string& folder : searched_folders_) folders.add(folder);
-    notes.push_back(fmt::format("found the images of {} in {}", file, folders.text()));
-  }
-  if (skipped_.count() > 0) {
-    notes.push_back(fmt::format("left out {} of {} with no image: {}",
-                                count_of(skipped_.count(), "line"), file, skipped_.text()));
-  }
-  if (crowded_.count() > 0) {
-    notes.push_back(fmt::format(
-        "left out further images on {} of {}: {}; to read them, give each a line of its own",
-        count_of(crowded_.count(), "line"), file, crowded_.text()));
-  }
-  if (garbled_.count() > 0) {
-    notes.push_back(
-        fmt::format("the paths on {} of {} are not UTF-8 and lead to no file: {}; save it as UTF-8",
-                    count_of(garbled_.count(), "line"), file, garbled_.text()));
-  }
+  Examples folders;
+  for (const std::string& folder : searched_folders_) folders.add(folder);
+  folders.note(notes, "found the images of {} in {}", file);
+  skipped_.note(notes, "left out {} of {} with no image: {}", skipped_.counted("line"), file);
+  crowded_.note(
+      notes, "left out further images on {} of {}: {}; to read them, give each a line of its own",
+      crowded_.counted("line"), file);
+  garbled_.note(notes,
+                "the paths on {} of {} are not UTF-8 and lead to no file: {}; save it as UTF-8",
+                garbled_.counted("line"), file);
   return notes;
 }
 
@@ -231,8 +222,7 @@ bool Table::search_for(std::string& path) {
         place(), excerpt(path), found[0], found[1]);
   }
   // Two paths on another machine may end alike.
-  if (path.find('/') != std::string::npos &&
-      moved_.try_emplace(found[0], path).first->second != path) {
+  if (contains(path, '/') && moved_.try_emplace(found[0], path).first->second != path) {
     throw InputError(
         "{}: both {} and {} would be {}; write the paths of the images as they are here", place(),
         excerpt(moved_.at(found[0])), excerpt(path), found[0]);
@@ -301,7 +291,7 @@ bool Table::names_more_images() const {
     const int64_t count = images_named_in(text);
     const auto is_repeated = [&](size_t other) { return repeats(text, fields_[other]); };
     if (is_path_column(column) ? count > 1 && !dialect_.finder && !dialect_.finds(text)
-                               : count > 0 && text.find("://") == std::string::npos &&
+                               : count > 0 && !contains(text, "://") &&
                                      std::ranges::none_of(dialect_.path_columns, is_repeated)) {
       return true;
     }

@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "dataset/tables/dialect.h"
 #include "dataset/listing.h"
+#include "dataset/tables/dialect.h"
 
 namespace swav::dataset {
 
@@ -84,9 +84,8 @@ class Table {
   bool has_bare_names_ = false;
   int64_t most_in_a_line_ = 0;  // images
   std::set<std::string> searched_folders_;
-  std::unordered_map<std::string, std::string>
-      moved_;         // each file that a foreign path led to, and that
-  Examples skipped_;  // lines, as are the next two
+  std::unordered_map<std::string, std::string> moved_;  // by file, its path on another machine
+  Examples skipped_;                                    // lines, as are the next two
   Examples crowded_;
   Examples garbled_;
 };

@@ -1,9 +1,10 @@
-#include "dataset/tables/tags.h"
+// A column whose cells each hold several tags.
 
 #include <map>
 
 #include "base/error.h"
 #include "config/node.h"
+#include "dataset/tables/cells.h"
 #include "dataset/tables/csv.h"
 
 namespace swav::dataset {
@@ -57,7 +58,7 @@ TagSplitter::TagSplitter(const NameList& cells) {
 std::vector<std::string> TagSplitter::operator()(const std::string& cell) const {
   if (!is_list(cell)) return split_words(cell, parts_at_spaces_ ? " " : ";|,");
   // NumPy prints no commas.
-  if (cell.starts_with('[') && cell.find(',') == std::string::npos)
+  if (cell.starts_with('[') && !contains(cell, ','))
     return split_words(cell, cell.find_first_of("'\"") == std::string::npos
                                  ? "[] "
                                  : std::string("[]") + cell[cell.find_first_of("'\"")]);

@@ -5,15 +5,12 @@
 #include <cstring>
 #include <map>
 
-#include <fmt/ranges.h>
-
 #include "base/hash.h"
 #include "base/text.h"
-#include "dataset/tables/cells.h"
-#include "dataset/tables/label_columns.h"
-#include "dataset/tables/labels.h"
-#include "dataset/tables/tags.h"
+#include "dataset/sources/storage.h"
 #include "dataset/sources/voc.h"
+#include "dataset/tables/cells.h"
+#include "dataset/tables/labels.h"
 
 namespace swav::dataset {
 namespace {
@@ -38,12 +35,10 @@ Values from_marks(Cells& cells) {
     const int64_t row = i / std::ssize(cells.titles);
     const size_t column = i % cells.titles.size();
     const std::optional<float> mark = mark_in(cells.columns[column][row]);
-    if (!mark) {
-      throw InputError(
-          "{}: `{}` in the column {} is neither 1 nor 0; correct or empty it, or name the target "
-          "columns in method.columns",
-          cells.place(row), excerpt(cells.columns[column][row]), cells.titles[column]);
-    }
+    if (!mark)
+      cells.refuse(
+          column, row,
+          "is neither 1 nor 0; correct or empty it, or name the target columns in method.columns");
     values.numbers[i] = *mark;
   }
   const bool has_zeros = std::ranges::count(values.numbers, 0) > 0;
@@ -101,9 +96,9 @@ Values from_tags(const Cells& cells) {
 Values from_voc(const fs::path& list, const Listing& listing) {
   std::map<std::string, fs::path> files;
   const std::string ending = '_' + list.filename().string();
-  for (const fs::path& file : fs::directory_iterator(fs::absolute(list).parent_path())) {
-    if (const std::string name = file.filename(); name.ends_with(ending))
-      files[name.substr(0, name.size() - ending.size())] = file;
+  const fs::path folder = fs::absolute(list).parent_path();
+  for (const auto& [name, kind, is_link] : storage::list(folder).entries) {
+    if (name.ends_with(ending)) files[name.substr(0, name.size() - ending.size())] = folder / name;
   }
   if (files.empty())
     throw InputError("{} has no files such as CLASS{} beside it; give a table of labels",
@@ -139,9 +134,8 @@ Values in_order_of(const std::vector<std::string>& known, const Values& own, flo
     for (int64_t row = 0; found != places.end() && row < listing.names.size(); ++row)
       values.numbers[row * known.size() + found->second] = own.row(row)[column];
   }
-  if (unknown.count() > 0)
-    listing.notes.push_back(fmt::format("left out the classes of {} that training has not: {}",
-                                        file.string(), unknown.text()));
+  unknown.note(listing.notes, "left out the classes of {} that training has not: {}",
+               file.string());
   return values;
 }
 
@@ -158,9 +152,7 @@ ImageSet with_values(const fs::path& file, Listing listing, Values values) {
   }
   if (kept.empty()) throw InputError("no row of {} has a target; check its columns", file.string());
   std::vector<std::string> notes;
-  if (blank.count() > 0)
-    notes.push_back(fmt::format("left out {} with no target: {}", count_of(blank.count(), "image"),
-                                blank.text()));
+  blank.note(notes, "left out {} with no target: {}", blank.counted("image"));
   const int64_t unknown =
       std::ranges::count_if(values.numbers, [](float value) { return std::isnan(value); }) -
       blank.count() * std::ssize(values.names);

@@ -83,13 +83,38 @@ int unturned_orientation(std::string_view file) {
   return orientation_of(exif, "") == 1 ? orientation_of(exif, xmp) : 1;
 }
 
-}  // namespace
+// OpenCV knows an AVIF by parsing its first 500 bytes, and gives up where they point further,
+// unless they end inside a box. So the first box grows past them. It also refuses grey with alpha.
+std::string avif_plane(std::string_view bytes, Plane plane) {
+  constexpr uint64_t growth = 512;
+  std::string file(bytes);
+  const auto set = [&](std::string_view field, uint64_t value) {
+    const size_t start = field.data() - bytes.data();
+    for (size_t i = field.size(); i-- > 0; value >>= 8) file[start + i] = static_cast<char>(value);
+  };
+  for_each_extent(bytes, [&](std::string_view field, std::string_view /*data*/) {
+    set(field, number_in(field) + growth);
+  });
+  if (const std::string_view reference = alpha_reference(bytes); !reference.empty()) {
+    file.replace(reference.data() - bytes.data() - 4, 4, "free");
+    const std::string_view primary = after(find_in_meta(bytes, "pitm"), 4);
+    if (plane == Plane::alpha) set(primary, number_in(reference.substr(0, primary.size())));
+  }
+
+  const size_t old_size = std::min(number_at(bytes, 0, 4), bytes.size());
+  set(bytes.substr(0, 4), old_size + growth);
+  std::string brands = file.substr(0, 4) + "ftyp";
+  while (brands.size() < old_size + growth) brands += "avif";
+  return file.replace(0, old_size, brands);
+}
 
 // The properties of all items count together: the picture is the largest, and its tiles and alpha
 // plane turn with it.
 Header avif_header(std::string_view bytes) {
-  Header header{.may_have_alpha = !alpha_reference(bytes).empty(),
-                .has_more_frames = !find_box(bytes, "moov").empty()};
+  Header header{.noise = 8,
+                .may_have_alpha = !alpha_reference(bytes).empty(),
+                .has_more_frames = !find_box(bytes, "moov").empty(),
+                .extract_plane = avif_plane};
   uint64_t turns = 0;
   uint64_t mirror = 0;
   for_each_box(find_box(find_in_meta(bytes, "iprp"), "ipco"), [&](auto type, auto content) {
@@ -108,29 +133,22 @@ Header avif_header(std::string_view bytes) {
   return header;
 }
 
-// OpenCV knows an AVIF by parsing its first 500 bytes, and gives up where they point further,
-// unless they end inside a box. So the first box grows past them. It also refuses grey with alpha.
-std::string avif_plane(std::string_view bytes, AvifPlane plane) {
-  constexpr uint64_t growth = 512;
-  std::string file(bytes);
-  const auto set = [&](std::string_view field, uint64_t value) {
-    const size_t start = field.data() - bytes.data();
-    for (size_t i = field.size(); i-- > 0; value >>= 8) file[start + i] = static_cast<char>(value);
-  };
-  for_each_extent(bytes, [&](std::string_view field, std::string_view /*data*/) {
-    set(field, number_in(field) + growth);
-  });
-  if (const std::string_view reference = alpha_reference(bytes); !reference.empty()) {
-    file.replace(reference.data() - bytes.data() - 4, 4, "free");
-    const std::string_view primary = after(find_in_meta(bytes, "pitm"), 4);
-    if (plane == AvifPlane::alpha) set(primary, number_in(reference.substr(0, primary.size())));
-  }
+bool is_avif(std::string_view start) { return has_brand(start, {"avif", "avis"}); }
 
-  const size_t old_size = std::min(number_at(bytes, 0, 4), bytes.size());
-  set(bytes.substr(0, 4), old_size + growth);
-  std::string brands = file.substr(0, 4) + "ftyp";
-  while (brands.size() < old_size + growth) brands += "avif";
-  return file.replace(0, old_size, brands);
+}  // namespace
+
+bool has_brand(std::string_view start, std::initializer_list<std::string_view> brands) {
+  const std::string_view box = start.substr(0, number_at(start, 3, 1));
+  return after(start, 4).starts_with("ftyp") &&
+         std::ranges::any_of(brands, [&](std::string_view brand) {
+           return box.find(brand) != std::string_view::npos;
+         });
 }
+
+constexpr Format avif_format{.name = "AVIF",
+                             .extensions = " avif ",
+                             .matches = is_avif,
+                             .read_header = avif_header,
+                             .decode = decode_with_opencv};
 
 }  // namespace swav::image

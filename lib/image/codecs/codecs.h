@@ -1,14 +1,8 @@
 #pragma once
 
 #include <bit>
-#include <cstdint>
-#include <optional>
-#include <span>
-#include <string>
-#include <string_view>
-#include <vector>
 
-#include "image/raster.h"
+#include "image/format.h"
 
 namespace swav::image {
 
@@ -21,25 +15,18 @@ struct Extras {
   std::optional<ValueSpread> spread;  // of deep samples
 };
 
-// Each decoder fills the image as it is stored, and throws BrokenImage. The first four avoid
-// OpenCV, which lets libjpeg and libpng print, fills in damaged JPEGs, multiplies a TIFF by its
-// alpha and misreads some of PNM's value ranges.
-Extras decode_jpeg(std::string_view bytes, const Detail& need, Decoded& out);
-Extras decode_png(std::string_view bytes, const Decoding& decoding, Image& out);
-Extras decode_tiff(std::string_view bytes, const Decoding& decoding, Image& out);
-Extras decode_pnm(std::string_view bytes, const Decoding& decoding, Image& out);
-Extras decode_with_opencv(std::string_view bytes, std::string_view format, Image& out);
+// Each is defined in its codec's file, and listed in format.cpp. The first four avoid OpenCV, which
+// lets libjpeg and libpng print, fills in damaged JPEGs, multiplies a TIFF by its alpha and
+// misreads some of PNM's value ranges.
+extern const Format jpeg_format, png_format, tiff_format, pnm_format, bmp_format, gif_format,
+    webp_format, avif_format, npy_format;
 
-// Applies them.
+// The decoder of a format that has only a header reader of its own.
+Extras decode_with_opencv(std::string_view bytes, const Detail& need, const Decoding& decoding,
+                          Decoded& out);
+
+// Applies the orientation and the alpha, and refuses what `decoding` does not allow to be lost.
 void finish(const Extras& extras, const Decoding& decoding, Decoded& out);
-
-// These fill the raster as it is stored. The first two return its orientation.
-int decode_png_raster(std::string_view bytes, Raster& out, Palette palette);
-int decode_tiff_raster(std::string_view bytes, Raster& out, Palette palette);
-void decode_npy(std::string_view bytes, Raster& out);
-
-// Only for a PNM of 16 bits, which it says this is.
-bool decode_deep_pnm(std::string_view bytes, Raster& out);
 
 // Converts `count` samples of one type in the machine's byte order, of which the first is number
 // `first` of `from`. Steps are in samples.
@@ -68,23 +55,25 @@ void quieten_opencv();
 // Every decoder calls this before it allocates.
 void check_size(int64_t width, int64_t height);
 
-// What OpenCV does not tell about a file, or tells only after allocating for it.
+enum class Plane { colour, alpha };
+
+// What OpenCV does not tell about a file, or tells only after allocating for it. A damaged header
+// gives arbitrary values, never an error.
 struct Header {
   int64_t width = 1;
   int64_t height = 1;
   int orientation = 1;
+  int noise = 0;  // as in Extras
   bool may_have_alpha = false;
+  bool ignores_zero_alpha = false;  // Alpha that is 0 everywhere then means opaque.
   bool has_more_frames = false;
   std::string_view clear_colour;  // the red, green and blue of a GIF's transparent pixels
+  // If OpenCV refuses the file, this gives one plane as a file of its own.
+  std::string (*extract_plane)(std::string_view bytes, Plane plane) = nullptr;
 };
 
-// For BMP, GIF, WebP and AVIF. A damaged header gives arbitrary values, never an error.
-Header read_header(std::string_view bytes, std::string_view format);
-Header avif_header(std::string_view bytes);
-
-// One plane of an AVIF, as a file of its own that OpenCV accepts.
-enum class AvifPlane { colour, alpha };
-std::string avif_plane(std::string_view bytes, AvifPlane plane);
+// Whether a file in the container of AVIF, HEIC and CR3 lists one of these in its first box.
+bool has_brand(std::string_view start, std::initializer_list<std::string_view> brands);
 
 // EXIF's orientation, or failing that XMP's, as in Pillow. Either block may be empty.
 int orientation_of(std::string_view exif, std::string_view xmp);
@@ -108,7 +97,6 @@ std::optional<ValueSpread> narrow(std::span<float> planes, const Decoding& decod
 // The same at the scale that suits these samples alone.
 void narrow_alone(std::span<const uint16_t> samples, uint8_t* out,
                   std::span<const uint8_t> mask = {});
-void narrow_alone(std::span<const float> samples, uint8_t* out, std::optional<float> no_data = {});
 
 Losses::Alpha apply_alpha(Image& image, const Extras& extras, Decoding::Alpha rule);
 

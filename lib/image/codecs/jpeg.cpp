@@ -90,9 +90,8 @@ void read_inks(jpeg_decompress_struct& jpeg, Image& out) {
   }
 }
 
-}  // namespace
-
-Extras decode_jpeg(std::string_view bytes, const Detail& need, Decoded& out) {
+Extras decode_jpeg(std::string_view bytes, const Detail& need, const Decoding& /*decoding*/,
+                   Decoded& out) {
   jpeg_error_mgr errors;
   jpeg_decompress_struct jpeg{};
   jpeg.err = jpeg_std_error(&errors);
@@ -107,6 +106,7 @@ Extras decode_jpeg(std::string_view bytes, const Detail& need, Decoded& out) {
   jpeg_read_header(&jpeg, TRUE);
   check_size(jpeg.image_width, jpeg.image_height);
 
+  out.is_reducible = true;
   out.full_width = static_cast<int>(jpeg.image_width);
   out.full_height = static_cast<int>(jpeg.image_height);
   out.reduction = need.reduction(out.full_width, out.full_height);
@@ -124,5 +124,14 @@ Extras decode_jpeg(std::string_view bytes, const Detail& need, Decoded& out) {
   }
   return extras_of(jpeg);
 }
+
+bool is_jpeg(std::string_view start) { return start.starts_with("\xff\xd8\xff"); }
+
+}  // namespace
+
+constexpr Format jpeg_format{.name = "JPEG",
+                             .extensions = " jpg jpeg jpe jfif jif mpo ",
+                             .matches = is_jpeg,
+                             .decode = decode_jpeg};
 
 }  // namespace swav::image

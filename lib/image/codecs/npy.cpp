@@ -52,9 +52,8 @@ bool has_bands_first(const std::vector<int64_t>& shape) {
   return shape[1] == shape[2] || shape[0] < shape[2];
 }
 
-}  // namespace
-
-void decode_npy(std::string_view bytes, Raster& out) {
+std::optional<int> decode_npy(std::string_view bytes, const Decoding& /*decoding*/,
+                              Palette /*palette*/, Raster& out) {
   const int length_bytes = number_at(bytes, 6, 1) == 1 ? 2 : 4;
   const std::string_view rest = after(bytes, 8 + length_bytes);
   const std::string_view header =
@@ -88,6 +87,17 @@ void decode_npy(std::string_view bytes, Raster& out) {
                     steps[1], &out.values[y * out.width * out.bands + band], out.bands, out.width});
     }
   }
+  return 1;
 }
+
+bool is_npy(std::string_view start) { return start.starts_with("\x93NUMPY"); }
+
+}  // namespace
+
+constexpr Format npy_format{.name = "NumPy",
+                            .extensions = " npy ",
+                            .matches = is_npy,
+                            .decode_raster = decode_npy,
+                            .may_be_deep = [](std::string_view) { return true; }};
 
 }  // namespace swav::image

@@ -48,13 +48,12 @@ cv::Mat decode_colours(std::string_view bytes, const Header& header, std::vector
   return decode_or_empty(bytes, cv::IMREAD_COLOR);
 }
 
-cv::Mat decode_avif_planes(std::string_view bytes, const Header& header,
-                           std::vector<uint8_t>& alpha) {
-  cv::Mat stored = decode_or_empty(avif_plane(bytes, AvifPlane::colour), cv::IMREAD_COLOR);
+cv::Mat decode_planes(std::string_view bytes, const Header& header, std::vector<uint8_t>& alpha) {
+  cv::Mat stored = decode_or_empty(header.extract_plane(bytes, Plane::colour), cv::IMREAD_COLOR);
   alpha.clear();
   if (header.may_have_alpha && !stored.empty()) {
     const cv::Mat plane =
-        decode_or_empty(avif_plane(bytes, AvifPlane::alpha), cv::IMREAD_GRAYSCALE);
+        decode_or_empty(header.extract_plane(bytes, Plane::alpha), cv::IMREAD_GRAYSCALE);
     if (plane.size() == stored.size()) keep_alpha(plane, alpha);
   }
   return stored;
@@ -70,23 +69,25 @@ void quieten_opencv() {
   });
 }
 
-Extras decode_with_opencv(std::string_view bytes, std::string_view format, Image& out) {
+Extras decode_with_opencv(std::string_view bytes, const Detail& /*need*/,
+                          const Decoding& /*decoding*/, Decoded& out) {
   quieten_opencv();
-  const Header header = read_header(bytes, format);
+  const Format& format = *format_of_content(bytes);
+  const Header header = format.read_header(bytes);
   check_size(header.width, header.height);
   Extras extras{.orientation = header.orientation,
-                .noise = format == "WebP" || format == "AVIF" ? 8 : 0,
+                .noise = header.noise,
                 .losses = {.has_more_frames = header.has_more_frames}};
   cv::Mat stored = decode_colours(bytes, header, extras.alpha);
-  if (stored.empty() && format == "AVIF") stored = decode_avif_planes(bytes, header, extras.alpha);
-  if (stored.empty()) throw BrokenImage("damaged or unusual {}", format);
-  // Many writers of 32-bit BMPs leave the fourth byte at 0.
-  if (format == "BMP" && std::ranges::none_of(extras.alpha, std::identity())) extras.alpha.clear();
-  out.reshape(stored.cols, stored.rows);
+  if (stored.empty() && header.extract_plane) stored = decode_planes(bytes, header, extras.alpha);
+  if (stored.empty()) throw BrokenImage("damaged or unusual {}", format.name);
+  if (header.ignores_zero_alpha && std::ranges::none_of(extras.alpha, std::identity()))
+    extras.alpha.clear();
+  out.image.reshape(stored.cols, stored.rows);
   stored.convertTo(stored, CV_8U);
-  cv::cvtColor(stored, view_of(out), cv::COLOR_BGR2RGB);
+  cv::cvtColor(stored, view_of(out.image), cv::COLOR_BGR2RGB);
   for (size_t i = 0; i < extras.alpha.size() && !header.clear_colour.empty(); ++i) {
-    if (extras.alpha[i] == 0) std::ranges::copy(header.clear_colour, &out.pixels[3 * i]);
+    if (extras.alpha[i] == 0) std::ranges::copy(header.clear_colour, &out.image.pixels[3 * i]);
   }
   return extras;
 }

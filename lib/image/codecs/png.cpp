@@ -32,13 +32,16 @@ struct PngReader {
                                            [](png_structp, const char*) {});
   png_infop info = png_create_info_struct(png);
 
+  int width() const { return static_cast<int>(png_get_image_width(png, info)); }
+  int height() const { return static_cast<int>(png_get_image_height(png, info)); }
+
   // Reads the header. `bytes` must outlive the reader, and is used up as it goes.
   void open(std::string_view& bytes) const {
     if (!info) throw std::bad_alloc();
     png_set_read_fn(png, &bytes, take_bytes);
     png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
     png_read_info(png, info);
-    check_size(png_get_image_width(png, info), png_get_image_height(png, info));
+    check_size(width(), height());
   }
 };
 
@@ -47,7 +50,7 @@ void read_rows(const PngReader& reader, void* pixels) {
   png_read_update_info(reader.png, reader.info);
   const size_t stride = png_get_rowbytes(reader.png, reader.info);
   for (int pass = 0; pass < passes; ++pass) {
-    for (size_t y = 0; y < png_get_image_height(reader.png, reader.info); ++y) {
+    for (int y = 0; y < reader.height(); ++y) {
       png_read_row(reader.png, static_cast<png_bytep>(pixels) + y * stride, nullptr);
     }
   }
@@ -107,14 +110,12 @@ bool is_animated(std::string_view file) {
   return false;
 }
 
-}  // namespace
-
-Extras decode_png(std::string_view bytes, const Decoding& decoding, Image& out) {
+Extras decode_png(std::string_view bytes, const Detail& /*need*/, const Decoding& decoding,
+                  Decoded& decoded) {
+  Image& out = decoded.image;
   Extras extras{.losses = {.has_more_frames = is_animated(bytes)}};
   const PngReader reader;
   reader.open(bytes);
-  const png_uint_32 width = png_get_image_width(reader.png, reader.info);
-  const png_uint_32 height = png_get_image_height(reader.png, reader.info);
 
   const bool has_key = png_get_valid(reader.png, reader.info, PNG_INFO_tRNS) != 0;
   const bool has_alpha = (png_get_color_type(reader.png, reader.info) & PNG_COLOR_MASK_ALPHA) != 0;
@@ -127,7 +128,7 @@ Extras decode_png(std::string_view bytes, const Decoding& decoding, Image& out) 
   };
   png_set_expand(reader.png);
   png_set_gray_to_rgb(reader.png);
-  out.reshape(static_cast<int>(width), static_cast<int>(height));
+  out.reshape(reader.width(), reader.height());
   if (png_get_bit_depth(reader.png, reader.info) == 16) {
     if constexpr (std::endian::native == std::endian::little) png_set_swap(reader.png);
     std::vector<uint16_t> deep(out.pixels.size());
@@ -143,26 +144,25 @@ Extras decode_png(std::string_view bytes, const Decoding& decoding, Image& out) 
   return extras;
 }
 
-int decode_png_raster(std::string_view bytes, Raster& out, Palette palette) {
+std::optional<int> decode_png_raster(std::string_view bytes, const Decoding& /*decoding*/,
+                                     Palette palette, Raster& out) {
   const PngReader reader;
   reader.open(bytes);
-  const bool has_colours = png_get_color_type(reader.png, reader.info) == PNG_COLOR_TYPE_PALETTE &&
-                           palette == Palette::colours;
+  const bool has_palette = png_get_color_type(reader.png, reader.info) == PNG_COLOR_TYPE_PALETTE;
   const SampleType type{SampleKind::whole,
                         std::max<int>(png_get_bit_depth(reader.png, reader.info), 8)};
   int bands = png_get_channels(reader.png, reader.info);
-  if (has_colours) {
+  if (has_palette && palette == Palette::colours) {
     png_set_palette_to_rgb(reader.png);
     png_set_strip_alpha(reader.png);
     bands = 3;
   }
   png_set_packing(reader.png);
   if constexpr (std::endian::native == std::endian::little) png_set_swap(reader.png);
-  out.reshape(png_get_image_width(reader.png, reader.info),
-              png_get_image_height(reader.png, reader.info), bands, type.name());
+  out.reshape(reader.width(), reader.height(), bands, type.name());
   png_colorp colours = nullptr;
   int count = 0;
-  if (!has_colours && png_get_color_type(reader.png, reader.info) == PNG_COLOR_TYPE_PALETTE)
+  if (has_palette && palette == Palette::indices)
     png_get_PLTE(reader.png, reader.info, &colours, &count);
   for (const png_color& colour : std::span(colours, count))
     out.palette.push_back({colour.red, colour.green, colour.blue});
@@ -171,6 +171,18 @@ int decode_png_raster(std::string_view bytes, Raster& out, Palette palette) {
   type.convert({samples.data(), 0, 1, out.values.data(), 1, std::ssize(out.values)});
   return read_orientation(reader);
 }
+
+bool is_png(std::string_view start) { return start.starts_with("\x89PNG"); }
+bool has_16_bits(std::string_view start) { return number_at(start, 24, 1) == 16; }
+
+}  // namespace
+
+constexpr Format png_format{.name = "PNG",
+                            .extensions = " png apng ",
+                            .matches = is_png,
+                            .decode = decode_png,
+                            .decode_raster = decode_png_raster,
+                            .may_be_deep = has_16_bits};
 
 std::string encode_mask(std::span<const uint8_t> classes, int width, int height) {
   std::array<uint8_t, size_t{3} * 256> colours{};

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 
 #include "image/codecs/codecs.h"
@@ -70,17 +71,20 @@ Pnm read_pnm(std::string_view bytes) {
   return {width, height, channels, white, is_bitmap, std::move(samples)};
 }
 
-}  // namespace
-
-bool decode_deep_pnm(std::string_view bytes, Raster& out) {
+// Only for 16 bits, which a model that scales each image on its own was never given.
+std::optional<int> decode_pnm_raster(std::string_view bytes, const Decoding& decoding,
+                                     Palette /*palette*/, Raster& out) {
+  if (decoding.scales_each_image) return std::nullopt;
   const Pnm file = read_pnm(bytes);
-  if (file.white <= 255) return false;
+  if (file.white <= 255) return std::nullopt;
   out.reshape(file.width, file.height, file.channels, "uint16");
   std::ranges::copy(file.samples, out.values.begin());
-  return true;
+  return 1;
 }
 
-Extras decode_pnm(std::string_view bytes, const Decoding& decoding, Image& out) {
+Extras decode_pnm(std::string_view bytes, const Detail& /*need*/, const Decoding& decoding,
+                  Decoded& decoded) {
+  Image& out = decoded.image;
   const auto [width, height, channels, white, is_bitmap, samples] = read_pnm(bytes);
   Extras extras;
   out.reshape(width, height);
@@ -96,5 +100,23 @@ Extras decode_pnm(std::string_view bytes, const Decoding& decoding, Image& out) 
   }
   return extras;
 }
+
+bool is_pnm(std::string_view start) {
+  return start.size() > 2 && start[0] == 'P' && start[1] >= '1' && start[1] <= '6' &&
+         std::isspace(static_cast<unsigned char>(start[2]));
+}
+
+bool mentions_65535(std::string_view start) {
+  return start.substr(0, 256).find("65535") != std::string_view::npos;
+}
+
+}  // namespace
+
+constexpr Format pnm_format{.name = "PNM",
+                            .extensions = " pnm ppm pgm pbm ",
+                            .matches = is_pnm,
+                            .decode = decode_pnm,
+                            .decode_raster = decode_pnm_raster,
+                            .may_be_deep = mentions_65535};
 
 }  // namespace swav::image

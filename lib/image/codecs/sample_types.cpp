@@ -1,6 +1,5 @@
 #include <cmath>
 #include <cstring>
-#include <tuple>
 
 #include "image/codecs/codecs.h"
 
@@ -22,8 +21,8 @@ float half_sample(const uint8_t* samples, int64_t index) {
   return std::ldexp(static_cast<float>(half >> 15 ? -digits : digits), std::max(exponent, 1) - 25);
 }
 
-template <float (*Sample)(const uint8_t*, int64_t)>
-void convert_each(SampleRun run) {
+template <typename T, auto Sample = plain_sample<T>>
+void convert_as(SampleRun run) {
   if (run.from_step == 1 && run.to_step == 1) {
 #pragma omp simd
     for (int64_t i = 0; i < run.count; ++i) run.to[i] = Sample(run.from, run.first + i);
@@ -52,26 +51,17 @@ std::string SampleType::name() const {
 }
 
 void SampleType::convert(const SampleRun& run) const {
-  using enum SampleKind;
-  static constexpr std::array<std::tuple<SampleKind, int, void (*)(SampleRun)>, 11> converters = {{
-      {whole, 8, convert_each<plain_sample<uint8_t>>},
-      {whole, 16, convert_each<plain_sample<uint16_t>>},
-      {whole, 32, convert_each<plain_sample<uint32_t>>},
-      {whole, 64, convert_each<plain_sample<uint64_t>>},
-      {with_sign, 8, convert_each<plain_sample<int8_t>>},
-      {with_sign, 16, convert_each<plain_sample<int16_t>>},
-      {with_sign, 32, convert_each<plain_sample<int32_t>>},
-      {with_sign, 64, convert_each<plain_sample<int64_t>>},
-      {real, 16, convert_each<half_sample>},
-      {real, 32, convert_each<plain_sample<float>>},
-      {real, 64, convert_each<plain_sample<double>>},
-  }};
-  for (const auto& [its_kind, its_bits, converter] : converters) {
-    if (its_kind != kind || its_bits != bits) continue;
+  // By kind, and for 8, 16, 32 and 64 bits.
+  static constexpr void (*converters[3][4])(SampleRun) = {
+      {convert_as<uint8_t>, convert_as<uint16_t>, convert_as<uint32_t>, convert_as<uint64_t>},
+      {convert_as<int8_t>, convert_as<int16_t>, convert_as<int32_t>, convert_as<int64_t>},
+      {nullptr, convert_as<uint16_t, half_sample>, convert_as<float>, convert_as<double>}};
+  for (int width = 0; const auto converter : converters[static_cast<int>(kind)]) {
+    if (bits != 8 << width++ || !converter) continue;
     converter(run);
     return;
   }
-  if (kind != whole || bits >= 16)
+  if (kind != SampleKind::whole || bits >= 16)
     throw BrokenImage("{}-bit samples of this kind cannot be read; save them as {}", bits, name());
   convert_packed(run, bits);
 }

@@ -4,7 +4,6 @@
 #include <array>
 #include <cmath>
 
-#include "image/codecs/codecs.h"
 #include "image/codecs/tiff_file.h"
 
 namespace swav::image {
@@ -120,9 +119,8 @@ std::optional<ValueSpread> read_levels(const TiffFile& tiff, const Bands& bands,
 }
 
 void read_palette(const TiffFile& tiff, const Bands& bands, Image& out) {
-  std::array<const uint16_t*, 3> maps{};
-  tiff.require(bands.bits <= 16 &&
-               TIFFGetField(tiff.get(), TIFFTAG_COLORMAP, maps.data(), &maps[1], &maps[2]));
+  const std::array<const uint16_t*, 3> maps = tiff.colour_maps();
+  tiff.require(bands.bits <= 16 && maps[0]);
   const auto is_deep = [&](const uint16_t* map) {
     return std::ranges::max(std::span(map, 1 << bands.bits)) > 255;
   };
@@ -183,7 +181,42 @@ void read_lab(const TiffFile& tiff, const Bands& bands, Image& out) {
   }
 }
 
-Extras read_picture(TiffFile& tiff, const Bands& bands, const Decoding& decoding, Image& out) {
+// What follows the first page: further ones, and GDAL's mask of what is missing.
+void add_rest(TiffFile& tiff, const Decoding& decoding, Extras& extras) {
+  const TiffFile::Rest rest = tiff.read_rest();
+  extras.losses.has_more_pages = rest.has_pages;
+  if (rest.mask.empty()) return;
+  if (decoding.alpha == Decoding::Alpha::drop) {
+    extras.losses.alpha = Losses::Alpha::dropped;
+    return;
+  }
+  extras.alpha.resize(rest.mask.size(), 255);
+  for (size_t i = 0; i < rest.mask.size(); ++i) {
+    if (rest.mask[i] == 0) extras.alpha[i] = 0;
+  }
+}
+
+Extras decode_tiff(std::string_view bytes, const Detail& /*need*/, const Decoding& decoding,
+                   Decoded& out) {
+  TiffFile tiff(bytes);
+  const int orientation = tiff.orientation();
+  Extras extras = read_tiff_picture(tiff, decoding, out.image);
+  extras.orientation = orientation;
+  add_rest(tiff, decoding, extras);
+  return extras;
+}
+
+bool is_tiff(std::string_view start) {
+  using namespace std::string_view_literals;
+  return std::ranges::count(std::array{"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv},
+                            start.substr(0, 4)) > 0;
+}
+
+}  // namespace
+
+Extras read_tiff_picture(TiffFile& tiff, const Decoding& decoding, Image& out) {
+  out.reshape(tiff.window().width, tiff.window().height);
+  const Bands bands(tiff, decoding);
   // libtiff's conversion knows no signs or volumes, and of extra bands it gets only RGB's right.
   const bool is_odd = bands.format == SAMPLEFORMAT_INT ||
                       tiff.field<uint32_t>(TIFFTAG_TILEDEPTH) > 1 || tiff.is_sparse() ||
@@ -210,52 +243,21 @@ Extras read_picture(TiffFile& tiff, const Bands& bands, const Decoding& decoding
   return extras;
 }
 
-// What follows the first page: further ones, and GDAL's mask of what is missing.
-void add_rest(TiffFile& tiff, const Decoding& decoding, Extras& extras) {
-  const TiffFile::Rest rest = tiff.read_rest();
-  extras.losses.has_more_pages = rest.has_pages;
-  if (rest.mask.empty()) return;
-  if (decoding.alpha == Decoding::Alpha::drop) {
-    extras.losses.alpha = Losses::Alpha::dropped;
-    return;
-  }
-  extras.alpha.resize(rest.mask.size(), 255);
-  for (size_t i = 0; i < rest.mask.size(); ++i) {
-    if (rest.mask[i] == 0) extras.alpha[i] = 0;
-  }
-}
-
-}  // namespace
-
-Extras read_tiff_picture(TiffFile& tiff, const Decoding& decoding, Image& out) {
-  out.reshape(tiff.window().width, tiff.window().height);
-  return read_picture(tiff, Bands(tiff, decoding), decoding, out);
-}
-
-int orientation_of(const TiffFile& tiff) {
-  uint16_t orientation = 0;
-  return TIFFGetField(tiff.get(), TIFFTAG_ORIENTATION, &orientation)
-             ? orientation
-             : orientation_of("", tiff.text(TIFFTAG_XMLPACKET));
-}
-
 void decode_tiff_window(const FilePart& part, const Window& window, const Decoding& decoding,
                         Decoded& out) {
-  TiffFile tiff(part);
-  tiff.look_at(window);
+  TiffFile tiff(part, window);
   out.is_reducible = false;
   Extras extras = read_tiff_picture(tiff, decoding, out.image);
   add_rest(tiff, decoding, extras);
   finish(extras, decoding, out);
 }
 
-Extras decode_tiff(std::string_view bytes, const Decoding& decoding, Image& out) {
-  TiffFile tiff(bytes);
-  const int orientation = orientation_of(tiff);
-  Extras extras = read_tiff_picture(tiff, decoding, out);
-  extras.orientation = orientation;
-  add_rest(tiff, decoding, extras);
-  return extras;
-}
+constexpr Format tiff_format{.name = "TIFF",
+                             .extensions = " tif tiff ",
+                             .matches = is_tiff,
+                             .decode = decode_tiff,
+                             .decode_raster = decode_tiff_raster,
+                             .may_be_deep = [](std::string_view) { return true; },
+                             .is_container = true};
 
 }  // namespace swav::image

@@ -7,8 +7,6 @@
 
 #include <pugixml.hpp>
 
-#include "image/codecs/codecs.h"
-
 namespace swav::image {
 namespace {
 
@@ -33,18 +31,25 @@ void fill(const SampleRun& run, float value) {
 
 }  // namespace
 
-TiffFile::TiffFile(std::string_view bytes) : bytes_(bytes), size_(bytes.size()) {
+TiffFile::TiffFile(std::string_view bytes) : part_{.size = bytes.size()} {
+  part_.read_file = [bytes](uint64_t at, std::span<char> into) {
+    return after(bytes, at).copy(into.data(), into.size());
+  };
   open("rm");
   check_size(window_.width, window_.height);
 }
 
 // `O` reads the places of only those tiles that are asked for.
-TiffFile::TiffFile(const FilePart& part) : part_(&part), size_(part.size) { open("rmO"); }
+TiffFile::TiffFile(FilePart part) : part_(std::move(part)) { open("rmO"); }
+
+TiffFile::TiffFile(FilePart part, const Window& window) : TiffFile(std::move(part)) {
+  if (window.left + window.width > window_.width || window.top + window.height > window_.height)
+    throw BrokenImage("it has shrunk since its tiles were listed");
+  window_ = window;
+}
 
 tmsize_t TiffFile::read(char* to, uint64_t count) noexcept try {
-  count = position_ < size_ ? std::min(count, size_ - position_) : 0;
-  count = part_ ? part_->file.read(part_->offset + position_, {to, count})
-                : after(bytes_, position_).copy(to, count);
+  count = part_.read_into(position_, {to, count});
   position_ += count;
   return static_cast<tmsize_t>(count);
 } catch (...) {
@@ -53,13 +58,13 @@ tmsize_t TiffFile::read(char* to, uint64_t count) noexcept try {
 }
 
 void TiffFile::open(const char* mode) {
-  const auto size = [](thandle_t handle) -> toff_t { return self(handle).size_; };
+  const auto size = [](thandle_t handle) -> toff_t { return self(handle).part_.size; };
   const auto take = [](thandle_t handle, void* to, tmsize_t count) {
     return self(handle).read(static_cast<char*>(to), count);
   };
   const auto seek = [](thandle_t handle, toff_t offset, int whence) {
     if (whence == SEEK_CUR) offset += self(handle).position_;
-    if (whence == SEEK_END) offset += self(handle).size_;
+    if (whence == SEEK_END) offset += self(handle).part_.size;
     return self(handle).position_ = offset;
   };
   const auto keep_error = [](TIFF*, void* handle, const char*, const char* format, va_list values) {
@@ -80,12 +85,6 @@ void TiffFile::open(const char* mode) {
   if (std::max(width, height) > max_image_side || std::min(width, height) == 0)
     check_size(width, height);
   window_ = {0, 0, static_cast<int>(width), static_cast<int>(height)};
-}
-
-void TiffFile::look_at(const Window& part) {
-  if (part.left + part.width > window_.width || part.top + part.height > window_.height)
-    throw BrokenImage("it has shrunk since its tiles were listed");
-  window_ = part;
 }
 
 SampleType TiffFile::sample_type(int format) const {
@@ -155,6 +154,19 @@ std::span<const uint16_t> TiffFile::extra_samples() const {
   const uint16_t* kinds = nullptr;
   TIFFGetFieldDefaulted(get(), TIFFTAG_EXTRASAMPLES, &count, &kinds);
   return {kinds, count};
+}
+
+std::array<const uint16_t*, 3> TiffFile::colour_maps() const {
+  std::array<const uint16_t*, 3> maps{};
+  TIFFGetField(get(), TIFFTAG_COLORMAP, maps.data(), &maps[1], &maps[2]);
+  return maps;
+}
+
+int TiffFile::orientation() const {
+  uint16_t tag = 0;
+  return TIFFGetField(get(), TIFFTAG_ORIENTATION, &tag)
+             ? tag
+             : orientation_of("", text(TIFFTAG_XMLPACKET));
 }
 
 std::optional<float> TiffFile::no_data() const {
@@ -248,7 +260,7 @@ std::vector<uint32_t> TiffFile::read_rgba() {
   }
   if (TIFFIsTiled(get()) && field(TIFFTAG_COMPRESSION) == COMPRESSION_NONE) {
     // libtiff rounds a buffer of its own up to 1,024 bytes, then refuses it for not being a tile's.
-    raw_tile_.resize(std::min<uint64_t>(TIFFTileSize64(get()), size_));
+    raw_tile_.resize(std::min<uint64_t>(TIFFTileSize64(get()), part_.size));
     TIFFReadBufferSetup(get(), raw_tile_.data(), std::ssize(raw_tile_));
   }
   std::vector<uint32_t> raster(int64_t{window_.width} * window_.height);

@@ -1,13 +1,8 @@
 #pragma once
 
 #include <array>
-#include <cstdint>
 #include <exception>
 #include <memory>
-#include <optional>
-#include <span>
-#include <string_view>
-#include <vector>
 
 #include <tiffio.h>
 
@@ -20,7 +15,8 @@ namespace swav::image {
 class TiffFile {
  public:
   explicit TiffFile(std::string_view bytes);
-  explicit TiffFile(const FilePart& part);  // which must outlive it
+  explicit TiffFile(FilePart part);
+  TiffFile(FilePart part, const Window& window);
   TiffFile(const TiffFile&) = delete;
   TiffFile& operator=(const TiffFile&) = delete;
 
@@ -37,6 +33,8 @@ class TiffFile {
   std::string_view array(uint32_t tag, TIFFDataType type) const;  // its bytes; likewise
   std::span<const uint16_t> extra_samples() const;
   std::optional<float> no_data() const;
+  std::array<const uint16_t*, 3> colour_maps() const;  // nulls without a palette
+  int orientation() const;                             // from its tag, or else from its XMP
 
   // As GDAL declares them for the first `bands`. None if no band has one.
   std::vector<Scale> scales(int bands) const;
@@ -45,7 +43,6 @@ class TiffFile {
 
   // What the functions below read: all of the page, or a part of that.
   const Window& window() const { return window_; }
-  void look_at(const Window& part);
 
   // Whether a part of the window is not stored at all, which GDAL takes for no data.
   bool is_sparse() const;
@@ -78,9 +75,7 @@ class TiffFile {
   void open(const char* mode);
   tmsize_t read(char* to, uint64_t count) noexcept;
 
-  std::string_view bytes_;
-  const FilePart* part_ = nullptr;  // in place of those
-  uint64_t size_;
+  FilePart part_;
   std::exception_ptr fault_;  // of the file system, which cannot pass through libtiff
   Window window_;
   toff_t position_ = 0;
@@ -92,7 +87,7 @@ class TiffFile {
 // The window as RGB.
 Extras read_tiff_picture(TiffFile& tiff, const Decoding& decoding, Image& out);
 
-// From its tag, or else from its XMP.
-int orientation_of(const TiffFile& tiff);
+std::optional<int> decode_tiff_raster(std::string_view bytes, const Decoding& decoding,
+                                      Palette palette, Raster& out);
 
 }  // namespace swav::image

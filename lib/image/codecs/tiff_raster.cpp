@@ -1,9 +1,6 @@
 // A TIFF's bands as they are stored: in a pixel, in planes, or as pages.
 
-#include <algorithm>
-
 #include "image/codecs/tiff_file.h"
-#include "image/format.h"
 
 namespace swav::image {
 namespace {
@@ -51,10 +48,9 @@ void read_rest(TiffFile& tiff, Raster& out) {
 }
 
 std::vector<std::array<uint8_t, 3>> palette_of(const TiffFile& tiff) {
-  std::array<const uint16_t*, 3> maps{};
+  const std::array<const uint16_t*, 3> maps = tiff.colour_maps();
   const int bits = tiff.field(TIFFTAG_BITSPERSAMPLE);
-  if (bits > 8 || !TIFFGetField(tiff.get(), TIFFTAG_COLORMAP, maps.data(), &maps[1], &maps[2]))
-    return {};
+  if (bits > 8 || !maps[0]) return {};
   std::vector<std::array<uint8_t, 3>> colours(size_t{1} << bits);
   for (size_t i = 0; i < 3 * colours.size(); ++i)
     colours[i / 3].at(i % 3) = maps.at(i % 3)[i / 3] >> 8;
@@ -67,8 +63,7 @@ void read_tiff_raster(TiffFile& tiff, Raster& out, Palette palette) {
   if (model == PHOTOMETRIC_YCBCR || (model == PHOTOMETRIC_PALETTE && palette == Palette::colours)) {
     Image picture;
     read_tiff_picture(tiff, {}, picture);
-    out.reshape(window.width, window.height, 3, "uint8");
-    std::ranges::copy(picture.pixels, out.values.begin());
+    out.assign(picture);
     read_rest(tiff, out);
     return;
   }
@@ -92,35 +87,30 @@ void read_tiff_raster(TiffFile& tiff, Raster& out, Palette palette) {
 
 }  // namespace
 
-int decode_tiff_raster(std::string_view bytes, Raster& out, Palette palette) {
+std::optional<int> decode_tiff_raster(std::string_view bytes, const Decoding& /*decoding*/,
+                                      Palette palette, Raster& out) {
   TiffFile tiff(bytes);
-  const int orientation = orientation_of(tiff);
+  const int orientation = tiff.orientation();
   read_tiff_raster(tiff, out, palette);
   return orientation;
 }
 
 bool has_deep_samples(const FilePart& part) {
-  std::string start;
-  part.file.read(part.offset, std::min<uint64_t>(part.size, 256), start);
+  const std::string start = part.read(0, 256);
   if (!may_be_deep(start)) return false;
-  if (const std::string_view name = format_of_content(start)->name; name != "TIFF")
-    return name != "NumPy";
+  if (!tiff_format.matches(start)) return !format_of_content(start)->is_array();
   const TiffFile tiff(part);
   return tiff.field(TIFFTAG_BITSPERSAMPLE) > 8 ||
          tiff.field(TIFFTAG_SAMPLEFORMAT) == SAMPLEFORMAT_INT;
 }
 
 std::optional<Window> tiff_extent(const FilePart& part) {
-  std::string start;
-  part.file.read(part.offset, signature_bytes, start);
-  const Format* format = format_of_content(start);
-  if (!format || format->name != "TIFF") return std::nullopt;
+  if (!tiff_format.matches(part.read(0, signature_bytes))) return std::nullopt;
   return TiffFile(part).window();
 }
 
 void decode_tiff_window(const FilePart& part, const Window& window, Raster& out) {
-  TiffFile tiff(part);
-  tiff.look_at(window);
+  TiffFile tiff(part, window);
   read_tiff_raster(tiff, out, Palette::colours);
 }
 

@@ -1,14 +1,13 @@
 // Matching two lists of paths that were written by different tools.
 
-#include <algorithm>
 #include <map>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "base/text.h"
 #include "base/unicode.h"
-#include "dataset/tables/csv.h"
 #include "dataset/annotations/pairing.h"
+#include "dataset/tables/csv.h"
 
 namespace swav::dataset {
 namespace {
@@ -94,6 +93,17 @@ PathKey::PathKey(std::string_view path, bool keeps_extension) {
     if (std::string own = without_kind(*part); !own.empty() && own != "." && own != "..")
       folders.push_back(std::move(own));
   }
+}
+
+std::vector<PathKey> path_keys(const ImageSet& images, bool keeps_extension) {
+  std::vector<PathKey> keys;
+  keys.reserve(images.size());
+  for (int64_t image = 0; image < images.size(); ++image) {
+    const fs::path file = images.file(image);
+    keys.emplace_back(file.empty() ? images.name(image) : fs::absolute(file).native(),
+                      keeps_extension);
+  }
+  return keys;
 }
 
 std::vector<int64_t> pair_paths(const std::vector<PathKey>& images,
