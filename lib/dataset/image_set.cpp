@@ -21,17 +21,17 @@
 namespace swav::dataset {
 namespace {
 
-Examples missing_from(const std::vector<std::string>& these,
-                      const std::vector<std::string>& those) {
+NameSample missing_from(const std::vector<std::string>& these,
+                        const std::vector<std::string>& those) {
   const std::set<std::string_view> present(these.begin(), these.end());
-  Examples missing;
+  NameSample missing;
   for (const std::string& name : those) {
     if (!present.contains(name)) missing.add(name);
   }
   return missing;
 }
 
-bool names_split(const std::string& folder) {
+bool is_split_name(const std::string& folder) {
   return std::ranges::any_of(
       split_words(lowercase(folder), " _-0123456789"), [](const std::string& word) {
         return is_one_of(word, {"train", "training", "val", "valid", "validation", "dev", "eval",
@@ -107,7 +107,7 @@ std::string_view ImageSet::group(int64_t image) const {
   const Labels& groups = listing_->groups;
   if (groups.numbers().empty()) return {};
   const std::string& name = groups.classes()[groups.numbers().at(entry(image))];
-  return stands_for_no_label(name) ? std::string_view() : name;
+  return is_missing_label(name) ? std::string_view() : name;
 }
 
 fs::path ImageSet::file(int64_t image) const {
@@ -154,7 +154,7 @@ ImageSet ImageSet::with_targets(std::shared_ptr<const Targets> targets,
 uint64_t ImageSet::stamp(int64_t image) const {
   const uint64_t tile = item(image).is_tile() ? hash(position(image)) : 0;
   if (listing_->members.empty()) {
-    // Joining paths would take as long as the system's answer.
+    // Joining with fs::path would take as long as the stat itself.
     const std::string own = listing_->names[entry(image)];
     return tile + storage::version_of(own.starts_with('/') || listing_->base.empty()
                                           ? own
@@ -184,10 +184,10 @@ void ImageSet::match_classes(const std::vector<std::string>& classes) {
     if (found == spellings.end()) found = spellings.find(class_key(name));
     if (found != spellings.end()) name = found->second;
   }
-  const Examples unknown = missing_from(classes, classes_);
-  const Examples absent = missing_from(classes_, classes);
+  const NameSample unknown = missing_from(classes, classes_);
+  const NameSample absent = missing_from(classes_, classes);
   if (unknown.count() > 0) {
-    throw InputError("{} has classes that training has not: {}{}{}; rename or remove them",
+    throw InputError("{} has classes that the training set lacks: {}{}{}; rename or remove them",
                      source_.string(), unknown.text(),
                      absent.count() > 0 ? "; only training has " : "", absent.text());
   }
@@ -205,7 +205,7 @@ ImageSet ImageSet::subset(std::span<const int64_t> images) const {
 
 void ImageSet::label_by_folder() {
   Labels labels;
-  Examples strays;
+  NameSample strays;
   std::vector<int64_t> kept;
   for (int64_t image = 0; image < size(); ++image) {
     const std::string path = name(image);
@@ -223,8 +223,8 @@ void ImageSet::label_by_folder() {
         "list of `path,label` lines",
         source_.string(), count_of(strays.count(), "image"), strays.text());
   }
-  if (labels.classes().size() > 1 && std::ranges::all_of(labels.classes(), names_split)) {
-    throw InputError("{} holds the splits {}, which are no classes; name one of them, such as {}",
+  if (labels.classes().size() > 1 && std::ranges::all_of(labels.classes(), is_split_name)) {
+    throw InputError("{} holds the splits {}, which are not classes; name one of them, such as {}",
                      source_.string(), fmt::join(labels.classes(), ", "),
                      (source_ / labels.classes()[1]).string());
   }

@@ -68,7 +68,7 @@ class ImageSet {
   // BrokenImage if it is missing or forbidden.
   void read(int64_t image, std::string& bytes) const;
 
-  // Lends the image's whole file, or its part of a shard. Throws likewise.
+  // Calls `use` with the image's file, or its part of a shard. Throws likewise.
   void open_file(int64_t image, const std::function<void(const image::FilePart&)>& use) const;
 
   // These images as ImageReader is to decode them. With data.tile, a large one becomes its tiles,
@@ -94,7 +94,7 @@ class ImageSet {
   // What was left out and why, as sentences for the user.
   const std::vector<std::string>& notes() const { return notes_; }
 
-  // Sorted, by value if all are whole numbers. Empty without labels.
+  // Sorted, by value if all are integers. Empty without labels.
   const std::vector<std::string>& classes() const { return classes_; }
   int64_t label(int64_t image) const { return labels_->at(entry(image)); }
 
@@ -102,7 +102,7 @@ class ImageSet {
   std::string_view group(int64_t image) const;
 
   // Renumbers the labels to follow `classes`, those of the training set or of a classifier. Throws
-  // an InputError that names the classes found only here. Those absent here are named in a note.
+  // an InputError that names the classes found only here. Those absent here are listed in a note.
   void match_classes(const std::vector<std::string>& classes);
 
   // These images in this order, with the same classes.

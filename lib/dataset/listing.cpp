@@ -59,7 +59,7 @@ void advance(std::string& name, std::string_view& in) {
 constexpr std::string_view magic = "swav-train listing\n";
 constexpr uint64_t version = 1;
 constexpr size_t checksum_size = 16;
-constexpr int64_t shown_examples = 5;
+constexpr int64_t names_shown = 5;
 
 std::string checksum(std::string_view bytes) { return fmt::format("{:016x}", hash(bytes)); }
 
@@ -109,14 +109,13 @@ void Labels::append(const std::string& name) {
   numbers_.push_back(entry->second);
 }
 
-void Examples::add(std::string_view name) {
-  if (++count_ <= shown_examples)
-    first_ += fmt::format("{}{}", count_ > 1 ? ", " : "", excerpt(name));
+void NameSample::add(std::string_view name) {
+  if (++count_ <= names_shown) first_ += fmt::format("{}{}", count_ > 1 ? ", " : "", excerpt(name));
 }
 
-std::string Examples::text() const {
-  if (count_ <= shown_examples) return first_;
-  return fmt::format("{} and {} more", first_, with_commas(count_ - shown_examples));
+std::string NameSample::text() const {
+  if (count_ <= names_shown) return first_;
+  return fmt::format("{} and {} more", first_, with_commas(count_ - names_shown));
 }
 
 std::string serialize(const Listing& listing) {

@@ -84,7 +84,7 @@ class Labels {
 };
 
 // Names for a message, which shows the first few and counts the rest.
-class Examples {
+class NameSample {
  public:
   void add(std::string_view name);
   int64_t count() const { return count_; }

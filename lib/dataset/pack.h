@@ -22,7 +22,7 @@ struct Packed {
 
 // Copies the images' bytes, in order, into tar shards of about `shard_bytes` in the WebDataset
 // layout, and writes their index. `folder` must be new, empty, or left by an unfinished pack.
-// `progress` hears how many images are done.
+// `progress` is told how many images are done.
 Packed pack(const ImageSet& images, const fs::path& folder, int64_t shard_bytes,
             const Progress& progress = {}, const PackedTargets& targets = {});
 

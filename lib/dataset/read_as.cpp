@@ -38,9 +38,9 @@ void add_tiles(int64_t entry, const image::Window& whole, int side, std::vector<
   }
 }
 
-constexpr int64_t most_sniffed = 1024;
-constexpr int64_t most_measured = 256;
-constexpr int64_t least_measured = 16;
+constexpr int64_t max_sniffed = 1024;
+constexpr int64_t max_measured = 256;
+constexpr int64_t min_measured = 16;
 constexpr int64_t enough_pixels = int64_t{1} << 26;
 
 // A scene may be too large to decode, so a grid of windows stands for it.
@@ -65,7 +65,7 @@ struct Measurement {
   int64_t pixels = 0;
 
   bool is_enough() const {
-    return images == most_measured || (images >= least_measured && pixels > enough_pixels);
+    return images == max_measured || (images >= min_measured && pixels > enough_pixels);
   }
 
   void add(const image::FilePart& file, const image::Decoding& decoding) {
@@ -122,13 +122,13 @@ void ImageSet::cut_into_tiles() {
 void ImageSet::measure_value_range() {
   const Permutation order(size(), Random(0, Purpose::sampling));
   Measurement found;
-  for (int64_t i = 0; i < std::min(size(), most_sniffed) && !found.is_enough(); ++i) {
+  for (int64_t i = 0; i < std::min(size(), max_sniffed) && !found.is_enough(); ++i) {
     if (image::has_extension(name(order[i]), " jpg jpeg ")) continue;
     try {
       open_file(order[i],
                 [&](const image::FilePart& file) { found.add(file, reading_->decoding); });
     } catch (const image::BrokenImage&) {
-      continue;  // Whoever reads it names it.
+      continue;  // It is reported when it is read.
     }
   }
   if (found.spread.least > found.spread.most) return;

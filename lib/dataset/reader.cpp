@@ -9,7 +9,7 @@ namespace swav::dataset {
 namespace {
 
 constexpr size_t scene_budget = 512 << 20;  // bytes
-constexpr int least_glass = 225;
+constexpr int min_glass = 225;
 
 template <typename T>
 void copy_window(const std::vector<T>& from, int64_t width, int64_t channels,
@@ -62,7 +62,7 @@ const image::Decoded& ImageReader::operator()(int64_t image, const image::Detail
     const std::shared_ptr<const Scene> scene = scene_of(image, /*as_raster=*/false);
     decoded_ = {.full_width = item.window.width,
                 .full_height = item.window.height,
-                .losses = scene->picture.losses};
+                .omitted = scene->picture.omitted};
     decoded_.image.reshape(item.window.width, item.window.height);
     copy_window(scene->picture.image.pixels, scene->picture.image.width, 3, item.window,
                 decoded_.image.pixels);
@@ -101,7 +101,7 @@ bool ImageReader::is_empty(int64_t image) {
   const double share = images_.reading().most_content_of_empty;
   if (images_.reading().is_rgb())
     return is_mostly<uint8_t>((*this)(image).image.pixels, 3, share,
-                              [](uint8_t value) { return value >= least_glass; });
+                              [](uint8_t value) { return value >= min_glass; });
   raster(image);
   return is_mostly<float>(raster_.values, raster_.bands, share,
                           [](float value) { return std::isnan(value); });
@@ -136,7 +136,7 @@ std::shared_ptr<const Scene> ImageReader::scene_of(int64_t image, bool as_raster
 void for_each_image(const ImageSet& images, int threads, const ImageWork& work,
                     const Progress& progress) {
   std::atomic<int64_t> next = 0;
-  const auto take_turns = [&](bool shows_progress) {
+  const auto run_worker = [&](bool shows_progress) {
     ImageReader reader(images);
     try {
       for (int64_t image = next++; image < images.size(); image = next++) {
@@ -149,8 +149,8 @@ void for_each_image(const ImageSet& images, int threads, const ImageWork& work,
     }
   };
   std::vector<std::future<void>> others(std::max(threads, 1) - 1);
-  for (auto& other : others) other = std::async(std::launch::async, take_turns, false);
-  take_turns(progress != nullptr);
+  for (auto& other : others) other = std::async(std::launch::async, run_worker, false);
+  run_worker(progress != nullptr);
   for (auto& other : others) other.get();
 }
 

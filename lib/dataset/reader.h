@@ -52,7 +52,7 @@ class ImageReader {
 
 using ImageWork = std::function<void(int64_t image, ImageReader& reader)>;
 
-// Calls `work` once for each image, on `threads` threads. `progress` hears how many are begun, on
+// Calls `work` once for each image, on `threads` threads. `progress` is told how many are begun, on
 // the calling one. An error ends the others' work too.
 void for_each_image(const ImageSet& images, int threads, const ImageWork& work,
                     const Progress& progress = {});

@@ -49,7 +49,7 @@ Color draw_color(Random& random, double darkest, double brightest) {
 
 // Place, size and colour vary more than outlines do, so an untrained network is often misled.
 image::Image draw(const Shape& shape, int size, Random random) {
-  const Color paper = draw_color(random, 0, 40);
+  const Color background = draw_color(random, 0, 40);
   const Color ink = draw_color(random, 60, 255);
   const double radius = random.uniform(0.24, 0.42) * size;
   const double center_x = random.uniform(0.33, 0.67) * size;
@@ -72,7 +72,7 @@ image::Image draw(const Shape& shape, int size, Random random) {
   for (int pixel = 0; pixel < size * size; ++pixel) {
     const double share = coverage(pixel % size, pixel / size);
     for (int c = 0; c < 3; ++c) {
-      image.pixels[3 * pixel + c] = static_cast<uint8_t>(std::lerp(paper[c], ink[c], share));
+      image.pixels[3 * pixel + c] = static_cast<uint8_t>(std::lerp(background[c], ink[c], share));
     }
   }
   return image;

@@ -101,8 +101,8 @@ class Surveyor {
     ++survey_.depths[raster ? raster->depth : "uint8"];
     if (!raster) return;
     // As bands, a cut-out would show what it hides.
-    const bool is_cut_out = picture && picture->losses.alpha != image::Losses::Alpha::none;
-    survey_.richer += !picture || picture->losses.bands > 0 || raster->pages > 1 ||
+    const bool is_cut_out = picture && picture->omitted.alpha != image::Omitted::Alpha::none;
+    survey_.richer += !picture || picture->omitted.bands > 0 || raster->pages > 1 ||
                       (raster->depth != "uint8" && !is_cut_out);
     std::vector<BandRange>& all = survey_.ranges[raster->bands];
     all.resize(ranges.size());
@@ -118,13 +118,13 @@ class Surveyor {
   void add_picture(int64_t image, const image::Decoded& picture) {
     add_size(picture.full_width, picture.full_height);
     if (is_blank(picture.image)) count(image, survey_.blank);
-    const image::Losses& losses = picture.losses;
-    if (losses.bands > 0) count(image, survey_.dropped_bands);
-    survey_.most_bands_dropped = std::max(survey_.most_bands_dropped, losses.bands);
-    if (losses.has_more_pages) count(image, survey_.dropped_pages);
-    if (losses.has_more_frames) count(image, survey_.dropped_frames);
-    if (losses.alpha == image::Losses::Alpha::dropped) count(image, survey_.dropped_alpha);
-    if (losses.alpha == image::Losses::Alpha::flattened) count(image, survey_.flattened);
+    const image::Omitted& omitted = picture.omitted;
+    if (omitted.bands > 0) count(image, survey_.dropped_bands);
+    survey_.max_bands_dropped = std::max(survey_.max_bands_dropped, omitted.bands);
+    if (omitted.has_more_pages) count(image, survey_.dropped_pages);
+    if (omitted.has_more_frames) count(image, survey_.dropped_frames);
+    if (omitted.alpha == image::Omitted::Alpha::dropped) count(image, survey_.dropped_alpha);
+    if (omitted.alpha == image::Omitted::Alpha::flattened) count(image, survey_.flattened);
   }
 
   const ImageSet& images_;
@@ -136,7 +136,7 @@ double with_six_digits(double value) { return std::stod(fmt::format("{:.6g}", va
 
 // Of those with something in them, and fewer if they are large.
 ImageSet sample_for_statistics(const ImageSet& images) {
-  constexpr int64_t most_tried = 4096;
+  constexpr int64_t max_tried = 4096;
   constexpr size_t most = 512;
   constexpr size_t least = 16;
   constexpr int64_t enough_values = int64_t{1} << 28;
@@ -144,12 +144,12 @@ ImageSet sample_for_statistics(const ImageSet& images) {
   ImageReader reader(images);
   std::vector<int64_t> chosen;
   int64_t values = 0;
-  for (int64_t i = 0; i < std::min(images.size(), most_tried); ++i) {
+  for (int64_t i = 0; i < std::min(images.size(), max_tried); ++i) {
     if (chosen.size() == most || (chosen.size() >= least && values > enough_values)) break;
     try {
       if (!images.position(order[i]).empty() && reader.is_empty(order[i])) continue;
       values += std::ssize(reader.raster(order[i]).values);
-    } catch (const image::BrokenImage&) {  // NOLINT(bugprone-empty-catch): the survey names it
+    } catch (const image::BrokenImage&) {  // NOLINT(bugprone-empty-catch): the survey lists it
     }
     chosen.push_back(order[i]);
   }
@@ -191,7 +191,7 @@ std::vector<std::string> Survey::notes() const {
                                 with_commas(finding.images), count_of(readable, "image"),
                                 finding.images > 1 ? "such as " : "", finding.first_name, remedy));
   };
-  say(dropped_bands, fmt::format("up to {} beyond RGB", count_of(most_bands_dropped, "band")),
+  say(dropped_bands, fmt::format("up to {} beyond RGB", count_of(max_bands_dropped, "band")),
       "they are used only with data.channels: all");
   say(dropped_pages, "further pages", "if they are channels, set data.channels: all");
   say(dropped_frames, "further frames dropped",

@@ -49,7 +49,7 @@ struct Survey {
   Lengths heights;
   Lengths short_sides;
   std::vector<Broken> broken;  // in order of index
-  int most_bands_dropped = 0;
+  int max_bands_dropped = 0;
   Finding dropped_bands;
   Finding dropped_pages;
   Finding dropped_frames;
@@ -71,7 +71,7 @@ struct Survey {
 // At most `count` of the images, in their order, and the same ones every time.
 ImageSet sample(const ImageSet& images, int64_t count);
 
-// Decodes every image; for a quick estimate, give it a sample(). `progress` hears how many are
+// Decodes every image; for a quick estimate, give it a sample(). `progress` is told how many are
 // done, on the calling thread.
 Survey survey(const ImageSet& images, int threads, const Progress& progress = {});
 

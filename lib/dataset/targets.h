@@ -7,13 +7,13 @@
 
 namespace swav::dataset {
 
-// The right answers for a set's images, by ImageSet::entry(). The loader's workers write them
-// beside each training crop, so any thread may call these.
+// What a task learns to predict for a set's images, by ImageSet::entry(). The loader's workers
+// write them beside each training crop, so any thread may call these.
 class Targets {
  public:
   virtual ~Targets() = default;
 
-  // Of one crop's.
+  // The size of one crop's targets.
   virtual int64_t bytes(int width, int height) const = 0;
 
   // The geometry is of `source.image`, which may have been reduced. Throws BrokenImage.
@@ -30,7 +30,7 @@ class Targets {
   // Shows what write() gave on the RGB crop.
   virtual void draw(const uint8_t* /*written*/, image::Image& /*crop*/) const {}
 
-  // A hash of the answers, which moving their files keeps.
+  // A hash of the targets. Moving their files does not change it.
   virtual uint64_t fingerprint() const = 0;
 };
 

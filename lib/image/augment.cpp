@@ -23,10 +23,11 @@ void read_band_distortion(config::Section section, Distortion& d, bool is_rgb) {
   section.read("band_gain", d.band_gain, "Scales each band's values by 1 plus or minus up to this",
                config::fraction);
   section.read("band_offset", d.band_offset,
-               "Shifts each band by up to this many deviations; 0.1 with bands", between(0, 10));
+               "Shifts each band by up to this many standard deviations; 0.1 with bands",
+               between(0, 10));
   section.read("band_drop", d.band_drop, "Probability that a band is replaced by its mean",
                config::fraction);
-  section.read("noise", d.noise, "The most deviations of Gaussian noise; 0.1 with bands",
+  section.read("noise", d.noise, "Largest standard deviation of Gaussian noise; 0.1 with bands",
                between(0, 10));
   for (const auto& [key, value] : {std::pair("band_gain", d.band_gain),
                                    {"band_offset", d.band_offset},
@@ -40,14 +41,15 @@ void read_band_distortion(config::Section section, Distortion& d, bool is_rgb) {
 }
 
 void read_distortion(config::Section section, Distortion& d, bool is_rgb) {
-  read_interval(section, "ratio", d.ratio, "Least and greatest width over height of a crop",
+  read_interval(section, "ratio", d.ratio, "Range of a crop's aspect ratio, width over height",
                 between(0.01, 100));
   section.read("flip", d.flip, "Probability of mirroring left to right", probability);
   section.read("vertical_flip", d.vertical_flip, "Probability of mirroring top to bottom",
                probability);
-  section.read("turn", d.turn,
-               "Probability of one to three quarter turns; 0.75 makes all four ways equally likely",
-               probability);
+  section.read(
+      "turn", d.turn,
+      "Probability of rotating by 90, 180 or 270 degrees; 0.75 makes all four equally likely",
+      probability);
   section.read("jitter", d.jitter, "Probability of colour jitter", probability);
   section.read("jitter_strength", d.jitter_strength,
                "Multiplies brightness, contrast, saturation and hue", between(0, 10));
@@ -57,9 +59,9 @@ void read_distortion(config::Section section, Distortion& d, bool is_rgb) {
                between(0, 10));
   section.read("saturation", d.saturation, "Jitter scales saturation by 1 plus or minus up to this",
                between(0, 10));
-  section.read("hue", d.hue, "Jitter shifts hue by up to this share of the colour circle",
+  section.read("hue", d.hue, "Jitter shifts hue by up to this fraction of the colour circle",
                between(0, 0.5));
-  section.read("grayscale", d.grayscale, "Probability of turning grey", probability);
+  section.read("grayscale", d.grayscale, "Probability of converting to grey", probability);
   section.read("blur", d.blur, "Probability of a Gaussian blur of 0.1 to 2 pixels", probability);
   read_band_distortion(section, d, is_rgb);
 
@@ -73,22 +75,23 @@ void read_distortion(config::Section section, Distortion& d, bool is_rgb) {
 }
 
 void read_shape(config::Section section, CropGroup& group) {
-  section.read("width", group.width, "The crops' width, if their size is only their height",
+  section.read("width", group.width, "Width of non-square crops, whose height is then size",
                between(0, 4096));
   section.read("stretch", group.is_stretched,
-               "Take ratio as relative to the image's own shape; auto does as far as needed for a "
-               "crop to be all of a long image, with data.view: whole");
+               "Make ratio relative to the image's own; auto stretches just enough for a crop to "
+               "cover a long image, with data.view: whole");
 }
 
 void read_group(config::Section section, CropGroup& group, bool is_rgb) {
   section.read("size", group.size, "Side of these crops in pixels", between(1, 4096));
   section.read("count", group.count, "Crops of this kind from each image", between(1, 256));
-  read_interval(section, "scale", group.scale, "Least and greatest share of the image's area",
+  read_interval(section, "scale", group.scale,
+                "Range of a crop's area, as a fraction of the image's",
                 {.low = 0, .high = 1, .excludes_low = true});
   read_distortion(section, group.distortion, is_rgb);
   read_shape(section, group);
   if (group.columns() != group.size && group.distortion.turn > 0)
-    section.reject("width", "makes oblong crops, which cannot be turned; set turn to 0");
+    section.reject("width", "makes non-square crops, which cannot be rotated; set turn to 0");
 }
 
 }  // namespace
@@ -127,7 +130,8 @@ void read(config::Section section, AugmentOptions& options, bool is_rgb) {
   }
   section.read("mean", options.mean, "Subtracted from red, green and blue, which run from 0 to 1",
                between(0, 1));
-  section.read("std", options.std, "Then divides red, green and blue", config::above(0));
+  section.read("std", options.std, "Standard deviations that then divide red, green and blue",
+               config::above(0));
 }
 
 }  // namespace swav::image

@@ -33,11 +33,11 @@ struct Distortion {
 struct CropGroup {
   int size = 224;
   int count = 1;
-  std::array<double, 2> scale = {0.08, 1};  // shares of the image's area
+  std::array<double, 2> scale = {0.08, 1};  // fractions of the image's area
   Distortion distortion;
   int width = 0;  // if it is not `size`
-  // Whether the ratio is relative to the image's own. Left open, it is so as far as a crop needs to
-  // be all of a long image, if the crops are to reach the ends.
+  // Whether the ratio is relative to the image's own. With `auto` and reaches_ends, it is stretched
+  // just enough for a crop to cover a long image.
   config::Auto<bool> is_stretched;
   bool reaches_ends = false;  // Or else a crop that fits nowhere is the middle, as in torchvision.
 

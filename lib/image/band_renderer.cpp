@@ -151,7 +151,7 @@ void copy_row(const cv::Mat& crop, const Geometry& geometry, int row, float* out
 
 void Renderer::render_bands(const Image& image, const Crop& crop, const Reading& reading,
                             float* out) {
-  quieten_opencv();
+  silence_opencv();
   auto [geometry, colour] = crop;
   geometry.left += trim_axis(geometry.x);
   geometry.top += trim_axis(geometry.y);

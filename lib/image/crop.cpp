@@ -83,13 +83,13 @@ Colour draw_colour(const Distortion& d, Random& random) {
   return colour;
 }
 
-constexpr double most_share_of_content = 0.1;
+constexpr double max_share_of_content = 0.1;
 // Of the largest difference from the background. JPEG's ringing stays below it.
-constexpr float least_share_of_contrast = 0.25;
+constexpr float min_share_of_contrast = 0.25;
 
 // The first and the count of the lines from the first that stands out to the last.
 std::pair<int, int> extent_of(std::span<const float> contrasts) {
-  const float least = least_share_of_contrast * std::ranges::max(contrasts);
+  const float least = min_share_of_contrast * std::ranges::max(contrasts);
   const auto stands_out = [&](float contrast) { return contrast >= least; };
   const auto first = std::ranges::find_if(contrasts, stands_out);
   const auto last = std::ranges::find_if(contrasts.rbegin(), contrasts.rend(), stands_out).base();
@@ -111,7 +111,7 @@ Window find_content(const std::vector<Sample>& samples, const Window& whole, int
   }
   const auto [left, width] = extent_of(columns);
   const auto [top, height] = extent_of(rows);
-  const bool is_small = 1.0 * width * height < most_share_of_content * whole.width * whole.height;
+  const bool is_small = 1.0 * width * height < max_share_of_content * whole.width * whole.height;
   return is_small ? Window{left, top, width, height} : whole;
 }
 

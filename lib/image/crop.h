@@ -14,7 +14,7 @@ struct Jitter {
   enum class Kind { brightness, contrast, saturation, hue };
 
   Kind kind = Kind::brightness;
-  double amount = 1;  // a factor, or for hue a share of the colour circle
+  double amount = 1;  // a factor, or for hue a fraction of the colour circle
 };
 
 // Which part of an image a crop shows, and which way up.
@@ -23,7 +23,7 @@ struct Geometry {
   int top = 0;
   kernels::Resampling x;  // of the box at (left, top); the counts are the crop's size
   kernels::Resampling y;
-  bool is_transposed = false;  // afterwards; with a flip, a quarter turn
+  bool is_transposed = false;  // afterwards; with a flip, a rotation by 90 degrees
 
   // Between the image's coordinates and the crop's, in which a pixel's middle is at a half.
   std::array<double, 2> to_crop(std::array<double, 2> point) const;
@@ -33,7 +33,7 @@ struct Geometry {
 // A window at another size.
 Geometry stretch(const Window& window, int width, int height);
 
-// For an image of bands, with each one's share drawn as it is rendered.
+// For an image of bands, whose changes are drawn band by band as it is rendered.
 struct BandChanges {
   Distortion amounts;
   Random random;
@@ -63,7 +63,7 @@ Window content_of(const Image& image);
 
 Crop crop_for(const View& view, const Image& image);
 
-// What an image must keep so that no crop it could give is enlarged for the loss.
+// The resolution at which no crop is upsampled because the image was decoded smaller.
 Detail detail_for(const Views& views);
 
 }  // namespace swav::image

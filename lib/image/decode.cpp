@@ -25,12 +25,12 @@ const Format& readable_format(std::string_view bytes) {
   return *format;
 }
 
-void refuse_losses(const Losses& losses) {
-  if (losses.bands == 0 && !losses.has_more_pages) return;
+void refuse_omitted(const Omitted& omitted) {
+  if (omitted.bands == 0 && !omitted.has_more_pages) return;
   throw BrokenImage(
       "it has {} that an RGB model would not see; train with data.channels=all to use them, or "
       "leave them out with --extra-bands drop or data.extra_bands=drop",
-      losses.bands > 0 ? count_of(losses.bands, "further band") : "further pages");
+      omitted.bands > 0 ? count_of(omitted.bands, "further band") : "further pages");
 }
 
 }  // namespace
@@ -60,7 +60,7 @@ void decode(std::string_view bytes, const Detail& need, Decoded& out, const Deco
 }
 
 void finish(const Extras& extras, const Decoding& decoding, Decoded& out) {
-  if (decoding.extra_bands == Decoding::ExtraBands::refuse) refuse_losses(extras.losses);
+  if (decoding.extra_bands == Decoding::ExtraBands::refuse) refuse_omitted(extras.omitted);
   out.spread = extras.spread;
   out.orientation = extras.orientation;
   if (!out.is_reducible) {
@@ -68,8 +68,8 @@ void finish(const Extras& extras, const Decoding& decoding, Decoded& out) {
     out.full_height = out.image.height;
     out.reduction = 1;
   }
-  out.losses = extras.losses;
-  if (!extras.alpha.empty()) out.losses.alpha = apply_alpha(out.image, extras, decoding.alpha);
+  out.omitted = extras.omitted;
+  if (!extras.alpha.empty()) out.omitted.alpha = apply_alpha(out.image, extras, decoding.alpha);
   make_upright(out.image, extras.orientation);
   if (extras.orientation >= 5) std::swap(out.full_width, out.full_height);
 }

@@ -14,7 +14,7 @@ inline constexpr int64_t max_image_pixels = int64_t{1} << 28;
 inline constexpr int64_t max_image_side = int64_t{1} << 20;
 inline constexpr int64_t max_image_bytes = (int64_t{1} << 31) - 1;
 
-// The least that a decoded image must keep. The default keeps everything.
+// The resolution that a decoded image must keep. The default keeps everything.
 struct Detail {
   double short_side = std::numeric_limits<double>::infinity();
   double area = 0;
@@ -24,7 +24,7 @@ struct Detail {
 };
 
 // What a file holds that its RGB picture does not.
-struct Losses {
+struct Omitted {
   enum class Alpha { none, dropped, flattened };
 
   int bands = 0;                 // besides the picture's own and alpha
@@ -40,7 +40,7 @@ struct Decoded {
   int reduction = 1;
   int orientation = 1;        // EXIF's, of the picture as it is stored
   bool is_reducible = false;  // only JPEG is
-  Losses losses;
+  Omitted omitted;
   std::optional<ValueSpread> spread;  // of 16-bit or float samples
 };
 

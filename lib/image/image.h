@@ -14,7 +14,7 @@ struct Image {
   int height = 0;
   std::vector<uint8_t> pixels;  // [height, width, 3], RGB
   // In place of those, for an image that is read by its bands: [height, width, channels], in
-  // deviations from each band's mean.
+  // standard deviations from each band's mean.
   std::vector<float> levels;
 
   int channels() const {

@@ -10,14 +10,14 @@ namespace swav::image {
 namespace {
 
 constexpr int64_t max_raster_values = int64_t{1} << 30;
-constexpr double most_stddevs = 50;  // of most of an image from the bands' means
-constexpr double least_mean_of_counts = 16;
+constexpr double max_stddevs = 50;  // of most of an image from the bands' means
+constexpr double min_mean_of_counts = 16;
 
-void turn_upright(Raster& raster, int orientation) {
+void make_upright(Raster& raster, int orientation) {
   if (orientation <= 1 || orientation > 8) return;
   if (!raster.mask.empty()) {
     Raster mask{raster.width, raster.height, 1, std::move(raster.mask)};
-    turn_upright(mask, orientation);
+    make_upright(mask, orientation);
     raster.mask = std::move(mask.values);
   }
   const std::vector<float> stored = raster.values;
@@ -34,7 +34,7 @@ void turn_upright(Raster& raster, int orientation) {
   }
 }
 
-// A file of another depth or in other units would look blank, and get a confident answer.
+// A file of another depth or in other units would look blank, and still get a confident prediction.
 void require_known_units(const Raster& raster, const Reading& reading,
                          std::span<const int64_t> chosen) {
   const size_t pixels = raster.values.size() / raster.bands;
@@ -47,7 +47,7 @@ void require_known_units(const Raster& raster, const Reading& reading,
       const double value = raster.values[pixel * raster.bands + chosen[channel]];
       if (std::isnan(value) || value == 0 || is_usual_no_data(value)) continue;
       ++count;
-      far_out += std::abs(value - reading.mean[channel]) > most_stddevs * reading.stddev[channel];
+      far_out += std::abs(value - reading.mean[channel]) > max_stddevs * reading.stddev[channel];
       least = std::min(least, value);
       most = std::max(most, value);
     }
@@ -58,7 +58,7 @@ void require_known_units(const Raster& raster, const Reading& reading,
   const bool is_shallow = raster.depth == "uint8" && raster.scales.empty();
   const bool are_fractions = least > 0 && most <= 1 && least < most;
   const bool is_too_shallow = is_shallow && (mean > 255 || stddev > 128);
-  const bool needs_counts = are_fractions && mean > least_mean_of_counts;
+  const bool needs_counts = are_fractions && mean > min_mean_of_counts;
   if (2 * far_out <= count && !is_too_shallow && !needs_counts) return;
   throw BrokenImage(
       "its {} values{} run from about {:g} to {:g}, but the model's bands have means of up to {:g} "
@@ -119,7 +119,7 @@ void decode_raster(std::string_view bytes, const Decoding& decoding, Raster& out
   if (const Format* format = format_of_content(bytes); format && format->decode_raster) {
     if (const std::optional<int> orientation =
             format->decode_raster(bytes, decoding, palette, out)) {
-      turn_upright(out, *orientation);
+      make_upright(out, *orientation);
       return;
     }
   }

@@ -58,7 +58,7 @@ void Reading::read(config::Section data) {
   data.read("bands", bands, "The bands that each file must have; auto is the commonest count",
             config::between(1, max_bands));
   data.read("band_mean", mean, "Subtracted from each channel; [] estimates it from a sample");
-  data.read("band_std", stddev, "Then divides each channel; likewise", config::above(0));
+  data.read("band_std", stddev, "Then divides each channel; [] estimates it too", config::above(0));
   data.read("rgb_bands", rgb_bands,
             "The bands that pictures, teachers and RGB weights take for red, green and blue; [] is "
             "the first three",
@@ -102,12 +102,12 @@ std::array<int, 3> Reading::shown() const {
   return places;
 }
 
-std::string Reading::describe_colours() const {
+std::string Reading::false_colour_note() const {
   if (is_rgb()) return {};
   const auto band = [&](int colour) { return chosen().at(shown().at(colour)); };
   return fmt::format(
       "Pictures are in false colour: bands {}, {} and {} are red, green and blue, each over {:g} "
-      "deviations either side of its mean.",
+      "standard deviations either side of its mean.",
       band(0), band(1), band(2), shown_range / 2);
 }
 

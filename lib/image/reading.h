@@ -28,7 +28,7 @@ struct Reading {
   std::optional<double> no_data;
   int tile = 0;
   bool skips_empty = true;
-  double most_content_of_empty = 0.02;  // as a share of a tile's pixels; it is no key
+  double most_content_of_empty = 0.02;  // a fraction of a tile's pixels; not a config key
   Decoding decoding;
 
   void read(config::Section data);
@@ -41,10 +41,10 @@ struct Reading {
   int channel_count() const { return is_rgb() ? 3 : static_cast<int>(chosen().size()); }
 
   // The channels that stand for red, green and blue. In that false-colour view, each runs from
-  // black to white over this many deviations around its mean.
+  // black to white over this many standard deviations around its mean.
   std::array<int, 3> shown() const;
   static constexpr double shown_range = 4;
-  std::string describe_colours() const;  // a sentence; empty for RGB
+  std::string false_colour_note() const;  // a sentence; empty for RGB
 };
 
 }  // namespace swav::image

@@ -11,7 +11,7 @@
 
 namespace swav::image {
 
-// Turns choices into pixels. It keeps its buffers from crop to crop, so a thread needs its own.
+// Renders a Crop to pixels. It keeps its buffers from crop to crop, so a thread needs its own.
 class Renderer {
  public:
   // `out` is [height, width, 3].

@@ -9,7 +9,7 @@ namespace swav::image {
 namespace {
 
 constexpr size_t values_sampled = 1 << 14;
-constexpr double least_share_of_depth = 0.25;
+constexpr double min_share_of_depth = 0.25;
 constexpr double range_margin = 0.05;  // for the images that were not measured
 
 bool is_measured(float value) {
@@ -94,7 +94,7 @@ bool is_no_data(float sample, float no_data) {
   return sample == no_data || (std::isnan(sample) && std::isnan(no_data));
 }
 
-void narrow_alone(std::span<const float> samples, uint8_t* out, std::optional<float> no_data) {
+void to_8_bits_alone(std::span<const float> samples, uint8_t* out, std::optional<float> no_data) {
   double low = std::numeric_limits<double>::infinity();
   double high = -low;
   bool are_16_bit = true;
@@ -133,7 +133,7 @@ std::array<double, 2> ValueSpread::range() const {
   const auto [first, last] = without_outliers(*this);
   for (const double white : {1, 255, 1023, 4095, 16383, 65535}) {
     if (last > white) continue;
-    if (first < 0 || (last - first < least_share_of_depth * white && last > first)) break;
+    if (first < 0 || (last - first < min_share_of_depth * white && last > first)) break;
     return {0, white};
   }
   const double margin = range_margin * (last > first ? last - first : std::abs(last));
@@ -162,7 +162,8 @@ ValueSpread scale_to_bytes(std::span<const float> samples, const Decoding& decod
   return spread;
 }
 
-void narrow_alone(std::span<const uint16_t> samples, uint8_t* out, std::span<const uint8_t> mask) {
+void to_8_bits_alone(std::span<const uint16_t> samples, uint8_t* out,
+                     std::span<const uint8_t> mask) {
   BitsInUse bits;
   for (size_t i = 0; i < samples.size(); ++i) {
     if (mask.empty() || mask[i / 3] > 0) bits.add(samples[i]);
@@ -171,10 +172,10 @@ void narrow_alone(std::span<const uint16_t> samples, uint8_t* out, std::span<con
   for (const uint16_t sample : samples) *out++ = std::min(sample >> shift, 255);
 }
 
-std::optional<ValueSpread> narrow(std::span<const uint16_t> samples, const Decoding& decoding,
-                                  uint8_t* out, std::span<const uint8_t> mask) {
+std::optional<ValueSpread> to_8_bits(std::span<const uint16_t> samples, const Decoding& decoding,
+                                     uint8_t* out, std::span<const uint8_t> mask) {
   if (decoding.is_scaled_alone()) {
-    narrow_alone(samples, out, mask);
+    to_8_bits_alone(samples, out, mask);
     return std::nullopt;
   }
   std::vector<float> values(samples.begin(), samples.end());
@@ -184,10 +185,11 @@ std::optional<ValueSpread> narrow(std::span<const uint16_t> samples, const Decod
   return scale_to_bytes(values, decoding, out);
 }
 
-std::optional<ValueSpread> narrow(std::span<float> planes, const Decoding& decoding, uint8_t* out,
-                                  std::optional<float> no_data, std::span<const Scale> scales) {
+std::optional<ValueSpread> to_8_bits(std::span<float> planes, const Decoding& decoding,
+                                     uint8_t* out, std::optional<float> no_data,
+                                     std::span<const Scale> scales) {
   if (decoding.is_scaled_alone()) {
-    narrow_alone(planes, out, no_data);
+    to_8_bits_alone(planes, out, no_data);
     return std::nullopt;
   }
   for (size_t i = 0; i < planes.size(); ++i) {

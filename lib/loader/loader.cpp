@@ -68,7 +68,7 @@ void read(config::Section section, DataOptions& options) {
       .harmless();
   section
       .read("max_broken", options.max_broken,
-            "The run stops once more than this share of the images has proved broken",
+            "The run stops once more than this fraction of the images is unreadable",
             config::probability)
       .harmless();
   if (!options.path) {
@@ -146,7 +146,7 @@ class Loader::Pool {
     jobs_.pop_front();
     if (!images_.classes().empty()) {
       for (const int64_t image : batch.used)
-        batch.targets.push_back(image == Batch::no_image ? image : images_.label(image));
+        batch.labels.push_back(image == Batch::no_image ? image : images_.label(image));
     }
     std::ranges::sort(batch.broken, {}, &dataset::Broken::image);
     const auto repeats = std::ranges::unique(batch.broken, {}, &dataset::Broken::image);
@@ -182,7 +182,7 @@ class Loader::Pool {
     }
   }
 
-  // Lets go of `lock` for the work itself. The job stays, since it has an unfinished row.
+  // Releases `lock` for the work itself. The job stays, since it has an unfinished row.
   void fill_row(Job& job, Worker& worker, std::unique_lock<std::mutex>& lock) {
     const int64_t row = job.claimed++;
     Batch& batch = job.batch;

@@ -23,7 +23,7 @@ struct DataOptions {
   std::optional<int64_t> sample;
   config::Auto<int> workers;  // the trainer resolves `auto`
   double cache_gb = 1;
-  double max_broken = 0.05;  // a share of the images
+  double max_broken = 0.05;  // a fraction of the images
 
   int64_t cache_bytes() const { return static_cast<int64_t>(cache_gb * 1e9); }
 };
@@ -62,7 +62,7 @@ struct Batch {
   // The image that each row shows. A broken one is replaced by another, chosen from (seed, epoch,
   // position); without `replace_broken` its row is black and has `no_image`.
   std::vector<int64_t> used;
-  std::vector<int64_t> targets;  // the class of each of those, if the set has labels
+  std::vector<int64_t> labels;  // the class of each of those, if the set has labels
   // Every broken image met, failed replacements too, once each and in order of index.
   std::vector<dataset::Broken> broken;
 };

@@ -9,7 +9,7 @@
 
 namespace swav::loader {
 
-// One that training never has, so a pass in it repeats none of training's crops.
+// An epoch that training never reaches, so a pass in it repeats none of training's crops.
 constexpr int64_t spare_epoch = -1;
 
 Permutation epoch_order(uint64_t seed, int64_t images, int64_t epoch);

@@ -116,7 +116,7 @@ TEST_CASE_METHOD(BoxExport, "Label Studio's, labelme's and Detectron2's files ar
     write("images/a.json", GENERATE(labelme_with("rectangle", "[[30, 15], [10, 5]]"),
                                     labelme_with("polygon", "[[10, 5], [30, 5], [20, 15]]")));
   }
-  SECTION("corners, a polygon alone, or shares") {
+  SECTION("corners, a polygon alone, or normalised") {
     write("annotations/all.json", coco_with(GENERATE(R"("bbox": [10, 5, 30, 15], "bbox_mode": 0)",
                                                      R"("segmentation": [[10, 5, 30, 5, 20, 15]])",
                                                      R"("bbox": [0.25, 0.25, 0.5, 0.5])")));

@@ -36,7 +36,7 @@ TEST_CASE("a folder lists its files, then its subfolders, whatever they are call
   CHECK(images.notes().empty());
 }
 
-TEST_CASE("litter is passed over, and all else is accounted for") {
+TEST_CASE("junk files are ignored, and all else is accounted for") {
   const Scratch scratch;
   touch(scratch,
         {"a.jpg", "._a.jpg", ".DS_Store", "Thumbs.db", "a.jpg:Zone.Identifier", "__MACOSX/a.jpg",
@@ -173,7 +173,7 @@ TEST_CASE("class folders give labels") {
   CHECK(part.fingerprint() != images.fingerprint());
 }
 
-TEST_CASE("classes that differ from training's are named") {
+TEST_CASE("classes that differ from training's are listed") {
   const Scratch scratch;
   touch(scratch, {"cat/a.jpg", "dog/a.jpg"});
   ImageSet images = ImageSet::open_labelled(scratch.path());

@@ -66,7 +66,7 @@ TEST_CASE("a list of pairs is read however it was saved") {
   CHECK(!list.pairs[1].is_same);
 }
 
-TEST_CASE("a line that is no pair is named") {
+TEST_CASE("a line that is not a pair is refused") {
   const test::Scratch scratch;
   CHECK_THROWS_WITH(read_pairs(scratch.write("pairs.csv", "a.jpg,b.jpg,1\n\na.jpg,c.jpg\n")),
                     ContainsSubstring("pairs.csv:3") && ContainsSubstring("path,path,1"));

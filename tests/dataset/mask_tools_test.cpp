@@ -129,7 +129,7 @@ TEST_CASE_METHOD(MaskExport, "test masks are held to the model's code") {
     add("a.png", "\0\xff\0"s);
     CHECK(classes() == "010|");
   }
-  SECTION("values that training had not") {
+  SECTION("values that the training set lacks") {
     add("a.png", "\0\1\2"s);
     train();
     add("a.png", "\0\x40\x80"s);
@@ -160,7 +160,7 @@ TEST_CASE_METHOD(MaskExport, "masks that could mean two things are refused") {
   }
 }
 
-TEST_CASE_METHOD(MaskExport, "GDAL's no-data value is no class") {
+TEST_CASE_METHOD(MaskExport, "GDAL's no-data value is ignored") {
   add("a.png", "\0\0\0"s);
   fs::remove(*this / "masks/a.png");
   write("masks/a.tif",

@@ -73,7 +73,7 @@ TEST_CASE_METHOD(Lists, "labels read the same however a spreadsheet saved them")
   CHECK(images.notes().empty());
 }
 
-TEST_CASE_METHOD(Lists, "whole numbers are one class however written, and lookalikes are named") {
+TEST_CASE_METHOD(Lists, "integers are one class however written, and lookalikes are listed") {
   CHECK(labelled("c.jpg,12.0\nc.jpg,1.20E+01\nc.jpg,12\nd/b.jpg,3\n").classes() ==
         Names{"3", "12"});
   CHECK(labelled("c.jpg,1.5\nd/b.jpg,007\n").classes() == Names{"007", "1.5"});
@@ -103,7 +103,7 @@ TEST_CASE_METHOD(Lists, "labels never merge or split in silence") {
   CHECK_THAT(notes_of(images), ContainsSubstring(classes == 1 ? "one class" : "different classes"));
 }
 
-TEST_CASE_METHOD(Lists, "labels that look like slips are named") {
+TEST_CASE_METHOD(Lists, "labels that look like mistakes are listed") {
   const auto notes = [&](const std::string& text) { return notes_of(labelled(text)); };
   CHECK(notes("c.jpg,-1\nd/b.jpg,1\nd/b.jpg,1\n").empty());
   CHECK_THAT(notes("c.jpg,cat\nd/b.jpg,cat\n./c.jpg,dog\nc.jpg,eel\n"),
@@ -224,7 +224,7 @@ TEST_CASE_METHOD(Lists, "a missing image keeps its place, and other lines are co
   CHECK_THAT(notes_of(images), ContainsSubstring("1 line") && ContainsSubstring("no image: 3"));
 }
 
-TEST_CASE_METHOD(Lists, "a list longer than one piece loses no line") {
+TEST_CASE_METHOD(Lists, "a list longer than one chunk loses no line") {
   const std::string folder(200, 'f');
   std::string text;
   for (int i = 0; i < 12'000; ++i) text += fmt::format("/{}/{}.jpg\r\n", folder, i);

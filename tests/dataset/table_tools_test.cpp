@@ -57,7 +57,7 @@ TEST_CASE_METHOD(TableExport, "an ambiguous table of labels is refused with its 
   CHECK_THROWS_WITH(dataset::ImageSet::open_labelled(saved(text)), ContainsSubstring(cause));
 }
 
-TEST_CASE_METHOD(TableExport, "splits above the class folders are no classes") {
+TEST_CASE_METHOD(TableExport, "splits above the class folders are not classes") {
   for (const char* folder : {"all/train/cat", "all/train/dog", "all/test/cat", "all/test/dog"})
     write_images(*this, folder, 1);
   CHECK_THROWS_WITH(dataset::ImageSet::open_labelled(*this / "all"),
@@ -65,7 +65,7 @@ TEST_CASE_METHOD(TableExport, "splits above the class folders are no classes") {
 }
 
 TEST_CASE_METHOD(TableExport,
-                 "ids and a row of units are no targets, and shards keep the targets") {
+                 "ids and a row of units are not targets, and shards keep the targets") {
   const fs::path file =
       saved("id,path,weight,length\n,,kg,cm\n1,images/000.png,2.5,30\n2,images/001.png,4,\n");
   CHECK(targets_in(dataset::open_numbers(file, {})) == "weight,length: 2.5 30 4 nan");

@@ -89,7 +89,7 @@ TEST_CASE("white is void beside numbers, and a class beside shades") {
   CHECK(classes_of({0, 1, 254, 255}) == "0 255");
 }
 
-TEST_CASE("unpaired masks, unequal sizes and unknown values are named") {
+TEST_CASE("unpaired masks, unequal sizes and unknown values are listed") {
   const Scratch scratch;
   for (const std::string name : {"a", "b", "lone"})
     scratch.write("images/" + name + ".png", grey_png(2, 2, "abcd"));

@@ -22,8 +22,8 @@ std::vector<std::string> seeds() {
     listing.labels.append(image % 2 ? "cat" : "dog");
     listing.members.push_back({512 * image, 100, 0});
   }
-  const std::string sealed = dataset::serialize(listing);
-  return {sealed.substr(0, sealed.size() - 16)};
+  const std::string with_checksums = dataset::serialize(listing);
+  return {with_checksums.substr(0, with_checksums.size() - 16)};
 }
 
 }  // namespace swav::fuzz

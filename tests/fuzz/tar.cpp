@@ -11,7 +11,7 @@ namespace swav::fuzz {
 namespace {
 
 // Mends each header's checksum, which would turn every mutation away.
-std::string sealed(std::string archive) {
+std::string with_checksums(std::string archive) {
   for (size_t start = 0; start + dataset::tar_block <= archive.size();
        start += dataset::tar_block) {
     if (archive.compare(start + 257, 5, "ustar") != 0) continue;
@@ -33,7 +33,7 @@ std::string entry(std::string_view name, const std::string& content, char type =
 }  // namespace
 
 void parse(std::string_view input) {
-  const fs::path file = as_file(sealed(std::string(input)), "0.tar");
+  const fs::path file = as_file(with_checksums(std::string(input)), "0.tar");
   for (const dataset::Member& member : dataset::list_shard(file).members)
     require(member.offset + member.size <= input.size(), "an image lies within its shard");
 }

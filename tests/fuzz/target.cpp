@@ -22,7 +22,7 @@ void require(bool condition, const char* promise) {
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   try {
     swav::fuzz::parse({reinterpret_cast<const char*>(data), size});
-  } catch (const swav::InputError&) {  // NOLINT(bugprone-empty-catch): a refusal is a right answer
+  } catch (const swav::InputError&) {  // NOLINT(bugprone-empty-catch): a refusal is correct
   }
   return 0;
 }

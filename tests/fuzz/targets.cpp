@@ -1,4 +1,4 @@
-// The files that hold a task's answers. The first byte chooses the reader.
+// The files that hold a task's annotations. The first byte chooses the reader.
 #include <cmath>
 
 #include "dataset/annotations/box_formats.h"
@@ -22,7 +22,7 @@ void require_sound(const dataset::Annotation& own, size_t classes) {
 void parse(std::string_view input) {
   if (input.empty()) return;
   const char kind = input[0];
-  const fs::path file = as_file(input.substr(1), "answers.csv");
+  const fs::path file = as_file(input.substr(1), "annotations.csv");
   if (kind == 'c' || kind == 'x') {
     const dataset::Annotations all = (kind == 'c' ? dataset::read_coco : dataset::read_cvat)(file);
     for (const dataset::Annotation& own : all.images) require_sound(own, all.categories.size());

@@ -18,7 +18,7 @@ using namespace std::string_literals;
 using Catch::Matchers::ContainsSubstring;
 using image::BrokenImage;
 using image::decode;
-using Alpha = image::Losses::Alpha;
+using Alpha = image::Omitted::Alpha;
 
 constexpr int width = 37;
 constexpr int height = 21;
@@ -46,19 +46,19 @@ TEST_CASE("JPEG gives the right colours in every colour model") {
   CHECK(error_of(jpeg_file(image, {JpegKind::ycck}), image) <= 4);
 }
 
-TEST_CASE("PNG gives its twin's pixels at any depth, with or without alpha") {
+TEST_CASE("PNG gives the reference pixels at any depth, with or without alpha") {
   const Image image = noise(width, height);
   const int channels = GENERATE(1, 2, 3, 4);
   constexpr std::array types = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GA, PNG_COLOR_TYPE_RGB,
                                 PNG_COLOR_TYPE_RGBA};
   PngKind kind{.color_type = types[channels - 1], .interlaced = GENERATE(false, true)};
-  const Image twin = channels < 3 ? grey_of(image) : image;
-  CHECK(error_of(png_file(width, height, samples_of(image, channels), kind), twin, unrecorded) ==
-        0);
+  const Image reference = channels < 3 ? grey_of(image) : image;
+  CHECK(error_of(png_file(width, height, samples_of(image, channels), kind), reference,
+                 unrecorded) == 0);
   kind.bits = 16;
   for (const int scale : {257, 256, 16, 4, 1}) {
     const std::string samples = samples_of<uint16_t>(image, channels, scale);
-    CHECK(error_of(png_file(width, height, samples, kind), twin, unrecorded) == 0);
+    CHECK(error_of(png_file(width, height, samples, kind), reference, unrecorded) == 0);
   }
 }
 
@@ -90,10 +90,10 @@ TEST_CASE("files come out as Pillow reads them, and tell what they lose") {
     const int slack = name.ends_with(".avif") ? 2 : static_cast<int>(name == "lab.tif");
     CHECK(largest_difference(decoded.image, from_pillow("decode/" + name)) <= slack);
     CHECK(decoded.full_width == decoded.image.width);
-    CHECK(decoded.losses.bands == 0);
-    CHECK(decoded.losses.has_more_pages == (name == "frames.tif"));
-    CHECK(decoded.losses.has_more_frames == (name.starts_with("frames") && name != "frames.tif"));
-    CHECK((decoded.losses.alpha == Alpha::dropped) == name.starts_with("alpha"));
+    CHECK(decoded.omitted.bands == 0);
+    CHECK(decoded.omitted.has_more_pages == (name == "frames.tif"));
+    CHECK(decoded.omitted.has_more_frames == (name.starts_with("frames") && name != "frames.tif"));
+    CHECK((decoded.omitted.alpha == Alpha::dropped) == name.starts_with("alpha"));
   }
   CHECK(files == 35);
 }
@@ -106,7 +106,7 @@ TEST_CASE("ink that exists only in alpha is drawn") {
   image::Decoded decoded;
   decode(pillow_file("ink/" + name), {}, decoded, GENERATE(image::Decoding(), unrecorded));
   CHECK(largest_difference(decoded.image, from_pillow("ink")) == 0);
-  CHECK(decoded.losses.alpha == Alpha::flattened);
+  CHECK(decoded.omitted.alpha == Alpha::flattened);
 }
 
 TEST_CASE(
@@ -191,7 +191,7 @@ TEST_CASE("a cut-off file is broken, never half grey") {
   if (one_of_each_format().size() < 10) SKIP("this OpenCV cannot write every format");
 }
 
-TEST_CASE("a file that has all its pixels is whole") {
+TEST_CASE("a file that has all its pixels is readable") {
   const Image image = noise(width, height);
   const std::string jpeg = jpeg_file(image);
   const std::string png = encode(image, ".png");

@@ -146,18 +146,18 @@ std::string tiff_file(int width, int height, const std::string& samples, const T
   const int down = (height + side - 1) / side;
   for (int number = 0; number < planes * down * across; ++number) {
     const int top = number / across % down * side;
-    std::string piece;
+    std::string tile;
     for (int y = top; y < top + side && (kind.tiled || y < height); ++y) {
       for (int i = 0; i < piece_width; ++i) {
         const int x = std::min(number % across * side + i, width - 1);
         const int pixel = std::min(y, height - 1) * width + x;
-        piece += samples.substr((pixel * planes + number / (across * down)) * cell, cell);
+        tile += samples.substr((pixel * planes + number / (across * down)) * cell, cell);
       }
     }
-    piece.resize(piece.size() * kind.depth);
+    tile.resize(tile.size() * kind.depth);
     auto write = kind.tiled ? TIFFWriteEncodedTile : TIFFWriteEncodedStrip;
     if (kind.depth > 1) write = TIFFWriteRawTile;
-    write(tiff, number, piece.data(), std::ssize(piece));
+    write(tiff, number, tile.data(), std::ssize(tile));
   }
   TIFFClose(tiff);
   return read_file(scratch / "a.tif");

@@ -33,7 +33,7 @@ struct JpegKind {
   enum { color, grey, cmyk, ycck } model = color;
   bool progressive = false;
   std::string exif;
-  int across = 1;  // blocks of brightness to one of colour
+  int across = 1;  // luma blocks to one of colour
   int down = 1;
   int quality = 100;
   int restart_interval = 0;

@@ -70,7 +70,7 @@ TEST_CASE("blur is within 3 levels of Pillow's") {
                            from_pillow(fmt::format("blur/{}-{:g}", size, sigma))) <= 3);
 }
 
-TEST_CASE("flips and turns give just the orientations they should") {
+TEST_CASE("flips and rotations give just the orientations they should") {
   const Image image = noise(20, 20);
   const auto seen = [&](const image::Distortion& distortion) {
     std::set<int> found;

@@ -32,10 +32,10 @@ Levels narrowed(const std::vector<T>& row, int format, const std::string& no_dat
                   unrecorded);
 }
 
-image::Losses losses_of(const std::string& file) {
+image::Omitted losses_of(const std::string& file) {
   image::Decoded decoded;
   image::decode(file, {}, decoded, unrecorded);
-  return decoded.losses;
+  return decoded.omitted;
 }
 
 // Two pages of a pixel each. The second is of `kind`, and may hang below the first.
@@ -59,7 +59,7 @@ std::string two_pages(uint32_t kind, bool is_child) {
 
 }  // namespace
 
-TEST_CASE("TIFF gives its twin's pixels in any layout") {
+TEST_CASE("TIFF gives the reference pixels in any layout") {
   constexpr int width = 37;
   constexpr int height = 21;
   const Image image = noise(width, height);
@@ -72,19 +72,19 @@ TEST_CASE("TIFF gives its twin's pixels in any layout") {
                 .side = GENERATE(16, 48),
                 .compression = GENERATE(COMPRESSION_LZW, COMPRESSION_NONE)};
   CAPTURE(channels, kind.planar, kind.tiled, kind.mode, kind.side, kind.compression);
-  const Image twin = channels < 3 ? grey_of(image) : image;
-  CHECK(error_of(tiff_file(width, height, samples_of(image, channels), kind), twin, unrecorded) ==
-        0);
-  kind.bits = 16;
-  CHECK(error_of(tiff_file(width, height, samples_of<uint16_t>(image, channels, 16), kind), twin,
+  const Image reference = channels < 3 ? grey_of(image) : image;
+  CHECK(error_of(tiff_file(width, height, samples_of(image, channels), kind), reference,
                  unrecorded) == 0);
+  kind.bits = 16;
+  CHECK(error_of(tiff_file(width, height, samples_of<uint16_t>(image, channels, 16), kind),
+                 reference, unrecorded) == 0);
   kind.bits = 32;
   kind.format = SAMPLEFORMAT_IEEEFP;
   CHECK(error_of(tiff_file(width, height, samples_of<float>(image, channels, 1.0 / 255), kind),
-                 twin, unrecorded) == 0);
+                 reference, unrecorded) == 0);
 }
 
-TEST_CASE("TIFF inks are inverted") {
+TEST_CASE("CMYK in a TIFF is inverted") {
   const std::vector<int> expected = {255, 0, 127};
   CHECK(greys_of(tiff_file(3, 1, "\0\xff\x80"s, {PHOTOMETRIC_MINISWHITE, 1})) == expected);
   CHECK(greys_of(tiff_file(3, 1, "\0\0\xff\xff\x80\x80"s, {PHOTOMETRIC_MINISWHITE, 1, 16})) ==
@@ -200,7 +200,7 @@ TEST_CASE("further pages and masks are noticed, and overviews are not") {
   const bool is_child = GENERATE(false, true);
   CHECK(losses_of(two_pages(0, is_child)).has_more_pages);
   CHECK_FALSE(losses_of(two_pages(FILETYPE_REDUCEDIMAGE, is_child)).has_more_pages);
-  CHECK(losses_of(two_pages(FILETYPE_MASK, is_child)).alpha == image::Losses::Alpha::dropped);
+  CHECK(losses_of(two_pages(FILETYPE_MASK, is_child)).alpha == image::Omitted::Alpha::dropped);
 }
 
 }  // namespace swav::test

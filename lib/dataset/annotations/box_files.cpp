@@ -21,7 +21,7 @@ constexpr int64_t images_checked = 32;
 void note_unpaired(const ImageSet& images, const fs::path& file, const std::vector<int64_t>& places,
                    Annotations& coco) {
   std::vector<bool> is_used(coco.images.size());
-  Examples unlisted;
+  NameSample unlisted;
   for (int64_t image = 0; image < images.size(); ++image) {
     if (places[image] < 0) unlisted.add(images.name(image));
     if (places[image] >= 0) is_used[places[image]] = true;
@@ -32,7 +32,7 @@ void note_unpaired(const ImageSet& images, const fs::path& file, const std::vect
         images.source().string(), images.name(0),
         coco.images.empty() ? "" : ": it has names such as " + excerpt(coco.images[0].file));
   }
-  Examples absent;
+  NameSample absent;
   for (size_t i = 0; i < is_used.size(); ++i) {
     if (!is_used[i]) absent.add(coco.images[i].file);
   }
@@ -42,11 +42,11 @@ void note_unpaired(const ImageSet& images, const fs::path& file, const std::vect
               images.source().string());
 }
 
-// Exporters differ in this, and a file does not say: corners are far too large as sizes.
+// Some tools write two corners and do not say so. Read as sizes, those overflow the image.
 void refuse_corners(const std::vector<Annotation>& all, int64_t clipped, const fs::path& source) {
   int64_t count = 0;
   for (const Annotation& own : all) {
-    const double middle = own.unit == Annotation::Unit::shares ? 0.5 : 0;
+    const double middle = own.unit == Annotation::Unit::normalised ? 0.5 : 0;
     for (const Box& box : own.boxes) {
       if (box.width <= box.left + middle * box.width ||
           box.height <= box.top + middle * box.height || box.width > own.width ||
@@ -65,8 +65,8 @@ void refuse_corners(const std::vector<Annotation>& all, int64_t clipped, const f
 // Drops the empty boxes, and counts those and the ones that will be clipped.
 void check_boxes(std::vector<Annotation>& all, const fs::path& source,
                  std::vector<std::string>& notes) {
-  Examples empty;
-  Examples clipped;
+  NameSample empty;
+  NameSample clipped;
   for (Annotation& own : all) {
     const double right = own.width > 0 ? own.width : INFINITY;
     const double bottom = own.height > 0 ? own.height : INFINITY;
@@ -74,7 +74,7 @@ void check_boxes(std::vector<Annotation>& all, const fs::path& source,
       const Box within = box.clipped(right, bottom);
       // A stated size may be wrong, so that alone drops nothing.
       if (box.width <= 0 || box.height <= 0 ||
-          (own.unit == Annotation::Unit::shares && within.width * within.height <= 0)) {
+          (own.unit == Annotation::Unit::normalised && within.width * within.height <= 0)) {
         empty.add(own.file);
         return true;
       }
@@ -84,15 +84,15 @@ void check_boxes(std::vector<Annotation>& all, const fs::path& source,
     });
   }
   refuse_corners(all, clipped.count(), source);
-  const auto count = [](const Examples& boxes) {
+  const auto count = [](const NameSample& boxes) {
     return fmt::format("{} {}", with_commas(boxes.count()), boxes.count() == 1 ? "box" : "boxes");
   };
   empty.note(notes, "left out {} as empty, in {}", count(empty));
   clipped.note(notes, "clipped {} to the image, in {}", count(clipped));
 }
 
-// No box in pixels fits in the first one.
-void recognise_shares(std::vector<Annotation>& all) {
+// Boxes that all fit within one pixel must be normalised.
+void detect_normalised(std::vector<Annotation>& all) {
   for (const Annotation& own : all) {
     if (own.unit == Annotation::Unit::pixels && std::ranges::any_of(own.boxes, [](const Box& box) {
           return std::max({box.left, box.top, box.width, box.height}) > 1.01;
@@ -100,14 +100,14 @@ void recognise_shares(std::vector<Annotation>& all) {
       return;
   }
   for (Annotation& own : all) {
-    if (own.unit == Annotation::Unit::shares) continue;
-    own.unit = Annotation::Unit::shares;
+    if (own.unit == Annotation::Unit::normalised) continue;
+    own.unit = Annotation::Unit::normalised;
     own.width = own.height = 1;
     for (Box& box : own.boxes) box.area = -1;
   }
 }
 
-// A fault of a whole export shows before training starts.
+// Reports a fault that affects a whole export before training starts.
 void check_against_images(const ImageSet& images) {
   const ImageSet tried = sample(images, images_checked);
   ImageReader reader(tried);
@@ -142,7 +142,7 @@ void follow_categories(Boxes& boxes, const std::vector<Category>& known, const f
     for (Box& box : own.boxes) {
       if (numbers[box.label] < 0)
         throw InputError(
-            "{} has the class `{}`, as in {}, and training has not; rename or remove it",
+            "{} has the class `{}`, as in {}, and the training set does not; rename or remove it",
             source.string(), excerpt(boxes.categories[box.label].name), own.file);
       box.label = numbers[box.label];
     }
@@ -268,7 +268,7 @@ ImageSet Boxes::open(const ImageSet& images, std::optional<fs::path> source,
     boxes->annotations[image] = std::move(all.images[places[image]]);
     kept.push_back(image);
   }
-  recognise_shares(boxes->annotations);
+  detect_normalised(boxes->annotations);
   check_boxes(boxes->annotations, *source, all.notes);
   if (std::ranges::all_of(boxes->annotations,
                           [](const Annotation& own) { return own.boxes.empty(); }))

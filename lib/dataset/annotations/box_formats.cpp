@@ -49,7 +49,7 @@ Box bounds_of(std::span<const double> points) {
   return Box{}.spanning(least, most);
 }
 
-Box turned(Box box, double degrees) {
+Box rotated(Box box, double degrees) {
   if (degrees == 0) return box;
   const double along = std::abs(std::cos(degrees * std::numbers::pi / 180));
   const double across = std::abs(std::sin(degrees * std::numbers::pi / 180));

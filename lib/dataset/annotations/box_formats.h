@@ -31,8 +31,8 @@ std::optional<double> coordinate_of(std::string text);
 // Of x, y, x, y and so on, of which there are at least two.
 Box bounds_of(std::span<const double> points);
 
-// The bounds of a box that is turned about its middle.
-Box turned(Box box, double degrees);
+// The bounds of a box that is rotated about its centre.
+Box rotated(Box box, double degrees);
 
 // Lists of many images. For others, see read_coco().
 Annotations read_cvat(const fs::path& file);

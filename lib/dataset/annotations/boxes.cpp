@@ -12,8 +12,8 @@
 namespace swav::dataset {
 namespace {
 
-constexpr size_t most_boxes_drawn = 256;
-using DrawnBoxes = std::array<std::array<float, 5>, most_boxes_drawn>;  // the corners and the label
+constexpr size_t max_boxes_drawn = 256;
+using DrawnBoxes = std::array<std::array<float, 5>, max_boxes_drawn>;  // the corners and the label
 
 bool is_centred_in(const Box& box, const Box& frame) {
   const double x = box.left + box.width / 2 - frame.left;
@@ -31,13 +31,13 @@ Box scaled(Box box, double across, double down) {
 // Whether the boxes are of a picture of the stated size, which has been resized since. Else they
 // are in the image's own pixels, and that size is only wrong.
 bool is_resized(const Annotation& own, double width, double height) {
-  if (own.unit == Annotation::Unit::shares) return true;
+  if (own.unit == Annotation::Unit::normalised) return true;
   if (own.width <= 0 || own.height <= 0 || (own.width == width && own.height == height))
     return false;
-  const auto fit = [&](double most_width, double most_height) {
+  const auto fit = [&](double max_width, double max_height) {
     return std::ranges::all_of(own.boxes, [&](const Box& box) {
-      return box.left + box.width <= 1.02 * most_width + 1 &&
-             box.top + box.height <= 1.02 * most_height + 1;
+      return box.left + box.width <= 1.02 * max_width + 1 &&
+             box.top + box.height <= 1.02 * max_height + 1;
     });
   };
   const bool fit_stated = fit(own.width, own.height);
@@ -64,11 +64,11 @@ Box Box::spanning(std::array<double, 2> one, std::array<double, 2> other) const 
   return box;
 }
 
-Box Box::clipped(double most_right, double most_bottom) const {
+Box Box::clipped(double max_right, double max_bottom) const {
   const auto [x0, y0, x1, y1] = corners();
-  if (x0 >= 0 && y0 >= 0 && x1 <= most_right && y1 <= most_bottom) return *this;
-  return spanning({std::clamp(x0, 0.0, most_right), std::clamp(y0, 0.0, most_bottom)},
-                  {std::clamp(x1, 0.0, most_right), std::clamp(y1, 0.0, most_bottom)});
+  if (x0 >= 0 && y0 >= 0 && x1 <= max_right && y1 <= max_bottom) return *this;
+  return spanning({std::clamp(x0, 0.0, max_right), std::clamp(y0, 0.0, max_bottom)},
+                  {std::clamp(x1, 0.0, max_right), std::clamp(y1, 0.0, max_bottom)});
 }
 
 double Box::intersection(const Box& other) const {
@@ -127,9 +127,9 @@ std::optional<image::Window> Boxes::choose_window(int64_t entry, const image::De
   if (!crops_as_ssd) return std::nullopt;
   std::vector<Box> boxes = in_image(entry, source);
   std::erase_if(boxes, [](const Box& box) { return box.is_crowd; });
-  constexpr std::array least_overlaps = {-1.0, 0.1, 0.3, 0.5, 0.7, 0.9};
+  constexpr std::array min_overlaps = {-1.0, 0.1, 0.3, 0.5, 0.7, 0.9};
   const auto [width, height] = std::pair(source.image.width, source.image.height);
-  for (size_t mode = 0; (mode = random.below(least_overlaps.size() + 1)) < least_overlaps.size();) {
+  for (size_t mode = 0; (mode = random.below(min_overlaps.size() + 1)) < min_overlaps.size();) {
     const double across = random.uniform(0.3, 1);
     const double down = random.uniform(0.3, 1);
     if (across > 2 * down || down > 2 * across) continue;
@@ -141,7 +141,7 @@ std::optional<image::Window> Boxes::choose_window(int64_t entry, const image::De
         scaled({1.0 * window.left, 1.0 * window.top, 1.0 * window.width, 1.0 * window.height},
                source.reduction, source.reduction);
     if (std::ranges::all_of(
-            boxes, [&](const Box& box) { return box.iou(frame) > least_overlaps.at(mode); }) &&
+            boxes, [&](const Box& box) { return box.iou(frame) > min_overlaps.at(mode); }) &&
         std::ranges::any_of(boxes, [&](const Box& box) { return is_centred_in(box, frame); }))
       return window;
   }

@@ -20,14 +20,14 @@ struct Box {
 
   // The same with those two corners, in any order.
   Box spanning(std::array<double, 2> one, std::array<double, 2> other) const;
-  Box clipped(double most_right, double most_bottom) const;
+  Box clipped(double max_right, double max_bottom) const;
   double intersection(const Box& other) const;
   double iou(const Box& other) const;
 };
 
 // What a box file says of one image.
 struct Annotation {
-  enum class Unit { pixels, shares };  // of the image
+  enum class Unit { pixels, normalised };  // The latter run from 0 to 1.
 
   std::string file;  // a COCO file's name for the image, or the box file's own
   std::string id;    // COCO's, as JSON
@@ -51,7 +51,7 @@ struct Annotations {
 // Throws InputError. box_formats.h has the other formats.
 Annotations read_coco(const fs::path& file);
 
-// A crop gets a fixed number of boxes, to be looked at. A detector codes them in its own way.
+// A crop gets a fixed number of boxes, for previews. A detector encodes them itself.
 class Boxes : public Targets {
  public:
   std::vector<Category> categories;
@@ -67,7 +67,7 @@ class Boxes : public Targets {
     bool crops_as_ssd = false;
   };
 
-  // The images that `source` tells of, or the files beside them do. Throws InputError.
+  // The images annotated in `source`, or else in files beside them. Throws InputError.
   static ImageSet open(const ImageSet& images, std::optional<fs::path> source,
                        const Options& options);
 
@@ -75,7 +75,7 @@ class Boxes : public Targets {
   // Throws BrokenImage if the size that the annotation states leaves their place in doubt.
   std::vector<Box> in_image(int64_t entry, const image::Decoded& source) const;
 
-  // Those that are centred in the crop, clipped to it, in shares of it. No crowds.
+  // Those that are centred in the crop, clipped to it, as fractions of it. No crowds.
   std::vector<Box> in_crop(int64_t entry, const image::Decoded& source,
                            const image::Geometry& geometry) const;
 

@@ -78,7 +78,7 @@ struct ClassLine {
   std::string name() const { return fmt::to_string(fmt::join(words, " ")); }
 };
 
-bool names_nothing(const std::string& name) {
+bool is_void(const std::string& name) {
   return is_one_of(fold(name), {"void", "__ignore__", "ignore", "unlabelled", "unlabeled"});
 }
 
@@ -119,7 +119,7 @@ class NamedColumns {
     }
     ClassLine own(values, false, order);
     own.words = {name};
-    if (!own.has_value() || names_nothing(name)) return own;
+    if (!own.has_value() || is_void(name)) return own;
     const std::pair shape(own.numbers.size(), own.colour.has_value());
     if (shape_.value_or(shape) != shape)
       throw InputError(
@@ -166,7 +166,7 @@ std::vector<ClassLine> read_class_lines(const fs::path& file, bool names_end_in_
 bool has_numbered_names(const std::vector<ClassLine>& lines) {
   std::set<std::string> names;
   return std::ranges::any_of(lines, [&](const ClassLine& line) {
-    return !line.words.empty() && !names_nothing(line.name()) && !names.insert(line.name()).second;
+    return !line.words.empty() && !is_void(line.name()) && !names.insert(line.name()).second;
   });
 }
 
@@ -175,19 +175,19 @@ bool has_numbered_names(const std::vector<ClassLine>& lines) {
 MaskCode MaskCode::from_table(const fs::path& file, std::optional<int64_t> ignore) {
   std::vector<ClassLine> lines = read_class_lines(file, /*names_end_in_numbers=*/false);
   if (has_numbered_names(lines)) lines = read_class_lines(file, /*names_end_in_numbers=*/true);
-  // What has none among lines with values is a title or a header.
+  // Where most lines have values, one without is a title or a header.
   if (2 * std::ranges::count_if(lines, &ClassLine::has_value) >= std::ssize(lines))
     std::erase_if(lines, std::not_fn(&ClassLine::has_value));
   MaskCode code;
-  code.has_colours_alone = std::ranges::all_of(
+  code.by_colour = std::ranges::all_of(
       lines, [](const ClassLine& line) { return line.colour && line.numbers.empty(); });
   for (int64_t place = 0; const ClassLine& line : lines) {
     const MaskValue plain = line.numbers.empty() ? place : line.numbers[0];
     ++place;
     const std::string name =
-        line.words.empty() ? describe(line.colour.value_or(plain)) : line.name();
+        line.words.empty() ? value_name(line.colour.value_or(plain)) : line.name();
     auto number = std::ranges::find(code.classes, name) - code.classes.begin();
-    if (names_nothing(name) || plain == ignore) {
+    if (is_void(name) || plain == ignore) {
       number = image::no_class;
     } else if (number == std::ssize(code.classes)) {
       code.classes.push_back(name);

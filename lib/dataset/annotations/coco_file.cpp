@@ -70,7 +70,7 @@ class CocoItems {
                                        const json::exception& error) {
     const std::string_view reason = error.what();
     throw InputError(
-        "it is not whole JSON ({}); give a COCO file, or a folder of VOC or YOLO files",
+        "it is not complete JSON ({}); give a COCO file, or a folder of VOC or YOLO files",
         excerpt(reason.substr(reason.find(']') + 2)));
   }
 
@@ -162,9 +162,9 @@ Box coco_box(const json& item) {
   if (std::isfinite(std::reduce(numbers.begin(), numbers.end(), angle))) {
     if (numbers.size() == 4 && mode == 0) return bounds_of(numbers);
     if (numbers.size() == 4 && mode == 1)
-      return turned({numbers[0], numbers[1], numbers[2], numbers[3]}, angle);
+      return rotated({numbers[0], numbers[1], numbers[2], numbers[3]}, angle);
     if (numbers.size() == 5 && mode == 4)
-      return turned(
+      return rotated(
           {numbers[0] - numbers[2] / 2, numbers[1] - numbers[3] / 2, numbers[2], numbers[3]},
           numbers[4]);
   }
@@ -192,7 +192,7 @@ struct CocoReader {
       const int place = images.place_of(item, "id");
       Annotation& own = images.things[place];
       if (!own.id.empty())
-        throw InputError("two images have the id {}; number them anew", excerpt(own.id));
+        throw InputError("two images have the id {}; renumber them", excerpt(own.id));
       own = {text("file_name"),  item.at("id").dump(), Annotation::Unit::pixels,
              number("width", 0), number("height", 0),  std::move(own.boxes)};
     } else if (list == "categories") {

@@ -4,7 +4,7 @@
 #include <ranges>
 
 #include "base/text.h"
-#include "dataset/annotations/mask_census.h"
+#include "dataset/annotations/mask_stats.h"
 #include "dataset/listing.h"
 #include "dataset/sources/storage.h"
 #include "image/drawing.h"
@@ -13,7 +13,7 @@
 namespace swav::dataset {
 namespace {
 
-constexpr int64_t least_blurred_values = 16;
+constexpr int64_t min_blurred_values = 16;
 
 std::string file_with(const ValueCount& count, const MaskFiles& masks) {
   return fs::path(masks.files.name(masks.of_image[count.first])).filename();
@@ -24,7 +24,7 @@ bool has_only(const ValueCounts& counts, const std::function<bool(MaskValue)>& h
 }
 
 // One class and the background, as 1 or as 255.
-void respell_binary(MaskCode& code, const ValueCounts& counts, std::optional<int64_t> ignore) {
+void adapt_binary(MaskCode& code, const ValueCounts& counts, std::optional<int64_t> ignore) {
   if (code.classes.size() != 2 || !code.numbers.contains(0) || !code.numbers.contains(1)) return;
   const auto number_of_white = code.numbers.find(255);
   const bool is_white = number_of_white != code.numbers.end() && number_of_white->second == 1;
@@ -36,34 +36,35 @@ void respell_binary(MaskCode& code, const ValueCounts& counts, std::optional<int
 }
 
 // A set may have the colours that training had, with another palette or none.
-MaskCode adapt(MaskCode code, const MaskCensus& census, std::optional<int64_t> ignore) {
-  std::map<MaskValue, int> by_colour;
+MaskCode adapt(MaskCode code, const MaskStats& stats, std::optional<int64_t> ignore) {
+  std::map<MaskValue, int> of_colour;
   for (const auto& [index, colour] : code.palette) {
-    if (code.numbers.contains(index)) by_colour[colour] = code.numbers.at(index);
+    if (code.numbers.contains(index)) of_colour[colour] = code.numbers.at(index);
   }
   const auto knows_colours = [&](const std::map<MaskValue, int>& numbers) {
-    return has_only(census.colours, [&](MaskValue colour) { return numbers.contains(colour); });
+    return has_only(stats.colours, [&](MaskValue colour) { return numbers.contains(colour); });
   };
-  if (!by_colour.empty() && by_colour.size() == code.palette.size() && knows_colours(by_colour)) {
-    code.numbers = by_colour;
-    code.has_colours_alone = true;
-  } else if (!census.palette.empty()) {
+  if (!of_colour.empty() && of_colour.size() == code.palette.size() && knows_colours(of_colour)) {
+    code.numbers = of_colour;
+    code.by_colour = true;
+  } else if (!stats.palette.empty()) {
     const bool has_colours = std::ranges::any_of(
-        census.colours, [](const auto& each) { return each.first >= colour_bit; });
+        stats.colours, [](const auto& each) { return each.first >= colour_bit; });
     // Black alone, or black and white, would be among the numbers of nearly any code.
-    const bool is_telling = has_colours || code.numbers.size() > 255 || census.colours.size() > 2;
-    code.has_colours_alone |= census.needs_colours() || (is_telling && knows_colours(code.numbers));
+    const bool is_distinctive =
+        has_colours || code.numbers.size() > 255 || stats.colours.size() > 2;
+    code.by_colour |= stats.needs_colours() || (is_distinctive && knows_colours(code.numbers));
   }
-  if (!code.has_colours_alone || by_colour.empty())
-    respell_binary(code, code.has_colours_alone ? census.colours : census.values, ignore);
+  if (!code.by_colour || of_colour.empty())
+    adapt_binary(code, code.by_colour ? stats.colours : stats.values, ignore);
   return code;
 }
 
 // Unless that would leave one class, as when GDAL was told that the background is no data.
-std::set<MaskValue> leave_out_no_data(ValueCounts& counts, const MaskCensus& census,
+std::set<MaskValue> leave_out_no_data(ValueCounts& counts, const MaskStats& stats,
                                       std::vector<std::string>& notes) {
   std::set<MaskValue> missing;
-  for (const MaskValue value : census.no_data) {
+  for (const MaskValue value : stats.no_data) {
     if (counts.size() <= 2 || counts.erase(value) == 0) continue;
     missing.insert(value);
     notes.push_back(fmt::format(
@@ -77,7 +78,7 @@ void refuse_blurred(const ValueCounts& counts, const MaskFiles& masks) {
   const int64_t on_edges = std::ranges::count_if(
       counts, [](const auto& each) { return 20 * each.second.inner < each.second.pixels; });
   const bool is_lossy = image::has_extension(masks.files.name(0), " jpg jpeg ");
-  if (on_edges < (is_lossy ? 1 : least_blurred_values) || 2 * on_edges < std::ssize(counts)) return;
+  if (on_edges < (is_lossy ? 1 : min_blurred_values) || 2 * on_edges < std::ssize(counts)) return;
   throw InputError(
       "the masks in {} have {} values, most of them only along edges, as after JPEG or smooth "
       "resizing; save them as PNG and resize them with nearest neighbours, or name the true values "
@@ -85,10 +86,10 @@ void refuse_blurred(const ValueCounts& counts, const MaskFiles& masks) {
       masks.files.source().string(), counts.size());
 }
 
-void refuse_two_spellings(const ValueCounts& counts, const MaskCensus& census,
+void refuse_two_spellings(const ValueCounts& counts, const MaskStats& stats,
                           const MaskFiles& masks) {
   if (counts.size() != 3 || !counts.contains(1) || !counts.contains(255) ||
-      census.masks_of_one_and_white > 0)
+      stats.masks_of_one_and_white > 0)
     return;
   throw InputError(
       "the mask {} has 1 and {} has 255, and none has both, so 255 may be the class or void; save "
@@ -108,59 +109,60 @@ bool has_cityscapes_ids(const MaskFiles& masks) {
   return true;
 }
 
-MaskCode infer_code(const MaskOptions& options, const MaskCensus& census, const MaskFiles& masks,
+MaskCode infer_code(const MaskOptions& options, const MaskStats& stats, const MaskFiles& masks,
                     std::vector<std::string>& notes) {
   if (options.ids == MaskOptions::Ids::cityscapes ||
       (options.ids == MaskOptions::Ids::automatic && has_cityscapes_ids(masks)))
     return MaskCode::cityscapes();
-  const bool by_colour = census.needs_colours();
-  ValueCounts counts = by_colour ? census.colours : census.values;
+  const bool needs_colours = stats.needs_colours();
+  ValueCounts counts = needs_colours ? stats.colours : stats.values;
   std::set<MaskValue> missing;
-  if (options.ignore && !by_colour) missing = leave_out_no_data(counts, census, notes);
+  if (options.ignore && !needs_colours) missing = leave_out_no_data(counts, stats, notes);
   if (!MaskCode::is_black_and_white(counts, options.ignore)) refuse_blurred(counts, masks);
-  if (options.ignore == 255) refuse_two_spellings(counts, census, masks);
-  MaskCode code = MaskCode::infer(counts, std::ranges::count_if(census.areas, std::identity()),
+  if (options.ignore == 255) refuse_two_spellings(counts, stats, masks);
+  MaskCode code = MaskCode::infer(counts, std::ranges::count_if(stats.areas, std::identity()),
                                   options.ignore, missing);
-  code.has_colours_alone = by_colour;
+  code.by_colour = needs_colours;
   return code;
 }
 
 }  // namespace
 
-MaskCode choose_code(const MaskOptions& options, const MaskCensus& census, const MaskFiles& masks,
+MaskCode choose_code(const MaskOptions& options, const MaskStats& stats, const MaskFiles& masks,
                      std::vector<std::string>& notes) {
-  if (options.code) return adapt(*options.code, census, options.ignore);
+  if (options.code) return adapt(*options.code, stats, options.ignore);
   MaskCode code = options.table ? MaskCode::from_table(*options.table, options.ignore)
-                                : infer_code(options, census, masks, notes);
+                                : infer_code(options, stats, masks, notes);
   if (options.table) {
-    code.has_colours_alone |= census.needs_colours();
-    if (!code.has_colours_alone) respell_binary(code, census.values, options.ignore);
-    for (const MaskValue value : census.no_data) code.numbers.emplace(value, image::no_class);
+    code.by_colour |= stats.needs_colours();
+    if (!code.by_colour) adapt_binary(code, stats.values, options.ignore);
+    for (const MaskValue value : stats.no_data) code.numbers.emplace(value, image::no_class);
   }
-  if (!code.has_colours_alone) code.palette.insert(census.palette.begin(), census.palette.end());
+  if (!code.by_colour) code.palette.insert(stats.palette.begin(), stats.palette.end());
   return code;
 }
 
-std::vector<int64_t> count_classes(const MaskCode& code, const MaskCensus& census,
+std::vector<int64_t> count_classes(const MaskCode& code, const MaskStats& stats,
                                    const MaskFiles& masks, std::vector<std::string>& notes) {
   std::vector<int64_t> pixels(code.classes.size());
-  Examples strays;
-  Examples regions;
-  const bool is_lone = std::ranges::count_if(census.areas, std::identity()) == 1;
-  for (const auto& [value, count] : code.has_colours_alone ? census.colours : census.values) {
+  NameSample strays;
+  NameSample regions;
+  const bool is_lone = std::ranges::count_if(stats.areas, std::identity()) == 1;
+  for (const auto& [value, count] : code.by_colour ? stats.colours : stats.values) {
     const auto found = code.numbers.find(value);
     if (found != code.numbers.end() && found->second != image::no_class)
       pixels[found->second] += count.pixels;
-    if (found != code.numbers.end() || value < 0 || census.no_data.contains(value)) continue;
+    if (found != code.numbers.end() || value < 0 || stats.no_data.contains(value)) continue;
     const bool is_region = 10 * count.inner > count.pixels && (count.masks > 1 || is_lone);
     (is_region ? regions : strays)
-        .add(fmt::format("{} ({}, as in {})", describe(value), count_of(count.pixels, "pixel"),
+        .add(fmt::format("{} ({}, as in {})", value_name(value), count_of(count.pixels, "pixel"),
                          file_with(count, masks)));
   }
   const std::string folder = masks.files.source().string();
   if (regions.count() > 0)
     throw InputError(
-        "the masks in {} have regions of values that are no class: {}; save them as the training "
+        "the masks in {} have regions of values that are not classes: {}; save them as the "
+        "training "
         "masks are, or name them in method.class_table, as `void` to ignore them",
         folder, regions.text());
   if (std::ranges::none_of(pixels, std::identity()))

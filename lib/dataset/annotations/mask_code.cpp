@@ -10,11 +10,11 @@
 namespace swav::dataset {
 namespace {
 
-constexpr int64_t masks_to_tell_a_stray = 10;
+constexpr int64_t min_masks_for_outlier = 10;
 
-// A value that one mask of many has, well above all others, is a slip.
-void drop_strays(std::vector<MaskValue>& values, const ValueCounts& counts, int64_t masks) {
-  while (masks >= masks_to_tell_a_stray && values.size() > 2 &&
+// A value that one mask of many has, well above all others, is a mistake.
+void drop_outliers(std::vector<MaskValue>& values, const ValueCounts& counts, int64_t masks) {
+  while (masks >= min_masks_for_outlier && values.size() > 2 &&
          counts.at(values.back()).masks == 1 && values.back() > values[values.size() - 2] + 1)
     values.pop_back();
 }
@@ -36,7 +36,7 @@ MaskValue mask_value(int red, int green, int blue) {
   return red == green && green == blue ? red : colour_bit | red << 16 | green << 8 | blue;
 }
 
-std::string describe(MaskValue value) {
+std::string value_name(MaskValue value) {
   return value >= colour_bit ? fmt::format("#{:06x}", value - colour_bit) : std::to_string(value);
 }
 
@@ -54,7 +54,7 @@ MaskCode MaskCode::infer(const ValueCounts& counts, int64_t masks, std::optional
   };
   while (!values.empty() && values[0] < 0) leave_out(values[0]);
   const bool has_white = std::erase(values, 255) > 0;
-  drop_strays(values, counts, masks);
+  drop_outliers(values, counts, masks);
   // White is void beside classes' numbers, and a class among other shades and colours.
   const bool is_white_void =
       ignore == 255 && (values.empty() || (are_small_numbers(values) && values.back() > 0));
@@ -73,7 +73,7 @@ MaskCode MaskCode::infer(const ValueCounts& counts, int64_t masks, std::optional
   for (const MaskValue value : values) {
     if (no_data.contains(value)) continue;
     code.numbers.emplace(value, code.classes.size());
-    code.classes.push_back(describe(value));
+    code.classes.push_back(value_name(value));
   }
   return code;
 }
@@ -113,9 +113,7 @@ MaskCode MaskCode::cityscapes() {
   return code;
 }
 
-std::string MaskCode::text() const {
-  return pairs_text(numbers) + (has_colours_alone ? "colours" : "");
-}
+std::string MaskCode::text() const { return pairs_text(numbers) + (by_colour ? "colours" : ""); }
 
 std::string MaskCode::palette_text() const { return pairs_text(palette); }
 
@@ -127,7 +125,7 @@ MaskCode MaskCode::parse(std::string_view text, std::vector<std::string> classes
     code.palette[parse_int(colours[i]).value_or(0)] =
         std::strtoll(colours[i + 1].c_str(), nullptr, 10);
   const std::vector<std::string> words = split_words(text, " ");
-  code.has_colours_alone = text.ends_with("colours");
+  code.by_colour = text.ends_with("colours");
   for (size_t i = 0; i + 1 < words.size(); i += 2) {
     const int number = parse_int(words[i + 1]).value_or(-1);
     code.numbers[std::strtoll(words[i].c_str(), nullptr, 10)] =

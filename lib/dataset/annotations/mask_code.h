@@ -16,7 +16,7 @@ using MaskValue = int64_t;
 constexpr MaskValue colour_bit = MaskValue{1} << 40;
 
 MaskValue mask_value(int red, int green, int blue);  // Equal channels mean grey.
-std::string describe(MaskValue value);
+std::string value_name(MaskValue value);
 
 struct ValueCount {
   int64_t pixels = 0;
@@ -32,7 +32,7 @@ struct MaskCode {
   std::vector<std::string> classes;
   std::map<MaskValue, int> numbers;  // image::no_class if ignored; an absent value is unknown
 
-  bool has_colours_alone = false;  // A palette's index then says nothing, and its colour does.
+  bool by_colour = false;                  // Classes go by a palette's colours, not its indices.
   std::map<MaskValue, MaskValue> palette;  // or else the colour that each index had
 
   // From the values that masks have.

@@ -4,14 +4,14 @@
 #include <mutex>
 
 #include "base/hash.h"
-#include "dataset/annotations/mask_census.h"
+#include "dataset/annotations/mask_stats.h"
 #include "dataset/listing.h"
 #include "image/drawing.h"
 
 namespace swav::dataset {
 namespace {
 
-constexpr int64_t most_cached_bytes = 512 << 20;
+constexpr int64_t max_cached_bytes = 512 << 20;
 
 }  // namespace
 
@@ -42,16 +42,16 @@ ImageSet Masks::open(const ImageSet& images, const std::optional<fs::path>& fold
   auto masks = std::make_shared<Masks>();
   masks->store_ = std::make_shared<Store>(MaskFiles::find(images, folder));
   const MaskFiles& files = masks->store_->files;
-  const MaskCensus census(images, files);
+  const MaskStats stats(images, files);
   std::vector<int64_t> kept;
   for (int64_t image = 0; image < images.size(); ++image) {
-    if (census.areas[image] == 0) continue;
+    if (stats.areas[image] == 0) continue;
     kept.push_back(image);
-    masks->areas.push_back(census.areas[image]);
+    masks->areas.push_back(stats.areas[image]);
   }
   std::ranges::sort(masks->areas);
-  Examples faults;
-  for (const auto& [image, reason] : census.faults)
+  NameSample faults;
+  for (const auto& [image, reason] : stats.faults)
     faults.add(fmt::format("{} ({})", images.name(image), reason));
   if (kept.empty())
     throw InputError("no image of {} can be used with its mask: {}", images.source().string(),
@@ -59,11 +59,10 @@ ImageSet Masks::open(const ImageSet& images, const std::optional<fs::path>& fold
   std::vector<std::string> notes = files.notes;
   faults.note(notes, "left out {}: {}", faults.counted("image"));
 
-  masks->code = choose_code(options, census, files, notes);
-  masks->class_pixels = count_classes(masks->code, census, files, notes);
-  masks->fingerprint_ =
-      hash(masks->code.text()) +
-      (masks->code.has_colours_alone ? census.hash_of_colours : census.hash_of_values);
+  masks->code = choose_code(options, stats, files, notes);
+  masks->class_pixels = count_classes(masks->code, stats, files, notes);
+  masks->fingerprint_ = hash(masks->code.text()) +
+                        (masks->code.by_colour ? stats.hash_of_colours : stats.hash_of_values);
   return images.subset(kept).with_targets(masks, notes);
 }
 
@@ -74,7 +73,7 @@ std::shared_ptr<const Masks::Runs> Masks::runs_of(int64_t entry) const {
   const StoredMask mask(store.files.files, store.files.of_image.at(entry));
   auto runs = std::make_shared<Runs>(mask.raster.width, mask.raster.height);
   mask.for_each_run([&](MaskValue value, int64_t first, int64_t count) {
-    const auto found = code.numbers.find(code.has_colours_alone ? mask.colour_of(value) : value);
+    const auto found = code.numbers.find(code.by_colour ? mask.colour_of(value) : value);
     while (std::ssize(runs->firsts) * runs->width < first + count)
       runs->firsts.push_back(runs->ends.size());
     runs->ends.push_back(first + count);
@@ -83,7 +82,7 @@ std::shared_ptr<const Masks::Runs> Masks::runs_of(int64_t entry) const {
   runs->firsts.push_back(runs->ends.size() - 1);
   const int64_t bytes = 5 * static_cast<int64_t>(runs->ends.capacity() + runs->firsts.capacity());
   const std::scoped_lock lock(store.mutex);
-  if (store.cached_bytes + bytes <= most_cached_bytes && store.cached.emplace(entry, runs).second)
+  if (store.cached_bytes + bytes <= max_cached_bytes && store.cached.emplace(entry, runs).second)
     store.cached_bytes += bytes;
   return runs;
 }

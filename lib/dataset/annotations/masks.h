@@ -31,8 +31,8 @@ class Masks : public Targets {
     return dynamic_cast<const Masks&>(*images.targets());
   }
 
-  // Pairs the images with masks, in `folder` or beside them, and reads them all. It leaves out and
-  // names the images with no mask of their size. Throws InputError.
+  // Pairs the images with masks, in `folder` or beside them, and reads them all. Images with no
+  // mask of their size are left out and listed in a note. Throws InputError.
   static ImageSet open(const ImageSet& images, const std::optional<fs::path>& folder,
                        const MaskOptions& options);
 

@@ -174,7 +174,7 @@ std::vector<std::string> files_below(const fs::path& folder, std::string_view ex
     if (error) storage::throw_list_error(folder, error);
     for (const auto& [name, kind, is_link] : entries) {
       const bool is_folder = kind == storage::Kind::folder;
-      if (is_litter(name, is_folder)) continue;
+      if (is_junk(name, is_folder)) continue;
       if (is_folder && !is_link) prefixes.push_back(prefix + name + '/');
       if (!is_folder && image::has_extension(name, extensions)) names.push_back(prefix + name);
     }
@@ -230,7 +230,7 @@ Pairing pair_files(const ImageSet& images, const std::vector<Place>& places,
       ++i;
     }
   }
-  Examples lone_images;
+  NameSample lone_images;
   for (int64_t image = 0; image < images.size(); ++image) {
     if (all.files[image].empty()) lone_images.add(images.name(image));
     unused.erase(all.files[image]);
@@ -240,7 +240,7 @@ Pairing pair_files(const ImageSet& images, const std::vector<Place>& places,
                        noun, places.at(0).folder.string(), images.source().string(), images.name(0),
                        unused.empty() ? "" : ": it has names such as " + unused.begin()->second);
   }
-  Examples lone_files;
+  NameSample lone_files;
   for (const auto& [file, name] : unused) {
     all.lone_files.push_back(file);
     lone_files.add(name);

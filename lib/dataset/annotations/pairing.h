@@ -25,7 +25,7 @@ struct PathKey {
 std::vector<PathKey> path_keys(const ImageSet& images, bool keeps_extension);
 
 // For each image its file, or -1. Those of one name are told apart by as many of their folders as
-// that takes, and no file serves two images.
+// that takes, and no file pairs with two images.
 std::vector<int64_t> pair_paths(const std::vector<PathKey>& images,
                                 const std::vector<PathKey>& files);
 

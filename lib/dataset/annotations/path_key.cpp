@@ -84,11 +84,11 @@ class PathMatcher {
 }  // namespace
 
 PathKey::PathKey(std::string_view path, bool keeps_extension) {
-  constexpr size_t most_folders = 16;
+  constexpr size_t max_folders = 16;
   std::vector<std::string> parts = split_words(fold(percent_decode(path)), "/\\");
   if (parts.empty()) return;
   name = keeps_extension ? parts.back() : fs::path(parts.back()).stem().native();
-  for (auto part = parts.rbegin() + 1; part != parts.rend() && folders.size() < most_folders;
+  for (auto part = parts.rbegin() + 1; part != parts.rend() && folders.size() < max_folders;
        ++part) {
     if (std::string own = without_kind(*part); !own.empty() && own != "." && own != "..")
       folders.push_back(std::move(own));

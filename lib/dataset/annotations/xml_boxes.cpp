@@ -66,7 +66,7 @@ Box voc_box(const pugi::xml_node& object, const fs::path& file) {
     return *found;
   };
   if (object.child("robndbox")) {
-    return turned(
+    return rotated(
         {number("cx") - number("w") / 2, number("cy") - number("h") / 2, number("w"), number("h")},
         number("angle") * 180 / std::numbers::pi);
   }
@@ -78,7 +78,7 @@ Box voc_box(const pugi::xml_node& object, const fs::path& file) {
   const Box box{left, top, std::max(xmin, xmax) - left, std::max(ymin, ymax) - top};
   for (const pugi::xml_node& attribute : object.child("attributes").children("attribute")) {
     if (trim(attribute.child_value("name")) == "rotation")
-      return turned(box, coordinate_of(attribute.child_value("value")).value_or(0));
+      return rotated(box, coordinate_of(attribute.child_value("value")).value_or(0));
   }
   return box;
 }
@@ -95,8 +95,8 @@ Box cvat_box(const pugi::xml_node& shape, const std::string& place) {
   const auto number = [&](const char* name) { return checked(shape.attribute(name).value()); };
   const double angle = shape.attribute("rotation") ? number("rotation") : 0;
   if (kind == "box")
-    return turned(bounds_of(std::array{number("xtl"), number("ytl"), number("xbr"), number("ybr")}),
-                  angle);
+    return rotated(
+        bounds_of(std::array{number("xtl"), number("ytl"), number("xbr"), number("ybr")}), angle);
   if (kind == "mask") return {number("left"), number("top"), number("width"), number("height")};
   if (kind == "ellipse" && angle == 0)
     return {number("cx") - number("rx"), number("cy") - number("ry"), 2 * number("rx"),

@@ -85,7 +85,7 @@ YoloSet YoloSet::in(const fs::path& folder) {
             ? set_in_yaml(file)
             : YoloSet{file, split_words(storage::read_text(file, max_box_file_bytes), "\n")};
     if (own.names.empty()) continue;
-    // Other sets' YAML files may lie side by side, but a classes.txt speaks of these.
+    // Other sets' YAML files may lie side by side, but a classes.txt is for these files.
     if (found.file.filename() == "classes.txt" && found.names != own.names &&
         sorted_classes(found.names) == sorted_classes(own.names)) {
       throw InputError(
@@ -99,7 +99,7 @@ YoloSet YoloSet::in(const fs::path& folder) {
 }
 
 Annotation read_yolo(const fs::path& file, bool has_keypoints) {
-  Annotation own{.unit = Annotation::Unit::shares, .width = 1, .height = 1};
+  Annotation own{.unit = Annotation::Unit::normalised, .width = 1, .height = 1};
   LineReader lines(file);
   for (int64_t number = 1; const auto line = lines.next(); ++number) {
     std::vector<std::string> words = split_words(*line, " \t;");
@@ -109,7 +109,7 @@ Annotation read_yolo(const fs::path& file, bool has_keypoints) {
     const std::optional<Box> box = yolo_box(words, has_keypoints);
     if (!box)
       throw InputError(
-          "{}:{}: `{}` is no box; a line is a class's number from 0, then the middle's x and y, "
+          "{}:{}: `{}` is not a box; a line is a class's number from 0, then the centre's x and y, "
           "the width and the height",
           file.string(), number, excerpt(*line));
     if (std::max({box->left, box->top, box->width, box->height}) > 2)

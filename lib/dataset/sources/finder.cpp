@@ -21,7 +21,7 @@ std::string_view without_extension(std::string_view name) {
   return image::format_of_name(name) ? name.substr(0, name.rfind('.')) : name;
 }
 
-// It names its folder itself, so it takes no part in the choice of one.
+// Such an entry gives its own folder, so it is ignored in choosing one.
 bool is_whole_path(std::string_view name, std::string_view entry) {
   return name == entry && contains(entry, '/');
 }
@@ -42,7 +42,7 @@ Finder::Finder(const fs::path& table) : table_name_(lowercase(table.stem().nativ
 void Finder::add_folder(const fs::path& folder, const std::string& prefix, int levels) {
   for (const auto& [file, kind, is_link] : storage::list(folder).entries) {
     const bool is_folder = kind == storage::Kind::folder;
-    if (is_litter(file, is_folder)) continue;
+    if (is_junk(file, is_folder)) continue;
     if (is_folder) folders_.insert(file);
     if (is_folder && levels > 0) add_folder(folder / file, prefix + file + '/', levels - 1);
     if (is_folder || !image::format_of_name(file)) continue;

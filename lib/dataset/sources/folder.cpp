@@ -24,7 +24,7 @@ bool encloses(const fs::path& outer, const fs::path& inner) {
 class Walk {
  public:
   explicit Walk(const fs::path& root, bool takes_arrays = false)
-      : real_root_(storage::real_path(root)), census_(takes_arrays) {
+      : real_root_(storage::real_path(root)), filter_(takes_arrays) {
     listing_.base = root;
   }
 
@@ -50,17 +50,17 @@ class Walk {
 
  private:
   bool has_only_arrays() const {
-    return listing_.names.size() == 0 && census_.tars().empty() && census_.has_left_out_arrays();
+    return listing_.names.size() == 0 && filter_.tars().empty() && filter_.has_left_out_arrays();
   }
 
   Contents finish() {
-    listing_.notes = census_.notes();
+    listing_.notes = filter_.notes();
     outputs_.note(listing_.notes, "left out what swav-train has written: {}");
     locked_.note(listing_.notes, "left out {} that cannot be opened: {}",
                  locked_.counted("folder"));
     repeats_.note(listing_.notes, "left out {} that a link repeats: {}",
                   repeats_.counted("folder"));
-    return {std::move(listing_), census_.tars()};
+    return {std::move(listing_), filter_.tars()};
   }
 
   // `prefix` is empty or ends in a slash.
@@ -72,7 +72,7 @@ class Walk {
     if (error && (prefix.empty() || error != std::errc::permission_denied))
       storage::throw_list_error(listing_.base / prefix, error);
     for (auto& [name, kind, is_link] : entries) {
-      if (kind == storage::Kind::other || is_litter(name, kind == storage::Kind::folder)) continue;
+      if (kind == storage::Kind::other || is_junk(name, kind == storage::Kind::folder)) continue;
       // A link that leads nowhere counts as a file, to be reported as broken.
       if (kind == storage::Kind::folder) {
         folders.emplace_back(std::move(name), is_link);
@@ -101,9 +101,8 @@ class Walk {
   bool is_reached_without_links(const fs::path& target) const {
     if (encloses(target, real_root_)) return true;
     return encloses(real_root_, target) &&
-           std::ranges::none_of(target.lexically_relative(real_root_), [](const fs::path& part) {
-             return is_litter(part.native(), true);
-           });
+           std::ranges::none_of(target.lexically_relative(real_root_),
+                                [](const fs::path& part) { return is_junk(part.native(), true); });
   }
 
   // As `predict` wrote them before there were manifests.
@@ -133,18 +132,18 @@ class Walk {
       if (image::format_of_name(name)) outputs_.add(name);
       return;
     }
-    if (census_.admit(name, [&] { return storage::read_start(listing_.base / name); }))
+    if (filter_.admit(name, [&] { return storage::read_start(listing_.base / name); }))
       listing_.names.append(name);
   }
 
   fs::path real_root_;
   Listing listing_;
-  Census census_;
+  FileFilter filter_;
   std::set<std::string> visited_;
   std::unordered_map<std::string, Manifest> manifests_;  // by prefix
-  Examples outputs_;
-  Examples locked_;
-  Examples repeats_;
+  NameSample outputs_;
+  NameSample locked_;
+  NameSample repeats_;
 };
 
 }  // namespace
@@ -155,7 +154,7 @@ Contents list_entries(const fs::path& base, const std::vector<std::string>& name
   return Walk(base).only(names);
 }
 
-bool is_litter(std::string_view name, bool is_folder) {
+bool is_junk(std::string_view name, bool is_folder) {
   if (name.starts_with('.')) {
     return is_folder || name.starts_with("._") || name.starts_with(".trashed-") ||
            !image::format_of_name(name);
@@ -167,7 +166,7 @@ bool is_litter(std::string_view name, bool is_folder) {
                     "desktop.ini", "icon\r", backup_folder});
 }
 
-bool Census::admit(std::string_view name, const std::function<std::string()>& first_bytes) {
+bool FileFilter::admit(std::string_view name, const std::function<std::string()>& first_bytes) {
   const image::Format* format = image::format_of_name(name);
   if (format && format->is_readable()) return true;
   if (image::has_array_name(name)) {
@@ -192,7 +191,7 @@ bool Census::admit(std::string_view name, const std::function<std::string()>& fi
   return false;
 }
 
-std::vector<std::string> Census::notes() const {
+std::vector<std::string> FileFilter::notes() const {
   std::vector<std::string> notes;
   for (const auto& [format, files] : unreadable_)
     files.note(notes, "left out {}, a format that cannot be read: {}; convert to JPEG or PNG",

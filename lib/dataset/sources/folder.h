@@ -11,12 +11,12 @@
 namespace swav::dataset {
 
 // Whether a file or folder is of the kind that systems and editors leave among the user's own.
-bool is_litter(std::string_view name, bool is_folder);
+bool is_junk(std::string_view name, bool is_folder);
 
 // Decides which files of a folder or a shard are images, and accounts for the rest.
-class Census {
+class FileFilter {
  public:
-  explicit Census(bool takes_arrays = false) : takes_arrays_(takes_arrays) {}
+  explicit FileFilter(bool takes_arrays = false) : takes_arrays_(takes_arrays) {}
 
   // Beside pictures, .npy files are mostly features or labels, so they are images only where
   // nothing else is.
@@ -34,13 +34,13 @@ class Census {
   std::vector<std::string> notes() const;
 
  private:
-  std::map<std::string_view, Examples> unreadable_;  // by format
-  std::map<std::string_view, Examples> compressed_;  // by compressor
+  std::map<std::string_view, NameSample> unreadable_;  // by format
+  std::map<std::string_view, NameSample> compressed_;  // by compressor
   std::vector<std::string> tars_;
   bool takes_arrays_;
-  Examples arrays_;
-  Examples others_;
-  Examples links_;
+  NameSample arrays_;
+  NameSample others_;
+  NameSample links_;
 };
 
 struct Contents {

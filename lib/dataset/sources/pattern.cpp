@@ -50,7 +50,7 @@ class Braces {
   void add(const std::string& text, size_t from) {
     bytes_ += text.size() + sizeof(std::string);
     if (bytes_ > max_expanded_bytes || text.size() > max_path_bytes)
-      throw InputError("{} stands for too many names; check its braces", excerpt(pattern_));
+      throw InputError("{} expands to too many names; check its braces", excerpt(pattern_));
     for (size_t open = from; (open = text.find('{', open)) != std::string::npos; ++open) {
       size_t close = 0;
       const std::vector<std::string_view> choices = choices_at(text, open, close);
@@ -91,8 +91,7 @@ std::vector<storage::Entry> entries_like(const fs::path& folder, const std::stri
   auto [entries, error] = storage::list(folder, /*follows_links=*/false);
   if (error && error != std::errc::not_a_directory) storage::throw_list_error(folder, error);
   std::erase_if(entries, [&](const storage::Entry& entry) {
-    return fnmatch(part.c_str(), entry.name.c_str(), FNM_PERIOD) != 0 ||
-           is_litter(entry.name, false);
+    return fnmatch(part.c_str(), entry.name.c_str(), FNM_PERIOD) != 0 || is_junk(entry.name, false);
   });
   std::ranges::sort(entries, {}, &storage::Entry::name);
   return std::move(entries);

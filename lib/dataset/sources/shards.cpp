@@ -16,10 +16,10 @@
 namespace swav::dataset {
 namespace {
 
-bool is_in_litter(const fs::path& name) {
-  return is_litter(name.filename().native(), false) ||
+bool is_in_junk(const fs::path& name) {
+  return is_junk(name.filename().native(), false) ||
          std::ranges::any_of(name.parent_path(),
-                             [](const fs::path& part) { return is_litter(part.native(), true); });
+                             [](const fs::path& part) { return is_junk(part.native(), true); });
 }
 
 // The label of the longest stem that has one: a.1.left.png has that of a.1.cls before that of
@@ -64,10 +64,10 @@ void check_size(const fs::path& folder, const Stamp& shard) {
 class ShardLister {
  public:
   ShardLister(const fs::path& base, bool takes_arrays)
-      : listing_{.base = base}, census_(takes_arrays) {}
+      : listing_{.base = base}, filter_(takes_arrays) {}
 
   bool has_only_arrays() const {
-    return listing_.names.size() == 0 && census_.has_left_out_arrays();
+    return listing_.names.size() == 0 && filter_.has_left_out_arrays();
   }
 
   void add_by_headers(const std::string& file) {
@@ -109,9 +109,9 @@ class ShardLister {
   }
 
   Listing finish() && {
-    listing_.notes = census_.notes();
-    Examples nested;
-    for (const std::string& name : census_.tars()) nested.add(name);
+    listing_.notes = filter_.notes();
+    NameSample nested;
+    for (const std::string& name : filter_.tars()) nested.add(name);
     nested.note(listing_.notes, "left out tar files inside the shards: {}; unpack the outer ones");
     joined_.note(listing_.notes,
                  "left out what follows the end of: {}; join tar files with `tar -A`, not `cat`");
@@ -137,12 +137,12 @@ class ShardLister {
       const auto start = [&](uint64_t count) {
         return archive.read(entry.offset, std::min(count, entry.size));
       };
-      if (is_in_litter(name)) return;
+      if (is_in_junk(name)) return;
       if (entry.is_link) {
-        census_.add_link(name);
+        filter_.add_link(name);
       } else if (image::has_extension(name, " cls ")) {
         labels[name.substr(0, name.rfind('.'))] = trim(start(max_label_bytes));
-      } else if (census_.admit(name, [&] { return start(tar_block); })) {
+      } else if (filter_.admit(name, [&] { return start(tar_block); })) {
         add_image(name, entry.offset, entry.size);
         names.push_back(name);
       }
@@ -173,10 +173,10 @@ class ShardLister {
   }
 
   Listing listing_;
-  Census census_;
+  FileFilter filter_;
   std::map<fs::path, Listing> indexes_;
-  Examples joined_;
-  Examples absent_;
+  NameSample joined_;
+  NameSample absent_;
 };
 
 Listing list_with(const fs::path& base, const std::function<void(ShardLister&)>& add,

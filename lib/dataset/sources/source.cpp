@@ -23,8 +23,8 @@ using Names = std::vector<std::string>;
 // So few images beside shards are a cover or previews. More are the data, and the tars a backup.
 constexpr int64_t max_previews = 9;
 
-// Adding, removing or renaming a file changes its folder's time, so a stat a folder tells.
-std::optional<Listing> recall(const fs::path& saved, const fs::path& base) {
+// Adding, removing or renaming a file changes its folder's time, so one stat for each folder tells.
+std::optional<Listing> load_saved(const fs::path& saved, const fs::path& base) {
   if (saved.empty()) return std::nullopt;
   try {
     Listing listing = parse_listing(read_file(saved));
@@ -39,9 +39,9 @@ std::optional<Listing> recall(const fs::path& saved, const fs::path& base) {
   }
 }
 
-std::optional<Listing> recall_shards(const fs::path& saved, const fs::path& base,
-                                     const Names& shards) {
-  std::optional<Listing> listing = recall(saved, base);
+std::optional<Listing> load_saved_shards(const fs::path& saved, const fs::path& base,
+                                         const Names& shards) {
+  std::optional<Listing> listing = load_saved(saved, base);
   const bool is_same = listing && listing->folders.empty() && !shards.empty() &&
                        std::ranges::equal(listing->shards, shards, {}, &Stamp::name);
   return is_same ? std::move(listing) : std::nullopt;
@@ -50,7 +50,7 @@ std::optional<Listing> recall_shards(const fs::path& saved, const fs::path& base
 void note_unread_tars(const Names& tars, Listing& listing) {
   std::set<std::string_view> read;
   for (const Stamp& shard : listing.shards) read.insert(shard.name);
-  Examples unread;
+  NameSample unread;
   for (const std::string& name : tars) {
     if (!read.contains(name)) unread.add(name);
   }
@@ -63,7 +63,7 @@ void note_unread_tars(const Names& tars, Listing& listing) {
 Listing among(Listing shards, const Contents& contents) {
   const Listing& loose = contents.images;
   shards.notes.insert(shards.notes.end(), loose.notes.begin(), loose.notes.end());
-  Examples images;
+  NameSample images;
   for (int64_t image = 0; image < loose.names.size(); ++image) images.add(loose.names[image]);
   images.note(shards.notes, "left out {} outside the shards: {}", images.counted("image"));
   note_unread_tars(contents.tars, shards);
@@ -102,7 +102,7 @@ Names shards_of_folder(const Names& tars) {
 
 Listing list_any_folder(const fs::path& folder, const fs::path& saved) {
   if (is_packed(folder)) return among(read_shard_index(folder), list_folder(folder));
-  if (auto listing = recall(saved, folder); listing && !listing->folders.empty())
+  if (auto listing = load_saved(saved, folder); listing && !listing->folders.empty())
     return std::move(*listing);
   Contents contents = list_folder(folder);
   const Names tars = shards_of_folder(contents.tars);
@@ -131,7 +131,7 @@ Listing list_table(const fs::path& file, const fs::path& saved, Labelling labell
     }
   }
   if (!shards.empty()) {
-    if (auto recalled = recall_shards(saved, table.base(), shards)) return std::move(*recalled);
+    if (auto loaded = load_saved_shards(saved, table.base(), shards)) return std::move(*loaded);
     listing = list_shards(table.base(), shards);
   } else if (storage::is_file(file)) {
     listing.table = file;
@@ -149,7 +149,7 @@ Listing list_pattern(const fs::path& pattern, const fs::path& saved, Labelling l
   }
   Contents contents = list_entries(base, names);
   const Names tars = contents.tars;
-  if (auto recalled = recall_shards(saved, base, tars)) return std::move(*recalled);
+  if (auto loaded = load_saved_shards(saved, base, tars)) return std::move(*loaded);
   return shards_or_images(std::move(contents), tars);
 }
 

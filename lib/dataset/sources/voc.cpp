@@ -36,7 +36,7 @@ Listing list_voc(const fs::path& list) {
     by_stem.emplace(files[i], i);
     by_stem.emplace(fs::path(files[i]).replace_extension(), i);
   }
-  Examples missing;
+  NameSample missing;
   LineReader lines(list);
   while (const auto line = lines.next()) {
     const auto found = by_stem.find(std::string(trim(*line)));

@@ -92,10 +92,10 @@ Cells packed_cells(const fs::path& shards, const std::vector<std::string>& wante
   return cells;
 }
 
-Examples titles_left_out(const Table& table, const std::vector<size_t>& chosen) {
+NameSample titles_left_out(const Table& table, const std::vector<size_t>& chosen) {
   const std::set<size_t> used(chosen.begin(), chosen.end());
   const std::optional<size_t> group = table.group_column();
-  Examples titles;
+  NameSample titles;
   for (const size_t column : table.titled_columns()) {
     if (column != group && !used.contains(column)) titles.add(table.header()[0][column]);
   }
@@ -120,7 +120,7 @@ Cells read_cells(const fs::path& file, const std::vector<std::string>& wanted) {
   std::vector<size_t> chosen;
   std::optional<size_t> group;
   size_t width = 0;
-  Examples left_out;
+  NameSample left_out;
   while (table.next()) {
     if (chosen.empty()) {
       chosen = choose_columns(table, wanted, cells.titles);
@@ -143,18 +143,18 @@ Cells read_cells(const fs::path& file, const std::vector<std::string>& wanted) {
   }
   cells.listing.notes = table.notes();
   left_out.note(cells.listing.notes,
-                "these columns of {} are no targets: {}; method.columns can name them",
+                "these columns of {} are not targets: {}; method.columns can name them",
                 file.string());
   return cells;
 }
 
-void leave_out_remarks(Cells& cells) {
+void drop_text_columns(Cells& cells) {
   std::vector<bool> is_kept;
   for (const NameList& column : cells.columns) {
     bool has_text = false;
     bool has_number = false;
     for (int64_t row = 0; row < cells.rows() && !has_number; ++row) {
-      if (stands_for_no_label(column[row])) continue;
+      if (is_missing_label(column[row])) continue;
       has_text = true;
       has_number = mark_in(column[row]) || number_in_cell(column[row]);
     }
@@ -162,12 +162,12 @@ void leave_out_remarks(Cells& cells) {
     is_kept.push_back(has_number || !has_text || title == "tags" || title == "labels");
   }
   if (std::ranges::none_of(is_kept, std::identity())) return;
-  Examples remarks;
+  NameSample dropped;
   std::vector<std::string> titles;
   std::vector<NameList> columns;
   for (size_t column = 0; column < is_kept.size(); ++column) {
     if (!is_kept[column]) {
-      remarks.add(cells.titles[column]);
+      dropped.add(cells.titles[column]);
       continue;
     }
     titles.push_back(cells.titles[column]);
@@ -175,7 +175,7 @@ void leave_out_remarks(Cells& cells) {
   }
   cells.titles = std::move(titles);
   cells.columns = std::move(columns);
-  remarks.note(cells.listing.notes, "these columns of {} hold text, so they are no targets: {}",
+  dropped.note(cells.listing.notes, "these columns of {} hold text, so they are not targets: {}",
                cells.file.string());
 }
 
@@ -186,11 +186,12 @@ void check_separators(const Cells& cells) {
 
 float number_in(const Cells& cells, size_t column, int64_t row) {
   const std::string cell = cells.columns[column][row];
-  if (stands_for_no_label(cell)) return NAN;
+  if (is_missing_label(cell)) return NAN;
   const std::optional<double> number = number_in_cell(cell);
   if (!number || !std::isfinite(static_cast<float>(*number)))
-    cells.refuse(column, row,
-                 "is no number; correct or empty it, or name the target columns in method.columns");
+    cells.refuse(
+        column, row,
+        "is not a number; correct or empty it, or name the target columns in method.columns");
   return static_cast<float>(*number);
 }
 

@@ -23,8 +23,8 @@ struct Cells {
 // shards.
 Cells read_cells(const fs::path& file, const std::vector<std::string>& wanted);
 
-// Of several columns, those with text and no number are remarks, unless they are titled as tags.
-void leave_out_remarks(Cells& cells);
+// Of several columns, drops those with text and no number, unless they are titled as tags.
+void drop_text_columns(Cells& cells);
 
 // Refuses a comma or a point that may or may not separate thousands.
 void check_separators(const Cells& cells);
@@ -35,13 +35,13 @@ float number_in(const Cells& cells, size_t column, int64_t row);  // NaN if it i
 // notation of JSON or Python, which Label Studio wraps in an object.
 class TagSplitter {
  public:
-  // Throws InputError if spaces may part tags or words.
+  // Throws InputError if spaces could separate either tags or words.
   explicit TagSplitter(const NameList& cells);
 
   std::vector<std::string> operator()(const std::string& cell) const;
 
  private:
-  bool parts_at_spaces_ = true;  // only if nothing else parts any
+  bool splits_at_spaces_ = true;  // only if no cell has another separator
 };
 
 }  // namespace swav::dataset

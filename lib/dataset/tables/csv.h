@@ -12,7 +12,7 @@ namespace swav::dataset {
 
 using Fields = std::vector<std::string>;
 
-// The lines of a text file of any size, however an editor saved it, a piece at a time.
+// The lines of a text file of any size, however an editor saved it, a chunk at a time.
 class LineReader {
  public:
   explicit LineReader(fs::path path) : file_(std::move(path)) {}

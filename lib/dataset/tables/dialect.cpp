@@ -69,10 +69,10 @@ Score score_ids(const Dialect& dialect, const Column& column, const Finder& find
   }
   if (found.empty()) return {};
   const auto says = [&](std::string_view word) { return contains(title, word); };
-  int promise = 1 + (says("id") || says("name"));
-  if (says("image") || says("img") || says("file") || has_image_name(*found.begin())) promise = 3;
-  if (titles_row_numbers(title) && found.size() < column.size()) promise = 0;
-  return {2 * found.size() >= column.size(), promise, found.size()};
+  int score = 1 + (says("id") || says("name"));
+  if (says("image") || says("img") || says("file") || has_image_name(*found.begin())) score = 3;
+  if (is_index_title(title) && found.size() < column.size()) score = 0;
+  return {2 * found.size() >= column.size(), score, found.size()};
 }
 
 // The best reading so far.
@@ -80,8 +80,8 @@ struct Choice {
   template <typename Scorer>
   void consider(const Layout& layout, const std::vector<Dialect>& spellings, size_t paths,
                 Scorer score_of) {
-    const size_t least_columns = layout.delimiter == whole_line ? paths : 2;
-    if (layout.columns.size() < least_columns) return;
+    const size_t min_columns = layout.delimiter == whole_line ? paths : 2;
+    if (layout.columns.size() < min_columns) return;
     for (size_t column = 0; column < layout.columns.size(); ++column) {
       for (const Dialect& spelling : spellings) {
         const Score own = score_of(spelling, layout.columns[column]);
@@ -165,7 +165,7 @@ Dialect best_dialect(const fs::path& file, const std::vector<std::string>& lines
   Choice plain{{.path_columns = {0, 1}, .base = file.parent_path()}};
   plain.dialect.path_columns.resize(paths);
   for (const Layout& layout : layouts) {
-    // Paths hold spaces more often than lists have several columns parted by them.
+    // Paths hold spaces more often than lists have columns separated by them.
     if (layout.delimiter == ' ' && paths == 1 && plain.score > Score()) break;
     plain.consider(layout, spellings({file.parent_path(), fs::current_path()}), paths, score_paths);
   }
@@ -190,7 +190,7 @@ Dialect best_dialect(const fs::path& file, const std::vector<std::string>& lines
   return search.dialect;
 }
 
-bool titles_row_numbers(std::string_view title) {
+bool is_index_title(std::string_view title) {
   const std::string word = lowercase(title);
   return word.empty() || word == "index" || word == "#" || word.starts_with("unnamed: ");
 }

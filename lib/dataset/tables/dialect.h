@@ -30,6 +30,6 @@ struct Dialect {
 Dialect best_dialect(const fs::path& file, const std::vector<std::string>& lines, size_t paths);
 
 // Whether a column's title says that it only counts the rows, as data frames write one.
-bool titles_row_numbers(std::string_view title);
+bool is_index_title(std::string_view title);
 
 }  // namespace swav::dataset

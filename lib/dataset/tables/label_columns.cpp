@@ -89,7 +89,7 @@ std::optional<double> number_in_cell(std::string_view cell) {
 }
 
 std::optional<float> mark_in(const std::string& cell) {
-  if (stands_for_no_label(cell)) return NAN;
+  if (is_missing_label(cell)) return NAN;
   const std::string word = lowercase(cell);
   if (word == "true" || word == "yes") return 1;
   if (word == "false" || word == "no") return 0;

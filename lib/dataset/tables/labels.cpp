@@ -28,7 +28,7 @@ Labels renamed(const Labels& labels, const std::vector<std::string>& names, std:
                std::vector<std::string>& notes) {
   if (names == labels.classes()) return labels;
   std::unordered_map<std::string_view, size_t> first_of;
-  Examples merged;
+  NameSample merged;
   for (size_t i = 0; i < names.size(); ++i) {
     const auto [first, is_new] = first_of.try_emplace(names[i], i);
     if (!is_new) merged.add(both(labels.classes()[first->second], labels.classes()[i]));
@@ -40,7 +40,7 @@ Labels renamed(const Labels& labels, const std::vector<std::string>& names, std:
 }
 
 // What is left of a name without letter case, spacing, a final full stop or a number's padding.
-std::string likeness(const std::string& name) {
+std::string loose_key(const std::string& name) {
   std::string key;
   for (const char c : fold(name)) {
     const bool is_gap = contains(" \t\r\n_-", c);
@@ -89,7 +89,7 @@ void note_conflicts(std::vector<std::pair<uint64_t, int64_t>> rows, Listing& lis
   std::ranges::sort(rows);
   const auto label = [&](size_t row) { return listing.labels.numbers()[rows[row].second]; };
   const std::vector<std::string>& classes = listing.labels.classes();
-  Examples conflicts;
+  NameSample conflicts;
   for (size_t first = 0, row = 1; row < rows.size(); ++row) {
     if (rows[row].first != rows[row - 1].first) first = row;
     if (first == SIZE_MAX || label(row) == label(first)) continue;
@@ -107,12 +107,12 @@ Listing list_labelled(Table& table, bool skips_unlabelled) {
   Listing listing{.base = table.base()};
   std::optional<LabelColumns> column;
   std::vector<std::pair<uint64_t, int64_t>> rows;
-  Examples unlabelled;
+  NameSample unlabelled;
   while (table.next()) {
     if (!column || !column->are_known()) column.emplace(table);
     const std::string label = column->label_in(table);
     if (!skips_unlabelled || !label.empty()) require_label(label, table);
-    if (stands_for_no_label(label)) {
+    if (is_missing_label(label)) {
       listing.skipped_rows.push_back(listing.names.size() + unlabelled.count());
       unlabelled.add(table.path());
       continue;
@@ -134,7 +134,7 @@ Listing list_labelled(Table& table, bool skips_unlabelled) {
   return listing;
 }
 
-bool stands_for_no_label(const std::string& name) {
+bool is_missing_label(const std::string& name) {
   return is_one_of(lowercase(name), {"", "?", "na", "n/a", "nan", "null", "<na>", "#n/a", "#value!",
                                      "#ref!", "#name?", "#div/0!"});
 }
@@ -179,17 +179,17 @@ std::vector<std::string> sorted_classes(std::vector<std::string> classes) {
 
 void note_odd_classes(const std::vector<std::string>& classes, std::vector<std::string>& notes) {
   std::unordered_map<std::string, std::string_view> first_of;
-  Examples twins;
-  Examples blanks;
-  Examples garbled;
+  NameSample lookalikes;
+  NameSample blanks;
+  NameSample garbled;
   for (const std::string& name : classes) {
-    const auto [first, is_new] = first_of.try_emplace(likeness(name), name);
-    if (!is_new) twins.add(both(first->second, name));
-    if (stands_for_no_label(name)) blanks.add(fmt::format("`{}`", name));
+    const auto [first, is_new] = first_of.try_emplace(loose_key(name), name);
+    if (!is_new) lookalikes.add(both(first->second, name));
+    if (is_missing_label(name)) blanks.add(fmt::format("`{}`", name));
     if (!is_utf8(name) || std::ranges::any_of(name, [](unsigned char c) { return c < ' '; }))
       garbled.add(fmt::format("{:?}", name));
   }
-  twins.note(notes, "these count as different classes: {}");
+  lookalikes.note(notes, "these count as different classes: {}");
   blanks.note(notes, "these count as classes, though they look like missing labels: {}");
   garbled.note(notes,
                "these classes are not UTF-8, or hold line breaks or other control characters: {}");

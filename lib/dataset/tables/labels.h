@@ -12,7 +12,7 @@ namespace swav::dataset {
 Listing list_labelled(Table& table, bool skips_unlabelled = false);
 
 // Such as `?`, `NA` or a spreadsheet's error.
-bool stands_for_no_label(const std::string& name);
+bool is_missing_label(const std::string& name);
 
 // What names of one class share however they were typed: no letter case, and single spaces for any
 // gaps or underscores. A lone character keeps its case, since letters may be the classes.
@@ -27,10 +27,10 @@ std::string plain_number(const std::string& label);
 // Makes one class of names that differ only in Unicode form, and adds a note if there are any.
 Labels merge_unicode_forms(const Labels& labels, std::vector<std::string>& notes);
 
-// By value if all are whole numbers.
+// By value if all are integers.
 std::vector<std::string> sorted_classes(std::vector<std::string> classes);
 
-// Adds notes on classes that look like slips: the same one twice, or no class at all.
+// Adds notes on classes that look like mistakes: the same one twice, or no class at all.
 void note_odd_classes(const std::vector<std::string>& classes, std::vector<std::string>& notes);
 
 // Where a table has its labels: in one column, or as a column of 1 and 0 for each class.

@@ -36,7 +36,7 @@ bool repeats(const std::string& a, const std::string& b) {
   return ('/' + a).ends_with('/' + b) || ('/' + b).ends_with('/' + a);
 }
 
-bool titles_bookkeeping(const std::string& title) {
+bool is_bookkeeping(const std::string& title) {
   return is_one_of(class_key(title),
                    {"id", "idx", "index", "row", "#", "uuid", "image id", "imageid", "img id",
                     "file id", "photo id", "sample id", "annotation id", "task id", "annotator",
@@ -44,7 +44,7 @@ bool titles_bookkeeping(const std::string& title) {
 }
 
 // How likely it is that a line with this above the paths has the titles, and not units or types.
-int promise_of_title(const std::string& title) {
+int title_score(const std::string& title) {
   const std::string word = lowercase(title);
   const bool is_usual =
       std::ranges::any_of(std::array{"path", "file", "image", "img", "name", "photo", "id"},
@@ -69,9 +69,9 @@ bool Table::next() {
   while (next_record()) {
     if (take_row()) return true;
   }
-  if (rows_ <= 1 && rows_ == crowded_.count() && most_in_a_line_ > std::ssize(paths_) + 1) {
+  if (rows_ <= 1 && rows_ == crowded_.count() && max_in_a_line_ > std::ssize(paths_) + 1) {
     throw InputError("{} names {} on one line; write one {} a line, as plain text or CSV",
-                     file_.string(), count_of(most_in_a_line_, "image"),
+                     file_.string(), count_of(max_in_a_line_, "image"),
                      paths_.size() == 1 ? "path" : "pair");
   }
   return false;
@@ -105,7 +105,7 @@ std::vector<size_t> Table::value_columns() const {
   }
   if (!columns.empty() && columns[0] == 0 && !header_.empty()) {
     const std::string& title = header_[0][0];
-    if (title.empty() || (titles_row_numbers(title) && columns.size() > 1))
+    if (title.empty() || (is_index_title(title) && columns.size() > 1))
       columns.erase(columns.begin());
   }
   return columns;
@@ -115,7 +115,7 @@ std::vector<size_t> Table::titled_columns() const {
   std::vector<size_t> columns;
   for (size_t column = 0; !header_.empty() && column < header_[0].size(); ++column) {
     const std::string& title = header_[0][column];
-    if (!is_path_column(column) && !title.empty() && (column > 0 || !titles_row_numbers(title)))
+    if (!is_path_column(column) && !title.empty() && (column > 0 || !is_index_title(title)))
       columns.push_back(column);
   }
   return columns;
@@ -125,7 +125,7 @@ std::vector<size_t> Table::without_bookkeeping(std::vector<size_t> columns) cons
   std::erase(columns, group_column());
   std::vector<size_t> kept = columns;
   std::erase_if(kept, [&](size_t column) {
-    return !header_.empty() && column < header_[0].size() && titles_bookkeeping(header_[0][column]);
+    return !header_.empty() && column < header_[0].size() && is_bookkeeping(header_[0][column]);
   });
   return kept.empty() ? columns : kept;
 }
@@ -139,7 +139,7 @@ std::vector<std::string> Table::notes() const {
         "give plain text or CSV, not JSON or XML",
         file));
   }
-  Examples folders;
+  NameSample folders;
   for (const std::string& folder : searched_folders_) folders.add(folder);
   folders.note(notes, "found the images of {} in {}", file);
   skipped_.note(notes, "left out {} of {} with no image: {}", skipped_.counted("line"), file);
@@ -174,13 +174,13 @@ bool Table::next_record() {
 
 bool Table::take_row() {
   if (fields_.empty() || (paths_.size() > 1 && record_.starts_with('#'))) return false;
-  if (rows_ == 0) most_in_a_line_ = std::max(most_in_a_line_, images_named_in(record_));
+  if (rows_ == 0) max_in_a_line_ = std::max(max_in_a_line_, images_named_in(record_));
   rejoin_path();
   size_t taken = 0;
   for (size_t i = 0; i < paths_.size(); ++i) {
     std::string& path = paths_[i] = field(dialect_.path_columns[i]);
     dialect_.tidy(path);
-    if (paths_.size() == 1 && is_litter(std::string_view(path).substr(path.rfind('/') + 1), false))
+    if (paths_.size() == 1 && is_junk(std::string_view(path).substr(path.rfind('/') + 1), false))
       return false;
     taken += take_path(path);
   }
@@ -217,7 +217,7 @@ bool Table::search_for(std::string& path) {
   if (found.empty()) return false;
   if (found.size() > 1) {
     throw InputError(
-        "{}: {} could be {} or {}; write whole paths in the table, or move it into the folder of "
+        "{}: {} could be {} or {}; write full paths in the table, or move it into the folder of "
         "its images",
         place(), excerpt(path), found[0], found[1]);
   }
@@ -280,7 +280,7 @@ void Table::find_header() {
   // Narrower lines are titles of the whole table.
   while (header_.size() > 1 && header_.back().size() < header_[0].size()) header_.pop_back();
   std::ranges::stable_sort(header_, std::greater(), [&](const Fields& line) {
-    return column < line.size() ? promise_of_title(line[column]) : 0;
+    return column < line.size() ? title_score(line[column]) : 0;
   });
 }
 

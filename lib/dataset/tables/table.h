@@ -82,12 +82,12 @@ class Table {
   std::vector<std::pair<int64_t, Fields>> preamble_;  // the lines before the first row
   std::vector<Fields> header_;
   bool has_bare_names_ = false;
-  int64_t most_in_a_line_ = 0;  // images
+  int64_t max_in_a_line_ = 0;  // images
   std::set<std::string> searched_folders_;
   std::unordered_map<std::string, std::string> moved_;  // by file, its path on another machine
-  Examples skipped_;                                    // lines, as are the next two
-  Examples crowded_;
-  Examples garbled_;
+  NameSample skipped_;                                  // lines, as are the next two
+  NameSample crowded_;
+  NameSample garbled_;
 };
 
 }  // namespace swav::dataset

@@ -10,7 +10,7 @@
 namespace swav::dataset {
 namespace {
 
-constexpr int64_t least_repeats = 3;
+constexpr int64_t min_repeats = 3;
 
 bool is_list(std::string_view cell) {
   return (cell.starts_with('[') && cell.ends_with(']')) ||
@@ -39,7 +39,7 @@ void refuse_split_names(const NameList& cells) {
   }
   for (const auto& [pair, count] : pairs) {
     const auto& [first, second] = pair;
-    if (count < least_repeats || counts.at(first) != count || counts.at(second) != count ||
+    if (count < min_repeats || counts.at(first) != count || counts.at(second) != count ||
         first.find_first_not_of("0123456789") == std::string::npos)
       continue;
     throw InputError("`{} {}` may be one tag or two; put `;` between tags, or after a lone one",
@@ -50,13 +50,14 @@ void refuse_split_names(const NameList& cells) {
 }  // namespace
 
 TagSplitter::TagSplitter(const NameList& cells) {
-  for (int64_t row = 0; row < cells.size() && parts_at_spaces_; ++row)
-    parts_at_spaces_ = cells[row].find_first_of(";|,") == std::string::npos && !is_list(cells[row]);
-  if (parts_at_spaces_) refuse_split_names(cells);
+  for (int64_t row = 0; row < cells.size() && splits_at_spaces_; ++row)
+    splits_at_spaces_ =
+        cells[row].find_first_of(";|,") == std::string::npos && !is_list(cells[row]);
+  if (splits_at_spaces_) refuse_split_names(cells);
 }
 
 std::vector<std::string> TagSplitter::operator()(const std::string& cell) const {
-  if (!is_list(cell)) return split_words(cell, parts_at_spaces_ ? " " : ";|,");
+  if (!is_list(cell)) return split_words(cell, splits_at_spaces_ ? " " : ";|,");
   // NumPy prints no commas.
   if (cell.starts_with('[') && !contains(cell, ','))
     return split_words(cell, cell.find_first_of("'\"") == std::string::npos

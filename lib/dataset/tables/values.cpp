@@ -17,7 +17,7 @@ namespace {
 
 constexpr int64_t max_values = int64_t{1} << 30;
 
-Values with_room(std::vector<std::string> names, int64_t rows, float filler) {
+Values allocate(std::vector<std::string> names, int64_t rows, float filler) {
   if (rows * std::ssize(names) > max_values)
     throw InputError("{} targets for each of {} are over the limit of {} in all; use fewer",
                      names.size(), count_of(rows, "image"), with_commas(max_values));
@@ -30,7 +30,7 @@ Values with_room(std::vector<std::string> names, int64_t rows, float filler) {
 // Beside 0 and 1, -1 is unknown, as in CheXpert. Beside 1 alone it is absent, as in CelebA. Where
 // nothing else is absent, an empty cell is.
 Values from_marks(Cells& cells) {
-  Values values = with_room(cells.titles, cells.rows(), NAN);
+  Values values = allocate(cells.titles, cells.rows(), NAN);
   for (int64_t i = 0; i < std::ssize(values.numbers); ++i) {
     const int64_t row = i / std::ssize(cells.titles);
     const size_t column = i % cells.titles.size();
@@ -71,7 +71,7 @@ Values from_tags(const Cells& cells) {
   };
   std::map<std::string, std::string> spellings;  // the first of each
   for (int64_t row = 0; row < cells.rows(); ++row) {
-    if (stands_for_no_label(column[row])) continue;
+    if (is_missing_label(column[row])) continue;
     for (const std::string& tag : tags_in(row)) spellings.emplace(fold(tag), tag);
   }
   std::vector<std::string> names;
@@ -80,10 +80,10 @@ Values from_tags(const Cells& cells) {
     places[key] = names.size();
     names.push_back(tag);
   }
-  Values values = with_room(names, cells.rows(), 0);
+  Values values = allocate(names, cells.rows(), 0);
   for (int64_t row = 0; row < cells.rows() && !names.empty(); ++row) {
     float* own = &values.numbers[row * names.size()];
-    if (stands_for_no_label(column[row])) {
+    if (is_missing_label(column[row])) {
       if (!column[row].empty()) std::fill_n(own, names.size(), NAN);
       continue;
     }
@@ -109,7 +109,7 @@ Values from_voc(const fs::path& list, const Listing& listing) {
   std::vector<std::string> names;
   names.reserve(files.size());
   for (const auto& [name, file] : files) names.push_back(name);
-  Values values = with_room(names, listing.names.size(), NAN);
+  Values values = allocate(names, listing.names.size(), NAN);
   for (size_t column = 0; column < names.size(); ++column) {
     LineReader lines(files.at(names[column]));
     while (const auto line = lines.next()) {
@@ -124,8 +124,8 @@ Values from_voc(const fs::path& list, const Listing& listing) {
 // A class that the table lacks gets `filler`.
 Values in_order_of(const std::vector<std::string>& known, const Values& own, float filler,
                    const fs::path& file, Listing& listing) {
-  Values values = with_room(known, listing.names.size(), filler);
-  Examples unknown;
+  Values values = allocate(known, listing.names.size(), filler);
+  NameSample unknown;
   std::unordered_map<std::string, size_t> places;
   for (const std::string& name : known) places.emplace(fold(name), &name - known.data());
   for (size_t column = 0; column < own.names.size(); ++column) {
@@ -134,7 +134,7 @@ Values in_order_of(const std::vector<std::string>& known, const Values& own, flo
     for (int64_t row = 0; found != places.end() && row < listing.names.size(); ++row)
       values.numbers[row * known.size() + found->second] = own.row(row)[column];
   }
-  unknown.note(listing.notes, "left out the classes of {} that training has not: {}",
+  unknown.note(listing.notes, "left out the classes of {} that the training set lacks: {}",
                file.string());
   return values;
 }
@@ -142,7 +142,7 @@ Values in_order_of(const std::vector<std::string>& known, const Values& own, flo
 ImageSet with_values(const fs::path& file, Listing listing, Values values) {
   const ImageSet all(file, std::move(listing));
   std::vector<int64_t> kept;
-  Examples blank;
+  NameSample blank;
   for (int64_t image = 0; image < all.size(); ++image) {
     if (std::ranges::all_of(values.row(image), [](float value) { return std::isnan(value); })) {
       blank.add(all.name(image));
@@ -157,7 +157,7 @@ ImageSet with_values(const fs::path& file, Listing listing, Values values) {
       std::ranges::count_if(values.numbers, [](float value) { return std::isnan(value); }) -
       blank.count() * std::ssize(values.names);
   if (unknown > 0)
-    notes.push_back(fmt::format("{} has {}, which count for nothing", file.string(),
+    notes.push_back(fmt::format("{} has {}, which are ignored", file.string(),
                                 count_of(unknown, "unknown target")));
   return all.subset(kept).with_targets(std::make_shared<Values>(std::move(values)), notes);
 }
@@ -175,9 +175,9 @@ uint64_t Values::fingerprint() const {
 
 ImageSet open_numbers(const fs::path& table, const std::vector<std::string>& columns) {
   Cells cells = read_cells(table, columns);
-  if (columns.empty()) leave_out_remarks(cells);
+  if (columns.empty()) drop_text_columns(cells);
   check_separators(cells);
-  Values values = with_room(cells.titles, cells.rows(), NAN);
+  Values values = allocate(cells.titles, cells.rows(), NAN);
   for (size_t column = 0; column < cells.titles.size(); ++column) {
     for (int64_t row = 0; row < cells.rows(); ++row)
       values.numbers[row * cells.titles.size() + column] = number_in(cells, column, row);
@@ -189,7 +189,7 @@ ImageSet open_tags(const fs::path& table, const std::vector<std::string>& column
                    const std::vector<std::string>& known) {
   const bool is_voc = is_voc_list(table);
   Cells cells = is_voc ? Cells{.listing = list_voc(table)} : read_cells(table, columns);
-  if (columns.empty()) leave_out_remarks(cells);
+  if (columns.empty()) drop_text_columns(cells);
   bool has_tags = false;
   for (int64_t row = 0; cells.columns.size() == 1 && row < cells.rows() && !has_tags; ++row)
     has_tags = !mark_in(cells.columns[0][row]);

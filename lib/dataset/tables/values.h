@@ -31,7 +31,7 @@ class Values : public Targets {
 };
 
 // These give a set with Values, and throw InputError. `columns` are a table's titles; by default
-// all but the path's and the bookkeeping. Rows that know nothing are left out.
+// all but the path's and those such as ids. Rows with no known value are left out.
 
 ImageSet open_numbers(const fs::path& table, const std::vector<std::string>& columns);
 

@@ -42,7 +42,8 @@ size_t look_up(const fs::path& file, std::unordered_map<std::string, std::vector
     if (wanted->second.empty()) continue;
     if (dimensions != 0 && wanted->second.size() != dimensions) {
       throw InputError(
-          "{}:{}: `{}` has {} numbers, and words before it have {}; check that the file is whole",
+          "{}:{}: `{}` has {} numbers, and words before it have {}; check that the file is "
+          "complete",
           file.string(), number, wanted->first, wanted->second.size(), dimensions);
     }
     dimensions = wanted->second.size();
@@ -61,7 +62,7 @@ std::vector<std::vector<float>> read_word_vectors(const fs::path& file,
   }
   const size_t dimensions = look_up(file, found);
   std::vector<std::vector<float>> vectors;
-  Examples unknown;
+  NameSample unknown;
   for (const std::string& name : names) {
     const std::vector<std::string> words = words_of_name(name);
     std::vector<float>& mean = vectors.emplace_back(dimensions);

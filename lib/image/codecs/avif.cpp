@@ -72,7 +72,7 @@ void for_each_extent(std::string_view file, Visit visit) {
 }
 
 // The boxes outrank EXIF, and an orientation in EXIF outranks XMP's.
-int unturned_orientation(std::string_view file) {
+int metadata_orientation(std::string_view file) {
   std::string_view exif;
   std::string_view xmp;
   for_each_extent(file, [&](std::string_view /*field*/, std::string_view data) {
@@ -109,27 +109,27 @@ std::string avif_plane(std::string_view bytes, Plane plane) {
 }
 
 // The properties of all items count together: the picture is the largest, and its tiles and alpha
-// plane turn with it.
+// plane rotate with it.
 Header avif_header(std::string_view bytes) {
   Header header{.noise = 8,
                 .may_have_alpha = !alpha_reference(bytes).empty(),
                 .has_more_frames = !find_box(bytes, "moov").empty(),
                 .extract_plane = avif_plane};
-  uint64_t turns = 0;
+  uint64_t rotations = 0;
   uint64_t mirror = 0;
   for_each_box(find_box(find_in_meta(bytes, "iprp"), "ipco"), [&](auto type, auto content) {
     if (type == "ispe") {
       header.width = std::max<int64_t>(header.width, number_at(content, 4, 4));
       header.height = std::max<int64_t>(header.height, number_at(content, 8, 4));
     }
-    if (type == "irot") turns = number_at(content, 0, 1) % 4;
+    if (type == "irot") rotations = number_at(content, 0, 1) % 4;
     if (type == "imir") mirror = 1 + number_at(content, 0, 1) % 2;
   });
-  // Quarter turns anticlockwise, then no mirror, top to bottom, or left to right.
+  // By rotations of 90 degrees anticlockwise, then no mirror, top to bottom, or left to right.
   constexpr std::array<std::array<int, 3>, 4> orientations = {
       {{1, 4, 2}, {8, 5, 7}, {3, 2, 4}, {6, 7, 5}}};
   header.orientation =
-      turns + mirror > 0 ? orientations[turns][mirror] : unturned_orientation(bytes);
+      rotations + mirror > 0 ? orientations[rotations][mirror] : metadata_orientation(bytes);
   return header;
 }
 

@@ -11,7 +11,7 @@ struct Extras {
   int orientation = 1;         // EXIF's, from 1 for upright to 8
   std::vector<uint8_t> alpha;  // [height, width], or empty
   int noise = 0;               // levels by which a lossy format may blur one colour
-  Losses losses;
+  Omitted omitted;
   std::optional<ValueSpread> spread;  // of deep samples
 };
 
@@ -39,7 +39,7 @@ struct SampleRun {
   int64_t count;
 };
 
-enum class SampleKind { whole, with_sign, real };
+enum class SampleKind { unsigned_integer, signed_integer, floating };
 
 struct SampleType {
   SampleKind kind;
@@ -49,8 +49,8 @@ struct SampleType {
   void convert(const SampleRun& run) const;
 };
 
-// Callers have their own threads and their own messages.
-void quieten_opencv();
+// Turns off OpenCV's threads and log, since callers have their own.
+void silence_opencv();
 
 // Every decoder calls this before it allocates.
 void check_size(int64_t width, int64_t height);
@@ -89,16 +89,17 @@ std::string_view after(std::string_view bytes, uint64_t count);
 // Bring deep samples to 8 bits by the rules in docs/formats.md. `out` is as long as they are. What
 // is declared to be no data, by its value or by an RGB pixel's 0 in `mask`, sets no scale. The
 // floats are a plane for each of `scales`, if there are any, and are overwritten.
-std::optional<ValueSpread> narrow(std::span<const uint16_t> samples, const Decoding& decoding,
-                                  uint8_t* out, std::span<const uint8_t> mask = {});
-std::optional<ValueSpread> narrow(std::span<float> planes, const Decoding& decoding, uint8_t* out,
-                                  std::optional<float> no_data, std::span<const Scale> scales);
+std::optional<ValueSpread> to_8_bits(std::span<const uint16_t> samples, const Decoding& decoding,
+                                     uint8_t* out, std::span<const uint8_t> mask = {});
+std::optional<ValueSpread> to_8_bits(std::span<float> planes, const Decoding& decoding,
+                                     uint8_t* out, std::optional<float> no_data,
+                                     std::span<const Scale> scales);
 
 // The same at the scale that suits these samples alone.
-void narrow_alone(std::span<const uint16_t> samples, uint8_t* out,
-                  std::span<const uint8_t> mask = {});
+void to_8_bits_alone(std::span<const uint16_t> samples, uint8_t* out,
+                     std::span<const uint8_t> mask = {});
 
-Losses::Alpha apply_alpha(Image& image, const Extras& extras, Decoding::Alpha rule);
+Omitted::Alpha apply_alpha(Image& image, const Extras& extras, Decoding::Alpha rule);
 
 void make_upright(Image& image, int orientation);
 

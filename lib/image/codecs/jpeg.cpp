@@ -20,7 +20,7 @@ namespace {
 }
 
 // libjpeg only warns when it makes up pixels, and also warns about harmless oddities.
-void judge_warning(j_common_ptr common, int /*level*/) {
+void handle_warning(j_common_ptr common, int /*level*/) {
   const auto* jpeg = reinterpret_cast<j_decompress_ptr>(common);
   switch (jpeg->err->msg_code) {
     case JWRN_JPEG_EOF:
@@ -53,7 +53,7 @@ Extras extras_of(const jpeg_decompress_struct& jpeg) {
   using namespace std::string_view_literals;
   return {.orientation = orientation_of(find_marker(jpeg, "Exif\0\0"sv),
                                         find_marker(jpeg, "http://ns.adobe.com/xap/1.0/")),
-          .losses = {.has_more_frames = lists_more_pictures(find_marker(jpeg, "MPF\0"sv))}};
+          .omitted = {.has_more_frames = lists_more_pictures(find_marker(jpeg, "MPF\0"sv))}};
 }
 
 template <typename Sample, typename Read>
@@ -79,8 +79,8 @@ void read_samples(jpeg_decompress_struct& jpeg, std::vector<uint8_t>& samples) {
   read_rows(jpeg, samples.data(), jpeg_read_scanlines);
 }
 
-// JPEG stores inks inverted, as Photoshop began to: 255 is none.
-void read_inks(jpeg_decompress_struct& jpeg, Image& out) {
+// JPEG stores CMYK inverted, following Photoshop: 255 is no ink.
+void read_cmyk(jpeg_decompress_struct& jpeg, Image& out) {
   std::vector<uint8_t> inks(out.pixels.size() / 3 * 4);
   read_samples(jpeg, inks);
   for (size_t i = 0; i < inks.size() / 4; ++i) {
@@ -96,7 +96,7 @@ Extras decode_jpeg(std::string_view bytes, const Detail& need, const Decoding& /
   jpeg_decompress_struct jpeg{};
   jpeg.err = jpeg_std_error(&errors);
   errors.error_exit = fail_jpeg;
-  errors.emit_message = judge_warning;
+  errors.emit_message = handle_warning;
   jpeg_create_decompress(&jpeg);
   const std::unique_ptr<jpeg_decompress_struct, void (*)(j_decompress_ptr)> owner(
       &jpeg, jpeg_destroy_decompress);
@@ -113,12 +113,12 @@ Extras decode_jpeg(std::string_view bytes, const Detail& need, const Decoding& /
   if (jpeg::decode_reduced(jpeg, out.reduction, out.image)) return extras_of(jpeg);
   jpeg.scale_num = 1;
   jpeg.scale_denom = out.reduction;
-  const bool has_inks = jpeg.out_color_space == JCS_CMYK;
-  if (!has_inks) jpeg.out_color_space = JCS_RGB;
+  const bool is_cmyk = jpeg.out_color_space == JCS_CMYK;
+  if (!is_cmyk) jpeg.out_color_space = JCS_RGB;
   jpeg_start_decompress(&jpeg);
   out.image.reshape(static_cast<int>(jpeg.output_width), static_cast<int>(jpeg.output_height));
-  if (has_inks) {
-    read_inks(jpeg, out.image);
+  if (is_cmyk) {
+    read_cmyk(jpeg, out.image);
   } else {
     read_samples(jpeg, out.image.pixels);
   }

@@ -29,7 +29,7 @@ std::optional<Scan> unstuff(std::string_view file) {
 
 Huffman::Huffman(std::span<const uint8_t, 16> counts, std::span<const uint8_t, 256> symbols,
                  bool is_dc) {
-  constexpr int most_value_bits = 11;
+  constexpr int max_value_bits = 11;
   constexpr int sixteen_zeros = 0xf0;
   uint32_t end = 0;
   for (size_t length = 1, index = 0; length <= counts.size(); ++length) {
@@ -40,7 +40,7 @@ Huffman::Huffman(std::span<const uint8_t, 16> counts, std::span<const uint8_t, 2
       const int symbol = symbols[index];
       const int bits = is_dc ? symbol : symbol % 16;
       Entry entry;
-      if (bits <= most_value_bits) {
+      if (bits <= max_value_bits) {
         const bool is_end = !is_dc && bits == 0 && symbol != sixteen_zeros;
         entry = {static_cast<uint8_t>(length + bits), static_cast<uint8_t>(length),
                  static_cast<uint8_t>(63 - bits),
@@ -55,17 +55,17 @@ Huffman::Huffman(std::span<const uint8_t, 16> counts, std::span<const uint8_t, 2
   }
 }
 
-Huffman::Couples Huffman::couples() const {
-  Couples all;
+Huffman::Pairs Huffman::pairs() const {
+  Pairs all;
   for (uint64_t index = 0; index < all.size(); ++index) {
-    Couple& couple = all[index];
-    for (int i = 0; i < 2 && couple.advances[0] != end_of_block; ++i) {
-      const uint64_t bits = index << (64 - short_length) << couple.total;
+    Pair& pair = all[index];
+    for (int i = 0; i < 2 && pair.advances[0] != end_of_block; ++i) {
+      const uint64_t bits = index << (64 - short_length) << pair.total;
       const Entry entry = short_codes_[bits >> (64 - short_length)];
-      if (entry.total == 0 || couple.total + entry.total > short_length) break;
-      couple.total += entry.total;
-      couple.advances[i] = entry.advance;
-      couple.values[i] = static_cast<int16_t>(entry.value(bits));
+      if (entry.total == 0 || pair.total + entry.total > short_length) break;
+      pair.total += entry.total;
+      pair.advances[i] = entry.advance;
+      pair.values[i] = static_cast<int16_t>(entry.value(bits));
     }
   }
   return all;

@@ -75,13 +75,13 @@ class Huffman {
 
   // The symbols that the next bits hold whole, values and all. Looking up a code waits for the one
   // before, so two at once take little longer than one.
-  struct alignas(8) Couple {
+  struct alignas(8) Pair {
     uint8_t total = 0;  // bits; 0 if they hold none
     std::array<uint8_t, 2> advances{};
     std::array<int16_t, 2> values{};  // A missing second is 0, and advances by 0.
   };
-  using Couples = std::array<Couple, 1 << short_length>;
-  Couples couples() const;
+  using Pairs = std::array<Pair, 1 << short_length>;
+  Pairs pairs() const;
 
  private:
   struct Entry {

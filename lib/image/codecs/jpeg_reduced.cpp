@@ -18,7 +18,7 @@ namespace {
 using Four = float __attribute__((vector_size(16)));
 using FourInts = int32_t __attribute__((vector_size(16)));
 
-// For each block of brightness in a unit, its 2x2 pixels; at an eighth, only the first.
+// For each luma block in a unit, its 2x2 pixels; at an eighth, only the first.
 using Samples = std::array<Four, 4>;
 
 constexpr int coefficients = 64;
@@ -53,11 +53,11 @@ Huffman huffman_of(const JHUFF_TBL& table, bool is_dc) {
 
 class Component {
  public:
-  // Its blocks each cover `across` by `down` blocks of brightness, of `side` pixels each way.
+  // Its blocks each cover `across` by `down` luma blocks, of `side` pixels each way.
   Component(const jpeg_decompress_struct& header, int index, int side, int across, int down)
       : dc_(huffman_of(*header.dc_huff_tbl_ptrs[header.comp_info[index].dc_tbl_no], true)),
         ac_(huffman_of(*header.ac_huff_tbl_ptrs[header.comp_info[index].ac_tbl_no], false)),
-        couples_(ac_.couples()),
+        pairs_(ac_.pairs()),
         is_small_(across * down == 1) {
     const JQUANT_TBL& steps = *header.quant_tbl_ptrs[header.comp_info[index].quant_tbl_no];
     const auto columns = box_means(across * side);
@@ -91,17 +91,17 @@ class Component {
       for (int i = 0; i < Vectors; ++i) sums[i] += value * weights_[place][i];
     };
     const auto add_next = [&]() __attribute__((always_inline)) {
-      // The tables of the colours, which have few coefficients, would only crowd the cache.
+      // The chroma tables, which have few coefficients, would only crowd the cache.
       if constexpr (Vectors == 1) {
-        const Huffman::Couple& couple = couples_[reader.peek() >> (64 - Huffman::short_length)];
+        const Huffman::Pair& pair = pairs_[reader.peek() >> (64 - Huffman::short_length)];
         // The last coefficient needs no end after it, so what follows that is of another block.
-        if (couple.total > 0 &&
-            place < coefficients - 1 - couple.advances[0] % Huffman::end_of_block) [[likely]] {
-          reader.skip(couple.total);
-          place += couple.advances[0];
-          add(couple.values[0]);
-          place += couple.advances[1];
-          add(couple.values[1]);
+        if (pair.total > 0 && place < coefficients - 1 - pair.advances[0] % Huffman::end_of_block)
+            [[likely]] {
+          reader.skip(pair.total);
+          place += pair.advances[0];
+          add(pair.values[0]);
+          place += pair.advances[1];
+          add(pair.values[1]);
           return place < coefficients - 1;
         }
       }
@@ -125,7 +125,7 @@ class Component {
 
   Huffman dc_;
   Huffman ac_;
-  Huffman::Couples couples_;
+  Huffman::Pairs pairs_;
   bool is_small_;
   std::array<Samples, coefficients + Huffman::bad_code> weights_{};  // zero past the block's end
   int64_t level_ = 0;
@@ -158,7 +158,7 @@ Four clamp(Four values, float low, float high) {
   return values < high ? values : high;
 }
 
-// One block of each colour, and the blocks of brightness that cover the same pixels.
+// An MCU: one block of each chroma, and the luma blocks that cover the same pixels.
 class Unit {
  public:
   Unit(const jpeg_decompress_struct& header, int reduction)
@@ -222,7 +222,7 @@ class Unit {
            byte(grey + 1.772F * blue) << 16;
   }
 
-  int side_;    // of a block of brightness, in reduced pixels
+  int side_;    // of a luma block, in reduced pixels
   int across_;  // such blocks
   int down_;
   std::array<Component, 3> components_;

@@ -31,7 +31,7 @@ std::vector<int64_t> shape_in(std::string_view header) {
     text = after(text, text.find_first_not_of("L, ", end - text.begin()));
   }
   if (shape.size() < 2 || shape.size() > 3)
-    throw BrokenImage("an array of shape ({}) is no image; save one with 2 or 3 axes to a file",
+    throw BrokenImage("an array of shape ({}) is not an image; save one with 2 or 3 axes to a file",
                       fmt::join(shape, ", "));
   return shape;
 }

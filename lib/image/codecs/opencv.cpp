@@ -33,7 +33,7 @@ void keep_alpha(const cv::Mat& stored, std::vector<uint8_t>& alpha) {
   if (plane.depth() == CV_8U) {
     std::copy_n(plane.data, alpha.size(), alpha.data());
   } else {
-    narrow_alone({plane.ptr<uint16_t>(), alpha.size()}, alpha.data());
+    to_8_bits_alone({plane.ptr<uint16_t>(), alpha.size()}, alpha.data());
   }
 }
 
@@ -61,7 +61,7 @@ cv::Mat decode_planes(std::string_view bytes, const Header& header, std::vector<
 
 }  // namespace
 
-void quieten_opencv() {
+void silence_opencv() {
   static std::once_flag once;
   std::call_once(once, [] {
     cv::utils::logging::setLogLevel(cv::utils::logging::LOG_LEVEL_SILENT);
@@ -71,13 +71,13 @@ void quieten_opencv() {
 
 Extras decode_with_opencv(std::string_view bytes, const Detail& /*need*/,
                           const Decoding& /*decoding*/, Decoded& out) {
-  quieten_opencv();
+  silence_opencv();
   const Format& format = *format_of_content(bytes);
   const Header header = format.read_header(bytes);
   check_size(header.width, header.height);
   Extras extras{.orientation = header.orientation,
                 .noise = header.noise,
-                .losses = {.has_more_frames = header.has_more_frames}};
+                .omitted = {.has_more_frames = header.has_more_frames}};
   cv::Mat stored = decode_colours(bytes, header, extras.alpha);
   if (stored.empty() && header.extract_plane) stored = decode_planes(bytes, header, extras.alpha);
   if (stored.empty()) throw BrokenImage("damaged or unusual {}", format.name);
@@ -94,12 +94,12 @@ Extras decode_with_opencv(std::string_view bytes, const Detail& /*need*/,
 
 void make_upright(Image& image, int orientation) {
   if (orientation <= 1 || orientation > 8) return;
-  quieten_opencv();
+  silence_opencv();
   if (orientation >= 5) {
-    Image turned;
-    turned.reshape(image.height, image.width);
-    cv::transpose(view_of(image), view_of(turned));
-    image = std::move(turned);
+    Image transposed;
+    transposed.reshape(image.height, image.width);
+    cv::transpose(view_of(image), view_of(transposed));
+    image = std::move(transposed);
   }
   constexpr int left_to_right = 1;
   constexpr int both_ways = -1;
@@ -109,7 +109,7 @@ void make_upright(Image& image, int orientation) {
 }
 
 std::string encode(const Image& image, std::string_view extension) {
-  quieten_opencv();
+  silence_opencv();
   cv::Mat bgr;
   cv::cvtColor(view_of(image), bgr, cv::COLOR_RGB2BGR);
   std::vector<uint8_t> bytes;

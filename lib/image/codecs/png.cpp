@@ -82,7 +82,7 @@ std::string raw_profile(std::string_view text) {
   return bytes;
 }
 
-// Metadata may follow the pixels. Damage there costs the picture nothing.
+// Metadata may follow the pixels. Damage there is ignored.
 int read_orientation(const PngReader& reader) {
   try {
     png_read_end(reader.png, reader.info);
@@ -113,7 +113,7 @@ bool is_animated(std::string_view file) {
 Extras decode_png(std::string_view bytes, const Detail& /*need*/, const Decoding& decoding,
                   Decoded& decoded) {
   Image& out = decoded.image;
-  Extras extras{.losses = {.has_more_frames = is_animated(bytes)}};
+  Extras extras{.omitted = {.has_more_frames = is_animated(bytes)}};
   const PngReader reader;
   reader.open(bytes);
 
@@ -135,8 +135,8 @@ Extras decode_png(std::string_view bytes, const Detail& /*need*/, const Decoding
     read(deep);
     const bool hides = has_key || (has_alpha && !decoding.is_scaled_alone() &&
                                    decoding.alpha == Decoding::Alpha::flatten);
-    extras.spread = narrow(deep, decoding, out.pixels.data(),
-                           hides ? extras.alpha : std::span<const uint8_t>());
+    extras.spread = to_8_bits(deep, decoding, out.pixels.data(),
+                              hides ? extras.alpha : std::span<const uint8_t>());
   } else {
     read(out.pixels);
   }
@@ -149,7 +149,7 @@ std::optional<int> decode_png_raster(std::string_view bytes, const Decoding& /*d
   const PngReader reader;
   reader.open(bytes);
   const bool has_palette = png_get_color_type(reader.png, reader.info) == PNG_COLOR_TYPE_PALETTE;
-  const SampleType type{SampleKind::whole,
+  const SampleType type{SampleKind::unsigned_integer,
                         std::max<int>(png_get_bit_depth(reader.png, reader.info), 8)};
   int bands = png_get_channels(reader.png, reader.info);
   if (has_palette && palette == Palette::colours) {

@@ -89,7 +89,7 @@ Extras decode_pnm(std::string_view bytes, const Detail& /*need*/, const Decoding
   Extras extras;
   out.reshape(width, height);
   if (white == 65535) {
-    extras.spread = narrow(samples, decoding, out.pixels.data());
+    extras.spread = to_8_bits(samples, decoding, out.pixels.data());
   } else {
     std::ranges::transform(samples, out.pixels.begin(), [&](int sample) {
       return is_bitmap ? 255 * (1 - sample) : (std::min(sample, white) * 255 + white / 2) / white;

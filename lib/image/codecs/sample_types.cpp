@@ -61,7 +61,7 @@ void SampleType::convert(const SampleRun& run) const {
     converter(run);
     return;
   }
-  if (kind != SampleKind::whole || bits >= 16)
+  if (kind != SampleKind::unsigned_integer || bits >= 16)
     throw BrokenImage("{}-bit samples of this kind cannot be read; save them as {}", bits, name());
   convert_packed(run, bits);
 }

@@ -80,17 +80,17 @@ void read_by_libtiff(TiffFile& tiff, const Bands& bands, Image& out, std::vector
 }
 
 void undo_alpha(std::span<float> planes, std::span<const float> opacity, const Bands& bands) {
-  const bool is_whole = bands.format != SAMPLEFORMAT_IEEEFP;
-  const float white = is_whole ? std::exp2(static_cast<float>(bands.bits)) - 1
-                               : std::max(std::ranges::max(planes), 1.0F);
+  const bool is_integer = bands.format != SAMPLEFORMAT_IEEEFP;
+  const float white = is_integer ? std::exp2(static_cast<float>(bands.bits)) - 1
+                                 : std::max(std::ranges::max(planes), 1.0F);
   for (size_t i = 0; i < planes.size(); ++i) {
     const float share = opacity[i % opacity.size()];
     if (share == 0) continue;
-    planes[i] = std::min(is_whole ? std::round(planes[i] / share) : planes[i] / share, white);
+    planes[i] = std::min(is_integer ? std::round(planes[i] / share) : planes[i] / share, white);
   }
 }
 
-// Grey, RGB and inks of any depth.
+// Grey, RGB and CMYK of any depth.
 std::optional<ValueSpread> read_levels(const TiffFile& tiff, const Bands& bands,
                                        std::span<const float> opacity, const Decoding& decoding,
                                        Image& out) {
@@ -104,7 +104,7 @@ std::optional<ValueSpread> read_levels(const TiffFile& tiff, const Bands& bands,
   } else {
     std::vector<Scale> scales;
     if (decoding.applies_scale) scales = tiff.scales(bands.colours);
-    spread = narrow(deep, decoding, planes.data(), tiff.no_data(), scales);
+    spread = to_8_bits(deep, decoding, planes.data(), tiff.no_data(), scales);
   }
   const size_t pixels = planes.size() / bands.colours;
   const bool is_ink = bands.model == PHOTOMETRIC_MINISWHITE || bands.model == PHOTOMETRIC_SEPARATED;
@@ -184,10 +184,10 @@ void read_lab(const TiffFile& tiff, const Bands& bands, Image& out) {
 // What follows the first page: further ones, and GDAL's mask of what is missing.
 void add_rest(TiffFile& tiff, const Decoding& decoding, Extras& extras) {
   const TiffFile::Rest rest = tiff.read_rest();
-  extras.losses.has_more_pages = rest.has_pages;
+  extras.omitted.has_more_pages = rest.has_pages;
   if (rest.mask.empty()) return;
   if (decoding.alpha == Decoding::Alpha::drop) {
-    extras.losses.alpha = Losses::Alpha::dropped;
+    extras.omitted.alpha = Omitted::Alpha::dropped;
     return;
   }
   extras.alpha.resize(rest.mask.size(), 255);
@@ -228,7 +228,7 @@ Extras read_tiff_picture(TiffFile& tiff, const Decoding& decoding, Image& out) {
   std::vector<float> opacity;
   if (is_beyond_libtiff || !bands.is_rgba()) opacity = read_opacity(tiff, bands);
   Extras extras{.alpha = std::vector<uint8_t>(opacity.size()),
-                .losses = {.bands = bands.dropped()}};
+                .omitted = {.bands = bands.dropped()}};
   std::ranges::transform(opacity, extras.alpha.begin(),
                          [](float share) { return std::lrint(255 * share); });
   if (bands.is_lab()) {

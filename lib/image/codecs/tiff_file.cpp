@@ -193,7 +193,7 @@ std::vector<Scale> TiffFile::scales(int bands) const {
     if ((role != "scale" && role != "offset") || band < 0 || band >= bands) continue;
     const double value = item.text().as_double(NAN);
     if (!std::isfinite(value) || (role == "scale" && value == 0))
-      throw BrokenImage("the {} that it declares for band {} is no usable number", role, band);
+      throw BrokenImage("the {} that it declares for band {} is not a usable number", role, band);
     found.resize(bands);
     (role == "scale" ? found[band].factor : found[band].offset) = value;
   }
@@ -217,7 +217,7 @@ void TiffFile::read_bands(int first, int count, int sample_format, const Destina
   const float missing = no_data().value_or(0);
   const int64_t stride = (tile_width * step * type.bits + 7) / 8;
   require(stride * tile_height <= max_image_bytes);
-  // Whole pixels then go across as they lie.
+  // Pixels are then copied with their bands in place.
   const bool is_alike = !is_planar && count == step && out.pixel_step == step && out.band_step == 1;
   const int64_t right = window_.left + window_.width;
   const int64_t bottom = window_.top + window_.height;
@@ -298,8 +298,8 @@ TiffFile::Rest TiffFile::read_rest() {
   const uint64_t* offsets = nullptr;
   const uint64_t child =
       TIFFGetField(get(), TIFFTAG_SUBIFD, &children, &offsets) && children > 0 ? offsets[0] : 0;
-  constexpr int most_copies = 64;
-  for (int i = 0; i < most_copies && !rest.has_pages && TIFFReadDirectory(get()); ++i) look();
+  constexpr int max_copies = 64;
+  for (int i = 0; i < max_copies && !rest.has_pages && TIFFReadDirectory(get()); ++i) look();
   if (child > 0 && TIFFSetSubDirectory(get(), child)) look();
   return rest;
 }

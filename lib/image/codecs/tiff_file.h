@@ -65,7 +65,7 @@ class TiffFile {
     std::vector<float> mask;  // of the window, with 0 for what is missing; empty without one
   };
 
-  // Leaves the first page for good.
+  // The first page cannot be read after this.
   Rest read_rest();
 
  private:

@@ -14,7 +14,7 @@ struct StoredMask {
   // Throws BrokenImage.
   StoredMask(const ImageSet& files, int64_t file);
 
-  // Any alpha plays no part.
+  // Alpha is ignored.
   MaskValue at(int64_t pixel) const;
 
   // That of a palette's index, or else the value itself.
@@ -25,19 +25,19 @@ struct StoredMask {
 };
 
 // What a pass over all of a set's masks finds.
-struct MaskCensus {
+struct MaskStats {
   ValueCounts values;                                 // with a palette's indices
   ValueCounts colours;                                // with its colours
   std::set<std::pair<MaskValue, MaskValue>> palette;  // each index in use, with each of its colours
   bool has_true_colours = false;                      // without a palette
   std::set<MaskValue> no_data;                        // as the files declare
   int64_t masks_of_one_and_white = 0;                 // that have both 1 and 255
-  std::vector<int64_t> areas;                         // by image; 0 for a mask that cannot serve
+  std::vector<int64_t> areas;                         // by image; 0 for an unusable mask
   std::map<int64_t, std::string> faults;
   uint64_t hash_of_values = 0;
   uint64_t hash_of_colours = 0;
 
-  MaskCensus(const ImageSet& images, const MaskFiles& masks);
+  MaskStats(const ImageSet& images, const MaskFiles& masks);
 
   // Whether an index means different things in different files.
   bool needs_colours() const;
@@ -45,11 +45,11 @@ struct MaskCensus {
 
 // Decides once what the values of a whole set of masks stand for. With `options.code`, that is the
 // model's, in whichever way these masks spell it. Throws InputError where they are ambiguous.
-MaskCode choose_code(const MaskOptions& options, const MaskCensus& census, const MaskFiles& masks,
+MaskCode choose_code(const MaskOptions& options, const MaskStats& stats, const MaskFiles& masks,
                      std::vector<std::string>& notes);
 
 // The pixels of each class. Stray values are noted, and whole regions of an unknown one refused.
-std::vector<int64_t> count_classes(const MaskCode& code, const MaskCensus& census,
+std::vector<int64_t> count_classes(const MaskCode& code, const MaskStats& stats,
                                    const MaskFiles& masks, std::vector<std::string>& notes);
 
 }  // namespace swav::dataset

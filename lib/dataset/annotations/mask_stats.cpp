@@ -1,4 +1,4 @@
-#include "dataset/annotations/mask_census.h"
+#include "dataset/annotations/mask_stats.h"
 
 #include <algorithm>
 #include <cmath>
@@ -10,7 +10,7 @@
 namespace swav::dataset {
 namespace {
 
-constexpr size_t most_mask_values = 4096;
+constexpr size_t max_mask_values = 4096;
 
 struct OneMask {
   ValueCounts counts;
@@ -18,7 +18,7 @@ struct OneMask {
 
   explicit OneMask(const StoredMask& mask) {
     mask.for_each_run([&](MaskValue value, int64_t first, int64_t count) {
-      if (counts.size() < most_mask_values) counts[value].pixels += count;
+      if (counts.size() < max_mask_values) counts[value].pixels += count;
       digests[0] = (digests[0] + value + first) * 0x9e3779b97f4a7c15;
       digests[1] = (digests[1] + mask.colour_of(value) + first) * 0x9e3779b97f4a7c15;
     });
@@ -57,18 +57,18 @@ void require_size(const image::Raster& mask, int64_t image, ImageReader& reader)
                            picture.full_height, mask.width, mask.height);
 }
 
-void add_mask(MaskCensus& census, int64_t image, const StoredMask& mask, const OneMask& own) {
-  census.areas[image] = int64_t{mask.raster.width} * mask.raster.height;
-  census.hash_of_values += own.digests[0] * (2 * image + 1);
-  census.hash_of_colours += own.digests[1] * (2 * image + 1);
-  census.masks_of_one_and_white += own.counts.contains(1) && own.counts.contains(255);
+void add_mask(MaskStats& stats, int64_t image, const StoredMask& mask, const OneMask& own) {
+  stats.areas[image] = int64_t{mask.raster.width} * mask.raster.height;
+  stats.hash_of_values += own.digests[0] * (2 * image + 1);
+  stats.hash_of_colours += own.digests[1] * (2 * image + 1);
+  stats.masks_of_one_and_white += own.counts.contains(1) && own.counts.contains(255);
   if (const std::optional<float> value = mask.raster.no_data; value && std::abs(*value) < 2e9F)
-    census.no_data.insert(std::llrint(*value));
+    stats.no_data.insert(std::llrint(*value));
   for (const auto& [value, count] : own.counts) {
-    add_count(census.values[value], count, image);
-    add_count(census.colours[mask.colour_of(value)], count, image);
-    if (!mask.raster.palette.empty()) census.palette.emplace(value, mask.colour_of(value));
-    census.has_true_colours |= value >= colour_bit;
+    add_count(stats.values[value], count, image);
+    add_count(stats.colours[mask.colour_of(value)], count, image);
+    if (!mask.raster.palette.empty()) stats.palette.emplace(value, mask.colour_of(value));
+    stats.has_true_colours |= value >= colour_bit;
   }
 }
 
@@ -86,14 +86,14 @@ StoredMask::StoredMask(const ImageSet& files, int64_t file) try {
 }
 
 MaskValue StoredMask::at(int64_t pixel) const {
-  const auto whole = [](float sample) {
+  const auto integer = [](float sample) {
     return std::abs(sample) < 2e9F ? static_cast<int>(std::lrint(sample)) : -1;
   };
   if (!raster.mask.empty() && raster.mask[pixel] == 0) return -1;
   const float* samples = &raster.values[pixel * raster.bands];
-  return raster.bands < 3 ? whole(samples[0])
-                          : mask_value(whole(samples[0]) & 255, whole(samples[1]) & 255,
-                                       whole(samples[2]) & 255);
+  return raster.bands < 3 ? integer(samples[0])
+                          : mask_value(integer(samples[0]) & 255, integer(samples[1]) & 255,
+                                       integer(samples[2]) & 255);
 }
 
 MaskValue StoredMask::colour_of(MaskValue value) const {
@@ -111,7 +111,7 @@ void StoredMask::for_each_run(const std::function<void(MaskValue, int64_t, int64
   }
 }
 
-MaskCensus::MaskCensus(const ImageSet& images, const MaskFiles& masks) : areas(images.size()) {
+MaskStats::MaskStats(const ImageSet& images, const MaskFiles& masks) : areas(images.size()) {
   std::mutex mutex;
   const auto examine = [&](int64_t image, ImageReader& reader) {
     if (masks.of_image[image] < 0) return;
@@ -130,7 +130,7 @@ MaskCensus::MaskCensus(const ImageSet& images, const MaskFiles& masks) : areas(i
                  Counter("checking the masks of", images.size()).listener());
 }
 
-bool MaskCensus::needs_colours() const {
+bool MaskStats::needs_colours() const {
   const auto same_index = [](const auto& a, const auto& b) { return a.first == b.first; };
   return !palette.empty() &&
          (has_true_colours || std::ranges::adjacent_find(palette, same_index) != palette.end());
