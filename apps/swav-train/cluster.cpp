@@ -1,3 +1,5 @@
+#include "embed/cluster.h"
+
 #include <memory>
 
 #include "apps/swav-train/commands.h"
@@ -9,7 +11,6 @@
 #include "outputs/gallery.h"
 #include "outputs/outputs.h"
 #include "outputs/table.h"
-#include "embed/cluster.h"
 
 namespace swav::app {
 namespace {

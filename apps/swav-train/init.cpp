@@ -55,7 +55,7 @@ std::optional<int64_t> rehearse(const init::Inputs& inputs, const std::string& y
 void say_what_to_expect(const init::Inputs& inputs) {
   if (!inputs.reading.is_rgb())
     log::info("the images are read as {} at their true values. {}",
-              count_of(inputs.reading.channel_count(), "band"), inputs.reading.describe_colours());
+              count_of(inputs.reading.channel_count(), "band"), inputs.reading.false_colour_note());
   if (inputs.task()) {
     if (!inputs.initial && !inputs.request.may_download)
       log::info(

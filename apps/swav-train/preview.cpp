@@ -27,7 +27,7 @@ void run_preview(const PreviewArguments& arguments) {
   const train::Settings settings = train::read_settings(arguments.config.load());
   const dataset::ImageSet images = train::open_images(settings);
   for (const std::string& note : images.notes()) log::warn("{}", note);
-  if (!images.reading().is_rgb()) log::info("{}", images.reading().describe_colours());
+  if (!images.reading().is_rgb()) log::info("{}", images.reading().false_colour_note());
   const int64_t count = std::min<int64_t>(arguments.count, images.size());
   const loader::Rows rows = loader::Sampler(settings.seed, images.size(), count).rows(0);
   const image::Image sheet = monitor::crop_sheet(images, settings.augment, settings.seed, rows);

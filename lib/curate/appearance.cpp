@@ -6,7 +6,7 @@
 #include <ATen/ops/stack.h>
 
 #include "dataset/reader.h"
-#include "image/content.h"
+#include "image/crop.h"
 #include "image/renderer.h"
 
 namespace swav::commands {

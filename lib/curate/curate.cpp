@@ -107,7 +107,7 @@ void write_findings(const CurateRequest& request, const dataset::ImageSet& image
   const Isolation isolation = measure_isolation(features, appearance, device);
   const Groups groups = find_duplicates(images, features, appearance, isolation, device);
   std::string body =
-      html::note("Point at an image for its name. " + images.reading().describe_colours());
+      html::note("Point at an image for its name. " + images.reading().false_colour_note());
   std::optional<Table> leaks;
   if (against) {
     body += list_leaks({images, features}, *against,

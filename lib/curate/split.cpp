@@ -74,7 +74,7 @@ void check_part(const Part& part, const dataset::ImageSet& images, size_t groups
   std::vector<bool> is_there(images.classes().size());
   if (is_there.empty() || 2 * is_there.size() > groups) return;
   for (const int64_t image : part.images) is_there[images.label(image)] = true;
-  dataset::Examples absent;
+  dataset::NameSample absent;
   for (size_t label = 0; label < is_there.size(); ++label) {
     if (!is_there[label]) absent.add(images.classes()[label]);
   }

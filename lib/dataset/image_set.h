@@ -16,6 +16,16 @@ namespace swav::dataset {
 struct Listing;
 struct Tiles;
 
+// What a set holds: a file of its listing, and which part of that file.
+struct Item {
+  int64_t entry;
+  image::Window window;  // of a tile; empty for a whole image
+
+  bool is_tile() const { return window.width > 0; }
+};
+
+using Progress = std::function<void(int64_t images)>;
+
 struct Broken {
   int64_t image = 0;
   std::string reason;
@@ -58,7 +68,7 @@ class ImageSet {
   // BrokenImage if it is missing or forbidden.
   void read(int64_t image, std::string& bytes) const;
 
-  // Lends the image's whole file, or its part of a shard. Throws likewise.
+  // Calls `use` with the image's file, or its part of a shard. Throws likewise.
   void open_file(int64_t image, const std::function<void(const image::FilePart&)>& use) const;
 
   // These images as ImageReader is to decode them. With data.tile, a large one becomes its tiles,
@@ -67,13 +77,13 @@ class ImageSet {
   ImageSet read_as(const image::Reading& how) const;
   const image::Reading& reading() const { return *reading_; }
 
-  // The same images with those answers, and further notes.
-  ImageSet with_targets(std::shared_ptr<const Targets> answers,
+  // The same images with those targets, and further notes.
+  ImageSet with_targets(std::shared_ptr<const Targets> targets,
                         const std::vector<std::string>& more_notes = {}) const;
   const std::shared_ptr<const Targets>& targets() const { return targets_; }
 
   // The image's place in the source's listing, which subsets and tiles keep.
-  int64_t entry(int64_t image) const;
+  int64_t entry(int64_t image) const { return item(image).entry; }
 
   // Tells this image from any other, in any set, and changes when its file does.
   uint64_t stamp(int64_t image) const;
@@ -84,7 +94,7 @@ class ImageSet {
   // What was left out and why, as sentences for the user.
   const std::vector<std::string>& notes() const { return notes_; }
 
-  // Sorted, by value if all are whole numbers. Empty without labels.
+  // Sorted, by value if all are integers. Empty without labels.
   const std::vector<std::string>& classes() const { return classes_; }
   int64_t label(int64_t image) const { return labels_->at(entry(image)); }
 
@@ -92,7 +102,7 @@ class ImageSet {
   std::string_view group(int64_t image) const;
 
   // Renumbers the labels to follow `classes`, those of the training set or of a classifier. Throws
-  // an InputError that names the classes found only here. Those absent here are named in a note.
+  // an InputError that names the classes found only here. Those absent here are listed in a note.
   void match_classes(const std::vector<std::string>& classes);
 
   // These images in this order, with the same classes.
@@ -101,19 +111,18 @@ class ImageSet {
  private:
   friend class ImageReader;
 
-  int64_t item(int64_t image) const { return selection_ ? selection_->at(image) : image; }
-  std::optional<image::Window> window(int64_t image) const;
+  int64_t index(int64_t image) const { return selection_ ? selection_->at(image) : image; }
+  Item item(int64_t image) const;
   void read_whole(int64_t image, std::string& bytes) const;
   void measure_value_range();
   void cut_into_tiles();
-  void take_labels();
+  ImageSet with_labels() &&;
   void label_by_folder();
   void renumber(std::vector<int32_t> labels, const std::vector<std::string>& classes);
 
   fs::path source_;
   std::shared_ptr<const Listing> listing_;
-  std::shared_ptr<const std::vector<int64_t>>
-      selection_;  // of the tiles or the listing; null for all
+  std::shared_ptr<const std::vector<int64_t>> selection_;  // of the items; null for all
   std::shared_ptr<const Tiles> tiles_;
   std::shared_ptr<const image::Reading> reading_ = std::make_shared<image::Reading>();
   std::shared_ptr<const Targets> targets_;

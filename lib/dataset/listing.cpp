@@ -3,12 +3,10 @@
 #include <algorithm>
 #include <bit>
 
-#include <sys/stat.h>
-
 #include "base/error.h"
 #include "base/hash.h"
-#include "base/text.h"
 #include "base/unicode.h"
+#include "dataset/sources/storage.h"
 #include "image/decode.h"
 
 namespace swav::dataset {
@@ -61,7 +59,7 @@ void advance(std::string& name, std::string_view& in) {
 constexpr std::string_view magic = "swav-train listing\n";
 constexpr uint64_t version = 1;
 constexpr size_t checksum_size = 16;
-constexpr int64_t shown_examples = 5;
+constexpr int64_t names_shown = 5;
 
 std::string checksum(std::string_view bytes) { return fmt::format("{:016x}", hash(bytes)); }
 
@@ -101,10 +99,8 @@ std::string_view checked_body(std::string_view bytes) {
 }  // namespace
 
 Stamp Stamp::of(const fs::path& base, std::string name) {
-  struct stat status;
-  if (stat((base / name).c_str(), &status) != 0) return {std::move(name), UINT64_MAX};
-  const uint64_t time = status.st_mtim.tv_sec * uint64_t{1'000'000'000} + status.st_mtim.tv_nsec;
-  return {std::move(name), S_ISDIR(status.st_mode) ? time : static_cast<uint64_t>(status.st_size)};
+  const storage::Status status = storage::status_of(base / name);
+  return {std::move(name), status.kind == storage::Kind::folder ? status.modified : status.size};
 }
 
 void Labels::append(const std::string& name) {
@@ -113,14 +109,13 @@ void Labels::append(const std::string& name) {
   numbers_.push_back(entry->second);
 }
 
-void Examples::add(std::string_view name) {
-  if (++count_ <= shown_examples)
-    first_ += fmt::format("{}{}", count_ > 1 ? ", " : "", excerpt(name));
+void NameSample::add(std::string_view name) {
+  if (++count_ <= names_shown) first_ += fmt::format("{}{}", count_ > 1 ? ", " : "", excerpt(name));
 }
 
-std::string Examples::text() const {
-  if (count_ <= shown_examples) return first_;
-  return fmt::format("{} and {} more", first_, with_commas(count_ - shown_examples));
+std::string NameSample::text() const {
+  if (count_ <= names_shown) return first_;
+  return fmt::format("{} and {} more", first_, with_commas(count_ - names_shown));
 }
 
 std::string serialize(const Listing& listing) {

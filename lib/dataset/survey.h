@@ -42,13 +42,14 @@ struct BandRange {
 // What a set's files hold. All but `bytes` and `broken` count only the images that decode.
 struct Survey {
   int64_t readable = 0;
+  int64_t arrays = 0;  // of those
   int64_t bytes = 0;
   std::map<std::string, int64_t> formats;  // by content
   Lengths widths;                          // when upright
   Lengths heights;
   Lengths short_sides;
   std::vector<Broken> broken;  // in order of index
-  int most_bands_dropped = 0;
+  int max_bands_dropped = 0;
   Finding dropped_bands;
   Finding dropped_pages;
   Finding dropped_frames;
@@ -70,10 +71,9 @@ struct Survey {
 // At most `count` of the images, in their order, and the same ones every time.
 ImageSet sample(const ImageSet& images, int64_t count);
 
-// Decodes every image; for a quick estimate, give it a sample(). `progress` hears how many are
+// Decodes every image; for a quick estimate, give it a sample(). `progress` is told how many are
 // done, on the calling thread.
-Survey survey(const ImageSet& images, int threads,
-              const std::function<void(int64_t)>& progress = {});
+Survey survey(const ImageSet& images, int threads, const Progress& progress = {});
 
 // The reading with the count of bands and their statistics, where it has none, from a fixed sample.
 // Throws InputError if that has no readable image, or lacks a band.

@@ -43,7 +43,7 @@ Batch Batch::slice(int64_t first, int64_t end) const {
     return std::vector(all.begin() + std::min(first, std::ssize(all)),
                        all.begin() + std::min(end, std::ssize(all)));
   };
-  Batch own{{.used = part(used), .targets = part(targets)}, views, annotations};
+  Batch own{{.used = part(used), .labels = part(labels)}, views, annotations};
   for (at::Tensor& view : own.views) view = view.slice(0, first, end);
   for (at::Tensor& each : own.annotations) each = each.slice(0, first, end);
   return own;

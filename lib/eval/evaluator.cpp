@@ -27,7 +27,7 @@ void Evaluator::keep_unseen(std::span<const int64_t> unseen) {
         source);
     return;
   }
-  dataset::Examples names;
+  dataset::NameSample names;
   for (int64_t image = 0; image < images_.size(); ++image) {
     if (!std::ranges::binary_search(unseen, image)) names.add(images_.name(image));
   }

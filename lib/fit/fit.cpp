@@ -42,7 +42,7 @@ struct Expectation {
       held_out.insert(groups[row]);
     }
     Expectation made{{names, outcomes}, {}, std::ssize(labels), std::ssize(held_out)};
-    dataset::Examples lone;
+    dataset::NameSample lone;
     for (const eval::Confusion::Class& own : made.confusion.classes()) {
       if (own.images > 0) {
         made.weakest.push_back(own);

@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 #include "image/codecs/codecs.h"
-#include "image/format.h"
 
 namespace swav::image {
 namespace {
@@ -19,31 +18,19 @@ const Format& readable_format(std::string_view bytes) {
     if (trim(bytes).starts_with('<')) throw BrokenImage("a web page or other markup, not an image");
     throw BrokenImage("not an image in a known format");
   }
-  if (!format->is_readable) {
+  if (!format->is_readable())
     throw BrokenImage("{} cannot be read; convert it to JPEG or PNG", format->name);
-  }
+  if (format->is_array())
+    throw BrokenImage("an array has bands, not colours; set data.channels: all");
   return *format;
 }
 
-Extras decode_stored(std::string_view bytes, const Detail& need, const Decoding& decoding,
-                     Decoded& out) {
-  const std::string_view format = readable_format(bytes).name;
-  if (format == "NumPy")
-    throw BrokenImage("an array has bands, not colours; set data.channels: all");
-  out.is_reducible = format == "JPEG";
-  if (format == "JPEG") return decode_jpeg(bytes, need, out);
-  if (format == "PNG") return decode_png(bytes, decoding, out.image);
-  if (format == "TIFF") return decode_tiff(bytes, decoding, out.image);
-  if (format == "PNM") return decode_pnm(bytes, decoding, out.image);
-  return decode_with_opencv(bytes, format, out.image);
-}
-
-void refuse_losses(const Losses& losses) {
-  if (losses.bands == 0 && !losses.has_more_pages) return;
+void refuse_omitted(const Omitted& omitted) {
+  if (omitted.bands == 0 && !omitted.has_more_pages) return;
   throw BrokenImage(
       "it has {} that an RGB model would not see; train with data.channels=all to use them, or "
       "leave them out with --extra-bands drop or data.extra_bands=drop",
-      losses.bands > 0 ? count_of(losses.bands, "further band") : "further pages");
+      omitted.bands > 0 ? count_of(omitted.bands, "further band") : "further pages");
 }
 
 }  // namespace
@@ -68,11 +55,12 @@ void check_size(int64_t width, int64_t height) {
 }
 
 void decode(std::string_view bytes, const Detail& need, Decoded& out, const Decoding& decoding) {
-  finish(decode_stored(bytes, need, decoding, out), decoding, out);
+  out.is_reducible = false;
+  finish(readable_format(bytes).decode(bytes, need, decoding, out), decoding, out);
 }
 
 void finish(const Extras& extras, const Decoding& decoding, Decoded& out) {
-  if (decoding.extra_bands == Decoding::ExtraBands::refuse) refuse_losses(extras.losses);
+  if (decoding.extra_bands == Decoding::ExtraBands::refuse) refuse_omitted(extras.omitted);
   out.spread = extras.spread;
   out.orientation = extras.orientation;
   if (!out.is_reducible) {
@@ -80,8 +68,8 @@ void finish(const Extras& extras, const Decoding& decoding, Decoded& out) {
     out.full_height = out.image.height;
     out.reduction = 1;
   }
-  out.losses = extras.losses;
-  if (!extras.alpha.empty()) out.losses.alpha = apply_alpha(out.image, extras, decoding.alpha);
+  out.omitted = extras.omitted;
+  if (!extras.alpha.empty()) out.omitted.alpha = apply_alpha(out.image, extras, decoding.alpha);
   make_upright(out.image, extras.orientation);
   if (extras.orientation >= 5) std::swap(out.full_width, out.full_height);
 }

@@ -114,7 +114,7 @@ std::string gallery_page(std::span<const Group> groups, const dataset::ImageSet&
   return page(
       fmt::format("{} in {}", shown_path(images.source()), count_of(std::ssize(groups), "cluster")),
       note("Each shows its most typical images. Point at one for its name. " +
-           images.reading().describe_colours()) +
+           images.reading().false_colour_note()) +
           gallery(groups, images, most_groups, lines * line_length));
 }
 

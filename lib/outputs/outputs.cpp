@@ -103,7 +103,7 @@ fs::path Outputs::back_up(const std::string& name) const {
 
 void Outputs::record(Manifest& manifest) {
   const bool has_failed = std::uncaught_exceptions() > exceptions_;
-  dataset::Examples kept;
+  dataset::NameSample kept;
   for (const auto& [name, claim] : claims_) {
     const fs::path file = folder_ / name;
     ManifestEntry& written = manifest[name];

@@ -71,7 +71,7 @@ void take_ids(std::vector<eval::OutputPaths>& paths, const dataset::ImageSet& im
   const dataset::Annotations coco = dataset::read_coco(file);
   const auto ids =
       std::make_shared<std::map<std::string, std::string>>(category_ids(classes, coco));
-  dataset::Examples unlisted;
+  dataset::NameSample unlisted;
   for (size_t image = 0; const int64_t place : dataset::pair_with_listed(images, coco, file)) {
     eval::OutputPaths& own = paths[image++];
     own.category_ids = ids;

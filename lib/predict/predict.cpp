@@ -133,7 +133,7 @@ void predict(const PredictRequest& request, const eval::Extractor& extractor) {
         "{} of {}, the least certain first, by {}. Point at one for its name; predictions.csv has "
         "them all. {}",
         shown.size(), count_of(count, "image"), html::shown_path(extractor.model.file),
-        images.reading().describe_colours());
+        images.reading().false_colour_note());
     write_atomically(request.folder / "predictions.html",
                      html::page("Predictions for " + html::shown_path(request.images),
                                 html::note(caption) + show_tiles(head, shown, images)));

@@ -11,6 +11,7 @@
 #include "config/paths.h"
 #include "config/render.h"
 #include "dataset/survey.h"
+#include "embed/cluster.h"
 #include "eval/overlap.h"
 #include "outputs/gallery.h"
 #include "outputs/html.h"
@@ -20,7 +21,6 @@
 #include "report/verdict.h"
 #include "tasks/task.h"
 #include "train/job.h"
-#include "embed/cluster.h"
 
 namespace swav::report {
 namespace {
@@ -171,7 +171,7 @@ std::string show_images(const Request& request, const train::Settings& settings,
   const eval::Extractor extractor{model, hardware, alone,
                                   eval::inference_batch(model, hardware.device),
                                   /*shows_progress=*/true};
-  std::string opening = all.reading().is_rgb() ? "" : html::note(all.reading().describe_colours());
+  std::string opening = all.reading().is_rgb() ? "" : html::note(all.reading().false_colour_note());
   if (has_task && model.head) opening += show_task(request, settings, extractor, all);
   if (has_matrix && model.head) {
     opening += show_classifier(*validation, settings, extractor,

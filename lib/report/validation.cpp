@@ -42,9 +42,9 @@ constexpr Yardstick yardsticks[] = {
     {"val_pair_accuracy", "pair accuracy", "", 50, "guessing", ""},
 };
 
-dataset::Examples classes_never_found(const History& history, std::string_view prefix,
-                                      double step) {
-  dataset::Examples names;
+dataset::NameSample classes_never_found(const History& history, std::string_view prefix,
+                                        double step) {
+  dataset::NameSample names;
   for (const auto& [field, curve] : history.curves) {
     if (prefix.empty() || !field.starts_with(prefix)) continue;
     if (history.at(field, step).value_or(100) < least_score_of_a_found_class)
@@ -72,7 +72,7 @@ std::optional<Verdict> judge_by(const Yardstick& stick, const History& history,
       "At step {}, validation {} is {}, where {} scores {}. A lead of up to {} could be noise.",
       with_commas(static_cast<int64_t>(step)), stick.title, text(score), stick.trivial,
       text(*trivial), text(noise)));
-  const dataset::Examples missed = classes_never_found(history, stick.per_class, step);
+  const dataset::NameSample missed = classes_never_found(history, stick.per_class, step);
   if (missed.count() > 0) {
     verdict.mood = Verdict::Mood::bad;
     verdict.headline = fmt::format("The model never finds {} of its classes", missed.count());

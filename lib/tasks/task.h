@@ -1,8 +1,8 @@
 #pragma once
 
 #include "config/builder.h"
-#include "methods/registry.h"
 #include "dataset/survey.h"
+#include "methods/registry.h"
 
 namespace swav::tasks {
 

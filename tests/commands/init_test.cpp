@@ -122,8 +122,10 @@ TEST_CASE("a task's config fits any images, boxes and machine") {
   CAPTURE(yaml);
   const train::Settings settings = read_config(yaml);
   CHECK(settings.config.value("method.validation") != "null");
-  CHECK((settings.config.value("augment.flip") != "0") == Registry<tasks::Task>::find(task)->is_dense);
-  CHECK((settings.method.builder.want == model::Want::maps) == Registry<tasks::Task>::find(task)->is_dense);
+  CHECK((settings.config.value("augment.flip") != "0") ==
+        Registry<tasks::Task>::find(task)->is_dense);
+  CHECK((settings.method.builder.want == model::Want::maps) ==
+        Registry<tasks::Task>::find(task)->is_dense);
   CHECK(settings.length.steps(300 / settings.batch_size) >= 100);
 }
 

@@ -110,7 +110,8 @@ TEST_CASE("predictions among the images are not read back, and replace nobody's 
   succeed({"predict", model, tiny.images(), "-o", tiny.images() / "out"});
   CHECK(dataset::ImageSet::open(tiny.images()).size() == before.size());
 
-  const fs::path drawn = tiny.scratch().write("data/masks" / before.file(3).filename(), "the truth");
+  const fs::path drawn =
+      tiny.scratch().write("data/masks" / before.file(3).filename(), "the truth");
   CHECK_THAT(refuse({"predict", model, tiny.images(), "-o", tiny / "data"}),
              ContainsSubstring(drawn));
   CHECK(read_file(drawn) == "the truth");

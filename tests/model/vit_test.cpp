@@ -6,10 +6,10 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "base/error.h"
+#include "export/export.h"
 #include "tests/support/models.h"
 #include "tests/support/scratch.h"
 #include "tests/support/tensors.h"
-#include "export/export.h"
 
 namespace swav::test {
 
@@ -42,8 +42,8 @@ TEST_CASE("a transformer comes back whole from each library's names") {
     weights.tensors[entry.name] = entry.tensor.detach();
   const Scratch scratch;
   commands::export_tensors(weights, made, {}, scratch / "vit.safetensors", library);
-  const model::Model back =
-      model::load_model(model::read_weights(scratch / "vit.safetensors"), {}, model::recognise_projection, at::kCPU);
+  const model::Model back = model::load_model(model::read_weights(scratch / "vit.safetensors"), {},
+                                              model::recognise_projection, at::kCPU);
 
   const at::Tensor pixels = weights.tensors.at("cls_token").new_empty({2, 3, 20, 20}).normal_();
   nn::Pass pass(nn::Mode::evaluate, at::kFloat);

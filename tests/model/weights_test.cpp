@@ -7,9 +7,9 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "formats/pytorch_file.h"
+#include "model/family.h"
 #include "tests/checkpoint/fixtures.h"
 #include "tests/support/scratch.h"
-#include "model/family.h"
 
 namespace swav::model {
 namespace {

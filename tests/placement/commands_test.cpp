@@ -7,10 +7,10 @@
 #include "fit/fit.h"
 #include "image/decode.h"
 #include "image/drawing.h"
-#include "tasks/task.h"
 #include "predict/predict.h"
 #include "report/report.h"
 #include "score/score.h"
+#include "tasks/task.h"
 #include "tests/placement/stand_in.h"
 #include "tests/support/tiny_tasks.h"
 

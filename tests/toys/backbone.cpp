@@ -11,7 +11,9 @@ class ToyNet : public Backbone {
       : width_(width), stem_(scope / "toy_stem", {channels, width}, scope / "toy_norm") {
     for (int i = 0; i < 4; ++i) {
       const nn::Scope own = scope / fmt::format("toy_stages.{}", i);
-      stages_.push_back({own / "conv", {.inputs = width, .outputs = width, .stride = 2, .groups = width}, own / "norm"});
+      stages_.push_back({own / "conv",
+                         {.inputs = width, .outputs = width, .stride = 2, .groups = width},
+                         own / "norm"});
     }
   }
 
@@ -49,7 +51,9 @@ class ToyNet : public Backbone {
 BackboneMaker read_toy(config::Section section, const std::string& /*arch*/) {
   int width = 8;
   section.read("toy_width", width, "Channels of every layer", config::at_least(1));
-  return [width](const nn::Scope& scope, int channels) { return std::make_unique<ToyNet>(scope, channels, width); };
+  return [width](const nn::Scope& scope, int channels) {
+    return std::make_unique<ToyNet>(scope, channels, width);
+  };
 }
 
 std::vector<weights::Candidate> find_toys(const formats::Tensors& tensors) {
@@ -57,12 +61,18 @@ std::vector<weights::Candidate> find_toys(const formats::Tensors& tensors) {
 }
 
 KeyValues recognise_toy(const weights::Weights& weights, const KeyValues& /*given*/) {
-  return {{"arch", "toynet"}, {"toy_width", std::to_string(weights.extent("toy_stem.weight", 4, 0))}};
+  return {{"arch", "toynet"},
+          {"toy_width", std::to_string(weights.extent("toy_stem.weight", 4, 0))}};
 }
 
 Family toy_family() {
-  return {.name = "ToyNet", .architectures = {"toynet"}, .keys = {"toy_width"}, .input_weight = "toy_stem.weight",
-          .naming = {.find = find_toys}, .read = read_toy, .recognise = recognise_toy};
+  return {.name = "ToyNet",
+          .architectures = {"toynet"},
+          .keys = {"toy_width"},
+          .input_weight = "toy_stem.weight",
+          .naming = {.find = find_toys},
+          .read = read_toy,
+          .recognise = recognise_toy};
 }
 
 const Registry<Family> toy_entry(toy_family);

@@ -1,5 +1,5 @@
-// A toy method with a moving teacher. From every crop, the student learns the teacher's embedding of
-// the first. The teacher is an average of the student, and is what the run gives.
+// A toy method with a moving teacher. From every crop, the student learns the teacher's embedding
+// of the first. The teacher is an average of the student, and is what the run gives.
 
 #include <c10/core/GradMode.h>
 
@@ -29,12 +29,15 @@ class MeanTeacher : public Method {
   void finish(const Step& /*step*/, const at::Tensor& accepted) override {
     for (const State::Entry& entry : teacher_->state.entries()) {
       if (entry.tensor.is_floating_point())
-        entry.tensor.copy_(students(entry).lerp(entry.tensor, momentum_).where(accepted, entry.tensor));
+        entry.tensor.copy_(
+            students(entry).lerp(entry.tensor, momentum_).where(accepted, entry.tensor));
     }
   }
 
  private:
-  at::Tensor students(const State::Entry& entry) const { return student_.state.find(entry.name)->tensor.detach(); }
+  at::Tensor students(const State::Entry& entry) const {
+    return student_.state.find(entry.name)->tensor.detach();
+  }
 
   at::Tensor target(const Step& step) const {
     const c10::NoGradGuard no_gradients;
@@ -51,7 +54,8 @@ class MeanTeacher : public Method {
 
 Builder read_mean_teacher(config::Section section, int /*crops*/) {
   double momentum = 0.8;
-  section.read("momentum", momentum, "The share of the teacher that a step keeps", config::probability);
+  section.read("momentum", momentum, "The share of the teacher that a step keeps",
+               config::probability);
   return builder<MeanTeacher>(momentum);
 }
 

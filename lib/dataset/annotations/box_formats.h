@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "dataset/annotations/boxes.h"
+#include "dataset/annotations/pairing.h"
 
 // The readers of each format of box file. All throw InputError.
 namespace swav::dataset {
@@ -30,8 +31,8 @@ std::optional<double> coordinate_of(std::string text);
 // Of x, y, x, y and so on, of which there are at least two.
 Box bounds_of(std::span<const double> points);
 
-// The bounds of a box that is turned about its middle.
-Box turned(Box box, double degrees);
+// The bounds of a box that is rotated about its centre.
+Box rotated(Box box, double degrees);
 
 // Lists of many images. For others, see read_coco().
 Annotations read_cvat(const fs::path& file);
@@ -52,5 +53,12 @@ struct YoloSet {
 
 // The labels are the file's own numbers.
 Annotation read_yolo(const fs::path& file, bool has_keypoints = false);
+
+// The files of single images below `folder`, the commonest format first.
+std::vector<std::string> box_files_below(const fs::path& folder);
+
+// Reads those. Fills `listed` with each image's index among the result's, or -1.
+Annotations read_box_folders(const ImageSet& images, const std::vector<Place>& places,
+                             std::vector<int64_t>& listed);
 
 }  // namespace swav::dataset

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <fstream>
 #include <map>
 #include <numeric>
 
@@ -12,6 +11,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "dataset/annotations/box_formats.h"
+#include "dataset/sources/storage.h"
 #include "dataset/tables/labels.h"
 
 namespace swav::dataset {
@@ -25,23 +25,17 @@ constexpr size_t max_item_values = 64;
 
 class DecodedFile : public std::streambuf {
  public:
-  explicit DecodedFile(const fs::path& path) : file_(path, std::ios::binary), decoder_(path) {}
+  explicit DecodedFile(const fs::path& path) : file_(path) {}
 
  protected:
   int_type underflow() override {
-    constexpr int piece_size = 1 << 20;
-    for (text_.clear(); text_.empty() && file_;) {
-      std::string piece(piece_size, '\0');
-      piece.resize(file_.read(piece.data(), piece_size).gcount());
-      text_ = decoder_.decode(std::move(piece), file_.eof());
-    }
+    for (text_.clear(); text_.empty() && file_.has_more();) text_ = file_.next();
     setg(text_.data(), text_.data(), text_.data() + text_.size());
     return text_.empty() ? traits_type::eof() : traits_type::to_int_type(text_[0]);
   }
 
  private:
-  std::ifstream file_;
-  TextDecoder decoder_;
+  storage::TextFile file_;
   std::string text_;
 };
 
@@ -76,7 +70,7 @@ class CocoItems {
                                        const json::exception& error) {
     const std::string_view reason = error.what();
     throw InputError(
-        "it is not whole JSON ({}); give a COCO file, or a folder of VOC or YOLO files",
+        "it is not complete JSON ({}); give a COCO file, or a folder of VOC or YOLO files",
         excerpt(reason.substr(reason.find(']') + 2)));
   }
 
@@ -168,9 +162,9 @@ Box coco_box(const json& item) {
   if (std::isfinite(std::reduce(numbers.begin(), numbers.end(), angle))) {
     if (numbers.size() == 4 && mode == 0) return bounds_of(numbers);
     if (numbers.size() == 4 && mode == 1)
-      return turned({numbers[0], numbers[1], numbers[2], numbers[3]}, angle);
+      return rotated({numbers[0], numbers[1], numbers[2], numbers[3]}, angle);
     if (numbers.size() == 5 && mode == 4)
-      return turned(
+      return rotated(
           {numbers[0] - numbers[2] / 2, numbers[1] - numbers[3] / 2, numbers[2], numbers[3]},
           numbers[4]);
   }
@@ -198,7 +192,7 @@ struct CocoReader {
       const int place = images.place_of(item, "id");
       Annotation& own = images.things[place];
       if (!own.id.empty())
-        throw InputError("two images have the id {}; number them anew", excerpt(own.id));
+        throw InputError("two images have the id {}; renumber them", excerpt(own.id));
       own = {text("file_name"),  item.at("id").dump(), Annotation::Unit::pixels,
              number("width", 0), number("height", 0),  std::move(own.boxes)};
     } else if (list == "categories") {
@@ -257,7 +251,7 @@ struct CocoReader {
 }  // namespace
 
 Annotations read_coco(const fs::path& file) {
-  if (InputFile(file).size() > max_coco_bytes)
+  if (storage::open(file).size > max_coco_bytes)
     throw InputError("{} is over the limit of 8 GiB; split it", file.string());
   try {
     CocoReader reader;

@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "dataset/annotations/box_formats.h"
+#include "dataset/sources/storage.h"
 #include "dataset/tables/labels.h"
 
 namespace swav::dataset {
@@ -22,7 +23,7 @@ struct DepthCheck : pugi::xml_tree_walker {
 
 pugi::xml_document read_xml(const fs::path& file, uint64_t limit, std::string_view root,
                             std::string_view format) {
-  const std::string text = decode_text(read_file(file, limit), file.native());
+  const std::string text = storage::read_text(file, limit);
   pugi::xml_document document;
   const pugi::xml_parse_result result =
       document.load_buffer(text.data(), text.size(), pugi::parse_default, pugi::encoding_utf8);
@@ -65,7 +66,7 @@ Box voc_box(const pugi::xml_node& object, const fs::path& file) {
     return *found;
   };
   if (object.child("robndbox")) {
-    return turned(
+    return rotated(
         {number("cx") - number("w") / 2, number("cy") - number("h") / 2, number("w"), number("h")},
         number("angle") * 180 / std::numbers::pi);
   }
@@ -77,7 +78,7 @@ Box voc_box(const pugi::xml_node& object, const fs::path& file) {
   const Box box{left, top, std::max(xmin, xmax) - left, std::max(ymin, ymax) - top};
   for (const pugi::xml_node& attribute : object.child("attributes").children("attribute")) {
     if (trim(attribute.child_value("name")) == "rotation")
-      return turned(box, coordinate_of(attribute.child_value("value")).value_or(0));
+      return rotated(box, coordinate_of(attribute.child_value("value")).value_or(0));
   }
   return box;
 }
@@ -94,8 +95,8 @@ Box cvat_box(const pugi::xml_node& shape, const std::string& place) {
   const auto number = [&](const char* name) { return checked(shape.attribute(name).value()); };
   const double angle = shape.attribute("rotation") ? number("rotation") : 0;
   if (kind == "box")
-    return turned(bounds_of(std::array{number("xtl"), number("ytl"), number("xbr"), number("ybr")}),
-                  angle);
+    return rotated(
+        bounds_of(std::array{number("xtl"), number("ytl"), number("xbr"), number("ybr")}), angle);
   if (kind == "mask") return {number("left"), number("top"), number("width"), number("height")};
   if (kind == "ellipse" && angle == 0)
     return {number("cx") - number("rx"), number("cy") - number("ry"), 2 * number("rx"),

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "config/node.h"
 #include "dataset/annotations/box_formats.h"
+#include "dataset/sources/storage.h"
 #include "dataset/tables/labels.h"
 #include "image/format.h"
 
@@ -45,9 +46,9 @@ std::optional<Box> yolo_box(const std::vector<std::string>& words, bool has_keyp
 
 // Its names are a list, or a map by number. Other YAML files may lie there too.
 YoloSet set_in_yaml(const fs::path& file) {
-  const std::string text = decode_text(read_file(file, max_box_file_bytes), file.native());
-  if (('\n' + text).find("\nnames") == std::string::npos &&
-      text.find("\"names\"") == std::string::npos && text.find(" names:") == std::string::npos)
+  const std::string text = storage::read_text(file, max_box_file_bytes);
+  if (('\n' + text).find("\nnames") == std::string::npos && !contains(text, "\"names\"") &&
+      !contains(text, " names:"))
     return {};
   const config::Node root = config::parse_yaml(text, file.native());
   const config::Node* given = root.find("names");
@@ -70,25 +71,21 @@ YoloSet set_in_yaml(const fs::path& file) {
 }  // namespace
 
 YoloSet YoloSet::in(const fs::path& folder) {
-  std::error_code absent;
   std::vector<fs::path> files;
-  for (const fs::path& file : fs::directory_iterator(folder, absent)) {
-    if (image::has_extension(file.native(), " yaml yml names labels ") ||
-        file.filename() == "classes.txt")
-      files.push_back(file);
+  for (const storage::Entry& entry : storage::list(folder, /*follows_links=*/false).entries) {
+    if (image::has_extension(entry.name, " yaml yml names labels ") || entry.name == "classes.txt")
+      files.push_back(folder / entry.name);
   }
   std::ranges::sort(files);
   YoloSet found;
   for (const fs::path& file : files) {
-    if (!fs::is_regular_file(file, absent)) continue;
+    if (!storage::is_file(file)) continue;
     const YoloSet own =
         image::has_extension(file.native(), " yaml yml ")
             ? set_in_yaml(file)
-            : YoloSet{file,
-                      split_words(decode_text(read_file(file, max_box_file_bytes), file.native()),
-                                  "\n")};
+            : YoloSet{file, split_words(storage::read_text(file, max_box_file_bytes), "\n")};
     if (own.names.empty()) continue;
-    // Other sets' YAML files may lie side by side, but a classes.txt speaks of these.
+    // Other sets' YAML files may lie side by side, but a classes.txt is for these files.
     if (found.file.filename() == "classes.txt" && found.names != own.names &&
         sorted_classes(found.names) == sorted_classes(own.names)) {
       throw InputError(
@@ -102,7 +99,7 @@ YoloSet YoloSet::in(const fs::path& folder) {
 }
 
 Annotation read_yolo(const fs::path& file, bool has_keypoints) {
-  Annotation own{.unit = Annotation::Unit::shares, .width = 1, .height = 1};
+  Annotation own{.unit = Annotation::Unit::normalised, .width = 1, .height = 1};
   LineReader lines(file);
   for (int64_t number = 1; const auto line = lines.next(); ++number) {
     std::vector<std::string> words = split_words(*line, " \t;");
@@ -112,7 +109,7 @@ Annotation read_yolo(const fs::path& file, bool has_keypoints) {
     const std::optional<Box> box = yolo_box(words, has_keypoints);
     if (!box)
       throw InputError(
-          "{}:{}: `{}` is no box; a line is a class's number from 0, then the middle's x and y, "
+          "{}:{}: `{}` is not a box; a line is a class's number from 0, then the centre's x and y, "
           "the width and the height",
           file.string(), number, excerpt(*line));
     if (std::max({box->left, box->top, box->width, box->height}) > 2)

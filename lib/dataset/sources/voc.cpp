@@ -2,6 +2,10 @@
 
 #include "base/text.h"
 #include "dataset/sources/folder.h"
+<<<<<<< HEAD
+=======
+#include "dataset/sources/storage.h"
+>>>>>>> data
 #include "dataset/tables/csv.h"
 
 namespace swav::dataset {
@@ -11,10 +15,8 @@ fs::path voc_root(const fs::path& list) {
 }
 
 bool is_voc_list(const fs::path& file) {
-  std::error_code absent;
   if (fs::absolute(file).lexically_normal().parent_path().parent_path().filename() != "ImageSets" ||
-      !fs::is_regular_file(file, absent) ||
-      !fs::is_directory(voc_root(file) / "JPEGImages", absent))
+      !storage::is_file(file) || !storage::is_folder(voc_root(file) / "JPEGImages"))
     return false;
   // One of paths is an ordinary list.
   LineReader lines(file);
@@ -37,7 +39,7 @@ Listing list_voc(const fs::path& list) {
     by_stem.emplace(files[i], i);
     by_stem.emplace(fs::path(files[i]).replace_extension(), i);
   }
-  Examples missing;
+  NameSample missing;
   LineReader lines(list);
   while (const auto line = lines.next()) {
     const auto found = by_stem.find(std::string(trim(*line)));
@@ -48,11 +50,8 @@ Listing list_voc(const fs::path& list) {
       missing.add(stem);
     }
   }
-  if (missing.count() > 0) {
-    listing.notes.push_back(fmt::format("left out {} of {} with no image in JPEGImages: {}",
-                                        count_of(missing.count(), "line"), list.string(),
-                                        missing.text()));
-  }
+  missing.note(listing.notes, "left out {} of {} with no image in JPEGImages: {}",
+               missing.counted("line"), list.string());
   return listing;
 }
 

@@ -16,18 +16,32 @@ struct Cells {
 
   int64_t rows() const { return std::ssize(lines); }
   std::string place(int64_t row) const { return fmt::format("{}:{}", file.string(), lines[row]); }
+  [[noreturn]] void refuse(size_t column, int64_t row, std::string_view fault) const;
 };
 
 // The columns with those titles, or else all that may hold targets. `file` may be a folder of
 // shards.
 Cells read_cells(const fs::path& file, const std::vector<std::string>& wanted);
 
-// Of several columns, those with text and no number are remarks, unless they are titled as tags.
-void leave_out_remarks(Cells& cells);
+// Of several columns, drops those with text and no number, unless they are titled as tags.
+void drop_text_columns(Cells& cells);
 
 // Refuses a comma or a point that may or may not separate thousands.
 void check_separators(const Cells& cells);
 
 float number_in(const Cells& cells, size_t column, int64_t row);  // NaN if it is unknown
+
+// Splits the cells of a column of tags. A cell has them between separators, or as a list in the
+// notation of JSON or Python, which Label Studio wraps in an object.
+class TagSplitter {
+ public:
+  // Throws InputError if spaces could separate either tags or words.
+  explicit TagSplitter(const NameList& cells);
+
+  std::vector<std::string> operator()(const std::string& cell) const;
+
+ private:
+  bool splits_at_spaces_ = true;  // only if no cell has another separator
+};
 
 }  // namespace swav::dataset

@@ -12,7 +12,7 @@ namespace swav::dataset {
 Listing list_labelled(Table& table, bool skips_unlabelled = false);
 
 // Such as `?`, `NA` or a spreadsheet's error.
-bool stands_for_no_label(const std::string& name);
+bool is_missing_label(const std::string& name);
 
 // What names of one class share however they were typed: no letter case, and single spaces for any
 // gaps or underscores. A lone character keeps its case, since letters may be the classes.
@@ -27,10 +27,36 @@ std::string plain_number(const std::string& label);
 // Makes one class of names that differ only in Unicode form, and adds a note if there are any.
 Labels merge_unicode_forms(const Labels& labels, std::vector<std::string>& notes);
 
-// By value if all are whole numbers.
+// By value if all are integers.
 std::vector<std::string> sorted_classes(std::vector<std::string> classes);
 
-// Adds notes on classes that look like slips: the same one twice, or no class at all.
+// Adds notes on classes that look like mistakes: the same one twice, or no class at all.
 void note_odd_classes(const std::vector<std::string>& classes, std::vector<std::string>& notes);
+
+// Where a table has its labels: in one column, or as a column of 1 and 0 for each class.
+class LabelColumns {
+ public:
+  // From the table's header and its current row. Throws InputError if that leaves a doubt.
+  explicit LabelColumns(const Table& table);
+
+  // Not if the row has nothing besides its path.
+  bool are_known() const { return !columns_.empty(); }
+
+  // Empty if the row has none. Throws InputError.
+  std::string label_in(const Table& table) const;
+
+  std::optional<size_t> group;
+
+ private:
+  std::vector<size_t> columns_;
+  size_t width_;  // of a row
+};
+
+// As a spreadsheet shows it: with a decimal comma, spaces between thousands, or a sign that follows
+// or is a pair of brackets.
+std::optional<double> number_in_cell(std::string_view cell);
+
+// 1, 0, -1, or NaN for unknown. Nothing for other text.
+std::optional<float> mark_in(const std::string& cell);
 
 }  // namespace swav::dataset

@@ -36,20 +36,19 @@ bool repeats(const std::string& a, const std::string& b) {
   return ('/' + a).ends_with('/' + b) || ('/' + b).ends_with('/' + a);
 }
 
-bool titles_bookkeeping(const std::string& title) {
-  constexpr auto titles = std::to_array<std::string_view>(
-      {"id", "idx", "index", "row", "#", "uuid", "image id", "imageid", "img id", "file id",
-       "photo id", "sample id", "annotation id", "task id", "annotator", "created at", "updated at",
-       "lead time"});
-  return std::ranges::count(titles, class_key(title)) > 0;
+bool is_bookkeeping(const std::string& title) {
+  return is_one_of(class_key(title),
+                   {"id", "idx", "index", "row", "#", "uuid", "image id", "imageid", "img id",
+                    "file id", "photo id", "sample id", "annotation id", "task id", "annotator",
+                    "created at", "updated at", "lead time"});
 }
 
 // How likely it is that a line with this above the paths has the titles, and not units or types.
-int promise_of_title(const std::string& title) {
+int title_score(const std::string& title) {
   const std::string word = lowercase(title);
   const bool is_usual =
       std::ranges::any_of(std::array{"path", "file", "image", "img", "name", "photo", "id"},
-                          [&](const char* part) { return word.find(part) != std::string::npos; });
+                          [&](const char* part) { return contains(word, part); });
   return is_usual ? 2 : std::ranges::any_of(word, [](unsigned char c) { return c >= 'a'; });
 }
 
@@ -70,9 +69,9 @@ bool Table::next() {
   while (next_record()) {
     if (take_row()) return true;
   }
-  if (rows_ <= 1 && rows_ == crowded_.count() && most_in_a_line_ > std::ssize(paths_) + 1) {
+  if (rows_ <= 1 && rows_ == crowded_.count() && max_in_a_line_ > std::ssize(paths_) + 1) {
     throw InputError("{} names {} on one line; write one {} a line, as plain text or CSV",
-                     file_.string(), count_of(most_in_a_line_, "image"),
+                     file_.string(), count_of(max_in_a_line_, "image"),
                      paths_.size() == 1 ? "path" : "pair");
   }
   return false;
@@ -106,7 +105,7 @@ std::vector<size_t> Table::value_columns() const {
   }
   if (!columns.empty() && columns[0] == 0 && !header_.empty()) {
     const std::string& title = header_[0][0];
-    if (title.empty() || (titles_row_numbers(title) && columns.size() > 1))
+    if (title.empty() || (is_index_title(title) && columns.size() > 1))
       columns.erase(columns.begin());
   }
   return columns;
@@ -116,7 +115,7 @@ std::vector<size_t> Table::titled_columns() const {
   std::vector<size_t> columns;
   for (size_t column = 0; !header_.empty() && column < header_[0].size(); ++column) {
     const std::string& title = header_[0][column];
-    if (!is_path_column(column) && !title.empty() && (column > 0 || !titles_row_numbers(title)))
+    if (!is_path_column(column) && !title.empty() && (column > 0 || !is_index_title(title)))
       columns.push_back(column);
   }
   return columns;
@@ -126,7 +125,7 @@ std::vector<size_t> Table::without_bookkeeping(std::vector<size_t> columns) cons
   std::erase(columns, group_column());
   std::vector<size_t> kept = columns;
   std::erase_if(kept, [&](size_t column) {
-    return !header_.empty() && column < header_[0].size() && titles_bookkeeping(header_[0][column]);
+    return !header_.empty() && column < header_[0].size() && is_bookkeeping(header_[0][column]);
   });
   return kept.empty() ? columns : kept;
 }
@@ -140,24 +139,16 @@ std::vector<std::string> Table::notes() const {
         "give plain text or CSV, not JSON or XML",
         file));
   }
-  if (Examples folders; !searched_folders_.empty()) {
-    for (const std::string& folder : searched_folders_) folders.add(folder);
-    notes.push_back(fmt::format("found the images of {} in {}", file, folders.text()));
-  }
-  if (skipped_.count() > 0) {
-    notes.push_back(fmt::format("left out {} of {} with no image: {}",
-                                count_of(skipped_.count(), "line"), file, skipped_.text()));
-  }
-  if (crowded_.count() > 0) {
-    notes.push_back(fmt::format(
-        "left out further images on {} of {}: {}; to read them, give each a line of its own",
-        count_of(crowded_.count(), "line"), file, crowded_.text()));
-  }
-  if (garbled_.count() > 0) {
-    notes.push_back(
-        fmt::format("the paths on {} of {} are not UTF-8 and lead to no file: {}; save it as UTF-8",
-                    count_of(garbled_.count(), "line"), file, garbled_.text()));
-  }
+  NameSample folders;
+  for (const std::string& folder : searched_folders_) folders.add(folder);
+  folders.note(notes, "found the images of {} in {}", file);
+  skipped_.note(notes, "left out {} of {} with no image: {}", skipped_.counted("line"), file);
+  crowded_.note(
+      notes, "left out further images on {} of {}: {}; to read them, give each a line of its own",
+      crowded_.counted("line"), file);
+  garbled_.note(notes,
+                "the paths on {} of {} are not UTF-8 and lead to no file: {}; save it as UTF-8",
+                garbled_.counted("line"), file);
   return notes;
 }
 
@@ -183,13 +174,13 @@ bool Table::next_record() {
 
 bool Table::take_row() {
   if (fields_.empty() || (paths_.size() > 1 && record_.starts_with('#'))) return false;
-  if (rows_ == 0) most_in_a_line_ = std::max(most_in_a_line_, images_named_in(record_));
+  if (rows_ == 0) max_in_a_line_ = std::max(max_in_a_line_, images_named_in(record_));
   rejoin_path();
   size_t taken = 0;
   for (size_t i = 0; i < paths_.size(); ++i) {
     std::string& path = paths_[i] = field(dialect_.path_columns[i]);
     dialect_.tidy(path);
-    if (paths_.size() == 1 && is_litter(std::string_view(path).substr(path.rfind('/') + 1), false))
+    if (paths_.size() == 1 && is_junk(std::string_view(path).substr(path.rfind('/') + 1), false))
       return false;
     taken += take_path(path);
   }
@@ -226,13 +217,12 @@ bool Table::search_for(std::string& path) {
   if (found.empty()) return false;
   if (found.size() > 1) {
     throw InputError(
-        "{}: {} could be {} or {}; write whole paths in the table, or move it into the folder of "
+        "{}: {} could be {} or {}; write full paths in the table, or move it into the folder of "
         "its images",
         place(), excerpt(path), found[0], found[1]);
   }
   // Two paths on another machine may end alike.
-  if (path.find('/') != std::string::npos &&
-      moved_.try_emplace(found[0], path).first->second != path) {
+  if (contains(path, '/') && moved_.try_emplace(found[0], path).first->second != path) {
     throw InputError(
         "{}: both {} and {} would be {}; write the paths of the images as they are here", place(),
         excerpt(moved_.at(found[0])), excerpt(path), found[0]);
@@ -290,7 +280,7 @@ void Table::find_header() {
   // Narrower lines are titles of the whole table.
   while (header_.size() > 1 && header_.back().size() < header_[0].size()) header_.pop_back();
   std::ranges::stable_sort(header_, std::greater(), [&](const Fields& line) {
-    return column < line.size() ? promise_of_title(line[column]) : 0;
+    return column < line.size() ? title_score(line[column]) : 0;
   });
 }
 
@@ -301,7 +291,7 @@ bool Table::names_more_images() const {
     const int64_t count = images_named_in(text);
     const auto is_repeated = [&](size_t other) { return repeats(text, fields_[other]); };
     if (is_path_column(column) ? count > 1 && !dialect_.finder && !dialect_.finds(text)
-                               : count > 0 && text.find("://") == std::string::npos &&
+                               : count > 0 && !contains(text, "://") &&
                                      std::ranges::none_of(dialect_.path_columns, is_repeated)) {
       return true;
     }

@@ -72,7 +72,7 @@ void for_each_extent(std::string_view file, Visit visit) {
 }
 
 // The boxes outrank EXIF, and an orientation in EXIF outranks XMP's.
-int unturned_orientation(std::string_view file) {
+int metadata_orientation(std::string_view file) {
   std::string_view exif;
   std::string_view xmp;
   for_each_extent(file, [&](std::string_view /*field*/, std::string_view data) {
@@ -83,34 +83,9 @@ int unturned_orientation(std::string_view file) {
   return orientation_of(exif, "") == 1 ? orientation_of(exif, xmp) : 1;
 }
 
-}  // namespace
-
-// The properties of all items count together: the picture is the largest, and its tiles and alpha
-// plane turn with it.
-Header avif_header(std::string_view bytes) {
-  Header header{.may_have_alpha = !alpha_reference(bytes).empty(),
-                .has_more_frames = !find_box(bytes, "moov").empty()};
-  uint64_t turns = 0;
-  uint64_t mirror = 0;
-  for_each_box(find_box(find_in_meta(bytes, "iprp"), "ipco"), [&](auto type, auto content) {
-    if (type == "ispe") {
-      header.width = std::max<int64_t>(header.width, number_at(content, 4, 4));
-      header.height = std::max<int64_t>(header.height, number_at(content, 8, 4));
-    }
-    if (type == "irot") turns = number_at(content, 0, 1) % 4;
-    if (type == "imir") mirror = 1 + number_at(content, 0, 1) % 2;
-  });
-  // Quarter turns anticlockwise, then no mirror, top to bottom, or left to right.
-  constexpr std::array<std::array<int, 3>, 4> orientations = {
-      {{1, 4, 2}, {8, 5, 7}, {3, 2, 4}, {6, 7, 5}}};
-  header.orientation =
-      turns + mirror > 0 ? orientations[turns][mirror] : unturned_orientation(bytes);
-  return header;
-}
-
 // OpenCV knows an AVIF by parsing its first 500 bytes, and gives up where they point further,
 // unless they end inside a box. So the first box grows past them. It also refuses grey with alpha.
-std::string avif_plane(std::string_view bytes, AvifPlane plane) {
+std::string avif_plane(std::string_view bytes, Plane plane) {
   constexpr uint64_t growth = 512;
   std::string file(bytes);
   const auto set = [&](std::string_view field, uint64_t value) {
@@ -123,7 +98,7 @@ std::string avif_plane(std::string_view bytes, AvifPlane plane) {
   if (const std::string_view reference = alpha_reference(bytes); !reference.empty()) {
     file.replace(reference.data() - bytes.data() - 4, 4, "free");
     const std::string_view primary = after(find_in_meta(bytes, "pitm"), 4);
-    if (plane == AvifPlane::alpha) set(primary, number_in(reference.substr(0, primary.size())));
+    if (plane == Plane::alpha) set(primary, number_in(reference.substr(0, primary.size())));
   }
 
   const size_t old_size = std::min(number_at(bytes, 0, 4), bytes.size());
@@ -132,5 +107,48 @@ std::string avif_plane(std::string_view bytes, AvifPlane plane) {
   while (brands.size() < old_size + growth) brands += "avif";
   return file.replace(0, old_size, brands);
 }
+
+// The properties of all items count together: the picture is the largest, and its tiles and alpha
+// plane rotate with it.
+Header avif_header(std::string_view bytes) {
+  Header header{.noise = 8,
+                .may_have_alpha = !alpha_reference(bytes).empty(),
+                .has_more_frames = !find_box(bytes, "moov").empty(),
+                .extract_plane = avif_plane};
+  uint64_t rotations = 0;
+  uint64_t mirror = 0;
+  for_each_box(find_box(find_in_meta(bytes, "iprp"), "ipco"), [&](auto type, auto content) {
+    if (type == "ispe") {
+      header.width = std::max<int64_t>(header.width, number_at(content, 4, 4));
+      header.height = std::max<int64_t>(header.height, number_at(content, 8, 4));
+    }
+    if (type == "irot") rotations = number_at(content, 0, 1) % 4;
+    if (type == "imir") mirror = 1 + number_at(content, 0, 1) % 2;
+  });
+  // By rotations of 90 degrees anticlockwise, then no mirror, top to bottom, or left to right.
+  constexpr std::array<std::array<int, 3>, 4> orientations = {
+      {{1, 4, 2}, {8, 5, 7}, {3, 2, 4}, {6, 7, 5}}};
+  header.orientation =
+      rotations + mirror > 0 ? orientations[rotations][mirror] : metadata_orientation(bytes);
+  return header;
+}
+
+bool is_avif(std::string_view start) { return has_brand(start, {"avif", "avis"}); }
+
+}  // namespace
+
+bool has_brand(std::string_view start, std::initializer_list<std::string_view> brands) {
+  const std::string_view box = start.substr(0, number_at(start, 3, 1));
+  return after(start, 4).starts_with("ftyp") &&
+         std::ranges::any_of(brands, [&](std::string_view brand) {
+           return box.find(brand) != std::string_view::npos;
+         });
+}
+
+constexpr Format avif_format{.name = "AVIF",
+                             .extensions = " avif ",
+                             .matches = is_avif,
+                             .read_header = avif_header,
+                             .decode = decode_with_opencv};
 
 }  // namespace swav::image

@@ -4,7 +4,6 @@
 #include <array>
 #include <cmath>
 
-#include "image/codecs/codecs.h"
 #include "image/codecs/tiff_file.h"
 
 namespace swav::image {
@@ -81,17 +80,17 @@ void read_by_libtiff(TiffFile& tiff, const Bands& bands, Image& out, std::vector
 }
 
 void undo_alpha(std::span<float> planes, std::span<const float> opacity, const Bands& bands) {
-  const bool is_whole = bands.format != SAMPLEFORMAT_IEEEFP;
-  const float white = is_whole ? std::exp2(static_cast<float>(bands.bits)) - 1
-                               : std::max(std::ranges::max(planes), 1.0F);
+  const bool is_integer = bands.format != SAMPLEFORMAT_IEEEFP;
+  const float white = is_integer ? std::exp2(static_cast<float>(bands.bits)) - 1
+                                 : std::max(std::ranges::max(planes), 1.0F);
   for (size_t i = 0; i < planes.size(); ++i) {
     const float share = opacity[i % opacity.size()];
     if (share == 0) continue;
-    planes[i] = std::min(is_whole ? std::round(planes[i] / share) : planes[i] / share, white);
+    planes[i] = std::min(is_integer ? std::round(planes[i] / share) : planes[i] / share, white);
   }
 }
 
-// Grey, RGB and inks of any depth.
+// Grey, RGB and CMYK of any depth.
 std::optional<ValueSpread> read_levels(const TiffFile& tiff, const Bands& bands,
                                        std::span<const float> opacity, const Decoding& decoding,
                                        Image& out) {
@@ -105,7 +104,7 @@ std::optional<ValueSpread> read_levels(const TiffFile& tiff, const Bands& bands,
   } else {
     std::vector<Scale> scales;
     if (decoding.applies_scale) scales = tiff.scales(bands.colours);
-    spread = narrow(deep, decoding, planes.data(), tiff.no_data(), scales);
+    spread = to_8_bits(deep, decoding, planes.data(), tiff.no_data(), scales);
   }
   const size_t pixels = planes.size() / bands.colours;
   const bool is_ink = bands.model == PHOTOMETRIC_MINISWHITE || bands.model == PHOTOMETRIC_SEPARATED;
@@ -120,9 +119,8 @@ std::optional<ValueSpread> read_levels(const TiffFile& tiff, const Bands& bands,
 }
 
 void read_palette(const TiffFile& tiff, const Bands& bands, Image& out) {
-  std::array<const uint16_t*, 3> maps{};
-  tiff.require(bands.bits <= 16 &&
-               TIFFGetField(tiff.get(), TIFFTAG_COLORMAP, maps.data(), &maps[1], &maps[2]));
+  const std::array<const uint16_t*, 3> maps = tiff.colour_maps();
+  tiff.require(bands.bits <= 16 && maps[0]);
   const auto is_deep = [&](const uint16_t* map) {
     return std::ranges::max(std::span(map, 1 << bands.bits)) > 255;
   };
@@ -183,7 +181,42 @@ void read_lab(const TiffFile& tiff, const Bands& bands, Image& out) {
   }
 }
 
-Extras read_picture(TiffFile& tiff, const Bands& bands, const Decoding& decoding, Image& out) {
+// What follows the first page: further ones, and GDAL's mask of what is missing.
+void add_rest(TiffFile& tiff, const Decoding& decoding, Extras& extras) {
+  const TiffFile::Rest rest = tiff.read_rest();
+  extras.omitted.has_more_pages = rest.has_pages;
+  if (rest.mask.empty()) return;
+  if (decoding.alpha == Decoding::Alpha::drop) {
+    extras.omitted.alpha = Omitted::Alpha::dropped;
+    return;
+  }
+  extras.alpha.resize(rest.mask.size(), 255);
+  for (size_t i = 0; i < rest.mask.size(); ++i) {
+    if (rest.mask[i] == 0) extras.alpha[i] = 0;
+  }
+}
+
+Extras decode_tiff(std::string_view bytes, const Detail& /*need*/, const Decoding& decoding,
+                   Decoded& out) {
+  TiffFile tiff(bytes);
+  const int orientation = tiff.orientation();
+  Extras extras = read_tiff_picture(tiff, decoding, out.image);
+  extras.orientation = orientation;
+  add_rest(tiff, decoding, extras);
+  return extras;
+}
+
+bool is_tiff(std::string_view start) {
+  using namespace std::string_view_literals;
+  return std::ranges::count(std::array{"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv},
+                            start.substr(0, 4)) > 0;
+}
+
+}  // namespace
+
+Extras read_tiff_picture(TiffFile& tiff, const Decoding& decoding, Image& out) {
+  out.reshape(tiff.window().width, tiff.window().height);
+  const Bands bands(tiff, decoding);
   // libtiff's conversion knows no signs or volumes, and of extra bands it gets only RGB's right.
   const bool is_odd = bands.format == SAMPLEFORMAT_INT ||
                       tiff.field<uint32_t>(TIFFTAG_TILEDEPTH) > 1 || tiff.is_sparse() ||
@@ -195,7 +228,7 @@ Extras read_picture(TiffFile& tiff, const Bands& bands, const Decoding& decoding
   std::vector<float> opacity;
   if (is_beyond_libtiff || !bands.is_rgba()) opacity = read_opacity(tiff, bands);
   Extras extras{.alpha = std::vector<uint8_t>(opacity.size()),
-                .losses = {.bands = bands.dropped()}};
+                .omitted = {.bands = bands.dropped()}};
   std::ranges::transform(opacity, extras.alpha.begin(),
                          [](float share) { return std::lrint(255 * share); });
   if (bands.is_lab()) {
@@ -210,52 +243,21 @@ Extras read_picture(TiffFile& tiff, const Bands& bands, const Decoding& decoding
   return extras;
 }
 
-// What follows the first page: further ones, and GDAL's mask of what is missing.
-void add_rest(TiffFile& tiff, const Decoding& decoding, Extras& extras) {
-  const TiffFile::Rest rest = tiff.read_rest();
-  extras.losses.has_more_pages = rest.has_pages;
-  if (rest.mask.empty()) return;
-  if (decoding.alpha == Decoding::Alpha::drop) {
-    extras.losses.alpha = Losses::Alpha::dropped;
-    return;
-  }
-  extras.alpha.resize(rest.mask.size(), 255);
-  for (size_t i = 0; i < rest.mask.size(); ++i) {
-    if (rest.mask[i] == 0) extras.alpha[i] = 0;
-  }
-}
-
-}  // namespace
-
-Extras read_tiff_picture(TiffFile& tiff, const Decoding& decoding, Image& out) {
-  out.reshape(tiff.window().width, tiff.window().height);
-  return read_picture(tiff, Bands(tiff, decoding), decoding, out);
-}
-
-int orientation_of(const TiffFile& tiff) {
-  uint16_t orientation = 0;
-  return TIFFGetField(tiff.get(), TIFFTAG_ORIENTATION, &orientation)
-             ? orientation
-             : orientation_of("", tiff.text(TIFFTAG_XMLPACKET));
-}
-
 void decode_tiff_window(const FilePart& part, const Window& window, const Decoding& decoding,
                         Decoded& out) {
-  TiffFile tiff(part);
-  tiff.look_at(window);
+  TiffFile tiff(part, window);
   out.is_reducible = false;
   Extras extras = read_tiff_picture(tiff, decoding, out.image);
   add_rest(tiff, decoding, extras);
   finish(extras, decoding, out);
 }
 
-Extras decode_tiff(std::string_view bytes, const Decoding& decoding, Image& out) {
-  TiffFile tiff(bytes);
-  const int orientation = orientation_of(tiff);
-  Extras extras = read_tiff_picture(tiff, decoding, out);
-  extras.orientation = orientation;
-  add_rest(tiff, decoding, extras);
-  return extras;
-}
+constexpr Format tiff_format{.name = "TIFF",
+                             .extensions = " tif tiff ",
+                             .matches = is_tiff,
+                             .decode = decode_tiff,
+                             .decode_raster = decode_tiff_raster,
+                             .may_be_deep = [](std::string_view) { return true; },
+                             .is_container = true};
 
 }  // namespace swav::image

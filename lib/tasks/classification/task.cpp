@@ -71,9 +71,8 @@ class Classification : public methods::Method {
   }
 
   at::Tensor loss(const model::Features& features, const Step& step) override {
-    const at::Tensor plain =
-        head_.loss(features.pooled, step.batch.targets, step.number, step.pass);
-    return words_ ? plain.add(words_->loss(features.maps, step.batch.targets)) : plain;
+    const at::Tensor plain = head_.loss(features.pooled, step.batch.labels, step.number, step.pass);
+    return words_ ? plain.add(words_->loss(features.maps, step.batch.labels)) : plain;
   }
 
  private:

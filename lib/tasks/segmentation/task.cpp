@@ -11,12 +11,12 @@
 #include "config/paths.h"
 #include "config/render.h"
 #include "dataset/annotations/masks.h"
+#include "dataset/listing.h"
 #include "eval/dense.h"
 #include "image/drawing.h"
 #include "ops/losses/pixel_loss.h"
 #include "tasks/segmentation/decoders.h"
 #include "tasks/validation.h"
-#include "dataset/listing.h"
 
 namespace swav::tasks {
 namespace {
@@ -251,7 +251,7 @@ class Segmenter : public eval::DenseHead {
                              {"trivial_miou", commonest / truths.gt(0).sum().item<double>()},
                              {"trivial_pixel_accuracy", commonest},
                              {"images", totals[0].item<double>()}};
-    dataset::Examples absent;
+    dataset::NameSample absent;
     for (int64_t i = 0; i < count; ++i) {
       if (const auto iou = ious[i].item<double>(); !std::isnan(iou)) {
         metrics.emplace_back(eval::metric_of_class("iou", outputs.classes[i]), iou);

@@ -1,6 +1,5 @@
 // Matching two lists of paths that were written by different tools.
 
-#include <algorithm>
 #include <map>
 #include <unordered_map>
 #include <unordered_set>
@@ -85,15 +84,26 @@ class PathMatcher {
 }  // namespace
 
 PathKey::PathKey(std::string_view path, bool keeps_extension) {
-  constexpr size_t most_folders = 16;
+  constexpr size_t max_folders = 16;
   std::vector<std::string> parts = split_words(fold(percent_decode(path)), "/\\");
   if (parts.empty()) return;
   name = keeps_extension ? parts.back() : fs::path(parts.back()).stem().native();
-  for (auto part = parts.rbegin() + 1; part != parts.rend() && folders.size() < most_folders;
+  for (auto part = parts.rbegin() + 1; part != parts.rend() && folders.size() < max_folders;
        ++part) {
     if (std::string own = without_kind(*part); !own.empty() && own != "." && own != "..")
       folders.push_back(std::move(own));
   }
+}
+
+std::vector<PathKey> path_keys(const ImageSet& images, bool keeps_extension) {
+  std::vector<PathKey> keys;
+  keys.reserve(images.size());
+  for (int64_t image = 0; image < images.size(); ++image) {
+    const fs::path file = images.file(image);
+    keys.emplace_back(file.empty() ? images.name(image) : fs::absolute(file).native(),
+                      keeps_extension);
+  }
+  return keys;
 }
 
 std::vector<int64_t> pair_paths(const std::vector<PathKey>& images,
