@@ -1,13 +1,7 @@
 #include "loader/loader.h"
 
 #include <algorithm>
-#include <condition_variable>
 #include <csignal>
-#include <deque>
-#include <exception>
-#include <mutex>
-#include <stop_token>
-#include <thread>
 #include <utility>
 
 #include "base/stopwatch.h"
@@ -30,17 +24,6 @@ class SignalsBlocked {
 
  private:
   sigset_t previous_;
-};
-
-// A batch on its way. Threads claim its rows one at a time.
-struct Job {
-  Batch batch;
-  int64_t claimed = 0;
-  int64_t finished = 0;
-  std::exception_ptr error;
-
-  bool has_free_row() const { return !error && claimed < std::ssize(batch.rows.images); }
-  bool is_done() const { return !has_free_row() && finished == claimed; }
 };
 
 }  // namespace
@@ -105,128 +88,94 @@ Layout::Layout(const dataset::ImageSet& set, const image::Views& views, int64_t 
   }
 }
 
-class Loader::Pool {
- public:
-  Pool(dataset::ImageSet images, Plan plan, LoaderSettings settings, std::vector<uint8_t*> slots)
-      : images_(std::move(images)),
-        plan_(std::move(plan)),
-        settings_(std::move(settings)),
-        layout_(images_, settings_.views, settings_.batch_size),
-        slots_(std::move(slots)),
-        own_worker_(images_, settings_, layout_) {
-    for (int slot = 0; slot < std::ssize(slots_); ++slot) plan_batch(slot);
-    const SignalsBlocked blocked;
-    for (int i = 0; i < settings_.workers; ++i) {
-      threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
-    }
-  }
-  Pool(const Pool&) = delete;
-  Pool& operator=(const Pool&) = delete;
-  ~Pool() {
-    for (std::jthread& thread : threads_) thread.request_stop();
-  }
-
-  const Layout& layout() const { return layout_; }
-  double seconds_waited() const { return seconds_waited_; }
-
-  std::optional<Batch> next() {
-    const Stopwatch watch;
-    std::unique_lock lock(mutex_);
-    if (jobs_.empty()) {
-      if (!plan_(planned_)) return std::nullopt;
-      throw Error("the loader cannot fill a batch while its caller holds every slot");
-    }
-    Job& job = jobs_.front();
-    while (threads_.empty() && job.has_free_row()) fill_row(job, own_worker_, lock);
-    job_done_.wait(lock, [&] { return job.is_done(); });
-    seconds_waited_ += watch.seconds();
-    if (job.error) std::rethrow_exception(job.error);
-
-    Batch batch = std::move(job.batch);
-    jobs_.pop_front();
-    if (!images_.classes().empty()) {
-      for (const int64_t image : batch.used)
-        batch.labels.push_back(image == Batch::no_image ? image : images_.label(image));
-    }
-    std::ranges::sort(batch.broken, {}, &dataset::Broken::image);
-    const auto repeats = std::ranges::unique(batch.broken, {}, &dataset::Broken::image);
-    batch.broken.erase(repeats.begin(), repeats.end());
-    return batch;
-  }
-
-  void plan_batch(int slot) {
-    const std::scoped_lock lock(mutex_);
-    std::optional<Rows> rows = plan_(planned_);
-    if (!rows) return;
-    if (std::ssize(rows->images) > layout_.images) {
-      throw Error("a batch of {} images does not fit the loader's slots of {}", rows->images.size(),
-                  layout_.images);
-    }
-    std::vector<int64_t> used(rows->images.size());
-    jobs_.push_back({.batch = {slot, std::move(*rows), std::move(used)}});
-    ++planned_;
-    row_free_.notify_all();
-  }
-
- private:
-  void work(const std::stop_token& stop) {
-    Worker worker(images_, settings_, layout_);
-    std::unique_lock lock(mutex_);
-    auto job = jobs_.end();
-    const auto find_job = [&] {
-      job = std::ranges::find_if(jobs_, &Job::has_free_row);
-      return job != jobs_.end();
-    };
-    while (row_free_.wait(lock, stop, find_job) && !stop.stop_requested()) {
-      fill_row(*job, worker, lock);
-    }
-  }
-
-  // Releases `lock` for the work itself. The job stays, since it has an unfinished row.
-  void fill_row(Job& job, Worker& worker, std::unique_lock<std::mutex>& lock) {
-    const int64_t row = job.claimed++;
-    Batch& batch = job.batch;
-    std::vector<dataset::Broken> broken;
-    std::exception_ptr error;
-    lock.unlock();
-    try {
-      batch.used[row] = worker.fill(batch.rows, row, slots_[batch.slot], broken);
-    } catch (...) {
-      error = std::current_exception();
-    }
-    lock.lock();
-    batch.broken.insert(batch.broken.end(), broken.begin(), broken.end());
-    if (!job.error) job.error = std::move(error);
-    ++job.finished;
-    if (job.is_done()) job_done_.notify_one();
-  }
-
-  const dataset::ImageSet images_;
-  const Plan plan_;
-  const LoaderSettings settings_;
-  const Layout layout_;
-  const std::vector<uint8_t*> slots_;
-  Worker own_worker_;
-  double seconds_waited_ = 0;
-
-  std::mutex mutex_;
-  std::condition_variable_any row_free_;
-  std::condition_variable job_done_;
-  std::deque<Job> jobs_;  // in the plan's order, at most one for each slot
-  int64_t planned_ = 0;
-  std::vector<std::jthread> threads_;  // last, so that they end before what they use
-};
-
 Loader::Loader(dataset::ImageSet images, Plan plan, LoaderSettings settings,
                std::vector<uint8_t*> slots)
-    : pool_(std::make_unique<Pool>(std::move(images), std::move(plan), std::move(settings),
-                                   std::move(slots))) {}
+    : images_(std::move(images)),
+      plan_(std::move(plan)),
+      settings_(std::move(settings)),
+      layout_(images_, settings_.views, settings_.batch_size),
+      slots_(std::move(slots)),
+      own_worker_(std::make_unique<Worker>(images_, settings_, layout_)) {
+  for (int slot = 0; slot < std::ssize(slots_); ++slot) release(slot);
+  const SignalsBlocked blocked;
+  for (int i = 0; i < settings_.workers; ++i) {
+    threads_.emplace_back([this](const std::stop_token& stop) { work(stop); });
+  }
+}
 
-Loader::~Loader() = default;
+Loader::~Loader() {
+  for (std::jthread& thread : threads_) thread.request_stop();
+}
 
-const Layout& Loader::layout() const { return pool_->layout(); }
-std::optional<Batch> Loader::next() { return pool_->next(); }
-void Loader::release(int slot) { pool_->plan_batch(slot); }
-double Loader::seconds_waited() const { return pool_->seconds_waited(); }
+std::optional<Batch> Loader::next() {
+  const Stopwatch watch;
+  std::unique_lock lock(mutex_);
+  if (jobs_.empty()) {
+    if (!plan_(planned_)) return std::nullopt;
+    throw Error("the loader cannot fill a batch while its caller holds every slot");
+  }
+  Job& job = jobs_.front();
+  while (threads_.empty() && job.has_free_row()) fill_row(job, *own_worker_, lock);
+  job_done_.wait(lock, [&] { return job.is_done(); });
+  seconds_waited_ += watch.seconds();
+  if (job.error) std::rethrow_exception(job.error);
+
+  Batch batch = std::move(job.batch);
+  jobs_.pop_front();
+  if (!images_.classes().empty()) {
+    for (const int64_t image : batch.used)
+      batch.labels.push_back(image == Batch::no_image ? image : images_.label(image));
+  }
+  std::ranges::sort(batch.broken, {}, &dataset::Broken::image);
+  const auto repeats = std::ranges::unique(batch.broken, {}, &dataset::Broken::image);
+  batch.broken.erase(repeats.begin(), repeats.end());
+  return batch;
+}
+
+void Loader::release(int slot) {
+  const std::scoped_lock lock(mutex_);
+  std::optional<Rows> rows = plan_(planned_);
+  if (!rows) return;
+  if (std::ssize(rows->images) > layout_.images) {
+    throw Error("a batch of {} images does not fit the loader's slots of {}", rows->images.size(),
+                layout_.images);
+  }
+  std::vector<int64_t> used(rows->images.size());
+  jobs_.push_back({.batch = {slot, std::move(*rows), std::move(used)}});
+  ++planned_;
+  row_free_.notify_all();
+}
+
+void Loader::work(const std::stop_token& stop) {
+  Worker worker(images_, settings_, layout_);
+  std::unique_lock lock(mutex_);
+  auto job = jobs_.end();
+  const auto find_job = [&] {
+    job = std::ranges::find_if(jobs_, &Job::has_free_row);
+    return job != jobs_.end();
+  };
+  while (row_free_.wait(lock, stop, find_job) && !stop.stop_requested()) {
+    fill_row(*job, worker, lock);
+  }
+}
+
+// Releases `lock` for the work itself. The job stays, since it has an unfinished row.
+void Loader::fill_row(Job& job, Worker& worker, std::unique_lock<std::mutex>& lock) {
+  const int64_t row = job.claimed++;
+  Batch& batch = job.batch;
+  std::vector<dataset::Broken> broken;
+  std::exception_ptr error;
+  lock.unlock();
+  try {
+    batch.used[row] = worker.fill(batch.rows, row, slots_[batch.slot], broken);
+  } catch (...) {
+    error = std::current_exception();
+  }
+  lock.lock();
+  batch.broken.insert(batch.broken.end(), broken.begin(), broken.end());
+  if (!job.error) job.error = std::move(error);
+  ++job.finished;
+  if (job.is_done()) job_done_.notify_one();
+}
 
 }  // namespace swav::loader

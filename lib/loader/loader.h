@@ -1,9 +1,12 @@
 #pragma once
 
+#include <condition_variable>
 #include <cstdint>
+#include <deque>
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <thread>
 #include <vector>
 
 #include "config/section.h"
@@ -76,18 +79,20 @@ struct LoaderSettings {
   std::shared_ptr<ImageCache> cache;  // optional; loaders of one set may share it
 };
 
+class Worker;
+
 // Fills batches ahead of their use, as far as free slots allow. The pixels depend on the set, the
 // views, the seed and the rows alone. It prints nothing, and its threads take no signals.
 class Loader {
  public:
-  // Each slot has the Layout's bytes and outlives the loader. `plan`
-  // is called only from the constructor, next() and release().
+  // Each slot has the Layout's bytes and outlives the loader. `plan` is called only from the
+  // constructor, next() and release().
   Loader(dataset::ImageSet images, Plan plan, LoaderSettings settings, std::vector<uint8_t*> slots);
   Loader(const Loader&) = delete;
   Loader& operator=(const Loader&) = delete;
   ~Loader();
 
-  const Layout& layout() const;
+  const Layout& layout() const { return layout_; }
 
   // Waits for the plan's next batch; nothing after the last. Rethrows what a worker threw for it.
   std::optional<Batch> next();
@@ -96,11 +101,37 @@ class Loader {
   void release(int slot);
 
   // The time spent inside next() so far.
-  double seconds_waited() const;
+  double seconds_waited() const { return seconds_waited_; }
 
  private:
-  class Pool;
-  std::unique_ptr<Pool> pool_;
+  // A batch on its way. Threads claim its rows one at a time.
+  struct Job {
+    Batch batch;
+    int64_t claimed = 0;
+    int64_t finished = 0;
+    std::exception_ptr error;
+
+    bool has_free_row() const { return !error && claimed < std::ssize(batch.rows.images); }
+    bool is_done() const { return !has_free_row() && finished == claimed; }
+  };
+
+  void work(const std::stop_token& stop);
+  void fill_row(Job& job, Worker& worker, std::unique_lock<std::mutex>& lock);
+
+  const dataset::ImageSet images_;
+  const Plan plan_;
+  const LoaderSettings settings_;
+  const Layout layout_;
+  const std::vector<uint8_t*> slots_;
+  std::unique_ptr<Worker> own_worker_;
+  double seconds_waited_ = 0;
+
+  std::mutex mutex_;
+  std::condition_variable_any row_free_;
+  std::condition_variable job_done_;
+  std::deque<Job> jobs_;  // in the plan's order, at most one for each slot
+  int64_t planned_ = 0;
+  std::vector<std::jthread> threads_;  // last, so that they end before what they use
 };
 
 }  // namespace swav::loader
