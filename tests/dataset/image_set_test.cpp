@@ -178,7 +178,7 @@ TEST_CASE("classes that differ from training's are listed") {
   touch(scratch, {"cat/a.jpg", "dog/a.jpg"});
   ImageSet images = ImageSet::open_labelled(scratch.path());
   CHECK_THROWS_WITH(images.match_classes({"dogs", "cat"}),
-                    ContainsSubstring("has not: dog; only training has dogs"));
+                    ContainsSubstring("lacks: dog; only training has dogs"));
   images.match_classes({"Dog", "cat"});
   CHECK(images.label(1) == 0);
   images.match_classes({"ant", "cat", "dog"});

@@ -133,7 +133,7 @@ TEST_CASE_METHOD(MaskExport, "test masks are held to the model's code") {
     add("a.png", "\0\1\2"s);
     train();
     add("a.png", "\0\x40\x80"s);
-    CHECK_THROWS_WITH(classes(), ContainsSubstring("no class") && ContainsSubstring("a.png"));
+    CHECK_THROWS_WITH(classes(), ContainsSubstring("not classes") && ContainsSubstring("a.png"));
   }
 }
 

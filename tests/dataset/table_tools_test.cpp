@@ -82,7 +82,7 @@ TEST_CASE_METHOD(TableExport,
   for (const char* cell :
        {"-1200", "(1200)", "1200-", "-1\u00a0200", "-\uff11\uff12\uff10\uff10", "-1,2E+03"})
     CHECK(targets_in(numbers(cell)) == "x,y: -1200 0.5");
-  CHECK_THAT(notes_of(numbers("1")), ContainsSubstring("no targets: note"));
+  CHECK_THAT(notes_of(numbers("1")), ContainsSubstring("not targets: note"));
   CHECK_THROWS_WITH(numbers("1.200"), ContainsSubstring("thousands"));
   CHECK(targets_in(dataset::open_tags(saved("path,note,tags\n000.png,checked,cat|dog\n"), {})) ==
         "cat,dog: 1 1");
