@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "dataset/listing.h"
 #include "dataset/reader.h"
 #include "image/decode.h"
 #include "image/format.h"

@@ -56,7 +56,7 @@ void check_size(int64_t width, int64_t height) {
 
 void decode(std::string_view bytes, const Detail& need, Decoded& out, const Decoding& decoding) {
   out.is_reducible = false;
-  finish(readable_format(bytes).decode(bytes, need, decoding, out), decoding, out);
+  finish(readable_format(bytes).decode({bytes, decoding, need}, out), decoding, out);
 }
 
 void finish(const Extras& extras, const Decoding& decoding, Decoded& out) {

@@ -8,24 +8,26 @@
 namespace swav::image {
 namespace {
 
+bool is_heic(std::string_view start) { return has_brand(start, {"heic", "heix", "mif1", "msf1"}); }
+bool is_cr3(std::string_view start) { return has_brand(start, {"crx "}); }
+bool is_psd(std::string_view start) { return start.starts_with("8BPS"); }
+bool is_exr(std::string_view start) { return start.starts_with("v/1\x01"); }
+
+bool is_jxl(std::string_view start) {
+  return start.starts_with("\xff\x0a") || after(start, 4).starts_with("JXL ");
+}
+
+bool is_jp2(std::string_view start) {
+  return start.starts_with("\xff\x4f\xff\x51") || after(start, 4).starts_with("jP  ");
+}
+
 // The formats that cannot be read. The others are in codecs/.
-constexpr Format heic{"HEIC", " heic heif hif ", [](std::string_view start) {
-                        return has_brand(start, {"heic", "heix", "mif1", "msf1"});
-                      }};
-constexpr Format camera_raw{"camera raw", " dng cr2 cr3 crw nef nrw arw orf raf rw2 pef srw ",
-                            [](std::string_view start) { return has_brand(start, {"crx "}); }};
-constexpr Format jpeg_xl{"JPEG XL", " jxl ", [](std::string_view start) {
-                           return start.starts_with("\xff\x0a") ||
-                                  after(start, 4).starts_with("JXL ");
-                         }};
-constexpr Format jpeg_2000{"JPEG 2000", " jp2 j2k jpf jpx ", [](std::string_view start) {
-                             return start.starts_with("\xff\x4f\xff\x51") ||
-                                    after(start, 4).starts_with("jP  ");
-                           }};
-constexpr Format photoshop{"Photoshop", " psd psb ",
-                           [](std::string_view start) { return start.starts_with("8BPS"); }};
-constexpr Format openexr{"OpenEXR", " exr ",
-                         [](std::string_view start) { return start.starts_with("v/1\x01"); }};
+constexpr Format heic{"HEIC", " heic heif hif ", is_heic};
+constexpr Format raw{"camera raw", " dng cr2 cr3 crw nef nrw arw orf raf rw2 pef srw ", is_cr3};
+constexpr Format jpeg_xl{"JPEG XL", " jxl ", is_jxl};
+constexpr Format jpeg_2000{"JPEG 2000", " jp2 j2k jpf jpx ", is_jp2};
+constexpr Format photoshop{"Photoshop", " psd psb ", is_psd};
+constexpr Format openexr{"OpenEXR", " exr ", is_exr};
 constexpr Format dicom{"DICOM", " dcm "};
 constexpr Format svg{"SVG", " svg "};
 constexpr Format targa{"Targa", " tga "};
@@ -35,7 +37,7 @@ constexpr Format icon{"Windows icon", " ico "};
 // The first signature that matches decides, so AVIF comes before HEIC, whose brands it has too.
 constexpr std::array formats = {&jpeg_format, &png_format, &tiff_format, &webp_format, &bmp_format,
                                 &pnm_format,  &gif_format, &avif_format, &npy_format,  &heic,
-                                &camera_raw,  &jpeg_xl,    &jpeg_2000,   &photoshop,   &openexr,
+                                &raw,         &jpeg_xl,    &jpeg_2000,   &photoshop,   &openexr,
                                 &dicom,       &svg,        &targa,       &float_map,   &icon};
 
 // " ext ", ready to be looked for in a list of extensions.

@@ -11,6 +11,14 @@ namespace swav::image {
 struct Extras;
 struct Header;
 
+// What a decoder is given. Each takes what applies to it.
+struct Request {
+  std::string_view bytes;
+  const Decoding& decoding;
+  Detail need;
+  Palette palette = Palette::colours;
+};
+
 // A file format and its codec. One without decoders is only recognised, to name it in messages.
 struct Format {
   std::string_view name;        // "JPEG"; only for showing
@@ -19,11 +27,10 @@ struct Format {
   Header (*read_header)(std::string_view bytes) = nullptr;  // for decode_with_opencv()
 
   // The decoders leave the image as it is stored, and throw BrokenImage. This one gives 8-bit RGB.
-  Extras (*decode)(std::string_view bytes, const Detail&, const Decoding&, Decoded&) = nullptr;
+  Extras (*decode)(const Request& in, Decoded& out) = nullptr;
 
   // Gives every band's values and returns the orientation, or nothing to fall back on RGB.
-  std::optional<int> (*decode_raster)(std::string_view bytes, const Decoding&, Palette,
-                                      Raster&) = nullptr;
+  std::optional<int> (*decode_raster)(const Request& in, Raster& out) = nullptr;
 
   bool (*may_be_deep)(std::string_view start) = nullptr;  // null if it never is
   bool is_container = false;  // Other formats have its signature too, so an extension outranks it.

@@ -117,8 +117,7 @@ std::string FilePart::read(uint64_t at, uint64_t count, std::string buffer) cons
 
 void decode_raster(std::string_view bytes, const Decoding& decoding, Raster& out, Palette palette) {
   if (const Format* format = format_of_content(bytes); format && format->decode_raster) {
-    if (const std::optional<int> orientation =
-            format->decode_raster(bytes, decoding, palette, out)) {
+    if (const auto orientation = format->decode_raster({bytes, decoding, {}, palette}, out)) {
       make_upright(out, *orientation);
       return;
     }

@@ -40,8 +40,7 @@ void transpose_pixels(uint8_t* square, int64_t size) {
 }  // namespace
 
 // Transposing the bytes of [y, x, 3] gives [x, 3, y]. That one step lets the second axis be
-// filtered as rows, and separates the channels for the colour kernels; the step back joins them
-// again.
+// filtered as rows, and separates the channels for the colour kernels; the step back joins them.
 void Renderer::render(const Image& image, const Crop& crop, uint8_t* out) {
   const auto& [geometry, colour] = crop;
   const int64_t row = int64_t{geometry.x.count} * 3;

@@ -7,6 +7,7 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "base/random.h"
+#include "image/format.h"
 #include "tests/image/encoders.h"
 #include "tests/image/pictures.h"
 #include "tests/support/scratch.h"
@@ -214,6 +215,16 @@ TEST_CASE("a file with flipped bytes gives a picture or a reason") {
         CHECK_FALSE(std::string_view(error.what()).empty());
       }
     }
+  }
+}
+
+TEST_CASE("each format has its own extensions, and a signature if it can be read") {
+  for (const image::Format* format : image::all_formats()) {
+    INFO(format->name);
+    const std::string name = "a." + std::string(format->usual_extension());
+    CHECK(image::format_of_name(name) == (format->is_array() ? nullptr : format));
+    CHECK(image::has_array_name(name) == format->is_array());
+    CHECK((format->matches || !format->is_readable()));
   }
 }
 

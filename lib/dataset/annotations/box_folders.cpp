@@ -7,6 +7,7 @@
 #include "base/counter.h"
 #include "base/text.h"
 #include "dataset/annotations/box_formats.h"
+#include "dataset/listing.h"
 #include "dataset/sources/storage.h"
 #include "image/format.h"
 

@@ -162,8 +162,7 @@ std::vector<int64_t> count_classes(const MaskCode& code, const MaskStats& stats,
   if (regions.count() > 0)
     throw InputError(
         "the masks in {} have regions of values that are not classes: {}; save them as the "
-        "training "
-        "masks are, or name them in method.class_table, as `void` to ignore them",
+        "training masks are, or name them in method.class_table, as `void` to ignore them",
         folder, regions.text());
   if (std::ranges::none_of(pixels, std::identity()))
     throw InputError(

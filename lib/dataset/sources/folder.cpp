@@ -73,11 +73,10 @@ class Walk {
       storage::throw_list_error(listing_.base / prefix, error);
     for (auto& [name, kind, is_link] : entries) {
       if (kind == storage::Kind::other || is_junk(name, kind == storage::Kind::folder)) continue;
-      // A link that leads nowhere counts as a file, to be reported as broken.
       if (kind == storage::Kind::folder) {
         folders.emplace_back(std::move(name), is_link);
       } else {
-        files.push_back(std::move(name));
+        files.push_back(std::move(name));  // or a dangling link, to be reported as broken
       }
     }
     if (error) locked_.add(prefix);

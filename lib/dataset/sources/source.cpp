@@ -11,7 +11,6 @@
 #include "dataset/sources/shards.h"
 #include "dataset/sources/storage.h"
 #include "dataset/sources/tar.h"
-#include "dataset/sources/voc.h"
 #include "dataset/tables/labels.h"
 #include "image/format.h"
 

@@ -1,15 +1,19 @@
-#include "dataset/sources/voc.h"
+// Pascal VOC's lists of images.
 
 #include "base/text.h"
 #include "dataset/sources/folder.h"
+#include "dataset/sources/source.h"
 #include "dataset/sources/storage.h"
 #include "dataset/tables/csv.h"
 
 namespace swav::dataset {
+namespace {
 
 fs::path voc_root(const fs::path& list) {
   return fs::absolute(list).lexically_normal().parent_path().parent_path().parent_path();
 }
+
+}  // namespace
 
 bool is_voc_list(const fs::path& file) {
   if (fs::absolute(file).lexically_normal().parent_path().parent_path().filename() != "ImageSets" ||

@@ -13,6 +13,8 @@
 namespace swav::dataset {
 namespace {
 
+constexpr size_t no_group = SIZE_MAX;
+
 std::vector<size_t> choose_columns(const Table& table, const std::vector<std::string>& wanted,
                                    std::vector<std::string>& titles) {
   std::vector<size_t> all = table.titled_columns();
@@ -118,14 +120,14 @@ Cells read_cells(const fs::path& file, const std::vector<std::string>& wanted) {
   Table table(file);
   Cells cells{.file = file, .listing = {.base = table.base()}, .delimiter = table.delimiter()};
   std::vector<size_t> chosen;
-  std::optional<size_t> group;
+  size_t group = no_group;
   size_t width = 0;
   NameSample left_out;
   while (table.next()) {
     if (chosen.empty()) {
       chosen = choose_columns(table, wanted, cells.titles);
-      group = table.group_column();
-      if (std::ranges::count(chosen, group) > 0) group.reset();
+      group = table.group_column().value_or(no_group);
+      if (std::ranges::count(chosen, group) > 0) group = no_group;
       if (wanted.empty()) left_out = titles_left_out(table, chosen);
       cells.columns.resize(chosen.size());
       width = table.header().empty() ? table.width() : table.header()[0].size();
@@ -137,7 +139,7 @@ Cells read_cells(const fs::path& file, const std::vector<std::string>& wanted) {
           table.place(), table.width(), width);
     }
     cells.listing.names.append(table.path());
-    if (group) cells.listing.groups.append(std::string(table.field(*group)));
+    if (group != no_group) cells.listing.groups.append(std::string(table.field(group)));
     cells.lines.push_back(table.line());
     for (size_t i = 0; i < chosen.size(); ++i) cells.columns[i].append(table.field(chosen[i]));
   }

@@ -7,8 +7,8 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "dataset/sources/source.h"
 #include "dataset/sources/storage.h"
-#include "dataset/sources/voc.h"
 #include "dataset/tables/cells.h"
 #include "dataset/tables/labels.h"
 

@@ -22,8 +22,7 @@ extern const Format jpeg_format, png_format, tiff_format, pnm_format, bmp_format
     webp_format, avif_format, npy_format;
 
 // The decoder of a format that has only a header reader of its own.
-Extras decode_with_opencv(std::string_view bytes, const Detail& need, const Decoding& decoding,
-                          Decoded& out);
+Extras decode_with_opencv(const Request& in, Decoded& out);
 
 // Applies the orientation and the alpha, and refuses what `decoding` does not allow to be lost.
 void finish(const Extras& extras, const Decoding& decoding, Decoded& out);

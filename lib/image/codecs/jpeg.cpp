@@ -90,8 +90,7 @@ void read_cmyk(jpeg_decompress_struct& jpeg, Image& out) {
   }
 }
 
-Extras decode_jpeg(std::string_view bytes, const Detail& need, const Decoding& /*decoding*/,
-                   Decoded& out) {
+Extras decode_jpeg(const Request& in, Decoded& out) {
   jpeg_error_mgr errors;
   jpeg_decompress_struct jpeg{};
   jpeg.err = jpeg_std_error(&errors);
@@ -100,7 +99,7 @@ Extras decode_jpeg(std::string_view bytes, const Detail& need, const Decoding& /
   jpeg_create_decompress(&jpeg);
   const std::unique_ptr<jpeg_decompress_struct, void (*)(j_decompress_ptr)> owner(
       &jpeg, jpeg_destroy_decompress);
-  jpeg_mem_src(&jpeg, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+  jpeg_mem_src(&jpeg, reinterpret_cast<const unsigned char*>(in.bytes.data()), in.bytes.size());
   jpeg_save_markers(&jpeg, JPEG_APP0 + 1, 0xffff);
   jpeg_save_markers(&jpeg, JPEG_APP0 + 2, 1024);  // enough for the index of pictures
   jpeg_read_header(&jpeg, TRUE);
@@ -109,7 +108,7 @@ Extras decode_jpeg(std::string_view bytes, const Detail& need, const Decoding& /
   out.is_reducible = true;
   out.full_width = static_cast<int>(jpeg.image_width);
   out.full_height = static_cast<int>(jpeg.image_height);
-  out.reduction = need.reduction(out.full_width, out.full_height);
+  out.reduction = in.need.reduction(out.full_width, out.full_height);
   if (jpeg::decode_reduced(jpeg, out.reduction, out.image)) return extras_of(jpeg);
   jpeg.scale_num = 1;
   jpeg.scale_denom = out.reduction;

@@ -52,12 +52,11 @@ bool has_bands_first(const std::vector<int64_t>& shape) {
   return shape[1] == shape[2] || shape[0] < shape[2];
 }
 
-std::optional<int> decode_npy(std::string_view bytes, const Decoding& /*decoding*/,
-                              Palette /*palette*/, Raster& out) {
-  const int length_bytes = number_at(bytes, 6, 1) == 1 ? 2 : 4;
-  const std::string_view rest = after(bytes, 8 + length_bytes);
+std::optional<int> decode_npy(const Request& in, Raster& out) {
+  const int length_bytes = number_at(in.bytes, 6, 1) == 1 ? 2 : 4;
+  const std::string_view rest = after(in.bytes, 8 + length_bytes);
   const std::string_view header =
-      rest.substr(0, number_at(bytes, 8, length_bytes, std::endian::little));
+      rest.substr(0, number_at(in.bytes, 8, length_bytes, std::endian::little));
   std::string_view data = after(rest, header.size());
   const std::string_view descriptor = value_in(header, "descr");
   const SampleType type = type_of(descriptor);

@@ -69,17 +69,17 @@ void silence_opencv() {
   });
 }
 
-Extras decode_with_opencv(std::string_view bytes, const Detail& /*need*/,
-                          const Decoding& /*decoding*/, Decoded& out) {
+Extras decode_with_opencv(const Request& in, Decoded& out) {
   silence_opencv();
-  const Format& format = *format_of_content(bytes);
-  const Header header = format.read_header(bytes);
+  const Format& format = *format_of_content(in.bytes);
+  const Header header = format.read_header(in.bytes);
   check_size(header.width, header.height);
   Extras extras{.orientation = header.orientation,
                 .noise = header.noise,
                 .omitted = {.has_more_frames = header.has_more_frames}};
-  cv::Mat stored = decode_colours(bytes, header, extras.alpha);
-  if (stored.empty() && header.extract_plane) stored = decode_planes(bytes, header, extras.alpha);
+  cv::Mat stored = decode_colours(in.bytes, header, extras.alpha);
+  if (stored.empty() && header.extract_plane)
+    stored = decode_planes(in.bytes, header, extras.alpha);
   if (stored.empty()) throw BrokenImage("damaged or unusual {}", format.name);
   if (header.ignores_zero_alpha && std::ranges::none_of(extras.alpha, std::identity()))
     extras.alpha.clear();

@@ -23,7 +23,15 @@ void take_bytes(png_structp png, png_bytep to, size_t count) {
 }
 
 struct PngReader {
-  PngReader() = default;
+  // Reads the header.
+  explicit PngReader(std::string_view bytes) : PngReader() {
+    if (!info) throw std::bad_alloc();
+    rest = bytes;
+    png_set_read_fn(png, &rest, take_bytes);
+    png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+    png_read_info(png, info);
+    check_size(width(), height());
+  }
   PngReader(const PngReader&) = delete;
   PngReader& operator=(const PngReader&) = delete;
   ~PngReader() { png_destroy_read_struct(&png, &info, nullptr); }
@@ -31,18 +39,13 @@ struct PngReader {
   png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, nullptr, fail_png,
                                            [](png_structp, const char*) {});
   png_infop info = png_create_info_struct(png);
+  std::string_view rest;  // of the file
 
   int width() const { return static_cast<int>(png_get_image_width(png, info)); }
   int height() const { return static_cast<int>(png_get_image_height(png, info)); }
 
-  // Reads the header. `bytes` must outlive the reader, and is used up as it goes.
-  void open(std::string_view& bytes) const {
-    if (!info) throw std::bad_alloc();
-    png_set_read_fn(png, &bytes, take_bytes);
-    png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
-    png_read_info(png, info);
-    check_size(width(), height());
-  }
+ private:
+  PngReader() = default;  // Delegating to it has the destructor run if the header is damaged.
 };
 
 void read_rows(const PngReader& reader, void* pixels) {
@@ -110,12 +113,9 @@ bool is_animated(std::string_view file) {
   return false;
 }
 
-Extras decode_png(std::string_view bytes, const Detail& /*need*/, const Decoding& decoding,
-                  Decoded& decoded) {
-  Image& out = decoded.image;
-  Extras extras{.omitted = {.has_more_frames = is_animated(bytes)}};
-  const PngReader reader;
-  reader.open(bytes);
+Extras decode_png(const Request& in, Decoded& out) {
+  Extras extras{.omitted = {.has_more_frames = is_animated(in.bytes)}};
+  PngReader reader(in.bytes);
 
   const bool has_key = png_get_valid(reader.png, reader.info, PNG_INFO_tRNS) != 0;
   const bool has_alpha = (png_get_color_type(reader.png, reader.info) & PNG_COLOR_MASK_ALPHA) != 0;
@@ -128,31 +128,29 @@ Extras decode_png(std::string_view bytes, const Detail& /*need*/, const Decoding
   };
   png_set_expand(reader.png);
   png_set_gray_to_rgb(reader.png);
-  out.reshape(reader.width(), reader.height());
+  out.image.reshape(reader.width(), reader.height());
   if (png_get_bit_depth(reader.png, reader.info) == 16) {
     if constexpr (std::endian::native == std::endian::little) png_set_swap(reader.png);
-    std::vector<uint16_t> deep(out.pixels.size());
+    std::vector<uint16_t> deep(out.image.pixels.size());
     read(deep);
-    const bool hides = has_key || (has_alpha && !decoding.is_scaled_alone() &&
-                                   decoding.alpha == Decoding::Alpha::flatten);
-    extras.spread = to_8_bits(deep, decoding, out.pixels.data(),
+    const bool hides = has_key || (has_alpha && !in.decoding.is_scaled_alone() &&
+                                   in.decoding.alpha == Decoding::Alpha::flatten);
+    extras.spread = to_8_bits(deep, in.decoding, out.image.pixels.data(),
                               hides ? extras.alpha : std::span<const uint8_t>());
   } else {
-    read(out.pixels);
+    read(out.image.pixels);
   }
   extras.orientation = read_orientation(reader);
   return extras;
 }
 
-std::optional<int> decode_png_raster(std::string_view bytes, const Decoding& /*decoding*/,
-                                     Palette palette, Raster& out) {
-  const PngReader reader;
-  reader.open(bytes);
+std::optional<int> decode_png_raster(const Request& in, Raster& out) {
+  PngReader reader(in.bytes);
   const bool has_palette = png_get_color_type(reader.png, reader.info) == PNG_COLOR_TYPE_PALETTE;
   const SampleType type{SampleKind::unsigned_integer,
                         std::max<int>(png_get_bit_depth(reader.png, reader.info), 8)};
   int bands = png_get_channels(reader.png, reader.info);
-  if (has_palette && palette == Palette::colours) {
+  if (has_palette && in.palette == Palette::colours) {
     png_set_palette_to_rgb(reader.png);
     png_set_strip_alpha(reader.png);
     bands = 3;
@@ -162,7 +160,7 @@ std::optional<int> decode_png_raster(std::string_view bytes, const Decoding& /*d
   out.reshape(reader.width(), reader.height(), bands, type.name());
   png_colorp colours = nullptr;
   int count = 0;
-  if (has_palette && palette == Palette::indices)
+  if (has_palette && in.palette == Palette::indices)
     png_get_PLTE(reader.png, reader.info, &colours, &count);
   for (const png_color& colour : std::span(colours, count))
     out.palette.push_back({colour.red, colour.green, colour.blue});

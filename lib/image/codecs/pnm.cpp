@@ -72,31 +72,28 @@ Pnm read_pnm(std::string_view bytes) {
 }
 
 // Only for 16 bits, which a model that scales each image on its own was never given.
-std::optional<int> decode_pnm_raster(std::string_view bytes, const Decoding& decoding,
-                                     Palette /*palette*/, Raster& out) {
-  if (decoding.scales_each_image) return std::nullopt;
-  const Pnm file = read_pnm(bytes);
+std::optional<int> decode_pnm_raster(const Request& in, Raster& out) {
+  if (in.decoding.scales_each_image) return std::nullopt;
+  const Pnm file = read_pnm(in.bytes);
   if (file.white <= 255) return std::nullopt;
   out.reshape(file.width, file.height, file.channels, "uint16");
   std::ranges::copy(file.samples, out.values.begin());
   return 1;
 }
 
-Extras decode_pnm(std::string_view bytes, const Detail& /*need*/, const Decoding& decoding,
-                  Decoded& decoded) {
-  Image& out = decoded.image;
-  const auto [width, height, channels, white, is_bitmap, samples] = read_pnm(bytes);
+Extras decode_pnm(const Request& in, Decoded& out) {
+  const auto [width, height, channels, white, is_bitmap, samples] = read_pnm(in.bytes);
   Extras extras;
-  out.reshape(width, height);
+  out.image.reshape(width, height);
   if (white == 65535) {
-    extras.spread = to_8_bits(samples, decoding, out.pixels.data());
+    extras.spread = to_8_bits(samples, in.decoding, out.image.pixels.data());
   } else {
-    std::ranges::transform(samples, out.pixels.begin(), [&](int sample) {
+    std::ranges::transform(samples, out.image.pixels.begin(), [&](int sample) {
       return is_bitmap ? 255 * (1 - sample) : (std::min(sample, white) * 255 + white / 2) / white;
     });
   }
-  for (int64_t i = std::ssize(out.pixels) - 1; channels == 1 && i > 0; --i) {
-    out.pixels[i] = out.pixels[i / 3];
+  for (int64_t i = std::ssize(out.image.pixels) - 1; channels == 1 && i > 0; --i) {
+    out.image.pixels[i] = out.image.pixels[i / 3];
   }
   return extras;
 }

@@ -196,13 +196,12 @@ void add_rest(TiffFile& tiff, const Decoding& decoding, Extras& extras) {
   }
 }
 
-Extras decode_tiff(std::string_view bytes, const Detail& /*need*/, const Decoding& decoding,
-                   Decoded& out) {
-  TiffFile tiff(bytes);
+Extras decode_tiff(const Request& in, Decoded& out) {
+  TiffFile tiff(in.bytes);
   const int orientation = tiff.orientation();
-  Extras extras = read_tiff_picture(tiff, decoding, out.image);
+  Extras extras = read_tiff_picture(tiff, in.decoding, out.image);
   extras.orientation = orientation;
-  add_rest(tiff, decoding, extras);
+  add_rest(tiff, in.decoding, extras);
   return extras;
 }
 

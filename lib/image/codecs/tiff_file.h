@@ -87,7 +87,6 @@ class TiffFile {
 // The window as RGB.
 Extras read_tiff_picture(TiffFile& tiff, const Decoding& decoding, Image& out);
 
-std::optional<int> decode_tiff_raster(std::string_view bytes, const Decoding& decoding,
-                                      Palette palette, Raster& out);
+std::optional<int> decode_tiff_raster(const Request& in, Raster& out);
 
 }  // namespace swav::image

@@ -87,11 +87,10 @@ void read_tiff_raster(TiffFile& tiff, Raster& out, Palette palette) {
 
 }  // namespace
 
-std::optional<int> decode_tiff_raster(std::string_view bytes, const Decoding& /*decoding*/,
-                                      Palette palette, Raster& out) {
-  TiffFile tiff(bytes);
+std::optional<int> decode_tiff_raster(const Request& in, Raster& out) {
+  TiffFile tiff(in.bytes);
   const int orientation = tiff.orientation();
-  read_tiff_raster(tiff, out, palette);
+  read_tiff_raster(tiff, out, in.palette);
   return orientation;
 }
 

@@ -1,4 +1,4 @@
-#include "dataset/sources/finder.h"
+// Finding the images of a table whose paths do not lead to them.
 
 #include <algorithm>
 #include <map>
@@ -9,7 +9,7 @@
 #include "base/unicode.h"
 #include "dataset/sources/folder.h"
 #include "dataset/sources/storage.h"
-#include "dataset/tables/csv.h"
+#include "dataset/tables/dialect.h"
 #include "image/format.h"
 
 namespace swav::dataset {
