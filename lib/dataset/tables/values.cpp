@@ -7,15 +7,8 @@
 
 #include "base/hash.h"
 #include "base/text.h"
-<<<<<<< HEAD
-#include "dataset/sources/voc.h"
-#include "dataset/tables/cells.h"
-#include "dataset/tables/label_columns.h"
-#include "dataset/tables/labels.h"
-#include "dataset/tables/tags.h"
-=======
+#include "dataset/sources/source.h"
 #include "dataset/sources/storage.h"
-#include "dataset/sources/voc.h"
 #include "dataset/tables/cells.h"
 #include "dataset/tables/labels.h"
 >>>>>>> data

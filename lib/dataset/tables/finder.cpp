@@ -1,4 +1,4 @@
-#include "dataset/sources/finder.h"
+// Finding the images of a table whose paths do not lead to them.
 
 #include <algorithm>
 #include <map>
@@ -11,8 +11,7 @@
 <<<<<<< HEAD
 =======
 #include "dataset/sources/storage.h"
->>>>>>> data
-#include "dataset/tables/csv.h"
+#include "dataset/tables/dialect.h"
 #include "image/format.h"
 
 namespace swav::dataset {
