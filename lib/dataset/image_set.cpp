@@ -12,16 +12,10 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "base/unicode.h"
-<<<<<<< HEAD
-#include "dataset/sources/source.h"
-#include "dataset/tables/labels.h"
-#include "dataset/tiles.h"
-=======
 #include "dataset/reader.h"
 #include "dataset/sources/source.h"
 #include "dataset/sources/storage.h"
 #include "dataset/tables/labels.h"
->>>>>>> data
 #include "image/decode.h"
 
 namespace swav::dataset {

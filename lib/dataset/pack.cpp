@@ -3,10 +3,6 @@
 #include <regex>
 
 #include "dataset/annotations/box_formats.h"
-<<<<<<< HEAD
-#include "dataset/annotations/mask_files.h"
-=======
->>>>>>> data
 #include "dataset/sources/shards.h"
 #include "dataset/sources/tar.h"
 #include "dataset/tables/columns.h"

@@ -47,11 +47,7 @@ void require_known_units(const Raster& raster, const Reading& reading,
       const double value = raster.values[pixel * raster.bands + chosen[channel]];
       if (std::isnan(value) || value == 0 || is_usual_no_data(value)) continue;
       ++count;
-<<<<<<< HEAD
-      far_out += std::abs(value - reading.mean[channel]) > most_stddevs * reading.stddev[channel];
-=======
       far_out += std::abs(value - reading.mean[channel]) > max_stddevs * reading.stddev[channel];
->>>>>>> data
       least = std::min(least, value);
       most = std::max(most, value);
     }

@@ -4,12 +4,7 @@
 #include <mutex>
 
 #include "base/hash.h"
-<<<<<<< HEAD
-#include "base/text.h"
-#include "dataset/annotations/mask_choice.h"
-=======
 #include "dataset/annotations/mask_stats.h"
->>>>>>> data
 #include "dataset/listing.h"
 #include "image/drawing.h"
 

@@ -7,10 +7,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "dataset/sources/folder.h"
-<<<<<<< HEAD
-=======
 #include "dataset/sources/storage.h"
->>>>>>> data
 #include "dataset/sources/tar.h"
 #include "dataset/tables/table.h"
 #include "image/decode.h"

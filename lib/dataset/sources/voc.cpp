@@ -4,7 +4,6 @@
 #include "dataset/sources/folder.h"
 #include "dataset/sources/source.h"
 #include "dataset/sources/storage.h"
->>>>>>> data
 #include "dataset/tables/csv.h"
 
 namespace swav::dataset {

@@ -6,14 +6,8 @@
 
 #include <fmt/ranges.h>
 
-<<<<<<< HEAD
-#include "base/text.h"
-#include "dataset/sources/shards.h"
-#include "dataset/tables/label_columns.h"
-=======
 #include "dataset/sources/shards.h"
 #include "dataset/sources/storage.h"
->>>>>>> data
 #include "dataset/tables/labels.h"
 
 namespace swav::dataset {

@@ -8,8 +8,6 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "dataset/sources/folder.h"
-<<<<<<< HEAD
-=======
 #include "dataset/sources/storage.h"
 #include "dataset/tables/dialect.h"
 #include "image/format.h"

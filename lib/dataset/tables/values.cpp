@@ -11,7 +11,6 @@
 #include "dataset/sources/storage.h"
 #include "dataset/tables/cells.h"
 #include "dataset/tables/labels.h"
->>>>>>> data
 
 namespace swav::dataset {
 namespace {
