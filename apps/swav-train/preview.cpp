@@ -6,8 +6,8 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "monitor/pictures.h"
 #include "outputs/outputs.h"
+#include "outputs/pictures.h"
 #include "train/job.h"
 
 namespace swav::app {
@@ -30,7 +30,7 @@ void run_preview(const PreviewArguments& arguments) {
   if (!images.reading().is_rgb()) log::info("{}", images.reading().false_colour_note());
   const int64_t count = std::min<int64_t>(arguments.count, images.size());
   const loader::Rows rows = loader::Sampler(settings.seed, images.size(), count).rows(0);
-  const image::Image sheet = monitor::crop_sheet(images, settings.augment, settings.seed, rows);
+  const image::Image sheet = commands::crop_sheet(images, settings.augment, settings.seed, rows);
   const commands::OutputFile output(arguments.file, {images.source()});
   write_atomically(arguments.file, image::encode(sheet, extension));
   log::info("wrote the run's first {}, each beside its crops, to {}", count_of(count, "image"),

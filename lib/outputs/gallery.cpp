@@ -8,8 +8,8 @@
 #include "base/text.h"
 #include "image/drawing.h"
 #include "launch/signals.h"
-#include "monitor/pictures.h"
 #include "outputs/html.h"
+#include "outputs/pictures.h"
 
 namespace swav::html {
 namespace {
@@ -33,7 +33,7 @@ std::string picture(const dataset::ImageSet& images, int64_t image, int side,
                     std::string_view attributes) {
   if (launch::stop_requested()) throw Interrupted("stopped by a signal");
   try {
-    return element(image::encode(monitor::thumbnail(images, image, side), ".jpg"),
+    return element(image::encode(commands::thumbnail(images, image, side), ".jpg"),
                    shown_path(images.name(image)), attributes);
   } catch (const image::BrokenImage&) {
     return {};

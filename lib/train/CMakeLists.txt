@@ -1,1 +1,1 @@
-swav_module(train PUBLIC swav::monitor swav::optim swav::tasks)
+swav_module(train PUBLIC swav::monitor swav::optim swav::outputs swav::tasks)

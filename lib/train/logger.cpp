@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "monitor/pictures.h"
+#include "outputs/pictures.h"
 
 namespace swav::train {
 namespace {
@@ -60,7 +60,7 @@ void Logger::open_events(bool is_resumed) {
   loader::Rows rows = job_.sampler.rows(step);
   rows.images.resize(std::min(rows.images.size(), images_on_sheet));
   events_->write(step, "crops",
-                 monitor::crop_sheet(job_.images, settings.augment, settings.seed, rows));
+                 commands::crop_sheet(job_.images, settings.augment, settings.seed, rows));
 }
 
 void Logger::add_step(int64_t steps_completed, const monitor::StepResult& result, double seconds,

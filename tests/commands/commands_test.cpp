@@ -13,8 +13,8 @@
 #include "dataset/image_set.h"
 #include "formats/safetensors.h"
 #include "image/image.h"
+#include "model/family.h"
 #include "tests/support/tensors.h"
-#include "weights/weights.h"
 
 namespace swav::test {
 namespace {

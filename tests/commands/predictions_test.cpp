@@ -10,9 +10,9 @@
 
 #include "image/decode.h"
 #include "image/renderer.h"
+#include "model/family.h"
 #include "tests/commands/commands.h"
 #include "tests/support/tensors.h"
-#include "weights/weights.h"
 
 namespace swav::test {
 namespace {

@@ -6,10 +6,10 @@
 
 #include "formats/npy_file.h"
 #include "image/renderer.h"
+#include "model/family.h"
 #include "tests/commands/commands.h"
 #include "tests/image/encoders.h"
 #include "tests/image/pictures.h"
-#include "weights/weights.h"
 
 namespace swav::test {
 namespace {

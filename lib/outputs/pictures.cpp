@@ -1,4 +1,4 @@
-#include "monitor/pictures.h"
+#include "outputs/pictures.h"
 
 #include <algorithm>
 #include <cstring>
@@ -7,7 +7,7 @@
 #include "image/renderer.h"
 #include "loader/loader.h"
 
-namespace swav::monitor {
+namespace swav::commands {
 namespace {
 
 using image::Image;
@@ -115,4 +115,4 @@ Image crop_sheet(const dataset::ImageSet& images, const image::AugmentOptions& a
   return sheet;
 }
 
-}  // namespace swav::monitor
+}  // namespace swav::commands

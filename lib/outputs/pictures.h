@@ -6,7 +6,7 @@
 #include "image/augment.h"
 #include "loader/sampler.h"
 
-namespace swav::monitor {
+namespace swav::commands {
 
 // An image with its aspect ratio kept, with no side over `side` pixels. Throws BrokenImage.
 image::Image thumbnail(const dataset::ImageSet& images, int64_t image, int side);
@@ -16,4 +16,4 @@ image::Image thumbnail(const dataset::ImageSet& images, int64_t image, int side)
 image::Image crop_sheet(const dataset::ImageSet& images, const image::AugmentOptions& augment,
                         uint64_t seed, const loader::Rows& rows);
 
-}  // namespace swav::monitor
+}  // namespace swav::commands
