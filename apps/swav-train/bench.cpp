@@ -88,7 +88,8 @@ Json bench_kernels(const train::Settings& settings, const dist::World& world, c1
   double seconds = 0;
   for (const ops::KernelTiming& kernel : benchmark.kernels) {
     if (!kernel.matches)
-      throw Error("the kernel {} differs from its twin by {:.2g}", kernel.name, kernel.error);
+      throw Error("the kernel {} differs from its reference implementation by {:.2g}", kernel.name,
+                  kernel.error);
     seconds += kernel.fused.median_seconds;
     result["kernels"].push_back({{"name", kernel.name},
                                  {"shape", kernel.shape},

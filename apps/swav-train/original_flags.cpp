@@ -116,7 +116,7 @@ int64_t OriginalFlags::count(const std::string& flag) const {
   const std::string text = value(flag);
   const int number = parse_int(text).value_or(0);
   if (number < 1) {
-    throw InputError("--{} must be a whole number from 1, got {}", flag, text);
+    throw InputError("--{} must be an integer from 1, got {}", flag, text);
   }
   return number;
 }

@@ -55,8 +55,8 @@ void print_text(const dataset::ImageSet& images, const dataset::Survey& found) {
       fmt::print("  {:<5} {}\n", band++,
                  range.count == 0
                      ? "no data"
-                     : fmt::format("{:g} to {:g}, mean {:.5g}, deviation {:.5g}", range.least,
-                                   range.most, range.mean, range.stddev()));
+                     : fmt::format("{:g} to {:g}, mean {:.5g}, std {:.5g}", range.least, range.most,
+                                   range.mean, range.stddev()));
     }
   }
   for (const std::string& note : notes_of(images, found)) fmt::print("{}\n", printable(note));
@@ -65,7 +65,7 @@ void print_text(const dataset::ImageSet& images, const dataset::Survey& found) {
   }
 }
 
-Json describe_bands(const dataset::Survey& found) {
+Json bands_as_json(const dataset::Survey& found) {
   Json kinds = Json::array();
   for (const auto& [bands, count] : found.bands) {
     Json& kind = kinds.emplace_back(Json{{"bands", bands}, {"images", count}});
@@ -96,7 +96,7 @@ void print_json(const dataset::ImageSet& images, const dataset::Survey& found) {
                        {"width", range(found.widths)},
                        {"height", range(found.heights)},
                        {"depths", found.depths},
-                       {"bands", describe_bands(found)},
+                       {"bands", bands_as_json(found)},
                        {"notes", notes_of(images, found)},
                        {"broken", broken}};
   fmt::print("{}\n", json_text(result));

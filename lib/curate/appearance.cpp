@@ -19,7 +19,7 @@ constexpr double steps_per_stddev = 24;
 constexpr double most_shift = 0.04;  // of a side
 
 // [images, the pattern, the contrast and the statistics]
-at::Tensor describe_appearance(const at::Tensor& views) {
+at::Tensor measure_appearance(const at::Tensor& views) {
   const std::vector<at::Tensor> rgb = views.squeeze(1).to(at::kFloat).unbind(3);
   at::Tensor planes =
       at::stack({rgb[0].mul(0.299).add(rgb[1], 0.587).add(rgb[2], 0.114), rgb[0].sub(rgb[2]).div(2),
@@ -49,7 +49,7 @@ Appearance::Appearance(eval::Extractor extractor, const dataset::ImageSet& set) 
   extractor.batch_size = 256;
   extractor.names_broken = false;
   extractor.summarise = [&](const at::Tensor& views, nn::Pass&) {
-    return describe_appearance(model::false_colour(views, set.reading()));
+    return measure_appearance(model::false_colour(views, set.reading()));
   };
   extractor.columns = pattern_values + 1 + statistic_values;
   extractor.view = image::View::of(image::View::Kind::content, appearance_side);

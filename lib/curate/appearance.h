@@ -9,7 +9,7 @@ namespace swav::commands {
 struct Appearance {
   std::vector<int64_t> images;  // the readable ones
   at::Tensor patterns;          // int8 [images, 256]: brightness at 16 x 16, over its contrast
-  at::Tensor contrasts;         // float32 [images]: its deviation, in levels of 255
+  at::Tensor contrasts;         // float32 [images]: its standard deviation, in levels of 255
   at::Tensor statistics;  // float32 [images, 18]: the mean colour, then the detail at five scales
 
   // All ranks call it, and rank 0 gets the result, on the CPU.

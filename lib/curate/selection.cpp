@@ -27,7 +27,7 @@ std::vector<int64_t> select_varied(const StoredFeatures& features,
   const at::Tensor points = directions(features.take(pool)).to(device);
   std::vector<int64_t> left(pool.size());
   std::iota(left.begin(), left.end(), 0);
-  // As many trials as some seconds afford, and enough for the rule's guarantee.
+  // As many trials as fit in a few seconds, and enough for the rule's guarantee.
   const int64_t trials = std::min<int64_t>(std::max({200'000'000'000 / points.numel() / count,
                                                      5 * std::ssize(pool) / count, int64_t{16}}),
                                            1024);

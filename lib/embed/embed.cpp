@@ -42,7 +42,7 @@ void check_images(const dataset::ImageSet& images, const dist::World& world) {
 
 dataset::ImageSet open_images(const fs::path& source, image::Reading reading,
                               const dist::World& world) {
-  reading.most_content_of_empty = 0;  // A lone cell teaches little, but is owed an answer.
+  reading.most_content_of_empty = 0;  // A lone cell teaches little, but still needs a prediction.
   dataset::ImageSet images = open_source(source).read_as(reading);
   check_images(images, world);
   return images;

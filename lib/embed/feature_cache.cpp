@@ -81,9 +81,9 @@ struct Indexed {
 // Nothing if the index is damaged, or its matrix has changed.
 std::optional<Indexed> open_index(const fs::path& index, int64_t width) try {
   const formats::SafetensorsFile file(index);
-  formats::Metadata facts = file.header().metadata;
-  const fs::path matrix = percent_decode(facts["matrix"]);
-  if (facts["stamp"] != std::to_string(file_stamp(matrix)) ||
+  formats::Metadata metadata = file.header().metadata;
+  const fs::path matrix = percent_decode(metadata["matrix"]);
+  if (metadata["stamp"] != std::to_string(file_stamp(matrix)) ||
       !file.header().entries.contains("stamps"))
     return std::nullopt;
   const at::Tensor stamps = file.read("stamps").flatten().to(at::kLong);

@@ -45,7 +45,7 @@ class Evaluator {
   // Those that are scored.
   const dataset::ImageSet& images() const { return images_; }
 
-  // A hash of the images and the right answers.
+  // A hash of the images and their labels.
   virtual uint64_t fingerprint() const { return images().fingerprint(); }
 
   // What the user should know of the images, as sentences.

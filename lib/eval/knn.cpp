@@ -74,11 +74,12 @@ Accuracy weighted_knn(const Labelled& train, const Labelled& test, int64_t class
       std::max({std::min(most[0] + 1, tile_columns), classes, rule.neighbours * world.size()});
   const int64_t tile = std::max<int64_t>(1, tile_similarities / widest / world.size());
   const at::Tensor queries = pad(nn::unit_length(test.features), 0, most[1], 0);
-  const at::Tensor answers = pad(test.labels, 0, most[1], no_label);
+  const at::Tensor test_labels = pad(test.labels, 0, most[1], no_label);
   const at::Tensor groups = test.groups.defined() ? pad(test.groups, 0, most[1], 0) : test.groups;
   const at::Tensor train_norms = train.features.norm(2, {1}).clamp_min(1e-12);
 
-  const at::Tensor counts = at::zeros({3}, answers.options());  // images, top-1 hits, top-5 hits
+  const at::Tensor counts =
+      at::zeros({3}, test_labels.options());  // images, top-1 hits, top-5 hits
   for (int64_t first = 0; first < most[1]; first += tile) {
     world.throw_if_stopped();
     const auto everyones = [&](const at::Tensor& own) {
@@ -87,7 +88,7 @@ Accuracy weighted_knn(const Labelled& train, const Labelled& test, int64_t class
     };
     const at::Tensor votes = vote({.features = everyones(queries), .groups = everyones(groups)},
                                   train, train_norms, classes, rule, world.all());
-    const at::Tensor truth = everyones(answers).unsqueeze(1);
+    const at::Tensor truth = everyones(test_labels).unsqueeze(1);
     const auto [support, guesses] = votes.topk(std::min<int64_t>(5, classes), 1);
     const at::Tensor hits = guesses.eq(truth).logical_and(support.gt(0));
     counts[0].add_(truth.ne(no_label).sum());

@@ -23,10 +23,10 @@ fs::path real_path(const fs::path& file) {
 
 // A link has its own, whatever becomes of the file that it leads to.
 uint64_t own_stamp(const fs::path& file) {
-  struct stat facts{};
-  if (lstat(file.c_str(), &facts) != 0) return 0;
-  return facts.st_ino ^
-         static_cast<uint64_t>(facts.st_ctim.tv_sec * 1'000'000'000 + facts.st_ctim.tv_nsec);
+  struct stat status{};
+  if (lstat(file.c_str(), &status) != 0) return 0;
+  return status.st_ino ^
+         static_cast<uint64_t>(status.st_ctim.tv_sec * 1'000'000'000 + status.st_ctim.tv_nsec);
 }
 
 }  // namespace

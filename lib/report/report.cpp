@@ -163,10 +163,11 @@ std::string show_images(const Request& request, const train::Settings& settings,
       weights, {}, has_task || has_matrix ? tasks::recognise_head : model::recognise_projection,
       hardware.device);
   const dataset::ImageSet all = files.read_as(model.spec.reading);
-  const int64_t affordable = hardware.device.is_cpu() ? std::clamp(values_for_a_cpu / model.cost(),
-                                                                   least_sample, most_sample)
-                                                      : most_sample;
-  const dataset::ImageSet images = dataset::sample(all, request.sample.value_or(affordable));
+  const int64_t usual_sample =
+      hardware.device.is_cpu()
+          ? std::clamp(values_for_a_cpu / model.cost(), least_sample, most_sample)
+          : most_sample;
+  const dataset::ImageSet images = dataset::sample(all, request.sample.value_or(usual_sample));
   const dist::World alone;
   const eval::Extractor extractor{model, hardware, alone,
                                   eval::inference_batch(model, hardware.device),
@@ -175,7 +176,7 @@ std::string show_images(const Request& request, const train::Settings& settings,
   if (has_task && model.head) opening += show_task(request, settings, extractor, all);
   if (has_matrix && model.head) {
     opening += show_classifier(*validation, settings, extractor,
-                               request.sample.value_or(samples_for_a_matrix * affordable));
+                               request.sample.value_or(samples_for_a_matrix * usual_sample));
   }
   if (settings.method.builder.is_dense) return opening;
   const eval::FeatureBatch sample = extractor.collect_on_lead(images);

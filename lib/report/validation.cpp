@@ -37,7 +37,7 @@ constexpr Yardstick yardsticks[] = {
      {},
      "giving every pixel the commonest class",
      "val_iou/"},
-    {"val_map", "mAP", "val_trivial_map", 0, "giving every image the same answer", "val_ap/"},
+    {"val_map", "mAP", "val_trivial_map", 0, "giving every image the same prediction", "val_ap/"},
     {"val_r2", "R²", "", 0, "always predicting the mean", "", 100},
     {"val_pair_accuracy", "pair accuracy", "", 50, "guessing", ""},
 };

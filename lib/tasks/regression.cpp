@@ -19,7 +19,7 @@ namespace {
 
 const weights::Key<weights::Numbers> mean_key("target_mean",
                                               "A regression head's mean of each target");
-const weights::Key<weights::Numbers> std_key("target_std", "Their statistics deviations");
+const weights::Key<weights::Numbers> std_key("target_std", "Their standard deviations");
 
 struct RegressionOptions {
   enum class Loss { squared, absolute, huber };

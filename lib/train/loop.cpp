@@ -221,7 +221,7 @@ void train(const Settings& settings, const ResumeFlags& flags, const dist::World
   const device::Hardware hardware = device::set_up(settings.device, device, world.cpus());
   world.require_same("precision", c10::toString(hardware.type));
   const Job job(settings, world.size());
-  world.require_same("image list", describe_images(job.images));
+  world.require_same("image list", image_list_id(job.images));
   world.require_same("value range", job.settings.config.value("data.value_range"));
   const std::unique_ptr<eval::Evaluator> knn = open_knn(job.settings, world);
 

@@ -135,7 +135,7 @@ void RunFolder::require_images(size_t most) const {
 checkpoint::RunInfo RunFolder::label(const model::Model& model, int64_t step) const {
   formats::Metadata metadata = model.metadata();
   metadata.insert(circumstances_.begin(), circumstances_.end());
-  images_key.set(metadata, describe_images(job_.images));
+  images_key.set(metadata, image_list_id(job_.images));
   method_key.set(metadata, job_.settings.method.name);
   return {step, job_.settings.config.yaml(), std::move(metadata)};
 }

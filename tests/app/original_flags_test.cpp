@@ -60,7 +60,7 @@ TEST_CASE("a mistake in the original's flags is named by its flag") {
   const auto [flags, message] = GENERATE(table<std::string, std::string>({
       {"--epsilon 0", "--epsilon: method.epsilon must be"},
       {"--nmb_crops 2 6", "one value for each group of crops"},
-      {"--batch_size many", "--batch_size must be a whole number"},
+      {"--batch_size many", "--batch_size must be an integer"},
       {"run.yaml", "either a config file or"},
   }));
   const Outcome outcome = launch(TinyRun(), flags);

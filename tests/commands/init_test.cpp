@@ -149,17 +149,17 @@ TEST_CASE("init's config for a CPU starts with small crops only when time is sho
                            .short_side = 32,
                            .memory = 8'000'000'000};
   const train::Settings usual = read_config(config_for(cifar));
-  const auto affording = [&](int64_t steps) {
+  const auto with_time_for = [&](int64_t steps) {
     const double step = init::Costs::of(cifar, usual).student * usual.batch_size;
     return read_config(config_for(cifar, {steps * step}));
   };
   const int64_t steps_per_epoch = cifar.count / usual.batch_size;
-  const train::Settings hurried = affording(4 * steps_per_epoch);
+  const train::Settings hurried = with_time_for(4 * steps_per_epoch);
   CHECK(hurried.optim.name == optim::Options::Name::muon);
   CHECK(hurried.length.steps(steps_per_epoch) == 10 * steps_per_epoch);
   CHECK(hurried.small_start.value().until.steps(steps_per_epoch) == 9 * steps_per_epoch);
 
-  const train::Settings patient = affording(100 * steps_per_epoch);
+  const train::Settings patient = with_time_for(100 * steps_per_epoch);
   CHECK_FALSE(patient.small_start.has_value());
   CHECK(patient.length.steps(steps_per_epoch) == 100 * steps_per_epoch);
 }

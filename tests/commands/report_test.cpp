@@ -36,7 +36,7 @@ TEST_CASE("text stays text, and data becomes base 64") {
   CHECK(html::data_url("a/b", "Ma") == "data:a/b;base64,TWE=");
 }
 
-TEST_CASE("the verdict follows the figures and the warnings") {
+TEST_CASE("the verdict follows the metrics and the warnings") {
   const std::string start = training_line(50, 4.1, 0.01);
   const std::string learning = start + training_line(200, 2, 0.7);
   const std::string collapse = "{\"step\":150,\"warning\":\"collapse\"}\n";

@@ -1,4 +1,4 @@
-// coco-scores TRUTH DETECTIONS prints COCO's figures as JSON, for comparing with pycocotools.
+// coco-scores TRUTH DETECTIONS prints COCO's metrics as JSON, for comparing with pycocotools.
 #include <iostream>
 #include <map>
 
@@ -24,9 +24,9 @@ int main(int count, char** arguments) try {
   eval::CocoScores scores(static_cast<int>(labels.size()));
   for (const dataset::Annotation& image : truth.images)
     scores.add(std::stoll(image.id), image.boxes, found[image.id]);
-  const eval::CocoScores::Metrics figures = scores.metrics();
-  std::cout << nlohmann::json{{"metrics", figures.all},
-                              {"classes", figures.classes},
+  const eval::CocoScores::Metrics metrics = scores.metrics();
+  std::cout << nlohmann::json{{"metrics", metrics.all},
+                              {"classes", metrics.classes},
                               {"scoring_seconds", watch.seconds()}}
             << '\n';
   return 0;

@@ -5,7 +5,7 @@
 
 namespace swav::test {
 
-TEST_CASE("COCO's twelve figures have their worked values") {
+TEST_CASE("COCO's twelve metrics have their worked values") {
   const std::vector<dataset::Box> truth = {
       {0, 0, 20, 20, 0, 400}, {50, 50, 40, 40, 0, 1600}, {100, 100, 100, 100, 0, 10'000, true}};
   eval::CocoScores scores(1);

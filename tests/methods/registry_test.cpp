@@ -94,11 +94,11 @@ TEST_CASE("each method's micro-batches give the unsplit result under GroupNorm")
   const Arguments arguments =
       tiny_method(method) + steady + Arguments{"model={norm: group, norm_groups: 2}"};
   const fs::path whole = tiny.train("whole", arguments);
-  const fs::path pieces =
-      tiny.train("pieces", arguments + Arguments{"train.micro_batch=4", "--nproc", "2"});
+  const fs::path split =
+      tiny.train("split", arguments + Arguments{"train.micro_batch=4", "--nproc", "2"});
   CAPTURE(method);
-  CHECK(largest_difference(column(pieces, "loss"), column(whole, "loss")) < 1e-3);
-  CHECK(largest_difference(final_state(pieces), final_state(whole)) < 1e-2);
+  CHECK(largest_difference(column(split, "loss"), column(whole, "loss")) < 1e-3);
+  CHECK(largest_difference(final_state(split), final_state(whole)) < 1e-2);
 }
 
 }  // namespace swav::test

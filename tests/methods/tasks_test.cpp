@@ -53,7 +53,7 @@ TEST_CASE("a task's losses are the same on any number of ranks and micro-batches
             column(tiny.train("three", arguments + Arguments{"--nproc", "3"}), "loss"), losses) <
         1e-3);
   CHECK(largest_difference(
-            column(tiny.train("pieces", arguments + Arguments{"train.micro_batch=5"}), "loss"),
+            column(tiny.train("split", arguments + Arguments{"train.micro_batch=5"}), "loss"),
             losses) < 1e-3);
 }
 

@@ -9,7 +9,7 @@ TEST_CASE("a batch norm group has the same images on 8 ranks as on 64") {
   CHECK(batch_norm_images(paper, 512, 8) == 512);
   CHECK(batch_norm_images(paper, 64, 64) == 512);
   CHECK(batch_norm_images(paper, 4096, 1) == 512);
-  CHECK(batch_norm_images(paper, 32, 2) == 64);  // pieces that are smaller than a group
+  CHECK(batch_norm_images(paper, 32, 2) == 64);  // micro-batches that are smaller than a group
   CHECK(batch_norm_images({}, 64, 4) == 256);
   CHECK(batch_norm_images({.sync_batch_norm = false}, 64, 4) == 64);
 }

@@ -82,7 +82,7 @@ TEST_CASE("each stem and norm trains, and evaluation changes nothing") {
   CHECK(batches_tracked() == (norm == "batch" ? 1 : 0));
 }
 
-TEST_CASE("bottlenecks on the kernels give the twins' features and gradients") {
+TEST_CASE("bottlenecks on the kernels give the reference's features and gradients") {
   const nn::Mode mode = GENERATE(nn::Mode::recompute, nn::Mode::evaluate);
   const auto run = [&](ops::BodyOverride::Body body) {
     const ops::BodyOverride override_body(body);

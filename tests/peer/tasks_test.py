@@ -1,4 +1,4 @@
-"""Each task's loss, figures and exports against PyTorch, scikit-learn and pycocotools."""
+"""Each task's loss, metrics and exports against PyTorch, scikit-learn and pycocotools."""
 
 import csv
 import json
@@ -254,8 +254,8 @@ class Tasks(unittest.TestCase):
         self.assertGreater((distances < 0.1).float().mean(), 0.98)
         labels = torch.tensor([one["category_id"] - 5 for one in own])
         self.assertGreater((labels == classes[places]).float().mean(), 0.98)
-        figures = coco.score(truth, self.out / "detections.json")["metrics"]
-        self.assert_near([logged["val_map"], logged["val_ar100"]], 100 * figures[[0, 8]])
+        metrics = coco.score(truth, self.out / "detections.json")["metrics"]
+        self.assert_near([logged["val_map"], logged["val_ar100"]], 100 * metrics[[0, 8]])
         all_corners, probabilities = self.exported(pixels)
         self.assert_near(probabilities, peer(pixels)[1].softmax(1).mT)
         self.assertLess(torch.cdist(corners.double(), all_corners[0].double()).amin(1).max(), 1e-4)

@@ -71,7 +71,7 @@ TEST_CASE("a run on the device evaluates, saves, and resumes into its next epoch
   CHECK(column(run, "knn_top1") == scores);
 }
 
-TEST_CASE("validation on the device gives the CPU's figures") {
+TEST_CASE("validation on the device gives the CPU's metrics") {
   const std::string method = GENERATE("supervised", "arcface");
   const TinyRun tiny;
   const Arguments arguments =
@@ -82,7 +82,7 @@ TEST_CASE("validation on the device gives the CPU's figures") {
     CHECK(largest_difference(column(device, field), column(host, field)) < 1e-3);
 }
 
-TEST_CASE("a task on the device gives the CPU's figures, and its steps never wait") {
+TEST_CASE("a task on the device gives the CPU's metrics, and its steps never wait") {
   const std::string name = GENERATE(from_range(task_variants()));
   CAPTURE(name);
   const TinyRun tiny;

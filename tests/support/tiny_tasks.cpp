@@ -22,9 +22,9 @@ std::string write_table(const TinyRun& tiny, const fs::path& folder, bool has_nu
 // Masks by the pixels' colours, with a varying part ignored, or up to two boxes.
 std::string write_dense(const TinyRun& tiny, const fs::path& folder, bool has_masks) {
   const dataset::ImageSet set = dataset::ImageSet::open(folder);
-  const fs::path answers = folder.filename() += "-answers";
+  const fs::path annotations = folder.filename() += "-annotations";
   for (int64_t i = 0; i < set.size(); ++i) {
-    const fs::path name = answers / set.name(i);
+    const fs::path name = annotations / set.name(i);
     const image::Image picture = image::decode(read_file(set.file(i)));
     std::vector<uint8_t> classes;
     for (size_t at = 0; at < picture.pixels.size(); at += 3)
@@ -36,7 +36,7 @@ std::string write_dense(const TinyRun& tiny, const fs::path& folder, bool has_ma
         fs::path(name).replace_extension(has_masks ? ".png" : ".txt"),
         has_masks ? image::encode_mask(classes, picture.width, picture.height) : boxes);
   }
-  return tiny / answers;
+  return tiny / annotations;
 }
 
 std::string write_words(const TinyRun& tiny) {

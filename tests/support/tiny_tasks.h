@@ -9,7 +9,7 @@ struct TinyTask {
   Arguments test;       // those of `eval`
   std::string metric;
 
-  // Writes made-up answers for the run's images.
+  // Writes made-up annotations for the run's images.
   TinyTask(const TinyRun& tiny, const std::string& name);
 };
 

@@ -40,6 +40,8 @@ TEST_CASE("the recorded runs hold on four ranks") {
   replay(GENERATE("swav", "swav_queue", "deepcluster_v2", "simclr"), {"--nproc", "4"});
 }
 
-TEST_CASE("the recorded runs hold with the twins") { replay("swav_queue", {"kernels=twins"}); }
+TEST_CASE("the recorded runs hold with the reference implementations") {
+  replay("swav_queue", {"kernels=twins"});
+}
 
 }  // namespace swav::test

@@ -38,7 +38,7 @@ TEST_CASE("identical images raise collapse within 300 steps, and once across a r
   CHECK(column(run, "step") == steps);
 }
 
-TEST_CASE("the health figures cover the global batch") {
+TEST_CASE("the health metrics cover the global batch") {
   const TinyRun tiny;
   const Arguments arguments = {"optim.lr=0.02", "train={length: 4 steps, log_every: 2 steps}"};
   const fs::path one = tiny.train("one", arguments);

@@ -27,11 +27,11 @@ class BackboneEvaluator : public Evaluator {
         groups_(std::move(groups)) {}
 
   uint64_t fingerprint() const override {
-    std::string facts = fmt::format("{} {}", train_.fingerprint(), images().fingerprint());
+    std::string text = fmt::format("{} {}", train_.fingerprint(), images().fingerprint());
     for (int64_t image = 0; image < std::ssize(groups_); ++image) {
-      if (groups_[image] != image) facts += fmt::format(" {}:{}", image, groups_[image]);
+      if (groups_[image] != image) text += fmt::format(" {}:{}", image, groups_[image]);
     }
-    return hash(facts);
+    return hash(text);
   }
 
   std::vector<std::string> notes() const override {

@@ -13,7 +13,7 @@ struct Detection {
   double score;
 };
 
-// COCO's figures for boxes, as pycocotools computes them. VOC's difficult objects are ignored.
+// COCO's metrics for boxes, as pycocotools computes them. VOC's difficult objects are ignored.
 class CocoScores {
  public:
   static constexpr std::array names = {"map",        "map50",     "map75",     "map_small",

@@ -14,7 +14,7 @@ double best_threshold(std::vector<ScoredPair> pairs) {
   constexpr double infinity = std::numeric_limits<double>::infinity();
   std::ranges::sort(pairs, {}, &ScoredPair::similarity);
   double threshold = -infinity;
-  int64_t gain = 0;  // in right answers, over accepting everything
+  int64_t gain = 0;  // in correct predictions, over accepting everything
   int64_t best_gain = 0;
   for (size_t i = 0; i < pairs.size(); ++i) {
     gain += pairs[i].is_same ? -1 : 1;

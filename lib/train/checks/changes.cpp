@@ -60,7 +60,7 @@ void judge(const Job& job, const std::vector<config::Change>& changes, const fs:
 
 }  // namespace
 
-std::string describe_images(const dataset::ImageSet& images) {
+std::string image_list_id(const dataset::ImageSet& images) {
   return fmt::format("{} images with fingerprint {:016x}", images.size(), images.fingerprint());
 }
 
@@ -116,7 +116,7 @@ bool has_lost_images(const Settings& settings) try {
 }
 
 bool has_other_images(const Job& job, const checkpoint::Checkpoint& start) {
-  return saved_images(start) != describe_images(job.images);
+  return saved_images(start) != image_list_id(job.images);
 }
 
 void check_changes(const Job& job, const checkpoint::Checkpoint& start,
@@ -126,7 +126,7 @@ void check_changes(const Job& job, const checkpoint::Checkpoint& start,
       read_saved_settings(config::parse_yaml(start.info().config, start.path().string()));
   std::vector<config::Change> changes = find_changes(job, earlier);
   if (has_other_images(job, start)) {
-    changes.push_back({"the image list", saved_images(start), describe_images(job.images)});
+    changes.push_back({"the image list", saved_images(start), image_list_id(job.images)});
   }
   const formats::Metadata& then = start.info().metadata;
   const auto differs = [&](const weights::Key<std::string>& key) {

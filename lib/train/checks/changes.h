@@ -16,7 +16,7 @@ inline const weights::Key<std::string> hardware_key("hardware",
                                                     "The ranks and the device that it ran on");
 
 // The form in which a checkpoint remembers its images' names and labels.
-std::string describe_images(const dataset::ImageSet& images);
+std::string image_list_id(const dataset::ImageSet& images);
 
 // The bytes of some of a set's images, as they were when the job began.
 class ImageSample {
