@@ -72,7 +72,7 @@ std::string SsdShape::yaml() const {
 }
 
 SsdNetwork::SsdNetwork(model::Model& model, SsdShape shape, int size, int64_t classes)
-    : shape_(std::move(shape)), logits_(classes + 1) {
+    : shape_(std::move(shape)), crop_size_(size), logits_(classes + 1) {
   int64_t trained_side = model.backbone->map_sides(size).back();
   fill_in(shape_, trained_side, size);
   const nn::Scope scope = model.head_scope();

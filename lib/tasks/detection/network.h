@@ -26,6 +26,7 @@ class SsdNetwork {
   SsdNetwork(model::Model& model, SsdShape shape, int size, int64_t classes);
 
   const SsdShape& shape() const { return shape_; }
+  int crop_size() const { return crop_size_; }
   const DefaultBoxes& defaults() const { return *defaults_; }
   const model::Kept& kept() const { return kept_; }
 
@@ -44,6 +45,7 @@ class SsdNetwork {
   void add_extra(const nn::Scope& scope, int64_t inputs, bool is_padded);
 
   SsdShape shape_;
+  int crop_size_;
   int64_t logits_;  // for each default box
   std::vector<std::array<Layer, 2>> extras_;
   std::vector<nn::Convolution> offsets_;

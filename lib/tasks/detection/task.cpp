@@ -1,38 +1,24 @@
-// Liu et al., "SSD: Single Shot MultiBox Detector", 2016, as in NVIDIA's entry to MLPerf.
+// Liu et al., "SSD: Single Shot MultiBox Detector", 2016, as in NVIDIA's entry to MLPerf: the
+// options, the loss, and init's rules.
 
 #include <cmath>
-#include <numeric>
 
 #include <ATen/ops/arange.h>
 #include <ATen/ops/smooth_l1_loss.h>
-#include <ATen/ops/zeros.h>
-#include <nlohmann/json.hpp>
 
-#include "base/json.h"
 #include "base/text.h"
-#include "config/reader.h"
 #include "dataset/reader.h"
-#include "eval/dense.h"
-#include "image/drawing.h"
-#include "tasks/detection/network.h"
+#include "tasks/detection/detector.h"
 #include "tasks/validation.h"
 
 namespace swav::tasks {
 namespace {
 
 constexpr int negatives_for_a_positive = 3;
-constexpr double least_score_drawn = 0.4;
-
 constexpr int64_t images_surveyed = 200;
 constexpr double small_boxes = 0.05;  // the quantile that sets a detector's size
 constexpr double wanted_box_pixels = 20;
 constexpr double box_growth = 1.7;  // from one map to the next
-
-const weights::Key<weights::Lines> ids_key("category_ids",
-                                           "A detector's COCO id of each class, as JSON");
-const weights::Key<std::string> shape_key(
-    "ssd", "Its maps and default boxes, as YAML with the keys of `method`");
-const weights::Key<double> size_key("ssd_size", "The crop size that those are for");
 
 struct SsdOptions {
   enum class Crops { ssd, augment };
@@ -74,186 +60,30 @@ class CodedBoxes : public dataset::Targets {
   int size_;
 };
 
-std::vector<std::string> each(const std::vector<dataset::Category>& categories,
-                              std::string dataset::Category::* field) {
-  std::vector<std::string> values(categories.size());
-  std::ranges::transform(categories, values.begin(), field);
-  return values;
-}
-
-// pycocotools takes images by rising id.
-std::vector<int64_t> places_by_id(const dataset::ImageSet& images) {
-  std::vector<int64_t> order(images.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](int64_t image) {
-    const std::string& id = dataset::Boxes::of(images).annotations[images.entry(image)].id;
-    return std::pair(id.starts_with('"') ? 0 : id.size(), std::string_view(id));
-  });
-  std::vector<int64_t> places(order.size());
-  for (int64_t place = 0; place < std::ssize(order); ++place) places[order[place]] = place;
-  return places;
-}
-
-class Detector : public eval::DenseHead {
- public:
-  Detector(model::Model& model, const SsdShape& shape, int size,
-           std::vector<dataset::Category> categories)
-      : DenseHead("ssd", {.classes = each(categories, &dataset::Category::name)}),
-        network(model, shape, size, std::ssize(categories)),
-        categories_(std::move(categories)),
-        size_(size),
-        view_(model.spec.view.size) {}
-
-  std::vector<image::Geometry> windows(const image::Image& image) const override {
-    return {image::stretch({0, 0, image.width, image.height}, view_, view_)};
-  }
-
-  // [images, 4 offsets and then each class's probability, default boxes]
-  at::Tensor outputs_for(const std::vector<at::Tensor>& maps, nn::Pass& pass) const override {
-    const auto [offsets, logits] = network(maps.back(), pass);
-    return nn::cat({offsets, softmax(logits, 1)}, 1).tensor();
-  }
-
-  // In the image's own pixels, rounded as detections.json has them. Nothing if the outputs are not
-  // finite.
-  std::optional<std::vector<eval::Detection>> detect(const eval::DenseImage& image) const {
-    const image::Decoded& source = image.source;
-    const at::Tensor both = image.outputs.front().cpu().contiguous();
-    const at::Tensor offsets = both.slice(1, 0, 4);
-    const at::Tensor probabilities = both.slice(1, 4);
-    if (!formats::is_finite(offsets) || !formats::is_finite(probabilities)) return std::nullopt;
-    std::vector<eval::Detection> found = network.defaults().decode(
-        offsets.const_data_ptr<float>(), probabilities.const_data_ptr<float>(),
-        static_cast<int>(categories_.size()));
-    const auto pixels = [](double share, int length) {
-      return std::round(100 * share * length) / 100;
-    };
-    for (auto& [box, score] : found) {
-      box = {pixels(box.left, source.full_width), pixels(box.top, source.full_height),
-             pixels(box.width, source.full_width), pixels(box.height, source.full_height),
-             box.label};
-      score = std::round(1e6 * score) / 1e6;
-    }
-    return found;
-  }
-
-  std::string list_file() const override { return "detections.json"; }
-  image::Detail detail() const override { return {2.0 * view_, 0}; }
-  std::vector<std::string> columns() const override { return {"objects"}; }
-
-  // It is least sure of an image with many scores near a half.
-  eval::Prediction predict_dense(const model::Model& model, const eval::DenseImage& image,
-                                 const eval::OutputPaths& paths) const override {
-    const image::Decoded& source = image.source;
-    const auto found = detect(image);
-    if (!found)
-      throw Error("the boxes of {} are not finite; try --precision fp32", paths.file_name);
-    image::Image overlay = image::false_colour(source.image, model.spec.reading);
-    eval::Prediction prediction;
-    int64_t drawn = 0;
-    for (const auto& [box, score] : *found) {
-      const dataset::Category& category = categories_[box.label];
-      const std::string& id =
-          paths.category_ids ? paths.category_ids->at(category.name) : category.id;
-      prediction.json += fmt::format(
-          R"({}{{"image_id":{},"category_id":{},"bbox":[{},{},{},{}],"score":{},"file_name":{},"category":{}}})",
-          prediction.json.empty() ? "" : ",\n", paths.id, id, box.left, box.top, box.width,
-          box.height, score, json_string(paths.file_name), json_string(category.name));
-      prediction.certainty -= std::pow(score * (1 - score), 2);
-      if (score < least_score_drawn) continue;
-      std::array<double, 4> corners = box.corners();
-      for (double& place : corners) place /= source.reduction;
-      image::draw_box(overlay, corners, box.label);
-      ++drawn;
-    }
-    prediction.cells = {std::to_string(drawn)};
-    prediction.caption = count_of(drawn, "object");
-    prediction.picture = paths.show(overlay);
-    return prediction;
-  }
-
-  std::vector<model::Output> exported(const nn::Value& /*input*/,
-                                      const model::Encoded<nn::Value>& features,
-                                      nn::Pass& pass) const override {
-    return network.boxes_and_scores(features.maps.back(), pass);
-  }
-
-  formats::Metadata metadata() const override {
-    formats::Metadata stored = TaskHead::metadata();
-    ids_key.set(stored, each(categories_, &dataset::Category::id));
-    shape_key.set(stored, network.shape().yaml());
-    size_key.set(stored, size_);
-    return stored;
-  }
-
-  std::unique_ptr<eval::Evaluator> evaluator(const LabelledImages& data) const override {
-    const dataset::ImageSet images =
-        dataset::Boxes::open(open_whole_images(data), data.annotations, {.known = categories_});
-    return make_evaluator(images, std::bind_front(&Detector::score, this));
-  }
-
-  const SsdNetwork network;
-
- private:
-  eval::Metrics score(const eval::Extractor& extractor, const dataset::ImageSet& images) const {
-    const std::vector<int64_t> places = places_by_id(images);
-    eval::CocoScores own(static_cast<int>(categories_.size()));
-    eval::CocoScores all = own;
-    const at::Tensor counts =
-        at::zeros({2}, at::kLong);  // of images, and of those that were not finite
-    eval::for_each_dense(extractor, *this, images, [&](const eval::DenseImage& image) {
-      return
-          [&, place = places[image.index], found = detect(image),
-           truth = dataset::Boxes::of(images).in_image(images.entry(image.index), image.source)] {
-            counts.slice(0, 0, found ? 1 : 2).add_(1);
-            if (found) own.add(place, truth, *found);
-          };
-    });
-    extractor.world.host().sum(counts);
-    for (const std::string& bytes : extractor.world.gather_text(own.bytes())) all.add_bytes(bytes);
-    const eval::CocoScores::Metrics coco = all.metrics();
-    const double percent = counts[1].item<int64_t>() > 0 ? NAN : 100;
-    eval::Metrics metrics;
-    for (size_t i = 0; i < coco.all.size(); ++i)
-      metrics.emplace_back(eval::CocoScores::names.at(i), coco.all.at(i) < 0 && !std::isnan(percent)
-                                                              ? -1
-                                                              : percent * coco.all.at(i));
-    metrics.emplace_back("images", counts[0].item<double>());
-    for (size_t i = 0; i < categories_.size(); ++i) {
-      if (coco.classes[i] >= 0)
-        metrics.emplace_back(eval::metric_of_class("ap", categories_[i].name),
-                             percent * coco.classes[i]);
-    }
-    return metrics;
-  }
-
-  std::vector<dataset::Category> categories_;
-  int size_;  // of the crops that it was trained on
-  int view_;
-};
-
 class Ssd : public methods::Method {
  public:
   Ssd(const SsdOptions& options, const Context& context) {
     const int size = only_group(context).size;
     see_whole_images(context.model);
-    head_ = &context.model.attach(context.config.blaming("method.box_sizes", [&] {
-      return std::make_unique<Detector>(context.model, options.shape, size,
-                                        dataset::Boxes::of(context.images).categories);
-    }));
+    const std::vector<dataset::Category>& categories =
+        dataset::Boxes::of(context.images).categories;
+    network_ = context.config.blaming("method.box_sizes", [&] {
+      return std::make_shared<SsdNetwork>(context.model, options.shape, size,
+                                          std::ssize(categories));
+    });
+    const eval::DenseHead& head = attach_detector(context.model, network_, categories);
     context.setup.targets =
-        std::make_shared<CodedBoxes>(context.images, head_->network.defaults(), size);
-    const model::Kept& kept = head_->network.kept();
+        std::make_shared<CodedBoxes>(context.images, network_->defaults(), size);
+    const model::Kept& kept = network_->kept();
     const int crops = only_group(context).count;
     context.setup.kept = {crops * kept.activations, crops * kept.floats};
-    context.setup.summary.push_back(fmt::format("classes: {}", head_->outputs.classes.size()));
-    context.setup.summary.push_back(
-        fmt::format("default boxes: {}", head_->network.defaults().size()));
-    options.validation.set_up(*head_, context);
+    context.setup.summary.push_back(fmt::format("classes: {}", categories.size()));
+    context.setup.summary.push_back(fmt::format("default boxes: {}", network_->defaults().size()));
+    options.validation.set_up(head, context);
   }
 
   at::Tensor loss(const model::Features& features, const Step& step) override {
-    const std::array<nn::Value, 2> both = head_->network(features.maps.back(), step.pass);
+    const std::array<nn::Value, 2> both = (*network_)(features.maps.back(), step.pass);
     const at::Tensor& offsets = both[0].tensor();
     const at::Tensor& logits = both[1].tensor();
     const at::Tensor coded = step.batch.annotations.front()
@@ -280,7 +110,7 @@ class Ssd : public methods::Method {
   bool is_mean_over_images() const override { return true; }
 
  private:
-  const Detector* head_ = nullptr;
+  std::shared_ptr<const SsdNetwork> network_;
 };
 
 Builder read_ssd(config::Section section, std::string_view /*head*/) {
@@ -296,26 +126,6 @@ Builder read_ssd(config::Section section, std::string_view /*head*/) {
         return dataset::Boxes::open(open_whole_images(data), data.annotations,
                                     {.crops_as_ssd = options.crops == SsdOptions::Crops::ssd});
       });
-}
-
-void recognise_ssd(const weights::Weights& weights, model::Model& model) {
-  if (!weights.tensors.contains("conf.0.weight")) return;
-  const formats::Metadata& stored = weights.metadata;
-  SsdShape shape;
-  config::read_yaml(shape_key.in(stored).value_or(""),
-                    [&](config::Section section) { shape.read(section); });
-  const weights::Lines names = weights::keys::classes.in(stored).value();
-  const weights::Lines ids = ids_key.in(stored).value_or(weights::Lines());
-  std::vector<dataset::Category> categories;
-  for (const std::string& name : names) {
-    const size_t number = categories.size();
-    categories.push_back({name, number < ids.size() && nlohmann::json::accept(ids[number])
-                                    ? ids[number]
-                                    : std::to_string(number + 1)});
-  }
-  model.attach(std::make_unique<Detector>(
-      model, shape, static_cast<int>(std::clamp(size_key.in(stored).value_or(300), 1.0, 4096.0)),
-      categories));
 }
 
 model::KeyValues ssd_keys(const config::Node& /*config*/) {
@@ -393,7 +203,7 @@ Task detection_task() {
           .heads = {"ssd"},
           .is_dense = true,
           .read = read_ssd,
-          .recognise = recognise_ssd,
+          .recognise = recognise_detector,
           .implied_keys = ssd_keys,
           .survey = survey_boxes,
           .largest_side = largest_detected_side,
