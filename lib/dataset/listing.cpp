@@ -12,16 +12,14 @@
 namespace swav::dataset {
 namespace {
 
-// LEB128 numbers, and text after its length.
-namespace wire {
-
-void put(std::string& out, uint64_t number) {
+// The format has LEB128 numbers, and text after its length.
+void encode(std::string& out, uint64_t number) {
   for (; number >= 128; number >>= 7) out += static_cast<char>(number | 128);
   out += static_cast<char>(number);
 }
 
-void put(std::string& out, std::string_view text) {
-  put(out, text.size());
+void encode(std::string& out, std::string_view text) {
+  encode(out, text.size());
   out += text;
 }
 
@@ -44,16 +42,14 @@ std::string_view take_text(std::string_view& in) {
   return text;
 }
 
-}  // namespace wire
-
 constexpr uint64_t max_shared = 4096;  // bytes; bounds what a short entry can expand to
 
 // Turns `name` into the one that follows it.
 void advance(std::string& name, std::string_view& in) {
-  const uint64_t shared = wire::take_number(in);
+  const uint64_t shared = take_number(in);
   if (shared > std::min(name.size(), max_shared)) throw InputError("a name is garbled");
   name.resize(shared);
-  name += wire::take_text(in);
+  name += take_text(in);
 }
 
 constexpr std::string_view magic = "swav-train listing\n";
@@ -63,22 +59,15 @@ constexpr int64_t names_shown = 5;
 
 std::string checksum(std::string_view bytes) { return fmt::format("{:016x}", hash(bytes)); }
 
-template <typename T, typename Put>
-void put_all(std::string& out, const std::vector<T>& items, Put put_one) {
-  wire::put(out, items.size());
-  for (const T& item : items) put_one(item);
-}
-
 // Allocates only for what it has read, whatever the count claims.
-template <typename Take>
-auto take_all(std::string_view& in, Take take_one) {
+auto take_all(std::string_view& in, auto take_one) {
   std::vector<decltype(take_one())> items;
-  for (uint64_t left = wire::take_number(in); left > 0; --left) items.push_back(take_one());
+  for (uint64_t left = take_number(in); left > 0; --left) items.push_back(take_one());
   return items;
 }
 
 uint32_t take_below(std::string_view& in, uint64_t limit) {
-  const uint64_t number = wire::take_number(in);
+  const uint64_t number = take_number(in);
   if (number >= limit) throw InputError("a number is out of range");
   return static_cast<uint32_t>(number);
 }
@@ -90,7 +79,7 @@ std::string_view checked_body(std::string_view bytes) {
   std::string_view body = bytes.substr(0, bytes.size() - checksum_size);
   if (!bytes.ends_with(checksum(body))) throw InputError("its checksum does not match");
   body.remove_prefix(magic.size());
-  if (const uint64_t found = wire::take_number(body); found != version) {
+  if (const uint64_t found = take_number(body); found != version) {
     throw InputError("it has version {}, and this program reads version {}", found, version);
   }
   return body;
@@ -120,32 +109,36 @@ std::string NameSample::text() const {
 
 std::string serialize(const Listing& listing) {
   std::string out(magic);
-  const auto put = [&](const auto& value) { wire::put(out, value); };
+  const auto put = [&](const auto& value) { encode(out, value); };
+  const auto put_all = [&](const auto& items, auto put_one) {
+    put(items.size());
+    std::ranges::for_each(items, put_one);
+  };
   const auto put_stamp = [&](const Stamp& stamp) {
     put(stamp.name);
     put(stamp.value);
   };
   put(version);
   put(listing.base.native());
-  put_all(out, listing.notes, put);
-  put_all(out, listing.folders, put_stamp);
-  put_all(out, listing.shards, put_stamp);
+  put_all(listing.notes, put);
+  put_all(listing.folders, put_stamp);
+  put_all(listing.shards, put_stamp);
   listing.names.save(out);
-  put_all(out, listing.members, [&](const Member& member) {
+  put_all(listing.members, [&](const Member& member) {
     put(member.offset);
     put(member.size);
     put(member.shard);
   });
-  put_all(out, listing.labels.classes(), put);
-  put_all(out, listing.labels.numbers(), put);
+  put_all(listing.labels.classes(), put);
+  put_all(listing.labels.numbers(), put);
   out += checksum(out);
   return out;
 }
 
 Listing parse_listing(std::string_view bytes) {
   std::string_view in = checked_body(bytes);
-  const auto text = [&] { return std::string(wire::take_text(in)); };
-  const auto stamp = [&] { return Stamp{text(), wire::take_number(in)}; };
+  const auto text = [&] { return std::string(take_text(in)); };
+  const auto stamp = [&] { return Stamp{text(), take_number(in)}; };
   Listing listing;
   listing.base = text();
   listing.notes = take_all(in, text);
@@ -153,7 +146,7 @@ Listing parse_listing(std::string_view bytes) {
   listing.shards = take_all(in, stamp);
   listing.names = NameList::load(in);
   listing.members = take_all(in, [&] {
-    return Member{wire::take_number(in), take_below(in, image::max_image_bytes + 1),
+    return Member{take_number(in), take_below(in, image::max_image_bytes + 1),
                   take_below(in, listing.shards.size())};
   });
   const std::vector<std::string> classes = take_all(in, text);
@@ -182,21 +175,21 @@ void NameList::append(std::string_view name) {
   }
   const uint64_t shared =
       std::min<uint64_t>(std::ranges::mismatch(name, last_).in1 - name.begin(), max_shared);
-  wire::put(blocks_.back(), shared);
-  wire::put(blocks_.back(), name.substr(shared));
+  encode(blocks_.back(), shared);
+  encode(blocks_.back(), name.substr(shared));
   last_ = name;
   hash_ = (std::rotl(hash_, 23) ^ swav::hash(name)) * 0x9e3779b97f4a7c15;
 }
 
 void NameList::save(std::string& out) const {
-  wire::put(out, size_);
+  encode(out, size_);
   for (const std::string& block : blocks_) out += block;
 }
 
 NameList NameList::load(std::string_view& in) {
   NameList names;
   std::string name;
-  for (uint64_t left = wire::take_number(in); left > 0; --left) {
+  for (uint64_t left = take_number(in); left > 0; --left) {
     advance(name, in);
     names.append(name);
   }

@@ -18,11 +18,9 @@ namespace swav::dataset {
 inline constexpr size_t max_path_bytes = 4096;
 inline constexpr size_t max_label_bytes = 4096;
 
-inline bool contains(std::string_view text, std::string_view part) {
+// `part` is a text or a character.
+bool contains(std::string_view text, const auto& part) {
   return text.find(part) != std::string_view::npos;
-}
-inline bool contains(std::string_view text, char c) {
-  return text.find(c) != std::string_view::npos;
 }
 inline bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
   return std::ranges::find(words, word) != words.end();
@@ -72,7 +70,6 @@ struct Member {
 class Labels {
  public:
   void append(const std::string& name);
-  void clear() { *this = {}; }
 
   const std::vector<std::string>& classes() const { return classes_; }
   const std::vector<int32_t>& numbers() const { return numbers_; }

@@ -12,7 +12,6 @@
 namespace swav::dataset {
 namespace {
 
-constexpr std::string_view shard_prefix = "shard-";
 constexpr size_t write_size = 1 << 20;
 
 void prepare(const fs::path& folder) {
@@ -98,7 +97,7 @@ Packed write_shards(const ImageSet& images, const std::function<std::string(int6
   Packed packed;
   Listing index;
   for (int64_t image = 0; image < images.size(); ++packed.shards) {
-    const std::string name = fmt::format("{}{:06}.tar", shard_prefix, packed.shards);
+    const std::string name = fmt::format("shard-{:06}.tar", packed.shards);
     ShardWriter shard(folder / name);
     do {
       add_image(images, image, name_of(image), shard, index, packed);

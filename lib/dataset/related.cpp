@@ -1,6 +1,7 @@
 #include "dataset/related.h"
 
 #include <algorithm>
+#include <span>
 #include <unordered_map>
 
 #include "base/disjoint_sets.h"
@@ -30,11 +31,14 @@ uint64_t digest_of(const image::FilePart& part, Depth depth) {
   return hasher.value();
 }
 
-std::vector<uint64_t> digests_of(const ImageSet& images, Depth depth) {
+// By image; only those that are `chosen` get one.
+std::vector<uint64_t> digests_of(const ImageSet& images, std::span<const int64_t> chosen,
+                                 Depth depth) {
   std::vector<uint64_t> digests(images.size(), no_digest);
-  for_each_readable(images, [&](int64_t image, ImageReader& /*reader*/) {
-    images.open_file(image,
-                     [&](const image::FilePart& part) { digests[image] = digest_of(part, depth); });
+  for_each_readable(images.subset(chosen), [&](int64_t i, ImageReader& /*reader*/) {
+    images.open_file(chosen[i], [&](const image::FilePart& part) {
+      digests[chosen[i]] = digest_of(part, depth);
+    });
   });
   return digests;
 }
@@ -59,26 +63,18 @@ struct Candidates {
   const ImageSet& set;
   int64_t offset;  // of its images among all
   std::vector<int64_t> images;
-  std::vector<uint64_t> digests;
+  std::vector<uint64_t> digests;  // by image of the set
 };
 
 // Keeps those whose digest at that depth is another's too.
 void narrow_down(std::vector<Candidates>& all, Depth depth) {
   std::unordered_map<uint64_t, int64_t> counts;
   for (Candidates& own : all) {
-    own.digests = digests_of(own.set.subset(own.images), depth);
+    own.digests = digests_of(own.set, own.images, depth);
     for (const uint64_t digest : own.digests) counts[digest] += digest != no_digest;
   }
-  for (Candidates& own : all) {
-    size_t kept = 0;
-    for (size_t i = 0; i < own.images.size(); ++i) {
-      if (counts[own.digests[i]] < 2) continue;
-      own.images[kept] = own.images[i];
-      own.digests[kept++] = own.digests[i];
-    }
-    own.images.resize(kept);
-    own.digests.resize(kept);
-  }
+  for (Candidates& own : all)
+    std::erase_if(own.images, [&](int64_t image) { return counts[own.digests[image]] < 2; });
 }
 
 }  // namespace
@@ -103,9 +99,9 @@ std::vector<int64_t> find_related(const std::vector<ImageSet>& sets) {
   for (const Depth depth : {Depth::size, Depth::middle, Depth::whole}) narrow_down(files, depth);
   std::unordered_map<uint64_t, int64_t> first_with;
   for (const Candidates& own : files) {
-    for (size_t i = 0; i < own.images.size(); ++i) {
-      const int64_t number = own.offset + own.images[i];
-      groups.join(number, first_with.try_emplace(own.digests[i], number).first->second);
+    for (const int64_t image : own.images) {
+      const int64_t number = own.offset + image;
+      groups.join(number, first_with.try_emplace(own.digests[image], number).first->second);
     }
   }
   std::vector<int64_t> firsts(total);
@@ -115,12 +111,8 @@ std::vector<int64_t> find_related(const std::vector<ImageSet>& sets) {
 
 std::vector<uint64_t> file_digests(const ImageSet& images) {
   const std::vector<int64_t> firsts = firsts_of_files(images);
-  const std::vector<int64_t> files = distinct(firsts);
-  const std::vector<uint64_t> of_files = digests_of(images.subset(files), Depth::whole);
-  std::vector<uint64_t> digests;
-  digests.reserve(firsts.size());
-  for (const int64_t first : firsts)
-    digests.push_back(of_files[std::ranges::lower_bound(files, first) - files.begin()]);
+  std::vector<uint64_t> digests = digests_of(images, distinct(firsts), Depth::whole);
+  for (int64_t image = 0; image < images.size(); ++image) digests[image] = digests[firsts[image]];
   return digests;
 }
 

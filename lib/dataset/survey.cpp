@@ -40,98 +40,54 @@ std::vector<BandRange> ranges_of(const image::Raster& raster) {
   return ranges;
 }
 
-class Surveyor {
- public:
-  explicit Surveyor(const ImageSet& images) : images_(images) {}
+// Null for a picture whose bands cannot be read, and need not be.
+const image::Raster* raster_of(const ImageSet& images, int64_t image, ImageReader& reader,
+                               bool has_picture) try {
+  const image::Raster& raster = reader.raster(image);
+  image::require_bands(raster, images.reading());
+  return &raster;
+} catch (const image::BrokenImage&) {
+  if (has_picture) return nullptr;
+  throw;
+}
 
-  void examine(int64_t image, ImageReader& reader) {
-    std::string bytes;
-    try {
-      images_.read(image, bytes);
-      const image::Format* format = image::format_of_content(bytes);
-      const bool is_array = format && format->is_array();
-      const image::Decoded* picture = nullptr;
-      // The smallest scale still reads all the data.
-      if (images_.reading().is_rgb() && !is_array) picture = &reader(image, {.short_side = 0});
-      // A model of bands may refuse what could be read.
-      if (images_.reading().has_statistics()) reader(image);
-      const image::Raster* raster = !picture || image::may_be_deep(bytes)
-                                        ? raster_of(image, reader, picture != nullptr)
-                                        : nullptr;
-      const std::vector<BandRange> ranges = raster ? ranges_of(*raster) : std::vector<BandRange>();
-      const std::scoped_lock lock(mutex_);
-      ++survey_.readable;
-      ++survey_.formats[std::string(format->name)];
-      survey_.arrays += is_array;
-      if (picture) add_picture(image, *picture);
-      if (!picture) add_size(raster->width, raster->height);
-      add_bands(raster, ranges, picture);
-    } catch (const image::BrokenImage& error) {
-      const std::scoped_lock lock(mutex_);
-      survey_.broken.push_back({image, error.what()});
-    }
-    const std::scoped_lock lock(mutex_);
-    if (images_.position(image).empty()) survey_.bytes += std::ssize(bytes);
-  }
+void add_size(Survey& found, int width, int height) {
+  ++found.widths.counts[width];
+  ++found.heights.counts[height];
+  ++found.short_sides.counts[std::min(width, height)];
+}
 
-  Survey finish() && {
-    std::ranges::sort(survey_.broken, {}, &Broken::image);
-    return std::move(survey_);
-  }
+void add_bands(Survey& found, const image::Raster* raster, const std::vector<BandRange>& ranges,
+               const image::Decoded* picture) {
+  ++found.bands[raster ? raster->bands : 3];
+  ++found.depths[raster ? raster->depth : "uint8"];
+  if (!raster) return;
+  // As bands, a cut-out would show what it hides.
+  const bool is_cut_out = picture && picture->omitted.alpha != image::Omitted::Alpha::none;
+  found.richer += !picture || picture->omitted.bands > 0 || raster->pages > 1 ||
+                  (raster->depth != "uint8" && !is_cut_out);
+  std::vector<BandRange>& all = found.ranges[raster->bands];
+  all.resize(ranges.size());
+  for (size_t band = 0; band < ranges.size(); ++band) all[band].add(ranges[band]);
+}
 
- private:
-  // Null for a picture whose bands cannot be read, and need not be.
-  const image::Raster* raster_of(int64_t image, ImageReader& reader, bool has_picture) const try {
-    const image::Raster& raster = reader.raster(image);
-    image::require_bands(raster, images_.reading());
-    return &raster;
-  } catch (const image::BrokenImage&) {
-    if (has_picture) return nullptr;
-    throw;
-  }
-
-  void add_size(int width, int height) {
-    ++survey_.widths.counts[width];
-    ++survey_.heights.counts[height];
-    ++survey_.short_sides.counts[std::min(width, height)];
-  }
-
-  void add_bands(const image::Raster* raster, const std::vector<BandRange>& ranges,
-                 const image::Decoded* picture) {
-    ++survey_.bands[raster ? raster->bands : 3];
-    ++survey_.depths[raster ? raster->depth : "uint8"];
-    if (!raster) return;
-    // As bands, a cut-out would show what it hides.
-    const bool is_cut_out = picture && picture->omitted.alpha != image::Omitted::Alpha::none;
-    survey_.richer += !picture || picture->omitted.bands > 0 || raster->pages > 1 ||
-                      (raster->depth != "uint8" && !is_cut_out);
-    std::vector<BandRange>& all = survey_.ranges[raster->bands];
-    all.resize(ranges.size());
-    for (size_t band = 0; band < ranges.size(); ++band) all[band].add(ranges[band]);
-  }
-
-  void count(int64_t image, Finding& finding) const {
+void add_picture(Survey& found, const ImageSet& images, int64_t image,
+                 const image::Decoded& picture) {
+  const auto count = [&](Finding& finding) {
     if (finding.images++ > 0 && finding.first < image) return;
     finding.first = image;
-    finding.first_name = images_.name(image);
-  }
-
-  void add_picture(int64_t image, const image::Decoded& picture) {
-    add_size(picture.full_width, picture.full_height);
-    if (is_blank(picture.image)) count(image, survey_.blank);
-    const image::Omitted& omitted = picture.omitted;
-    if (omitted.bands > 0) count(image, survey_.dropped_bands);
-    survey_.max_bands_dropped = std::max(survey_.max_bands_dropped, omitted.bands);
-    if (omitted.has_more_pages) count(image, survey_.dropped_pages);
-    if (omitted.has_more_frames) count(image, survey_.dropped_frames);
-    if (omitted.alpha == image::Omitted::Alpha::dropped) count(image, survey_.dropped_alpha);
-    if (omitted.alpha == image::Omitted::Alpha::flattened) count(image, survey_.flattened);
-  }
-
-  const ImageSet& images_;
-  std::mutex mutex_;
-  Survey survey_;
-};
+    finding.first_name = images.name(image);
+  };
+  add_size(found, picture.full_width, picture.full_height);
+  if (is_blank(picture.image)) count(found.blank);
+  const image::Omitted& omitted = picture.omitted;
+  if (omitted.bands > 0) count(found.dropped_bands);
+  found.max_bands_dropped = std::max(found.max_bands_dropped, omitted.bands);
+  if (omitted.has_more_pages) count(found.dropped_pages);
+  if (omitted.has_more_frames) count(found.dropped_frames);
+  if (omitted.alpha == image::Omitted::Alpha::dropped) count(found.dropped_alpha);
+  if (omitted.alpha == image::Omitted::Alpha::flattened) count(found.flattened);
+}
 
 double with_six_digits(double value) { return std::stod(fmt::format("{:.6g}", value)); }
 
@@ -168,9 +124,8 @@ void BandRange::add(const BandRange& other) {
 }
 
 int Survey::commonest_bands() const {
-  return bands.empty() ? 0 : std::ranges::max_element(bands, {}, [](const auto& each) {
-                               return each.second;
-                             })->first;
+  const auto images = [](const auto& each) { return each.second; };
+  return bands.empty() ? 0 : std::ranges::max_element(bands, {}, images)->first;
 }
 
 int Lengths::quantile(double share) const {
@@ -213,11 +168,40 @@ ImageSet sample(const ImageSet& images, int64_t count) {
 }
 
 Survey survey(const ImageSet& images, int threads, const Progress& progress) {
-  Surveyor surveyor(images);
-  for_each_image(
-      images, threads, [&](int64_t image, ImageReader& reader) { surveyor.examine(image, reader); },
-      progress);
-  return std::move(surveyor).finish();
+  Survey found;
+  std::mutex mutex;
+  const auto examine = [&](int64_t image, ImageReader& reader) {
+    std::string bytes;
+    try {
+      images.read(image, bytes);
+      const image::Format* format = image::format_of_content(bytes);
+      const bool is_array = format && format->is_array();
+      const image::Decoded* picture = nullptr;
+      // The smallest scale still reads all the data.
+      if (images.reading().is_rgb() && !is_array) picture = &reader(image, {.short_side = 0});
+      // A model of bands may refuse what could be read.
+      if (images.reading().has_statistics()) reader(image);
+      const image::Raster* raster = nullptr;
+      if (!picture || image::may_be_deep(bytes))
+        raster = raster_of(images, image, reader, picture != nullptr);
+      const std::vector<BandRange> ranges = raster ? ranges_of(*raster) : std::vector<BandRange>();
+      const std::scoped_lock lock(mutex);
+      ++found.readable;
+      ++found.formats[std::string(format->name)];
+      found.arrays += is_array;
+      if (picture) add_picture(found, images, image, *picture);
+      if (!picture) add_size(found, raster->width, raster->height);
+      add_bands(found, raster, ranges, picture);
+    } catch (const image::BrokenImage& error) {
+      const std::scoped_lock lock(mutex);
+      found.broken.push_back({image, error.what()});
+    }
+    const std::scoped_lock lock(mutex);
+    if (images.position(image).empty()) found.bytes += std::ssize(bytes);
+  };
+  for_each_image(images, threads, examine, progress);
+  std::ranges::sort(found.broken, {}, &Broken::image);
+  return found;
 }
 
 image::Reading measure_bands(const ImageSet& images, image::Reading reading) {

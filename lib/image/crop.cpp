@@ -10,11 +10,6 @@ namespace {
 // Python's round(), which takes halves to the even neighbour.
 int64_t round_even(double x) { return std::llrint(x); }
 
-Window window_of(int64_t left, int64_t top, int64_t width, int64_t height) {
-  return {static_cast<int>(left), static_cast<int>(top), static_cast<int>(width),
-          static_cast<int>(height)};
-}
-
 bool fits_long_images(const CropGroup& group) { return !group.is_stretched && group.reaches_ends; }
 
 // The width over height that a group's ratios are relative to.
@@ -30,21 +25,20 @@ Window draw_window(const CropGroup& group, int width, int height, Random& random
   const double own = base_ratio(group, 1.0 * width / height);
   const double narrowest = own * group.distortion.ratio[0];
   const double widest = own * group.distortion.ratio[1];
+  const auto anywhere = [&](int w, int h) {
+    const auto top = static_cast<int>(random.below(height - h + 1));
+    return Window{static_cast<int>(random.below(width - w + 1)), top, w, h};
+  };
   for (int attempt = 0; attempt < 10; ++attempt) {
     const double area = random.uniform(group.scale[0], group.scale[1]) * width * height;
     const double ratio = narrowest * std::pow(widest / narrowest, random.uniform());
     const int64_t w = round_even(std::sqrt(area * ratio));
     const int64_t h = round_even(std::sqrt(area / ratio));
-    if (w > 0 && w <= width && h > 0 && h <= height) {
-      const int64_t top = random.below(height - h + 1);
-      return window_of(random.below(width - w + 1), top, w, h);
-    }
+    if (w > 0 && w <= width && h > 0 && h <= height) return anywhere(w, h);
   }
-  const int64_t w = std::clamp<int64_t>(round_even(height * widest), 1, width);
-  const int64_t h = std::clamp<int64_t>(round_even(width / narrowest), 1, height);
-  if (!group.reaches_ends) return window_of((width - w) / 2, (height - h) / 2, w, h);
-  const int64_t top = random.below(height - h + 1);
-  return window_of(random.below(width - w + 1), top, w, h);
+  const int w = std::clamp<int64_t>(round_even(height * widest), 1, width);
+  const int h = std::clamp<int64_t>(round_even(width / narrowest), 1, height);
+  return group.reaches_ends ? anywhere(w, h) : Window{(width - w) / 2, (height - h) / 2, w, h};
 }
 
 Geometry draw_geometry(const CropGroup& group, const Window& window, Random& random) {

@@ -1,6 +1,6 @@
 #include "image/renderer.h"
 
-#include <algorithm>
+#include <opencv2/core.hpp>
 
 namespace swav::image {
 namespace {
@@ -28,15 +28,6 @@ void apply(const Jitter& jitter, const kernels::Planes& image) {
   }
 }
 
-void transpose_pixels(uint8_t* square, int64_t size) {
-  for (int64_t y = 0; y < size; ++y) {
-    for (int64_t x = 0; x < y; ++x) {
-      uint8_t* pixel = square + (y * size + x) * 3;
-      std::swap_ranges(pixel, pixel + 3, square + (x * size + y) * 3);
-    }
-  }
-}
-
 }  // namespace
 
 // Transposing the bytes of [y, x, 3] gives [x, 3, y]. That one step lets the second axis be
@@ -54,7 +45,9 @@ void Renderer::render(const Image& image, const Crop& crop, uint8_t* out) {
   } else {
     kernels::transpose(columns.data, columns.pitch(), out, row, row, geometry.y.count);
   }
-  if (geometry.is_transposed) transpose_pixels(out, geometry.x.count);
+  if (!geometry.is_transposed) return;
+  const cv::Mat square(geometry.x.count, geometry.x.count, CV_8UC3, out);
+  cv::transpose(square, square);
 }
 
 void Renderer::render(const Image& image, const Crop& crop, const Reading& reading, uint8_t* out) {

@@ -3,11 +3,6 @@
 #include <mutex>
 
 namespace swav::loader {
-namespace {
-
-constexpr int64_t entry_overhead = 128;  // bytes of the table and the allocator
-
-}  // namespace
 
 const image::Decoded* ImageCache::find(int64_t image, const image::Detail& need) const {
   const std::shared_lock lock(mutex_);
@@ -21,6 +16,7 @@ const image::Decoded* ImageCache::find(int64_t image, const image::Detail& need)
 }
 
 void ImageCache::offer(int64_t image, const image::Decoded& decoded) {
+  constexpr int64_t entry_overhead = 128;  // bytes of the table and the allocator
   const int64_t cost =
       std::ssize(decoded.image.pixels) + 4 * std::ssize(decoded.image.levels) + entry_overhead;
   if (bytes() + cost > budget_) return;

@@ -5,11 +5,6 @@
 #include "base/text.h"
 
 namespace swav::loader {
-namespace {
-
-constexpr int64_t max_replacements = 1000;  // tried for one row
-
-}  // namespace
 
 Worker::Worker(const dataset::ImageSet& images, const LoaderSettings& settings,
                const Layout& layout)
@@ -21,8 +16,18 @@ Worker::Worker(const dataset::ImageSet& images, const LoaderSettings& settings,
 
 int64_t Worker::fill(const Rows& rows, int64_t row, uint8_t* slot,
                      std::vector<dataset::Broken>& broken) {
+  constexpr int64_t max_replacements = 1000;
+  const auto try_to_fill = [&](int64_t image) {
+    try {
+      render(image, rows, row, slot);
+      return true;
+    } catch (const image::BrokenImage& error) {
+      broken.push_back({image, error.what()});
+      return false;
+    }
+  };
   const int64_t asked = rows.images[row];
-  if (try_to_fill(asked, rows, row, slot, broken)) return asked;
+  if (try_to_fill(asked)) return asked;
   if (!settings_.replace_broken) {
     for (const Run& run : layout_.runs) {
       std::fill_n(slot + run.offset + row * run.crops * run.crop_bytes(),
@@ -38,21 +43,12 @@ int64_t Worker::fill(const Rows& rows, int64_t row, uint8_t* slot,
                            Random(settings_.seed, Purpose::replacement, {epoch, position}));
   const int64_t tries = std::min(images_.size(), max_replacements);
   for (int64_t i = 0; i < tries; ++i) {
-    if (try_to_fill(others[i], rows, row, slot, broken)) return others[i];
+    if (try_to_fill(others[i])) return others[i];
   }
   throw InputError(
       "cannot read {} ({}), nor any of {} tried in its place; see what is wrong with "
       "`swav-train scan` on {}",
       images_.name(asked), reason, count_of(tries, "image"), images_.source().string());
-}
-
-bool Worker::try_to_fill(int64_t image, const Rows& rows, int64_t row, uint8_t* slot,
-                         std::vector<dataset::Broken>& broken) try {
-  render(image, rows, row, slot);
-  return true;
-} catch (const image::BrokenImage& error) {
-  broken.push_back({image, error.what()});
-  return false;
 }
 
 const image::Decoded& Worker::load(int64_t image) {

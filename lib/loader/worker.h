@@ -18,8 +18,6 @@ class Worker {
   int64_t fill(const Rows& rows, int64_t row, uint8_t* slot, std::vector<dataset::Broken>& broken);
 
  private:
-  bool try_to_fill(int64_t image, const Rows& rows, int64_t row, uint8_t* slot,
-                   std::vector<dataset::Broken>& broken);
   const image::Decoded& load(int64_t image);
   void render(int64_t image, const Rows& rows, int64_t row, uint8_t* slot);
 

@@ -1,6 +1,7 @@
 // Finding box files, telling their format, and pairing them with images.
 
 #include <algorithm>
+#include <utility>
 
 #include "base/text.h"
 #include "dataset/annotations/box_formats.h"
@@ -127,14 +128,12 @@ void check_against_images(const ImageSet& images) {
 
 // Of two classes with one name, Roboflow's first has no boxes.
 void follow_categories(Boxes& boxes, const std::vector<Category>& known, const fs::path& source) {
+  const std::vector<Category> former = std::exchange(boxes.categories, known);
+  if (std::ranges::equal(known, former, {}, &Category::name, &Category::name)) return;
   std::unordered_map<std::string, int> by_name;
   for (int number = 0; const Category& each : known) by_name[class_key(each.name)] = number++;
-  if (std::ranges::equal(known, boxes.categories, {}, &Category::name, &Category::name)) {
-    boxes.categories = known;
-    return;
-  }
   std::vector<int> numbers;
-  for (const Category& own : boxes.categories) {
+  for (const Category& own : former) {
     const auto found = by_name.find(class_key(own.name));
     numbers.push_back(found == by_name.end() ? -1 : found->second);
   }
@@ -143,11 +142,10 @@ void follow_categories(Boxes& boxes, const std::vector<Category>& known, const f
       if (numbers[box.label] < 0)
         throw InputError(
             "{} has the class `{}`, as in {}, and the training set does not; rename or remove it",
-            source.string(), excerpt(boxes.categories[box.label].name), own.file);
+            source.string(), excerpt(former[box.label].name), own.file);
       box.label = numbers[box.label];
     }
   }
-  boxes.categories = known;
 }
 
 bool starts_as_coco(const fs::path& file) {

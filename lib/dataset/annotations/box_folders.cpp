@@ -33,13 +33,16 @@ class FolderReader {
   }
 
   void name_classes(Annotations& all) const {
+    const std::vector<std::string>& names = classes_.names();
+    if (!nameless_.empty() && (has_named_boxes_ || !names.empty()))
+      throw InputError(
+          "{} has only numbers for its classes, while other box files have names; put a "
+          "classes.txt beside it",
+          nameless_.string());
     if (has_named_boxes_) {
-      if (!nameless_.empty()) refuse_nameless();
       sort_categories(all, classes_);
       return;
     }
-    if (!nameless_.empty() && !classes_.names().empty()) refuse_nameless();
-    const std::vector<std::string>& names = classes_.names();
     for (int number = 0; number < std::max<int64_t>(std::ssize(names), nameless_classes_);
          ++number) {
       const std::string id = std::to_string(number);
@@ -89,13 +92,6 @@ class FolderReader {
       }
     }
     return own;
-  }
-
-  [[noreturn]] void refuse_nameless() const {
-    throw InputError(
-        "{} has only numbers for its classes, while other box files have names; put a classes.txt "
-        "beside it",
-        nameless_.string());
   }
 
   std::set<fs::path> roots_;

@@ -83,18 +83,19 @@ bool is_void(const std::string& name) {
 }
 
 // A header that has a column of names. Below it, text in the other columns is no part of a name.
-class NamedColumns {
- public:
+struct NamedColumns {
+  char delimiter;
+  size_t name_column;
+  std::optional<std::pair<size_t, bool>> first_shape;
+
   static std::optional<NamedColumns> in_header(std::string_view line) {
-    constexpr auto titles =
-        std::to_array<std::string_view>({"name", "class name", "class", "label", "category"});
-    for (const char delimiter : {'\t', ';', ',', '|'}) {
+    for (const char each : {'\t', ';', ',', '|'}) {
       Fields fields;
-      if (!split_fields(line, delimiter, fields) || fields.size() < 2) continue;
+      if (!split_fields(line, each, fields) || fields.size() < 2) continue;
       std::ranges::transform(fields, fields.begin(), class_key);
-      for (const std::string_view title : titles) {
+      for (const char* title : {"name", "class name", "class", "label", "category"}) {
         if (const auto found = std::ranges::find(fields, title); found != fields.end())
-          return NamedColumns(delimiter, found - fields.begin());
+          return NamedColumns{each, static_cast<size_t>(found - fields.begin())};
       }
     }
     return std::nullopt;
@@ -104,9 +105,9 @@ class NamedColumns {
   std::optional<ClassLine> read(std::string_view line, const std::string& order,
                                 const fs::path& file) {
     Fields fields;
-    split_fields(line, delimiter_, fields);
-    fields.resize(std::max(fields.size(), column_ + 1));
-    const std::string name = parse_int(fields[column_]) ? "" : fields[column_];
+    split_fields(line, delimiter, fields);
+    fields.resize(std::max(fields.size(), name_column + 1));
+    const std::string name = parse_int(fields[name_column]) ? "" : fields[name_column];
     if (name.empty()) return ClassLine(line, false, order);
     if (std::ranges::any_of(fields,
                             [](const std::string& field) { return fold(field) == "total"; }))
@@ -115,27 +116,20 @@ class NamedColumns {
     for (size_t column = 0; column < fields.size(); ++column) {
       const std::string field = fold(fields[column]);
       const ClassLine cell(field, false, "");
-      if (column != column_ && (cell.colour || cell.words.empty())) values += field + ' ';
+      if (column != name_column && (cell.colour || cell.words.empty())) values += field + ' ';
     }
     ClassLine own(values, false, order);
     own.words = {name};
     if (!own.has_value() || is_void(name)) return own;
     const std::pair shape(own.numbers.size(), own.colour.has_value());
-    if (shape_.value_or(shape) != shape)
+    if (first_shape.value_or(shape) != shape)
       throw InputError(
           "{}: `{}` and the first class have different numbers of values; correct or fill in their "
           "cells",
           file.string(), excerpt(line));
-    shape_ = shape;
+    first_shape = shape;
     return own;
   }
-
- private:
-  NamedColumns(char delimiter, size_t column) : delimiter_(delimiter), column_(column) {}
-
-  char delimiter_;
-  size_t column_;
-  std::optional<std::pair<size_t, bool>> shape_;
 };
 
 std::vector<ClassLine> read_class_lines(const fs::path& file, bool names_end_in_numbers) {

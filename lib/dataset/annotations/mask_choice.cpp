@@ -86,15 +86,14 @@ void refuse_blurred(const ValueCounts& counts, const MaskFiles& masks) {
       masks.files.source().string(), counts.size());
 }
 
-void refuse_two_spellings(const ValueCounts& counts, const MaskStats& stats,
-                          const MaskFiles& masks) {
+void refuse_two_spellings(const ValueCounts& counts, const MaskStats& stats) {
   if (counts.size() != 3 || !counts.contains(1) || !counts.contains(255) ||
       stats.masks_of_one_and_white > 0)
     return;
   throw InputError(
       "the mask {} has 1 and {} has 255, and none has both, so 255 may be the class or void; save "
       "them alike, or name the classes 0 and 1 in method.class_table to ignore 255",
-      file_with(counts.at(1), masks), file_with(counts.at(255), masks));
+      file_with(counts.at(1), stats.masks), file_with(counts.at(255), stats.masks));
 }
 
 // CVAT gives that name to masks of any classes, and lists those above them.
@@ -109,17 +108,17 @@ bool has_cityscapes_ids(const MaskFiles& masks) {
   return true;
 }
 
-MaskCode infer_code(const MaskOptions& options, const MaskStats& stats, const MaskFiles& masks,
+MaskCode infer_code(const MaskOptions& options, const MaskStats& stats,
                     std::vector<std::string>& notes) {
   if (options.ids == MaskOptions::Ids::cityscapes ||
-      (options.ids == MaskOptions::Ids::automatic && has_cityscapes_ids(masks)))
+      (options.ids == MaskOptions::Ids::automatic && has_cityscapes_ids(stats.masks)))
     return MaskCode::cityscapes();
   const bool needs_colours = stats.needs_colours();
   ValueCounts counts = needs_colours ? stats.colours : stats.values;
   std::set<MaskValue> missing;
   if (options.ignore && !needs_colours) missing = leave_out_no_data(counts, stats, notes);
-  if (!MaskCode::is_black_and_white(counts, options.ignore)) refuse_blurred(counts, masks);
-  if (options.ignore == 255) refuse_two_spellings(counts, stats, masks);
+  if (!MaskCode::is_black_and_white(counts, options.ignore)) refuse_blurred(counts, stats.masks);
+  if (options.ignore == 255) refuse_two_spellings(counts, stats);
   MaskCode code = MaskCode::infer(counts, std::ranges::count_if(stats.areas, std::identity()),
                                   options.ignore, missing);
   code.by_colour = needs_colours;
@@ -128,11 +127,11 @@ MaskCode infer_code(const MaskOptions& options, const MaskStats& stats, const Ma
 
 }  // namespace
 
-MaskCode choose_code(const MaskOptions& options, const MaskStats& stats, const MaskFiles& masks,
+MaskCode choose_code(const MaskOptions& options, const MaskStats& stats,
                      std::vector<std::string>& notes) {
   if (options.code) return adapt(*options.code, stats, options.ignore);
   MaskCode code = options.table ? MaskCode::from_table(*options.table, options.ignore)
-                                : infer_code(options, stats, masks, notes);
+                                : infer_code(options, stats, notes);
   if (options.table) {
     code.by_colour |= stats.needs_colours();
     if (!code.by_colour) adapt_binary(code, stats.values, options.ignore);
@@ -143,7 +142,7 @@ MaskCode choose_code(const MaskOptions& options, const MaskStats& stats, const M
 }
 
 std::vector<int64_t> count_classes(const MaskCode& code, const MaskStats& stats,
-                                   const MaskFiles& masks, std::vector<std::string>& notes) {
+                                   std::vector<std::string>& notes) {
   std::vector<int64_t> pixels(code.classes.size());
   NameSample strays;
   NameSample regions;
@@ -156,9 +155,9 @@ std::vector<int64_t> count_classes(const MaskCode& code, const MaskStats& stats,
     const bool is_region = 10 * count.inner > count.pixels && (count.masks > 1 || is_lone);
     (is_region ? regions : strays)
         .add(fmt::format("{} ({}, as in {})", value_name(value), count_of(count.pixels, "pixel"),
-                         file_with(count, masks)));
+                         file_with(count, stats.masks)));
   }
-  const std::string folder = masks.files.source().string();
+  const std::string folder = stats.masks.files.source().string();
   if (regions.count() > 0)
     throw InputError(
         "the masks in {} have regions of values that are not classes: {}; save them as the "

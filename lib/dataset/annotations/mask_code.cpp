@@ -1,10 +1,11 @@
 #include "dataset/annotations/mask_code.h"
 
 #include <algorithm>
-#include <ranges>
+#include <numeric>
 
+#include "base/error.h"
 #include "base/text.h"
-#include "dataset/tables/labels.h"
+#include "dataset/tables/csv.h"
 #include "image/drawing.h"
 
 namespace swav::dataset {
@@ -43,7 +44,7 @@ std::string value_name(MaskValue value) {
 MaskCode MaskCode::infer(const ValueCounts& counts, int64_t masks, std::optional<int64_t> ignore,
                          const std::set<MaskValue>& no_data) {
   std::vector<MaskValue> values;
-  for (const MaskValue value : std::views::keys(counts)) values.push_back(value);
+  for (const auto& [value, count] : counts) values.push_back(value);
   MaskCode code;
   if (is_black_and_white(counts, ignore)) code = black_and_white({"0", "255"});
   for (const MaskValue value : no_data) code.numbers[value] = image::no_class;
@@ -68,7 +69,7 @@ MaskCode MaskCode::infer(const ValueCounts& counts, int64_t masks, std::optional
   }
   if (are_small_numbers(values)) {
     values.resize(values.back() + 1);
-    std::ranges::copy(std::views::iota(MaskValue{0}, std::ssize(values)), values.begin());
+    std::iota(values.begin(), values.end(), 0);
   }
   for (const MaskValue value : values) {
     if (no_data.contains(value)) continue;

@@ -12,38 +12,24 @@ namespace {
 
 constexpr size_t max_mask_values = 4096;
 
-struct OneMask {
-  ValueCounts counts;
-  std::array<uint64_t, 2> digests{};  // of its values and of its colours
-
-  explicit OneMask(const StoredMask& mask) {
-    mask.for_each_run([&](MaskValue value, int64_t first, int64_t count) {
-      if (counts.size() < max_mask_values) counts[value].pixels += count;
-      digests[0] = (digests[0] + value + first) * 0x9e3779b97f4a7c15;
-      digests[1] = (digests[1] + mask.colour_of(value) + first) * 0x9e3779b97f4a7c15;
-    });
-    count_inner_pixels(mask);
-  }
-
-  // Of every fourth pixel.
-  void count_inner_pixels(const StoredMask& mask) {
-    constexpr MaskValue jpeg_noise = 8;
-    const int64_t width = mask.raster.width;
-    for (int64_t y = 2; y + 2 < mask.raster.height; y += 2) {
-      for (int64_t x = 2; x + 2 < width; x += 2) {
-        const int64_t pixel = y * width + x;
-        const MaskValue value = mask.at(pixel);
-        MaskValue change = 0;
-        for (const int64_t step : std::array<int64_t, 4>{-2, 2, -2 * width, 2 * width})
-          change = std::max(change, std::abs(mask.at(pixel + step) - value));
-        const auto found = counts.find(value);
-        if (found == counts.end()) continue;
-        found->second.inner += change == 0 ? 4 : 0;
-        found->second.nearly_inner += change <= jpeg_noise ? 4 : 0;
-      }
+// Of every fourth pixel.
+void count_inner_pixels(const StoredMask& mask, ValueCounts& counts) {
+  constexpr MaskValue jpeg_noise = 8;
+  const int64_t width = mask.raster.width;
+  for (int64_t y = 2; y + 2 < mask.raster.height; y += 2) {
+    for (int64_t x = 2; x + 2 < width; x += 2) {
+      const int64_t pixel = y * width + x;
+      const MaskValue value = mask.at(pixel);
+      MaskValue change = 0;
+      for (const int64_t step : std::array<int64_t, 4>{-2, 2, -2 * width, 2 * width})
+        change = std::max(change, std::abs(mask.at(pixel + step) - value));
+      const auto found = counts.find(value);
+      if (found == counts.end()) continue;
+      found->second.inner += change == 0 ? 4 : 0;
+      found->second.nearly_inner += change <= jpeg_noise ? 4 : 0;
     }
   }
-};
+}
 
 void add_count(ValueCount& all, const ValueCount& own, int64_t image) {
   all = {all.pixels + own.pixels, all.masks + 1, all.masks > 0 ? std::min(all.first, image) : image,
@@ -57,14 +43,26 @@ void require_size(const image::Raster& mask, int64_t image, ImageReader& reader)
                            picture.full_height, mask.width, mask.height);
 }
 
-void add_mask(MaskStats& stats, int64_t image, const StoredMask& mask, const OneMask& own) {
+// Holds `mutex` only once the pixels are counted.
+void add_mask(MaskStats& stats, int64_t image, const StoredMask& mask, std::mutex& mutex) {
+  ValueCounts counts;
+  uint64_t of_values = 0;
+  uint64_t of_colours = 0;
+  mask.for_each_run([&](MaskValue value, int64_t first, int64_t count) {
+    if (counts.size() < max_mask_values) counts[value].pixels += count;
+    of_values = (of_values + value + first) * 0x9e3779b97f4a7c15;
+    of_colours = (of_colours + mask.colour_of(value) + first) * 0x9e3779b97f4a7c15;
+  });
+  count_inner_pixels(mask, counts);
+
+  const std::scoped_lock lock(mutex);
   stats.areas[image] = int64_t{mask.raster.width} * mask.raster.height;
-  stats.hash_of_values += own.digests[0] * (2 * image + 1);
-  stats.hash_of_colours += own.digests[1] * (2 * image + 1);
-  stats.masks_of_one_and_white += own.counts.contains(1) && own.counts.contains(255);
+  stats.hash_of_values += of_values * (2 * image + 1);
+  stats.hash_of_colours += of_colours * (2 * image + 1);
+  stats.masks_of_one_and_white += counts.contains(1) && counts.contains(255);
   if (const std::optional<float> value = mask.raster.no_data; value && std::abs(*value) < 2e9F)
     stats.no_data.insert(std::llrint(*value));
-  for (const auto& [value, count] : own.counts) {
+  for (const auto& [value, count] : counts) {
     add_count(stats.values[value], count, image);
     add_count(stats.colours[mask.colour_of(value)], count, image);
     if (!mask.raster.palette.empty()) stats.palette.emplace(value, mask.colour_of(value));
@@ -111,16 +109,15 @@ void StoredMask::for_each_run(const std::function<void(MaskValue, int64_t, int64
   }
 }
 
-MaskStats::MaskStats(const ImageSet& images, const MaskFiles& masks) : areas(images.size()) {
+MaskStats::MaskStats(const ImageSet& images, const MaskFiles& files)
+    : masks(files), areas(images.size()) {
   std::mutex mutex;
   const auto examine = [&](int64_t image, ImageReader& reader) {
     if (masks.of_image[image] < 0) return;
     try {
       const StoredMask mask(masks.files, masks.of_image[image]);
       require_size(mask.raster, image, reader);
-      const OneMask own(mask);
-      const std::scoped_lock lock(mutex);
-      add_mask(*this, image, mask, own);
+      add_mask(*this, image, mask, mutex);
     } catch (const image::BrokenImage& error) {
       const std::scoped_lock lock(mutex);
       faults[image] = error.what();

@@ -26,6 +26,7 @@ struct StoredMask {
 
 // What a pass over all of a set's masks finds.
 struct MaskStats {
+  const MaskFiles& masks;
   ValueCounts values;                                 // with a palette's indices
   ValueCounts colours;                                // with its colours
   std::set<std::pair<MaskValue, MaskValue>> palette;  // each index in use, with each of its colours
@@ -37,7 +38,7 @@ struct MaskStats {
   uint64_t hash_of_values = 0;
   uint64_t hash_of_colours = 0;
 
-  MaskStats(const ImageSet& images, const MaskFiles& masks);
+  MaskStats(const ImageSet& images, const MaskFiles& files);
 
   // Whether an index means different things in different files.
   bool needs_colours() const;
@@ -45,11 +46,11 @@ struct MaskStats {
 
 // Decides once what the values of a whole set of masks stand for. With `options.code`, that is the
 // model's, in whichever way these masks spell it. Throws InputError where they are ambiguous.
-MaskCode choose_code(const MaskOptions& options, const MaskStats& stats, const MaskFiles& masks,
+MaskCode choose_code(const MaskOptions& options, const MaskStats& stats,
                      std::vector<std::string>& notes);
 
 // The pixels of each class. Stray values are noted, and whole regions of an unknown one refused.
 std::vector<int64_t> count_classes(const MaskCode& code, const MaskStats& stats,
-                                   const MaskFiles& masks, std::vector<std::string>& notes);
+                                   std::vector<std::string>& notes);
 
 }  // namespace swav::dataset

@@ -9,11 +9,6 @@
 #include "image/drawing.h"
 
 namespace swav::dataset {
-namespace {
-
-constexpr int64_t max_cached_bytes = 512 << 20;
-
-}  // namespace
 
 // A mask's classes as runs, which are small enough to keep and quick to look up in.
 struct Masks::Runs {
@@ -31,6 +26,7 @@ struct Masks::Runs {
 };
 
 struct Masks::Store {
+  static constexpr int64_t budget = 512 << 20;  // bytes
   MaskFiles files;
   std::mutex mutex;
   std::unordered_map<int64_t, std::shared_ptr<const Runs>> cached;
@@ -59,8 +55,8 @@ ImageSet Masks::open(const ImageSet& images, const std::optional<fs::path>& fold
   std::vector<std::string> notes = files.notes;
   faults.note(notes, "left out {}: {}", faults.counted("image"));
 
-  masks->code = choose_code(options, stats, files, notes);
-  masks->class_pixels = count_classes(masks->code, stats, files, notes);
+  masks->code = choose_code(options, stats, notes);
+  masks->class_pixels = count_classes(masks->code, stats, notes);
   masks->fingerprint_ = hash(masks->code.text()) +
                         (masks->code.by_colour ? stats.hash_of_colours : stats.hash_of_values);
   return images.subset(kept).with_targets(masks, notes);
@@ -82,7 +78,7 @@ std::shared_ptr<const Masks::Runs> Masks::runs_of(int64_t entry) const {
   runs->firsts.push_back(runs->ends.size() - 1);
   const int64_t bytes = 5 * static_cast<int64_t>(runs->ends.capacity() + runs->firsts.capacity());
   const std::scoped_lock lock(store.mutex);
-  if (store.cached_bytes + bytes <= max_cached_bytes && store.cached.emplace(entry, runs).second)
+  if (store.cached_bytes + bytes <= Store::budget && store.cached.emplace(entry, runs).second)
     store.cached_bytes += bytes;
   return runs;
 }

@@ -66,28 +66,24 @@ class Walk {
   // `prefix` is empty or ends in a slash.
   void visit(const std::string& prefix, const fs::path& real) {
     listing_.folders.push_back(Stamp::of(listing_.base, prefix));
-    std::vector<std::string> files;
-    std::vector<std::pair<std::string, bool>> folders;  // with whether it is a link
     auto [entries, error] = storage::list(real);
     if (error && (prefix.empty() || error != std::errc::permission_denied))
       storage::throw_list_error(listing_.base / prefix, error);
-    for (auto& [name, kind, is_link] : entries) {
-      if (kind == storage::Kind::other || is_junk(name, kind == storage::Kind::folder)) continue;
-      if (kind == storage::Kind::folder) {
-        folders.emplace_back(std::move(name), is_link);
-      } else {
-        files.push_back(std::move(name));  // or a dangling link, to be reported as broken
-      }
-    }
     if (error) locked_.add(prefix);
-
+    std::vector<std::string> files;  // and dangling links, to be reported as broken
+    for (auto& [name, kind, is_link] : entries) {
+      const bool is_file = kind == storage::Kind::file || kind == storage::Kind::missing;
+      if (is_file && !is_junk(name, false)) files.push_back(std::move(name));
+    }
     std::ranges::sort(files);
     for (const std::string& file : files) add_file(prefix + file);
-    std::erase_if(folders, [&](const auto& folder) {
-      return is_part_of_pack(folder.first) || holds_predictions(real, prefix, folder.first);
+
+    std::erase_if(entries, [&](const storage::Entry& entry) {
+      return entry.kind != storage::Kind::folder || is_junk(entry.name, true) ||
+             is_part_of_pack(entry.name) || holds_predictions(real, prefix, entry.name);
     });
-    std::ranges::sort(folders);
-    for (const auto& [name, is_link] : folders) {
+    std::ranges::sort(entries, {}, &storage::Entry::name);
+    for (const auto& [name, kind, is_link] : entries) {
       const fs::path target = is_link ? storage::real_path(real / name) : real / name;
       if ((is_link && is_reached_without_links(target)) || !visited_.insert(target).second) {
         repeats_.add(prefix + name);

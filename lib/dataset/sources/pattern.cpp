@@ -36,21 +36,33 @@ std::vector<std::string_view> choices_at(std::string_view text, size_t open, siz
   return {};
 }
 
-class Braces {
- public:
-  explicit Braces(const std::string& pattern) : pattern_(pattern) {}
-
-  std::vector<std::string> expand() && {
-    add(pattern_, 0);
-    return std::move(names_);
+// False if `range` is none. A leading zero pads every number.
+bool for_each_in_range(std::string_view range, const auto& visit) {
+  const size_t dots = range.find("..");
+  if (dots == std::string_view::npos) return false;
+  const std::string_view from = range.substr(0, dots);
+  const std::string_view to = range.substr(dots + 2);
+  const std::optional<int> first = parse_int(from);
+  const std::optional<int> last = parse_int(to);
+  if (!first || !last) return false;
+  const auto is_padded = [](std::string_view end) { return end.size() > 1 && end[0] == '0'; };
+  const size_t width = is_padded(from) || is_padded(to) ? std::max(from.size(), to.size()) : 1;
+  for (int number = *first;; number += number < *last ? 1 : -1) {
+    visit(fmt::format("{:0{}}", number, width));
+    if (number == *last) return true;
   }
+}
 
- private:
+struct Braces {
+  const std::string& pattern;
+  std::vector<std::string> names;
+  size_t bytes = 0;
+
   // Nothing before `from` is left to expand.
   void add(const std::string& text, size_t from) {
-    bytes_ += text.size() + sizeof(std::string);
-    if (bytes_ > max_expanded_bytes || text.size() > max_path_bytes)
-      throw InputError("{} expands to too many names; check its braces", excerpt(pattern_));
+    bytes += text.size() + sizeof(std::string);
+    if (bytes > max_expanded_bytes || text.size() > max_path_bytes)
+      throw InputError("{} expands to too many names; check its braces", excerpt(pattern));
     for (size_t open = from; (open = text.find('{', open)) != std::string::npos; ++open) {
       size_t close = 0;
       const std::vector<std::string_view> choices = choices_at(text, open, close);
@@ -62,29 +74,8 @@ class Braces {
       std::ranges::for_each(choices, add_with);
       return;
     }
-    names_.push_back(text);
+    names.push_back(text);
   }
-
-  // False if `range` is none. A leading zero pads every number.
-  static bool for_each_in_range(std::string_view range, const auto& visit) {
-    const size_t dots = range.find("..");
-    if (dots == std::string_view::npos) return false;
-    const std::string_view from = range.substr(0, dots);
-    const std::string_view to = range.substr(dots + 2);
-    const std::optional<int> first = parse_int(from);
-    const std::optional<int> last = parse_int(to);
-    if (!first || !last) return false;
-    const auto is_padded = [](std::string_view end) { return end.size() > 1 && end[0] == '0'; };
-    const size_t width = is_padded(from) || is_padded(to) ? std::max(from.size(), to.size()) : 1;
-    for (int number = *first;; number += number < *last ? 1 : -1) {
-      visit(fmt::format("{:0{}}", number, width));
-      if (number == *last) return true;
-    }
-  }
-
-  const std::string& pattern_;
-  std::vector<std::string> names_;
-  size_t bytes_ = 0;
 };
 
 std::vector<storage::Entry> entries_like(const fs::path& folder, const std::string& part) {
@@ -119,11 +110,13 @@ void add_matches(const fs::path& base, const fs::path& name, std::span<const fs:
 }  // namespace
 
 bool is_pattern(const fs::path& path) {
-  return has_wildcard(path.native()) || path.native().find('{') != std::string::npos;
+  return has_wildcard(path.native()) || contains(path.native(), '{');
 }
 
 std::vector<std::string> expand_braces(const std::string& pattern) {
-  return Braces(pattern).expand();
+  Braces braces{pattern};
+  braces.add(pattern, 0);
+  return std::move(braces.names);
 }
 
 Matches match_pattern(const fs::path& pattern) {
@@ -143,7 +136,7 @@ Matches match_pattern(const fs::path& pattern) {
                        excerpt(pattern.native()), (matches.base / choice).string());
     }
     // With `**`, a folder's files match by themselves.
-    const bool takes_folders = choice.find("**") == std::string::npos;
+    const bool takes_folders = !contains(choice, "**");
     for (std::string& name : names) {
       if ((takes_folders || !storage::is_folder(matches.base / name)) && seen.insert(name).second) {
         matches.names.push_back(std::move(name));

@@ -41,7 +41,7 @@ void add_packed_table(const fs::path& file, Listing& listing) {
   std::optional<size_t> group;
   while (table.next() && (group || (group = table.group_column())))
     listing.groups.append(std::string(table.field(*group)));
-  if (std::ssize(listing.groups.numbers()) != listing.names.size()) listing.groups.clear();
+  if (std::ssize(listing.groups.numbers()) != listing.names.size()) listing.groups = {};
 }
 
 Listing parse_index(const fs::path& folder) {
@@ -122,7 +122,7 @@ class ShardLister {
       listing_.notes.push_back(
           fmt::format("left out the labels, since only {} of {} have a .cls entry",
                       with_commas(labelled), count_of(listing_.names.size(), "image")));
-      listing_.labels.clear();
+      listing_.labels = {};
     }
     return std::move(listing_);
   }

@@ -5,7 +5,6 @@
 #include <set>
 
 #include "base/error.h"
-#include "base/text.h"
 #include "dataset/sources/folder.h"
 #include "dataset/sources/pattern.h"
 #include "dataset/sources/shards.h"
@@ -23,19 +22,16 @@ using Names = std::vector<std::string>;
 constexpr int64_t max_previews = 9;
 
 // Adding, removing or renaming a file changes its folder's time, so one stat for each folder tells.
-std::optional<Listing> load_saved(const fs::path& saved, const fs::path& base) {
+std::optional<Listing> load_saved(const fs::path& saved, const fs::path& base) try {
   if (saved.empty()) return std::nullopt;
-  try {
-    Listing listing = parse_listing(read_file(saved));
-    const auto holds = [&](const Stamp& stamp) { return stamp.holds(base); };
-    if (listing.base != base || !std::ranges::all_of(listing.folders, holds) ||
-        !std::ranges::all_of(listing.shards, holds)) {
-      return std::nullopt;
-    }
-    return listing;
-  } catch (const InputError&) {
+  Listing listing = parse_listing(read_file(saved));
+  const auto holds = [&](const Stamp& stamp) { return stamp.holds(base); };
+  if (listing.base != base || !std::ranges::all_of(listing.folders, holds) ||
+      !std::ranges::all_of(listing.shards, holds))
     return std::nullopt;
-  }
+  return listing;
+} catch (const InputError&) {
+  return std::nullopt;
 }
 
 std::optional<Listing> load_saved_shards(const fs::path& saved, const fs::path& base,

@@ -20,15 +20,14 @@ bool is_voc_list(const fs::path& file) {
       !storage::is_file(file) || !storage::is_folder(voc_root(file) / "JPEGImages"))
     return false;
   // One of paths is an ordinary list.
-  LineReader lines(file);
-  return lines.next().value_or("").find('/') == std::string_view::npos;
+  return !contains(LineReader(file).next().value_or(""), '/');
 }
 
 std::pair<std::string, std::string> split_voc_line(std::string_view line) {
   line = trim(line);
   const size_t gap = line.find_last_of(" \t");
   const std::string_view last = gap == std::string_view::npos ? "" : line.substr(gap + 1);
-  if (last != "1" && last != "0" && last != "-1") return {std::string(line), ""};
+  if (!is_one_of(last, {"1", "0", "-1"})) return {std::string(line), ""};
   return {std::string(trim(line.substr(0, gap))), std::string(last)};
 }
 

@@ -31,17 +31,12 @@ void check_separators(const Cells& cells);
 
 float number_in(const Cells& cells, size_t column, int64_t row);  // NaN if it is unknown
 
-// Splits the cells of a column of tags. A cell has them between separators, or as a list in the
-// notation of JSON or Python, which Label Studio wraps in an object.
-class TagSplitter {
- public:
-  // Throws InputError if spaces could separate either tags or words.
-  explicit TagSplitter(const NameList& cells);
+// What separates the tags in the first column: spaces only if no cell has another separator.
+// Refuses spaces that could separate either tags or words.
+std::string_view tag_separators(const Cells& cells);
 
-  std::vector<std::string> operator()(const std::string& cell) const;
-
- private:
-  bool splits_at_spaces_ = true;  // only if no cell has another separator
-};
+// A cell has them between separators, or as a list in the notation of JSON or Python, which Label
+// Studio wraps in an object.
+std::vector<std::string> tags_in(const Cells& cells, int64_t row, std::string_view separators);
 
 }  // namespace swav::dataset

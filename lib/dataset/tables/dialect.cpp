@@ -77,9 +77,8 @@ Score score_ids(const Dialect& dialect, const Column& column, const Finder& find
 
 // The best reading so far.
 struct Choice {
-  template <typename Scorer>
   void consider(const Layout& layout, const std::vector<Dialect>& spellings, size_t paths,
-                Scorer score_of) {
+                auto score_of) {
     const size_t min_columns = layout.delimiter == whole_line ? paths : 2;
     if (layout.columns.size() < min_columns) return;
     for (size_t column = 0; column < layout.columns.size(); ++column) {
@@ -96,8 +95,7 @@ struct Choice {
     }
   }
 
-  template <typename Scorer>
-  void add_second_column(const Layout& layout, Scorer score_of) {
+  void add_second_column(const Layout& layout, auto score_of) {
     const size_t first = dialect.path_columns[0];
     size_t second = first + 1;
     Score best;

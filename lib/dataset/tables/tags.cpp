@@ -26,12 +26,18 @@ void add_tags(const config::Node& node, std::vector<std::string>& tags) {
   }
 }
 
-// Two words that only ever come together are most likely one name.
-void refuse_split_names(const NameList& cells) {
+}  // namespace
+
+std::string_view tag_separators(const Cells& cells) {
+  const NameList& column = cells.columns[0];
+  for (int64_t row = 0; row < cells.rows(); ++row) {
+    if (column[row].find_first_of(";|,") != std::string::npos || is_list(column[row])) return ";|,";
+  }
+  // Two words that only ever come together are most likely one name.
   std::map<std::string, int64_t> counts;
   std::map<std::pair<std::string, std::string>, int64_t> pairs;
-  for (int64_t row = 0; row < cells.size(); ++row) {
-    const std::vector<std::string> words = split_words(cells[row], " ");
+  for (int64_t row = 0; row < cells.rows(); ++row) {
+    const std::vector<std::string> words = split_words(column[row], " ");
     for (size_t i = 0; i < words.size(); ++i) {
       ++counts[words[i]];
       if (i > 0) ++pairs[{words[i - 1], words[i]}];
@@ -42,22 +48,15 @@ void refuse_split_names(const NameList& cells) {
     if (count < min_repeats || counts.at(first) != count || counts.at(second) != count ||
         first.find_first_not_of("0123456789") == std::string::npos)
       continue;
-    throw InputError("`{} {}` may be one tag or two; put `;` between tags, or after a lone one",
-                     excerpt(first), excerpt(second));
+    throw InputError("{}: `{} {}` may be one tag or two; put `;` between tags, or after a lone one",
+                     cells.file.string(), excerpt(first), excerpt(second));
   }
+  return " ";
 }
 
-}  // namespace
-
-TagSplitter::TagSplitter(const NameList& cells) {
-  for (int64_t row = 0; row < cells.size() && splits_at_spaces_; ++row)
-    splits_at_spaces_ =
-        cells[row].find_first_of(";|,") == std::string::npos && !is_list(cells[row]);
-  if (splits_at_spaces_) refuse_split_names(cells);
-}
-
-std::vector<std::string> TagSplitter::operator()(const std::string& cell) const {
-  if (!is_list(cell)) return split_words(cell, splits_at_spaces_ ? " " : ";|,");
+std::vector<std::string> tags_in(const Cells& cells, int64_t row, std::string_view separators) try {
+  const std::string cell = cells.columns[0][row];
+  if (!is_list(cell)) return split_words(cell, separators);
   // NumPy prints no commas.
   if (cell.starts_with('[') && !contains(cell, ','))
     return split_words(cell, cell.find_first_of("'\"") == std::string::npos
@@ -66,6 +65,8 @@ std::vector<std::string> TagSplitter::operator()(const std::string& cell) const 
   std::vector<std::string> tags;
   add_tags(config::parse_yaml("tags: " + cell, "the list"), tags);
   return tags;
+} catch (const InputError& error) {
+  throw InputError("{}: {}", cells.place(row), error.what());
 }
 
 }  // namespace swav::dataset

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 #include <map>
+#include <ranges>
 
 #include "base/hash.h"
 #include "base/text.h"
@@ -60,19 +61,12 @@ Values from_marks(Cells& cells) {
 
 Values from_tags(const Cells& cells) {
   const NameList& column = cells.columns[0];
-  std::optional<TagSplitter> split;
-  const auto tags_in = [&](int64_t row) {
-    try {
-      if (!split) split.emplace(column);
-      return (*split)(column[row]);
-    } catch (const InputError& error) {
-      throw InputError("{}: {}", split ? cells.place(row) : cells.file.string(), error.what());
-    }
-  };
+  const std::string_view separators = tag_separators(cells);
   std::map<std::string, std::string> spellings;  // the first of each
   for (int64_t row = 0; row < cells.rows(); ++row) {
     if (is_missing_label(column[row])) continue;
-    for (const std::string& tag : tags_in(row)) spellings.emplace(fold(tag), tag);
+    for (const std::string& tag : tags_in(cells, row, separators))
+      spellings.emplace(fold(tag), tag);
   }
   std::vector<std::string> names;
   std::map<std::string, size_t> places;
@@ -87,7 +81,7 @@ Values from_tags(const Cells& cells) {
       if (!column[row].empty()) std::fill_n(own, names.size(), NAN);
       continue;
     }
-    for (const std::string& tag : tags_in(row)) own[places.at(fold(tag))] = 1;
+    for (const std::string& tag : tags_in(cells, row, separators)) own[places.at(fold(tag))] = 1;
   }
   return values;
 }
@@ -106,12 +100,10 @@ Values from_voc(const fs::path& list, const Listing& listing) {
   std::unordered_map<std::string, int64_t> rows;
   for (int64_t row = 0; row < listing.names.size(); ++row)
     rows[fs::path(listing.names[row]).replace_extension()] = row;
-  std::vector<std::string> names;
-  names.reserve(files.size());
-  for (const auto& [name, file] : files) names.push_back(name);
-  Values values = allocate(names, listing.names.size(), NAN);
+  const auto names = std::views::keys(files);
+  Values values = allocate({names.begin(), names.end()}, listing.names.size(), NAN);
   for (size_t column = 0; column < names.size(); ++column) {
-    LineReader lines(files.at(names[column]));
+    LineReader lines(files.at(values.names[column]));
     while (const auto line = lines.next()) {
       const auto [stem, mark] = split_voc_line(*line);
       if (rows.contains(stem) && mark.ends_with('1'))

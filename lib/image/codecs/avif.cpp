@@ -9,8 +9,7 @@ namespace swav::image {
 namespace {
 
 // Calls visit(type, content) for each box.
-template <typename Visit>
-void for_each_box(std::string_view bytes, Visit visit) {
+void for_each_box(std::string_view bytes, auto visit) {
   while (true) {
     uint64_t size = number_at(bytes, 0, 4);
     const uint64_t lead = size == 1 ? 16 : 8;
@@ -43,8 +42,7 @@ uint64_t number_in(std::string_view field) {
 }
 
 // Calls visit(field, data) for each piece of an item that `field` places by its offset in the file.
-template <typename Visit>
-void for_each_extent(std::string_view file, Visit visit) {
+void for_each_extent(std::string_view file, auto visit) {
   std::string_view rest = find_in_meta(file, "iloc");
   const auto take = [&](uint64_t size) {
     const std::string_view field = rest.substr(0, size);

@@ -56,8 +56,8 @@ Extras extras_of(const jpeg_decompress_struct& jpeg) {
           .omitted = {.has_more_frames = lists_more_pictures(find_marker(jpeg, "MPF\0"sv))}};
 }
 
-template <typename Sample, typename Read>
-void read_rows(jpeg_decompress_struct& jpeg, Sample* pixels, Read read) {
+template <typename Sample>
+void read_rows(jpeg_decompress_struct& jpeg, Sample* pixels, auto read) {
   const size_t stride = size_t{jpeg.output_width} * jpeg.output_components;
   std::array<Sample*, 16> rows;
   while (jpeg.output_scanline < jpeg.output_height) {

@@ -15,15 +15,13 @@ cv::Mat view_of(const Image& image) {
   return {image.height, image.width, CV_8UC3, const_cast<uint8_t*>(image.pixels.data())};
 }
 
-cv::Mat decode_or_empty(std::string_view bytes, int mode) {
-  try {
-    return cv::imdecode(
-        {reinterpret_cast<const uint8_t*>(bytes.data()), static_cast<int>(bytes.size())},
-        mode | cv::IMREAD_IGNORE_ORIENTATION);
-  } catch (const cv::Exception& error) {
-    if (error.code == cv::Error::StsNoMem) throw std::bad_alloc();
-    return {};
-  }
+cv::Mat decode_or_empty(std::string_view bytes, int mode) try {
+  return cv::imdecode(
+      {reinterpret_cast<const uint8_t*>(bytes.data()), static_cast<int>(bytes.size())},
+      mode | cv::IMREAD_IGNORE_ORIENTATION);
+} catch (const cv::Exception& error) {
+  if (error.code == cv::Error::StsNoMem) throw std::bad_alloc();
+  return {};
 }
 
 void keep_alpha(const cv::Mat& stored, std::vector<uint8_t>& alpha) {

@@ -12,7 +12,7 @@ namespace {
 }
 
 int take_number(std::string_view& rest, size_t max_digits = 9) {
-  const auto skip_to = [&](size_t place) { rest.remove_prefix(std::min(place, rest.size())); };
+  const auto skip_to = [&](size_t place) { rest = after(rest, place); };
   for (skip_to(rest.find_first_not_of(" \t\r\n\v\f")); rest.starts_with('#');) {
     skip_to(rest.find_first_of("\r\n"));
     skip_to(rest.find_first_not_of(" \t\r\n\v\f"));
