@@ -8,10 +8,13 @@
 
 namespace swav {
 
-// Shows how far a pass over images has come: in place on a terminal, otherwise a line now and then.
+// Shows how far some work has come: in place on a terminal, otherwise a line now and then.
 class Counter {
  public:
-  Counter(std::string activity, int64_t total);
+  using Line = std::function<std::string(int64_t done, const std::string& time_left)>;
+
+  Counter(int64_t total, Line line);
+  Counter(std::string activity, int64_t total);  // of images
   Counter(const Counter&) = delete;
   Counter& operator=(const Counter&) = delete;
   ~Counter();
@@ -24,8 +27,8 @@ class Counter {
   }
 
  private:
-  std::string activity_;
   int64_t total_;
+  Line line_;
   bool is_terminal_;
   Stopwatch since_start_;
   Stopwatch since_shown_;

@@ -35,8 +35,7 @@ SharedFile open_latest(const fs::path& run) {
   if (saved_steps(run) != steps) return open_latest(run);
   throw InputError(
       "no checkpoint in {} is intact, from {} back; restore one from a backup, or move them away "
-      "to "
-      "start the run again",
+      "to start the run again",
       checkpoint_folder(run).string(), checkpoint_path(run, steps.front()).filename().string());
 }
 

@@ -61,16 +61,12 @@ void write(const fs::path& path, const formats::Tensors& tensors, const Contents
 }  // namespace
 
 void Options::read(config::Section section) {
-  section
-      .read("every", every, "How often to save a checkpoint; the last step is always saved",
-            config::interval)
-      .harmless();
-  section.read("keep", keep, "How many of the latest checkpoints to keep", config::at_least(1))
-      .harmless();
-  section
-      .read("milestones", milestones, "How often to save a checkpoint that is never deleted",
-            config::above(0))
-      .harmless();
+  section = section.harmless();
+  section.read("every", every, "How often to save a checkpoint; the last step is always saved",
+               config::interval);
+  section.read("keep", keep, "How many of the latest checkpoints to keep", config::at_least(1));
+  section.read("milestones", milestones, "How often to save a checkpoint that is never deleted",
+               config::above(0));
 }
 
 Store::Store(fs::path run, const Options& options, int64_t steps_per_epoch,

@@ -2,8 +2,6 @@
 
 #include <charconv>
 
-#include <fmt/ranges.h>
-
 #include "config/layers.h"
 #include "config/render.h"
 
@@ -25,13 +23,7 @@ std::string flow_text(const Node& node) {
   if (node.kind == Node::Kind::null) return "null";
   if (node.kind == Node::Kind::scalar)
     return Duration::parse(node.text) || is_number(node.text) ? node.text : quote(node.text);
-  if (is_typed_text(node)) return quote(node.text);
-  const bool is_map = node.kind == Node::Kind::map;
-  std::vector<std::string> parts;
-  parts.reserve(node.children.size());
-  for (const Node& child : node.children)
-    parts.push_back((is_map ? quote(child.key) + ": " : "") + flow_text(child));
-  return fmt::format("{}{}{}", is_map ? '{' : '[', fmt::join(parts, ", "), is_map ? '}' : ']');
+  return is_typed_text(node) ? quote(node.text) : to_flow(node, flow_text, /*quotes_keys=*/true);
 }
 
 bool is_list_of_sections(const Node& node) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,7 +20,7 @@ void require_recipes();
 std::optional<fs::path> find_config(const std::string& name, const fs::path& folder = {});
 
 // A config file on top of the chain of files that its `base:` names.
-Node load_file(const std::filesystem::path& file);
+Node load_file(const fs::path& file);
 
 // Lays `layer` over `config`: sections merge key by key, and any other value replaces the old one.
 void merge(Node& config, Node layer);

@@ -136,7 +136,8 @@ class NodeBuilder : public YAML::EventHandler {
 };
 
 // yaml-cpp misreads some tab-indented lines silently, and gives no cause for others.
-void check_indentation(std::istream& lines, std::string_view source) {
+void check_indentation(std::string_view yaml, std::string_view source) {
+  std::istringstream lines{std::string(yaml)};
   int number = 0;
   for (std::string line; std::getline(lines, line);) {
     ++number;
@@ -180,10 +181,8 @@ std::string join_key(std::string_view path, std::string_view key) {
 }
 
 Node parse_yaml(std::string_view yaml, std::string_view source) {
+  check_indentation(yaml, source);
   std::istringstream text{std::string(yaml)};
-  check_indentation(text, source);
-  text.clear();
-  text.seekg(0);
   try {
     YAML::Parser parser(text);
     NodeBuilder first(yaml, source);

@@ -49,7 +49,7 @@ std::vector<Change> Resolved::changes_from(const Resolved& before) const {
 
 Reader::Reader(Node merged) : merged_(std::move(merged)) {}
 
-Section Reader::root() { return {this, &merged_, ""}; }
+Section Reader::root() { return {this, &merged_, "", false}; }
 
 std::vector<Option> Reader::options() const { return {options_.begin(), options_.end()}; }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <ranges>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -41,11 +42,7 @@ std::string block(const Node& section, size_t indent) {
 }
 
 std::string flow(const Node& node) {
-  if (node.kind != Node::Kind::map) return node.text;
-  std::vector<std::string> entries;
-  entries.reserve(node.children.size());
-  for (const Node& child : node.children) entries.push_back(child.key + ": " + flow(child));
-  return fmt::format("{{{}}}", fmt::join(entries, ", "));
+  return node.kind == Node::Kind::map ? to_flow(node, flow) : node.text;
 }
 
 }  // namespace
@@ -64,6 +61,15 @@ std::string quote(std::string_view text) {
     quoted += c;
   }
   return printable(quoted) + '"';
+}
+
+std::string to_flow(const Node& node, std::string (*write)(const Node&), bool quotes_keys) {
+  const bool is_map = node.kind == Node::Kind::map;
+  const auto items = std::views::transform(node.children, [&](const Node& child) {
+    return is_map ? (quotes_keys ? quote(child.key) : child.key) + ": " + write(child)
+                  : write(child);
+  });
+  return fmt::format("{}{}{}", is_map ? '{' : '[', fmt::join(items, ", "), is_map ? '}' : ']');
 }
 
 std::string to_yaml(std::span<const Option> options) { return block(nest(options), 0); }

@@ -11,6 +11,9 @@ namespace swav::config {
 // `text` as a YAML scalar that reads back as itself.
 std::string quote(std::string_view text);
 
+// A list or a map on one line. `write` gives each value's text.
+std::string to_flow(const Node& node, std::string (*write)(const Node&), bool quotes_keys = false);
+
 // The resolved config, which reads back to the same options.
 std::string to_yaml(std::span<const Option> options);
 

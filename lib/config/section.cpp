@@ -17,13 +17,7 @@ namespace {
 std::string show(const Node& node) {
   if (node.kind == Node::Kind::null) return "nothing";
   if (node.kind == Node::Kind::scalar) return node.text.empty() ? "empty text" : node.text;
-  std::vector<std::string> items;
-  items.reserve(node.children.size());
-  for (const Node& child : node.children) {
-    items.push_back(node.kind == Node::Kind::map ? child.key + ": " + show(child) : show(child));
-  }
-  return node.kind == Node::Kind::map ? fmt::format("{{{}}}", fmt::join(items, ", "))
-                                      : fmt::format("[{}]", fmt::join(items, ", "));
+  return to_flow(node, show);
 }
 
 bool is_digits(std::string_view text) {
@@ -55,7 +49,8 @@ Option& Section::declare(std::string_view key, const Node* node,
                          std::string_view description) const {
   return reader_->options_.emplace_back(Option{.key = join_key(path_, key),
                                                .description = std::string(description),
-                                               .place = node ? node->place : ""});
+                                               .place = node ? node->place : "",
+                                               .is_harmless = is_harmless_});
 }
 
 void Section::report_bad_value(const Node& node, const Option& option, std::string remedy) const {
@@ -93,7 +88,7 @@ Section Section::enter(std::string_view key, const Node* node) const {
   if (node && node->kind != Node::Kind::map && node->kind != Node::Kind::null) {
     report_bad_value(*node, {.key = path, .accepts = "a section of `key: value` lines"});
   }
-  return {reader_, node, std::move(path)};
+  return {reader_, node, std::move(path), is_harmless_};
 }
 
 Section Section::section(std::string_view key) const { return enter(key, claim(key)); }

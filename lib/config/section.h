@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <filesystem>
@@ -92,13 +93,14 @@ class Section {
                  const std::vector<std::string>& words) {
     std::string word = words.at(static_cast<size_t>(field));
     Option& option = choose(key, word, description, words);
-    for (size_t i = 0; i < words.size(); ++i) {
-      if (words[i] == word) field = static_cast<Enum>(i);
-    }
+    field = static_cast<Enum>(std::ranges::find(words, word) - words.begin());
     return option;
   }
 
   Section section(std::string_view key) const;
+
+  // This section, such that every option declared through it is harmless.
+  Section harmless() const { return {reader_, node_, path_, true}; }
 
   // A section that `null` turns off. `read_item` declares its options.
   template <typename T, typename Read>
@@ -141,8 +143,8 @@ class Section {
   friend class Reader;
   enum class ItemSource { blank, defaults };
 
-  Section(Reader* reader, const Node* node, std::string path)
-      : reader_(reader), node_(node), path_(std::move(path)) {}
+  Section(Reader* reader, const Node* node, std::string path, bool is_harmless)
+      : reader_(reader), node_(node), path_(std::move(path)), is_harmless_(is_harmless) {}
 
   Section enter(std::string_view key, const Node* node) const;
   void report_bad_value(const Node& node, const Option& option, std::string remedy = {}) const;
@@ -158,6 +160,7 @@ class Section {
   Reader* reader_;
   const Node* node_;  // null where no layer has this section
   std::string path_;
+  bool is_harmless_;
 };
 
 }  // namespace swav::config

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 #include <concepts>
+#include <ranges>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -24,11 +25,10 @@ bool contains(Range range, double value) {
 }
 
 std::string format_range(Range range) {
-  const bool has_low = std::isfinite(range.low);
-  const bool has_high = std::isfinite(range.high);
   std::string text;
-  if (has_low) text = fmt::format(" {} {}", range.excludes_low ? "above" : "from", range.low);
-  if (has_high) {
+  if (std::isfinite(range.low))
+    text = fmt::format(" {} {}", range.excludes_low ? "above" : "from", range.low);
+  if (std::isfinite(range.high)) {
     text += fmt::format(" {} {}", range.excludes_high ? "to below" : "up to", range.high);
   }
   return text;
@@ -152,9 +152,7 @@ struct Codec<std::vector<T>> {
     return values;
   }
   static std::string write(const std::vector<T>& values) {
-    std::vector<std::string> items(values.size());
-    std::ranges::transform(values, items.begin(), Codec<T>::write);
-    return fmt::format("[{}]", fmt::join(items, ", "));
+    return fmt::format("[{}]", fmt::join(std::views::transform(values, Codec<T>::write), ", "));
   }
 };
 

@@ -1,6 +1,7 @@
 #include <future>
 #include <iostream>
 
+#include <c10/util/ScopeExit.h>
 #include <pthread.h>
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 
@@ -11,18 +12,6 @@ namespace swav::dist {
 namespace {
 
 using Gloo = c10d::ProcessGroupGloo;
-
-// Gloo announces every connection on standard output, which is for results.
-class MutedOutput {
- public:
-  MutedOutput() : buffer_(std::cout.rdbuf(nullptr)) {}
-  MutedOutput(const MutedOutput&) = delete;
-  MutedOutput& operator=(const MutedOutput&) = delete;
-  ~MutedOutput() { std::cout.rdbuf(buffer_); }
-
- private:
-  std::streambuf* buffer_;
-};
 
 // Options with a network device, which starts a thread. That thread spins on a lock if it preempts
 // the holder, for milliseconds when they share a core; so it inherits a policy that never preempts.
@@ -46,7 +35,9 @@ BackendPointer connect_gloo(const gpu::GroupPlan& plan, const std::string& addre
   const auto options = open_device(plan.timeout, address);
   options->threads = 1;
 
-  const MutedOutput muted;
+  // Gloo announces every connection on standard output, which is for results.
+  std::streambuf* const output = std::cout.rdbuf(nullptr);
+  const auto unmute = c10::make_scope_exit([&] { std::cout.rdbuf(output); });
   BackendPointer backend = c10::make_intrusive<Gloo>(plan.store, plan.rank, plan.size, options);
   backend->setTimeout(gloo_timeout);
   return backend;

@@ -6,6 +6,7 @@
 #include <ATen/ops/zeros.h>
 #include <torch/csrc/autograd/function.h>
 #include <torch/csrc/autograd/graph_task.h>
+#include <torch/csrc/autograd/utils/lambda_post_hook.h>
 #include <torch/csrc/autograd/variable.h>
 
 #include "base/error.h"
@@ -19,19 +20,6 @@ int64_t padded_size(const at::Tensor& tensor) {
   constexpr int64_t alignment = 64 / sizeof(float);
   return (tensor.numel() + alignment - 1) / alignment * alignment;
 }
-
-// It follows a parameter's accumulator, which runs even if a kernel has added the gradient itself.
-struct GradientHook final : autograd::FunctionPostHook {
-  explicit GradientHook(std::function<void()> action) : call(std::move(action)) {}
-
-  autograd::variable_list operator()(const autograd::variable_list& outputs,
-                                     const autograd::variable_list& /*inputs*/) override {
-    call();
-    return outputs;
-  }
-
-  std::function<void()> call;
-};
 
 bool is_in_running_backward_pass(const at::Tensor& parameter) {
   const auto accumulator = autograd::impl::try_get_grad_accumulator(parameter);
@@ -82,8 +70,13 @@ GradientAverager::GradientAverager(const std::vector<Parameter>& parameters, con
   for (size_t i = 0; i < replicated_.size(); ++i) {
     const auto accumulator = autograd::impl::grad_accumulator(replicated_[i]);
     if (!accumulator) continue;
+    // The accumulator runs even if a kernel has added the gradient itself.
     const uintptr_t hook =
-        accumulator->add_post_hook(std::make_unique<GradientHook>([this, i] { on_gradient(i); }));
+        accumulator->add_post_hook(std::make_unique<autograd::utils::LambdaPostHook>(
+            [this, i](const autograd::variable_list& outputs, const autograd::variable_list&) {
+              on_gradient(i);
+              return outputs;
+            }));
     unhook_.emplace_back([accumulator, hook] { accumulator->del_post_hook(hook); });
   }
 }

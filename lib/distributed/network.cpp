@@ -109,8 +109,8 @@ class C10dNetwork final : public Network {
     if (const auto found = channels_.find(key); found != channels_.end()) return found->second;
     const gpu::GroupPlan group = plan(key, count);
     const Watchdog::Exemption exempt(*watchdog_, Idle::waiting_for_ranks);
-    host_->gather(
-        at::zeros({1}));  // Connecting has a timeout, and waiting for a slow rank has not.
+    // Connecting has a timeout, and waiting for a slow rank has not.
+    host_->gather(at::zeros({1}));
     BackendPointer backend = device_.is_cpu() ? connect_gloo(group, rendezvous_.address)
                                               : gpu::cuda().connect_nccl(group, device_);
     return channels_.try_emplace(key, std::move(backend), *watchdog_).first->second;

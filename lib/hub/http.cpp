@@ -12,6 +12,7 @@
 #include <fmt/ranges.h>
 #include <openssl/evp.h>
 
+#include "base/counter.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/stopwatch.h"
@@ -155,35 +156,6 @@ struct Exchange {
   }
 };
 
-class ProgressBar {
- public:
-  ProgressBar(std::string_view label, int64_t total) : label_(label), total_(total) {}
-  ProgressBar(const ProgressBar&) = delete;
-  ProgressBar& operator=(const ProgressBar&) = delete;
-  ~ProgressBar() { log::set_status(""); }
-
-  void show(int64_t done) {
-    if (is_hidden_ || done == 0 || since_shown_.seconds() < (is_terminal_ ? 0.2 : 30)) return;
-    since_shown_.restart();
-    const double share = static_cast<double>(done) / total_;
-    const std::string line = fmt::format("{:.0f} of {:.0f} MB, {} left", done / 1e6, total_ / 1e6,
-                                         format_seconds(since_start_.seconds() * (1 / share - 1)));
-    if (is_terminal_) {
-      log::set_status(fmt::format("[{:<24}] {}", std::string(24 * done / total_, '='), line));
-    } else {
-      log::info("{}: {}", label_, line);
-    }
-  }
-
- private:
-  std::string_view label_;
-  int64_t total_;
-  bool is_hidden_ = is_switched_on("HF_HUB_DISABLE_PROGRESS_BARS");
-  bool is_terminal_ = log::terminal_width() > 0;
-  Stopwatch since_start_;
-  Stopwatch since_shown_;
-};
-
 }  // namespace
 
 std::string variable(std::initializer_list<const char*> names, std::string fallback) {
@@ -240,7 +212,13 @@ void download(const Request& request, const fs::path& path, int64_t size, std::s
               std::string_view label) {
   AtomicFile file(path);
   Sha256 hasher;
-  ProgressBar bar(label, size);
+  const bool shows_bar = !is_switched_on("HF_HUB_DISABLE_PROGRESS_BARS");
+  Counter bar(size, [&](int64_t bytes, const std::string& left) {
+    const std::string lead = log::terminal_width() > 0
+                                 ? fmt::format("[{:<24}]", std::string(24 * bytes / size, '='))
+                                 : fmt::format("{}:", label);
+    return fmt::format("{} {:.0f} of {:.0f} MB, {} left", lead, bytes / 1e6, size / 1e6, left);
+  });
   if (size >= 1'000'000) log::info("downloading {} ({:.0f} MB)", label, size / 1e6);
   int64_t done = 0;
   const auto append = [&](std::string_view bytes) {
@@ -252,7 +230,7 @@ void download(const Request& request, const fs::path& path, int64_t size, std::s
     file.write(bytes);
     hasher.add(bytes);
     done += std::ssize(bytes);
-    bar.show(done);
+    if (shows_bar) bar.show(done);
   };
   for (int failures = 0; done < size;) {
     const int64_t start = done;

@@ -36,12 +36,10 @@ std::string first_line(const fs::path& file) {
 }
 
 // Ignores failure: the file only saves a later request, and the cache may be read-only.
-void try_to_write(const fs::path& file, std::string_view text) {
-  try {
-    make_folder(file.parent_path());
-    write_atomically(file, text);
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
-  }
+void try_to_write(const fs::path& file, std::string_view text) try {
+  make_folder(file.parent_path());
+  write_atomically(file, text);
+} catch (const Error&) {  // NOLINT(bugprone-empty-catch)
 }
 
 // Waits for whoever downloads the same file. Returns nothing where the file system has no locks.

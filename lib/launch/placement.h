@@ -15,8 +15,8 @@ std::optional<std::string> process_environment(const std::string& name);
 struct StoreAddress {
   std::string host;
   int port = 0;
-  bool is_external =
-      false;        // torchrun serves it and keeps its keys over restarts; else rank 0 does
+  // torchrun serves it and keeps its keys over restarts; otherwise rank 0 serves it.
+  bool is_external = false;
   std::string job;  // tells apart jobs that hit on the same port
 };
 

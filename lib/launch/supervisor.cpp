@@ -125,48 +125,36 @@ int report_exit(int rank, int raw) {
   return exit_status::failed;
 }
 
-// One attempt at the job on this node.
-class Ranks {
- public:
-  Ranks(const Command& command, Placement placement) {
-    for (; placement.local_rank < placement.local_size; ++placement.local_rank, ++placement.rank) {
-      running_[start_rank(command, placement)] = placement.rank;
+// One attempt at the job on this node. The first exit status other than 0 is the result, since
+// later ones follow from it.
+int run_ranks(const Command& command, Placement placement) {
+  std::map<pid_t, int> running;
+  for (; placement.local_rank < placement.local_size; ++placement.local_rank, ++placement.rank)
+    running[start_rank(command, placement)] = placement.rank;
+
+  int status = 0;
+  Stopwatch since_first_exit;
+  const auto reap = [&](const auto& entry) {
+    const auto [pid, rank] = entry;
+    int raw = 0;
+    if (waitpid(pid, &raw, WNOHANG) != pid) return false;
+    if (status == 0) {
+      status = report_exit(rank, raw);
+      since_first_exit.restart();
     }
+    return true;
+  };
+  const auto signal_all = [&](int number) {
+    for (const auto& [pid, rank] : running) kill(pid, number);
+  };
+  for (bool is_forwarded = false;; std::this_thread::sleep_for(poll_interval)) {
+    std::erase_if(running, reap);
+    if (running.empty()) return status;
+    if ((stop_requested() || status != 0) && !std::exchange(is_forwarded, true))
+      signal_all(SIGTERM);
+    if (status != 0 && since_first_exit.seconds() > grace_seconds) signal_all(SIGKILL);
   }
-
-  // The first status other than 0 decides, since later ones follow from it.
-  int wait() {
-    bool is_forwarded = false;
-    while (reap(), !running_.empty()) {
-      if ((stop_requested() || status_ != 0) && !std::exchange(is_forwarded, true)) signal(SIGTERM);
-      if (status_ != 0 && since_first_exit_.seconds() > grace_seconds) signal(SIGKILL);
-      std::this_thread::sleep_for(poll_interval);
-    }
-    return status_;
-  }
-
- private:
-  void reap() {
-    std::erase_if(running_, [&](const auto& entry) {
-      const auto [pid, rank] = entry;
-      int raw = 0;
-      if (waitpid(pid, &raw, WNOHANG) != pid) return false;
-      if (status_ == 0) {
-        status_ = report_exit(rank, raw);
-        since_first_exit_.restart();
-      }
-      return true;
-    });
-  }
-
-  void signal(int number) const {
-    for (const auto& [pid, rank] : running_) kill(pid, number);
-  }
-
-  std::map<pid_t, int> running_;
-  int status_ = 0;
-  Stopwatch since_first_exit_;
-};
+}
 
 }  // namespace
 
@@ -213,7 +201,7 @@ std::optional<int> supervise(const LaunchOptions& options, const std::function<i
 
   const Command command = Command::of_this_process();
   for (int restarts = 0;; ++restarts) {
-    const int status = Ranks(command, *first).wait();
+    const int status = run_ranks(command, *first);
     if (status != exit_status::failed || restarts == options.max_restarts || stop_requested())
       return status;
     log::warn("restarting the ranks ({} of at most {})", restarts + 1, options.max_restarts);

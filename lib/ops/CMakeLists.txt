@@ -3,4 +3,4 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 swav_module(ops
   PUBLIC swav::torch
-  PRIVATE swav::cpu_kernels swav::gpu OpenMP::OpenMP_CXX)
+  PRIVATE swav::base swav::cpu_kernels swav::gpu OpenMP::OpenMP_CXX)

@@ -7,7 +7,6 @@
 #include <ATen/ops/empty.h>
 
 #include "ops/backend.h"
-#include "ops/optimiser_reference.h"
 
 namespace swav::ops {
 namespace {

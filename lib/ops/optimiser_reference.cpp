@@ -1,10 +1,11 @@
-#include "ops/optimiser_reference.h"
+
 
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/stack.h>
 #include <ATen/ops/where.h>
 
 #include "kernels/optimiser/optimiser.h"
+#include "ops/optimiser.h"
 
 namespace swav::ops {
 namespace {

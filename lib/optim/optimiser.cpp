@@ -44,7 +44,7 @@ ops::UpdateRule make_rule(const Options& options) {
 
 ops::Optimiser make_update(const Options& options, const std::vector<State::Entry>& learned,
                            State& state) {
-  const bool is_adam = options.name == Name::adam || options.name == Name::adamw;
+  const bool is_adam = options.is_adam();
   std::vector<ops::Parameter> parameters;
   for (const State::Entry& entry : learned) {
     const auto add_moment = [&](std::string_view kind) {

@@ -39,6 +39,8 @@ struct Options {
 
   void read(config::Section section);
 
+  bool is_adam() const { return name == Name::adam || name == Name::adamw; }
+
   // The learning rate's factor under lr_scaling.
   double batch_factor(int64_t batch_size) const;
 

@@ -40,15 +40,10 @@ double Schedule::rate(double peak, int64_t step, int64_t total_steps,
     };
     return peak * std::pow(factor, std::ranges::count_if(milestones, passed));
   }
-  if (name == Name::polynomial) {
-    const int64_t end = horizon ? horizon->steps(steps_per_epoch) : total_steps;
-    return peak * std::pow(std::max(1 - static_cast<double>(step - warm) /
-                                            std::max<int64_t>(end - warm, 1),
-                                    0.0),
-                           power);
-  }
-  const double progress =
-      static_cast<double>(step - warm) / std::max<int64_t>(total_steps - warm, 1);
+  const bool is_polynomial = name == Name::polynomial;
+  const int64_t end = is_polynomial && horizon ? horizon->steps(steps_per_epoch) : total_steps;
+  const double progress = static_cast<double>(step - warm) / std::max<int64_t>(end - warm, 1);
+  if (is_polynomial) return peak * std::pow(std::max(1 - progress, 0.0), power);
   return final_lr + (peak - final_lr) * (1 + std::cos(std::numbers::pi * progress)) / 2;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <limits>
+#include <vector>
 
 #include "base/error.h"
 #include "base/stopwatch.h"
@@ -14,7 +15,7 @@ namespace swav::train {
 namespace {
 
 constexpr int warm_up_steps = 2;
-constexpr int most_skipped_steps = 20;  // fp16 needs some to find its loss scale
+constexpr int max_warm_up_skips = 20;  // fp16 needs some to find its loss scale
 
 // `work(count)` handles that many batches, and returns when they are done.
 Rate measure(const Job& job, const dist::World& world, Sampling sampling,
@@ -42,7 +43,7 @@ Rate time_loader(const Job& job, int workers, bool cached, Sampling sampling) {
   if (!cached) settings.cache.reset();
   const int64_t fitting = settings.cache ? job.settings.data.cache_bytes() : 0;
   const std::shared_ptr<loader::ImageCache> cache = settings.cache;
-  // One epoch's images over and over, so that the cache is judged on those that it has seen.
+  // The same batches repeat, so that the cache is timed on images that it holds.
   int64_t batches = job.steps_per_epoch;
   if (cache) {
     device::Feed first(job.images, job.sampler.plan(0, batches), settings, at::kCPU);
@@ -77,10 +78,10 @@ Rate time_steps(const Job& job, const dist::World& world, const device::Hardware
     return result.accepted.item<bool>();  // Waits for the device.
   };
   for (int skipped = 0; !steps(warm_up_steps); skipped += warm_up_steps) {
-    if (skipped >= most_skipped_steps)
+    if (skipped >= max_warm_up_skips)
       throw Error("the steps give non-finite values; lower optim.lr");
   }
-  // cuDNN's trials have taken all the room that there is.
+  // Resets the peak, since cuDNN's autotuning takes all free memory.
   if (!hardware.device.is_cpu()) device::take_peak_bytes(hardware.device);
   return measure(job, world, sampling, steps);
 }

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "train/job.h"
 
 // Timings of the code that training runs, with full-size crops. Each sample lasts at least
@@ -30,7 +28,7 @@ Rate time_steps(const Job& job, const dist::World& world, const device::Hardware
 // A few steps of this process alone with the loader running, as at the start of a run.
 Rate time_training(const Job& job, const device::Hardware& hardware);
 
-// Images a second of a model that is applied to a few batches of them.
+// Inference throughput in images a second, over a few batches.
 double time_inference(const model::Model& model, const dataset::ImageSet& images,
                       const device::Hardware& hardware);
 

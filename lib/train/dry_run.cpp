@@ -14,7 +14,7 @@ std::string dry_run(const Settings& settings, int ranks) {
   const Objective objective(job, world, settings.model.init ? at::kCPU : at::kMeta);
   objective.load_init(world);
   open_knn(settings, world);
-  give_advice(job, objective);
+  warn_about_settings(job, objective);
 
   std::vector<std::string> summary = {
       fmt::format("images: {}", job.images.size()),

@@ -9,7 +9,6 @@
 
 #include "base/hash.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "checkpoint/checkpoint.h"
 #include "dataset/survey.h"
 #include "eval/overlap.h"
@@ -46,11 +45,9 @@ Evaluations::Evaluations(const Job& job, const dist::World& world, Learner& lear
       logger_(logger),
       folder_(folder),
       validation_(learner.objective().setup.validation),
-      knn_interval_(knn ? job.settings.knn->every : job.settings.length, job.steps_per_epoch,
-                    job.total_steps),
-      validation_interval_(validation_ ? validation_->every : job.settings.length,
-                           job.steps_per_epoch, job.total_steps),
-      owed_(
+      knn_interval_(knn ? job.settings.knn->every : job.settings.length, job),
+      validation_interval_(validation_ ? validation_->every : job.settings.length, job),
+      pending_(
           learner.state().add({"progress.evaluation_is_owed", at::full({}, knn_bit, at::kLong)})) {
   if (!validation_ && !knn_) return;
   best_score_ = learner.state().add({"best.score", at::zeros({}, at::kDouble)});
@@ -59,12 +56,9 @@ Evaluations::Evaluations(const Job& job, const dist::World& world, Learner& lear
 }
 
 void Evaluations::resume() {
-  if (folder_.origin() == RunFolder::Origin::branched) owed_.fill_(knn_bit);
-  if (best_score_.defined() && world_.is_lead()) recall_best();
-}
-
-// The best checkpoint may be later than the one resumed from, or gone.
-void Evaluations::recall_best() {
+  if (folder_.origin() == RunFolder::Origin::branched) pending_.fill_(knn_bit);
+  if (!best_score_.defined() || !world_.is_lead()) return;
+  // The best checkpoint may be later than the one resumed from, or gone.
   const fs::path path = checkpoint::best_path(job_.settings.output);
   best_step_.zero_();
   best_fingerprint_.zero_();
@@ -76,7 +70,7 @@ void Evaluations::recall_best() {
       if (entry.name.starts_with("best.")) entry.tensor.copy_(file.read(entry.name));
     }
   } catch (const InputError& error) {
-    log::warn("the next scoring will replace the best checkpoint: {}", error.what());
+    log::warn("the next evaluation will replace the best checkpoint: {}", error.what());
   }
 }
 
@@ -86,21 +80,21 @@ Evaluations::Set Evaluations::due(int64_t steps_completed) const {
 }
 
 void Evaluations::run(Set set, int64_t steps_completed) try {
-  owed_.fill_(set);
-  Standing standing;
-  if (knn_ && (set & knn_bit) != 0) standing = score_knn(steps_completed);
-  owed_.fill_(set & ~knn_bit);
-  if (validation_ && (set & validation_bit) != 0) standing = {validate(steps_completed)};
-  owed_.fill_(0);
-  if (standing.is_best) folder_.save_best(learner_.model(), steps_completed, standing.image_size);
+  pending_.fill_(set);
+  Outcome outcome;
+  if (knn_ && (set & knn_bit) != 0) outcome = score_knn(steps_completed);
+  pending_.fill_(set & ~knn_bit);
+  if (validation_ && (set & validation_bit) != 0) outcome = {validate(steps_completed)};
+  pending_.fill_(0);
+  if (outcome.is_best) folder_.save_best(learner_.model(), steps_completed, outcome.image_size);
 } catch (const InputError& error) {
   // The images were found readable when the job began.
   if (steps_completed > folder_.first_step()) throw Outage("{}", error.what());
   throw;
 }
 
-// What the run has to beat: its initial weights as they are meant to be used, and its teacher.
-eval::Metrics Evaluations::score_rivals(const eval::Extractor& student) const {
+// The baselines are the initial weights at their own image size, and the teacher.
+eval::Metrics Evaluations::score_baselines(const eval::Extractor& student) const {
   eval::Metrics scores;
   const auto add = [&](std::string_view name, const model::Model& model, image::View view) {
     const eval::Extractor extractor{
@@ -123,14 +117,14 @@ eval::Metrics Evaluations::score_rivals(const eval::Extractor& student) const {
   return scores;
 }
 
-Evaluations::Standing Evaluations::score_knn(int64_t step) {
+Evaluations::Outcome Evaluations::score_knn(int64_t step) {
   const eval::Extractor extractor = learner_.extractor();
   eval::Metrics metrics = knn_->run(extractor);
   const eval::KnnRule& rule = job_.settings.knn->rule;
   const uint64_t set =
       hash(fmt::format("{} {} {}", knn_->fingerprint(), rule.neighbours, rule.temperature));
   metrics.emplace_back("knn_set", set % knn_set_numbers);
-  if (step == 0) std::ranges::copy(score_rivals(extractor), std::back_inserter(metrics));
+  if (step == 0) std::ranges::copy(score_baselines(extractor), std::back_inserter(metrics));
   logger_.write(step, {metrics.begin(), metrics.end()});
 
   const double score = eval::value_of(metrics, "knn_top1");
@@ -138,15 +132,15 @@ Evaluations::Standing Evaluations::score_knn(int64_t step) {
       std::ranges::find(metrics, "start_knn_top1", [](auto& one) { return one.first; });
   const bool is_better_at_own_size = start != metrics.end() && start->second > score;
   const double best = is_better_at_own_size ? start->second : score;
-  const bool is_best = !validation_ && note_score(best, /*is_lower_better=*/false, set, step);
+  const bool is_best = !validation_ && update_best(best, /*is_lower_better=*/false, set, step);
   log::info("step {}  kNN top-1 {:.1f}% (chance is {:.1f}%){}", step, score,
             eval::value_of(metrics, "knn_chance"), is_best ? "  (best)" : "");
   knn_interval_.done();
   return {is_best, is_better_at_own_size ? job_.settings.knn->start_size : std::nullopt};
 }
 
-// On the images of now. The run's own weights make way for it meanwhile.
-std::optional<double> Evaluations::score_best_again() {
+// Evaluates the best checkpoint on the current images, with its weights swapped in meanwhile.
+std::optional<double> Evaluations::rescore_best() {
   State weights;
   std::vector<at::Tensor> own;
   eval::Extractor extractor = learner_.extractor();
@@ -172,12 +166,12 @@ std::optional<double> Evaluations::score_best_again() {
                      : eval::value_of(knn_->run(extractor), "knn_top1");
 }
 
-// Of equal scores the later wins, since its weights have learned for longer.
-bool Evaluations::note_score(double score, bool is_lower_better, uint64_t of, int64_t step) {
+// In a tie the later step wins, since it has trained for longer.
+bool Evaluations::update_best(double score, bool is_lower_better, uint64_t of, int64_t step) {
   const auto fingerprint = static_cast<int64_t>(of);
   const auto earlier = best_fingerprint_.item<int64_t>();
   if (world_.agree({world_.is_lead() && earlier != 0 && earlier != fingerprint})[0] != 0) {
-    if (const std::optional<double> again = score_best_again(); again && std::isfinite(*again)) {
+    if (const std::optional<double> again = rescore_best(); again && std::isfinite(*again)) {
       log::info(
           "the images or the metric have changed; the best checkpoint, of step {}, now scores "
           "{:.4g}",
@@ -206,7 +200,7 @@ eval::Metrics Evaluations::validation_metrics(const eval::Extractor& extractor) 
 }
 
 // It reads the training images, so it waits for the first validation.
-void Evaluations::leave_out_seen() {
+void Evaluations::drop_training_images() {
   if (is_validation_cleaned_) return;
   for (const auto& evaluator : validation_->evaluators) {
     if (!evaluator->scores_each_image()) continue;
@@ -218,13 +212,13 @@ void Evaluations::leave_out_seen() {
 }
 
 bool Evaluations::validate(int64_t step) {
-  leave_out_seen();
+  drop_training_images();
   const eval::Metrics metrics = validation_metrics(learner_.extractor());
   logger_.write(step, {metrics.begin(), metrics.end()});
   validation_interval_.done();
 
-  const bool is_best = note_score(eval::value_of(metrics, validation_->metric),
-                                  validation_->is_lower_better, validation_->fingerprint, step);
+  const bool is_best = update_best(eval::value_of(metrics, validation_->metric),
+                                   validation_->is_lower_better, validation_->fingerprint, step);
   std::string text;
   for (const auto& [name, value] : metrics) {
     if (name.find('/') == std::string::npos && (value != 0 || name != "val_overlap_images"))
@@ -234,11 +228,12 @@ bool Evaluations::validate(int64_t step) {
   return is_best;
 }
 
-void Evaluations::name_best() const {
+void Evaluations::log_best() const {
   if (!best_score_.defined() || best_fingerprint_.item<int64_t>() == 0) return;
-  log::info("the best {} was {:.4g} at step {}; the run folder stands for those weights, in {}",
-            validation_ ? validation_->metric : "knn_top1", best_score_.item<double>(),
-            best_step_.item<int64_t>(), checkpoint::best_path(job_.settings.output).string());
+  log::info(
+      "the best {} was {:.4g} at step {}; commands given the run folder use those weights, in {}",
+      validation_ ? validation_->metric : "knn_top1", best_score_.item<double>(),
+      best_step_.item<int64_t>(), checkpoint::best_path(job_.settings.output).string());
 }
 
 }  // namespace swav::train

@@ -12,8 +12,8 @@ namespace swav::train {
 // The evaluator of monitor.knn; null if that is off.
 std::unique_ptr<eval::Evaluator> open_knn(const Settings& settings, const dist::World& world);
 
-// The scoring of a run on held-out images: the kNN monitor, and the method's own validation. The
-// best checkpoint is by that, or else by kNN, counting step 0. All ranks make every call.
+// Evaluation on held-out images: the kNN monitor, and the method's own validation. The validation
+// metric picks the best checkpoint, or else kNN does, step 0 included. All ranks make every call.
 class Evaluations {
  public:
   using Set = int64_t;  // a bit for each kind; 0 is none
@@ -28,29 +28,28 @@ class Evaluations {
   // By this rank's clock.
   Set due(int64_t steps_completed) const;
 
-  // What a signal abandoned, or kNN before the first step.
-  Set owed() const { return owed_.item<int64_t>(); }
+  // Those that a signal interrupted, or kNN before the first step.
+  Set pending() const { return pending_.item<int64_t>(); }
 
   void run(Set set, int64_t steps_completed);
 
-  // Says where the best checkpoint is, if there is one.
-  void name_best() const;
+  // Logs where the best checkpoint is, if there is one.
+  void log_best() const;
 
  private:
-  struct Standing {
+  struct Outcome {
     bool is_best = false;
-    std::optional<int64_t> image_size;  // at which it is so, if that is not the run's
+    std::optional<int64_t> image_size;  // at which it is best, if not the run's
   };
 
-  void leave_out_seen();
-  void recall_best();
-  std::optional<double> score_best_again();
+  void drop_training_images();
+  std::optional<double> rescore_best();
   eval::Metrics validation_metrics(const eval::Extractor& extractor) const;
-  eval::Metrics score_rivals(const eval::Extractor& student) const;
+  eval::Metrics score_baselines(const eval::Extractor& student) const;
   // These three say whether the result is the best yet. `of` is the fingerprint of its images.
-  Standing score_knn(int64_t step);
+  Outcome score_knn(int64_t step);
   bool validate(int64_t step);
-  bool note_score(double score, bool is_lower_better, uint64_t of, int64_t step);
+  bool update_best(double score, bool is_lower_better, uint64_t of, int64_t step);
 
   const Job& job_;
   const dist::World& world_;
@@ -62,10 +61,10 @@ class Evaluations {
   bool is_validation_cleaned_ = false;
   Interval knn_interval_;
   Interval validation_interval_;
-  at::Tensor owed_;  // these are scalars on the CPU, and rank 0's best is the true one
+  at::Tensor pending_;  // These are CPU scalars. Only rank 0's best_* are valid.
   at::Tensor best_score_;
   at::Tensor best_step_;
-  at::Tensor best_fingerprint_;  // of the scoring that the score is of
+  at::Tensor best_fingerprint_;  // of the images and the metric behind best_score_
 };
 
 }  // namespace swav::train

@@ -83,39 +83,4 @@ loader::LoaderSettings Job::loader_settings(int workers) const {
           .cache = std::make_shared<loader::ImageCache>(settings.data.cache_bytes())};
 }
 
-std::vector<std::string> Job::warnings() const {
-  std::vector<std::string> found = images.notes();
-  const config::Resolved& config = settings.config;
-  for (const config::Option& option : config.options) {
-    const bool matters = option.is_active && option.key != "schedule.horizon" &&
-                         !(option.is_harmless && option.place.empty());
-    if (!matters || !option.duration || option.duration->is_clock_time()) continue;
-    if (option.duration->steps(steps_per_epoch) <= total_steps) continue;
-    found.push_back(
-        fmt::format("{} is {}, longer than the run's {}; shorten it or raise train.length",
-                    config.mention(option.key), option.value, count_of(total_steps, "step")));
-  }
-  const optim::Schedule& schedule = settings.schedule;
-  for (const config::Duration& milestone : schedule.milestones) {
-    if (schedule.name != optim::Schedule::Name::step ||
-        milestone.steps(steps_per_epoch) <= total_steps)
-      continue;
-    found.push_back(fmt::format("{} has {}, after the run's end; lower it or raise train.length",
-                                config.mention("schedule.milestones"), milestone.text()));
-  }
-  if (schedule.name == optim::Schedule::Name::cosine && schedule.final_lr > settings.optim.lr) {
-    found.push_back(
-        fmt::format("{} is above optim.lr, so the learning rate will rise; {:.3g} is usual",
-                    config.mention("schedule.final_lr"), settings.optim.lr / 1000));
-  }
-  const int64_t wanted = settings.model.batch_norm_images.value_or(0);
-  const int64_t group = model::batch_norm_images(settings.model, micro_batch, ranks);
-  if (group < std::min(wanted, micro_batch * ranks)) {
-    found.push_back(
-        fmt::format("{} leaves batch norm groups of {}, not {}; make it a multiple of {}",
-                    config.mention("train.micro_batch"), count_of(group, "image"), wanted, wanted));
-  }
-  return found;
-}
-
 }  // namespace swav::train

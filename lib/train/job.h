@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
 #include <vector>
 
 #include "dataset/image_set.h"
@@ -38,9 +37,6 @@ struct Job {
 
   // Where the images' listing is kept, so that a resume need not list them again.
   fs::path listing_file() const { return settings.output / "images.listing"; }
-
-  // Settings that are valid, but cannot be what was meant.
-  std::vector<std::string> warnings() const;
 };
 
 }  // namespace swav::train

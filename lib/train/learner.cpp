@@ -68,7 +68,8 @@ void Objective::load_init(const dist::World& world) const {
   log::info("starting from {}: {}", weights.source, report.summary());
 }
 
-// A backbone without batch norm gives the unsplit gradients, which the head's must not spoil.
+// Without batch norm in the backbone, micro-batches can give the whole batch's exact gradients.
+// Accumulating through a head with batch norm would lose that.
 bool Objective::accumulates() const {
   const auto is_heads_statistic = [](const State::Entry& entry) {
     return entry.part == State::Part::head && entry.role == State::Role::statistic;
@@ -164,8 +165,8 @@ model::Features Learner::encode_for_head(std::span<const at::Tensor> views,
       views, job_.settings.model.freeze_backbone ? Mode::evaluate : Mode::recompute);
 }
 
-// Each micro-batch's loss is a mean over all ranks' images in it, so it counts for their share of
-// the whole batch's weight.
+// Each micro-batch's loss is a mean over all ranks' images in it, so it is weighted by their share
+// of the whole batch.
 at::Tensor Learner::accumulate_gradients(const methods::Step& step) {
   methods::Method& method = *objective_.method;
   std::vector<device::Batch> parts;
@@ -195,7 +196,7 @@ at::Tensor Learner::accumulate_gradients(const methods::Step& step) {
 }
 
 // Adds the scaled gradients of this rank's loss, and returns that loss.
-at::Tensor Learner::find_gradients(const methods::Step& step) {
+at::Tensor Learner::compute_gradients(const methods::Step& step) {
   const bool is_split = job_.micro_batch < job_.images_per_rank;
   if (is_split && objective_.accumulates()) return accumulate_gradients(step);
   dist::GradientAverager& gradients = optimiser_.gradients();
@@ -241,13 +242,12 @@ monitor::StepResult Learner::step(int64_t number, const device::Batch& batch) {
   const device::Autotuning autotuning(hardware_);
   statistics_.mark();
   optimiser_.gradients().zero();
-  const auto work = [&] { return find_gradients(step); };
-  const at::Tensor own_loss =
-      job_.settings.finds_anomalies ? watching_for_nan(work, number + 1) : work();
+  const auto work = [&] { return compute_gradients(step); };
+  const at::Tensor own_loss = job_.settings.finds_anomalies ? detect_nan(work, number + 1) : work();
   optimiser_.gradients().finish();
 
   // One rank's non-finite loss or statistic makes the sum non-finite, so all reject the step.
-  const at::Tensor loss = own_loss.add(statistics_.poison()).div_(world_.size());
+  const at::Tensor loss = own_loss.add(statistics_.nan_flag()).div_(world_.size());
   world_.all().sum(loss.view({1}));
   const auto is_frozen = [&](std::string_view name) {
     return method.is_frozen(name, number) ||
@@ -258,10 +258,6 @@ monitor::StepResult Learner::step(int64_t number, const device::Batch& batch) {
   statistics_.undo_unless(accepted);
   method.finish(step, accepted);
   return {loss, accepted, loss_scale_.update(accepted).logical_and(loss.isfinite())};
-}
-
-void Learner::prepare(int64_t step, const std::function<void()>& may_save) {
-  prepare(step, may_save, /*is_for_timing=*/false);
 }
 
 int64_t Learner::start_for_timing() {
@@ -302,7 +298,7 @@ void Learner::run(const methods::FirstPass& first_pass, int64_t step) {
   log::info("a first pass over {} batches", first_pass.batches);
   const c10::NoGradGuard no_gradients;
   nn::Pass forward = pass(first_pass.mode);
-  const at::Tensor poison = statistics_.poison();
+  const at::Tensor nan_flag = statistics_.nan_flag();
   for (int64_t batch = 0; const std::optional<device::Batch> loaded = batches.next(); ++batch) {
     world_.throw_if_stopped();
     std::vector<at::Tensor> crops;
@@ -313,11 +309,11 @@ void Learner::run(const methods::FirstPass& first_pass, int64_t step) {
       crops.push_back(first_pass.head(features, forward).squeeze(1));
     }
     const at::Tensor embeddings = at::stack(crops);
-    poison.add_(embeddings.sum());
+    nan_flag.add_(embeddings.sum());
     first_pass.use(embeddings,
                    {batch, rows(batch * batch_size, batch_size).images, *loaded, forward});
   }
-  if (!poison.add(statistics_.poison()).isfinite().item<bool>()) {
+  if (!nan_flag.add(statistics_.nan_flag()).isfinite().item<bool>()) {
     throw Error(
         "the first pass before step {} gave non-finite values; check model.init, or try "
         "precision=fp32",

@@ -30,7 +30,7 @@ struct Objective {
   std::unique_ptr<methods::Method> method;
 };
 
-// An objective with all that trains it. It knows nothing of files, logs or signals.
+// An objective with its optimiser and training step. It knows nothing of files, logs or signals.
 class Learner {
  public:
   Learner(const Job& job, const dist::World& world, const device::Hardware& hardware);
@@ -39,14 +39,15 @@ class Learner {
   const model::Model& model() const { return objective_.model; }
   State& state() { return objective_.model.state; }
 
-  // Sets the first weights of a run that does not resume.
+  // Sets the initial weights of a run that does not resume.
   void start();
 
   // This rank's batches for the steps [first_step, end_step), with the first one's crops.
   device::Feed feed(int64_t first_step, int64_t end_step) const;
 
-  // The method's long work before a step. If a signal abandons it, a resume does it again.
-  void prepare(int64_t step, const std::function<void()>& may_save = [] {});
+  // The method's long work before a step. If a signal interrupts it, a resume repeats it.
+  void prepare(
+      int64_t step, const std::function<void()>& may_save = [] {}, bool is_for_timing = false);
 
   // In place of start() and prepare(), for steps that are only timed. Returns a step to time.
   int64_t start_for_timing();
@@ -66,8 +67,7 @@ class Learner {
                                   const methods::Step& step) const;
   bool trains_backbone(int64_t step) const;
   at::Tensor accumulate_gradients(const methods::Step& step);
-  at::Tensor find_gradients(const methods::Step& step);
-  void prepare(int64_t step, const std::function<void()>& may_save, bool is_for_timing);
+  at::Tensor compute_gradients(const methods::Step& step);
   void run(const methods::FirstPass& first_pass, int64_t step);
 
   const Job& job_;

@@ -17,8 +17,8 @@ constexpr size_t images_on_sheet = 8;
 
 double rounded(double value, double parts) { return std::round(value * parts) / parts; }
 
-// Says it, and returns the fields of its line.
-monitor::Fields announce(const monitor::Warning& warning) {
+// Returns the fields of its line in metrics.jsonl.
+monitor::Fields log_warning(const monitor::Warning& warning) {
   log::warn("{}: {}", warning.name, warning.message);
   return {{"warning", warning.name}, {"message", warning.message}};
 }
@@ -49,10 +49,7 @@ void Logger::open() {
         lost, count_of(lines_.item<int64_t>(), "line"), folder_.first_step());
   }
   lines_.fill_(file_->lines());
-  open_events(is_resumed);
-}
 
-void Logger::open_events(bool is_resumed) {
   const Settings& settings = job_.settings;
   const int64_t step = folder_.first_step();
   events_.emplace(settings.output / "tensorboard", is_resumed ? step + 1 : 0);
@@ -84,13 +81,13 @@ void Logger::write_line(int64_t steps_completed, int64_t broken_images) {
   watch_loader(steps_completed);
   const double lr = job_.lr(steps_completed - 1);
   if (meter.loss) {
-    const monitor::Progress::Speed pace = progress_.speed();
+    const monitor::Progress::Speed speed = progress_.speed();
     monitor::Fields fields = {
         {"epoch", rounded(static_cast<double>(steps_completed) / job_.steps_per_epoch, 1e4)},
         {"loss", *meter.loss},
         {"lr", lr},
-        {"images_per_second", rounded(pace.images_per_second, 1e3)},
-        {"data_wait", rounded(pace.data_wait, 1e3)},
+        {"images_per_second", rounded(speed.images_per_second, 1e3)},
+        {"data_wait", rounded(speed.data_wait, 1e3)},
         {"skipped_steps", meter.skipped},
         {"broken_images", broken_images}};
     for (const auto& [name, value] : method_.diagnostics().metrics)
@@ -104,7 +101,7 @@ void Logger::write_line(int64_t steps_completed, int64_t broken_images) {
   if (health) {
     for (const monitor::Warning& warning :
          alarms_.check(steps_completed, *health, method_.diagnostics()))
-      write(steps_completed, announce(warning));
+      write(steps_completed, log_warning(warning));
   }
   if (meter.skipped > 0)
     log::info("skipped {} for non-finite values", count_of(meter.skipped, "step"));
@@ -124,7 +121,7 @@ void Logger::watch_loader(int64_t steps_completed) {
   if (!file_ || file_->has_line_by_clock()) return;
   if (const std::optional<monitor::Warning> warning = loader_alarm_.check()) {
     folder_.check_lock();
-    file_->write_by_clock(steps_completed, announce(*warning));
+    file_->write_by_clock(steps_completed, log_warning(*warning));
   }
 }
 

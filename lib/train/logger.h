@@ -15,7 +15,7 @@
 
 namespace swav::train {
 
-// What a run says about itself: metrics.jsonl, TensorBoard's events, warnings, log lines and the
+// A run's logging: metrics.jsonl, TensorBoard's events, warnings, log lines and the
 // progress bar. All ranks make every call, and rank 0 writes.
 class Logger {
  public:
@@ -23,7 +23,7 @@ class Logger {
   Logger(const Job& job, const dist::World& world, const RunFolder& folder, Objective& objective,
          at::Device device);
 
-  // Once the state is restored: cuts the metrics and events back to what the checkpoint knew of.
+  // Once the state is restored: truncates the metrics and events to the checkpoint's step.
   void open();
 
   // Counts a step that took `seconds`, of which `waited` for data.
@@ -42,7 +42,6 @@ class Logger {
   std::function<void()> syncer() const;
 
  private:
-  void open_events(bool is_resumed);
   void watch_loader(int64_t steps_completed);
 
   const Job& job_;

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "checkpoint/format.h"
 #include "launch/signals.h"
-#include "train/broken_images.h"
+#include "train/checks/broken_images.h"
 #include "train/checks/changes.h"
 #include "train/checks/memory_check.h"
 #include "train/checks/preflight.h"
@@ -21,7 +21,7 @@ namespace {
 
 // What all ranks do after a step.
 struct Due {
-  bool name_broken;
+  bool report_broken;
   bool log;
   Evaluations::Set evaluate;
   bool save;
@@ -44,7 +44,6 @@ class Loop {
   void prepare();
   std::function<void()> saver();
   void check_images();
-  void log();
   void save();
   void save_before_failing();
 
@@ -77,8 +76,11 @@ void Loop::take_steps(int64_t end_step) {
 
     folder_.record();
     folder_.store().throw_if_failed();
-    if (due.name_broken) broken_.add(broken);
-    if (due.log) log();
+    if (due.report_broken) broken_.add(broken);
+    if (due.log) {
+      logger_.write_line(step_, broken_.count());
+      logging_.done();
+    }
     if (due.evaluate != 0) evaluations_.run(due.evaluate, step_);
     if (step_ == job_.total_steps) break;
     if (due.stop) throw Interrupted("a signal");
@@ -89,10 +91,10 @@ void Loop::take_steps(int64_t end_step) {
 }
 
 void Loop::prepare() try { learner_.prepare(step_, saver()); } catch (const InputError& error) {
-  throw Error("{}", error.what());  // The images served until now.
+  throw Error("{}", error.what());  // Not bad input: the images were readable until now.
 }
 
-// Steps do not pass during long work, so an interval of steps gives way to the usual time.
+// No steps pass during prepare(), so an interval in steps falls back to the default in minutes.
 std::function<void()> Loop::saver() {
   return [this, since = Stopwatch()]() mutable {
     const config::Duration& every = job_.settings.checkpoint.every;
@@ -105,16 +107,16 @@ std::function<void()> Loop::saver() {
 
 void Loop::run() {
   const fs::path& output = job_.settings.output;
-  if (step_ >= job_.total_steps && evaluations_.owed() == 0) {
-    log::info("the run in {} has finished its {}; raise train.length to go on", output.string(),
+  if (step_ >= job_.total_steps && evaluations_.pending() == 0) {
+    log::info("the run in {} has finished its {}; raise train.length to continue", output.string(),
               count_of(step_, "step"));
-    evaluations_.name_best();
+    evaluations_.log_best();
     return;
   }
   folder_.open();
   logger_.open();
   try {
-    evaluations_.run(evaluations_.owed(), step_);
+    evaluations_.run(evaluations_.pending(), step_);
     if (step_ < job_.full_size_step) take_steps(std::min(job_.full_size_step, job_.total_steps));
     take_steps(job_.total_steps);
   } catch (const Interrupted&) {
@@ -130,7 +132,7 @@ void Loop::run() {
   folder_.store().wait();
   log::info("finished {}; the weights are in {}", count_of(step_, "step"),
             checkpoint::checkpoint_path(output, step_).string());
-  evaluations_.name_best();
+  evaluations_.log_best();
 }
 
 Loop::Loop(const Job& job, const dist::World& world, Learner& learner, eval::Evaluator* knn,
@@ -142,15 +144,15 @@ Loop::Loop(const Job& job, const dist::World& world, Learner& learner, eval::Eva
       logger_(job, world, folder, learner.objective(), device),
       broken_(job, world, learner.state()),
       evaluations_(job, world, learner, knn, logger_, folder),
-      logging_(job.settings.log_every, job.steps_per_epoch, job.total_steps),
-      saving_(job.settings.checkpoint.every, job.steps_per_epoch, job.total_steps),
+      logging_(job.settings.log_every, job),
+      saving_(job.settings.checkpoint.every, job),
       step_(folder.first_step()) {
   if (folder.origin() == RunFolder::Origin::fresh) {
     learner.start();
   } else {
     folder.restore(learner.model());
     evaluations_.resume();
-    broken_.forget_if_too_many();
+    broken_.reset_if_too_many();
   }
 }
 
@@ -163,9 +165,9 @@ std::optional<device::Batch> Loop::fetch(device::Feed& feed) try {
 
 // Saves and throws if the run cannot go on with its images.
 void Loop::check_images() try {
-  // A file system that has gone must not be trained through on stand-ins.
-  constexpr size_t quick_look = 8;
-  folder_.require_images(broken_.are_too_many() ? SIZE_MAX : quick_look);
+  // If the file system has gone, training must not continue on replacement images.
+  constexpr size_t spot_check = 8;
+  folder_.require_images(broken_.are_too_many() ? SIZE_MAX : spot_check);
   for (const std::string& outage : world_.gather_text(outage_)) {
     if (!outage.empty()) throw Error("{}", outage);
   }
@@ -191,18 +193,13 @@ Due Loop::agree(std::span<const dataset::Broken> broken,
   return {any[0] != 0, any[1] != 0, any[2], any[3] != 0, any[4] != 0, any[5] != 0};
 }
 
-void Loop::log() {
-  logger_.write_line(step_, broken_.count());
-  logging_.done();
-}
-
 void Loop::save() {
   logger_.check_finite();
   folder_.save(learner_.model(), step_, logger_.syncer());
   saving_.done();
 }
 
-void say_how_batches_go(const Job& job, const device::Hardware& hardware) {
+void log_batching(const Job& job, const device::Hardware& hardware) {
   if (job.micro_batch < job.images_per_rank) {
     log::info("a rank's {} go through the backbone in micro-batches of {} (train.micro_batch)",
               count_of(job.images_per_rank, "image"), job.micro_batch);
@@ -233,8 +230,8 @@ void train(const Settings& settings, const ResumeFlags& flags, const dist::World
               count_of(learner.model().parameter_count(), "parameter"),
               count_of(job.images.size(), "image"), count_of(job.total_steps, "step"),
               settings.batch_size, count_of(world.size(), "rank"), hardware.text());
-    say_how_batches_go(job, hardware);
-    if (world.is_lead()) give_advice(job, learner.objective());
+    log_batching(job, hardware);
+    if (world.is_lead()) warn_about_settings(job, learner.objective());
     loop.run();
   });
 } catch (const InputError& error) {

@@ -2,7 +2,6 @@
 
 #include <set>
 
-#include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "monitor/metrics_file.h"
@@ -27,9 +26,9 @@ RunFolder::RunFolder(const Job& job, const ResumeFlags& flags, const dist::World
   const fs::path& folder = job.settings.output;
   world.on_lead([&] {
     lock_.emplace(folder);
-    circumstances_ = {{hardware_key.name,
-                       fmt::format("{} on {}", count_of(world.size(), "rank"), hardware.text())},
-                      {image_sample_key.name, sample_.emplace(job.images).hash()}};
+    environment_ = {{hardware_key.name,
+                     fmt::format("{} on {}", count_of(world.size(), "rank"), hardware.text())},
+                    {image_sample_key.name, sample_.emplace(job.images).hash()}};
   });
   start_ = checkpoint::Checkpoint::latest(folder, world.host());
   if (start_) {
@@ -50,38 +49,38 @@ RunFolder::RunFolder(const Job& job, const ResumeFlags& flags, const dist::World
       check_changes(job, folder / "config.yaml", flags.force);
     }
     if (start_)
-      check_changes(job, *start_, circumstances_, flags.force || origin_ == Origin::branched);
+      check_changes(job, *start_, environment_, flags.force || origin_ == Origin::branched);
   });
 }
 
 void RunFolder::restore(const model::Model& model) const {
   const State& state = model.state;
-  std::set<std::string> afresh;
-  if (has_other_images(job_, *start_)) afresh = {"method", "data"};
+  std::set<std::string> reset;
+  if (has_other_images(job_, *start_)) reset = {"method", "data"};
   if (origin_ == Origin::branched) {
-    afresh.insert("health");                       // so that it can warn again
-    afresh.insert({"teacher", "second_teacher"});  // which have been read as they are now
+    reset.insert("health");                       // so that it can warn again
+    reset.insert({"teacher", "second_teacher"});  // which were loaded from their current files
   }
   // A part with a source of its own, such as a teacher, is in the metadata under its name.
   formats::Metadata theirs = start_->info().metadata;
   for (const auto& [part, source] : model.metadata()) {
-    if (theirs[part] != source) afresh.insert(part);
+    if (theirs[part] != source) reset.insert(part);
   }
   for (const checkpoint::Mismatch& mismatch : start_->mismatches(state)) {
     // The best checkpoint has the true `best.*`, which come and go with monitor.knn.
-    if (afresh.insert(owner(mismatch.name)).second && owner(mismatch.name) != "best") {
+    if (reset.insert(owner(mismatch.name)).second && owner(mismatch.name) != "best") {
       log::warn("{} {}, so the state under {}.* starts afresh", mismatch.name, mismatch.problem,
                 owner(mismatch.name));
     }
   }
   State kept;
   for (const State::Entry& entry : state.entries()) {
-    if (entry.role != State::Role::internal || !afresh.contains(owner(entry.name))) kept.add(entry);
+    if (entry.role != State::Role::internal || !reset.contains(owner(entry.name))) kept.add(entry);
   }
   start_->restore(kept, world_.host());
   if (model.has_other_classes(start_->info().metadata)) {
     log::warn(
-        "the classifier goes on from one that was trained on other classes; for a fresh one, "
+        "the checkpoint's classifier was trained on other classes; for a fresh one, "
         "start a new run with model.init");
   }
   log::info("{} from {}", origin_ == Origin::resumed ? "resuming" : "branching",
@@ -96,18 +95,18 @@ void RunFolder::open() {
   if (origin_ == Origin::resumed) {
     if (reached > first_step()) {
       log::info(
-          "the run had reached step {}, but its latest whole checkpoint is of step {}, so the "
-          "steps between are done again",
+          "the run had reached step {}, but its latest intact checkpoint is of step {}, so the "
+          "steps between are repeated",
           reached, first_step());
     }
   } else if (reached > 0 || fs::exists(checkpoint::best_path(folder))) {
-    set_history_aside(reached);
+    archive_history(reached);
   } else {
     log::info("starting a new run in {}", fs::absolute(folder).string());
   }
 }
 
-void RunFolder::set_history_aside(int64_t reached) const {
+void RunFolder::archive_history(int64_t reached) const {
   const fs::path& folder = job_.settings.output;
   fs::path aside;
   for (int attempt = 1; aside.empty() || fs::exists(aside); ++attempt)
@@ -132,9 +131,9 @@ void RunFolder::require_images(size_t most) const {
 }
 
 // What a reader of the weights needs to know, and the images that the position refers to.
-checkpoint::RunInfo RunFolder::label(const model::Model& model, int64_t step) const {
+checkpoint::RunInfo RunFolder::run_info(const model::Model& model, int64_t step) const {
   formats::Metadata metadata = model.metadata();
-  metadata.insert(circumstances_.begin(), circumstances_.end());
+  metadata.insert(environment_.begin(), environment_.end());
   images_key.set(metadata, image_list_id(job_.images));
   method_key.set(metadata, job_.settings.method.name);
   return {step, job_.settings.config.yaml(), std::move(metadata)};
@@ -156,7 +155,7 @@ void RunFolder::record() {
 void RunFolder::save(const model::Model& model, int64_t step, const std::function<void()>& sync) {
   check_lock();  // Saving clears away unfinished files, which might be a new holder's.
   record();
-  store_.save(model.state, label(model, step), [this, sync] {
+  store_.save(model.state, run_info(model, step), [this, sync] {
     check_lock();
     sync();
   });
@@ -165,7 +164,7 @@ void RunFolder::save(const model::Model& model, int64_t step, const std::functio
 void RunFolder::save_best(const model::Model& model, int64_t step,
                           std::optional<int64_t> image_size) {
   check_lock();
-  checkpoint::RunInfo best = label(model, step);
+  checkpoint::RunInfo best = run_info(model, step);
   if (image_size) weights::keys::image_size.set(best.metadata, *image_size);
   store_.save_best(model.state, best, [this] { check_lock(); });
 }

@@ -2,7 +2,6 @@
 
 #include <functional>
 #include <optional>
-#include <string>
 
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/run_lock.h"
@@ -13,7 +12,7 @@ namespace swav::train {
 
 // The flags that say what to do with earlier work.
 struct ResumeFlags {
-  bool force = false;                   // go on although the config or the images have changed
+  bool force = false;                   // resume although the config or the images have changed
   std::optional<fs::path> branch_from;  // start from this checkpoint, if the folder has none yet
 };
 
@@ -35,7 +34,7 @@ class RunFolder {
   // Starts train.log, and says where the run starts. Call it once nothing more can refuse the job.
   void open();
 
-  // Writes config.yaml and the image listing, once. Until then the folder is no run's, so a config
+  // Writes config.yaml and the image listing, once. Until then no run owns the folder, so a config
   // that fails before its first step can be corrected freely.
   void record();
 
@@ -46,8 +45,8 @@ class RunFolder {
   // With `image_size`, the checkpoint says that it is to be used at that size.
   void save_best(const model::Model& model, int64_t step, std::optional<int64_t> image_size);
 
-  // Throws Error on all ranks if the images have vanished, judging by at most so many.
-  void require_images(size_t most = SIZE_MAX) const;
+  // Throws Error on all ranks if the images have vanished, checking at most `most` of them.
+  void require_images(size_t most) const;
 
   checkpoint::Store& store() { return store_; }
 
@@ -55,14 +54,14 @@ class RunFolder {
   void check_lock() const;
 
  private:
-  checkpoint::RunInfo label(const model::Model& model, int64_t step) const;
-  void set_history_aside(int64_t reached) const;
+  checkpoint::RunInfo run_info(const model::Model& model, int64_t step) const;
+  void archive_history(int64_t reached) const;
 
   const Job& job_;
   const dist::World& world_;
   std::optional<checkpoint::RunLock> lock_;  // on rank 0
   std::optional<ImageSample> sample_;        // likewise
-  formats::Metadata circumstances_;
+  formats::Metadata environment_;
   checkpoint::Store store_;
   std::optional<checkpoint::Checkpoint> start_;
   Origin origin_ = Origin::fresh;

@@ -23,25 +23,42 @@ void read_train(config::Section section, Settings& settings) {
       at_least(1));
   section.read("length", settings.length, "How long to train; a resume may raise it",
                config::above(0));
-  section
-      .read("log_every", settings.log_every, "How often to write a line, besides at the last step",
-            config::interval)
-      .harmless();
-  section
-      .read("threads", settings.device.threads,
-            "Compute threads of each rank; auto is its CPUs, or 1 beside a GPU",
-            config::between(1, 4096))
-      .harmless();
-  section
-      .read("max_skipped_steps", settings.max_skipped_steps,
-            "Steps in a row with non-finite values that stop the run", at_least(1))
-      .harmless();
+  section = section.harmless();
+  section.read("log_every", settings.log_every,
+               "How often to write a line, besides at the last step", config::interval);
+  section.read("threads", settings.device.threads,
+               "Compute threads of each rank; auto is its CPUs, or 1 beside a GPU",
+               config::between(1, 4096));
+  section.read("max_skipped_steps", settings.max_skipped_steps,
+               "Steps in a row with non-finite values that stop the run", at_least(1));
 }
 
 void read_small_start(config::Section section, SmallStart& start) {
   section.read("factor", start.factor, "Multiplies the size of every crop",
                {.low = 0, .high = 1, .excludes_low = true});
   section.read("until", start.until, "When they get their full size");
+}
+
+void read_knn(config::Section section, KnnOptions& knn) {
+  section.read("train", knn.train, "Labelled images that vote: class folders or a path,label list");
+  section.read("test", knn.test, "Labelled images to classify");
+  section.read("images", knn.images,
+               "In place of those two: labelled images, each classified by all the others");
+  section.read("sample", knn.sample, "Take at most this many of each set", at_least(2));
+  section.read("start_size", knn.start_size,
+               "Score model.init at this size too, its own, as the mark to beat",
+               config::between(1, 4096));
+  section.read("every", knn.every, "How often, besides before the first step and at the end",
+               config::interval);
+  section.read("neighbours", knn.rule.neighbours, "How many vote", config::between(1, 10'000));
+  section.read("temperature", knn.rule.temperature,
+               "A vote's weight is exp(similarity / temperature)", config::above(0));
+  if (knn.images && (knn.train || knn.test)) {
+    section.reject("images", "replaces train and test; remove either it or them");
+  } else if (!knn.images && (!knn.train || !knn.test)) {
+    section.reject(knn.train ? "test" : "train",
+                   "is required: a folder with a subfolder for each class");
+  }
 }
 
 void read_all(config::Section root, Settings& settings) {
@@ -61,13 +78,10 @@ void read_all(config::Section root, Settings& settings) {
   settings.schedule.read(root.section("schedule"));
   read_train(root.section("train"), settings);
   settings.checkpoint.read(root.section("checkpoint"));
-  root.section("monitor")
-      .optional_section("knn", settings.knn, "Score the backbone by weighted kNN while it trains",
-                        [](config::Section section, KnnOptions& knn) { knn.read(section); })
-      .harmless();
-  root.section("monitor")
-      .read("report", settings.report, "Write report.html when the run finishes")
-      .harmless();
+  config::Section monitor = root.section("monitor").harmless();
+  monitor.optional_section("knn", settings.knn,
+                           "Score the backbone by weighted kNN while it trains", read_knn);
+  monitor.read("report", settings.report, "Write report.html when the run finishes");
   settings.distributed.read(root.section("distributed"));
   root.section("debug")
       .read("anomalies", settings.finds_anomalies,
@@ -93,39 +107,6 @@ void read_all(config::Section root, Settings& settings) {
 }
 
 }  // namespace
-
-void KnnOptions::read(config::Section section) {
-  section.read("train", train, "Labelled images that vote: class folders or a path,label list")
-      .harmless();
-  section.read("test", test, "Labelled images to classify").harmless();
-  section
-      .read("images", images,
-            "In place of those two: labelled images, each classified by all the others")
-      .harmless();
-  section.read("sample", sample, "Take at most this many of each set", config::at_least(2))
-      .harmless();
-  section
-      .read("start_size", start_size,
-            "Score model.init at this size too, its own, as the mark to beat",
-            config::between(1, 4096))
-      .harmless();
-  section
-      .read("every", every, "How often, besides before the first step and at the end",
-            config::interval)
-      .harmless();
-  section.read("neighbours", rule.neighbours, "How many vote", config::between(1, 10'000))
-      .harmless();
-  section
-      .read("temperature", rule.temperature, "A vote's weight is exp(similarity / temperature)",
-            config::above(0))
-      .harmless();
-  if (images && (train || test)) {
-    section.reject("images", "stands in place of train and test; remove it, or those");
-  } else if (!images && (!train || !test)) {
-    section.reject(train ? "test" : "train",
-                   "is required: a folder with a subfolder for each class");
-  }
-}
 
 model::Spec Settings::spec() const {
   return {

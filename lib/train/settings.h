@@ -28,13 +28,11 @@ struct SmallStart {
 struct KnnOptions {
   std::optional<fs::path> train;
   std::optional<fs::path> test;
-  std::optional<fs::path> images;  // in place of those two
+  std::optional<fs::path> images;  // instead of train and test
   std::optional<int64_t> sample;
   std::optional<int64_t> start_size;
   config::Duration every = config::epochs(5);
   eval::KnnRule rule;
-
-  void read(config::Section section);
 };
 
 // A whole config, checked.
@@ -71,11 +69,11 @@ struct Settings {
 // Throws InputError for any mistake in the config.
 Settings read_settings(config::Node merged);
 
-// Of a config that a run has saved, in this release or an earlier one.
+// The same for a config that a run has saved, in this release or an earlier one.
 Settings read_saved_settings(config::Node saved);
 
-// What a run keeps from its start, unless its config says otherwise: their defaults depend on the
-// release or on the images.
+// A resumed run keeps these unless its config sets them, since their defaults depend on the release
+// or on the images.
 constexpr std::array inherited_keys = {
     "data.view",        "data.value_range", "data.scale_each_image", "data.alpha",
     "data.extra_bands", "data.apply_scale", "augment.stretch"};

@@ -4,12 +4,12 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "checkpoint/checkpoint.h"
 #include "checkpoint/format.h"
 #include "config/layers.h"
 #include "config/paths.h"
 #include "config/render.h"
 #include "dataset/survey.h"
+#include "formats/safetensors.h"
 #include "model/spec.h"
 #include "tasks/task.h"
 #include "train/settings.h"
@@ -17,7 +17,7 @@
 namespace swav::train {
 namespace {
 
-// The values to follow, by key.
+// The values that a config inherits from its initial weights.
 model::KeyValues keys_of(const config::Resolved& resolved, const model::Family& family) {
   model::KeyValues keys;
   for (const char* key : {"model.arch", "augment.mean", "augment.std", "data.channels"})
@@ -58,8 +58,8 @@ model::KeyValues keys_of_source(const fs::path& init, const std::string& place) 
   throw InputError("{}: model.init: {}", place, error.what());
 }
 
-// Statistics that have served these bands before go on, so that weights see the levels that they
-// know.
+// Earlier statistics of the same bands are reused, so that weights get the normalisation that they
+// were trained with.
 image::Reading find_statistics(const config::Node& config, const Settings& settings) {
   const image::Reading& wanted = settings.data.reading;
   const auto suits = [&](const image::Reading& other) {
@@ -93,7 +93,7 @@ config::Node follow_folder(config::Node config, const fs::path& file) try {
       checkpoint::read_contents(formats::SafetensorsFile(latest).header(), latest).info.config, "");
   // Another output than the run had is the user's own choice.
   if (!then.value_at("output") || then.value_at("output")->text != output->text) return config;
-  log::info("the run has moved from {}, so it goes on in {}", output->text, folder.string());
+  log::info("the run has moved from {}, so it continues in {}", output->text, folder.string());
   config::set_value(config, "output", config::quote(folder.string()), std::string(output->place));
   return config;
 } catch (const InputError&) {

@@ -5,10 +5,10 @@
 
 namespace swav::train {
 
-// Makes the config.yaml of a run that has been moved or copied stand for that folder.
+// Points `output` at the folder of this config.yaml, if its run has been moved or copied there.
 config::Node follow_folder(config::Node config, const fs::path& file);
 
-// Gives a config the inherited_keys of the run that it would resume, where it leaves them open.
+// Gives a config the inherited_keys of the run that it would resume, where it leaves them unset.
 config::Node follow_run(config::Node config);
 
 // Lets the keys that a config leaves unset follow model.init: the architecture with its family's

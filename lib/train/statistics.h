@@ -8,18 +8,18 @@
 namespace swav::train {
 
 // Batch norm changes its running statistics during the forward pass, before anyone knows whether
-// the step will stand. This moves them all into two buffers, so that undoing that is cheap.
+// the step is accepted. This moves them all into two buffers, so that undoing that is cheap.
 class RunningStatistics {
  public:
   RunningStatistics(const State& state, at::Device device);
 
   // A float32 scalar: 0 if all are finite, else NaN.
-  at::Tensor poison() const { return values_.now.mul(0).sum(); }
+  at::Tensor nan_flag() const { return values_.now.mul(0).sum(); }
 
-  // Takes the present ones as those to go back to.
+  // Saves the current values for undo().
   void mark();
 
-  // Goes back: at once, or where the bool scalar `accepted` is false.
+  // Restores them: always, or if the bool scalar `accepted` is false.
   void undo();
   void undo_unless(const at::Tensor& accepted);
 

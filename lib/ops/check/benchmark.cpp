@@ -1,11 +1,10 @@
 #include "ops/check/benchmark.h"
 
 #include <algorithm>
-#include <iomanip>
-#include <sstream>
 
 #include <ATen/ops/empty.h>
 #include <ATen/ops/zeros.h>
+#include <fmt/format.h>
 
 #include "base/stopwatch.h"
 #include "ops/check/trials.h"
@@ -64,9 +63,8 @@ KernelTiming time_kernel(Kernel kernel, c10::Device device, int samples) {
           .matches = error <= fused_trial.tolerance};
 }
 
-std::ostream& operator<<(std::ostream& out, const Timing& timing) {
-  return out << std::setprecision(3) << timing.median_seconds * 1e3 << " (" << std::setprecision(0)
-             << timing.spread * 100 << "%)";
+std::string format_timing(const Timing& timing) {
+  return fmt::format("{:.3f} ({:.0f}%)", timing.median_seconds * 1e3, timing.spread * 100);
 }
 
 }  // namespace
@@ -84,22 +82,19 @@ KernelBenchmark benchmark_kernels(c10::Device device, int samples) {
 }
 
 std::string to_table(const KernelBenchmark& benchmark) {
-  std::ostringstream out;
-  out << std::fixed << std::setprecision(0)
-      << "| Kernel | Shape | Fused ms (spread) | Reference ms (spread) | Speed-up | GB/s | Of a "
-         "copy's "
-      << benchmark.copy_bytes_per_second / 1e9 << " GB/s | Result |\n"
-      << "|---|---|--:|--:|--:|--:|--:|---|\n";
+  std::string table = fmt::format(
+      "| Kernel | Shape | Fused ms (spread) | Reference ms (spread) | Speed-up | GB/s | "
+      "Of a copy's {:.0f} GB/s | Result |\n|---|---|--:|--:|--:|--:|--:|---|\n",
+      benchmark.copy_bytes_per_second / 1e9);
   for (const KernelTiming& kernel : benchmark.kernels) {
     const double rate = kernel.bytes / kernel.fused.median_seconds;
-    out << "| " << kernel.name << " | " << kernel.shape << " | " << kernel.fused << " | "
-        << kernel.reference << " | " << std::setprecision(1) << kernel.speedup() << "x | "
-        << std::setprecision(0) << rate / 1e9 << " | "
-        << 100 * rate / benchmark.copy_bytes_per_second << "% | "
-        << (kernel.matches ? "matches" : "DIFFERS") << " (" << std::scientific << kernel.error
-        << std::fixed << ") |\n";
+    table += fmt::format("| {} | {} | {} | {} | {:.1f}x | {:.0f} | {:.0f}% | {} ({:.0e}) |\n",
+                         kernel.name, kernel.shape, format_timing(kernel.fused),
+                         format_timing(kernel.reference), kernel.speedup(), rate / 1e9,
+                         100 * rate / benchmark.copy_bytes_per_second,
+                         kernel.matches ? "matches" : "DIFFERS", kernel.error);
   }
-  return out.str();
+  return table;
 }
 
 }  // namespace swav::ops

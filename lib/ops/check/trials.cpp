@@ -37,6 +37,11 @@ class Noise {
 std::string format_sizes(at::IntArrayRef sizes) { return c10::Join(" x ", sizes); }
 double bytes_of(const at::Tensor& tensor) { return static_cast<double>(tensor.nbytes()); }
 
+// From [N, H, W, C] to a channels-last leaf.
+at::Tensor to_maps(const at::Tensor& values, at::ScalarType type, c10::Device device) {
+  return values.to(type).to(device).movedim(-1, 1).detach();
+}
+
 // A few roundings to the type.
 double tolerance_of(at::ScalarType type) {
   if (type == at::kFloat) return 1e-4;
@@ -124,8 +129,8 @@ Trial normalise_trial(at::IntArrayRef sizes, at::ScalarType type, c10::Device de
 // A GPU pads the stem's channels where it runs that kernel.
 Trial stem_trial(c10::Device device) {
   Noise noise;
-  const at::Tensor input = noise({2, 9, 7, 3}).to(at::kHalf).to(device).movedim(-1, 1);
-  const at::Tensor weight = noise({8, 3, 3, 3}).to(device).movedim(-1, 1).detach().requires_grad_();
+  const at::Tensor input = to_maps(noise({2, 9, 7, 3}), at::kHalf, device);
+  const at::Tensor weight = to_maps(noise({8, 3, 3, 3}), at::kFloat, device).requires_grad_();
   return {"the stem", 0, tolerance_of(at::kHalf), [=] {
             const at::Tensor output = Filter(weight, 2).convolve(input);
             return Tensors{output, torch::autograd::grad({output}, {weight}, {output.detach()})[0]};
@@ -135,13 +140,10 @@ Trial stem_trial(c10::Device device) {
 // Each channel has every level once in a window, so no rounding can change the pool's choice.
 Trial pool_trial(int64_t channels, at::ScalarType type, c10::Device device) {
   Noise noise;
-  const auto place = [&](const at::Tensor& values) {
-    return values.to(type).to(device).movedim(-1, 1).detach();
-  };
   const at::Tensor levels =
       noise({2, 3, 3, channels}).flatten(1, 2).argsort(int64_t{1}).unflatten(1, {3, 3});
-  const at::Tensor input = place(levels.repeat({1, 3, 2, 1})).requires_grad_();
-  const at::Tensor incoming = place(noise({2, 5, 3, channels}));
+  const at::Tensor input = to_maps(levels.repeat({1, 3, 2, 1}), type, device).requires_grad_();
+  const at::Tensor incoming = to_maps(noise({2, 5, 3, channels}), type, device);
   const BatchNorm layer{.weight = noise(channels).sign_().to(device).requires_grad_(),
                         .bias = noise(channels, 0.1, 0.2).to(device).requires_grad_()};
   return {"the pool", 0, tolerance_of(type), [=] {
@@ -158,7 +160,7 @@ Trial pool_trial(int64_t channels, at::ScalarType type, c10::Device device) {
 Trial pixel_loss_trial(at::IntArrayRef sizes, int64_t side, bool aligns_corners,
                        c10::Device device) {
   Noise noise;
-  const at::Tensor logits = noise(sizes, -4, 4).to(device).movedim(-1, 1).detach().requires_grad_();
+  const at::Tensor logits = to_maps(noise(sizes, -4, 4), at::kFloat, device).requires_grad_();
   const at::Tensor labels = noise({sizes[0], side, side}, 0, 1.1 * sizes[3]).to(at::kByte);
   const at::Tensor masks = labels.masked_fill(labels.ge(sizes[3]), UINT8_MAX).to(device);
   const at::Tensor weights = noise(UINT8_MAX + 1, 1, 2);
@@ -175,13 +177,12 @@ Trial pixel_loss_trial(at::IntArrayRef sizes, int64_t side, bool aligns_corners,
 Trial convolution_trial(const kernels::Convolution& shape, at::ScalarType type,
                         c10::Device device) {
   Noise noise;
-  const auto maps = [&](at::IntArrayRef sizes, at::ScalarType own) {
-    return noise(sizes).to(own).to(device).movedim(-1, 1).detach().requires_grad_();
-  };
-  const at::Tensor input = maps({shape.images, shape.height, shape.width, shape.inputs}, type)
-                               .requires_grad_(shape.inputs != 3);
+  const at::Tensor input =
+      to_maps(noise({shape.images, shape.height, shape.width, shape.inputs}), type, device)
+          .requires_grad_(shape.inputs != 3);
   const at::Tensor weight =
-      maps({shape.outputs, shape.kernel, shape.kernel, shape.inputs}, at::kFloat);
+      to_maps(noise({shape.outputs, shape.kernel, shape.kernel, shape.inputs}), at::kFloat, device)
+          .requires_grad_();
   return {c10::str(format_sizes(input.sizes()), ", filter of ", shape.kernel, ", ", type),
           6 * bytes_of(input), tolerance_of(type), [=] {
             const at::Tensor output = Filter(weight, shape.stride).convolve(input);
@@ -228,6 +229,22 @@ Trial add_norm_trial(at::IntArrayRef sizes, at::ScalarType type, bool has_gamma,
           }};
 }
 
+// For the kernels that have a form for each precision.
+void add_typed_trials(std::vector<Trial>& trials, Kernel kernel, int64_t width, bool ragged,
+                      c10::Device device) {
+  for (const at::ScalarType type : {at::kFloat, at::kBFloat16, at::kHalf}) {
+    if (kernel == Kernel::normalise)
+      trials.push_back(normalise_trial({1, 9, width, 3}, type, device));
+    if (kernel == Kernel::add_norm)
+      trials.push_back(add_norm_trial({3, 7, 8 * width}, type, ragged, device));
+    if (kernel == Kernel::batch_norm) {
+      trials.push_back(
+          batch_norm_trial({5, width, 9, 7}, type, ragged == (type == at::kHalf), device));
+      trials.push_back(pool_trial(width, type, device));
+    }
+  }
+}
+
 }  // namespace
 
 Trial batch_norm_trial(at::IntArrayRef sizes, at::ScalarType type, bool residual,
@@ -263,31 +280,10 @@ Trial batch_norm_trial(at::IntArrayRef sizes, at::ScalarType type, bool residual
           }};
 }
 
-namespace {
-
-int64_t small_width(bool ragged) { return ragged ? 21 : 48; }
-
-// For the kernels that have a form for each precision.
-void add_typed_trials(std::vector<Trial>& trials, Kernel kernel, at::ScalarType type, bool ragged,
-                      c10::Device device) {
-  const int64_t width = small_width(ragged);
-  if (kernel == Kernel::normalise)
-    trials.push_back(normalise_trial({1, 9, width, 3}, type, device));
-  if (kernel == Kernel::add_norm)
-    trials.push_back(add_norm_trial({3, 7, 8 * width}, type, ragged, device));
-  if (kernel == Kernel::batch_norm) {
-    trials.push_back(
-        batch_norm_trial({5, width, 9, 7}, type, ragged == (type == at::kHalf), device));
-    trials.push_back(pool_trial(width, type, device));
-  }
-}
-
-}  // namespace
-
 std::vector<Trial> small_trials(Kernel kernel, c10::Device device) {
   std::vector<Trial> trials;
   for (const bool ragged : {false, true}) {
-    const int64_t width = small_width(ragged);
+    const int64_t width = ragged ? 21 : 48;
     if (kernel == Kernel::sinkhorn)
       trials.push_back(sinkhorn_trial({2, 37, 23 * width}, 3, device));
     if (kernel == Kernel::swapped_loss)
@@ -298,8 +294,7 @@ std::vector<Trial> small_trials(Kernel kernel, c10::Device device) {
       const auto kind = ragged ? UpdateRule::Kind::adamw : UpdateRule::Kind::sgd;
       trials.push_back(optimiser_trial({width, 20'001}, kind, device));
     }
-    for (const at::ScalarType type : {at::kFloat, at::kBFloat16, at::kHalf})
-      add_typed_trials(trials, kernel, type, ragged, device);
+    add_typed_trials(trials, kernel, width, ragged, device);
   }
   if (kernel == Kernel::normalise) trials.push_back(stem_trial(device));
   if (kernel == Kernel::convolution) add_convolution_trials(trials, device);

@@ -1,7 +1,5 @@
 #include "ops/losses/sinkhorn.h"
 
-#include <ATen/ops/empty.h>
-
 #include "ops/backend.h"
 
 namespace swav::ops {
@@ -30,22 +28,19 @@ at::Tensor fused_sinkhorn(const at::Tensor& scores, double epsilon, int iteratio
                                .rows = scores.size(1),
                                .prototypes = scores.size(2),
                                .inverse_epsilon = static_cast<float>(1 / epsilon)};
-  const auto new_totals = [&] {
-    return at::empty({input.crops, input.prototypes}, scores.options());
-  };
   at::Tensor log_totals;
   for (int iteration = 0; iteration < iterations; ++iteration) {
-    const at::Tensor local = new_totals();
+    const at::Tensor local = scores.new_empty({input.crops, input.prototypes});
     body.totals(launch, input, floats(local));
     log_totals = local;
     if (group.is_connected()) {
       const at::Tensor parts = group.gather(local).contiguous();
-      log_totals = new_totals();
+      log_totals = local.new_empty(local.sizes());
       body.merge(launch, floats(parts), group.size(), local.numel(), floats(log_totals));
     }
     input.log_totals = floats(log_totals);
   }
-  at::Tensor codes = at::empty({input.crops, keep, input.prototypes}, scores.options());
+  at::Tensor codes = scores.new_empty({input.crops, keep, input.prototypes});
   body.assign(launch, input, keep, floats(codes));
   return codes;
 }

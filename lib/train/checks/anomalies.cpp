@@ -4,6 +4,7 @@
 
 #include <ATen/core/ivalue.h>
 #include <ATen/record_function.h>
+#include <c10/util/ScopeExit.h>
 #include <torch/csrc/autograd/anomaly_mode.h>
 
 #include "base/error.h"
@@ -12,14 +13,14 @@ namespace swav::train {
 namespace {
 
 // Autograd's own detection sees only the backward pass, so this watches the forward one.
-struct Watch {
-  int depth = 0;  // An operation's inner ones may handle memory that is not yet filled.
+struct NanWatch {
+  int depth = 0;  // Nested operations may handle uninitialised memory.
   bool had_nan = false;
   bool has_reached_backward = false;
-  std::string culprit;
+  std::string first_source;
 };
 
-thread_local Watch vigil;
+thread_local NanWatch nan_watch;
 
 bool has_nan(const c10::IValue& value) {
   if (value.isTensorList()) return std::ranges::any_of(value.toListRef(), has_nan);
@@ -30,36 +31,35 @@ bool has_nan(const c10::IValue& value) {
 }
 
 std::unique_ptr<at::ObserverContext> before_operation(const at::RecordFunction& call) {
-  if (vigil.depth++ > 0) return nullptr;
-  vigil.has_reached_backward |= call.scope() == at::RecordScope::BACKWARD_FUNCTION;
-  vigil.had_nan = std::ranges::any_of(call.inputs(), has_nan);
+  if (nan_watch.depth++ > 0) return nullptr;
+  nan_watch.has_reached_backward |= call.scope() == at::RecordScope::BACKWARD_FUNCTION;
+  nan_watch.had_nan = std::ranges::any_of(call.inputs(), has_nan);
   return nullptr;
 }
 
-// Fresh memory holds anything, and the bytes of unknown targets are viewed as NaN.
+// Uninitialised memory may hold NaN, and so does a float view of missing targets.
 bool computes(std::string_view name) {
   return name.find("empty") == std::string_view::npos && name != "aten::view";
 }
 
 void after_operation(const at::RecordFunction& call, at::ObserverContext* /*context*/) {
   const std::string_view name = call.name();
-  if (--vigil.depth > 0 || vigil.had_nan || vigil.has_reached_backward || !vigil.culprit.empty() ||
-      !computes(name))
+  if (--nan_watch.depth > 0 || nan_watch.had_nan || nan_watch.has_reached_backward ||
+      !nan_watch.first_source.empty() || !computes(name))
     return;
-  if (std::ranges::any_of(call.outputs(), has_nan)) vigil.culprit = name;
+  if (std::ranges::any_of(call.outputs(), has_nan)) nan_watch.first_source = name;
 }
 
 }  // namespace
 
-at::Tensor watching_for_nan(const std::function<at::Tensor()>& passes, int64_t step) {
-  vigil = {};
+at::Tensor detect_nan(const std::function<at::Tensor()>& passes, int64_t step) {
+  nan_watch = {};
   const torch::autograd::DetectAnomalyGuard detection;
   const at::CallbackHandle handle =
       at::addThreadLocalCallback(at::RecordFunctionCallback(before_operation, after_operation)
                                      .needsInputs(true)
                                      .needsOutputs(true));
-  const std::unique_ptr<const at::CallbackHandle, void (*)(const at::CallbackHandle*)> removal(
-      &handle, [](const at::CallbackHandle* own) { at::removeCallback(*own); });
+  const auto removal = c10::make_scope_exit([&] { at::removeCallback(handle); });
   at::Tensor loss;
   std::string backward;
   try {
@@ -68,9 +68,9 @@ at::Tensor watching_for_nan(const std::function<at::Tensor()>& passes, int64_t s
     backward = error.what();
     if (backward.find("returned nan") == std::string::npos) throw;
   }
-  if (!vigil.culprit.empty())
+  if (!nan_watch.first_source.empty())
     throw Error("step {}: {} made the first NaN, in the forward pass (debug.anomalies)", step,
-                vigil.culprit);
+                nan_watch.first_source);
   if (!backward.empty())
     throw Error("step {}: the first NaN came in the backward pass (debug.anomalies): {}", step,
                 backward.substr(0, backward.find('\n')));

@@ -8,6 +8,6 @@ namespace swav::train {
 
 // Runs a step's forward and backward passes, waiting for every operation. If one makes a NaN, it
 // throws an Error that names the first.
-at::Tensor watching_for_nan(const std::function<at::Tensor()>& passes, int64_t step);
+at::Tensor detect_nan(const std::function<at::Tensor()>& passes, int64_t step);
 
 }  // namespace swav::train

@@ -12,11 +12,11 @@
 namespace swav::train {
 namespace {
 
-constexpr int64_t most_sampled_images = 1024;
-constexpr size_t most_sampled_bytes = 256 << 20;
-constexpr std::string_view keys_of_images[] = {"data.path",         "monitor.knn.train",
-                                               "monitor.knn.test",  "monitor.knn.images",
-                                               "method.validation", "method.pairs"};
+constexpr int64_t max_sampled_images = 1024;
+constexpr size_t max_sampled_bytes = 256 << 20;
+constexpr std::string_view image_keys[] = {"data.path",         "monitor.knn.train",
+                                           "monitor.knn.test",  "monitor.knn.images",
+                                           "method.validation", "method.pairs"};
 
 bool has_readable_images(std::string_view key, const fs::path& source, image::Reading reading) try {
   reading.skips_empty = false;
@@ -41,18 +41,18 @@ std::vector<config::Change> find_changes(const Job& job, const Settings& earlier
   return changes;
 }
 
-void judge(const Job& job, const std::vector<config::Change>& changes, const fs::path& source,
-           bool may_differ) {
+void report_changes(const Job& job, const std::vector<config::Change>& changes,
+                    const fs::path& source, bool allow_changes) {
   std::string harmless;
   std::string serious;
   for (const config::Change& change : changes) {
     (change.is_harmless ? harmless : serious) +=
         fmt::format("\n  {}: {} -> {}", change.key, change.before, change.after);
   }
-  if (!serious.empty() && !may_differ) {
+  if (!serious.empty() && !allow_changes) {
     throw InputError(
         "{} holds another run. Since {} these have changed:{}\nSet another output to "
-        "start a new run, or add --force-resume to go on with this one all the same.",
+        "start a new run, or add --force-resume to continue this one anyway.",
         job.settings.output.string(), source.string(), serious);
   }
   if (!changes.empty()) log::info("changed since {}:{}{}", source.string(), serious, harmless);
@@ -66,10 +66,10 @@ std::string image_list_id(const dataset::ImageSet& images) {
 
 ImageSample::ImageSample(const dataset::ImageSet& images) : images_(images) {
   const Permutation order(images.size(), Random(0, Purpose::sampling));
-  const int64_t count = std::min(images.size(), most_sampled_images);
+  const int64_t count = std::min(images.size(), max_sampled_images);
   Hasher hasher;
   std::string bytes;
-  for (size_t total = 0, i = 0; std::cmp_less(i, count) && total < most_sampled_bytes; ++i) {
+  for (size_t total = 0, i = 0; std::cmp_less(i, count) && total < max_sampled_bytes; ++i) {
     try {
       images.read(order[i], bytes);
       hasher.add(bytes);
@@ -104,7 +104,7 @@ bool has_lost_images(const Settings& settings) try {
   const Settings earlier = read_saved_settings(config::load_file(settings.output / "config.yaml"));
   const std::vector<config::Change> changes = settings.config.changes_from(earlier.config);
   return std::ranges::any_of(earlier.config.options, [&](const config::Option& option) {
-    if (std::ranges::count(keys_of_images, option.key) == 0 ||
+    if (std::ranges::count(image_keys, option.key) == 0 ||
         std::ranges::count(changes, option.key, &config::Change::key) > 0)
       return false;
     const config::Node path = config::parse_yaml(option.value, option.key);
@@ -120,7 +120,7 @@ bool has_other_images(const Job& job, const checkpoint::Checkpoint& start) {
 }
 
 void check_changes(const Job& job, const checkpoint::Checkpoint& start,
-                   const formats::Metadata& circumstances, bool may_differ) {
+                   const formats::Metadata& environment, bool allow_changes) {
   const int64_t step = start.info().step;
   const Settings earlier =
       read_saved_settings(config::parse_yaml(start.info().config, start.path().string()));
@@ -130,16 +130,16 @@ void check_changes(const Job& job, const checkpoint::Checkpoint& start,
   }
   const formats::Metadata& then = start.info().metadata;
   const auto differs = [&](const weights::Key<std::string>& key) {
-    return key.in(then) && key.in(then) != key.in(circumstances);
+    return key.in(then) && key.in(then) != key.in(environment);
   };
   if (differs(hardware_key))
-    changes.push_back({"the hardware", *hardware_key.in(then), *hardware_key.in(circumstances),
+    changes.push_back({"the hardware", *hardware_key.in(then), *hardware_key.in(environment),
                        /*is_harmless=*/true});
-  judge(job, changes, start.path(), may_differ);
+  report_changes(job, changes, start.path(), allow_changes);
   if (differs(image_sample_key) && !has_other_images(job, start)) {
     log::warn(
         "images in {} have been replaced or removed under the same names since step {}; the run "
-        "goes on with them as they are now",
+        "continues with the current files",
         job.images.source().string(), step);
   }
 
@@ -155,23 +155,23 @@ void check_changes(const Job& job, const checkpoint::Checkpoint& start,
   }
 }
 
-void check_changes(const Job& job, const fs::path& config_file, bool may_differ) {
+void check_changes(const Job& job, const fs::path& config_file, bool allow_changes) {
   std::optional<Settings> earlier;
   try {
     config::Node node = config::as_saved(config::load_file(config_file));
-    // A user's own file may leave the images to the command line, and where they are is harmless.
+    // A user's own file may leave data.path to the command line, and that key may change freely.
     config::set_value(node, "data.path", config::quote(job.settings.data.path->string()), "");
     // No weights depend on these yet.
     for (const char* key : inherited_keys)
       config::set_value(node, key, job.settings.config.value(key), "");
     earlier = read_settings(std::move(node));
   } catch (const InputError&) {
-    if (may_differ) return;
+    if (allow_changes) return;
     throw InputError(
-        "{} is not this run's config, so the folder is in other use; set another output",
+        "{} is not this run's config, so the folder is used for something else; set another output",
         config_file.string());
   }
-  judge(job, find_changes(job, *earlier), config_file, may_differ);
+  report_changes(job, find_changes(job, *earlier), config_file, allow_changes);
 }
 
 }  // namespace swav::train

@@ -15,10 +15,10 @@ inline const weights::Key<std::string> image_sample_key("image_sample",
 inline const weights::Key<std::string> hardware_key("hardware",
                                                     "The ranks and the device that it ran on");
 
-// The form in which a checkpoint remembers its images' names and labels.
+// How a checkpoint identifies the names and labels of its images.
 std::string image_list_id(const dataset::ImageSet& images);
 
-// The bytes of some of a set's images, as they were when the job began.
+// A hash of a sample of the image files, taken when the job began.
 class ImageSample {
  public:
   explicit ImageSample(const dataset::ImageSet& images);
@@ -26,7 +26,7 @@ class ImageSample {
   const std::string& hash() const { return hash_; }
 
   // Throws Error if several of the first `most` that could be read no longer can.
-  void require_present(size_t most = SIZE_MAX) const;
+  void require_present(size_t most) const;
 
  private:
   dataset::ImageSet images_;
@@ -36,14 +36,14 @@ class ImageSample {
 
 bool has_other_images(const Job& job, const checkpoint::Checkpoint& start);
 
-// These list what has changed. Unless `may_differ`, they throw InputError if that would make it
+// These list what has changed. Unless `allow_changes`, they throw InputError if that would make it
 // another run.
-// `circumstances` are the metadata that may change freely: `hardware` and `image_sample`.
+// `environment` is the metadata that may change freely: `hardware` and `image_sample`.
 void check_changes(const Job& job, const checkpoint::Checkpoint& start,
-                   const formats::Metadata& circumstances, bool may_differ);
-void check_changes(const Job& job, const fs::path& config_file, bool may_differ);
+                   const formats::Metadata& environment, bool allow_changes);
+void check_changes(const Job& job, const fs::path& config_file, bool allow_changes);
 
-// Whether images that the run in the output folder has used, and is still to use, are out of reach.
+// Whether the run in the output folder still needs images that have become unreadable.
 bool has_lost_images(const Settings& settings);
 
 }  // namespace swav::train

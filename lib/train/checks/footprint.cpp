@@ -34,10 +34,8 @@ model::Kept kept_by_linear_layers(const model::Model& model) {
 
 Footprint::Footprint(const Job& job, const Objective& objective, at::ScalarType type) {
   const Settings& settings = job.settings;
-  const bool is_adam = settings.optim.name == optim::Options::Name::adam ||
-                       settings.optim.name == optim::Options::Name::adamw;
   // A weight, its gradient, its moments, and its copy in the activations' type.
-  const double copies = 3 + is_adam + (type == at::kFloat ? 0 : 0.5);
+  const double copies = 3 + settings.optim.is_adam() + (type == at::kFloat ? 0 : 0.5);
   for (const State::Entry& entry : objective.model.state.entries())
     state[remedy_for(entry)] += entry.tensor.nbytes() * (entry.tensor.requires_grad() ? copies : 1);
 

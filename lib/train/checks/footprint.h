@@ -8,16 +8,16 @@
 
 namespace swav::train {
 
-// An estimate of the bytes that a step's tensors take on one GPU at their peak. Tests hold it to
-// within a quarter of the count in an allocator. A CPU's kernels keep up to half less.
+// An estimate of the bytes that a step's tensors take on one GPU at their peak. Tests check that it
+// is within 25% of the allocator's count. The CPU's kernels keep up to 50% less.
 struct Footprint {
   // `objective` may be on the meta device. `type` is that of the activations.
   Footprint(const Job& job, const Objective& objective, at::ScalarType type);
 
-  // The weights with their gradients and moments, and other state, by what would make them fewer.
+  // The weights with their gradients and moments, and other state, keyed by how to reduce them.
   std::map<std::string_view, double> state;
   double per_image = 0;              // of the rank's batch
-  double per_micro_batch_image = 0;  // besides
+  double per_micro_batch_image = 0;  // in addition
 
   double state_bytes() const;
   double peak(int64_t images, int64_t micro_batch) const;

@@ -10,10 +10,10 @@
 namespace swav::train {
 namespace {
 
-constexpr double least_share_kept = 0.5;  // by a CPU, of a GPU's activations, as in bottlenecks
+constexpr double min_cpu_share = 0.5;  // of a GPU's activation memory, as in bottleneck blocks
 
 // Even where the estimate says that the micro-batch should have fitted, it is at least halved.
-std::string advise(const Job& job, const Footprint& footprint, double bytes) {
+std::string suggest_micro_batch(const Job& job, const Footprint& footprint, double bytes) {
   const int64_t fitting = footprint.micro_batch_within(bytes, job.images_per_rank);
   if (job.micro_batch == 1 || fitting == 0) {
     return "no train.micro_batch is small enough, so use a smaller train.batch_size, smaller "
@@ -37,7 +37,7 @@ void check_state(const Objective& objective, const Footprint& footprint, double 
 
 // The kernel would kill the process, where a GPU's allocator throws.
 void check_activations_on_host(const Job& job, const Footprint& footprint, double bytes) {
-  const double least = least_share_kept * footprint.per_micro_batch_image * job.micro_batch;
+  const double least = min_cpu_share * footprint.per_micro_batch_image * job.micro_batch;
   const double left = bytes - footprint.state_bytes();
   if (least <= left) return;
   job.settings.config.refuse(
@@ -45,7 +45,7 @@ void check_activations_on_host(const Job& job, const Footprint& footprint, doubl
       fmt::format(
           "would run out of memory: {} at once take over {:.1f} GB, and {:.1f} are left; {}",
           count_of(job.micro_batch, "image"), least / 1e9, left / 1e9,
-          advise(job, footprint, bytes)));
+          suggest_micro_batch(job, footprint, bytes)));
 }
 
 // Pinned memory cannot be swapped out.
@@ -86,7 +86,7 @@ void run_within_memory(const Job& job, const dist::World& world, const device::H
         "out of memory on {}: {} at once take about {:.1f} GB, and {:.1f} are available; {}",
         hardware.device.str(), count_of(job.micro_batch, "image"),
         footprint.peak(job.images_per_rank, job.micro_batch) / 1e9, bytes / 1e9,
-        advise(job, footprint, bytes));
+        suggest_micro_batch(job, footprint, bytes));
   }
 }
 

@@ -6,6 +6,6 @@
 namespace swav::train {
 
 // Warns, before the first step, of settings that can never take effect or that suit the data badly.
-void give_advice(const Job& job, const Objective& objective);
+void warn_about_settings(const Job& job, const Objective& objective);
 
 }  // namespace swav::train

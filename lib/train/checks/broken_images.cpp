@@ -1,4 +1,4 @@
-#include "train/broken_images.h"
+#include "train/checks/broken_images.h"
 
 #include <algorithm>
 #include <sstream>
@@ -46,7 +46,7 @@ bool BrokenImages::are_too_many() const {
   return count() > job_.settings.data.max_broken * job_.images.size();
 }
 
-void BrokenImages::forget_if_too_many() {
+void BrokenImages::reset_if_too_many() {
   if (!are_too_many()) return;
   bits_.zero_();
   count_.zero_();
@@ -55,8 +55,8 @@ void BrokenImages::forget_if_too_many() {
 void BrokenImages::refuse() const {
   job_.settings.config.refuse(
       "data.max_broken",
-      fmt::format("is {}, but {} of {} are broken so far; `swav-train scan` lists them all. Mend "
-                  "them, or raise the share, and run again",
+      fmt::format("is {}, but {} of {} are broken so far; `swav-train scan` lists them all. Repair "
+                  "them or raise the limit, and run again",
                   job_.settings.data.max_broken, with_commas(count()),
                   count_of(job_.images.size(), "image")));
 }

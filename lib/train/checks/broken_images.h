@@ -3,21 +3,21 @@
 #include <cstdint>
 #include <span>
 
-#include "loader/loader.h"
+#include "dataset/image_set.h"
 #include "train/job.h"
 
 namespace swav::train {
 
-// The images that the loader has had to replace. They are in the state, so a resume names none
-// twice.
+// The images that the loader has had to replace. They are in the state, so a resumed run does
+// not warn of them again.
 class BrokenImages {
  public:
   BrokenImages(const Job& job, const dist::World& world, State& state);
 
-  // Whether any of this rank's `broken` is news.
+  // Whether any of this rank's `broken` is new.
   bool has_new(std::span<const dataset::Broken> broken) const;
 
-  // Called by all ranks together. Names the new ones.
+  // Called by all ranks together. Warns of the new ones.
   void add(std::span<const dataset::Broken> broken);
 
   int64_t count() const { return count_.item<int64_t>(); }
@@ -25,8 +25,8 @@ class BrokenImages {
   bool are_too_many() const;
   [[noreturn]] void refuse() const;
 
-  // After a refusal the user may have mended them, so the count starts again.
-  void forget_if_too_many();
+  // After refuse() the user may have repaired them, so the count starts again.
+  void reset_if_too_many();
 
  private:
   bool contains(int64_t image) const;
