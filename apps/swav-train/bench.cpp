@@ -1,5 +1,4 @@
 #include <cstdlib>
-#include <memory>
 
 #include <nlohmann/json.hpp>
 #include <sys/resource.h>
@@ -141,19 +140,18 @@ void run_bench(const BenchArguments& arguments) {
 }  // namespace
 
 void add_bench(CLI::App& app) {
-  const auto arguments = std::make_shared<BenchArguments>();
-  CLI::App* command = app.add_subcommand("bench", "Time a part of training; the last line is JSON");
-  command->add_option("PART", arguments->part)
+  auto [command, arguments] = add_command<BenchArguments>(
+      app, "bench", "Time a part of training; the last line is JSON", run_bench);
+  command.add_option("PART", arguments.part)
       ->required()
       ->check(CLI::IsMember({"loader", "step", "kernels"}));
-  arguments->config.add_to(*command);
-  command->add_option("--samples", arguments->sampling.samples, "Timings to take the median of")
+  arguments.config.add_to(command);
+  command.add_option("--samples", arguments.sampling.samples, "Timings to take the median of")
       ->check(CLI::PositiveNumber)
       ->capture_default_str();
-  command->add_option("--seconds", arguments->sampling.seconds, "The least that each lasts")
+  command.add_option("--seconds", arguments.sampling.seconds, "The least that each lasts")
       ->capture_default_str();
-  arguments->launch.add_to(*command);
-  command->callback([arguments] { run_bench(*arguments); });
+  arguments.launch.add_to(command);
 }
 
 }  // namespace swav::app

@@ -1,10 +1,10 @@
-#include "apps/swav-train/command_reference.h"
-
 #include <algorithm>
 #include <map>
 #include <vector>
 
 #include <fmt/ranges.h>
+
+#include "apps/swav-train/commands.h"
 
 namespace swav::app {
 namespace {

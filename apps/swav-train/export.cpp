@@ -1,6 +1,5 @@
 #include "export/export.h"
 
-#include <memory>
 #include <optional>
 
 #include "apps/swav-train/commands.h"
@@ -73,22 +72,17 @@ void run_export(const ExportArguments& arguments) {
 }  // namespace
 
 void add_export(CLI::App& app) {
-  const auto arguments = std::make_shared<ExportArguments>();
-  CLI::App* command =
-      app.add_subcommand("export", "Write a model for PyTorch, timm or ONNX Runtime");
-  command->add_option("SOURCE", arguments->source, source_help)->required();
-  command->add_option("-o,--output", arguments->output, "Ending in .safetensors, .pth or .onnx")
-      ->type_name("FILE")
-      ->required();
-  command->add_flag("--with-head,!--no-head", arguments->with_head,
-                    "Keep any head, or none; by default, only one that was trained with labels");
-  command->add_flag("--hub", arguments->for_hub,
-                    "Write a folder that timm loads, with a model card");
-  command->add_flag("--graph", arguments->prints_graph)->group("");  // for swav_train.load
-  add_choice(*command, "--names", arguments->library, {"timm", "transformers", "dinov2"},
+  auto [command, arguments] = add_command<ExportArguments>(
+      app, "export", "Write a model for PyTorch, timm or ONNX Runtime", run_export);
+  command.add_option("SOURCE", arguments.source, source_help)->required();
+  add_output(command, arguments.output, "FILE", "Ending in .safetensors, .pth or .onnx");
+  command.add_flag("--with-head,!--no-head", arguments.with_head,
+                   "Keep any head, or none; by default, only one that was trained with labels");
+  command.add_flag("--hub", arguments.for_hub, "Write a folder that timm loads, with a model card");
+  command.add_flag("--graph", arguments.prints_graph)->group("");  // for swav_train.load
+  add_choice(command, "--names", arguments.library, {"timm", "transformers", "dinov2"},
              "The library that is to load a ViT");
-  add_overrides(*command, arguments->overrides);
-  command->callback([arguments] { run_export(*arguments); });
+  add_overrides(command, arguments.overrides);
 }
 
 }  // namespace swav::app

@@ -1,5 +1,3 @@
-#include <memory>
-
 #include "apps/swav-train/commands.h"
 #include "apps/swav-train/source_arguments.h"
 #include "base/error.h"
@@ -29,10 +27,10 @@ std::optional<double> read_seconds(const std::string& time) {
   return duration->seconds();
 }
 
-// Throws what the run would, if the images or the weights do not suit the config. Returns the
-// micro-batch that it needs, if any.
-std::optional<int64_t> rehearse(const init::Inputs& inputs, const std::string& yaml,
-                                std::optional<double> seconds) {
+// A dry run: throws if the images or the weights do not suit the config. Returns the micro-batch
+// that training needs, if any.
+std::optional<int64_t> check_config(const init::Inputs& inputs, const std::string& yaml,
+                                    std::optional<double> seconds) {
   const train::Settings settings = init::read_config(yaml);
   const train::Job job(settings, 1);
   if (seconds && job.total_steps < few_steps) {
@@ -89,7 +87,7 @@ void run_init(InitArguments& arguments) {
   const auto inputs = init::Inputs::find(arguments.request);
   auto [sizes, budget] =
       seconds ? time_plan(inputs, *seconds) : init::TimedPlan{choose_sizes(inputs, {})};
-  budget.micro_batch = rehearse(inputs, write_config(inputs, sizes, budget), seconds);
+  budget.micro_batch = check_config(inputs, write_config(inputs, sizes, budget), seconds);
   const std::string yaml = write_config(inputs, sizes, budget);
   say_what_to_expect(inputs);
   if (file.empty()) {
@@ -104,36 +102,34 @@ void run_init(InitArguments& arguments) {
 }  // namespace
 
 void add_init(CLI::App& app) {
-  const auto arguments = std::make_shared<InitArguments>();
-  init::Request& request = arguments->request;
-  CLI::App* command =
-      app.add_subcommand("init", "Write a config that fits these images and this machine");
-  command->add_option("IMAGES", request.images, images_help)->required();
-  command->add_option("KEYS", request.keys, "Settings to keep; the others are fitted around them")
+  auto [command, arguments] = add_command<InitArguments>(
+      app, "init", "Write a config that fits these images and this machine", run_init);
+  init::Request& request = arguments.request;
+  add_images(command, request.images);
+  command.add_option("KEYS", request.keys, "Settings to keep; the others are fitted around them")
       ->type_name("[key=value ...]");
-  command->add_option("-o,--output", arguments->file, "The config; without it, standard output")
+  command.add_option("-o,--output", arguments.file, "The config; without it, standard output")
       ->type_name("FILE");
-  command->add_option("--task", request.task, "Learn from labels, in place of pretraining")
+  command.add_option("--task", request.task, "Learn from labels, in place of pretraining")
       ->check(CLI::IsMember(Registry<tasks::Task>::names()));
-  command->add_flag(
+  command.add_flag(
       "--pretrained", request.may_download,
       "Download a teacher and pretrained weights, which is usually best for few images");
   command
-      ->add_option("--from", request.initial, "Fine-tune these weights, with a low learning rate")
+      .add_option("--from", request.initial, "Fine-tune these weights, with a low learning rate")
       ->type_name("WEIGHTS");
-  command->add_option("--teacher", request.teacher, "Learn from this model")->type_name("WEIGHTS");
-  command->add_option("--time", arguments->time, "Size the run by timing a few steps, as in 4h")
+  command.add_option("--teacher", request.teacher, "Learn from this model")->type_name("WEIGHTS");
+  command.add_option("--time", arguments.time, "Size the run by timing a few steps, as in 4h")
       ->type_name("DURATION");
-  command->add_flag("--any-way-up", request.is_any_way_up,
-                    "The images have no top, as from a satellite or a microscope");
-  command->add_flag("--colour-matters,--color-matters", request.colour_matters,
-                    "Their colours tell them apart, so keep those");
+  command.add_flag("--any-way-up", request.is_any_way_up,
+                   "The images have no top, as from a satellite or a microscope");
+  command.add_flag("--colour-matters,--color-matters", request.colour_matters,
+                   "Their colours tell them apart, so keep those");
   command
-      ->add_option("--labelled,--labeled", request.labelled, "Images with labels, to judge the run")
+      .add_option("--labelled,--labeled", request.labelled, "Images with labels, to judge the run")
       ->type_name("IMAGES");
-  command->add_flag("--force", arguments->force, "Replace an existing file");
-  add_overrides(*command, request.overrides);
-  command->callback([arguments] { run_init(*arguments); });
+  command.add_flag("--force", arguments.force, "Replace an existing file");
+  add_overrides(command, request.overrides);
 }
 
 }  // namespace swav::app

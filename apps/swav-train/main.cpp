@@ -42,14 +42,7 @@ int run_command(int argc, char** argv) {
   app::add_init(app);
   app::add_preview(app);
   app::add_report(app);
-  app::add_eval(app);
-  app::add_fit(app);
-  app::add_predict(app);
-  app::add_embed(app);
-  app::add_search(app);
-  app::add_curate(app);
-  app::add_split(app);
-  app::add_cluster(app);
+  app::add_model_commands(app);
   app::add_scan(app);
   app::add_pack(app);
   app::add_export(app);
@@ -64,7 +57,7 @@ int run_command(int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::RuntimeError& exit) {
-    return exit.get_exit_code();  // that of a job whose ranks have spoken for themselves
+    return exit.get_exit_code();  // that of a job whose ranks have printed their own errors
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {

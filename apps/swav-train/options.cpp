@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "apps/swav-train/command_reference.h"
 #include "apps/swav-train/commands.h"
 #include "config/render.h"
 #include "tasks/task.h"
@@ -44,7 +43,8 @@ void print_stored_metadata() {
 }
 
 void print_options(bool markdown) {
-  const auto print = [&](std::string_view title, const std::vector<config::Option>& options) {
+  const auto print = [&](std::string_view title, std::vector<config::Option> options, auto keep) {
+    std::erase_if(options, std::not_fn(keep));
     if (markdown) {
       fmt::print("\n## {}\n\n{}", title, config::to_markdown(options));
     } else {
@@ -54,38 +54,33 @@ void print_options(bool markdown) {
   const auto is_methods_own = [](const config::Option& option) {
     return option.key.starts_with("method.") && option.key != "method.name";
   };
-  if (markdown) fmt::print("{}", introduction);
-  std::vector<config::Option> common = train::declared_options(methods::Options().name);
-  std::erase_if(common, is_methods_own);
   const auto is_of = [](const model::Family& family) {
     return [&family](const config::Option& option) {
       return option.key.starts_with("model.") &&
              std::ranges::count(family.keys, option.key.substr(option.key.find('.') + 1)) > 0;
     };
   };
-  std::erase_if(common, is_of(*model::family_of("")));
-  print("Every method", common);
+  if (markdown) fmt::print("{}", introduction);
+  const std::string usual_method = methods::Options().name;
+  print("Every method", train::declared_options(usual_method), [&](const config::Option& option) {
+    return !is_methods_own(option) && !is_of(*model::family_of(""))(option);
+  });
   for (const model::Family& family : model::families()) {
     const std::string& arch = family.architectures.front();
-    std::vector<config::Option> own = train::declared_options(methods::Options().name, arch);
-    std::erase_if(own, std::not_fn(is_of(family)));
-    print(fmt::format("model.arch: {} to {}", arch, family.architectures.back()), own);
+    print(fmt::format("model.arch: {} to {}", arch, family.architectures.back()),
+          train::declared_options(usual_method, arch), is_of(family));
   }
-  for (const std::string& name : methods::names()) {
-    std::vector<config::Option> own = train::declared_options(name);
-    std::erase_if(own, std::not_fn(is_methods_own));
-    print("method.name: " + name, own);
-  }
+  for (const std::string& name : methods::names())
+    print("method.name: " + name, train::declared_options(name), is_methods_own);
+  const auto is_heads_own = [&](const config::Option& option) {
+    return is_methods_own(option) && option.key != "method.head" &&
+           option.key != "method.label_share";
+  };
   for (const tasks::Task& task : tasks::all()) {
     const std::string& head = task.heads.front();
     if (head == tasks::default_head) continue;  // Its options are shown with the method's.
-    std::vector<config::Option> own =
-        train::declared_options("supervised", model::Options().arch, head);
-    std::erase_if(own, [&](const config::Option& option) {
-      return !is_methods_own(option) || option.key == "method.head" ||
-             option.key == "method.label_share";
-    });
-    print("method.head: " + head, own);
+    print("method.head: " + head,
+          train::declared_options("supervised", model::Options().arch, head), is_heads_own);
   }
   if (markdown) print_stored_metadata();
 }

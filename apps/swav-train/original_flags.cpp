@@ -13,34 +13,32 @@
 namespace swav::app {
 namespace {
 
+enum class Kind { single, list, swav_only };
+
 struct Flag {
   std::string_view name;
   std::string_view fallback;  // the original's default
   std::string_view key{};     // where its value goes as it is, if it does
   std::string_view unit{};
-  bool is_list = false;
-  bool is_swav_only = false;
+  Kind kind = Kind::single;
 };
 
 constexpr Flag flags[] = {
     {"method", "swav"},
     {"data_path", ""},
     {"dump_path", "."},
-    {.name = "nmb_crops", .fallback = "2", .is_list = true},
-    {.name = "size_crops", .fallback = "224", .is_list = true},
-    {.name = "min_scale_crops", .fallback = "0.14", .is_list = true},
-    {.name = "max_scale_crops", .fallback = "1", .is_list = true},
-    {.name = "crops_for_assign", .fallback = "0 1", .is_list = true},
-    {.name = "nmb_prototypes", .fallback = "3000", .is_list = true},
+    {"nmb_crops", "2", "", "", Kind::list},
+    {"size_crops", "224", "", "", Kind::list},
+    {"min_scale_crops", "0.14", "", "", Kind::list},
+    {"max_scale_crops", "1", "", "", Kind::list},
+    {"crops_for_assign", "0 1", "", "", Kind::list},
+    {"nmb_prototypes", "3000", "", "", Kind::list},
     {"temperature", "0.1", "method.temperature"},
-    {.name = "epsilon", .fallback = "0.05", .key = "method.epsilon", .is_swav_only = true},
-    {.name = "sinkhorn_iterations",
-     .fallback = "3",
-     .key = "method.sinkhorn_iterations",
-     .is_swav_only = true},
-    {.name = "queue_length", .fallback = "0", .key = "method.queue_length", .is_swav_only = true},
-    {"epoch_queue_starts", "15", "method.queue_start", " epochs", false, true},
-    {"freeze_prototypes_niters", "313", "method.freeze_prototypes", " steps", false, true},
+    {"epsilon", "0.05", "method.epsilon", "", Kind::swav_only},
+    {"sinkhorn_iterations", "3", "method.sinkhorn_iterations", "", Kind::swav_only},
+    {"queue_length", "0", "method.queue_length", "", Kind::swav_only},
+    {"epoch_queue_starts", "15", "method.queue_start", " epochs", Kind::swav_only},
+    {"freeze_prototypes_niters", "313", "method.freeze_prototypes", " steps", Kind::swav_only},
     {"arch", "resnet50", "model.arch"},
     {"hidden_mlp", "2048", "model.hidden_dim"},
     {"feat_dim", "128", "model.feature_dim"},
@@ -94,8 +92,9 @@ void OriginalFlags::add_to(CLI::App& app) {
     const std::string names = "--" + name + (name == "local_rank" ? ",--local-rank" : "");
     // An empty group hides a flag from --help.
     CLI::Option* option = app.add_option(names)->group("")->default_str(std::string(flag.fallback));
-    options_[name] = flag.is_list ? option->expected(1, -1)->allow_extra_args()
-                                  : option->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+    options_[name] = flag.kind == Kind::list
+                         ? option->expected(1, -1)->allow_extra_args()
+                         : option->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   }
 }
 
@@ -115,9 +114,7 @@ std::vector<std::string> OriginalFlags::values(const std::string& flag) const {
 int64_t OriginalFlags::count(const std::string& flag) const {
   const std::string text = value(flag);
   const int number = parse_int(text).value_or(0);
-  if (number < 1) {
-    throw InputError("--{} must be an integer from 1, got {}", flag, text);
-  }
+  if (number < 1) throw InputError("--{} must be an integer from 1, got {}", flag, text);
   return number;
 }
 
@@ -157,7 +154,7 @@ config::Node OriginalFlags::translate(int ranks, std::vector<std::string> overri
       !is_named && prototypes.size() > 1 ? "deepcluster_v2" : value("method");
   set("method.name", method, "method");
   for (const Flag& flag : flags) {
-    if (flag.key.empty() || (flag.is_swav_only && method != "swav")) continue;
+    if (flag.key.empty() || (flag.kind == Kind::swav_only && method != "swav")) continue;
     set(flag.key, value(std::string(flag.name)) + std::string(flag.unit), flag.name);
   }
   if (options_.at("data_path")->count() == 0)

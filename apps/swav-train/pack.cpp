@@ -1,7 +1,5 @@
 #include "dataset/pack.h"
 
-#include <memory>
-
 #include "apps/swav-train/commands.h"
 #include "base/counter.h"
 #include "base/log.h"
@@ -34,7 +32,7 @@ dataset::ImageSet open_with_any_labels(const fs::path& source) {
   return images;
 }
 
-// What lies beside the images by chance, and fits none of them, is passed over.
+// Annotations that happen to lie beside the images, and match none of them, are ignored.
 dataset::PackedTargets find_targets(const PackArguments& arguments) {
   const auto images = dataset::ImageSet::open(arguments.images).read_as(dataset::lenient_reading());
   const std::optional<fs::path>& given = arguments.targets;
@@ -90,20 +88,15 @@ void pack(const PackArguments& arguments) {
 }  // namespace
 
 void add_pack(CLI::App& app) {
-  const auto arguments = std::make_shared<PackArguments>();
-  CLI::App& command =
-      *app.add_subcommand("pack", "Copy images into tar shards, which suit cluster file systems");
-  command.add_option("IMAGES", arguments->images, "A folder, a table, shards, a glob or one image")
-      ->required();
-  command.add_option("-o,--output", arguments->output, "A new or empty folder")->required();
+  auto [command, arguments] = add_command<PackArguments>(
+      app, "pack", "Copy images into tar shards, which suit cluster file systems", pack);
+  add_images(command, arguments.images);
+  command.add_option("-o,--output", arguments.output, "A new or empty folder")->required();
   CLI::Option* targets = command.add_option(
-      "--targets", arguments->targets, "Their masks or box files; by default those beside them");
-  command.add_flag("!--no-targets", arguments->has_targets, "Pack no masks or boxes")
+      "--targets", arguments.targets, "Their masks or box files; by default those beside them");
+  command.add_flag("!--no-targets", arguments.has_targets, "Pack no masks or boxes")
       ->excludes(targets);
-  command.add_option("--shard-mb", arguments->shard_mb, "Megabytes in each shard")
-      ->check(CLI::Range(0.001, 1e6))
-      ->capture_default_str();
-  command.callback([arguments] { pack(*arguments); });
+  add_number(command, "--shard-mb", arguments.shard_mb, 0.001, 1e6, "Megabytes in each shard");
 }
 
 }  // namespace swav::app

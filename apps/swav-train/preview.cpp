@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <memory>
 
 #include "apps/swav-train/arguments.h"
 #include "apps/swav-train/commands.h"
@@ -40,16 +39,13 @@ void run_preview(const PreviewArguments& arguments) {
 }  // namespace
 
 void add_preview(CLI::App& app) {
-  const auto arguments = std::make_shared<PreviewArguments>();
-  CLI::App* command = app.add_subcommand("preview", "Draw images beside what the network will see");
-  arguments->config.add_to(*command);
-  command->add_option("-o,--output", arguments->file, "A .png or .jpg file")
+  auto [command, arguments] = add_command<PreviewArguments>(
+      app, "preview", "Draw images beside what the network will see", run_preview);
+  arguments.config.add_to(command);
+  command.add_option("-o,--output", arguments.file, "A .png or .jpg file")
       ->type_name("FILE")
       ->capture_default_str();
-  command->add_option("-n,--count", arguments->count, "How many images")
-      ->check(CLI::Range(1, 256))
-      ->capture_default_str();
-  command->callback([arguments] { run_preview(*arguments); });
+  add_number(command, "-n,--count", arguments.count, 1, 256, "How many images");
 }
 
 }  // namespace swav::app

@@ -1,5 +1,3 @@
-#include <memory>
-
 #include <fmt/ranges.h>
 
 #include "apps/swav-train/commands.h"
@@ -9,19 +7,19 @@
 namespace swav::app {
 
 void add_recipes(CLI::App& app) {
-  const auto name = std::make_shared<std::string>();
-  CLI::App* command = app.add_subcommand("recipes", "List the ready configs, or print one");
-  command->add_option("NAME", *name, "It can stand for CONFIG, or for a config's base");
-  command->callback([name] {
+  const auto run = [](const std::string& name) {
     config::require_recipes();
-    if (name->empty()) {
+    if (name.empty()) {
       fmt::print("{}\n", fmt::join(config::recipe_names(), "\n"));
-    } else if (const std::optional<fs::path> file = config::find_config(*name)) {
+    } else if (const std::optional<fs::path> file = config::find_config(name)) {
       fmt::print("# {}\n{}", file->string(), read_file(*file));
     } else {
-      throw InputError("there is no recipe {}; `swav-train recipes` lists them", *name);
+      throw InputError("there is no recipe {}; `swav-train recipes` lists them", name);
     }
-  });
+  };
+  auto [command, name] =
+      add_command<std::string>(app, "recipes", "List the ready configs, or print one", run);
+  command.add_option("NAME", name, "It can stand for CONFIG, or for a config's base");
 }
 
 }  // namespace swav::app

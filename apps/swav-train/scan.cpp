@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <iterator>
-#include <memory>
 
 #include <nlohmann/json.hpp>
 
@@ -113,16 +112,13 @@ void scan(const ScanArguments& arguments) {
 }  // namespace
 
 void add_scan(CLI::App& app) {
-  const auto arguments = std::make_shared<ScanArguments>();
-  CLI::App& command = *app.add_subcommand(
-      "scan", "Decode every image; report sizes, formats, bands and broken files");
-  command.add_option("IMAGES", arguments->images, "A folder, a table, shards, a glob or one image")
-      ->required();
-  command.add_flag("--json", arguments->json, "Print the result as JSON");
-  command.add_option("--tile", arguments->tile, "Read large scenes as tiles, as data.tile does")
+  auto [command, arguments] = add_command<ScanArguments>(
+      app, "scan", "Decode every image; report sizes, formats, bands and broken files", scan);
+  add_images(command, arguments.images);
+  command.add_flag("--json", arguments.json, "Print the result as JSON");
+  command.add_option("--tile", arguments.tile, "Read large scenes as tiles, as data.tile does")
       ->check(CLI::Range(8, 8192))
       ->type_name("PIXELS");
-  command.callback([arguments] { scan(*arguments); });
 }
 
 }  // namespace swav::app

@@ -1,7 +1,5 @@
 #include "dataset/shapes.h"
 
-#include <memory>
-
 #include "apps/swav-train/commands.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -9,30 +7,19 @@
 namespace swav::app {
 
 void add_shapes(CLI::App& app) {
-  struct Arguments {
+  struct Arguments : dataset::ShapeSet {
     fs::path folder;
-    dataset::ShapeSet set;
   };
-  const auto arguments = std::make_shared<Arguments>();
-  CLI::App* command =
-      app.add_subcommand("shapes", "Generate the demo's labelled images, to try things on");
-  command->add_option("-o,--output", arguments->folder, "Gets train/ and test/")
-      ->type_name("DIR")
-      ->required();
-  const auto add_count = [&](const std::string& name, auto& field, const std::string& description,
-                             int most) {
-    command->add_option(name, field, description)
-        ->check(CLI::Range(1, most))
-        ->capture_default_str();
+  const auto run = [](const Arguments& set) {
+    dataset::write_shapes(set.folder, set);
+    log::info("wrote {} to {}", count_of(set.train + set.test, "image"), set.folder.string());
   };
-  add_count("--train", arguments->set.train, "Training images", 10'000'000);
-  add_count("--test", arguments->set.test, "Test images", 10'000'000);
-  add_count("--size", arguments->set.size, "Pixels a side", 4096);
-  command->callback([arguments] {
-    dataset::write_shapes(arguments->folder, arguments->set);
-    log::info("wrote {} to {}", count_of(arguments->set.train + arguments->set.test, "image"),
-              arguments->folder.string());
-  });
+  auto [command, set] = add_command<Arguments>(
+      app, "shapes", "Generate the demo's labelled images, to try things on", run);
+  add_output(command, set.folder, "DIR", "Gets train/ and test/");
+  add_number(command, "--train", set.train, 1, 10'000'000, "Training images");
+  add_number(command, "--test", set.test, 1, 10'000'000, "Test images");
+  add_number(command, "--size", set.size, 1, 4096, "Pixels a side");
 }
 
 }  // namespace swav::app

@@ -50,24 +50,21 @@ void DeviceArguments::add_to(CLI::App& command) {
   add_choice(command, "--precision", options.precision, {"auto", "fp32", "bf16", "fp16"},
              "auto is faster, and less exact")
       ->group("Computing");
-  const auto add_count = [&](const std::string& name, config::Auto<int>& field, int least,
-                             const std::string& description) {
-    command.add_option_function<int>(
-               name, [&field](int count) { field = count; }, description)
-        ->check(CLI::Range(least, 1024))
-        ->group("Computing");
-  };
-  add_count("--threads", options.threads, 1, "Compute threads of each rank");
-  add_count("--workers", options.workers, 0, "Threads that load images on each rank");
+  command
+      .add_option<std::optional<int>>("--threads", options.threads, "Compute threads of each rank")
+      ->check(CLI::Range(1, 1024))
+      ->group("Computing");
+  command
+      .add_option<std::optional<int>>("--workers", options.workers,
+                                      "Threads that load images on each rank")
+      ->check(CLI::Range(0, 1024))
+      ->group("Computing");
 }
 
 void SourceArguments::add_to(CLI::App& command) {
   command.add_option("SOURCE", source, source_help)->required();
   device.add_to(command);
-  command
-      .add_option_function<int>(
-          "--batch-size", [this](int images) { batch_size = images; },
-          "Images that a rank embeds at once")
+  command.add_option("--batch-size", batch_size, "Images that a rank embeds at once")
       ->check(CLI::Range(1, 1 << 16))
       ->group("Computing");
   add_overrides(command, overrides);

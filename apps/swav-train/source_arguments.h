@@ -11,7 +11,6 @@
 namespace swav::app {
 
 constexpr const char* source_help = "A run folder, a checkpoint, a weight file or hf:OWNER/NAME";
-constexpr const char* images_help = "A folder, a table, shards, a glob or one image";
 
 // A flag that takes one of `words`, which name the enumeration's values in order.
 template <typename Enum>
@@ -35,12 +34,12 @@ struct DeviceArguments {
   void add_to(CLI::App& command);
 };
 
-// SOURCE, and all that says how to apply it.
+// SOURCE, and the options for applying it.
 struct SourceArguments {
   fs::path source;
   model::Overrides overrides;
   DeviceArguments device;
-  std::optional<int64_t> batch_size;
+  std::optional<int> batch_size;
   LaunchArguments launch;
 
   void add_to(CLI::App& command);

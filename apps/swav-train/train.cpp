@@ -25,7 +25,7 @@ struct TrainArguments {
 };
 
 // A mistyped subcommand or recipe arrives here as the name of a config.
-void check_for_slip(const CLI::App& app, const std::vector<std::string>& words) {
+void check_for_typo(const CLI::App& app, const std::vector<std::string>& words) {
   if (words.empty() || words[0].find_first_of(".=") != std::string::npos ||
       config::find_config(words[0]))
     return;
@@ -75,7 +75,7 @@ void add_train(CLI::App& app) {
   arguments->original.add_to(app);
   app.callback([&app, arguments] {
     if (!app.get_subcommands().empty()) return;
-    check_for_slip(app, arguments->config.words);
+    check_for_typo(app, arguments->config.words);
     run_train(*arguments);
   });
 }

@@ -4,8 +4,8 @@
 
 namespace swav::commands {
 
-// What images look like to no model. A backbone is trained to ignore much of this, and one that has
-// seen a single kind of image puts any other among those.
+// Pixel statistics, which need no model. A backbone is trained to ignore much of this, and one that
+// has seen a single kind of image puts any other among those.
 struct Appearance {
   std::vector<int64_t> images;  // the readable ones
   at::Tensor patterns;          // int8 [images, 256]: brightness at 16 x 16, over its contrast

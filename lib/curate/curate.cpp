@@ -3,7 +3,6 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "curate/analysis.h"
-#include "curate/leaks.h"
 #include "embed/embed.h"
 #include "eval/overlap.h"
 #include "outputs/gallery.h"
@@ -40,8 +39,9 @@ std::string list_duplicates(const Groups& groups, const dataset::ImageSet& image
     std::vector<html::Tile> shown;
     for (const int64_t image : group.first(std::min(most_copies_shown, group.size())))
       shown.push_back({image, fs::path(images.name(image)).filename()});
-    cards += fmt::format("<div class=\"card\"><h3>Group {} <small>{}</small></h3>{}</div>\n",
-                         number, count_of(std::ssize(group), "image"), html::tiles(shown, images));
+    cards += html::card(
+        fmt::format("Group {} <small>{}</small>", number, count_of(std::ssize(group), "image")),
+        html::tiles(shown, images));
   }
   const std::string summary = fmt::format("{} in {} of near-duplicates", count_of(members, "image"),
                                           count_of(std::ssize(groups), "group"));
@@ -49,8 +49,7 @@ std::string list_duplicates(const Groups& groups, const dataset::ImageSet& image
   const std::string rest = groups.size() > most_groups_shown
                                ? fmt::format(" These are the {} largest.", most_groups_shown)
                                : "";
-  return fmt::format("<h2>Near-duplicates</h2>\n{}<div class=\"groups\">\n{}</div>\n",
-                     html::note(summary + '.' + rest), cards);
+  return html::heading("Near-duplicates", summary + '.' + rest) + html::block("groups", cards);
 }
 
 std::string list_outliers(const at::Tensor& scores, const dataset::ImageSet& images, Table& table) {
@@ -62,8 +61,8 @@ std::string list_outliers(const at::Tensor& scores, const dataset::ImageSet& ima
     table.append(image, {fmt::format("{:.4f}", score)});
     if (place < most_outliers_shown) shown.push_back({image, fmt::format("{:.1f}", score)});
   }
-  return "<h2>Outliers</h2>\n" +
-         html::note(
+  return html::heading(
+             "Outliers",
              "The oddest first. A usual image scores 0, and about one in ten scores over 1.") +
          html::tiles(shown, images);
 }
@@ -76,8 +75,8 @@ std::string list_selected(std::span<const int64_t> chosen, const dataset::ImageS
     if (shown.size() < most_selected_shown)
       shown.push_back({image, std::to_string(shown.size() + 1)});
   }
-  return "<h2>To label first</h2>\n" +
-         html::note(
+  return html::heading(
+             "To label first",
              fmt::format("{} of the {} selected. Each stands for images unlike those before it.",
                          shown.size(), with_commas(std::ssize(chosen)))) +
          html::tiles(shown, images);
@@ -148,8 +147,7 @@ void curate(const CurateRequest& request, const eval::Extractor& extractor) {
   std::optional<StoredFeatures> other_features;
   std::optional<EmbeddedSet> against;
   if (request.against) {
-    const dataset::ImageSet others =
-        open_images(*request.against, images.reading(), extractor.world);
+    const dataset::ImageSet others = open_images(*request.against, extractor, images.reading());
     eval::require_searchable(images.size() + others.size());
     other_features.emplace(extractor, others);
     against.emplace(others.subset(other_features->images()), *other_features);

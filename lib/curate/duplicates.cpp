@@ -21,8 +21,7 @@ constexpr double least_correlation = 0.6;
 constexpr double least_correlation_of_edit = 0.88;
 constexpr double crowded_gap = 0.1;
 constexpr double least_detail_correlation = 0.75;
-constexpr double colour_share =
-    0.01;  // of a correlation, so that of equal patterns the colour decides
+constexpr double colour_share = 0.01;  // of a correlation, so that colour breaks ties
 
 // Resizing and compression leave a copy's contrast within this of the original's.
 double most_contrast_of_copy(double contrast) { return 1.15 * contrast + 0.5; }
@@ -56,7 +55,7 @@ void join_equal(const dataset::ImageSet& images, const Appearance& appearance, D
 struct Match {
   int64_t a;
   int64_t b;     // has no less contrast
-  double gap;    // 1 less their patterns' correlation
+  double gap;    // 1 minus their patterns' correlation
   double usual;  // the same for one of a's nearest look-alikes
 };
 

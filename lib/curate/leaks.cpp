@@ -1,11 +1,10 @@
-#include "curate/leaks.h"
-
 #include <map>
 
 #include <ATen/ops/cat.h>
 
 #include "base/log.h"
 #include "base/text.h"
+#include "curate/analysis.h"
 #include "eval/overlap.h"
 #include "outputs/gallery.h"
 #include "outputs/html.h"
@@ -62,9 +61,8 @@ std::string list_leaks(const EmbeddedSet& own, const EmbeddedSet& against, Table
       fmt::format("{} of {} have a copy or another shot in {}", with_commas(std::ssize(leaks)),
                   count_of(own.images.size(), "image"), html::shown_path(against.images.source()));
   log::info("{}", summary);
-  return fmt::format("<h2>Leaks</h2>\n{}<div class=\"groups\">\n{}</div>\n",
-                     html::note(summary + ". The first few are on the left, beside their match."),
-                     cards);
+  return html::heading("Leaks", summary + ". The first few are on the left, beside their match.") +
+         html::block("groups", cards);
 }
 
 }  // namespace swav::commands

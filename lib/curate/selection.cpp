@@ -11,15 +11,11 @@
 #include "embed/cluster.h"
 
 namespace swav::commands {
-namespace {
-
-constexpr int64_t least_pool = 10'000;
-
-}  // namespace
 
 std::vector<int64_t> select_varied(const StoredFeatures& features,
                                    std::span<const int64_t> candidates, int64_t count,
                                    uint64_t seed, at::Device device) {
+  constexpr int64_t least_pool = 10'000;
   Random random(seed, Purpose::sampling);
   std::vector<int64_t> pool = random.distinct(
       std::min(std::max(least_pool, 3 * count), std::ssize(candidates)), std::ssize(candidates));

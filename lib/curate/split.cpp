@@ -36,15 +36,13 @@ dataset::ImageSet open_for_split(const fs::path& source, image::Reading reading)
   }
 }
 
-using dataset::Columns;
-
 // The groups are laid out class by class, in random order within each, and every one goes to the
 // part that is furthest behind its share. Training gets a class's first, so that it lacks none.
 void deal(const dataset::ImageSet& images, std::span<const int64_t> firsts, uint64_t seed,
           std::span<Part> parts) {
   std::map<int64_t, std::vector<int64_t>> members;
   for (int64_t image = 0; image < images.size(); ++image) members[firsts[image]].push_back(image);
-  std::vector<std::tuple<int64_t, uint64_t, int64_t>> order;  // class, lot, first image
+  std::vector<std::tuple<int64_t, uint64_t, int64_t>> order;  // class, random key, first image
   order.reserve(members.size());
   Random random(seed, Purpose::sampling);
   for (const auto& [first, own] : members)
@@ -53,7 +51,7 @@ void deal(const dataset::ImageSet& images, std::span<const int64_t> firsts, uint
   const bool has_classes = 2 * images.classes().size() <= members.size();  // and not measurements
   int64_t dealt = 0;
   int64_t last_class = -1;
-  for (const auto& [label, lot, first] : order) {
+  for (const auto& [label, key, first] : order) {
     const std::vector<int64_t>& own = members[first];
     dealt += std::ssize(own);
     auto part = std::ranges::max_element(parts, {}, [&](const Part& one) {
@@ -86,7 +84,7 @@ void check_part(const Part& part, const dataset::ImageSet& images, size_t groups
 // A group is named by its first file's contents, so the tables of two splits never share a name by
 // chance.
 void write_parts(const SplitRequest& request, const dataset::ImageSet& images,
-                 const Columns& columns, std::span<const int64_t> firsts,
+                 const dataset::Columns& columns, std::span<const int64_t> firsts,
                  std::span<const Part> parts) {
   const std::vector<uint64_t> digests = dataset::file_digests(images);
   std::vector<std::string> titles = columns.titles;
@@ -135,7 +133,7 @@ void split(const SplitRequest& request, const eval::Extractor& extractor) {
     const size_t groups = std::set(firsts.begin(), firsts.end()).size();
     for (const Part& part : parts) check_part(part, images, groups);
     make_folder(request.folder);
-    write_parts(request, images, Columns(all), firsts, parts);
+    write_parts(request, images, dataset::Columns(all), firsts, parts);
   });
 }
 

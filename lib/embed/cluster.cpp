@@ -6,8 +6,11 @@
 #include <ATen/ops/bincount.h>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/text.h"
+#include "embed/embed.h"
 #include "eval/kmeans.h"
+#include "outputs/outputs.h"
 
 namespace swav::commands {
 namespace {
@@ -29,7 +32,69 @@ at::Tensor scores_of(const at::Tensor& points, const eval::Clustering& clusterin
   return scores;
 }
 
+void require_images(int64_t clusters, int64_t images, std::string_view noun) {
+  if (clusters > images)
+    throw InputError("cannot make {} groups of {}; lower -k", clusters, count_of(images, noun));
+}
+
 size_t digits(int64_t largest) { return std::to_string(largest).size(); }
+
+void check_linkable(const dataset::ImageSet& images, const fs::path& folder) {
+  if (images.file(0).empty())
+    throw InputError("images in shards have no files to link to; leave out --links");
+  if (images.reading().tile > 0)
+    throw InputError("tiles have no files to link to; leave out --links, or add --tile 0");
+  const fs::path way = fs::weakly_canonical(fs::absolute(folder))
+                           .lexically_relative(fs::weakly_canonical(fs::absolute(images.source())));
+  if (*way.begin() != "..") {
+    throw InputError("links inside {} would be taken for more images; choose an output outside it",
+                     images.source().string());
+  }
+}
+
+// The links in `folder`/groups/N, by their paths from `folder`.
+std::vector<std::string> existing_links(const fs::path& folder) {
+  std::vector<std::string> names;
+  std::error_code absent;
+  for (const fs::directory_entry& group : fs::directory_iterator(folder / "groups", absent)) {
+    if (group.is_symlink() || !group.is_directory()) continue;
+    for (const fs::directory_entry& entry : fs::directory_iterator(group)) {
+      if (entry.is_symlink()) names.push_back(entry.path().lexically_relative(folder));
+    }
+  }
+  return names;
+}
+
+// Replaces those with a link to each image, the most typical first.
+void write_links(std::span<const Group> groups, const dataset::ImageSet& images,
+                 const fs::path& folder, Outputs& outputs) {
+  const std::vector<std::string> earlier = existing_links(folder);
+  std::vector<std::string> names;
+  std::vector<fs::path> files;
+  for (const Group& group : groups) {
+    for (size_t place = 0; place < group.images.size(); ++place) {
+      const fs::path file = fs::absolute(images.file(group.images[place]));
+      std::string name = file.filename();
+      if (name.size() > longest_link_name) name = "image" + file.extension().string().substr(0, 8);
+      names.push_back(fmt::format("groups/{:0{}}/{:0{}}-{}", group.cluster,
+                                  digits(std::ssize(groups) - 1), place,
+                                  digits(std::ssize(group.images) - 1), name));
+      files.push_back(file);
+    }
+  }
+  outputs.claim(earlier);
+  outputs.claim(names);
+  std::error_code error;
+  for (const std::string& name : earlier) {
+    fs::remove(folder / name);
+    fs::remove((folder / name).parent_path(), error);  // if that leaves it empty
+  }
+  for (size_t i = 0; i < names.size(); ++i) {
+    make_folder((folder / names[i]).parent_path());
+    fs::create_symlink(files[i], folder / names[i], error);
+    if (error) throw_write_error(folder / names[i], error.value());
+  }
+}
 
 }  // namespace
 
@@ -54,10 +119,7 @@ at::Tensor directions(const at::Tensor& features) {
 }
 
 Assignment cluster(const at::Tensor& points, int64_t clusters, uint64_t seed) {
-  if (clusters > points.size(0)) {
-    throw InputError("cannot make {} groups of {}; lower -k", clusters,
-                     count_of(points.size(0), "readable image"));
-  }
+  require_images(clusters, points.size(0), "readable image");
   const dist::World alone;
   const eval::KMeans kmeans{.clusters = clusters, .rounds = rounds};
   const auto starts = static_cast<uint64_t>(
@@ -87,59 +149,35 @@ std::vector<Group> list_groups(const Assignment& assignment, std::span<const int
   return groups;
 }
 
-void check_linkable(const dataset::ImageSet& images, const fs::path& folder) {
-  if (images.file(0).empty())
-    throw InputError("images in shards have no files to link to; leave out --links");
-  if (images.reading().tile > 0)
-    throw InputError("tiles have no files to link to; leave out --links, or add --tile 0");
-  const fs::path way = fs::weakly_canonical(fs::absolute(folder))
-                           .lexically_relative(fs::weakly_canonical(fs::absolute(images.source())));
-  if (*way.begin() != "..") {
-    throw InputError("links inside {} would be taken for more images; choose an output outside it",
-                     images.source().string());
-  }
-}
+void cluster_images(const ClusterRequest& request, const eval::Extractor& extractor) {
+  const dataset::ImageSet images = open_images(request.images, extractor);
+  const fs::path& folder = request.folder;
+  require_images(request.clusters, images.size(), "image");
+  if (request.links) check_linkable(images, folder);
+  std::optional<Outputs> outputs;
+  extractor.world.on_lead([&] {
+    std::vector<std::string> names;
+    if (request.links) names = existing_links(folder);
+    names.insert(names.end(), {"clusters.csv", "gallery.html"});
+    outputs.emplace(folder, std::vector{images.source()}).claim(names);
+  });
+  eval::FeatureBatch all = extractor.collect_on_lead(images);
+  extractor.world.on_lead([&] {
+    all.features = directions(all.features).to(extractor.hardware.device);
+    const Assignment assignment = cluster(all.features, request.clusters, request.seed);
+    Table table(folder / "clusters.csv", images, Assignment::columns());
+    assignment.write(table, all.images);
+    table.commit();
 
-std::vector<std::string> existing_links(const fs::path& folder) {
-  std::vector<std::string> names;
-  std::error_code absent;
-  for (const fs::directory_entry& group : fs::directory_iterator(folder / "groups", absent)) {
-    if (group.is_symlink() || !group.is_directory()) continue;
-    for (const fs::directory_entry& entry : fs::directory_iterator(group)) {
-      if (entry.is_symlink()) names.push_back(entry.path().lexically_relative(folder));
-    }
-  }
-  return names;
-}
-
-void write_links(std::span<const Group> groups, const dataset::ImageSet& images,
-                 const fs::path& folder, Outputs& outputs) {
-  const std::vector<std::string> earlier = existing_links(folder);
-  std::vector<std::string> names;
-  std::vector<fs::path> files;
-  for (const Group& group : groups) {
-    for (size_t place = 0; place < group.images.size(); ++place) {
-      const fs::path file = fs::absolute(images.file(group.images[place]));
-      std::string name = file.filename();
-      if (name.size() > longest_link_name) name = "image" + file.extension().string().substr(0, 8);
-      names.push_back(fmt::format("groups/{:0{}}/{:0{}}-{}", group.cluster,
-                                  digits(std::ssize(groups) - 1), place,
-                                  digits(std::ssize(group.images) - 1), name));
-      files.push_back(file);
-    }
-  }
-  outputs.claim(earlier);
-  outputs.claim(names);
-  std::error_code error;
-  for (const std::string& name : earlier) {
-    fs::remove(folder / name);
-    fs::remove((folder / name).parent_path(), error);  // if that leaves it empty
-  }
-  for (size_t i = 0; i < names.size(); ++i) {
-    make_folder((folder / names[i]).parent_path());
-    fs::create_symlink(files[i], folder / names[i], error);
-    if (error) throw_write_error(folder / names[i], error.value());
-  }
+    const std::vector<Group> groups = list_groups(assignment, all.images);
+    if (std::ssize(groups) < request.clusters)
+      log::warn("the images are too alike to fill more than {} of the groups", groups.size());
+    write_atomically(folder / "gallery.html", html::gallery_page(groups, images));
+    if (request.links) write_links(groups, images, folder, *outputs);
+    log::info("put {} into {}; see gallery.html and clusters.csv in {}",
+              count_of(std::ssize(all.images), "image"), count_of(std::ssize(groups), "group"),
+              folder.string());
+  });
 }
 
 }  // namespace swav::commands

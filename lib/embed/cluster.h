@@ -6,7 +6,6 @@
 
 #include "eval/extractor.h"
 #include "outputs/gallery.h"
-#include "outputs/outputs.h"
 #include "outputs/table.h"
 
 namespace swav::commands {
@@ -28,21 +27,23 @@ using html::Group;
 // Features as directions from their mean. Those of a ReLU all point much the same way otherwise.
 at::Tensor directions(const at::Tensor& features);
 
-// Spherical k-means on `points` of unit length, by this process alone: the best of several starts,
-// with the clusters numbered from the largest. Throws InputError for more clusters than points.
+// Spherical k-means on `points` of unit length, by this process alone: the best of several
+// restarts, with the clusters numbered from the largest. Throws InputError for more clusters than
+// points.
 Assignment cluster(const at::Tensor& points, int64_t clusters, uint64_t seed);
 
 // The clusters that have any of `images`, the largest first.
 std::vector<Group> list_groups(const Assignment& assignment, std::span<const int64_t> images);
 
-// Throws InputError unless write_links() can link to `images` from `folder`.
-void check_linkable(const dataset::ImageSet& images, const fs::path& folder);
+struct ClusterRequest {
+  fs::path images;
+  fs::path folder;
+  int clusters = 0;
+  int seed = 0;
+  bool links = false;
+};
 
-// The links in `folder`/groups/N, by their paths from `folder`.
-std::vector<std::string> existing_links(const fs::path& folder);
-
-// Replaces those with a link to each image, the most typical first.
-void write_links(std::span<const Group> groups, const dataset::ImageSet& images,
-                 const fs::path& folder, Outputs& outputs);
+// Writes clusters.csv, gallery.html and any links into the folder. All ranks call it.
+void cluster_images(const ClusterRequest& request, const eval::Extractor& extractor);
 
 }  // namespace swav::commands

@@ -40,38 +40,35 @@ void check_images(const dataset::ImageSet& images, const dist::World& world) {
     log::warn("in a sample of the images: {}", note);
 }
 
-dataset::ImageSet open_images(const fs::path& source, image::Reading reading,
-                              const dist::World& world) {
+dataset::ImageSet open_images(const fs::path& source, const eval::Extractor& extractor,
+                              const std::optional<image::Reading>& other_reading) {
+  image::Reading reading = other_reading.value_or(extractor.model.spec.reading);
   reading.most_content_of_empty = 0;  // A lone cell teaches little, but still needs a prediction.
   dataset::ImageSet images = open_source(source).read_as(reading);
-  check_images(images, world);
+  check_images(images, extractor.world);
   return images;
 }
 
-dataset::ImageSet open_images(const fs::path& source, const eval::Extractor& extractor) {
-  return open_images(source, extractor.model.spec.reading, extractor.world);
-}
-
-void embed(const eval::Extractor& extractor, const dataset::ImageSet& images,
-           const fs::path& folder, bool with_head) {
+void embed(const EmbedRequest& request, const eval::Extractor& extractor) {
+  const dataset::ImageSet images = open_images(request.images, extractor);
   const model::Head* head = extractor.model.head.get();
-  if (with_head && (!head || head->outputs.embedding == 0))
+  if (request.with_head && (!head || head->outputs.embedding == 0))
     throw InputError("these weights have no projection head; leave out --with-head");
   const int64_t columns =
-      with_head ? head->outputs.embedding : extractor.model.backbone->features();
+      request.with_head ? head->outputs.embedding : extractor.model.backbone->features();
   const bool has_clusters = head && head->outputs.clusters > 0;
   std::vector<std::string> extra;
   const eval::TaskHead* task = eval::task_head(extractor.model);
   if (task && !task->dense()) extra = task->columns();
   if (has_clusters) extra = Assignment::columns();
-  const fs::path matrix_path = folder / "features.npy";
-  const fs::path table_path = folder / "images.csv";
+  const fs::path matrix_path = request.folder / "features.npy";
+  const fs::path table_path = request.folder / "images.csv";
   std::optional<Outputs> outputs;
   std::optional<formats::NpyFile> matrix;
   std::optional<Table> table;
   std::vector<int64_t> stamps;  // From before the images are read, in case they change meanwhile.
   extractor.world.on_lead([&] {
-    outputs.emplace(folder, std::vector{images.source(), extractor.model.file})
+    outputs.emplace(request.folder, std::vector{images.source(), extractor.model.file})
         .claim({table_path.filename(), matrix_path.filename()}, header_of(extra));
     matrix.emplace(matrix_path, columns);
     table.emplace(table_path, images, extra);
@@ -81,7 +78,7 @@ void embed(const eval::Extractor& extractor, const dataset::ImageSet& images,
   nn::Pass pass(nn::Mode::evaluate, extractor.hardware.type);
   extractor.stream_to_lead(images, [&](const eval::FeatureBatch& batch) {
     const at::Tensor features = batch.features.to(extractor.hardware.device);
-    matrix->append(with_head ? head->embed(features, pass).tensor().cpu() : batch.features);
+    matrix->append(request.with_head ? head->embed(features, pass).tensor().cpu() : batch.features);
     if (has_clusters) {
       assign(extractor, features).write(*table, batch.images);
     } else {
@@ -96,7 +93,7 @@ void embed(const eval::Extractor& extractor, const dataset::ImageSet& images,
     fs::remove(table_path);  // so that a kill never pairs an old table with new features
     matrix->commit();
     table->commit();
-    if (!with_head)
+    if (!request.with_head)
       remember_features(extractor, images, matrix_path, std::span(stamps).first(rows));
   });
   log::info("wrote {} features for each of {} to {}, and their paths to {}", columns,

@@ -46,7 +46,7 @@ fs::path cache_folder(const eval::Extractor& extractor, const dataset::ImageSet&
 
 fs::path index_of(fs::path own_matrix) { return own_matrix.replace_extension(".index"); }
 
-// A matrix in the cache goes with its index, which is touched whenever it serves.
+// A cached matrix expires with its index, which is touched whenever it is used.
 void remove_unused() {
   std::error_code ignored;
   const auto is_fresh = [&](const fs::path& file) {
@@ -106,7 +106,7 @@ struct Known {
 
   // Whether any row was of use.
   bool add(const Indexed& found) {
-    bool serves = false;
+    bool is_used = false;
     auto* row = found.matrix.data_ptr<float>();
     const int64_t width = found.matrix.size(1);
     for (const int64_t stamp :
@@ -114,12 +114,12 @@ struct Known {
       for (auto at = std::ranges::lower_bound(by_stamp, std::pair(stamp, int64_t{0}));
            at != by_stamp.end() && at->first == stamp && !rows[at->second]; ++at) {
         rows[at->second] = row;
-        serves = true;
+        is_used = true;
       }
       row += width;
     }
-    if (serves) matrices.push_back(found.matrix);
-    return serves;
+    if (is_used) matrices.push_back(found.matrix);
+    return is_used;
   }
 
   void look_in(const fs::path& folder, int64_t width) {
@@ -131,13 +131,6 @@ struct Known {
     }
   }
 };
-
-std::vector<int64_t> from_lead(const std::vector<int64_t>& values, const dist::World& world) {
-  const int64_t count = world.agree({std::ssize(values)})[0];
-  std::vector<int64_t> all = world.is_lead() ? values : std::vector<int64_t>(count);
-  if (count > 0) world.host().broadcast(at::from_blob(all.data(), {count}, at::kLong), 0);
-  return all;
-}
 
 // Embeds `missing`, and gives rank 0 the rows, if there are any. `stamps` are of the whole set.
 std::optional<Indexed> embed_missing(const eval::Extractor& extractor, const dataset::ImageSet& set,
@@ -223,10 +216,11 @@ StoredFeatures::StoredFeatures(const eval::Extractor& extractor, const dataset::
       if (!known->rows[image]) missing.push_back(image);
     }
   });
-  missing = from_lead(missing, world);
+  missing.resize(world.agree({std::ssize(missing)})[0]);
   if (std::ssize(missing) < set.size())
     log::info("reusing the features of {}", count_of(set.size() - std::ssize(missing), "image"));
   if (!missing.empty()) {
+    world.host().broadcast(at::from_blob(missing.data(), {std::ssize(missing)}, at::kLong), 0);
     if (const auto found = embed_missing(extractor, set, missing, stamps, folder))
       known->add(*found);
   }

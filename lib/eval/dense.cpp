@@ -4,6 +4,7 @@
 #include <deque>
 #include <future>
 #include <map>
+#include <span>
 
 #include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>

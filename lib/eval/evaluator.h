@@ -15,7 +15,7 @@ namespace swav::eval {
 
 using Metrics = std::vector<std::pair<std::string, double>>;
 
-// One that is there.
+// The metric must exist.
 inline double value_of(const Metrics& metrics, std::string_view name) {
   return std::ranges::find(metrics, name, &Metrics::value_type::first)->second;
 }

@@ -38,26 +38,30 @@ bool is_missing(const dataset::ImageSet& set, int64_t image) try {
   return true;
 }
 
-// Tells an outage from broken images, by whether some that were read are still there.
-class Witnesses {
- public:
-  explicit Witnesses(const dataset::ImageSet& set) : set_(set) {}
-
-  // All ranks call it after each batch.
-  void check(std::span<const int64_t> read, bool has_broken, const dist::World& world) {
-    if (!read.empty()) known_ = {known_.empty() ? read.front() : known_.front(), read.back()};
-    const bool are_gone =
-        has_broken && !known_.empty() &&
-        std::ranges::all_of(known_, [&](int64_t image) { return is_missing(set_, image); });
-    if (world.agree({are_gone})[0] == 0) return;
-    throw Outage("images in {} have vanished while they were being read; check its file system",
-                 set_.source().string());
+// Without the rows that are padding, or whose images are broken.
+FeatureBatch readable_rows(const at::Tensor& features, std::span<const int64_t> images) {
+  FeatureBatch batch;
+  std::vector<int64_t> rows;
+  for (int64_t row = 0; row < std::ssize(images); ++row) {
+    if (images[row] == loader::Batch::no_image) continue;
+    rows.push_back(row);
+    batch.images.push_back(images[row]);
   }
+  batch.features = features.index_select(0, device::upload(rows, features.device()));
+  return batch;
+}
 
- private:
-  const dataset::ImageSet& set_;
-  std::vector<int64_t> known_;  // the first and the latest
-};
+// Tells an outage from broken images, by whether those that were `read` are still there. All ranks
+// call it after each batch.
+void check_for_outage(const dataset::ImageSet& set, std::span<const int64_t> read, bool has_broken,
+                      const dist::World& world) {
+  const bool are_gone =
+      has_broken && !read.empty() &&
+      std::ranges::all_of(read, [&](int64_t image) { return is_missing(set, image); });
+  if (world.agree({are_gone})[0] == 0) return;
+  throw Outage("images in {} have vanished while they were being read; check its file system",
+               set.source().string());
+}
 
 // Every rank's batch in rank order, which is the images' order.
 FeatureBatch join(const FeatureBatch& own, int64_t batch_size, const dist::Group& ranks) {
@@ -67,17 +71,8 @@ FeatureBatch join(const FeatureBatch& own, int64_t batch_size, const dist::Group
   std::ranges::copy(own.images, images.data_ptr<int64_t>());
 
   const at::Tensor everyones = ranks.gather(images).flatten();
-  FeatureBatch joined;
-  std::vector<int64_t> rows;
-  for (int64_t row = 0; row < everyones.size(0); ++row) {
-    const int64_t image = everyones.const_data_ptr<int64_t>()[row];
-    if (image == loader::Batch::no_image) continue;
-    rows.push_back(row);
-    joined.images.push_back(image);
-  }
-  joined.features =
-      ranks.gather(features).flatten(0, 1).index_select(0, device::upload(rows, at::kCPU));
-  return joined;
+  return readable_rows(ranks.gather(features).flatten(0, 1),
+                       std::span(everyones.const_data_ptr<int64_t>(), everyones.size(0)));
 }
 
 }  // namespace
@@ -109,23 +104,18 @@ void Extractor::for_each_batch(const dataset::ImageSet& images,
   std::optional<Counter> counter;
   if (shows_progress) counter.emplace(activity, images.size());
   nn::Pass pass(nn::Mode::evaluate, hardware.type);
-  Witnesses witnesses(images);
+  std::vector<int64_t> read;  // the first image and the latest
   for (int64_t done = 0; done < images.size(); done += batch_size * world.size()) {
     world.throw_if_stopped();
     FeatureBatch batch{.features = allocate(*this, 0)};
     const std::optional<device::Batch> loaded = feed.next();
     if (loaded) {
-      std::vector<int64_t> rows;
-      for (int64_t row = 0; row < loaded->images(); ++row) {
-        if (loaded->used[row] == loader::Batch::no_image) continue;
-        rows.push_back(row);
-        batch.images.push_back(loaded->used[row]);
-      }
-      const at::Tensor features = features_of(*this, loaded->views.front(), images, pass);
-      batch.features = features.index_select(0, device::upload(rows, hardware.device));
+      batch = readable_rows(features_of(*this, loaded->views.front(), images, pass), loaded->used);
       leave_out(loaded->broken, images);
     }
-    witnesses.check(batch.images, loaded && !loaded->broken.empty(), world);
+    if (!batch.images.empty())
+      read = {(read.empty() ? batch.images : read).front(), batch.images.back()};
+    check_for_outage(images, read, loaded && !loaded->broken.empty(), world);
     use(batch);
     if (counter) counter->show(std::min(done + batch_size * world.size(), images.size()));
   }

@@ -18,7 +18,7 @@ namespace {
 constexpr int fold_count = 5;
 constexpr int never_held_out = -1;
 constexpr int64_t enough_held_out = 2000;  // images, after which further folds add little
-// The strongest first, so that each fit starts near its end.
+// The strongest first, so that each fit is warm-started near its solution.
 constexpr std::array penalties = {1000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1};
 constexpr double usual_penalty = 10;
 
@@ -108,7 +108,6 @@ void cross_validate(const Labelled& train, int64_t classes, std::span<const int6
   int64_t held_out = 0;
   for (int number = 0; number <= std::ranges::max(numbers) && held_out < enough_held_out; ++number)
     held_out += std::ssize(folds.emplace_back(train, numbers, number, classes).held_out);
-  result.folds = static_cast<int>(folds.size());
   if (folds.empty()) return;
 
   Counter counter("cross-validating on", held_out * std::ssize(penalties));

@@ -11,7 +11,6 @@ struct FittedClassifier {
   at::Tensor weight;  // [classes, features], over the features as they were given
   at::Tensor bias;
   double penalty = 0;
-  int folds = 0;  // that were run; none unless two classes have two groups each
   // For each image, the class that a fit without it gave it, or -1 if it was never held out.
   std::vector<int64_t> guesses;
 };

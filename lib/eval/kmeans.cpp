@@ -8,7 +8,7 @@
 #include <c10/core/GradMode.h>
 
 #include "device/feed.h"
-#include "model/head.h"
+#include "nn/value.h"
 
 namespace swav::eval {
 namespace {

@@ -7,7 +7,7 @@
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/zeros.h>
 
-#include "model/head.h"
+#include "nn/value.h"
 
 namespace swav::eval {
 namespace {

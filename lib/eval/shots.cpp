@@ -24,7 +24,7 @@
 #include "dataset/reader.h"
 #include "distributed/world.h"
 #include "image/renderer.h"
-#include "model/head.h"
+#include "nn/value.h"
 
 namespace swav::eval {
 namespace {

@@ -17,7 +17,7 @@ struct LabelledImages {
 struct Prediction {
   std::vector<std::string> cells;  // one for each of its columns
   std::string caption;
-  double certainty = 0;  // It only orders images.
+  double certainty = 0;  // only for ranking the images
   std::string picture;   // a small JPEG of it, if the image alone would not show it
   std::string json;      // its part of a list over all images
 };

@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "model/model.h"
 
-// Ways for a model on the CPU to leave the program, with its head if it has one.
+// Exporting a model that is on the CPU, with its head if it has one.
 namespace swav::commands {
 
 struct Network {
@@ -30,7 +30,7 @@ void export_onnx(const model::Model& model, const fs::path& path);
 void export_hub_folder(const model::Model& model, const fs::path& folder);
 
 // Those of the weights that `model` has, as `.safetensors` or `.pth` under that library's names.
-// `model` is their outline on the meta device, and `overrides` is what the user said of them.
+// `model` is their outline on the meta device, and `overrides` is from the user's flags.
 void export_tensors(weights::Weights weights, const model::Model& model,
                     const model::Overrides& overrides, const fs::path& path,
                     weights::Library library = {});

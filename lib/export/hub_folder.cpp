@@ -1,4 +1,3 @@
-#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"

@@ -84,10 +84,9 @@ std::string lower_prepend(const Lowering& l) {
   return l("Concat", {l("Expand", {l.in[0], shape}), l.in[1]}, {{"axis", 1}});
 }
 
-std::string lower_narrow(const Lowering& l) {
-  const auto one = [&](int64_t value) { return l.file.integers({value}); };
-  return l("Slice", {l.in[0], one(l.get("start")), one(l.get("start") + l.get("length")),
-                     one(l.get("dim"))});
+std::string lower_slice(const Lowering& l, int64_t start, int64_t end) {
+  return l("Slice", {l.in[0], l.file.integers({start}), l.file.integers({end}),
+                     l.file.integers({l.get("dim")})});
 }
 
 std::string lower_resize(const Lowering& l) {
@@ -98,11 +97,6 @@ std::string lower_resize(const Lowering& l) {
            {{"mode", "linear"},
             {"coordinate_transformation_mode",
              l.get("align_corners") != 0 ? "align_corners" : "half_pixel"}});
-}
-
-std::string lower_skip(const Lowering& l) {
-  const auto one = [&](int64_t value) { return l.file.integers({value}); };
-  return l("Slice", {l.in[0], one(l.get("count")), one(INT64_MAX), one(l.get("dim"))});
 }
 
 std::string lower_resize_positions(const Lowering& l) {
@@ -126,11 +120,9 @@ std::string lower(const Lowering& l) {
       {"conv2d", lower_conv2d},
       {"gelu", lower_gelu},
       {"group_norm", lower_group_norm},
-      {"narrow", lower_narrow},
       {"prepend", lower_prepend},
       {"resize", lower_resize},
-      {"resize_positions", lower_resize_positions},
-      {"skip", lower_skip}};
+      {"resize_positions", lower_resize_positions}};
   const std::string& op = l.step.op;
   if (same.contains(op)) return l(same.at(op), l.in);
   if (op == "cat") return l("Concat", l.in, {{"axis", l.get("dim")}});
@@ -139,6 +131,8 @@ std::string lower(const Lowering& l) {
   if (op == "layer_norm") return l("LayerNormalization", l.in, {{"epsilon", l.get<double>("eps")}});
   if (op == "linear")
     return l("Add", {l("MatMul", {l.in[0], l.permute(l.in[1], {1, 0})}), l.in[2]});
+  if (op == "narrow") return lower_slice(l, l.get("start"), l.get("start") + l.get("length"));
+  if (op == "skip") return lower_slice(l, l.get("count"), INT64_MAX);
   if (op == "permute") return l.permute(l.in[0], l.get<Integers>("dims"));
   if (op == "reshape") return l.reshape(l.in[0], l.get<Integers>("shape"));
   if (op == "reshape_as") return l("Reshape", {l.in[0], l("Shape", {l.in[1]})});

@@ -6,7 +6,7 @@
 namespace swav::commands {
 namespace {
 
-// What the tensors and the user tell joins the metadata.
+// Adds what was inferred from the tensors, and the user's overrides.
 void complete_metadata(formats::Metadata& metadata, const model::Spec& spec,
                        const model::Overrides& overrides) {
   const model::Family& family = *spec.options.family;
@@ -47,7 +47,6 @@ void export_tensors(weights::Weights weights, const model::Model& model,
         weights.file.string(), weights.family);
   }
   complete_metadata(weights.metadata, model.spec, overrides);
-  make_folder(path.parent_path());
   weights::write_weights(path, chosen, weights.metadata);
   log::info("wrote {} of {} in {} to {}", count, count_of(std::ssize(weights.tensors), "tensor"),
             weights.file.string(), path.string());

@@ -17,7 +17,7 @@
 #include "eval/few_shot.h"
 #include "eval/metrics/confusion.h"
 #include "eval/overlap.h"
-#include "formats/safetensors.h"
+#include "formats/tensors.h"
 #include "outputs/outputs.h"
 
 namespace swav::commands {
@@ -25,15 +25,14 @@ namespace {
 
 constexpr size_t weakest_shown = 3;
 
-// The outcome of cross-validation.
-struct Expectation {
+struct CrossValidation {
   eval::Confusion confusion;                    // of the images that were held out
   std::vector<eval::Confusion::Class> weakest;  // the classes that were, the weakest first
   int64_t images;
   int64_t groups;  // among those held out
 
-  static Expectation of(const std::vector<std::string>& names, std::span<const int64_t> labels,
-                        std::span<const int64_t> guesses, std::span<const int64_t> groups) {
+  static CrossValidation of(const std::vector<std::string>& names, std::span<const int64_t> labels,
+                            std::span<const int64_t> guesses, std::span<const int64_t> groups) {
     std::vector<eval::Outcome> outcomes;
     std::set<int64_t> held_out;
     for (int64_t row = 0; row < std::ssize(labels); ++row) {
@@ -41,7 +40,7 @@ struct Expectation {
       outcomes.push_back({row, labels[row], guesses[row]});
       held_out.insert(groups[row]);
     }
-    Expectation made{{names, outcomes}, {}, std::ssize(labels), std::ssize(held_out)};
+    CrossValidation made{{names, outcomes}, {}, std::ssize(labels), std::ssize(held_out)};
     dataset::NameSample lone;
     for (const eval::Confusion::Class& own : made.confusion.classes()) {
       if (own.images > 0) {
@@ -141,8 +140,9 @@ void check_name(const fs::path& file) {
 
 }  // namespace
 
-std::string fit(const eval::Extractor& extractor, const fs::path& labelled, const fs::path& file,
-                bool json) {
+std::string fit(const FitRequest& request, const eval::Extractor& extractor) {
+  const fs::path& labelled = request.labelled;
+  const fs::path& file = request.file;
   check_name(file);
   const dist::World& world = extractor.world;
   const dataset::ImageSet images =
@@ -178,8 +178,8 @@ std::string fit(const eval::Extractor& extractor, const fs::path& labelled, cons
     weights::write_weights(file, tensors, metadata);
     log::info("wrote {}: {} classes from {}, with a penalty of {:g}", file.string(), classes.size(),
               count_of(std::ssize(labels), "image"), fitted.penalty);
-    const auto expectation = Expectation::of(classes, labels, fitted.guesses, groups);
-    text = json ? expectation.json(fitted.penalty) : expectation.table();
+    const auto validation = CrossValidation::of(classes, labels, fitted.guesses, groups);
+    text = request.json ? validation.json(fitted.penalty) : validation.table();
   });
   return text;
 }

@@ -67,9 +67,9 @@ std::optional<fs::path> given_path(const config::Builder& config, const std::str
   return config::expand_path(*text, {.place = key});
 }
 
-// A flag and its key say the same.
-void unite(std::optional<fs::path>& source, std::string_view flag, const config::Builder& config,
-           const std::string& key) {
+// A flag and its config key are alternatives.
+void merge_key(std::optional<fs::path>& source, std::string_view flag,
+               const config::Builder& config, const std::string& key) {
   if (!config.given(key)) return;
   if (source) throw InputError("{} and {}= say the same; give one of them", flag, key);
   source = given_path(config, key);
@@ -201,9 +201,9 @@ tasks::InitInputs Inputs::for_task() const {
 Inputs Inputs::find(Request request) {
   const config::Builder config(request.keys);
   if (config.given("data.path")) throw InputError("the images come first; leave data.path= out");
-  unite(request.initial, "--from", config, "model.init");
-  unite(request.teacher, "--teacher", config, "method.teacher");
-  if (!request.task.empty()) unite(request.labelled, "--labelled", config, "method.validation");
+  merge_key(request.initial, "--from", config, "model.init");
+  merge_key(request.teacher, "--teacher", config, "method.teacher");
+  if (!request.task.empty()) merge_key(request.labelled, "--labelled", config, "method.validation");
   if (request.teacher && !request.initial && !request.overrides.empty()) {
     throw InputError(
         "flags such as --mean describe the file of --from; for a teacher, write them into its "

@@ -97,7 +97,7 @@ void propose_optimisation(config::Builder& config, const Inputs& s, const train:
   if (protects_weights) slower *= s.needs_low_lr ? to_keep_pretraining : as_a_transformer;
   if (s.task() && s.initial) slower *= for_a_task;
   config.set("optim.lr", fmt::format("{:.2g}", lr / slower),
-             protects_weights ? "a low learning lr, to keep what the weights know"
+             protects_weights ? "a low learning rate, to keep what the weights know"
                               : "the learning rate for this batch size");
   if (slower > 1) {
     for (const std::string& head : settings.method.builder.head_modules)

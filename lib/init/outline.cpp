@@ -5,7 +5,6 @@
 
 #include <fmt/ranges.h>
 
-#include "base/text.h"
 #include "config/layers.h"
 #include "config/render.h"
 

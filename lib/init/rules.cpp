@@ -6,7 +6,6 @@
 #include <limits>
 
 #include "base/text.h"
-#include "config/render.h"
 #include "init/optimiser.h"
 #include "train/checks/footprint.h"
 

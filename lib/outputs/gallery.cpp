@@ -23,10 +23,6 @@ std::string element(std::string_view jpeg, std::string_view name,
                      escape(name), attributes);
 }
 
-std::string strips(std::string_view content) {
-  return fmt::format("<div class=\"strips\">\n{}</div>\n", content);
-}
-
 }  // namespace
 
 std::string picture(const dataset::ImageSet& images, int64_t image, int side,
@@ -40,12 +36,11 @@ std::string picture(const dataset::ImageSet& images, int64_t image, int side,
   }
 }
 
-std::string strip(std::string_view heading, std::string_view kind, std::span<const int64_t> shown,
+std::string strip(std::string_view title, std::string_view kind, std::span<const int64_t> shown,
                   const dataset::ImageSet& images) {
   std::string pictures;
   for (const int64_t image : shown) pictures += picture(images, image);
-  return fmt::format("<div class=\"card\"><h3>{}</h3><div class=\"strip {}\">{}</div></div>\n",
-                     heading, kind, pictures);
+  return card(title, fmt::format(R"(<div class="strip {}">{}</div>)", kind, pictures));
 }
 
 std::string legend(std::span<const std::string> classes) {
@@ -66,8 +61,7 @@ std::string tiles(std::span<const Tile> shown, const dataset::ImageSet& images) 
                            escape(tile.caption));
   }
   const bool are_overlays = !shown.empty() && !shown.front().overlay.empty();
-  return fmt::format("<div class=\"tiles{}\">\n{}</div>\n", are_overlays ? " overlays" : "",
-                     figures);
+  return block(are_overlays ? "tiles overlays" : "tiles", figures);
 }
 
 std::string gallery(std::span<const Group> groups, const dataset::ImageSet& images,
@@ -81,13 +75,11 @@ std::string gallery(std::span<const Group> groups, const dataset::ImageSet& imag
                    "typical", std::span(group.images).first(std::min(typical, group.images.size())),
                    images);
   }
-  const std::string rest =
-      groups.size() <= most_groups
-          ? ""
-          : fmt::format("<p class=\"note\">These are the {} largest of {}.</p>\n", most_groups,
-                        count_of(std::ssize(groups), "cluster"));
-  return fmt::format("<div class=\"card\"><h3>Cluster sizes</h3>{}</div>\n{}{}", bar_chart(sizes),
-                     strips(cards), rest);
+  std::string body = card("Cluster sizes", bar_chart(sizes)) + block("strips", cards);
+  if (groups.size() > most_groups)
+    body += note(fmt::format("These are the {} largest of {}.", most_groups,
+                             count_of(std::ssize(groups), "cluster")));
+  return body;
 }
 
 std::string neighbours(const at::Tensor& points, std::span<const int64_t> shown,
@@ -105,7 +97,7 @@ std::string neighbours(const at::Tensor& points, std::span<const int64_t> shown,
       nearest.push_back(shown[near]);
     cards += strip(escape(shown_path(images.name(shown[row]))), "query", nearest, images);
   }
-  return strips(cards);
+  return block("strips", cards);
 }
 
 std::string gallery_page(std::span<const Group> groups, const dataset::ImageSet& images) {

@@ -15,8 +15,8 @@ namespace swav::html {
 std::string picture(const dataset::ImageSet& images, int64_t image, int side = 96,
                     std::string_view attributes = "");
 
-// A card with a line of thumbnails. `heading` is HTML, and `kind` a class of the page's style.
-std::string strip(std::string_view heading, std::string_view kind, std::span<const int64_t> shown,
+// A card with a line of thumbnails. `title` is HTML, and `kind` a class of the page's style.
+std::string strip(std::string_view title, std::string_view kind, std::span<const int64_t> shown,
                   const dataset::ImageSet& images);
 
 struct Tile {

@@ -1,7 +1,6 @@
 #include "outputs/html.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
 #include <cstdint>
@@ -10,6 +9,7 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "base/unicode.h"
 
 namespace swav::html {
 namespace {
@@ -67,22 +67,6 @@ svg line.mark { stroke: var(--bad); stroke-dasharray: 4 3 }
 svg polyline { fill: none; stroke: var(--line); stroke-width: 2; stroke-linejoin: round }
 svg rect, svg circle { fill: var(--line) }
 )";
-
-// The bytes of the UTF-8 character that `text` starts with, or 0 if it starts with none.
-size_t character_length(std::string_view text) {
-  const auto first = static_cast<uint8_t>(text[0]);
-  const size_t length = std::countl_one(first);
-  if (length == 0) return 1;
-  if (length == 1 || length > 4 || length > text.size()) return 0;
-  uint32_t code = first & (0x7f >> length);
-  for (const uint8_t next : text.substr(1, length - 1)) {
-    if (next >> 6 != 2) return 0;
-    code = code << 6 | (next & 0x3f);
-  }
-  constexpr std::array<uint32_t, 3> least = {0x80, 0x800, 0x10000};
-  const bool is_surrogate = code >= 0xd800 && code < 0xe000;
-  return code < least.at(length - 2) || code > 0x10ffff || is_surrogate ? 0 : length;
-}
 
 constexpr size_t most_points = 300;
 constexpr double height = 110;
@@ -158,16 +142,17 @@ std::vector<Point> thin(std::span<const Point> points) {
 std::string escape(std::string_view text) {
   std::string escaped;
   while (!text.empty()) {
-    const size_t length = character_length(text);
     const auto first = static_cast<uint8_t>(text[0]);
-    if (length == 0 || (first < ' ' && first != '\n')) {
+    const std::string_view character = text.substr(0, std::max(std::countl_one(first), 1));
+    const bool is_valid = is_utf8(character);
+    if (!is_valid || (first < ' ' && first != '\n')) {
       escaped += "\xef\xbf\xbd";
-    } else if (text.substr(0, 1).find_first_of("&<>\"'") == 0) {
+    } else if (character.find_first_of("&<>\"'") == 0) {
       escaped += fmt::format("&#{};", first);
     } else {
-      escaped += text.substr(0, length);
+      escaped += character;
     }
-    text.remove_prefix(std::max<size_t>(length, 1));
+    text.remove_prefix(is_valid ? character.size() : 1);
   }
   return escaped;
 }
@@ -179,6 +164,18 @@ std::string shown_path(const fs::path& path) {
 
 std::string note(std::string_view text) {
   return fmt::format("<p class=\"note\">{}</p>\n", escape(text));
+}
+
+std::string heading(std::string_view title, std::string_view caption) {
+  return fmt::format("<h2>{}</h2>\n{}", title, note(caption));
+}
+
+std::string block(std::string_view kind, std::string_view content) {
+  return fmt::format("<div class=\"{}\">\n{}</div>\n", kind, content);
+}
+
+std::string card(std::string_view title, std::string_view content) {
+  return fmt::format("<div class=\"card\"><h3>{}</h3>{}</div>\n", title, content);
 }
 
 std::string data_url(std::string_view media_type, std::string_view bytes) {

@@ -16,10 +16,14 @@ std::string escape(std::string_view text);
 // Pages are shared, so a path that leads out of the working directory shows only its last part.
 std::string shown_path(const fs::path& path);
 
-// A paragraph of quiet text.
+// A paragraph of grey text.
 std::string note(std::string_view text);
 
-// An address that holds the file itself.
+// In these, only `caption` is escaped. `kind` is a class of the page's style.
+std::string heading(std::string_view title, std::string_view caption);
+std::string block(std::string_view kind, std::string_view content);
+std::string card(std::string_view title, std::string_view content);
+
 std::string data_url(std::string_view media_type, std::string_view bytes);
 
 // A whole page around `body`, with its style. The browser is told to run and fetch nothing.

@@ -45,7 +45,7 @@ Outputs::~Outputs() {
   try {
     if (!claims_.empty()) change_manifest(folder_, [&](Manifest& manifest) { record(manifest); });
   } catch (const std::exception& error) {
-    log::warn("the outputs are whole, but are not on record: {}", error.what());
+    log::warn("the outputs are complete, but their manifest was not updated: {}", error.what());
   }
 }
 

@@ -47,7 +47,7 @@ class OutputFile : public Outputs {
   OutputFile(const fs::path& file, const std::vector<fs::path>& inputs);
 };
 
-// Whether a file that no manifest vouches for is of a kind that the program writes, unedited as far
+// Whether a file that is in no manifest is of a kind that the program writes, unedited as far
 // as its start shows.
 bool looks_like_output(const fs::path& folder, const fs::path& name, std::string_view header);
 

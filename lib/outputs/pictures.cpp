@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "dataset/reader.h"
-#include "image/renderer.h"
+#include "image/drawing.h"
 #include "loader/loader.h"
 
 namespace swav::commands {
@@ -25,17 +25,6 @@ Image load(const dataset::ImageSet& images, int64_t image, int side) {
 
 Image blank(int width, int height) {
   return {width, height, std::vector<uint8_t>(int64_t{width} * height * 3, white)};
-}
-
-// Keeps the aspect ratio, with no side over `side`.
-Image shrink(const Image& image, int side) {
-  const int64_t longest = std::max({image.width, image.height, side});
-  const auto fitted = [&](int64_t length) { return std::max<int>(1, length * side / longest); };
-  Image small = blank(fitted(image.width), fitted(image.height));
-  image::Renderer().render(
-      image, {image::stretch({0, 0, image.width, image.height}, small.width, small.height)},
-      small.pixels.data());
-  return small;
 }
 
 // Stretched to `width` x `height` without smoothing.
@@ -70,14 +59,14 @@ void paste_whole(Image& sheet, int left, int top, const Image& image, int tile) 
   const auto fitted = [&](int64_t length) { return std::max<int>(1, length * tile / longest); };
   const int width = fitted(image.width);
   const int height = fitted(image.height);
-  paste(sheet, left + (tile - width) / 2, top + (tile - height) / 2, shrink(image, tile), width,
-        height);
+  paste(sheet, left + (tile - width) / 2, top + (tile - height) / 2, image::shrunk(image, tile),
+        width, height);
 }
 
 }  // namespace
 
 Image thumbnail(const dataset::ImageSet& images, int64_t image, int side) {
-  return shrink(load(images, image, side), side);
+  return image::shrunk(load(images, image, side), side);
 }
 
 Image crop_sheet(const dataset::ImageSet& images, const image::AugmentOptions& augment,

@@ -24,17 +24,13 @@ Table::Table(const fs::path& path, dataset::ImageSet images,
              const std::vector<std::string>& columns)
     : file_(path), images_(std::move(images)), unwritten_(header_of(columns) + '\n') {}
 
-void Table::append(int64_t image, const std::vector<std::string>& cells) {
-  write(path_of(images_, image), cells);
-}
-
 void Table::commit() {
   file_.write(unwritten_);
   file_.commit();
 }
 
-void Table::write(const std::string& path, const std::vector<std::string>& cells) {
-  unwritten_ += dataset::csv_field(path);
+void Table::append(int64_t image, const std::vector<std::string>& cells) {
+  unwritten_ += dataset::csv_field(path_of(images_, image));
   for (const std::string& cell : cells) unwritten_ += ',' + dataset::csv_field(cell);
   unwritten_ += '\n';
   if (unwritten_.size() > 1 << 16) file_.write(std::exchange(unwritten_, {}));

@@ -23,8 +23,6 @@ class Table {
   void commit();
 
  private:
-  void write(const std::string& path, const std::vector<std::string>& cells);
-
   AtomicFile file_;
   dataset::ImageSet images_;
   std::string unwritten_;

@@ -1,5 +1,3 @@
-#include "predict/output_paths.h"
-
 #include <map>
 #include <set>
 
@@ -9,6 +7,7 @@
 #include "dataset/annotations/boxes.h"
 #include "dataset/listing.h"
 #include "dataset/tables/labels.h"
+#include "predict/predict.h"
 
 namespace swav::commands {
 namespace {
@@ -89,7 +88,7 @@ void take_ids(std::vector<eval::OutputPaths>& paths, const dataset::ImageSet& im
               count_of(unlisted.count(), "image"), unlisted.text());
 }
 
-void place_on_earth(std::vector<eval::OutputPaths>& paths, const dataset::ImageSet& images) {
+void add_georeferencing(std::vector<eval::OutputPaths>& paths, const dataset::ImageSet& images) {
   for (int64_t image = 0; image < images.size(); ++image) {
     if (!images.position(image).empty()) continue;
     try {
@@ -97,7 +96,7 @@ void place_on_earth(std::vector<eval::OutputPaths>& paths, const dataset::ImageS
         paths[image].place = image::read_georeferencing(part);
       });
     } catch (const image::BrokenImage&) {
-      continue;  // Predicting names it.
+      continue;  // The prediction pass warns of it.
     }
   }
 }
@@ -113,7 +112,7 @@ std::vector<eval::OutputPaths> plan_output_paths(const PredictRequest& request,
     paths.push_back({.folder = request.folder, .file_name = images.name(image)});
   choose_stems(paths, images);
   if (head.list_file().empty()) {
-    place_on_earth(paths, images);
+    add_georeferencing(paths, images);
     return paths;
   }
   std::error_code absent;

@@ -12,7 +12,6 @@
 #include "outputs/html.h"
 #include "outputs/outputs.h"
 #include "outputs/table.h"
-#include "predict/output_paths.h"
 
 namespace swav::commands {
 namespace {

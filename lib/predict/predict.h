@@ -1,5 +1,6 @@
 #pragma once
 
+#include "eval/dense.h"
 #include "eval/extractor.h"
 
 namespace swav::commands {
@@ -14,7 +15,12 @@ struct PredictRequest {
 // call it.
 void predict(const PredictRequest& request, const eval::Extractor& extractor);
 
-// A part of a page with what the head says of each image, for one process.
+// For each image, where a dense head writes and what it calls the image.
+std::vector<eval::OutputPaths> plan_output_paths(const PredictRequest& request,
+                                                 const dataset::ImageSet& images,
+                                                 const eval::DenseHead& head);
+
+// A part of a page with the head's prediction for each image, for one process.
 std::string show_predictions(const eval::Extractor& extractor, const dataset::ImageSet& images);
 
 }  // namespace swav::commands

@@ -1,10 +1,9 @@
-#include "report/mistakes.h"
-
 #include <algorithm>
 
 #include "base/text.h"
 #include "outputs/gallery.h"
 #include "outputs/html.h"
+#include "report/figures.h"
 
 namespace swav::report {
 namespace {
@@ -63,19 +62,20 @@ std::string show_examples(const eval::Confusion& confusion, const dataset::Image
   for (const auto& [title, members] : mistakes)
     cards += html::strip(title, "", members.first(std::min(members.size(), examples_of_a_mistake)),
                          images);
-  return fmt::format("<div class=\"strips\">\n{}</div>\n", cards);
+  return html::block("strips", cards);
 }
 
 }  // namespace
 
 std::string show_mistakes(const eval::Confusion& confusion, const dataset::ImageSet& images) {
-  return "<h2>Confusion matrix</h2>\n" +
-         html::note(fmt::format(
-             "Rows are the true classes and columns the predicted ones, for {} of {}. Top-1 "
-             "accuracy is {:.1f}% and balanced accuracy {:.1f}%; always naming the commonest "
-             "class scores {:.1f}% top-1.",
-             count_of(confusion.images(), "image"), html::shown_path(images.source()),
-             confusion.top1(), confusion.balanced_accuracy(), confusion.majority_top1())) +
+  return html::heading(
+             "Confusion matrix",
+             fmt::format(
+                 "Rows are the true classes and columns the predicted ones, for {} of {}. Top-1 "
+                 "accuracy is {:.1f}% and balanced accuracy {:.1f}%; always naming the commonest "
+                 "class scores {:.1f}% top-1.",
+                 count_of(confusion.images(), "image"), html::shown_path(images.source()),
+                 confusion.top1(), confusion.balanced_accuracy(), confusion.majority_top1())) +
          draw_matrix(confusion) + show_examples(confusion, images);
 }
 

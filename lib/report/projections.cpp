@@ -1,5 +1,3 @@
-#include "report/projections.h"
-
 #include <algorithm>
 #include <cmath>
 #include <set>
@@ -10,6 +8,7 @@
 #include "dataset/survey.h"
 #include "outputs/gallery.h"
 #include "outputs/html.h"
+#include "report/figures.h"
 
 namespace swav::report {
 namespace {
@@ -19,8 +18,8 @@ constexpr int tsne_steps = 300;
 constexpr int exaggerated_steps = 75;
 constexpr int64_t least_patches_a_side = 7;
 
-// [rows, count]: the rows along their main components, with zeros for any that they lack.
-at::Tensor main_components(const at::Tensor& rows, int64_t count) {
+// [rows, count]: the rows along their principal components, with zeros for any that they lack.
+at::Tensor principal_components(const at::Tensor& rows, int64_t count) {
   const auto [left, sizes, right] = at::linalg_svd(rows.sub(rows.mean(0)), /*full_matrices=*/false);
   const at::Tensor main = left.mul(sizes).slice(1, 0, count);
   return at::constant_pad_nd(main.mul(main.pow(3).sum(0).sign()), {0, count - main.size(1)});
@@ -39,16 +38,16 @@ at::Tensor affinities(const at::Tensor& points, double perplexity) {
   return shares.add(shares.t()).div(2 * points.size(0));
 }
 
-at::Tensor spread_over(const at::Tensor& values, double range) {
+at::Tensor to_unit_range(const at::Tensor& values) {
   const at::Tensor least = values.amin(0);
-  return values.sub(least).div(values.amax(0).sub(least).clamp_min(1e-12)).mul(range);
+  return values.sub(least).div(values.amax(0).sub(least).clamp_min(1e-12));
 }
 
 }  // namespace
 
 at::Tensor tsne(const at::Tensor& points) {
   const int64_t count = points.size(0);
-  at::Tensor places = main_components(points, 2);
+  at::Tensor places = principal_components(points, 2);
   if (count < 8) return places;
   places.mul_(places.abs().max().clamp_min(1e-12).reciprocal().mul(1e-3));
   const at::Tensor wanted = affinities(points, std::min(30.0, count / 4.0));
@@ -75,7 +74,7 @@ std::string embedding_map(const at::Tensor& points, std::span<const int64_t> sho
                           const dataset::ImageSet& images) {
   const int64_t stride = (std::ssize(shown) + most_mapped - 1) / most_mapped;
   const at::Tensor places =
-      spread_over(tsne(points.slice(0, 0, std::nullopt, stride).contiguous()), 1).contiguous();
+      to_unit_range(tsne(points.slice(0, 0, std::nullopt, stride).contiguous())).contiguous();
   const int64_t columns = std::max<int64_t>(std::llround(1.6 * std::sqrt(places.size(0))), 12);
   const int64_t rows = columns * 5 / 8;
   // An image takes its own cell or one beside it, and is left out if all are taken.
@@ -118,7 +117,7 @@ std::string patch_components(eval::Extractor extractor, const dataset::ImageSet&
   extractor.for_each_batch(few, [&](const eval::FeatureBatch& batch) { all = batch; });
   if (all.images.empty()) return {};
   const at::Tensor patches = all.features.cpu().view({std::ssize(all.images) * side * side, -1});
-  const at::Tensor components = main_components(nn::unit_length(patches), 3);
+  const at::Tensor components = principal_components(nn::unit_length(patches), 3);
   const at::Tensor stddevs = components.square().mean(0).sqrt().clamp_min(1e-12);
   const at::Tensor colours =
       components.div(stddevs).mul(1.5).sigmoid().mul(255).to(at::kByte).contiguous().view(

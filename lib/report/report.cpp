@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "checkpoint/format.h"
 #include "config/layers.h"
-#include "config/paths.h"
+#include "config/node.h"
 #include "config/render.h"
 #include "dataset/survey.h"
 #include "embed/cluster.h"
@@ -16,8 +16,7 @@
 #include "outputs/gallery.h"
 #include "outputs/html.h"
 #include "predict/predict.h"
-#include "report/mistakes.h"
-#include "report/projections.h"
+#include "report/figures.h"
 #include "report/verdict.h"
 #include "tasks/task.h"
 #include "train/job.h"
@@ -90,7 +89,7 @@ std::string show_curves(const History& history) {
         curve.title, *last, *last < 1000 ? 3 : 6, lacks_its_line ? "" : curve.hint,
         html::line_chart(history.curves.at(curve.field), mark));
   }
-  return fmt::format("<div class=\"charts\">\n{}</div>\n", cards);
+  return html::block("charts", cards);
 }
 
 // The metrics such as `val_iou/road`, at step `kept` or else the last.
@@ -141,8 +140,8 @@ std::string show_task(const Request& request, const train::Settings& settings,
   const std::optional<fs::path> held_out = request.images ? std::nullopt : validation_of(settings);
   const dataset::ImageSet images =
       held_out ? dataset::ImageSet::open(*held_out).read_as(own.reading()) : own;
-  return "<h2>Predictions</h2>\n" +
-         html::note(fmt::format("For some images of {}.", html::shown_path(images.source()))) +
+  return html::heading("Predictions",
+                       fmt::format("For some images of {}.", html::shown_path(images.source()))) +
          commands::show_predictions(extractor, dataset::sample(images, predictions_shown));
 }
 
@@ -193,20 +192,22 @@ std::string show_images(const Request& request, const train::Settings& settings,
                   count_of(count, "image"), with_commas(all.size()),
                   by_prototype ? "their nearest prototype" : "k-means on the backbone's features",
                   weights.file.filename().string());
-  return opening + "<h2>Map of the embeddings</h2>\n" +
-         html::note(
+  return opening +
+         html::heading(
+             "Map of the embeddings",
              "Images with like features lie together, by t-SNE. The distances between groups mean "
              "little.") +
-         embedding_map(points, sample.images, images) + "<h2>Patch features</h2>\n" +
-         html::note(
+         embedding_map(points, sample.images, images) +
+         html::heading(
+             "Patch features",
              "Their three main components as red, green and blue. Parts of one colour are alike to "
              "the backbone.") +
-         patch_components(extractor, images.subset(sample.images)) + "<h2>Clusters</h2>\n" +
-         html::note(caption) +
+         patch_components(extractor, images.subset(sample.images)) +
+         html::heading("Clusters", caption) +
          html::gallery(commands::list_groups(assignment, sample.images), images, most_groups,
                        typical) +
-         "<h2>Nearest neighbours</h2>\n" +
-         html::note(
+         html::heading(
+             "Nearest neighbours",
              "Each marked image, then those whose backbone features are most like its own.") +
          html::neighbours(points, sample.images, images);
 }
@@ -230,8 +231,7 @@ std::string show_images_if_possible(const Request& request, const train::Setting
     reason = "they or the checkpoint cannot be read. If they have moved, name them with --images";
   }
   log::warn("the report shows no images: {}", reason);
-  return "<h2>Clusters</h2>\n" +
-         html::note(fmt::format("There are no images to show: {}.", reason));
+  return html::heading("Clusters", fmt::format("There are no images to show: {}.", reason));
 }
 
 std::string shown_config(config::Resolved config) {
@@ -273,18 +273,13 @@ fs::path write_report(const Request& request, const device::Hardware& hardware) 
 }
 
 void write_final_report(const fs::path& run, const device::Options& options, c10::Device device,
-                        int cpus) {
-  try {
-    const fs::path latest = checkpoint::checkpoint_path(run, checkpoint::saved_steps(run).at(0));
-    if (fs::exists(run / file_name) &&
-        fs::last_write_time(run / file_name) >= fs::last_write_time(latest)) {
-      return;
-    }
-    write_report({run}, device::set_up(options, device, cpus));
-  } catch (const std::exception& error) {
-    log::warn("the run is safe, but has no report ({}); `swav-train report` makes one",
-              error.what());
-  }
+                        int cpus) try {
+  const fs::path latest = checkpoint::checkpoint_path(run, checkpoint::saved_steps(run).at(0));
+  const fs::path page = run / file_name;
+  if (fs::exists(page) && fs::last_write_time(page) >= fs::last_write_time(latest)) return;
+  write_report({run}, device::set_up(options, device, cpus));
+} catch (const std::exception& error) {
+  log::warn("the run is safe, but has no report ({}); `swav-train report` makes one", error.what());
 }
 
 }  // namespace swav::report

@@ -1,5 +1,3 @@
-#include "report/validation.h"
-
 #include <algorithm>
 #include <cmath>
 
@@ -7,6 +5,7 @@
 
 #include "base/text.h"
 #include "dataset/listing.h"
+#include "report/verdict.h"
 
 namespace swav::report {
 namespace {
@@ -14,17 +13,17 @@ namespace {
 constexpr double least_score_of_a_found_class = 1;  // percent
 constexpr double usual_images = 2000;               // for a score that does not count its own
 
-struct Yardstick {
+struct Metric {
   std::string_view field;
   std::string_view title;
-  std::string_view trivial_field;  // without it in the history, that predictor scores `otherwise`
+  std::string_view baseline_field;  // without it in the history, the baseline scores `otherwise`
   std::optional<double> otherwise;
   std::string_view trivial;
   std::string_view per_class;  // how the fields of the classes' own scores start
   double to_percent = 1;
 };
 
-constexpr Yardstick yardsticks[] = {
+constexpr Metric judged_metrics[] = {
     {"val_top1",
      "accuracy",
      "val_majority_top1",
@@ -53,26 +52,26 @@ dataset::NameSample classes_never_found(const History& history, std::string_view
   return names;
 }
 
-std::optional<Verdict> judge_by(const Yardstick& stick, const History& history,
+std::optional<Verdict> judge_by(const Metric& metric, const History& history,
                                 std::optional<int64_t> kept) {
-  const double step = history.step_scored(stick.field, kept);
-  const double score = history.at(stick.field, step).value();
-  std::optional<double> trivial = history.at(stick.trivial_field, step);
-  if (!trivial) trivial = stick.otherwise;
+  const double step = history.step_scored(metric.field, kept);
+  const double score = history.at(metric.field, step).value();
+  std::optional<double> trivial = history.at(metric.baseline_field, step);
+  if (!trivial) trivial = metric.otherwise;
   if (!trivial) return std::nullopt;
   const auto text = [&](double value) {
-    return stick.to_percent == 1 ? fmt::format("{:.1f}%", value) : fmt::format("{:.2f}", value);
+    return metric.to_percent == 1 ? fmt::format("{:.1f}%", value) : fmt::format("{:.2f}", value);
   };
   const double noise =
-      noise_between(std::max(stick.to_percent * score, 0.0), stick.to_percent * *trivial,
+      noise_between(std::max(metric.to_percent * score, 0.0), metric.to_percent * *trivial,
                     history.at("val_images", step).value_or(usual_images)) /
-      stick.to_percent;
+      metric.to_percent;
   Verdict verdict{Verdict::Mood::good, "The run is healthy"};
   verdict.reasons.push_back(fmt::format(
       "At step {}, validation {} is {}, where {} scores {}. A lead of up to {} could be noise.",
-      with_commas(static_cast<int64_t>(step)), stick.title, text(score), stick.trivial,
+      with_commas(static_cast<int64_t>(step)), metric.title, text(score), metric.trivial,
       text(*trivial), text(noise)));
-  const dataset::NameSample missed = classes_never_found(history, stick.per_class, step);
+  const dataset::NameSample missed = classes_never_found(history, metric.per_class, step);
   if (missed.count() > 0) {
     verdict.mood = Verdict::Mood::bad;
     verdict.headline = fmt::format("The model never finds {} of its classes", missed.count());
@@ -83,7 +82,7 @@ std::optional<Verdict> judge_by(const Yardstick& stick, const History& history,
     verdict.mood =
         std::max(verdict.mood, score > *trivial ? Verdict::Mood::unsure : Verdict::Mood::bad);
     verdict.headline = fmt::format("The model is {} better than {}",
-                                   score > *trivial ? "not clearly" : "no", stick.trivial);
+                                   score > *trivial ? "not clearly" : "no", metric.trivial);
   }
   if (verdict.mood == Verdict::Mood::good && history.at("val_all_seen", step)) {
     verdict.mood = Verdict::Mood::unsure;
@@ -95,8 +94,8 @@ std::optional<Verdict> judge_by(const Yardstick& stick, const History& history,
 }  // namespace
 
 std::optional<Verdict> judge_validation(const History& history, std::optional<int64_t> kept) {
-  for (const Yardstick& stick : yardsticks) {
-    if (history.last(stick.field)) return judge_by(stick, history, kept);
+  for (const Metric& metric : judged_metrics) {
+    if (history.last(metric.field)) return judge_by(metric, history, kept);
   }
   return std::nullopt;
 }

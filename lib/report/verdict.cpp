@@ -9,7 +9,6 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
-#include "report/validation.h"
 
 namespace swav::report {
 namespace {
@@ -20,26 +19,26 @@ constexpr double clearly_below_ln_k = 0.97;
 constexpr double clear_agreement = 0.15;
 constexpr double usual_knn_images = 2000;  // for runs that did not record theirs
 
-// How the last kNN score stands to another.
+// The last kNN score compared with another.
 struct Comparison {
-  std::string rival;  // reads on from "better than"
+  std::string baseline;  // reads on from "better than"
   double score;
   double noise;  // percentage points
   Mood mood;
 
   std::string words() const {
     constexpr std::array names = {"better", "no better", "worse"};
-    return fmt::format("{} than {}", names.at(static_cast<size_t>(mood)), rival);
+    return fmt::format("{} than {}", names.at(static_cast<size_t>(mood)), baseline);
   }
 };
 
-Comparison compare(const History& history, std::string rival, double score) {
+Comparison compare(const History& history, std::string baseline, double score) {
   const double last = history.last("knn_top1").value();
   const double images = history.last("knn_images").value_or(usual_knn_images);
   const double noise = noise_between(score, last, images);
   Mood mood = Mood::unsure;
   if (std::abs(last - score) > noise) mood = last > score ? Mood::good : Mood::bad;
-  return {std::move(rival), score, noise, mood};
+  return {std::move(baseline), score, noise, mood};
 }
 
 // The latest kNN scores that are all of one set, and so compare.
@@ -54,7 +53,7 @@ std::vector<Point> comparable_scores(const History& history) {
   return scores;
 }
 
-// With the start, then with any teacher. Nothing until there are two scores.
+// With the initial model, then with any teacher. Nothing until there are two scores.
 std::vector<Comparison> find_comparisons(const History& history) {
   const std::vector<Point> scores = comparable_scores(history);
   if (scores.size() < 2) return {};
@@ -84,10 +83,11 @@ void explain_knn(const History& history, std::vector<std::string>& reasons) {
                                 history.last("knn_chance").value_or(0)));
   if (const std::optional<double> majority = history.last("knn_majority"))
     reasons.back() += fmt::format(" Always naming the commonest class scores {:.1f}%.", *majority);
-  for (const std::string rival : {"start", "teacher"}) {
-    if (const std::optional<double> score = history.last(rival + "_knn_top1"); score && has_start) {
-      reasons.push_back(fmt::format("The {} scores {:.1f}% at {} pixels.", rival, *score,
-                                    history.last(rival + "_size").value_or(0)));
+  for (const auto& [field, title] :
+       {std::pair(std::string("start"), "initial model"), {"teacher", "teacher"}}) {
+    if (const std::optional<double> score = history.last(field + "_knn_top1"); score && has_start) {
+      reasons.push_back(fmt::format("The {} scores {:.1f}% at {} pixels.", title, *score,
+                                    history.last(field + "_size").value_or(0)));
     }
   }
   for (const Comparison& one : find_comparisons(history)) {
@@ -97,13 +97,15 @@ void explain_knn(const History& history, std::vector<std::string>& reasons) {
   if (has_start) {
     curve.insert(curve.begin(), {0, history.last("start_knn_top1").value_or(0)});
   } else {
-    reasons.emplace_back("Its start was not scored on these images; `swav-train eval` can do so.");
+    reasons.emplace_back(
+        "The initial model was not scored on these images; `swav-train eval` can do so.");
   }
   const Point best = std::ranges::max(curve, {}, &Point::value);
   if (best.value > curve.back().value && history.last("knn_images") && !has_validation(history)) {
-    reasons.push_back(fmt::format(
-        "The run folder stands for checkpoints/best.safetensors, of step {}, which scored {:.1f}%.",
-        with_commas(static_cast<int64_t>(best.step)), best.value));
+    reasons.push_back(
+        fmt::format("The run folder resolves to checkpoints/best.safetensors, of step {}, which "
+                    "scored {:.1f}%.",
+                    with_commas(static_cast<int64_t>(best.step)), best.value));
   }
 }
 
@@ -206,7 +208,7 @@ int64_t History::steps() const {
   return curves.contains("loss") ? static_cast<int64_t>(curves.at("loss").back().step) : 0;
 }
 
-Verdict judge(const History& history, bool has_rival, std::optional<int64_t> kept) {
+Verdict judge(const History& history, bool has_baseline, std::optional<int64_t> kept) {
   const auto verdict = [&](Mood mood, const std::string& headline) {
     return Verdict{mood, headline, find_reasons(history)};
   };
@@ -227,11 +229,11 @@ Verdict judge(const History& history, bool has_rival, std::optional<int64_t> kep
     std::string headline = "The result is " + found.front().words();
     if (found.size() > 1) headline += ", and " + found.back().words();
     const bool has_doubts = found.back().mood != Mood::good || !history.warnings.empty() ||
-                            (has_rival && comparable_scores(history).front().step > 0);
+                            (has_baseline && comparable_scores(history).front().step > 0);
     return verdict(std::max(found.front().mood, has_doubts ? Mood::unsure : Mood::good), headline);
   }
   if (!is_learning(history)) return verdict(Mood::unsure, "The run has not clearly begun to learn");
-  if (has_rival && history.warnings.empty()) {
+  if (has_baseline && history.warnings.empty()) {
     return verdict(
         Mood::unsure,
         history.last("knn_top1")

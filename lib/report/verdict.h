@@ -46,7 +46,15 @@ struct Verdict {
 };
 
 // A run that builds on pretrained weights or a teacher can do harm while its loss falls. `kept`
-// is the step of the checkpoint that the run folder stands for.
-Verdict judge(const History& history, bool has_rival = false, std::optional<int64_t> kept = {});
+// is the step of the checkpoint that commands load from the run folder.
+Verdict judge(const History& history, bool has_baseline = false, std::optional<int64_t> kept = {});
+
+// What validation says of the weights of step `kept`, or else of the last that were scored: how
+// they compare with the best trivial predictor, and whether they find every class. Nothing without
+// a score.
+std::optional<Verdict> judge_validation(const History& history, std::optional<int64_t> kept);
+
+// The difference in points between two scores on so many images that could be noise, at 95%.
+double noise_between(double score, double other, double images);
 
 }  // namespace swav::report

@@ -8,7 +8,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "config/paths.h"
+#include "config/node.h"
 #include "dataset/survey.h"
 #include "eval/overlap.h"
 #include "eval/task_head.h"

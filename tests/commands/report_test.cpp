@@ -9,7 +9,7 @@
 #include "checkpoint/format.h"
 #include "dataset/image_set.h"
 #include "outputs/html.h"
-#include "report/projections.h"
+#include "report/figures.h"
 #include "report/verdict.h"
 #include "tests/support/tiny_run.h"
 

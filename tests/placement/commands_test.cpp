@@ -28,12 +28,12 @@ TEST_CASE("the commands give the CPU's results on the device") {
       return model::load_model(model::read_weights(file), {}, tasks::recognise_head, device);
     };
     const std::string expected =
-        commands::fit({load(source), hardware, world, 16}, tiny.images(), out / "model", false);
+        commands::fit({tiny.images(), out / "model"}, {load(source), hardware, world, 16});
     const model::Model model = load(out / "model");
     const eval::Extractor extractor{model, hardware, world, 16};
     commands::predict({tiny.images(), out}, extractor);
     commands::curate({tiny.images(), out, 5}, extractor);
-    commands::embed(extractor, commands::open_images(tiny.images(), extractor), out, false);
+    commands::embed({tiny.images(), out}, extractor);
     const std::string page = read_file(report::write_report({source}, hardware));
     const fs::path like = dataset::ImageSet::open(tiny.images()).file(0);
     return std::vector{

@@ -52,9 +52,9 @@ class BackboneEvaluator : public Evaluator {
     }
     const Labelled test = groups_.empty() ? queries.labelled(images()) : train;
     const dist::World& world = extractor.world;
-    const auto known = class_sizes(train, train_, world).sum().item<double>();
+    const auto train_images = class_sizes(train, train_, world).sum().item<double>();
     const at::Tensor sizes = class_sizes(test, images(), world);
-    const auto unknown = sizes.sum().item<double>();
+    const auto test_images = sizes.sum().item<double>();
     const bool is_finite = train.features.sum().add(test.features.sum()).isfinite().item<bool>();
     const bool has_diverged = world.agree({!is_finite})[0] != 0;
 
@@ -63,8 +63,9 @@ class BackboneEvaluator : public Evaluator {
     Metrics metrics = {
         {"knn_top1", knn.top1}, {"knn_top5", knn.top5}, {"knn_chance", 100.0 / classes_}};
     if (!with_probe_) {
-      metrics.insert(metrics.end(), {{"knn_majority", 100 * sizes.max().item<double>() / unknown},
-                                     {"knn_images", unknown}});
+      metrics.insert(metrics.end(),
+                     {{"knn_majority", 100 * sizes.max().item<double>() / test_images},
+                      {"knn_images", test_images}});
     }
     if (!with_probe_ || has_diverged) return metrics;
     log::info("fitting the linear probe");
@@ -79,8 +80,8 @@ class BackboneEvaluator : public Evaluator {
                                    {"linear_top5", linear.top5},
                                    {"majority_top1", confusion.majority_top1()},
                                    {"classes", classes_},
-                                   {"train_images", known},
-                                   {"test_images", unknown}});
+                                   {"train_images", train_images},
+                                   {"test_images", test_images}});
     return metrics;
   }
 

@@ -1,0 +1,166 @@
+// The flags of the subcommands that apply the model in SOURCE. Their work is in lib/.
+
+#include <type_traits>
+
+#include "apps/swav-train/commands.h"
+#include "apps/swav-train/source_arguments.h"
+#include "base/error.h"
+#include "curate/curate.h"
+#include "curate/split.h"
+#include "embed/cluster.h"
+#include "embed/embed.h"
+#include "embed/search.h"
+#include "fit/fit.h"
+#include "predict/predict.h"
+#include "score/score.h"
+
+namespace swav::app {
+namespace {
+
+// Every rank calls `work`, and rank 0 prints any text that it returns. `check` may refuse the
+// request before the model is loaded.
+template <typename Request, typename Result>
+std::pair<CLI::App&, Request&> add_model_command(CLI::App& app, const char* name,
+                                                 const char* description,
+                                                 Result (*work)(const Request&,
+                                                                const eval::Extractor&),
+                                                 void (*check)(const Request&) = nullptr) {
+  struct Arguments {
+    SourceArguments source;
+    Request request;
+  };
+  const auto run = [=](const Arguments& given) {
+    if (check) check(given.request);
+    given.source.run([&](const eval::Extractor& extractor) {
+      if constexpr (std::is_void_v<Result>) {
+        work(given.request, extractor);
+      } else {
+        const std::string text = work(given.request, extractor);
+        if (extractor.world.is_lead()) fmt::print("{}", text);
+      }
+    });
+  };
+  auto [command, arguments] = add_command<Arguments>(app, name, description, run);
+  arguments.source.add_to(command);
+  return {command, arguments.request};
+}
+
+void require_test_or_pairs(const commands::ScoreRequest& request) {
+  if (request.test.empty() && request.pairs.empty())
+    throw InputError("eval has nothing to score; give --test or --pairs");
+}
+
+void add_eval(CLI::App& app) {
+  auto [command, request] = add_model_command(
+      app, "eval", "Score a backbone by kNN and a quick linear probe, or a trained head",
+      commands::score, require_test_or_pairs);
+  CLI::Option* test = command.add_option("--test", request.test,
+                                         "Class folders, a path,label list, or a task's images");
+  test->type_name("IMAGES");
+  command.add_option("--train", request.train, "The same, for kNN and the probe to learn from")
+      ->type_name("IMAGES")
+      ->needs(test);
+  command
+      .add_option("--targets", request.targets,
+                  "Their masks or boxes; by default those beside them")
+      ->type_name("PATH")
+      ->needs(test);
+  add_number(command, "--neighbours", request.rule.neighbours, 1, 10'000, "How many vote in kNN");
+  command.add_option("--pairs", request.pairs, "A list of path,path,same, where same is 1 or 0")
+      ->type_name("FILE");
+  add_number(command, "--false-accept-rate", request.false_accept_rate, 0.0, 1.0,
+             "The share of different pairs that pair_tar may accept");
+  command.add_flag("--json", request.json, "Print one JSON object, with scores in percent");
+}
+
+void add_fit(CLI::App& app) {
+  auto [command, request] = add_model_command(
+      app, "fit", "Make a classifier from a backbone and a few labelled images", commands::fit);
+  command.add_option("LABELLED", request.labelled, "Class folders, or a path,label list")
+      ->required();
+  add_output(command, request.file, "FILE", "A .safetensors file, which is a SOURCE");
+  command.add_flag("--json", request.json, "Print one JSON object, with scores in percent");
+}
+
+void add_predict(CLI::App& app) {
+  auto [command, request] = add_model_command(
+      app, "predict", "Apply a model that was trained with labels", commands::predict);
+  add_images(command, request.images);
+  add_output(command, request.folder, "DIR",
+             "Gets predictions.csv, a page, and any masks or boxes");
+  command
+      .add_option("--targets", request.targets,
+                  "A COCO file, whose image ids detections.json takes")
+      ->type_name("FILE");
+}
+
+void add_embed(CLI::App& app) {
+  auto [command, request] = add_model_command(
+      app, "embed", "Write each image's features, and its cluster or class", commands::embed);
+  add_images(command, request.images);
+  add_output(command, request.folder, "DIR", "Gets features.npy and images.csv");
+  command.add_flag("--with-head", request.with_head,
+                   "Write the projection head's output in place of the backbone's features");
+}
+
+void add_search(CLI::App& app) {
+  auto [command, request] =
+      add_model_command(app, "search", "List the images most like one image", commands::search);
+  add_images(command, request.images);
+  command.add_option("--like", request.like, "A file, or a name in IMAGES")
+      ->type_name("IMAGE")
+      ->required();
+  add_number(command, "-k", request.count, 1, 1 << 30, "How many");
+  command.add_flag("--json", request.json, "Print a JSON list of path and score");
+}
+
+void add_curate(CLI::App& app) {
+  auto [command, request] = add_model_command(
+      app, "curate", "Find near-duplicates, outliers and the images to label first",
+      commands::curate);
+  add_images(command, request.images);
+  add_output(command, request.folder, "DIR", "Gets a table for each, and gallery.html");
+  command.add_option("--select", request.select, "How many varied images to choose for labelling")
+      ->check(CLI::Range(int64_t{1}, commands::most_selected));
+  command
+      .add_option(
+          "--against", request.against,
+          "Also list, in leaks.csv, the images that have a copy or another shot among these")
+      ->type_name("IMAGES");
+  command.add_option("--seed", request.seed, "Of that choice")->capture_default_str();
+}
+
+void add_split(CLI::App& app) {
+  auto [command, request] = add_model_command(
+      app, "split",
+      "Write training, validation and test tables that share no copy or repeated shot",
+      commands::split);
+  add_images(command, request.images);
+  add_output(command, request.folder, "DIR", "Gets train.csv, val.csv and test.csv");
+  add_number(command, "--test", request.test, 0.0, 1.0, "The share of the images to test on");
+  add_number(command, "--val", request.val, 0.0, 1.0, "The share to validate on");
+  command.add_option("--seed", request.seed, "Of the choice")->capture_default_str();
+}
+
+void add_cluster(CLI::App& app) {
+  auto [command, request] =
+      add_model_command(app, "cluster", "Group images by k-means on any backbone's features",
+                        commands::cluster_images);
+  add_images(command, request.images);
+  command.add_option("-k,--clusters", request.clusters, "How many groups")
+      ->check(CLI::Range(1, 1 << 20))
+      ->required();
+  add_output(command, request.folder, "DIR", "Gets clusters.csv and gallery.html");
+  command.add_flag("--links", request.links, "Also make groups/N/, with a link to each image");
+  command.add_option("--seed", request.seed, "Of k-means' starts")->capture_default_str();
+}
+
+}  // namespace
+
+void add_model_commands(CLI::App& app) {
+  for (const auto add :
+       {add_eval, add_fit, add_predict, add_embed, add_search, add_curate, add_split, add_cluster})
+    add(app);
+}
+
+}  // namespace swav::app
