@@ -1,4 +1,4 @@
-// Each operation of a nn::Graph as ONNX's nodes.
+// Each operation of an nn::Graph as ONNX's nodes.
 
 #include <numbers>
 
@@ -42,14 +42,6 @@ struct Lowering {
     return (*this)("Transpose", {x}, {{"perm", dims}});
   }
 };
-
-std::string lower_conv2d(const Lowering& l) {
-  return l("Conv", l.in,
-           {{"strides", l.twice("stride")},
-            {"dilations", l.twice("dilation")},
-            {"group", l.get("groups")},
-            {"pads", Integers(4, l.get("padding"))}});
-}
 
 std::string lower_group_norm(const Lowering& l) {
   const auto each_group = [&](double value) {
@@ -107,24 +99,29 @@ std::string lower_resize_positions(const Lowering& l) {
 }
 
 std::string lower(const Lowering& l) {
-  static const std::map<std::string, std::string> same = {{"add", "Add"},
-                                                          {"mul", "Mul"},
-                                                          {"div", "Div"},
-                                                          {"matmul", "MatMul"},
-                                                          {"relu", "Relu"},
-                                                          {"exp", "Exp"},
-                                                          {"batch_norm1d", "BatchNormalization"},
-                                                          {"batch_norm2d", "BatchNormalization"}};
-  static const std::map<std::string, std::string (*)(const Lowering&)> composed = {
-      {"attention", lower_attention},
-      {"conv2d", lower_conv2d},
-      {"gelu", lower_gelu},
-      {"group_norm", lower_group_norm},
-      {"prepend", lower_prepend},
-      {"resize", lower_resize},
-      {"resize_positions", lower_resize_positions}};
+  static const std::map<std::string, std::string> same = {
+      {"add", "Add"},
+      {"mul", "Mul"},
+      {"div", "Div"},
+      {"matmul", "MatMul"},
+      {"relu", "Relu"},
+      {"exp", "Exp"},
+      {"batch_norm1d", "BatchNormalization"},
+      {"batch_norm2d", "BatchNormalization"},
+  };
   const std::string& op = l.step.op;
-  if (same.contains(op)) return l(same.at(op), l.in);
+  if (op == "attention") return lower_attention(l);
+  if (op == "gelu") return lower_gelu(l);
+  if (op == "group_norm") return lower_group_norm(l);
+  if (op == "prepend") return lower_prepend(l);
+  if (op == "resize") return lower_resize(l);
+  if (op == "resize_positions") return lower_resize_positions(l);
+  if (op == "conv2d")
+    return l("Conv", l.in,
+             {{"strides", l.twice("stride")},
+              {"dilations", l.twice("dilation")},
+              {"group", l.get("groups")},
+              {"pads", Integers(4, l.get("padding"))}});
   if (op == "cat") return l("Concat", l.in, {{"axis", l.get("dim")}});
   if (op == "softmax") return l("Softmax", l.in, {{"axis", l.get("dim")}});
   if (op == "average") return l("Flatten", {l("GlobalAveragePool", l.in)});
@@ -142,7 +139,7 @@ std::string lower(const Lowering& l) {
         {{"kernel_shape", Integers{3, 3}}, {"strides", Integers{2, 2}}, {"pads", Integers(4, 1)}});
   if (op == "length")
     return l("Max", {l("ReduceL2", l.in, {{"axes", Integers{-1}}}), l.number(1e-12)});
-  return composed.at(op)(l);
+  return l(same.at(op), l.in);
 }
 
 // A program may resize its images itself, and these keys tell it a way that the graph leaves as it

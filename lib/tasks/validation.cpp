@@ -52,19 +52,17 @@ std::unique_ptr<eval::Evaluator> make_evaluator(dataset::ImageSet images, ScoreF
 
 void ValidationOptions::read(config::Section section, const std::vector<std::string>& metrics,
                              bool is_dense) {
-  section.read("validation", images, "Held-out images to score, given as data.path is").harmless();
+  section = section.harmless();
+  section.read("validation", images, "Held-out images to score, given as data.path is");
   if (is_dense)
-    section
-        .read("validation_targets", annotations,
-              "Their masks or boxes. The default is data.targets, unless file names repeat between "
-              "the two sets, or else the annotations next to the images")
-        .harmless();
-  section
-      .read("validate_every", every, "How often to score them, besides at the end",
-            config::interval)
-      .harmless();
+    section.read(
+        "validation_targets", annotations,
+        "Their masks or boxes. The default is data.targets, unless file names repeat between "
+        "the two sets, or else the annotations next to the images");
+  section.read("validate_every", every, "How often to score them, besides at the end",
+               config::interval);
   metric = metrics.front();
-  section.choose("keep_best", metric, "The metric that picks best.safetensors", metrics).harmless();
+  section.choose("keep_best", metric, "The metric that picks best.safetensors", metrics);
   if (annotations && !images)
     section.reject("validation_targets", "needs method.validation, the images that they belong to");
 }

@@ -46,7 +46,7 @@ void read_knn(config::Section section, KnnOptions& knn) {
                "In place of those two: labelled images, each classified by all the others");
   section.read("sample", knn.sample, "Take at most this many of each set", at_least(2));
   section.read("start_size", knn.start_size,
-               "Score model.init at this size too, its own, as the mark to beat",
+               "Also score model.init at this size, which is its own, as a baseline",
                config::between(1, 4096));
   section.read("every", knn.every, "How often, besides before the first step and at the end",
                config::interval);

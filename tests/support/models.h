@@ -1,17 +1,16 @@
 #pragma once
 
-#include <string_view>
+#include <regex>
 
-#include "config/reader.h"
 #include "model/model.h"
 
 namespace swav::test {
 
 // `yaml` is a config's section `model`.
 inline model::Model make_model(std::string_view yaml, at::Device device, uint64_t seed = 0) {
-  model::Spec spec;
-  config::read_yaml(yaml, [&](config::Section section) { spec.options.read(section); });
-  return {spec, device, seed};
+  const std::string nested =
+      std::regex_replace(fmt::format("model:\n{}", yaml), std::regex("\n"), "\n  ");
+  return {model::parse_spec(nested), device, seed};
 }
 
 }  // namespace swav::test

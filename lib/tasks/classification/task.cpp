@@ -81,27 +81,19 @@ class Classification : public methods::Method {
 };
 
 void read_validation(config::Section section, ClassificationOptions& options) {
-  section
-      .read("validation", options.validation,
-            "Labelled images to score: class folders or a path,label list")
-      .harmless();
-  section.read("pairs", options.pairs, "A list of path,path,same to score, where same is 1 or 0")
-      .harmless();
-  section
-      .read("false_accept_rate", options.false_accept_rate,
-            "The share of different pairs that val_pair_tar may accept", config::fraction)
-      .harmless();
-  section
-      .read("validate_every", options.validate_every, "How often to score them, besides at the end",
-            config::interval)
-      .harmless();
+  section.read("validation", options.validation,
+               "Labelled images to score: class folders or a path,label list");
+  section.read("pairs", options.pairs, "A list of path,path,same to score, where same is 1 or 0");
+  section.read("false_accept_rate", options.false_accept_rate,
+               "The share of different pairs that val_pair_tar may accept", config::fraction);
+  section.read("validate_every", options.validate_every,
+               "How often to score them, besides at the end", config::interval);
   std::string& metric = options.keep_best;
-  section
-      .choose("keep_best", metric,
-              "The metric that picks best.safetensors; auto is val_top1, or else val_pair_accuracy",
-              {"auto", "val_top1", "val_top5", "val_mean_class_top1", "val_loss",
-               "val_pair_accuracy", "val_pair_tar"})
-      .harmless();
+  section.choose(
+      "keep_best", metric,
+      "The metric that picks best.safetensors; auto is val_top1, or else val_pair_accuracy",
+      {"auto", "val_top1", "val_top5", "val_mean_class_top1", "val_loss", "val_pair_accuracy",
+       "val_pair_tar"});
   if (metric == "auto") {
     metric = options.validation ? "val_top1" : "val_pair_accuracy";
   } else if (is_of_pairs(metric) ? !options.pairs : !options.validation) {
@@ -115,7 +107,7 @@ Builder read_classification(config::Section section, std::string_view head) {
   ClassificationOptions options;
   options.head.read(section, head);
   options.words.read(section);
-  read_validation(section, options);
+  read_validation(section.harmless(), options);
   Builder found = methods::builder<Classification>(options);
   if (options.words.file) found.want = model::Want::maps;
   if (head == "linear") found.head_modules = {"fc"};

@@ -71,7 +71,7 @@ class Ssd : public methods::Method {
       return std::make_shared<SsdNetwork>(context.model, options.shape, size,
                                           std::ssize(categories));
     });
-    const eval::DenseHead& head = attach_detector(context.model, network_, categories);
+    const eval::DenseHead* head = &attach_detector(context.model, network_, categories);
     context.setup.targets =
         std::make_shared<CodedBoxes>(context.images, network_->defaults(), size);
     const model::Kept& kept = network_->kept();
@@ -79,7 +79,7 @@ class Ssd : public methods::Method {
     context.setup.kept = {crops * kept.activations, crops * kept.floats};
     context.setup.summary.push_back(fmt::format("classes: {}", categories.size()));
     context.setup.summary.push_back(fmt::format("default boxes: {}", network_->defaults().size()));
-    options.validation.set_up(head, context);
+    options.validation.set_up(*head, context);
   }
 
   at::Tensor loss(const model::Features& features, const Step& step) override {
