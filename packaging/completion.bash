@@ -18,7 +18,8 @@ _swav_train() {
   elif [[ $previous =~ ^(recipes|preview|loader|step|kernels)$ ]]; then
     choices=$("$program" recipes)
   elif [[ ${command[*]} =~ ^(bench|preview|)$ && $previous != -* ]]; then
-    choices=$("$program" options --markdown | sed -nE 's/^\| .([a-z][a-z0-9_.]*).[ *].*/\1=/p')
+    choices=$("$program" options --markdown |
+      sed -nE '/^## Stored metadata/q; s/^\| .([a-z][a-z0-9_.]*).[ *].*/\1=/p')
     compopt -o nospace 2>/dev/null
     mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$word")
     return

@@ -79,6 +79,12 @@ use_environment() {
   export SWAV_PREFIX PATH=$SWAV_PREFIX/bin:$PATH
 }
 
+# build_in FOLDER OPTION...: runs the build tool there, once no other is running.
+build_in() (
+  flock 9 2>/dev/null || true
+  cmake --build "$@"
+) 9>"$1.lock"
+
 # configure_folder FOLDER PRESET [OPTION...]: runs CMake, afresh if the environment or an option is new.
 configure_folder() {
   local folder=$1 settings
@@ -94,7 +100,7 @@ configure_folder() {
       fail "CMake failed:"$'\n'"$(cat "$folder/configure.log")"
     echo "$settings" >"$folder/.environment"
   fi
-  cmake --build "$folder" --target build.ninja >"$folder/configure.log" 2>&1 ||
+  build_in "$folder" --target build.ninja >"$folder/configure.log" 2>&1 ||
     fail "CMake failed:"$'\n'"$(cat "$folder/configure.log")"
 }
 
@@ -107,7 +113,7 @@ configure_preset() {
 # build_preset PRESET ENVIRONMENT TARGET...: builds those targets in build/PRESET.
 build_preset() {
   configure_preset "$1" "$2"
-  cmake --build "$root/build/$1" --parallel "$(build_jobs)" --target "${@:3}" >&2
+  build_in "$root/build/$1" --parallel "$(build_jobs)" --target "${@:3}" >&2
 }
 
 # copy_for_cuda PROGRAM: copies build/cpu/PROGRAM into build/cuda, beside libswav-cuda.so, and has

@@ -44,7 +44,7 @@ std::string value_name(const CLI::Option& option) {
 }
 
 std::string spelling(const CLI::Option& option) {
-  const std::string value = value_name(option);
+  std::string value = value_name(option);
   if (option.get_positional()) {
     if (value.starts_with('{')) return value;
     return option.get_name() + (value.starts_with('[') ? " " + value : "");

@@ -10,7 +10,7 @@ namespace swav {
 // The components of one kind, such as the methods. Each has a `name`, and its file lists it with
 // one line at namespace scope:
 //
-//   const Registry<MethodEntry> simclr_entry(simclr_method);
+//   const Registry<Task> multilabel_entry(multilabel_task);
 //
 // Nothing refers to that line, so its module must be linked WHOLE (see cmake/module.cmake).
 template <typename Entry>

@@ -120,10 +120,6 @@ image::Reading choose_reading(const Inputs& s, const config::Builder& config,
 }
 
 void look_at_images(Inputs& s, const dataset::ImageSet& set) {
-  // A task's notes come later, with those on its labels.
-  if (!s.task()) {
-    for (const std::string& note : set.notes()) log::warn("{}", note);
-  }
   const dataset::ImageSet sample = dataset::sample(set, images_looked_at);
   const dataset::Survey survey = dataset::survey(sample, 4);
   for (const std::string& note : survey.notes()) log::warn("in a sample of the images: {}", note);
@@ -215,6 +211,10 @@ Inputs Inputs::find(Request request) {
   if (request.initial) s.initial = look_at(*request.initial, request.overrides);
   s.reading = choose_reading(s, config, files);
   const dataset::ImageSet images = files.read_as(s.reading);
+  // With labels, the notes come later, together with those on the labels.
+  if (!s.task() && config.node().word_at("method.name") != "supervised") {
+    for (const std::string& note : images.notes()) log::warn("{}", note);
+  }
   look_at_images(s, images);
   if (s.task() && s.task()->survey) {
     s.annotations = s.task()->survey(images, given_path(config, "data.targets"));

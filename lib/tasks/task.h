@@ -70,7 +70,8 @@ config::Node with_implied_keys(config::Node config);
 // The builder of a method that is constructed from its options and the context. `open` gives all
 // the labelled images.
 template <typename M, typename Options, typename Open>
-Builder task_builder(const Options& options, std::vector<std::string> head_modules, Open open) {
+Builder task_builder(const Options& options, std::vector<std::string> head_modules,
+                     const Open& open) {
   Builder found = methods::builder<M>(options);
   found.head_modules = std::move(head_modules);
   found.open = [open](const LabelledImages& data, double share, uint64_t /*seed*/) {

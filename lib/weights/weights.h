@@ -16,7 +16,7 @@ namespace swav::weights {
 struct Weights {
   fs::path file;
   formats::Tensors tensors;
-  formats::Metadata metadata;         // a checkpoint's Label::metadata, or a file's own
+  formats::Metadata metadata;         // a checkpoint's RunInfo::metadata, or a file's own
   std::optional<std::string> config;  // of the run, if the file is a checkpoint
   std::string family;                 // of its backbone
   std::string source;                 // as it was named; from the hub, with its commit

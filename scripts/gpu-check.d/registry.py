@@ -9,7 +9,7 @@ from rig import Rig, require
 @dataclass
 class Registry:
     families: list[str]  # each by its first architecture
-    methods: list[str]
+    methods: list[str]  # the default first
     tasks: list[str]  # the values of method.head
 
     @staticmethod
@@ -17,9 +17,10 @@ class Registry:
         reference = rig.swav("options", "--markdown")
 
         def choices(key: str) -> list[str]:
-            row = re.search(rf"^\| `{re.escape(key)}` .*?\| one of (.+?) \|", reference, re.M)
+            row = re.search(rf"^\| `{re.escape(key)}` (.*?)\| one of (.+?) \|", reference, re.M)
             require(row is not None, f"`options` does not list the values of {key}")
-            return row[1].split(", ") if row else []
+            values = row[2].split(", ") if row else []
+            return sorted(values, key=lambda value: row is not None and f"`{value}`" not in row[1])
 
         families = re.findall(r"^## model\.arch: (\S+)", reference, re.M)
         require(bool(families), "`options` lists no family of backbones")

@@ -67,10 +67,10 @@ TEST_CASE("the verdict allows for the noise of a small set, and cannot know with
       report::judge(report::History::parse(learning + R"({"step":0,"knn_top1":40,"knn_set":1}
                                            {"step":100,"knn_top1":70,"knn_set":2}
                                            {"step":200,"knn_top1":90,"knn_set":2})"),
-                    /*has_rival=*/true);
+                    /*has_baseline=*/true);
   CHECK(on_another_set.headline == "The result is better than it was at step 100");
   CHECK(on_another_set.mood == report::Verdict::Mood::unsure);
-  CHECK_THAT(report::judge(report::History::parse(learning), /*has_rival=*/true).headline,
+  CHECK_THAT(report::judge(report::History::parse(learning), /*has_baseline=*/true).headline,
              ContainsSubstring("cannot know"));
 }
 

@@ -15,7 +15,6 @@ namespace swav::model {
 namespace {
 
 using weights::load_weights;
-using weights::LoadReport;
 using weights::Weights;
 
 using Catch::Matchers::ContainsSubstring;
