@@ -143,12 +143,16 @@ void look_at_images(Inputs& s, const dataset::ImageSet& set) {
           .size();
 }
 
+std::optional<std::string> requested_method(const Inputs& s, const config::Builder& config) {
+  if (s.task()) return "supervised";
+  const std::optional<std::string> given = config.given("method.name");
+  return given ? std::optional(lowercase(*given)) : std::nullopt;
+}
+
 // SwAV continues from weights that have its head. Any others are fine-tuned by self-distillation,
 // with a frozen copy of them as the teacher, so that they forget little.
 std::string choose_method(const Inputs& s, const config::Builder& config) {
-  if (s.task()) return "supervised";
-  if (const std::optional<std::string> given = config.given("method.name"))
-    return lowercase(*given);
+  if (const std::optional<std::string> requested = requested_method(s, config)) return *requested;
   if (s.request.teacher || s.request.may_download) return "distill";
   if (!s.initial) return s.learns_textures() ? "simclr" : "swav";
   return s.initial->has_prototypes_for(s.count) ? "swav" : "distill";
@@ -212,7 +216,7 @@ Inputs Inputs::find(Request request) {
   s.reading = choose_reading(s, config, files);
   const dataset::ImageSet images = files.read_as(s.reading);
   // With labels, the notes come later, together with those on the labels.
-  if (!s.task() && config.node().word_at("method.name") != "supervised") {
+  if (requested_method(s, config) != "supervised") {
     for (const std::string& note : images.notes()) log::warn("{}", note);
   }
   look_at_images(s, images);

@@ -19,8 +19,8 @@ class Registry:
         def choices(key: str) -> list[str]:
             row = re.search(rf"^\| `{re.escape(key)}` (.*?)\| one of (.+?) \|", reference, re.M)
             require(row is not None, f"`options` does not list the values of {key}")
-            values = row[2].split(", ") if row else []
-            return sorted(values, key=lambda value: row is not None and f"`{value}`" not in row[1])
+            default, values = row.groups() if row else ("", "")
+            return sorted(values.split(", "), key=lambda value: f"`{value}`" not in default)
 
         families = re.findall(r"^## model\.arch: (\S+)", reference, re.M)
         require(bool(families), "`options` lists no family of backbones")
