@@ -71,7 +71,7 @@ bool is_loopback(std::string_view host) {
 Socket::Socket(int family) : descriptor_(socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0)) {}
 
 Socket Socket::listen(const std::string& host, int port, bool is_for_other_machines) {
-  Addresses addresses = resolve(host, port);
+  const Addresses addresses = resolve(host, port);
   if (!addresses) throw InputError("the master address '{}' is not a valid address", host);
   std::vector<const addrinfo*> usable;
   for (const addrinfo* address = addresses.get(); address; address = address->ai_next) {
@@ -80,10 +80,9 @@ Socket Socket::listen(const std::string& host, int port, bool is_for_other_machi
   }
   if (usable.empty()) {
     log::warn(
-        "{} is only a loopback address on its own machine, so rank 0 listens on every interface; "
-        "give its IP address as --master-addr or MASTER_ADDR to listen on that alone",
+        "{} is only a loopback address on its own machine, so other machines cannot reach rank 0; "
+        "give its IP address as --master-addr or MASTER_ADDR",
         host);
-    addresses = resolve(Socket(AF_INET6).descriptor_ >= 0 ? "::" : "0.0.0.0", port);
     usable = {addresses.get()};
   }
   int code = 0;

@@ -15,8 +15,8 @@ bool is_loopback(std::string_view host);
 
 class Socket {
  public:
-  // Listens on `port` of `host` only. If other machines must connect, but `host` is a name that
-  // resolves to a loopback address here, it listens on every interface.
+  // Listens on `port` of `host` only. If other machines must connect, it prefers an address of
+  // `host` that is not loopback, and warns if there is none.
   static Socket listen(const std::string& host, int port, bool is_for_other_machines = false);
 
   // Takes a free loopback port, which other programs are not given but listen() may use.
