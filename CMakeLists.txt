@@ -44,11 +44,11 @@ set(modules
   lib/outputs
   lib/embed
   lib/predict
-  lib/fit
   lib/curate
   lib/export
   lib/methods
   lib/tasks
+  lib/fit
   lib/monitor
   lib/train
   lib/score

@@ -44,9 +44,9 @@ void add_output(CLI::App& command, auto& field, const char* kind, const char* de
 
 // A number in a range, whose default --help shows.
 template <typename T>
-void add_number(CLI::App& command, const char* name, auto& field, T least, T most,
-                const char* description) {
-  command.add_option(name, field, description)
+CLI::Option* add_number(CLI::App& command, const char* name, auto& field, T least, T most,
+                        const char* description) {
+  return command.add_option(name, field, description)
       ->check(CLI::Range(least, most))
       ->capture_default_str();
 }

@@ -69,10 +69,16 @@ void say_what_to_expect(const init::Inputs& inputs) {
         "nothing is downloaded, so this starts from random weights; on a few thousand images that "
         "can cost 6 points of kNN accuracy or more beside --pretrained, or --from WEIGHTS");
   }
-  if (inputs.is_familiar) {
+  if (inputs.is_familiar || inputs.keeps_detail) {
+    const std::string& teacher = inputs.teachers.front().source;
     log::info(
-        "the teacher already tells these images well apart, as it does everyday photos, so expect "
-        "little gain over it; model.arch=resnet18 trains a faster network");
+        "{}, so expect little gain over the download, which `swav-train fit {} IMAGES -o "
+        "model.safetensors` uses as it is; model.arch=resnet18 trains a faster network{}",
+        inputs.is_familiar
+            ? "the teacher already tells these images well apart, as it does everyday photos"
+            : "these images have fine detail, and the student starts as the teacher to keep it",
+        teacher.substr(0, teacher.find('@')),
+        inputs.is_familiar ? "" : ", which sees them smaller and misses small defects");
   }
   if (inputs.initial && !inputs.request.labelled)
     log::info("with a few --labelled images, the run could tell whether it has helped");
@@ -111,7 +117,7 @@ void add_init(CLI::App& app) {
   command.add_option("-o,--output", arguments.file, "The config; without it, standard output")
       ->type_name("FILE");
   command.add_option("--task", request.task, "Learn from labels, in place of pretraining")
-      ->check(CLI::IsMember(Registry<tasks::Task>::names()));
+      ->check(CLI::IsMember(tasks::trained_names()));
   command.add_flag(
       "--pretrained", request.may_download,
       "Download a teacher and pretrained weights, which is usually best for few images");

@@ -50,6 +50,13 @@ void require_test_or_pairs(const commands::ScoreRequest& request) {
     throw InputError("eval has nothing to score; give --test or --pairs");
 }
 
+CLI::Option* add_normal(CLI::App& command, std::string& name) {
+  return command
+      .add_option("--normal", name,
+                  "For anomalies: the class of the good images, unless it is good, normal or ok")
+      ->type_name("CLASS");
+}
+
 void add_eval(CLI::App& app) {
   auto [command, request] = add_model_command(
       app, "eval", "Score a backbone by kNN and a quick linear probe, or a trained head",
@@ -65,6 +72,7 @@ void add_eval(CLI::App& app) {
                   "Their masks or boxes; by default those beside them")
       ->type_name("PATH")
       ->needs(test);
+  add_normal(command, request.normal_class)->needs(test);
   add_number(command, "--neighbours", request.rule.neighbours, 1, 10'000, "How many vote in kNN");
   command.add_option("--pairs", request.pairs, "A list of path,path,same, where same is 1 or 0")
       ->type_name("FILE");
@@ -75,23 +83,41 @@ void add_eval(CLI::App& app) {
 
 void add_fit(CLI::App& app) {
   auto [command, request] = add_model_command(
-      app, "fit", "Make a classifier from a backbone and a few labelled images", commands::fit);
-  command.add_option("LABELLED", request.labelled, "Class folders, or a path,label list")
+      app, "fit",
+      "Make a classifier from a few labelled images, or an anomaly detector from good ones",
+      commands::fit);
+  command
+      .add_option("IMAGES", request.images,
+                  "Class folders or a path,label list; or good images, with --anomaly")
       ->required();
   add_output(command, request.file, "FILE", "A .safetensors file, which is a SOURCE");
+  CLI::Option* anomaly = command.add_flag("--anomaly", request.is_for_anomalies,
+                                          "Learn what is normal, from good images alone");
+  add_number(command, "--false-alarm-rate", request.false_alarm_rate, 0.0001, 0.5,
+             "The share of good images that may score over the threshold")
+      ->needs(anomaly);
+  add_normal(command, request.normal_class)->needs(anomaly);
+  add_choice(command, "--pooling", request.pooling, {"auto", "mean", "patches"},
+             "Classify the whole image's features, or by the highest patch scores; auto tries both")
+      ->excludes(anomaly);
   command.add_flag("--json", request.json, "Print one JSON object, with scores in percent");
 }
 
 void add_predict(CLI::App& app) {
   auto [command, request] = add_model_command(
-      app, "predict", "Apply a model that was trained with labels", commands::predict);
+      app, "predict", "Apply a model that was trained with labels, or an anomaly detector",
+      commands::predict);
   add_images(command, request.images);
   add_output(command, request.folder, "DIR",
-             "Gets predictions.csv, a page, and any masks or boxes");
+             "Gets predictions.csv, a page, and any masks, boxes or heat maps");
   command
-      .add_option("--targets", request.targets,
-                  "A COCO file, whose image ids detections.json takes")
-      ->type_name("FILE");
+      .add_option(
+          "--targets", request.targets,
+          "Masks or boxes to show as the ground truth; detections.json takes a COCO file's ids")
+      ->type_name("PATH");
+  add_normal(command, request.normal_class);
+  command.add_flag("--evidence", request.shows_evidence,
+                   "Draw where a classifier sees the evidence for each prediction");
 }
 
 void add_embed(CLI::App& app) {

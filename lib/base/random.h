@@ -16,6 +16,7 @@ enum class Purpose : uint64_t {
   clustering = 5,
   sampling = 6,
   generated_images = 7,
+  objects = 8,
 };
 
 // A counter-based generator: its n-th number is a pure function of the key and n (SplitMix64), and

@@ -99,6 +99,13 @@ std::string ImageSet::position(int64_t image) const {
   return own.is_tile() ? fmt::format("#x{}_y{}", own.window.left, own.window.top) : "";
 }
 
+std::optional<image::Tile> ImageSet::tile(int64_t image) const {
+  const Item own = item(image);
+  if (!own.is_tile()) return std::nullopt;
+  const image::Window& scene = tiles_->scenes.at(own.entry);
+  return image::Tile{own.window, scene.width, scene.height};
+}
+
 std::string ImageSet::name(int64_t image) const {
   return listing_->names[entry(image)] + position(image);
 }

@@ -64,6 +64,9 @@ class ImageSet {
   // Where a tile lies in its file, as `#x512_y256`, which ends its name. Empty for a whole image.
   std::string position(int64_t image) const;
 
+  // Nothing for a whole image.
+  std::optional<image::Tile> tile(int64_t image) const;
+
   // Replaces `bytes` with the encoded image, or for a tile with the start of its file. Throws
   // BrokenImage if it is missing or forbidden.
   void read(int64_t image, std::string& bytes) const;

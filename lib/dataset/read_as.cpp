@@ -5,6 +5,7 @@
 #include "base/counter.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "dataset/listing.h"
 #include "dataset/reader.h"
 #include "image/format.h"
 
@@ -96,8 +97,11 @@ void ImageSet::cut_into_tiles() {
       *this, [&](int64_t image, ImageReader& reader) { extents[image] = reader.extent(image); },
       Counter("measuring", size()).listener());
   auto tiles = std::make_shared<Tiles>();
-  for (int64_t image = 0; image < size(); ++image)
+  tiles->scenes.resize(listing_->names.size());
+  for (int64_t image = 0; image < size(); ++image) {
     add_tiles(entry(image), extents[image], reading_->tile, tiles->all);
+    tiles->scenes[entry(image)] = extents[image];
+  }
   tiles_ = tiles;
   selection_.reset();
   if (!reading_->skips_empty) return;

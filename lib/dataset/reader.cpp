@@ -62,11 +62,13 @@ const image::Decoded& ImageReader::operator()(int64_t image, const image::Detail
     const std::shared_ptr<const Scene> scene = scene_of(image, /*as_raster=*/false);
     decoded_ = {.full_width = item.window.width,
                 .full_height = item.window.height,
+                .orientation = scene->picture.orientation,
                 .omitted = scene->picture.omitted};
     decoded_.image.reshape(item.window.width, item.window.height);
     copy_window(scene->picture.image.pixels, scene->picture.image.width, 3, item.window,
                 decoded_.image.pixels);
   }
+  decoded_.tile = images_.tile(image);
   return decoded_;
 }
 

@@ -17,6 +17,7 @@ struct Scene {
 
 struct Tiles {
   std::vector<Item> all;
+  std::vector<image::Window> scenes;  // by entry
 
   // The scenes that were decoded last, for all threads.
   mutable std::mutex mutex;

@@ -76,9 +76,10 @@ void embed(const EmbedRequest& request, const eval::Extractor& extractor) {
   });
   int64_t rows = 0;
   nn::Pass pass(nn::Mode::evaluate, extractor.hardware.type);
-  extractor.stream_to_lead(images, [&](const eval::FeatureBatch& batch) {
+  extractor.for_head().stream_to_lead(images, [&](const eval::FeatureBatch& batch) {
     const at::Tensor features = batch.features.to(extractor.hardware.device);
-    matrix->append(request.with_head ? head->embed(features, pass).tensor().cpu() : batch.features);
+    matrix->append(request.with_head ? head->embed(features, pass).tensor().cpu()
+                                     : batch.features.slice(1, 0, columns).contiguous());
     if (has_clusters) {
       assign(extractor, features).write(*table, batch.images);
     } else {

@@ -14,6 +14,7 @@
 #include "dataset/reader.h"
 #include "image/drawing.h"
 #include "image/renderer.h"
+#include "ops/convolution.h"
 
 namespace swav::eval {
 namespace {
@@ -37,7 +38,7 @@ struct Loaded {
 // the last overlap the model's work on other images. The batches depend on the images alone.
 class Pipeline {
  public:
-  Pipeline(const Extractor& extractor, const DenseHead& head, const dataset::ImageSet& images,
+  Pipeline(const Extractor& extractor, const DenseReader& head, const dataset::ImageSet& images,
            const Interpret& interpret)
       : extractor_(extractor),
         head_(head),
@@ -119,7 +120,7 @@ class Pipeline {
     for (const Window& window : windows)
       views.push_back(window.view.to(extractor_.hardware.device));
     const at::Tensor outputs = head_.outputs_for(
-        extractor_.model.encode(std::array{at::cat(views)}, pass_, model::Want::maps).maps, pass_);
+        extractor_.model.encode(std::array{at::cat(views)}, pass_, model::Want::maps), pass_);
     for (int64_t row = 0; const Window& window : windows)
       *window.output = outputs.narrow(0, row++, 1);
   }
@@ -151,7 +152,7 @@ class Pipeline {
   }
 
   const Extractor& extractor_;
-  const DenseHead& head_;
+  const DenseReader& head_;
   const dataset::ImageSet& images_;
   const Interpret& interpret_;
   bool is_on_cpu_;
@@ -180,21 +181,37 @@ void OutputPaths::write(std::string_view kind, std::string_view extension,
   write_atomically(file, bytes);
 }
 
-std::string OutputPaths::show(const image::Image& overlay) const {
+std::string OutputPaths::show(const image::Image& overlay, std::string_view kind) const {
   constexpr int longest = 8192;
   constexpr int longest_on_a_page = 272;
-  if (!folder.empty())
-    write("overlays", ".jpg", image::encode(image::shrunk(overlay, longest), ".jpg"));
+  if (!folder.empty()) write(kind, ".jpg", image::encode(image::shrunk(overlay, longest), ".jpg"));
   return image::encode(image::shrunk(overlay, longest_on_a_page), ".jpg");
 }
 
-void for_each_dense(const Extractor& extractor, const DenseHead& head,
+std::string OutputPaths::show_heat(const at::Tensor& map, image::Image picture) const {
+  const at::Tensor levels = heat_levels(map, picture.height, picture.width);
+  const std::span heat(levels.const_data_ptr<uint8_t>(), levels.numel());
+  if (!folder.empty())
+    write("heatmaps", ".png",
+          image::encode_mask(heat, picture.width, picture.height, image::heat_colour));
+  image::draw_heat(picture, heat);
+  return show(picture);
+}
+
+at::Tensor heat_levels(const at::Tensor& map, int height, int width) {
+  const at::Tensor levels =
+      ops::resize(map.mul(image::heat_threshold).contiguous(), height, width, false)[0][0];
+  // Rounding must not lift what lies on the threshold over it.
+  return levels.sub_(1e-4).ceil_().clamp_(0, UINT8_MAX).to(at::kByte).cpu();
+}
+
+void for_each_dense(const Extractor& extractor, const DenseReader& head,
                     const dataset::ImageSet& images, const Interpret& interpret,
-                    const std::function<void()>& after_round) {
+                    const std::function<void()>& after_round, const std::string& activity) {
   const c10::NoGradGuard no_gradients;
   const dist::World& world = extractor.world;
   std::optional<Counter> counter;
-  if (extractor.shows_progress) counter.emplace("predicting for", images.size());
+  if (extractor.shows_progress) counter.emplace(activity, images.size());
   Pipeline pipeline(extractor, head, images, interpret);
   for (int64_t first = 0; first < images.size(); first += world.size()) {
     world.throw_if_stopped();

@@ -88,6 +88,16 @@ Labelled FeatureBatch::labelled(const dataset::ImageSet& set) const {
   return {features, device::upload(labels, features.device())};
 }
 
+Extractor Extractor::for_head() const {
+  if (!model.head || model.head->pooled_columns() == 0) return *this;
+  Extractor same = *this;
+  same.columns = model.backbone->features() + model.head->pooled_columns();
+  same.summarise = [&own = model](const at::Tensor& views, nn::Pass& pass) {
+    return own.head->pool(own.encode(std::array{views}, pass, model::Want::maps), pass);
+  };
+  return same;
+}
+
 void Extractor::for_each_batch(const dataset::ImageSet& images,
                                const std::function<void(const FeatureBatch&)>& use) const {
   const c10::NoGradGuard no_gradients;

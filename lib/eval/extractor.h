@@ -44,6 +44,9 @@ struct Extractor {
 
   int64_t width() const { return columns.value_or(model.backbone->features()); }
 
+  // The same, with the features that the model's head scores.
+  Extractor for_head() const;
+
   // Deals the images out in order, a batch a rank at a time, and calls `use` equally often on every
   // rank, so it may make collective calls. Throws Interrupted on a stop signal, and Outage if
   // images that it has read vanish.

@@ -15,42 +15,11 @@
 namespace swav::eval {
 namespace {
 
-constexpr int fold_count = 5;
 constexpr int never_held_out = -1;
 constexpr int64_t enough_held_out = 2000;  // images, after which further folds add little
 // The strongest first, so that each fit is warm-started near its solution.
 constexpr std::array penalties = {1000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1};
 constexpr double usual_penalty = 10;
-
-// Each class is dealt out over the folds. One with a single group must stay in training.
-std::vector<int> deal_folds(const at::Tensor& labels, int64_t classes,
-                            std::span<const int64_t> groups) {
-  std::vector<std::vector<int64_t>> members(classes);
-  std::map<int64_t, int> folds_of_groups;
-  const Permutation order(labels.size(0), Random(0, Purpose::sampling));
-  for (int64_t i = 0; i < labels.size(0); ++i) {
-    if (folds_of_groups.emplace(groups[order[i]], never_held_out).second)
-      members[labels.const_data_ptr<int64_t>()[order[i]]].push_back(groups[order[i]]);
-  }
-  std::erase_if(members, [](const auto& own) { return own.size() < 2; });
-  if (members.size() < 2) members.clear();
-  for (int64_t dealt = 0; const auto& own : members) {
-    for (const int64_t group : own) folds_of_groups[group] = static_cast<int>(dealt++ % fold_count);
-  }
-  std::vector<int> folds;
-  for (const int64_t group : groups) folds.push_back(folds_of_groups[group]);
-  return folds;
-}
-
-// [classes]: the weight of an image of each, at a mean of 1 over the images. In cross-validation on
-// magnetic tiles, a power of 1 gained 3 points of balanced accuracy over this and lost up to 12 of
-// top-1, and 0 all but gave up the rare defects.
-at::Tensor balancing_weights(const at::Tensor& labels, int64_t classes) {
-  constexpr double power = 0.75;
-  const at::Tensor sizes = at::bincount(labels.cpu(), {}, classes).to(at::kFloat);
-  const at::Tensor weights = sizes.clamp_min(1).pow(-power);
-  return weights.mul(labels.size(0)).div(weights.dot(sizes)).to(labels.device());
-}
 
 struct Scaling {
   at::Tensor mean;
@@ -127,6 +96,36 @@ void cross_validate(const Labelled& train, int64_t classes, std::span<const int6
 }
 
 }  // namespace
+
+// Each class is dealt out over the folds. One with a single group must stay in training.
+std::vector<int> deal_folds(const at::Tensor& labels, int64_t classes,
+                            std::span<const int64_t> groups) {
+  std::vector<std::vector<int64_t>> members(classes);
+  std::map<int64_t, int> folds_of_groups;
+  const Permutation order(labels.size(0), Random(0, Purpose::sampling));
+  for (int64_t i = 0; i < labels.size(0); ++i) {
+    if (folds_of_groups.emplace(groups[order[i]], never_held_out).second)
+      members[labels.const_data_ptr<int64_t>()[order[i]]].push_back(groups[order[i]]);
+  }
+  std::erase_if(members, [](const auto& own) { return own.size() < 2; });
+  if (members.size() < 2) members.clear();
+  for (int64_t dealt = 0; const auto& own : members) {
+    for (const int64_t group : own) folds_of_groups[group] = static_cast<int>(dealt++ % fold_count);
+  }
+  std::vector<int> folds;
+  for (const int64_t group : groups) folds.push_back(folds_of_groups[group]);
+  return folds;
+}
+
+// In cross-validation on
+// magnetic tiles, a power of 1 gained 3 points of balanced accuracy over this and lost up to 12 of
+// top-1, and 0 all but gave up the rare defects.
+at::Tensor balancing_weights(const at::Tensor& labels, int64_t classes) {
+  constexpr double power = 0.75;
+  const at::Tensor sizes = at::bincount(labels.cpu(), {}, classes).to(at::kFloat);
+  const at::Tensor weights = sizes.clamp_min(1).pow(-power);
+  return weights.mul(labels.size(0)).div(weights.dot(sizes)).to(labels.device());
+}
 
 FittedClassifier fit_classifier(const Labelled& train, int64_t classes,
                                 std::span<const int64_t> groups) {

@@ -7,6 +7,16 @@
 
 namespace swav::eval {
 
+constexpr int fold_count = 5;
+
+// The fold of each image, or -1 if it is never held out, from labels on the CPU. Rows with the same
+// number in `groups` share a fold.
+std::vector<int> deal_folds(const at::Tensor& labels, int64_t classes,
+                            std::span<const int64_t> groups);
+
+// [classes]: the weight of an image of each, at a mean of 1 over the images.
+at::Tensor balancing_weights(const at::Tensor& labels, int64_t classes);
+
 struct FittedClassifier {
   at::Tensor weight;  // [classes, features], over the features as they were given
   at::Tensor bias;

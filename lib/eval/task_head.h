@@ -10,7 +10,15 @@ struct LabelledImages {
   fs::path images;
   std::optional<fs::path> annotations;  // masks or boxes, unless they lie beside the images
   image::Reading reading;
-  fs::path listing;  // as for ImageSet::open()
+  fs::path listing;          // as for ImageSet::open()
+  std::string normal_class;  // for an anomaly detector, if it has no usual name
+};
+
+// The scores of what a detector reports in an image.
+struct Findings {
+  std::vector<double> right;  // Without ground truth, all are.
+  std::vector<double> wrong;
+  int64_t true_count = 0;  // of what there is to find
 };
 
 // What a head predicts for one image.
@@ -20,6 +28,8 @@ struct Prediction {
   double certainty = 0;  // only for ranking the images
   std::string picture;   // a small JPEG of it, if the image alone would not show it
   std::string json;      // its part of a list over all images
+  std::string truth;     // a picture of the ground truth, like the other
+  Findings findings;
 };
 
 class DenseHead;
@@ -39,6 +49,13 @@ class TaskHead : public model::Head {
   virtual std::vector<std::string> columns() const { return outputs.classes; }
   virtual std::vector<Prediction> predict(const at::Tensor& /*features*/,
                                           nn::Pass& /*pass*/) const {
+    return {};
+  }
+
+  // Whether it is a classifier that can score each cell of a map too, and those float32 logits,
+  // [images, classes, rows, columns].
+  virtual bool has_evidence() const { return false; }
+  virtual at::Tensor evidence(const model::Features& /*features*/, nn::Pass& /*pass*/) const {
     return {};
   }
 

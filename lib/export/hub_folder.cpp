@@ -117,7 +117,8 @@ std::string timm_config(const model::Model& model, const weights::TimmModel& tim
 weights::TimmModel timm_model(const model::Model& model) try {
   if (model.head && !model.state.find("fc.weight"))
     throw InputError(
-        "of heads timm has only a linear classifier, so export the backbone with --no-head");
+        "of heads timm has only a linear classifier, as from `fit --pooling mean`, so export the "
+        "backbone with --no-head");
   weights::TimmModel timm{.tensors = model.backbone_tensors(),
                           .metadata = model.backbone_metadata()};
   model.backbone->convert_for_timm(timm, model.spec.view.size);

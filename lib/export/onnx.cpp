@@ -98,21 +98,42 @@ std::string lower_resize_positions(const Lowering& l) {
       .name;
 }
 
+std::string lower_mean_of_largest(const Lowering& l) {
+  const OnnxFile::Attributes last = {{"axes", Integers{-1}}};
+  if (l.get("count") == 1) return l("ReduceMax", l.in, last);
+  return l("ReduceMean", {l("TopK", {l.in[0], l.file.integers({l.get("count")})})}, last);
+}
+
+std::string lower_cell_middles(const Lowering& l) {
+  const auto along = [&](int64_t dim, const Integers& shape) {
+    const OnnxValue count = OnnxValue{&l.file, l.in[0]}.extent(dim);
+    return ((count.count_up() + 0.5) / count).reshape(shape);
+  };
+  const OnnxValue across = along(3, {1, 1, 1, -1});
+  const OnnxValue down = along(2, {1, 1, -1, 1});
+  return l("Concat", {(across + down * 0).name, (down + across * 0).name}, {{"axis", 1}});
+}
+
 std::string lower(const Lowering& l) {
   static const std::map<std::string, std::string> same = {
       {"add", "Add"},
+      {"sub", "Sub"},
       {"mul", "Mul"},
       {"div", "Div"},
       {"matmul", "MatMul"},
       {"relu", "Relu"},
       {"exp", "Exp"},
+      {"sqrt", "Sqrt"},
+      {"sigmoid", "Sigmoid"},
       {"batch_norm1d", "BatchNormalization"},
       {"batch_norm2d", "BatchNormalization"},
   };
   const std::string& op = l.step.op;
   if (op == "attention") return lower_attention(l);
+  if (op == "cell_middles") return lower_cell_middles(l);
   if (op == "gelu") return lower_gelu(l);
   if (op == "group_norm") return lower_group_norm(l);
+  if (op == "mean_of_largest") return lower_mean_of_largest(l);
   if (op == "prepend") return lower_prepend(l);
   if (op == "resize") return lower_resize(l);
   if (op == "resize_positions") return lower_resize_positions(l);
@@ -180,8 +201,10 @@ void export_onnx(const model::Model& model, const fs::path& path) {
   }
   for (const model::Output& output : network.outputs) {
     OnnxFile::Shape shape = {"batch"};
-    for (const int64_t extent : output.shape)
+    for (const int64_t extent : output.shape) {
       shape.push_back(extent == model::Output::any ? of_input.at(shape.size()) : extent);
+      if (extent == model::Output::cells) shape.back() = "cells";
+    }
     file.output(file.node("Identity", {names.at(output.value.name())}, {}, output.name), shape);
   }
   formats::Metadata metadata = input_metadata(network);

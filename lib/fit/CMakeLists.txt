@@ -1,1 +1,1 @@
-swav_module(fit PUBLIC swav::embed)
+swav_module(fit PUBLIC swav::embed swav::tasks)

@@ -7,13 +7,20 @@
 namespace swav::commands {
 
 struct FitRequest {
-  fs::path labelled;
+  enum class Pooling { automatic, mean, patches };
+
+  fs::path images;
   fs::path file;
   bool json = false;
+  Pooling pooling = Pooling::automatic;
+  bool is_for_anomalies = false;
+  double false_alarm_rate = 0.05;
+  std::string normal_class;
 };
 
-// Writes the backbone with a linear classifier for the classes of `labelled`. All ranks call it,
-// and rank 0 gets its cross-validated accuracy, as a table or as JSON.
+// Writes the backbone with a classifier for the classes of the images, or with an anomaly detector
+// for which they are good. All ranks call it, and rank 0 gets what to expect of it on new images,
+// as text or as JSON.
 std::string fit(const FitRequest& request, const eval::Extractor& extractor);
 
 }  // namespace swav::commands

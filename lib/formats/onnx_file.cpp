@@ -79,6 +79,7 @@ std::string OnnxFile::node(const std::string& op, const std::vector<std::string>
   std::string bytes;
   for (const std::string& each : inputs) bytes += nested(node_input, each);
   bytes += nested(node_output, name) + nested(node_name, name) + nested(node_op, op);
+  if (op == "TopK") bytes += nested(node_output, fresh(""));  // Its indices are not optional.
   for (const auto& [key, value] : attributes) {
     bytes += nested(node_attribute,
                     nested(attribute_name, key) +

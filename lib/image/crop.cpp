@@ -142,6 +142,18 @@ Crop draw_crop(const CropGroup& group, int width, int height, Random random,
   return {draw_geometry(group, *window, random), draw_colour(group.distortion, random)};
 }
 
+Window draw_window_around(const CropGroup& group, int width, int height,
+                          std::array<double, 2> point, Random& random) {
+  Window window = draw_window(group, width, height, random);
+  const auto start = [&](double place, int length, int whole) {
+    return std::clamp<int>(std::lround(place - random.uniform(0.2, 0.8) * length), 0,
+                           whole - length);
+  };
+  window.left = start(point[0], window.width, width);
+  window.top = start(point[1], window.height, height);
+  return window;
+}
+
 Window content_of(const Image& image) {
   const Window whole{0, 0, image.width, image.height};
   return image.levels.empty() ? find_content(image.pixels, whole, 3)

@@ -57,6 +57,10 @@ struct Crop {
 Crop draw_crop(const CropGroup& group, int width, int height, Random random,
                std::optional<Window> window = {});
 
+// A window of a size that draw_crop() might choose, with `point` somewhere away from its edges.
+Window draw_window_around(const CropGroup& group, int width, int height,
+                          std::array<double, 2> point, Random& random);
+
 // The box around what stands out from a plain background, if that is a small part of the image.
 // Otherwise all of the image.
 Window content_of(const Image& image);

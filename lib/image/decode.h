@@ -43,6 +43,7 @@ struct Decoded {
   bool is_reducible = false;  // only JPEG is
   Omitted omitted;
   std::optional<ValueSpread> spread;  // of 16-bit or float samples
+  std::optional<Tile> tile;           // if it is a part of a larger image
 };
 
 // Decodes any readable format, told by its content, to 8-bit RGB (docs/reference/inputs.md),

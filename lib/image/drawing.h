@@ -6,21 +6,41 @@
 
 #include "image/image.h"
 
-// Classes in colour, on RGB images.
+// Classes and heat maps in colour, on RGB images.
 namespace swav::image {
 
 constexpr int no_class = 255;  // in a mask
 
 std::array<uint8_t, 3> class_colour(int number);
 
-// `classes` has the image's size.
+// In these, `classes` and `heat` have the image's size.
+
 void tint(Image& image, std::span<const uint8_t> classes);
 
-// Left, top, right and bottom, in pixels.
-void draw_box(Image& image, const std::array<double, 4>& corners, int number);
+// Outlines the regions of each class, and writes its name by the largest. The `background` class,
+// if there is one, is left as it is, and the others are outlined from outside so as to hide
+// nothing.
+void draw_regions(Image& image, std::span<const uint8_t> classes,
+                  std::span<const std::string> names, int background);
 
-// A PNG whose palette has the classes' colours.
-std::string encode_mask(std::span<const uint8_t> classes, int width, int height);
+// Left, top, right and bottom, in pixels.
+void draw_box(Image& image, const std::array<double, 4>& corners, int number,
+              const std::string& label = "");
+
+// What an overlay calls a class: its name, or its number if the font lacks a letter of that.
+std::string label_of(const std::string& name, int number);
+
+// A heat map has 8-bit levels on a fixed scale, and those above this one are over the threshold.
+constexpr int heat_threshold = 127;
+
+std::array<uint8_t, 3> heat_colour(int level);
+
+// Colours what comes near the threshold, and outlines what is over it.
+void draw_heat(Image& image, std::span<const uint8_t> heat);
+
+// A PNG of 8-bit values whose palette has those colours.
+std::string encode_mask(std::span<const uint8_t> values, int width, int height,
+                        std::array<uint8_t, 3> (*colour_of)(int) = class_colour);
 
 // With its long side at most `most`.
 Image shrunk(const Image& image, int most);

@@ -38,6 +38,13 @@ struct Window {
   int height = 0;
 };
 
+// A window that is read as an image of its own.
+struct Tile {
+  Window window;
+  int scene_width = 0;
+  int scene_height = 0;
+};
+
 // A file that gives no picture. The message is the reason alone, without the file's name.
 class BrokenImage : public Error {
  public:

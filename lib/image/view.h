@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -28,7 +29,7 @@ struct View {
   bool is_whole() const { return kind == Kind::whole; }
 };
 
-// The size at which a segmenter sees a whole image. One of zoom, area, and width with height is
+// The size at which a dense head sees a whole image. One of zoom, area, and width with height is
 // set.
 struct DenseView {
   double zoom = 0;
@@ -36,6 +37,10 @@ struct DenseView {
   double width = 0;
   double height = 0;
   int unit = 1;  // Each side is rounded to a multiple of it.
+
+  int in_units(double length) const {
+    return static_cast<int>(std::max(std::lround(length / unit), 1L)) * unit;
+  }
 
   // Across and down.
   std::array<double, 2> zooms(int image_width, int image_height) const {

@@ -21,6 +21,8 @@ constexpr int usual_tile = 256;
 constexpr int least_scene = 6500;  // pixels on the short side
 constexpr int64_t few_scenes = 8;
 
+constexpr double detailed_side = 270;  // pixels, of which a teacher at 224 loses a third
+
 // DINOv2 spreads the kinds of pictures that it was trained on all over its sphere, and crowds
 // others into a corner of it. The mean cosine between 32 images shows which these are.
 constexpr int64_t images_compared = 32;
@@ -143,6 +145,15 @@ void look_at_images(Inputs& s, const dataset::ImageSet& set) {
           .size();
 }
 
+void survey_annotations(Inputs& s, const config::Builder& config, const image::Reading& reading) {
+  const tasks::Task& task = *s.task();
+  s.head = lowercase(config.given("method.head").value_or(task.heads.front()));
+  if (!task.survey) return;
+  s.annotations =
+      task.survey(config, {s.request.images, given_path(config, "data.targets"), reading});
+  s.count = s.annotations.images;
+}
+
 std::optional<std::string> requested_method(const Inputs& s, const config::Builder& config) {
   if (s.task()) return "supervised";
   const std::optional<std::string> given = config.given("method.name");
@@ -186,16 +197,19 @@ void download_initial_weights(Inputs& s, const config::Builder& config) {
     return;
   }
   // No smaller network gets as far as a teacher that knows such images.
-  const bool takes_teacher = s.is_familiar && !arch;
+  s.keeps_detail = !s.is_familiar && !arch && !s.request.teacher && !s.teachers.empty() &&
+                   s.reading.is_rgb() && s.side > detailed_side;
+  const bool takes_teacher = (s.is_familiar && !arch) || s.keeps_detail;
   s.initial = takes_teacher ? s.teachers.front() : look_at(name);
-  s.needs_low_lr = s.is_familiar || s.teachers.empty();
+  s.needs_low_lr = s.is_familiar || s.keeps_detail || s.teachers.empty();
 }
 
 }  // namespace
 
 tasks::InitInputs Inputs::for_task() const {
   const int patch = initial ? model::Model(initial->spec, at::kMeta).backbone->least_size() : 1;
-  return {request.images, side, annotations, gpus > 0, patch};
+  const bool has_statistics = initial && initial->spec.metadata()["norm"] == "batch";
+  return {request.images, side, annotations, gpus > 0, patch, has_statistics, head};
 }
 
 Inputs Inputs::find(Request request) {
@@ -214,16 +228,14 @@ Inputs Inputs::find(Request request) {
   const dataset::ImageSet files = dataset::ImageSet::open(request.images);
   if (request.initial) s.initial = look_at(*request.initial, request.overrides);
   s.reading = choose_reading(s, config, files);
+  if (s.is_dense()) s.reading.skips_empty = false;
   const dataset::ImageSet images = files.read_as(s.reading);
   // With labels, the notes come later, together with those on the labels.
   if (requested_method(s, config) != "supervised") {
     for (const std::string& note : images.notes()) log::warn("{}", note);
   }
   look_at_images(s, images);
-  if (s.task() && s.task()->survey) {
-    s.annotations = s.task()->survey(images, given_path(config, "data.targets"));
-    s.count = s.annotations.images;
-  }
+  if (s.task()) survey_annotations(s, config, images.reading());
   s.gpus = lowercase(config.given("device").value_or("")) == "cpu" ? 0 : gpu::count();
   s.memory = s.gpus > 0 ? gpu::cuda().properties(0).bytes : device::host_memory_limit() / 2;
 

@@ -53,10 +53,15 @@ struct Inputs {
   int64_t memory = 0;  // bytes, of one GPU or else of the machine
 
   std::string method = "swav";
+  std::string head;  // of a task
   std::optional<Pretrained> initial;
   std::vector<Pretrained> teachers;  // one or two, for distill alone
   bool needs_low_lr = false;         // The initial weights have more to lose than to learn.
   bool is_familiar = false;          // The teacher tells these images well apart.
+
+  // The student is the downloaded teacher, since the images have more detail than that sees whole.
+  // A smaller network would have to learn small objects from scratch.
+  bool keeps_detail = false;
 
   // Null for pretraining.
   const tasks::Task* task() const { return Registry<tasks::Task>::find(request.task); }

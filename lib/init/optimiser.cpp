@@ -90,6 +90,7 @@ void propose_optimisation(config::Builder& config, const Inputs& s, const train:
   if (needs_adamw || !s.teachers.empty() || s.task()) name = Optimiser::adamw;
   if (config.given("optim.name")) name = settings.optim.name;
   double lr = propose_optimiser(config, s, name, plan) * std::sqrt(plan.batch / 256.0);
+  if (s.task() && s.task()->lr_factor) lr *= s.task()->lr_factor(s.for_task());
   if (name == Optimiser::sgd) lr = std::min(lr, highest_sgd_lr);
 
   const bool protects_weights = s.needs_low_lr || (s.initial && needs_adamw);

@@ -106,7 +106,10 @@ void propose_crops(config::Builder& config, const Inputs& s, int size) {
     return fmt::format("{{size: {}, count: {}, scale: [{}]}}", side, count, scale);
   };
   std::string groups = group(size, 2, "0.3, 1.0");
-  if (s.method == "distill" || s.method == "supervised") {
+  if (s.keeps_detail) {
+    // The smallest have the images' own scale, or that of the largest size that `fit` tries.
+    groups = group(size, 1, fmt::format("{:.2f}, 1.0", std::max(std::pow(size / s.side, 2), 0.25)));
+  } else if (s.method == "distill" || s.method == "supervised") {
     groups = group(size, 1, "0.75, 1.0");
   } else if (follows_best(s)) {
     groups = group(size, 4, "0.25, 1.0");
@@ -149,6 +152,8 @@ void propose_teachers(config::Builder& config, const Inputs& s, double share) {
     const double size = std::max<double>(share * teacher.spec.view.size, least_teacher_size);
     config.set(key + "_size", fitting_size(teacher.spec, size));
   }
+  if (s.keeps_detail)
+    config.set("method.patch_weight", 1, "so that small objects are not forgotten");
   if (s.is_familiar) {
     config.set("method.stages", "[4]",
                "the teacher knows such images, so its last stage is enough");

@@ -158,12 +158,14 @@ void propose_scoring(config::Builder& config, const Inputs& s, const Plan& plan,
 
 // The sides at which a dense task's model may see a whole image, the largest first.
 std::vector<int> dense_sides(const Inputs& s) {
-  double side = s.task()->largest_side(s.for_task());
+  const auto [least, most] = s.task()->sides(s.for_task());
+  double side = std::max(least, most);
   std::vector<int> sides;
-  while (sides.empty() || side >= 128) {
+  while (sides.empty() || side >= std::max(least, 128.0)) {
     sides.push_back(std::max(tasks::in_cells(side), 64));
     side *= 0.8;
   }
+  if (least > 128) sides.push_back(tasks::in_cells(least));
   return sides;
 }
 
@@ -193,7 +195,7 @@ Sizes choose_sizes(const Inputs& s, const Budget& budget) {
     if (!s.teaches_itself() && pass > for_larger_teachers * limit_of(s, budget))
       sizes.teachers = share;
   }
-  if (!s.initial) return sizes;
+  if (!s.initial || s.keeps_detail) return sizes;
 
   const double wanted = s.needs_low_lr ? crops_to_continue
                                        : std::clamp(epochs_to_adapt * s.count,

@@ -95,7 +95,8 @@ Loader::Loader(dataset::ImageSet images, Plan plan, LoaderSettings settings,
       settings_(std::move(settings)),
       layout_(images_, settings_.views, settings_.batch_size),
       slots_(std::move(slots)),
-      own_worker_(std::make_unique<Worker>(images_, settings_, layout_)) {
+      own_worker_(std::make_unique<Worker>(images_, settings_, layout_, objects_)) {
+  if (!std::holds_alternative<image::View>(settings_.views)) objects_.emplace(images_);
   for (int slot = 0; slot < std::ssize(slots_); ++slot) release(slot);
   const SignalsBlocked blocked;
   for (int i = 0; i < settings_.workers; ++i) {
@@ -147,7 +148,7 @@ void Loader::release(int slot) {
 }
 
 void Loader::work(const std::stop_token& stop) {
-  Worker worker(images_, settings_, layout_);
+  Worker worker(images_, settings_, layout_, objects_);
   std::unique_lock lock(mutex_);
   auto job = jobs_.end();
   const auto find_job = [&] {

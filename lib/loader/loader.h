@@ -13,6 +13,7 @@
 #include "dataset/image_set.h"
 #include "image/augment.h"
 #include "loader/cache.h"
+#include "loader/object_sampler.h"
 #include "loader/sampler.h"
 
 namespace swav::loader {
@@ -62,8 +63,9 @@ struct Batch {
 
   int slot = 0;  // holds the pixels, as Layout describes, until Loader::release()
   Rows rows;     // what the plan asked for
-  // The image that each row shows. A broken one is replaced by another, chosen from (seed, epoch,
-  // position); without `replace_broken` its row is black and has `no_image`.
+  // The image that each row shows. The ObjectSampler may choose another, and a broken one is
+  // replaced, both by (seed, epoch, position). Without `replace_broken`, a broken image's row is
+  // black and has `no_image`.
   std::vector<int64_t> used;
   std::vector<int64_t> labels;  // the class of each of those, if the set has labels
   // Every broken image met, failed replacements too, once each and in order of index.
@@ -122,6 +124,7 @@ class Loader {
   const Plan plan_;
   const LoaderSettings settings_;
   const Layout layout_;
+  std::optional<ObjectSampler> objects_;  // for training crops
   const std::vector<uint8_t*> slots_;
   std::unique_ptr<Worker> own_worker_;
   double seconds_waited_ = 0;

@@ -7,25 +7,32 @@
 namespace swav::loader {
 
 Worker::Worker(const dataset::ImageSet& images, const LoaderSettings& settings,
-               const Layout& layout)
+               const Layout& layout, const std::optional<ObjectSampler>& objects)
     : images_(images),
       settings_(settings),
       layout_(layout),
+      objects_(objects),
       need_(image::detail_for(settings.views)),
       reader_(images) {}
 
 int64_t Worker::fill(const Rows& rows, int64_t row, uint8_t* slot,
                      std::vector<dataset::Broken>& broken) {
   constexpr int64_t max_replacements = 1000;
-  const auto try_to_fill = [&](int64_t image) {
+  const auto try_to_fill = [&](int64_t image, std::optional<int> label = {}) {
     try {
-      render(image, rows, row, slot);
+      render(image, label, rows, row, slot);
       return true;
     } catch (const image::BrokenImage& error) {
       broken.push_back({image, error.what()});
       return false;
     }
   };
+  const auto epoch = static_cast<uint64_t>(rows.epoch);
+  const auto position = static_cast<uint64_t>(rows.first_position + row);
+  if (objects_) {
+    const auto chosen = (*objects_)(Random(settings_.seed, Purpose::objects, {epoch, position}));
+    if (chosen && try_to_fill(chosen->image, chosen->label)) return chosen->image;
+  }
   const int64_t asked = rows.images[row];
   if (try_to_fill(asked)) return asked;
   if (!settings_.replace_broken) {
@@ -37,8 +44,6 @@ int64_t Worker::fill(const Rows& rows, int64_t row, uint8_t* slot,
   }
 
   const std::string reason = broken.back().reason;
-  const auto epoch = static_cast<uint64_t>(rows.epoch);
-  const auto position = static_cast<uint64_t>(rows.first_position + row);
   const Permutation others(images_.size(),
                            Random(settings_.seed, Purpose::replacement, {epoch, position}));
   const int64_t tries = std::min(images_.size(), max_replacements);
@@ -60,7 +65,8 @@ const image::Decoded& Worker::load(int64_t image) {
   return decoded;
 }
 
-void Worker::render(int64_t image, const Rows& rows, int64_t row, uint8_t* slot) {
+void Worker::render(int64_t image, std::optional<int> label, const Rows& rows, int64_t row,
+                    uint8_t* slot) {
   const image::Decoded& source = load(image);
   const auto& [width, height] = std::pair(source.image.width, source.image.height);
   const Run* run = layout_.runs.data();
@@ -78,8 +84,12 @@ void Worker::render(int64_t image, const Rows& rows, int64_t row, uint8_t* slot)
     for (const int end = crop + group.count; crop < end; ++crop) {
       Random random(settings_.seed, Purpose::augment,
                     {epoch, position, static_cast<uint64_t>(crop)});
-      const auto window =
+      auto window =
           targets ? targets->choose_window(images_.entry(image), source, random) : std::nullopt;
+      if (targets && label && !window) {
+        if (const auto point = targets->point_on(*label, images_.entry(image), source, random))
+          window = image::draw_window_around(group, width, height, *point, random);
+      }
       const image::Crop choices = image::draw_crop(group, width, height, random, window);
       const int64_t place = row * run->crops + crop - run->first_crop;
       renderer_.render(source.image, choices, images_.reading(),

@@ -70,6 +70,12 @@ class Backbone {
 
   virtual std::array<Stage, 4> stages() const = 0;
 
+  std::vector<int64_t> stage_channels() const {
+    std::vector<int64_t> channels;
+    for (const Stage& stage : stages()) channels.push_back(stage.channels);
+    return channels;
+  }
+
   // The side of each map, for images with that side.
   virtual std::array<int64_t, 4> map_sides(int64_t size) const = 0;
 

@@ -11,7 +11,8 @@ namespace swav::model {
 
 // One result of an exported model.
 struct Output {
-  static constexpr int64_t any = -1;  // an extent that follows from the input
+  static constexpr int64_t any = -1;    // the input's own extent
+  static constexpr int64_t cells = -2;  // as many as a map has for that input
 
   std::string name;
   nn::Value value;
@@ -30,6 +31,13 @@ class Head {
 
   explicit Head(Outputs head_outputs) : outputs(std::move(head_outputs)) {}
   virtual ~Head() = default;
+
+  // The features that scores() takes: the backbone's pooled ones, and after them as many columns
+  // as it pools from the maps itself.
+  virtual int64_t pooled_columns() const { return 0; }
+  virtual at::Tensor pool(const Features& features, nn::Pass& /*pass*/) const {
+    return features.pooled.flatten(1);
+  }
 
   // What [images, features] are compared by: float32 rows of unit length.
   virtual nn::Value embed(const nn::Value& features, nn::Pass& /*pass*/) const {

@@ -62,6 +62,7 @@ Spec resolve_spec(config::Node node, Overrides overrides) {
   Spec spec;
   read_spec(reader.root(), spec);
   spec.config = reader.finish();
+  spec.is_size_chosen = overrides.contains("image_size");
   return spec;
 }
 

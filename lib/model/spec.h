@@ -11,6 +11,7 @@ struct Spec : Preprocessing {
   Options options;
   // The same under a config's keys: model.*, data.*, augment.mean and augment.std.
   config::Resolved config;
+  bool is_size_chosen = false;  // by the user, with --image-size
 
   // What a reader of the weights needs to know.
   formats::Metadata metadata() const;

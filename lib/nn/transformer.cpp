@@ -19,7 +19,7 @@ Linear block_linear(const Scope& scope, int64_t inputs, int64_t outputs) {
 }  // namespace
 
 Value Patches::as_map(const Value& others) const {
-  if (grid.is_traced()) return Value::record("reshape_as", {permute(others, {0, 2, 1}), grid});
+  if (grid.is_traced()) return reshape_as(permute(others, {0, 2, 1}), grid);
   return others.tensor().unflatten(1, grid.tensor().sizes().slice(2)).permute({0, 3, 1, 2});
 }
 

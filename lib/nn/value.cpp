@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/full.h>
 #include <ATen/ops/gelu.h>
 #include <ATen/ops/linear.h>
+#include <ATen/ops/meshgrid.h>
+#include <ATen/ops/stack.h>
 
 #include "base/error.h"
 #include "ops/batch_norm.h"
@@ -37,6 +40,15 @@ Value Value::lift(const at::Tensor& parameter) const {
 Value operator+(const Value& a, const Value& b) {
   if (a.is_traced() || b.is_traced()) return Value::record("add", {a, b});
   return a.tensor().add(b.tensor());
+}
+
+Value operator+(const Value& x, double amount) {
+  return x.is_traced() ? x + at::full({1}, amount, at::kFloat) : x.tensor().add(amount);
+}
+
+Value operator-(const Value& a, const Value& b) {
+  if (a.is_traced() || b.is_traced()) return Value::record("sub", {a, b});
+  return a.tensor().sub(b.tensor());
 }
 
 Value operator*(const Value& a, const Value& b) {
@@ -73,6 +85,14 @@ Value gelu(const Value& x) {
 
 Value exp(const Value& x) { return x.is_traced() ? Value::record("exp", {x}) : x.tensor().exp(); }
 
+Value sqrt(const Value& x) {
+  return x.is_traced() ? Value::record("sqrt", {x}) : x.tensor().sqrt();
+}
+
+Value sigmoid(const Value& x) {
+  return x.is_traced() ? Value::record("sigmoid", {x}) : x.tensor().sigmoid();
+}
+
 Value softmax(const Value& x, int64_t dim) {
   return x.is_traced() ? Value::record("softmax", {x}, {{"dim", dim}}) : x.tensor().softmax(dim);
 }
@@ -82,12 +102,23 @@ Value length(const Value& x) {
   return x.tensor().norm(2, {-1}, /*keepdim=*/true).clamp_min(1e-12);
 }
 
+Value mean_of_largest(const Value& x, int64_t count) {
+  if (x.is_traced()) return Value::record("mean_of_largest", {x}, {{"count", count}});
+  if (count == 1) return x.tensor().amax(-1, /*keepdim=*/true);
+  return std::get<0>(x.tensor().topk(count)).mean(-1, /*keepdim=*/true);
+}
+
 Value reshape(const Value& x, Graph::Integers shape) {
   if (x.is_traced()) return Value::record("reshape", {x}, {{"shape", shape}});
   for (int64_t dim = 0; dim < std::ssize(shape); ++dim) {
     if (shape[dim] == 0) shape[dim] = x.tensor().size(dim);
   }
   return x.tensor().reshape(shape);
+}
+
+Value reshape_as(const Value& x, const Value& like) {
+  if (x.is_traced()) return Value::record("reshape_as", {x, like});
+  return x.tensor().reshape_as(like.tensor());
 }
 
 Value permute(const Value& x, const Graph::Integers& dims) {
@@ -125,6 +156,15 @@ Value resize(const Value& maps, const Value& like, bool aligns_corners) {
   if (maps.is_traced())
     return Value::record("resize", {maps, like}, {{"align_corners", int64_t{aligns_corners}}});
   return ops::resize(maps.tensor(), like.tensor().size(2), like.tensor().size(3), aligns_corners);
+}
+
+Value cell_middles(const Value& maps) {
+  if (maps.is_traced()) return Value::record("cell_middles", {maps});
+  const auto along = [&](int64_t dim) {
+    const int64_t count = maps.tensor().size(dim);
+    return at::arange(count, maps.tensor().options().dtype(at::kFloat)).add(0.5).div(count);
+  };
+  return at::stack(at::meshgrid({along(3), along(2)}, "xy")).unsqueeze(0);
 }
 
 Value branch(const Value& maps) { return maps.is_traced() ? maps : ops::branch(maps.tensor()); }

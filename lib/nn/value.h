@@ -47,6 +47,8 @@ class Value {
 };
 
 Value operator+(const Value& a, const Value& b);
+Value operator+(const Value& x, double amount);
+Value operator-(const Value& a, const Value& b);
 Value operator*(const Value& a, const Value& b);
 Value operator*(const Value& x, double factor);
 Value operator/(const Value& a, const Value& b);
@@ -56,6 +58,8 @@ Value linear(const Value& x, const at::Tensor& weight, const at::Tensor& bias);
 Value relu(const Value& x);
 Value gelu(const Value& x);
 Value exp(const Value& x);
+Value sqrt(const Value& x);
+Value sigmoid(const Value& x);
 Value softmax(const Value& x, int64_t dim);
 
 // The Euclidean norm along the last dimension, which is kept. It is never less than 1e-12.
@@ -63,8 +67,12 @@ Value length(const Value& x);
 inline Value unit_length(const Value& x) { return x / length(x); }
 inline at::Tensor unit_length(const at::Tensor& x) { return unit_length(Value(x)).tensor(); }
 
+// The mean of the `count` largest values along the last dimension, which is kept.
+Value mean_of_largest(const Value& x, int64_t count);
+
 // A 0 in `shape` keeps that extent, and -1 takes the rest.
 Value reshape(const Value& x, Graph::Integers shape);
+Value reshape_as(const Value& x, const Value& like);
 Value permute(const Value& x, const Graph::Integers& dims);
 Value narrow(const Value& x, int64_t dim, int64_t start, int64_t count);
 Value skip(const Value& x, int64_t dim, int64_t count);  // all but the first `count`
@@ -77,6 +85,12 @@ Value global_average(const Value& maps);  // float32 [images, channels]
 
 // Bilinear, to the height and width of `like`.
 Value resize(const Value& maps, const Value& like, bool aligns_corners = false);
+
+// [images, cells, channels], row by row.
+inline Value cells_of(const Value& maps) { return permute(reshape(maps, {0, 0, -1}), {0, 2, 1}); }
+
+// float32 [1, 2, height, width]: the middle of each cell across and down, as shares of the map.
+Value cell_middles(const Value& maps);
 
 // `maps` for a second user, such as a shortcut; see ops::branch().
 Value branch(const Value& maps);

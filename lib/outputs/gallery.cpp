@@ -1,6 +1,7 @@
 #include "outputs/gallery.h"
 
 #include <algorithm>
+#include <cctype>
 
 #include <fmt/ranges.h>
 
@@ -21,6 +22,17 @@ std::string element(std::string_view jpeg, std::string_view name,
                     std::string_view attributes = "") {
   return fmt::format(R"(<img src="{0}" alt="{1}" title="{1}"{2}>)", data_url("image/jpeg", jpeg),
                      escape(name), attributes);
+}
+
+// Every byte that could mean something in a URL is percent-encoded, so a name stays a name.
+std::string linked(const std::string& content, std::string_view file) {
+  if (file.empty()) return content;
+  std::string url;
+  for (const uint8_t byte : file) {
+    const bool is_plain = byte < 128 && (std::isalnum(byte) != 0 || byte == '/' || byte == '.');
+    url += is_plain ? std::string(1, static_cast<char>(byte)) : fmt::format("%{:02X}", byte);
+  }
+  return fmt::format(R"(<a href="{}">{}</a>)", url, content);
 }
 
 }  // namespace
@@ -45,19 +57,34 @@ std::string strip(std::string_view title, std::string_view kind, std::span<const
 
 std::string legend(std::span<const std::string> classes) {
   std::string entries;
-  for (int number = 0; const std::string& name : classes)
-    entries += fmt::format("<span><i style=\"background:#{:02x}\"></i>{}</span> ",
-                           fmt::join(image::class_colour(number++), ""), escape(name));
+  for (int number = 0; const std::string& name : classes) {
+    const std::string label = image::label_of(name, number);
+    entries += fmt::format("<span><i style=\"background:#{:02x}\"></i>{}{}</span> ",
+                           fmt::join(image::class_colour(number++), ""), escape(name),
+                           name.starts_with(label) ? "" : fmt::format(" ({})", label));
+  }
   return fmt::format("<p class=\"legend\">{}</p>\n", entries);
+}
+
+std::string heat_legend(const std::array<std::string, 3>& marks) {
+  std::string stops;
+  for (int level = 0; level <= UINT8_MAX; level += 17)
+    stops += fmt::format(",#{:02x}", fmt::join(image::heat_colour(level), ""));
+  return fmt::format(R"(<p class="scale" style="--colours:linear-gradient(90deg{});">)"
+                     "<span>{}</span><span>{}</span><span>{}</span></p>\n",
+                     stops, escape(marks[0]), escape(marks[1]), escape(marks[2]));
 }
 
 std::string tiles(std::span<const Tile> shown, const dataset::ImageSet& images) {
   std::string figures;
   for (const Tile& tile : shown) {
-    figures += fmt::format("<figure>{}<figcaption>{}</figcaption></figure>\n",
-                           tile.overlay.empty()
+    const std::string name = shown_path(images.name(tile.image));
+    std::string pictures = tile.overlay.empty()
                                ? picture(images, tile.image)
-                               : element(tile.overlay, shown_path(images.name(tile.image))),
+                               : linked(element(tile.overlay, name), tile.overlay_file);
+    if (!tile.truth.empty())
+      pictures += linked(element(tile.truth, "Ground truth of " + name), tile.truth_file);
+    figures += fmt::format("<figure>{}<figcaption>{}</figcaption></figure>\n", pictures,
                            escape(tile.caption));
   }
   const bool are_overlays = !shown.empty() && !shown.front().overlay.empty();

@@ -23,10 +23,17 @@ struct Tile {
   int64_t image;
   std::string caption;
   std::string overlay;  // a JPEG to show in its place
+  std::string truth;    // another to show beside that
+  // The files with those two at their full size, by their paths from the page.
+  std::string overlay_file;
+  std::string truth_file;
 };
 
 // The colours that overlays give these classes.
 std::string legend(std::span<const std::string> classes);
+
+// The scale of heat maps, with a text for each end and for the middle.
+std::string heat_legend(const std::array<std::string, 3>& marks);
 
 std::string tiles(std::span<const Tile> shown, const dataset::ImageSet& images);
 

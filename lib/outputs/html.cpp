@@ -8,6 +8,7 @@
 
 #include <fmt/format.h>
 
+#include "base/hash.h"
 #include "base/text.h"
 #include "base/unicode.h"
 
@@ -44,8 +45,15 @@ pre { margin-top: 8px; overflow-x: auto; font-size: 13px }
 .strip img, .tiles img, .map img { object-fit: contain }
 .strip.stretched img { object-fit: fill }
 .query img:first-child { outline: 3px solid var(--line); outline-offset: -3px }
-.tiles.overlays figure { width: 272px }
-.tiles.overlays img { aspect-ratio: auto }
+.tiles.overlays { gap: 12px 14px }
+.tiles.overlays figure { display: grid; grid-template-columns: auto auto; justify-content: start;
+  align-content: start; column-gap: 4px; width: auto; min-width: 140px }
+.tiles.overlays img { width: auto; max-width: 100%; aspect-ratio: auto }
+.tiles.overlays a { cursor: zoom-in }
+.tiles.overlays figcaption { grid-column: span 2; width: 0; min-width: max(100%, 140px) }
+.scale { display: flex; justify-content: space-between; max-width: 420px; padding-top: 16px;
+  background: var(--colours) top / 100% 12px no-repeat; font-size: 12px }
+.card input { width: 100% }
 .legend span { display: inline-block; margin-right: 1em; }
 .legend i { display: inline-block; width: .8em; height: .8em; margin-right: .3em; }
 td, th { padding: .1em 1.5em .1em 0; text-align: left; }
@@ -193,19 +201,24 @@ std::string data_url(std::string_view media_type, std::string_view bytes) {
   return url;
 }
 
-std::string page(std::string_view title, std::string_view body) {
+std::string page(std::string_view title, std::string_view body, std::string_view script) {
+  // It depends on all of the page, so no text in that can know it.
+  const std::string nonce = fmt::format("{:016x}", hash(body));
+  const std::string allowed = script.empty() ? "" : fmt::format("; script-src 'nonce-{}'", nonce);
+  const std::string code =
+      script.empty() ? "" : fmt::format("<script nonce=\"{}\">{}</script>\n", nonce, script);
   return fmt::format(R"(<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy"
-  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'{3}">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{0}</title>
 <style>{1}</style>
 <h1>{0}</h1>
-{2}</html>
+{2}{4}</html>
 )",
-                     escape(title), style, body);
+                     escape(title), style, body, allowed, code);
 }
 
 std::string line_chart(std::span<const Point> points, std::optional<double> mark) {

@@ -26,8 +26,9 @@ std::string card(std::string_view title, std::string_view content);
 
 std::string data_url(std::string_view media_type, std::string_view bytes);
 
-// A whole page around `body`, with its style. The browser is told to run and fetch nothing.
-std::string page(std::string_view title, std::string_view body);
+// A whole page around `body`, with its style. The browser is told to fetch nothing, and to run
+// nothing but `script`.
+std::string page(std::string_view title, std::string_view body, std::string_view script = "");
 
 // Charts as inline SVG, for the style of page().
 

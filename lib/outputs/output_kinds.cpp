@@ -41,10 +41,10 @@ bool is_exported(const fs::path& file) try {
   return false;
 }
 
-bool has_own_palette(std::string_view start) {
+bool has_palette(std::string_view start, std::array<uint8_t, 3> (*colour_of)(int)) {
   std::string palette = "PLTE";
   for (int number = 0; number < 256; ++number) {
-    for (const uint8_t level : image::class_colour(number)) palette += static_cast<char>(level);
+    for (const uint8_t level : colour_of(number)) palette += static_cast<char>(level);
   }
   return start.find(palette) != std::string_view::npos;
 }
@@ -71,7 +71,10 @@ bool looks_like_output(const fs::path& folder, const fs::path& name, std::string
   const auto has = [&](std::string_view part) { return start.find(part) != std::string::npos; };
   const std::string extension = lowercase(name.extension().native());
   if (kind == "overlays") return start.starts_with("\xff\xd8");
-  if (kind == "masks") return extension == ".png" ? has_own_palette(start) : has("swav-train");
+  if (kind == "truth") return false;  // Nothing tells them from a user's own photos.
+  if (kind == "heatmaps") return has_palette(start, image::heat_colour);
+  if (kind == "masks")
+    return extension == ".png" ? has_palette(start, image::class_colour) : has("swav-train");
   if (extension == ".csv") return has_own_columns(start, header);
   if (extension == ".html") return has("default-src 'none'; img-src data:;");
   if (extension == ".npy") return fs::exists(folder / "images.csv");

@@ -8,7 +8,9 @@ namespace swav::commands {
 struct PredictRequest {
   fs::path images;
   fs::path folder;
-  std::optional<fs::path> targets;  // a COCO file, for its images' ids
+  std::optional<fs::path> targets;  // the ground truth, or a COCO file for its images' ids
+  std::string normal_class;
+  bool shows_evidence = false;
 };
 
 // Writes predictions.csv, predictions.html and what a dense head makes into the folder. All ranks

@@ -161,7 +161,7 @@ std::string score(const ScoreRequest& request, const eval::Extractor& extractor)
   const eval::TaskHead* task = eval::task_head(model);
   if (request.targets && (!task || !task->dense()))
     throw InputError(
-        "--targets is for weights with a segmentation or detection head; leave it out");
+        "--targets is for weights with a segmentation, detection or anomaly head; leave it out");
   Scores of_pairs;  // First, so that a mistake in the list is not found after the long work.
   if (!request.pairs.empty()) {
     labelled_head(model);
@@ -179,8 +179,10 @@ std::string score(const ScoreRequest& request, const eval::Extractor& extractor)
   std::unique_ptr<eval::Evaluator> evaluator;
   try {
     if (!request.test.empty() && (request.train.empty() || (task && task->is_classifier())))
-      evaluator =
-          labelled_head(model).evaluator({request.test, request.targets, model.spec.reading});
+      evaluator = labelled_head(model).evaluator({.images = request.test,
+                                                  .annotations = request.targets,
+                                                  .reading = model.spec.reading,
+                                                  .normal_class = request.normal_class});
   } catch (const InputError&) {
     if (request.train.empty()) throw;  // Or else the backbone's scores are enough.
   }

@@ -14,6 +14,7 @@ struct ScoreRequest {
   fs::path pairs;
   double false_accept_rate = eval::usual_false_accept_rate;
   eval::KnnRule rule;
+  std::string normal_class;
   bool json = false;
 };
 

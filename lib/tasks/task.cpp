@@ -19,7 +19,9 @@ Builder read_supervised(config::Section section, int /*crops*/) {
                "Train on this share of the images, equally many of each class, chosen by the seed",
                {.low = 0, .high = 1, .excludes_low = true});
   std::vector<std::string> heads;
-  for (const Task& task : all()) std::ranges::copy(task.heads, std::back_inserter(heads));
+  for (const Task& task : all()) {
+    if (task.read) std::ranges::copy(task.heads, std::back_inserter(heads));
+  }
   std::string head = default_head;
   section.choose("head", head, "The task; linear, arcface and cosface are for classification",
                  heads);
@@ -36,6 +38,14 @@ const Registry<methods::Entry> supervised_entry([] {
 });
 
 }  // namespace
+
+std::vector<std::string> trained_names() {
+  std::vector<std::string> names;
+  for (const Task& task : all()) {
+    if (task.read) names.push_back(task.name);
+  }
+  return names;
+}
 
 void recognise_head(const weights::Weights& weights, model::Model& model) {
   const Task* task = task_with(weights::keys::task.in(weights.metadata).value_or(default_head));
@@ -57,11 +67,17 @@ config::Node with_implied_keys(config::Node config) {
 }
 
 dataset::ImageSet open_whole_images(const LabelledImages& data) {
-  if (data.reading.tile > 0)
-    throw InputError(
-        "masks and boxes belong to whole images; set data.tile to 0, and give the crops a small "
-        "scale");
-  return dataset::ImageSet::open(data.images, data.listing).read_as(data.reading);
+  image::Reading whole = data.reading;
+  whole.tile = 0;
+  return dataset::ImageSet::open(data.images, data.listing).read_as(whole);
+}
+
+dataset::ImageSet cut_for_training(const dataset::ImageSet& annotated, const LabelledImages& data) {
+  if (data.reading.tile == 0) return annotated;
+  image::Reading tiled = annotated.reading();
+  tiled.tile = data.reading.tile;
+  tiled.skips_empty = false;
+  return annotated.read_as(tiled);
 }
 
 const image::CropGroup& only_group(const Context& context) {

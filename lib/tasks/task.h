@@ -14,9 +14,16 @@ using methods::Step;
 // What `init` finds in a task's annotations.
 struct AnnotationSurvey {
   int64_t images = 0;  // that have any
-  // Sorted: each object's side as a share of its image's, and its long side over its short one.
+  // Whether objects take up so little of the images that most crops would show none.
+  bool are_objects_rare = false;
+  // Sorted: each object's side as a share of its image's, and its long side over its short one. The
+  // side of an object in a mask is its thickness.
   std::vector<double> object_sides;
   std::vector<double> object_ratios;
+
+  static double quantile(const std::vector<double>& sorted, double share) {
+    return sorted.at(static_cast<size_t>(share * (sorted.size() - 1)));
+  }
 };
 
 // What `init` fits a task's config to.
@@ -25,16 +32,25 @@ struct InitInputs {
   double side;  // of a square with their median area
   const AnnotationSurvey& annotations;
   bool has_gpu;
-  int patch_size;  // of the pretrained weights; 1 without any patches
+  int patch_size;             // of the pretrained weights; 1 without any patches
+  bool has_batch_statistics;  // those weights
+  std::string head;           // the value of method.head
 };
 
-// All that the program knows of a task with labels. Each task's file registers one.
+// The sides at which a dense task's model may see a whole image: as large as there is time for.
+struct SideRange {
+  double least;
+  double most;
+};
+
+// All that the program knows of a task. Each task's file registers one.
 struct Task {
   std::string name;                // for `init --task`
   std::vector<std::string> heads;  // its values of method.head, the usual one first
   bool is_dense = false;           // Its labels are masks or boxes, and its head takes the maps.
 
-  // Reads its options, given method.head. The builder has its data and its loss.
+  // Reads its options, given method.head. The builder has its data and its loss. Null for a task
+  // whose head `fit` makes, which no config names.
   Builder (*read)(config::Section section, std::string_view head);
 
   // Attaches the head that the weights hold, which predicts, draws and scores.
@@ -45,19 +61,24 @@ struct Task {
 
   // The rest is for `init`.
 
-  AnnotationSurvey (*survey)(const dataset::ImageSet& images,
-                             const std::optional<fs::path>& annotations) = nullptr;
+  AnnotationSurvey (*survey)(const config::Builder& config, const LabelledImages& data) = nullptr;
 
-  // For a dense task, the largest side at which the model may see a whole image.
-  double (*largest_side)(const InitInputs& inputs) = nullptr;
+  // For a dense task.
+  SideRange (*sides)(const InitInputs& inputs) = nullptr;
 
   // Proposes its crops and its own keys, for a dense task's side or any other's crop size.
   void (*propose)(config::Builder& config, const InitInputs& inputs, int side) = nullptr;
+
+  // The multiple of the usual learning rate that suits it.
+  double (*lr_factor)(const InitInputs& inputs) = nullptr;
 };
 
 constexpr const char* default_head = "linear";
 
 inline const std::vector<Task>& all() { return Registry<Task>::all(); }
+
+// Those that `init --task` takes.
+std::vector<std::string> trained_names();
 
 // A HeadRecogniser for every task's head, and else for a projection head.
 void recognise_head(const weights::Weights& weights, model::Model& model);
@@ -81,9 +102,13 @@ Builder task_builder(const Options& options, std::vector<std::string> head_modul
   return found;
 }
 
-// For a dense task: the images without their annotations, and the one group of crops. Both throw
-// InputError.
+// For a dense task. Annotations are paired with whole images, and those are what is scored. Only
+// training cuts them into the tiles of `data`, and it keeps every one, since an object may be a
+// speck in an empty tile.
 dataset::ImageSet open_whole_images(const LabelledImages& data);
+dataset::ImageSet cut_for_training(const dataset::ImageSet& annotated, const LabelledImages& data);
+
+// Throws InputError unless there is just one.
 const image::CropGroup& only_group(const Context& context);
 
 // Makes validation and every command show the model all of an image.

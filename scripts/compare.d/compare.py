@@ -133,6 +133,27 @@ def embed(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
             yield Row(f"embed with {name} against {runtime}", "images/s", ours, field(results))
 
 
+def anomalies(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
+    """Our times include start-up, the threshold and all that `predict` writes."""
+    files = sorted(file.resolve() for file in args.parts.rglob("*") if file.is_file())
+    good, new = scratch / "good", scratch / "new"
+    for folder, chosen in {good: files[::2][:100], new: files[1::2][:100]}.items():
+        folder.mkdir()
+        for number, file in enumerate(chosen):
+            (folder / f"{number}{file.suffix}").symlink_to(file)
+    detector, own = str(scratch / "detector.safetensors"), ["--device", "cpu"]
+    fit = [*SWAV, "fit", "hf:timm/resnet18.a1_in1k", str(good), "-o", detector, "--anomaly"]
+    fits, predictions, theirs = in_turn(
+        args.rounds,
+        [*fit, "--image-size", "256", "--json", *own],
+        [*SWAV, "predict", detector, str(new), "-o", str(scratch / "out"), *own],
+        [*KEEP_FREED_MEMORY, sys.executable, str(HERE / "patchcore.py"), str(good), str(new)],
+    )
+    for work, ours in {"fit": fits, "predict": predictions}.items():
+        title = f"Anomalies against anomalib, {work}"
+        yield Row(title, "s", field(ours, "seconds"), field(theirs, work), is_time=True)
+
+
 def bands(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
     for number, tile in enumerate(np.random.default_rng(0).integers(4000, size=(256, 64, 64, 13))):
         tifffile.imwrite(
@@ -217,6 +238,7 @@ PARTS: dict[str, tuple[Callable[[argparse.Namespace, Path], Iterator[Row]], str 
     "large": (large, "photos"),
     "step": (step, None),
     "embed": (embed, "photos"),
+    "anomalies": (anomalies, "parts"),
     "bands": (bands, None),
     "dense": (dense, None),
     "boxes": (boxes, None),
@@ -229,6 +251,7 @@ def main() -> None:
     cli = argparse.ArgumentParser(prog="scripts/compare", description=__doc__)
     cli.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     cli.add_argument("--photos", type=Path, help="a folder of JPEGs, for the loader and embed")
+    cli.add_argument("--parts", type=Path, help="a folder of good parts; needs pip's anomalib")
     cli.add_argument("--cifar", type=Path, help="a folder with CIFAR-10's train/ and test/")
     cli.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     cli.add_argument("--precision", choices=["auto", "fp32"], default="auto", help="of the steps")

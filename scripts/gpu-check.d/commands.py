@@ -27,7 +27,6 @@ class Samples:
             "CONFIG": [*config, *rig.hardware],
             "SOURCE": [classifier],
             "IMAGES": [jobs.images],
-            "LABELLED": [jobs.images],
             "IMAGE": [min(jobs.images.glob("*/*"))],
             "INT": [3],
         }

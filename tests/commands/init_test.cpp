@@ -105,7 +105,7 @@ TEST_CASE("each GPU gets a batch and a budget of its own") {
 }
 
 TEST_CASE("a task's config fits any images, boxes and machine") {
-  const std::string task = GENERATE(from_range(Registry<tasks::Task>::names()));
+  const std::string task = GENERATE(from_range(tasks::trained_names()));
   const int side = GENERATE(8, 200, 4000);
   const double box = GENERATE(0.002, 0.1, 1.0);
   const int gpus = GENERATE(0, 2);
@@ -114,7 +114,7 @@ TEST_CASE("a task's config fits any images, boxes and machine") {
        .count = 300,
        .short_side = side,
        .side = 1.0 * side,
-       .annotations = {300, {box}, {1}},
+       .annotations = {300, box < 0.1, {box}, {1}},
        .labelled_count = 50,
        .gpus = gpus,
        .memory = 8'000'000'000,
@@ -134,9 +134,9 @@ TEST_CASE("init fits a detector to the boxes, and its config trains") {
   const Arguments keys = TinyTask(tiny, "ssd").arguments;
   const std::string targets = *std::ranges::find_if(
       keys, [](const std::string& key) { return key.starts_with("data.targets"); });
-  const Outcome made =
-      run(swav_train({"init", tiny.images(), "--task", "detection", targets, "model.width=8",
-                      "train.length=2steps", "output=" + (tiny / "run").string()}));
+  const Outcome made = run(
+      swav_train({"init", tiny.images(), "--task", "detection", targets, "model.width=8",
+                  "method.head=ssd", "train.length=2steps", "output=" + (tiny / "run").string()}));
   CAPTURE(made.err);
   // The boxes have a side of 0.49 of the images, which are seen at 64 pixels.
   CHECK_THAT(made.out, ContainsSubstring("box_sizes: [31, "));
@@ -203,6 +203,18 @@ TEST_CASE("init continues from weights, for as long as it is given") {
   CHECK(settings.augment.largest_size() == 16);
   CHECK(settings.length.steps(64 / settings.batch_size) > 10'000);
   CHECK(settings.model.head_warmup.amount > 0);
+}
+
+TEST_CASE("a student for detailed images sees parts at their own scale, however short the time") {
+  init::Inputs inputs = with_downloads(1000);
+  inputs.side = inputs.short_side = 320;
+  inputs.teachers.pop_back();
+  inputs.initial = inputs.teachers.front();
+  inputs.keeps_detail = inputs.needs_low_lr = true;
+  const train::Settings settings = read_config(config_for(inputs, {1e10}));
+  CHECK(settings.augment.largest_size() == 224);
+  CHECK(settings.augment.crops.front().scale[0] == 0.49);
+  CHECK(settings.config.value("method.patch_weight") == "1");
 }
 
 TEST_CASE("a student and its teachers share any budget, and grow with it") {

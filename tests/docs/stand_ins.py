@@ -40,6 +40,9 @@ def write_stand_ins(folder, program):
 
     tiles = copy_flat(train, folder / "tiles")
     copy_flat(test, folder / "new-tiles")
+    copy_flat(train[:8], folder / "parts/good")
+    copy_flat(test[:4], folder / "parts/test/good")
+    copy_flat(test[4:8], folder / "parts/test/scratch")
     rows = [(f"tiles/{tile.name}", number) for number, tile in enumerate(tiles[:16])]
     write(folder / "sizes.csv", "path,size\n" + "".join(f"{p},{n}.5\n" for p, n in rows))
     write(folder / "tags.csv", "path,tags\n" + "".join(f"{p},a{n % 2};b{n % 3}\n" for p, n in rows))

@@ -118,6 +118,11 @@ TEST_CASE("a step that runs out of memory names a micro-batch, with which it fit
   } catch (const Error& error) {
     message = error.what();
   }
+  // Dice is over the whole batch, and so is its head, which here is larger than the backbone.
+  if (name == "dice") {
+    CHECK_THAT(message, Catch::Matchers::ContainsSubstring("a smaller train.batch_size"));
+    return;
+  }
   const std::string key = "train.micro_batch=";
   REQUIRE_THAT(message, Catch::Matchers::ContainsSubstring("try " + key));
   const int advised = std::stoi(message.substr(message.find(key) + key.size()));

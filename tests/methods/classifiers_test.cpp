@@ -68,7 +68,7 @@ Result run_head(const ClassifierOptions& options, int64_t classes, int ranks) {
   test::on_thread_ranks(ranks, [&](const dist::Group& group) {
     const int rank = group.rank();
     model::Model model = narrow_model();
-    const Classifier& head = *attach_classifier(
+    const TrainableClassifier& head = *attach_classifier(
         model, options, {.classes = std::vector<std::string>(classes)}, seed, group, group);
     const dist::Share own = dist::Share::of(images, group);
     const at::Tensor features = batch().narrow(0, own.begin, own.count).clone().requires_grad_();

@@ -38,7 +38,7 @@ TEST_CASE("a task resumes exactly, and eval and predict take its best weights on
   REQUIRE(run(swav_train({"predict", weights, task.test[1], "-o", tiny / "out", "--nproc", "2"}))
               .status == 0);
   CHECK(occurrences(read_file(tiny / "out/predictions.csv"), "\n") == 25);
-  CHECK(fs::exists(tiny / "out/detections.json") == (name == "ssd"));
+  CHECK(fs::exists(tiny / "out/detections.json") == (task.metric == "map50"));
   CHECK(fs::exists(tiny / "out/masks") == (task.metric == "miou"));
 }
 

@@ -220,6 +220,40 @@ class Tasks(unittest.TestCase):
         logits = functional.interpolate(coarse, 64, mode="bilinear", align_corners=True)
         self.assert_near(logged["loss"], functional.cross_entropy(logits, masks, ignore_index=255))
 
+    def test_dice_loss_leaves_out_the_background_and_ignored_pixels(self):
+        pixels = self.pictures(4, 64)
+        masks = (pixels[:, 0] > 0.75).long()
+        masks[0, :20] = 255
+        masks[1, :9, :9] = 2
+        for number, mask in enumerate(masks):
+            self.save(f"masks/{number:02}.png", mask.numpy())
+        logged, state = self.train(pixels, "images", "method={head: segmentation, dice_weight: 2}")
+        peer = dense.Segmenter(3).train()
+        peer.load_state_dict(state)
+        known = masks != 255
+        shares = peer(pixels).softmax(1).permute(0, 2, 3, 1)[known]
+        truth = functional.one_hot(masks[known])
+        dice = (2 * (shares * truth).sum(0) + 1) / ((shares + truth).sum(0) + 1)
+        self.assert_near(logged["loss"], peer.loss(pixels, masks) + 2 * (1 - dice[1:]).mean())
+
+    def test_anchor_free_detections_follow_from_its_export(self):
+        pixels = self.pictures(4, 96)
+        (self.folder / "labels").mkdir()
+        for number in range(4):
+            (self.folder / f"labels/{number:02}.txt").write_text(f"{number % 2} 0.4 0.6 0.3 0.2")
+        steps = ["optim.lr=0.05", "train.length=30steps", "method.validate_every=30steps"]
+        self.train(pixels, "images", SMALL, "method.head=anchor_free", *steps)
+        corners, scores = (each[0] for each in self.exported(pixels))
+        cells, labels = (scores[:, 1:] > 0.02).nonzero().T
+        corners, scores = 96 * corners[cells].clamp(0, 1), scores[cells, labels + 1]
+        kept = ops.batched_nms(corners, scores, labels, 0.5)[:20]
+        found = json.loads((self.out / "detections.json").read_text())
+        own = [one for one in found if one["file_name"] == "00.png"][:20]
+        self.assertGreater(len(own), 0)
+        self.assert_near([one["score"] for one in own], scores[kept])
+        boxes = ops.box_convert(corners[kept], "xyxy", "xywh")
+        np.testing.assert_allclose([one["bbox"] for one in own], boxes, atol=0.02)
+
     def test_a_transformer_segments_and_so_does_its_export(self):
         pixels = self.pictures(4, 64)
         masks = self.masks(pixels)

@@ -1,3 +1,7 @@
+#include "tests/commands/commands.h"
+
+#include <ranges>
+
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 
@@ -48,8 +52,36 @@ TEST_CASE("the commands give the CPU's results on the device") {
   CHECK(answers_on(stand_in(), tiny / "device") == answers_on(at::kCPU, tiny / "host"));
 }
 
+TEST_CASE("the heads on patches are fitted and applied on the device") {
+  const bool is_for_anomalies = GENERATE(false, true);
+  const TinyRun tiny;
+  const fs::path source = tiny.train("run");
+  const dist::World world;
+  const auto scores_on = [&](at::Device device, const fs::path& out) {
+    const device::Hardware hardware =
+        device::set_up({.precision = device::Precision::fp32}, device, 1);
+    const auto load = [&](const fs::path& file) {
+      return model::load_model(model::read_weights(file), {}, tasks::recognise_head, device);
+    };
+    commands::fit({.images = tiny.images(),
+                   .file = out / "model",
+                   .pooling = commands::FitRequest::Pooling::patches,
+                   .is_for_anomalies = is_for_anomalies},
+                  {load(source), hardware, world, 16});
+    commands::predict(
+        {.images = tiny.test_images(), .folder = out, .shows_evidence = !is_for_anomalies},
+        {load(out / "model"), hardware, world, 16});
+    std::vector<double> scores;
+    for (const dataset::Fields& row : rows_of(out / "predictions.csv") | std::views::drop(1))
+      scores.push_back(std::stod(row.at(2)));
+    return scores;
+  };
+  CHECK(largest_difference(scores_on(stand_in(), tiny / "device"),
+                           scores_on(at::kCPU, tiny / "host")) < 0.05);
+}
+
 TEST_CASE("a dense head takes images of equal size in batches, and keeps their order") {
-  const std::string name = GENERATE("light", "ssd");
+  const std::string name = GENERATE("light", "ssd", "anchor_free");
   const int workers = GENERATE(0, 3);
   CAPTURE(name, workers);
   const TinyRun tiny;

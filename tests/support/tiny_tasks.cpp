@@ -65,21 +65,24 @@ TinyTask::TinyTask(const TinyRun& tiny, const std::string& name)
     test[1] = write_table(tiny, tiny.test_images(), name == "regression");
     metric = name == "regression" ? "mae" : "map";
   } else {
-    const bool has_masks = name != "ssd";
+    const bool has_masks = name != "ssd" && name != "anchor_free";
+    const std::map<std::string, std::string> heads = {
+        {"light", "segmentation, decoder_width: 8"},
+        {"deeplab", "segmentation, decoder_width: 8, decoder: deeplab"},
+        {"dice", "segmentation, decoder_width: 8, dice_weight: 1, object_crops: 0.5"},
+        {"ssd", "ssd, extra_channels: [8, 8], extra_widths: [4, 4]"},
+        {"anchor_free", "anchor_free, pyramid_width: 8, object_crops: 0.5"}};
     test = test + Arguments{"--targets", write_dense(tiny, tiny.test_images(), has_masks)};
-    arguments =
-        arguments +
-        Arguments{has_masks ? "method={head: segmentation, decoder_width: 8, decoder: " + name + '}'
-                            : "method={head: ssd, extra_channels: [8, 8], extra_widths: [4, 4]}",
-                  "data.targets=" + write_dense(tiny, tiny.images(), has_masks),
-                  "method.validation_targets=" + test[3]};
+    arguments = arguments + Arguments{"method={head: " + heads.at(name) + '}',
+                                      "data.targets=" + write_dense(tiny, tiny.images(), has_masks),
+                                      "method.validation_targets=" + test[3]};
     metric = has_masks ? "miou" : "map50";
   }
   arguments.push_back("method.validation=" + test[1]);
 }
 
 std::vector<std::string> task_variants() {
-  return {"regression", "multilabel", "words", "light", "deeplab", "ssd"};
+  return {"regression", "multilabel", "words", "light", "deeplab", "dice", "ssd", "anchor_free"};
 }
 
 }  // namespace swav::test

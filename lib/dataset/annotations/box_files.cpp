@@ -258,6 +258,8 @@ ImageSet Boxes::open(const ImageSet& images, std::optional<fs::path> source,
   Annotations all = read_any(images, source, places);
   auto boxes = std::make_shared<Boxes>();
   boxes->categories = std::move(all.categories);
+  boxes->source = *source;
+  boxes->object_crops = options.object_crops;
   boxes->crops_as_ssd = options.crops_as_ssd;
   boxes->annotations.resize(images.size());
   std::vector<int64_t> kept;

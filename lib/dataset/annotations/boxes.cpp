@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <set>
 
 #include "base/hash.h"
 #include "image/drawing.h"
@@ -83,52 +84,94 @@ double Box::iou(const Box& other) const {
   return shared > 0 ? shared / (width * height + other.width * other.height - shared) : 0;
 }
 
-std::vector<Box> Boxes::in_image(int64_t entry, const image::Decoded& source) const {
+std::vector<Box> Boxes::placed(int64_t entry, const image::Decoded& decoded) const {
   const Annotation& own = annotations.at(entry);
-  const double width = source.full_width;
-  const double height = source.full_height;
+  const auto [window, width_in_pixels, height_in_pixels] =
+      decoded.tile.value_or(image::Tile{{}, decoded.full_width, decoded.full_height});
+  const double width = width_in_pixels;
+  const double height = height_in_pixels;
   // No format says whether it means the stored picture or the upright one, but its size may.
   const bool is_as_stored =
-      source.orientation >= 5 && width != height && own.width == height && own.height == width;
+      decoded.orientation >= 5 && width != height && own.width == height && own.height == width;
   const bool needs_scaling = !is_as_stored && is_resized(own, width, height);
   std::vector<Box> boxes;
   for (Box box : own.boxes) {
     if (is_as_stored) {
       const auto [x0, y0, x1, y1] = box.corners();
       const auto [across, down] = std::pair(height, width);  // as it is stored
-      box = box.spanning(image::upright_point({x0, y0}, across, down, source.orientation),
-                         image::upright_point({x1, y1}, across, down, source.orientation));
+      box = box.spanning(image::upright_point({x0, y0}, across, down, decoded.orientation),
+                         image::upright_point({x1, y1}, across, down, decoded.orientation));
     } else if (needs_scaling) {
       box = scaled(box, width / own.width, height / own.height);
     }
     box = box.clipped(width, height);
     if (box.area < 0) box.area = box.width * box.height;
+    box.left -= window.left;
+    box.top -= window.top;
     if (box.width > 0 && box.height > 0) boxes.push_back(box);
   }
   return boxes;
 }
 
-std::vector<Box> Boxes::in_crop(int64_t entry, const image::Decoded& source,
+std::vector<Box> Boxes::in_image(int64_t entry, const image::Decoded& decoded) const {
+  std::vector<Box> boxes = placed(entry, decoded);
+  if (!decoded.tile) return boxes;
+  for (Box& box : boxes) box = box.clipped(decoded.full_width, decoded.full_height);
+  std::erase_if(boxes, [](const Box& box) { return box.width * box.height == 0; });
+  return boxes;
+}
+
+std::vector<Box> Boxes::around_crop(int64_t entry, const image::Decoded& decoded,
+                                    const image::Geometry& geometry) const {
+  std::vector<Box> boxes = placed(entry, decoded);
+  for (Box& box : boxes) {
+    const auto [x0, y0, x1, y1] =
+        scaled(box, 1.0 / decoded.reduction, 1.0 / decoded.reduction).corners();
+    box = scaled(box.spanning(geometry.to_crop({x0, y0}), geometry.to_crop({x1, y1})),
+                 1.0 / geometry.x.count, 1.0 / geometry.y.count);
+  }
+  return boxes;
+}
+
+std::vector<Box> Boxes::in_crop(int64_t entry, const image::Decoded& decoded,
                                 const image::Geometry& geometry) const {
   std::vector<Box> kept;
-  for (const Box& whole : in_image(entry, source)) {
-    const auto [x0, y0, x1, y1] =
-        scaled(whole, 1.0 / source.reduction, 1.0 / source.reduction).corners();
-    const Box box = scaled(whole.spanning(geometry.to_crop({x0, y0}), geometry.to_crop({x1, y1})),
-                           1.0 / geometry.x.count, 1.0 / geometry.y.count);
+  for (const Box& box : around_crop(entry, decoded, geometry)) {
     if (!box.is_crowd && is_centred_in(box, {0, 0, 1, 1})) kept.push_back(box.clipped(1, 1));
   }
   return kept;
 }
 
+std::vector<int> Boxes::classes_in(int64_t entry, const std::optional<image::Tile>& tile) const {
+  std::set<int> found;
+  for (const Box& box : tile ? in_image(entry, {.full_width = tile->window.width,
+                                                .full_height = tile->window.height,
+                                                .tile = tile})
+                             : annotations.at(entry).boxes) {
+    if (!box.is_crowd) found.insert(box.label);
+  }
+  return {found.begin(), found.end()};
+}
+
+std::optional<std::array<double, 2>> Boxes::point_on(int label, int64_t entry,
+                                                     const image::Decoded& decoded,
+                                                     Random& random) const {
+  std::vector<Box> boxes = in_image(entry, decoded);
+  std::erase_if(boxes, [&](const Box& box) { return box.is_crowd || box.label != label; });
+  if (boxes.empty()) return std::nullopt;
+  const Box& box = boxes[random.below(std::ssize(boxes))];
+  return std::array{(box.left + box.width / 2) / decoded.reduction,
+                    (box.top + box.height / 2) / decoded.reduction};
+}
+
 // Liu et al.'s crops, as in NVIDIA's MLPerf entry.
-std::optional<image::Window> Boxes::choose_window(int64_t entry, const image::Decoded& source,
+std::optional<image::Window> Boxes::choose_window(int64_t entry, const image::Decoded& decoded,
                                                   Random& random) const {
   if (!crops_as_ssd) return std::nullopt;
-  std::vector<Box> boxes = in_image(entry, source);
+  std::vector<Box> boxes = in_image(entry, decoded);
   std::erase_if(boxes, [](const Box& box) { return box.is_crowd; });
   constexpr std::array min_overlaps = {-1.0, 0.1, 0.3, 0.5, 0.7, 0.9};
-  const auto [width, height] = std::pair(source.image.width, source.image.height);
+  const auto [width, height] = std::pair(decoded.image.width, decoded.image.height);
   for (size_t mode = 0; (mode = random.below(min_overlaps.size() + 1)) < min_overlaps.size();) {
     const double across = random.uniform(0.3, 1);
     const double down = random.uniform(0.3, 1);
@@ -139,7 +182,7 @@ std::optional<image::Window> Boxes::choose_window(int64_t entry, const image::De
     window.top = static_cast<int>(random.below(height - window.height + 1));
     const Box frame =
         scaled({1.0 * window.left, 1.0 * window.top, 1.0 * window.width, 1.0 * window.height},
-               source.reduction, source.reduction);
+               decoded.reduction, decoded.reduction);
     if (std::ranges::all_of(
             boxes, [&](const Box& box) { return box.iou(frame) > min_overlaps.at(mode); }) &&
         std::ranges::any_of(boxes, [&](const Box& box) { return is_centred_in(box, frame); }))
@@ -150,9 +193,9 @@ std::optional<image::Window> Boxes::choose_window(int64_t entry, const image::De
 
 int64_t Boxes::bytes(int /*width*/, int /*height*/) const { return sizeof(DrawnBoxes); }
 
-void Boxes::write(int64_t entry, const image::Decoded& source, const image::Geometry& geometry,
+void Boxes::write(int64_t entry, const image::Decoded& decoded, const image::Geometry& geometry,
                   uint8_t* out) const {
-  const std::vector<Box> boxes = in_crop(entry, source, geometry);
+  const std::vector<Box> boxes = in_crop(entry, decoded, geometry);
   DrawnBoxes rows{};
   for (size_t i = 0; i < std::min(boxes.size(), rows.size()); ++i) {
     std::ranges::copy(boxes[i].corners(), rows.at(i).begin());

@@ -65,27 +65,40 @@ class Boxes : public Targets {
   struct Options {
     std::vector<Category> known;  // if there are any, the labels follow these
     bool crops_as_ssd = false;
+    double object_crops = 0;
   };
 
   // The images annotated in `source`, or else in files beside them. Throws InputError.
   static ImageSet open(const ImageSet& images, std::optional<fs::path> source,
                        const Options& options);
 
-  // In the pixels of the upright image at its full size, within that, and each with its area.
+  // In the pixels of the upright image or tile at its full size, within that, and with their areas.
   // Throws BrokenImage if the size that the annotation states leaves their place in doubt.
-  std::vector<Box> in_image(int64_t entry, const image::Decoded& source) const;
+  std::vector<Box> in_image(int64_t entry, const image::Decoded& decoded) const;
+
+  // All of them as fractions of the crop, whether or not they reach it.
+  std::vector<Box> around_crop(int64_t entry, const image::Decoded& decoded,
+                               const image::Geometry& geometry) const;
 
   // Those that are centred in the crop, clipped to it, as fractions of it. No crowds.
-  std::vector<Box> in_crop(int64_t entry, const image::Decoded& source,
+  std::vector<Box> in_crop(int64_t entry, const image::Decoded& decoded,
                            const image::Geometry& geometry) const;
 
-  std::optional<image::Window> choose_window(int64_t entry, const image::Decoded& source,
+  std::optional<image::Window> choose_window(int64_t entry, const image::Decoded& decoded,
                                              Random& random) const override;
+  std::vector<int> classes_in(int64_t entry, const std::optional<image::Tile>& tile) const override;
+  std::optional<std::array<double, 2>> point_on(int label, int64_t entry,
+                                                const image::Decoded& decoded,
+                                                Random& random) const override;
   int64_t bytes(int width, int height) const override;
-  void write(int64_t entry, const image::Decoded& source, const image::Geometry& geometry,
+  void write(int64_t entry, const image::Decoded& decoded, const image::Geometry& geometry,
              uint8_t* out) const override;
   void draw(const uint8_t* written, image::Image& crop) const override;
   uint64_t fingerprint() const override;
+
+ private:
+  // From the corner of the image or of the tile, and not clipped to a tile.
+  std::vector<Box> placed(int64_t entry, const image::Decoded& decoded) const;
 };
 
 // A COCO or CVAT file for all of the images, by the usual layouts.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <set>
 
 #include "base/hash.h"
 #include "dataset/annotations/mask_stats.h"
@@ -22,6 +23,27 @@ struct Masks::Runs {
     const auto run =
         std::upper_bound(ends.begin() + firsts[y], ends.begin() + firsts[y + 1], y * width + x);
     return classes[run - ends.begin()];
+  }
+
+  image::Window window_of(const std::optional<image::Tile>& tile) const {
+    if (!tile) return {0, 0, width, height};
+    if (tile->scene_width != width || tile->scene_height != height)
+      throw image::BrokenImage("it no longer has its mask's size");
+    return tile->window;
+  }
+
+  // Calls `use` with the class, the place in the window and the length of each run in its rows.
+  void for_each_in(const image::Window& window, const auto& use) const {
+    for (int y = 0; y < window.height; ++y) {
+      const int64_t start = int64_t{window.top + y} * width + window.left;
+      auto run = std::upper_bound(ends.begin() + firsts[window.top + y],
+                                  ends.begin() + firsts[window.top + y + 1], start);
+      for (int64_t x = 0; x < window.width; ++run) {
+        const int64_t end = std::min<int64_t>(*run - start, window.width);
+        use(classes[run - ends.begin()], x, y, end - x);
+        x = end;
+      }
+    }
   }
 };
 
@@ -55,6 +77,8 @@ ImageSet Masks::open(const ImageSet& images, const std::optional<fs::path>& fold
   std::vector<std::string> notes = files.notes;
   faults.note(notes, "left out {}: {}", faults.counted("image"));
 
+  masks->source = files.files.source();
+  masks->object_crops = options.object_crops;
   masks->code = choose_code(options, stats, notes);
   masks->class_pixels = count_classes(masks->code, stats, notes);
   masks->fingerprint_ = hash(masks->code.text()) +
@@ -83,24 +107,33 @@ std::shared_ptr<const Masks::Runs> Masks::runs_of(int64_t entry) const {
   return runs;
 }
 
-Mask Masks::read(int64_t entry) const {
+int Masks::commonest() const {
+  return static_cast<int>(std::ranges::max_element(class_pixels) - class_pixels.begin());
+}
+
+Mask Masks::read(int64_t entry, const std::optional<image::Tile>& tile) const {
   const std::shared_ptr<const Runs> runs = runs_of(entry);
-  Mask mask{runs->width, runs->height};
-  mask.classes.reserve(runs->ends.back());
-  for (size_t run = 0; run < runs->ends.size(); ++run)
-    mask.classes.resize(runs->ends[run], runs->classes[run]);
+  const image::Window window = runs->window_of(tile);
+  Mask mask{window.width, window.height};
+  mask.classes.reserve(int64_t{window.width} * window.height);
+  runs->for_each_in(window, [&](uint8_t label, int64_t, int64_t, int64_t length) {
+    mask.classes.insert(mask.classes.end(), length, label);
+  });
   return mask;
 }
 
 // Each pixel takes the class under its middle.
-void Masks::write(int64_t entry, const image::Decoded& source, const image::Geometry& geometry,
+void Masks::write(int64_t entry, const image::Decoded& decoded, const image::Geometry& geometry,
                   uint8_t* out) const {
   const std::shared_ptr<const Runs> mask = runs_of(entry);
+  const image::Window window = mask->window_of(decoded.tile);
   const auto place_of = [&](double x, double y) {
     const auto [across, down] = geometry.to_image({x + 0.5, y + 0.5});
-    return std::array{
-        std::clamp<int64_t>(static_cast<int64_t>(across * source.reduction), 0, mask->width - 1),
-        std::clamp<int64_t>(static_cast<int64_t>(down * source.reduction), 0, mask->height - 1)};
+    const auto within = [&](double place, int length) {
+      return std::clamp<int64_t>(static_cast<int64_t>(place * decoded.reduction), 0, length - 1);
+    };
+    return std::array{window.left + within(across, window.width),
+                      window.top + within(down, window.height)};
   };
   const auto [left, top] = place_of(0, 0);
   std::vector<std::array<int64_t, 2>> along(geometry.x.count);
@@ -110,6 +143,32 @@ void Masks::write(int64_t entry, const image::Decoded& source, const image::Geom
     for (const auto& [own_x, own_y] : along)
       *out++ = mask->at(start_x + own_x - left, start_y + own_y - top);
   }
+}
+
+std::vector<int> Masks::classes_in(int64_t entry, const std::optional<image::Tile>& tile) const {
+  const std::shared_ptr<const Runs> mask = runs_of(entry);
+  std::set<int> found;
+  mask->for_each_in(mask->window_of(tile),
+                    [&](int label, int64_t, int64_t, int64_t) { found.insert(label); });
+  found.erase(commonest());
+  found.erase(image::no_class);
+  return {found.begin(), found.end()};
+}
+
+std::optional<std::array<double, 2>> Masks::point_on(int label, int64_t entry,
+                                                     const image::Decoded& decoded,
+                                                     Random& random) const {
+  const std::shared_ptr<const Runs> mask = runs_of(entry);
+  std::optional<std::array<double, 2>> point;
+  int64_t pixels = 0;
+  // Reservoir sampling, in which each pixel is equally likely.
+  mask->for_each_in(mask->window_of(decoded.tile), [&](int own, int64_t x, int64_t y, int64_t run) {
+    if (own != label) return;
+    pixels += run;
+    if (const int64_t step = random.below(pixels); step < run)
+      point = {(x + step + 0.5) / decoded.reduction, (y + 0.5) / decoded.reduction};
+  });
+  return point;
 }
 
 void Masks::draw(const uint8_t* written, image::Image& crop) const {

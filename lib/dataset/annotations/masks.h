@@ -18,6 +18,7 @@ struct MaskOptions {
   std::optional<fs::path> table;
   Ids ids = Ids::automatic;
   std::optional<MaskCode> code;  // in place of those
+  double object_crops = 0;
 };
 
 // A crop gets a class for each of its pixels.
@@ -36,11 +37,19 @@ class Masks : public Targets {
   static ImageSet open(const ImageSet& images, const std::optional<fs::path>& folder,
                        const MaskOptions& options);
 
-  Mask read(int64_t entry) const;  // Throws BrokenImage.
+  // The class with the most pixels. The others are objects.
+  int commonest() const;
+
+  // Of the whole image, or of that tile. Throws BrokenImage.
+  Mask read(int64_t entry, const std::optional<image::Tile>& tile = {}) const;
 
   int64_t bytes(int width, int height) const override { return int64_t{width} * height; }
-  void write(int64_t entry, const image::Decoded& source, const image::Geometry& geometry,
+  void write(int64_t entry, const image::Decoded& decoded, const image::Geometry& geometry,
              uint8_t* out) const override;
+  std::vector<int> classes_in(int64_t entry, const std::optional<image::Tile>& tile) const override;
+  std::optional<std::array<double, 2>> point_on(int label, int64_t entry,
+                                                const image::Decoded& decoded,
+                                                Random& random) const override;
   void draw(const uint8_t* written, image::Image& crop) const override;
   uint64_t fingerprint() const override { return fingerprint_; }
 

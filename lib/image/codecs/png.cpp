@@ -182,10 +182,11 @@ constexpr Format png_format{.name = "PNG",
                             .decode_raster = decode_png_raster,
                             .may_be_deep = has_16_bits};
 
-std::string encode_mask(std::span<const uint8_t> classes, int width, int height) {
+std::string encode_mask(std::span<const uint8_t> values, int width, int height,
+                        std::array<uint8_t, 3> (*colour_of)(int)) {
   std::array<uint8_t, size_t{3} * 256> colours{};
   for (size_t i = 0; i < 256; ++i)
-    std::ranges::copy(class_colour(static_cast<int>(i)), &colours.at(3 * i));
+    std::ranges::copy(colour_of(static_cast<int>(i)), &colours.at(3 * i));
   png_image header{.version = PNG_IMAGE_VERSION,
                    .width = static_cast<png_uint_32>(width),
                    .height = static_cast<png_uint_32>(height),
@@ -193,8 +194,7 @@ std::string encode_mask(std::span<const uint8_t> classes, int width, int height)
                    .colormap_entries = 256};
   png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(header);
   std::string bytes(size, '\0');
-  if (!png_image_write_to_memory(&header, bytes.data(), &size, 0, classes.data(), 0,
-                                 colours.data()))
+  if (!png_image_write_to_memory(&header, bytes.data(), &size, 0, values.data(), 0, colours.data()))
     throw Error("cannot encode a mask of {} x {} pixels: {}", width, height, header.message);
   return bytes.erase(size);
 }

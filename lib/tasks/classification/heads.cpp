@@ -12,6 +12,7 @@
 #include "base/random.h"
 #include "device/feed.h"
 #include "ops/gather.h"
+#include "tasks/classification/patch_head.h"
 
 namespace swav::tasks {
 namespace {
@@ -38,10 +39,10 @@ nn::OutputLayer make_fc(model::Model& model, int64_t classes, std::optional<doub
           stddev ? nn::Init::constant(0) : usual};
 }
 
-class LinearHead : public Classifier {
+class LinearHead : public TrainableClassifier {
  public:
   LinearHead(model::Model& model, const ClassifierOptions& options, Outputs head_outputs)
-      : Classifier(std::move(head_outputs)),
+      : TrainableClassifier(std::move(head_outputs)),
         smoothing_(options.label_smoothing),
         layer_(make_fc(model, std::ssize(outputs.classes), options.classifier_std)) {}
 
@@ -57,6 +58,15 @@ class LinearHead : public Classifier {
     return layer_(features);
   }
 
+  // Zhou et al.'s class activation maps (2016). Their mean is the logits, except for a ViT, whose
+  // classifier has seen the class token and no patch.
+  bool has_evidence() const override { return true; }
+  at::Tensor evidence(const model::Features& features, nn::Pass& /*pass*/) const override {
+    return layer_(features.maps.back().permute({0, 2, 3, 1}).to(at::kFloat))
+        .tensor()
+        .permute({0, 3, 1, 2});
+  }
+
  private:
   double smoothing_;
   nn::OutputLayer layer_;
@@ -68,11 +78,11 @@ at::Tensor with_margin(const at::Tensor& cosines, const Margin& margin) {
   return cosines.clamp(-edge, edge).acos().mul(margin.m1).add(margin.m2).cos().sub(margin.m3);
 }
 
-class MarginHead : public Classifier {
+class MarginHead : public TrainableClassifier {
  public:
   MarginHead(model::Model& model, const ClassifierOptions& options, Outputs head_outputs,
              uint64_t seed, const dist::Group& ranks, const dist::Group& hosts)
-      : Classifier(std::move(head_outputs)),
+      : TrainableClassifier(std::move(head_outputs)),
         options_(options),
         ranks_(ranks),
         hosts_(hosts),
@@ -207,9 +217,9 @@ std::unique_ptr<eval::Evaluator> Classifier::evaluator(const eval::LabelledImage
   return eval::classifier_evaluator(std::move(images));
 }
 
-const Classifier* attach_classifier(model::Model& model, const ClassifierOptions& options,
-                                    model::Head::Outputs outputs, uint64_t seed,
-                                    const dist::Group& ranks, const dist::Group& hosts) {
+const TrainableClassifier* attach_classifier(model::Model& model, const ClassifierOptions& options,
+                                             model::Head::Outputs outputs, uint64_t seed,
+                                             const dist::Group& ranks, const dist::Group& hosts) {
   if (options.kind == ClassifierOptions::Kind::linear)
     return &model.attach(std::make_unique<LinearHead>(model, options, std::move(outputs)));
   outputs.embedding = model.spec.options.feature_dim;
@@ -224,6 +234,9 @@ void recognise_classifier(const weights::Weights& weights, model::Model& model) 
     classes = weights.extent("class_centres.weight", 2, 0);
     options.kind = ClassifierOptions::Kind::arcface;  // The margin plays no part in scoring.
   }
+  const int64_t of_patches =
+      weights.extent(fmt::format("{}.weight", patch_classifier_module), 2, 0);
+  if (classes == 0) classes = of_patches;
   if (classes == 0) return;
   options.scale = scale_key.in(weights.metadata).value_or(options.scale);
   model::Head::Outputs outputs{
@@ -233,7 +246,11 @@ void recognise_classifier(const weights::Weights& weights, model::Model& model) 
     outputs.classes.resize(classes);
     for (int64_t i = 0; i < classes; ++i) outputs.classes[i] = std::to_string(i);
   }
-  attach_classifier(model, options, std::move(outputs));
+  if (of_patches > 0) {
+    attach_patch_classifier(weights, model, std::move(outputs));
+  } else {
+    attach_classifier(model, options, std::move(outputs));
+  }
 }
 
 std::vector<int64_t> sample_classes(std::span<const int64_t> labels, int64_t classes, double share,

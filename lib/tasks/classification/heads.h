@@ -37,10 +37,6 @@ class Classifier : public eval::TaskHead {
  public:
   explicit Classifier(Outputs head_outputs) : TaskHead("", std::move(head_outputs)) {}
 
-  // The mean loss of this rank's float32 [images, crops, features], given each image's label.
-  virtual at::Tensor loss(const at::Tensor& features, std::span<const int64_t> labels, int64_t step,
-                          nn::Pass& pass) const = 0;
-
   std::vector<std::string> columns() const override { return {"class", "probability"}; }
   std::vector<eval::Prediction> predict(const at::Tensor& features, nn::Pass& pass) const override;
 
@@ -48,12 +44,21 @@ class Classifier : public eval::TaskHead {
   std::unique_ptr<eval::Evaluator> evaluator(const eval::LabelledImages& data) const override;
 };
 
+class TrainableClassifier : public Classifier {
+ public:
+  using Classifier::Classifier;
+
+  // The mean loss of this rank's float32 [images, crops, features], given each image's label.
+  virtual at::Tensor loss(const at::Tensor& features, std::span<const int64_t> labels, int64_t step,
+                          nn::Pass& pass) const = 0;
+};
+
 // Attaches torchvision's `fc`, of which every rank has all; or else a projection head and
 // `class_centres` that are sharded over `ranks`. `hosts` are the same ranks on the CPU.
-const Classifier* attach_classifier(model::Model& model, const ClassifierOptions& options,
-                                    model::Head::Outputs outputs, uint64_t seed = 0,
-                                    const dist::Group& ranks = dist::alone(),
-                                    const dist::Group& hosts = dist::alone());
+const TrainableClassifier* attach_classifier(model::Model& model, const ClassifierOptions& options,
+                                             model::Head::Outputs outputs, uint64_t seed = 0,
+                                             const dist::Group& ranks = dist::alone(),
+                                             const dist::Group& hosts = dist::alone());
 
 void recognise_classifier(const weights::Weights& weights, model::Model& model);
 

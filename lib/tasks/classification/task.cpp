@@ -76,7 +76,7 @@ class Classification : public methods::Method {
   }
 
  private:
-  const Classifier& head_;
+  const TrainableClassifier& head_;
   std::optional<WordVectorLoss> words_;
 };
 

@@ -3,20 +3,15 @@
 #include <algorithm>
 #include <cmath>
 
+#include "tasks/detection/suppression.h"
+
 namespace swav::tasks {
 namespace {
 
 using dataset::Box;
 
 constexpr double positive_overlap = 0.5;
-constexpr double suppressing_overlap = 0.5;
 constexpr double least_score = 0.05;
-constexpr size_t most_kept = 200;
-
-void keep_best(std::vector<eval::Detection>& found) {
-  std::ranges::stable_sort(found, std::greater(), &eval::Detection::score);
-  found.resize(std::min(found.size(), most_kept));
-}
 
 }  // namespace
 
@@ -89,13 +84,8 @@ std::vector<eval::Detection> DefaultBoxes::decode(const float* offsets, const fl
       found.push_back({box, score});
     }
     keep_best(found);
-    const int64_t first = std::ssize(kept);
-    for (const eval::Detection& each : found) {
-      if (std::none_of(kept.begin() + first, kept.end(), [&](const eval::Detection& better) {
-            return better.box.iou(each.box) >= suppressing_overlap;
-          }))
-        kept.push_back(each);
-    }
+    suppress_overlaps(found);
+    kept.insert(kept.end(), found.begin(), found.end());
   }
   keep_best(kept);
   return kept;

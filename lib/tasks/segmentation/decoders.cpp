@@ -72,10 +72,8 @@ std::unique_ptr<Decoder> make_deeplab(model::Model& model, int64_t classes) {
 }
 
 std::unique_ptr<Decoder> make_light_decoder(model::Model& model, int64_t classes, int64_t width) {
-  std::vector<int64_t> channels;
-  for (const model::Stage& stage : model.backbone->stages()) channels.push_back(stage.channels);
-  return std::make_unique<LightDecoder>(model.head_scope() / "classifier", channels, classes,
-                                        width);
+  return std::make_unique<LightDecoder>(model.head_scope() / "classifier",
+                                        model.backbone->stage_channels(), classes, width);
 }
 
 }  // namespace swav::tasks

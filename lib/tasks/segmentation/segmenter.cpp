@@ -6,43 +6,24 @@
 #include <ATen/ops/zeros.h>
 
 #include "base/log.h"
+#include "dataset/annotations/mask_files.h"
 #include "dataset/listing.h"
 #include "image/drawing.h"
 #include "tasks/validation.h"
+#include "tasks/windows.h"
 
 namespace swav::tasks {
 namespace {
 
 using image::DenseView;
 
-constexpr int longest_pass = 1536;  // pixels a side, of the image and of the model's view of it
-constexpr int pass_overlap = 8;  // A pass gives way to its neighbours over an eighth of its side.
 constexpr int64_t logits_at_once = 8 << 20;
 
 const weights::Key<std::string> values_key("mask_values",
                                            "A segmenter's mask value or colour for each class");
 const weights::Key<std::string> palette_key("mask_palette", "The palette of its training masks");
-const weights::Key<weights::Numbers> view_key(
-    "dense_view", "The zoom, area, width and height at which it sees an image; 0 if unused");
-
-// A part of one axis that goes through the model, and the part of that whose predictions are kept.
-struct Span {
-  int start;
-  int length;
-  int kept_start;
-  int kept_end;
-};
-
-std::vector<Span> cut_axis(int length, double zoom, bool is_fixed) {
-  const int most = std::max(static_cast<int>(longest_pass / std::max(zoom, 0.5)), 2 * pass_overlap);
-  if (length <= most || (is_fixed && length <= 4 * longest_pass)) return {{0, length, 0, length}};
-  const int margin = most / pass_overlap;
-  std::vector<Span> parts;
-  for (int kept = 0; kept < length; kept += most - 2 * margin)
-    parts.push_back({std::clamp(kept - margin, 0, length - most), most, kept,
-                     std::min(kept + most - 2 * margin, length)});
-  return parts;
-}
+const weights::Key<double> background_key("background",
+                                          "The number of the class that its overlays leave out");
 
 class Segmenter : public eval::DenseHead {
  public:
@@ -51,29 +32,22 @@ class Segmenter : public eval::DenseHead {
     double probability;  // the mean of the likeliest class's
   };
 
-  Segmenter(std::unique_ptr<Decoder> decoder, dataset::MaskCode code, DenseView view)
+  Segmenter(std::unique_ptr<Decoder> decoder, dataset::MaskCode code, int background,
+            DenseView view)
       : DenseHead("segmentation", {.classes = code.classes}),
         decoder_(std::move(decoder)),
         code_(std::move(code)),
+        background_(background),
         view_(view) {}
 
   std::optional<DenseView> dense_view() const override { return view_; }
 
   std::vector<image::Geometry> windows(const image::Image& image) const override {
-    const auto [across, down] = view_.zooms(image.width, image.height);
-    const auto seen = [&](double length) {
-      return static_cast<int>(std::max(std::lround(length / view_.unit), 1L)) * view_.unit;
-    };
-    std::vector<image::Geometry> all;
-    for (const auto& [y, x] : cut(image)) {
-      all.push_back(image::stretch({x.start, y.start, x.length, y.length}, seen(x.length * across),
-                                   seen(y.length * down)));
-    }
-    return all;
+    return window_geometries(view_, image);
   }
 
-  at::Tensor outputs_for(const std::vector<at::Tensor>& maps, nn::Pass& pass) const override {
-    return (*decoder_)({maps.begin(), maps.end()}, pass).tensor().to(at::kFloat);
+  at::Tensor outputs_for(const model::Features& features, nn::Pass& pass) const override {
+    return (*decoder_)({features.maps.begin(), features.maps.end()}, pass).tensor().to(at::kFloat);
   }
 
   std::vector<std::string> columns() const override { return {"mask", "probability"}; }
@@ -86,24 +60,18 @@ class Segmenter : public eval::DenseHead {
 
   eval::Prediction predict_dense(const model::Model& model, const eval::DenseImage& image,
                                  const eval::OutputPaths& paths) const override {
-    const image::Decoded& source = image.source;
-    const auto [classes, probability] = segment(image);
-    if (!std::isfinite(probability))
-      throw Error("the logits of {} are not finite; try --precision fp32", paths.file_name);
-    const std::span pixels(classes.const_data_ptr<uint8_t>(), classes.numel());
-    paths.write("masks", ".png",
-                image::encode_mask(pixels, source.image.width, source.image.height));
-    if (!paths.place.empty()) {
-      paths.write(
-          "masks", ".tif",
-          image::encode_geotiff_mask(pixels, source.image.width, source.image.height, paths.place));
-    }
-    image::Image overlay = image::false_colour(source.image, model.spec.reading);
-    image::tint(overlay, pixels);
-    return {{paths.name("masks", ".png"), fmt::format("{:.6f}", probability)},
-            fmt::format("{:.0f}% sure", 100 * probability),
-            probability,
-            paths.show(overlay)};
+    return predict_beside(model, image, paths, std::nullopt);
+  }
+
+  std::optional<eval::Truth> find_truth(const LabelledImages& data) const override {
+    if (!data.annotations && !dataset::MaskFiles::are_beside(dataset::ImageSet::open(data.images)))
+      return std::nullopt;
+    const dataset::ImageSet images = open_masks(data);
+    return eval::Truth{
+        images, [this, images](const model::Model& model, const eval::DenseImage& image,
+                               const eval::OutputPaths& paths, int64_t own) {
+          return predict_beside(model, image, paths, mask_of(images, own, image.source.image));
+        }};
   }
 
   std::vector<model::Output> exported(const nn::Value& input,
@@ -118,31 +86,68 @@ class Segmenter : public eval::DenseHead {
     formats::Metadata stored = TaskHead::metadata();
     values_key.set(stored, code_.text());
     if (!code_.palette.empty()) palette_key.set(stored, code_.palette_text());
-    view_key.set(stored, {view_.zoom, view_.area, view_.width, view_.height});
+    if (background_ != image::no_class) background_key.set(stored, background_);
+    store_view(view_, stored);
     return stored;
   }
 
   std::unique_ptr<eval::Evaluator> evaluator(const LabelledImages& data) const override {
-    const dataset::ImageSet images =
-        dataset::Masks::open(open_whole_images(data), data.annotations, {.code = code_});
-    return make_evaluator(images, std::bind_front(&Segmenter::score, this));
+    return make_evaluator(open_masks(data), std::bind_front(&Segmenter::score, this));
   }
 
  private:
-  // The rows and the columns of each window.
-  std::vector<std::array<Span, 2>> cut(const image::Image& image) const {
-    const auto [across, down] = view_.zooms(image.width, image.height);
-    std::vector<std::array<Span, 2>> parts;
-    for (const Span& y : cut_axis(image.height, down, view_.width > 0)) {
-      for (const Span& x : cut_axis(image.width, across, view_.width > 0)) parts.push_back({y, x});
+  dataset::ImageSet open_masks(const LabelledImages& data) const {
+    return dataset::Masks::open(open_whole_images(data), data.annotations, {.code = code_});
+  }
+
+  static dataset::Mask mask_of(const dataset::ImageSet& images, int64_t own,
+                               const image::Image& image) {
+    dataset::Mask mask = dataset::Masks::of(images).read(images.entry(own));
+    if (mask.width != image.width || mask.height != image.height)
+      throw image::BrokenImage("it no longer has its mask's size");
+    return mask;
+  }
+
+  eval::Prediction predict_beside(const model::Model& model, const eval::DenseImage& image,
+                                  const eval::OutputPaths& paths,
+                                  const std::optional<dataset::Mask>& truth) const {
+    const image::Decoded& source = image.source;
+    const auto [classes, probability] = segment(image);
+    if (!std::isfinite(probability))
+      throw Error("the logits of {} are not finite; try --precision fp32", paths.file_name);
+    const std::span pixels(classes.const_data_ptr<uint8_t>(), classes.numel());
+    paths.write("masks", ".png",
+                image::encode_mask(pixels, source.image.width, source.image.height));
+    if (!paths.place.empty()) {
+      paths.write(
+          "masks", ".tif",
+          image::encode_geotiff_mask(pixels, source.image.width, source.image.height, paths.place));
     }
-    return parts;
+    const auto draw = [&](std::span<const uint8_t> mask, std::string_view kind) {
+      image::Image overlay = image::false_colour(source.image, model.spec.reading);
+      image::draw_regions(overlay, mask, outputs.classes, background_);
+      return paths.show(overlay, kind);
+    };
+    eval::Prediction prediction{{paths.name("masks", ".png"), fmt::format("{:.6f}", probability)},
+                                fmt::format("{:.0f}% sure", 100 * probability),
+                                probability,
+                                draw(pixels, "overlays")};
+    if (!truth) return prediction;
+    const dataset::Mask& mask = *truth;
+    int64_t wrong = 0;
+    for (size_t i = 0; i < pixels.size(); ++i)
+      wrong += mask.classes[i] != image::no_class && mask.classes[i] != pixels[i];
+    prediction.certainty = -1.0 * wrong / std::ssize(pixels);
+    prediction.caption =
+        fmt::format("{:.3g}% of the pixels are wrong", 100.0 * wrong / std::ssize(pixels));
+    prediction.truth = draw(mask.classes, "truth");
+    return prediction;
   }
 
   Result segment(const eval::DenseImage& computed) const {
     const image::Image& image = computed.source.image;
     Result result{at::zeros({image.height, image.width}, at::kByte), 0};
-    for (size_t window = 0; const auto& [y, x] : cut(image)) {
+    for (size_t window = 0; const auto& [y, x] : cut_windows(view_, image)) {
       const at::Tensor& coarse = computed.outputs.at(window++);
       result.classes.slice(0, y.kept_start, y.kept_end)
           .slice(1, x.kept_start, x.kept_end)
@@ -187,9 +192,7 @@ class Segmenter : public eval::DenseHead {
         at::zeros({count, count}, at::kLong);  // by the true class, then the predicted one
     const at::Tensor totals = at::zeros({2}, at::kDouble);  // of images, and of what shows a NaN
     eval::for_each_dense(extractor, *this, images, [&](const eval::DenseImage& image) {
-      const dataset::Mask mask = dataset::Masks::of(images).read(images.entry(image.index));
-      if (mask.width != image.source.image.width || mask.height != image.source.image.height)
-        throw image::BrokenImage("it no longer has its mask's size");
+      const dataset::Mask mask = mask_of(images, image.index, image.source.image);
       const Result result = segment(image);
       const at::Tensor own = at::zeros({count, count}, at::kLong);
       auto* cells = own.data_ptr<int64_t>();
@@ -232,16 +235,17 @@ class Segmenter : public eval::DenseHead {
 
   std::unique_ptr<Decoder> decoder_;
   dataset::MaskCode code_;
+  int background_;
   DenseView view_;
 };
 
 }  // namespace
 
 const eval::DenseHead& attach_segmenter(model::Model& model, std::unique_ptr<Decoder> decoder,
-                                        const dataset::MaskCode& code, DenseView view) {
-  // Maps lie as in training if each is half the size of the one before.
-  view.unit = view.width > 0 ? model.backbone->least_size() : model.backbone->size_multiple();
-  return model.attach(std::make_unique<Segmenter>(std::move(decoder), code, view));
+                                        const dataset::MaskCode& code, int background,
+                                        const DenseView& view) {
+  return model.attach(std::make_unique<Segmenter>(std::move(decoder), code, background,
+                                                  fitted_to(*model.backbone, view)));
 }
 
 void recognise_segmenter(const weights::Weights& weights, model::Model& model) {
@@ -250,18 +254,16 @@ void recognise_segmenter(const weights::Weights& weights, model::Model& model) {
                                                           weights::keys::classes.in(stored).value(),
                                                           palette_key.in(stored).value_or(""));
   const int64_t classes = std::ssize(code.classes);
-  const weights::Numbers numbers = view_key.in(stored).value_or(weights::Numbers());
+  const std::optional<DenseView> view = stored_view(weights, model);
   const int64_t width = weights.extent("classifier.output.weight", 4, 1);
   const bool is_deeplab = weights.tensors.contains("classifier.conv2d_list.0.weight");
-  if (numbers.size() != 4 || classes > image::no_class || (width == 0 && !is_deeplab)) return;
-  // --image-size scales the view.
-  const double zoom =
-      model.spec.view.size / weights::keys::image_size.in(stored).value_or(model.spec.view.size);
-  const DenseView view{zoom * numbers[0], zoom * zoom * numbers[1], zoom * numbers[2],
-                       zoom * numbers[3]};
+  if (!view || classes > image::no_class || (width == 0 && !is_deeplab)) return;
   attach_segmenter(
       model, is_deeplab ? make_deeplab(model, classes) : make_light_decoder(model, classes, width),
-      code, view);
+      code,
+      static_cast<int>(std::clamp<double>(background_key.in(stored).value_or(image::no_class), 0,
+                                          image::no_class)),
+      *view);
 }
 
 }  // namespace swav::tasks

@@ -9,12 +9,20 @@
 #include "base/text.h"
 #include "config/paths.h"
 #include "config/render.h"
+#include "image/drawing.h"
 #include "ops/losses/pixel_loss.h"
+#include "tasks/segmentation/dice_loss.h"
 #include "tasks/segmentation/segmenter.h"
 #include "tasks/validation.h"
+#include "tasks/windows.h"
 
 namespace swav::tasks {
 namespace {
+
+constexpr double rare_pixels = 0.1;  // Objects with less than this share of them are rare.
+constexpr size_t objects_surveyed = 200;
+constexpr double thin_objects = 0.1;   // the quantile that sets the least size
+constexpr double least_thickness = 4;  // pixels, as the model sees them
 
 struct SegmentationOptions {
   enum class Kind { light, deeplab };
@@ -22,19 +30,16 @@ struct SegmentationOptions {
   Kind decoder = Kind::light;
   int decoder_width = 64;
   double class_balance = 0;
-  std::vector<int64_t> view;
+  double dice_weight = 0;
+  FramingOptions framing;
   dataset::MaskOptions masks;
   ValidationOptions validation;
 };
 
-using image::DenseView;
-
-// Training scales a crop by its image's area, which for images of one size is a fixed zoom.
-DenseView view_like_training(const image::CropGroup& group, std::span<const int64_t> areas) {
-  const double seen = group.size * group.columns() / std::midpoint(group.scale[0], group.scale[1]);
-  const bool are_alike = areas[areas.size() * 9 / 10] <= 1.2 * areas[areas.size() / 10];
-  return are_alike ? DenseView{.zoom = std::sqrt(seen / areas[areas.size() / 2])}
-                   : DenseView{.area = seen};
+// The class with three quarters of the labelled pixels, or else image::no_class.
+int background_of(const dataset::Masks& masks) {
+  const int64_t all = std::reduce(masks.class_pixels.begin(), masks.class_pixels.end());
+  return 4 * masks.class_pixels[masks.commonest()] >= 3 * all ? masks.commonest() : image::no_class;
 }
 
 std::string format_shares(const dataset::Masks& masks) {
@@ -52,29 +57,28 @@ std::string format_shares(const dataset::Masks& masks) {
 class Segmentation : public methods::Method {
  public:
   Segmentation(const SegmentationOptions& options, const Context& context)
-      : ranks_(context.world.all()) {
+      : ranks_(context.world.all()), dice_weight_(options.dice_weight) {
     const dataset::Masks& masks = dataset::Masks::of(context.images);
     const int64_t classes = std::ssize(masks.code.classes);
     if (std::ranges::count_if(masks.class_pixels, std::identity()) < 2)
       context.config.refuse(
           "data.targets",
           "has masks of one class; check method.class_table, and method.ignore, which may be null");
-    DenseView view = view_like_training(only_group(context), masks.areas);
-    if (!options.view.empty())
-      view = {.width = 1.0 * options.view[0], .height = 1.0 * options.view[1]};
+    const image::DenseView view = options.framing.choose_view(context, masks.areas);
     std::unique_ptr<Decoder> decoder =
         options.decoder == SegmentationOptions::Kind::deeplab
             ? make_deeplab(context.model, classes)
             : make_light_decoder(context.model, classes, options.decoder_width);
     decoder_ = decoder.get();
-    head_ = &attach_segmenter(context.model, std::move(decoder), masks.code, view);
-    see_whole_images(context.model);
+    background_ = background_of(masks);
+    head_ = &attach_segmenter(context.model, std::move(decoder), masks.code, background_, view);
     const image::CropGroup& group = only_group(context);
     const double squares = 1.0 * group.count * group.columns() / group.size;
     const model::Kept kept = decoder_->kept(context.model.backbone->map_sides(group.size));
-    // The loss has a few numbers for each pixel.
+    // The loss has a few numbers for each pixel, and with Dice for each of its classes.
+    const double for_loss = 3.0 + (dice_weight_ > 0 ? 3 * classes : 0);
     context.setup.kept = {squares * kept.activations,
-                          squares * (kept.floats + 3.0 * group.size * group.size)};
+                          squares * (kept.floats + for_loss * group.size * group.size)};
 
     const at::Tensor pixels = at::tensor(masks.class_pixels, at::kDouble);
     const at::Tensor weights = at::zeros({image::no_class + 1});
@@ -90,12 +94,16 @@ class Segmentation : public methods::Method {
     const at::Tensor& views = step.batch.views.front();
     const at::Tensor masks =
         step.batch.annotations.front().view({-1, views.size(2), views.size(3)});
-    const at::Tensor logits = head_->outputs_for(features.maps, step.pass);
-    return global_mean(ops::pixel_loss(logits, masks, weights_, decoder_->aligns_corners()),
-                       total_weight(step.batch), ranks_);
+    const at::Tensor logits = head_->outputs_for(features, step.pass);
+    const bool aligns_corners = decoder_->aligns_corners();
+    at::Tensor cross_entropy = global_mean(ops::pixel_loss(logits, masks, weights_, aligns_corners),
+                                           total_weight(step.batch), ranks_);
+    if (dice_weight_ == 0) return cross_entropy;
+    return cross_entropy.add(dice_loss(logits, masks, background_, aligns_corners, ranks_),
+                             dice_weight_);
   }
 
-  bool is_mean_over_images() const override { return true; }
+  bool is_mean_over_images() const override { return dice_weight_ == 0; }
 
   at::Tensor total_weight(const device::Batch& batch) const override {
     return weights_.take(batch.annotations.front().to(at::kLong)).sum();
@@ -103,10 +111,28 @@ class Segmentation : public methods::Method {
 
  private:
   const dist::Group& ranks_;
+  double dice_weight_;
+  int background_ = image::no_class;
   const Decoder* decoder_ = nullptr;
   const eval::DenseHead* head_ = nullptr;
   at::Tensor weights_;  // of each value of a mask
 };
+
+void read_mask_options(config::Section section, dataset::MaskOptions& options) {
+  section.read("ignore", options.ignore,
+               "The mask value that is ignored; in masks of 0 and 255 alone, 255 is a class");
+  section.read("class_table", options.table,
+               "A text file with a class a line: its name, and perhaps its value or colour");
+  section.choose("mask_ids", options.ids,
+                 "cityscapes maps its raw ids to 19 classes; auto does for files named *_labelIds",
+                 {"auto", "plain", "cityscapes"});
+}
+
+dataset::ImageSet open_training_masks(const LabelledImages& data,
+                                      const dataset::MaskOptions& options) {
+  return cut_for_training(dataset::Masks::open(open_whole_images(data), data.annotations, options),
+                          data);
+}
 
 Builder read_segmentation(config::Section section, std::string_view /*head*/) {
   SegmentationOptions options;
@@ -115,27 +141,19 @@ Builder read_segmentation(config::Section section, std::string_view /*head*/) {
                  {"light", "deeplab"});
   section.read("decoder_width", options.decoder_width, "The light decoder's channels",
                config::between(1, 1024));
-  section.read("ignore", options.masks.ignore,
-               "The mask value that is ignored; in masks of 0 and 255 alone, 255 is a class");
-  section.read("class_table", options.masks.table,
-               "A text file with a class a line: its name, and perhaps its value or colour");
-  section.choose("mask_ids", options.masks.ids,
-                 "cityscapes maps its raw ids to 19 classes; auto does for files named *_labelIds",
-                 {"auto", "plain", "cityscapes"});
+  read_mask_options(section, options.masks);
   section.read("class_balance", options.class_balance,
                "A pixel's weight in the loss is its class's share to the power of minus this",
                config::probability);
-  section
-      .read("view", options.view,
-            "The width and height that a whole image is scored at; [] is the scale of training",
-            config::between(1, 4096))
-      .harmless();
-  if (!options.view.empty() && options.view.size() != 2)
-    section.reject("view", "must be a width and a height, such as [1024, 512]");
+  section.read("dice_weight", options.dice_weight,
+               "The weight of a Dice loss over the batch, beside the cross-entropy",
+               config::at_least(0));
+  options.framing.read(section);
+  options.masks.object_crops = options.framing.object_crops;
   options.validation.read(section, {"val_miou", "val_pixel_accuracy", "val_mean_recall"},
                           /*is_dense=*/true);
   return task_builder<Segmentation>(options, {"classifier"}, [options](const LabelledImages& data) {
-    return dataset::Masks::open(open_whole_images(data), data.annotations, options.masks);
+    return open_training_masks(data, options.masks);
   });
 }
 
@@ -144,36 +162,75 @@ model::KeyValues deeplab_keys(const config::Node& config) {
   return {{"output_stride", "8"}};
 }
 
-// The finest map has a cell for 4 pixels, so a small image gains from being enlarged.
-double largest_segmented_side(const InitInputs& inputs) {
-  return std::min(std::max(inputs.side, std::min(2 * inputs.side, 352.0)),
-                  inputs.has_gpu ? 1536.0 : 1024.0);
+std::optional<fs::path> find_class_table(const config::Builder& config, const fs::path& images) {
+  const std::optional<std::string> targets = config.given("data.targets");
+  const fs::path near = fs::absolute(targets ? config::expand_path(*targets, {}) : images);
+  for (const char* way : {"classes.txt", "../classes.txt"}) {
+    fs::path file = (near / way).lexically_normal();
+    if (std::error_code absent; fs::is_regular_file(file, absent)) return file;
+  }
+  return std::nullopt;
 }
 
-void propose_class_table(config::Builder& config, const InitInputs& inputs) {
-  const std::optional<std::string> targets = config.given("data.targets");
-  const fs::path near = fs::absolute(targets ? config::expand_path(*targets, {}) : inputs.images);
-  for (const char* way : {"classes.txt", "../classes.txt"}) {
-    const fs::path file = (near / way).lexically_normal();
-    if (std::error_code absent; fs::is_regular_file(file, absent)) {
-      config.set("method.class_table", config::quote(file.string()), "found beside the data");
-      return;
+// Of each class but the background, as shares of the mask's side. A strip's area is half its
+// outline times its thickness.
+void add_thicknesses(const dataset::Mask& mask, int background, std::vector<double>& all) {
+  std::array<int64_t, image::no_class + 1> areas{};
+  std::array<int64_t, image::no_class + 1> outlines{};
+  const std::vector<uint8_t>& pixels = mask.classes;
+  for (int64_t i = 0; i < std::ssize(pixels); ++i) {
+    ++areas.at(pixels[i]);
+    for (const int64_t before : {i % mask.width > 0 ? i - 1 : -1, i - mask.width}) {
+      if (before < 0 || pixels[before] == pixels[i]) continue;
+      ++outlines.at(pixels[before]);
+      ++outlines.at(pixels[i]);
     }
+  }
+  for (int label = 0; label < image::no_class; ++label) {
+    if (label != background && outlines.at(label) > 0)
+      all.push_back(2.0 * areas.at(label) / outlines.at(label) / std::sqrt(pixels.size()));
   }
 }
 
-// Parts of the image, at about the scale that it is then scored at.
+AnnotationSurvey survey_masks(const config::Builder& config, const LabelledImages& data) {
+  dataset::MaskOptions options{.table = find_class_table(config, data.images)};
+  config::Reader reader(config.node());
+  read_mask_options(reader.root().section("method"), options);
+  const dataset::ImageSet images = open_training_masks(data, options);
+  const dataset::Masks& masks = dataset::Masks::of(images);
+  AnnotationSurvey found{.images = images.size()};
+  const int background = background_of(masks);
+  if (background == image::no_class) return found;
+  const Permutation order(images.size(), Random(0, Purpose::sampling));
+  for (int64_t i = 0; i < images.size() && found.object_sides.size() < objects_surveyed; ++i) {
+    add_thicknesses(masks.read(images.entry(order[i]), images.tile(order[i])), background,
+                    found.object_sides);
+  }
+  std::ranges::sort(found.object_sides);
+  const int64_t all = std::reduce(masks.class_pixels.begin(), masks.class_pixels.end());
+  found.are_objects_rare =
+      !found.object_sides.empty() && masks.class_pixels[background] > (1 - rare_pixels) * all;
+  return found;
+}
+
+// The finest map has a cell for 4 pixels, so a small image gains from being enlarged. Rare objects
+// are never shrunk below that.
+SideRange segmented_sides(const InitInputs& inputs) {
+  const double most = std::min(std::max(inputs.side, std::min(2 * inputs.side, 352.0)),
+                               inputs.has_gpu ? 1536.0 : 1024.0);
+  if (!inputs.annotations.are_objects_rare) return {0, most};
+  const double thin = AnnotationSurvey::quantile(inputs.annotations.object_sides, thin_objects);
+  return {std::min(least_thickness / thin, inputs.side), most};
+}
+
 void propose_segmentation(config::Builder& config, const InitInputs& inputs, int side) {
-  const int patch = inputs.patch_size;
-  int crop = std::min(in_cells(0.6 * side), inputs.has_gpu ? 512 : 224);
-  crop = std::max(crop / patch, 1) * patch;
-  const double share = std::min(std::pow(1.0 * crop / side, 2), 2 / 3.0);
-  config.set("augment.crops",
-             fmt::format("[{{size: {}, scale: [{:.3g}, {:.3g}]}}]", crop, 0.5 * share, 1.5 * share),
-             "`swav-train preview` shows them");
-  config.set("augment.ratio", "[0.9, 1.1]");
-  config.set("method.class_balance", 0.3, "rare classes count for more");
-  propose_class_table(config, inputs);
+  propose_parts(config, inputs, side, /*object_crops=*/0.5);
+  const bool are_rare = inputs.annotations.are_objects_rare;
+  // Their own crops and the Dice loss already favour rare objects.
+  config.set("method.class_balance", are_rare ? 0.15 : 0.3, "rare classes count for more");
+  if (are_rare) config.set("method.dice_weight", 1, "the objects have few of the pixels");
+  if (const std::optional<fs::path> table = find_class_table(config, inputs.images))
+    config.set("method.class_table", config::quote(table->string()), "found beside the data");
 }
 
 Task segmentation_task() {
@@ -183,7 +240,8 @@ Task segmentation_task() {
           .read = read_segmentation,
           .recognise = recognise_segmenter,
           .implied_keys = deeplab_keys,
-          .largest_side = largest_segmented_side,
+          .survey = survey_masks,
+          .sides = segmented_sides,
           .propose = propose_segmentation};
 }
 

@@ -22,12 +22,21 @@ def cat(*parts: Tensor, dim: int) -> Tensor:
     return torch.cat(parts, dim)
 
 
+def cell_middles(x: Tensor) -> Tensor:
+    down, across = ((torch.arange(side, device=x.device) + 0.5) / side for side in x.shape[2:])
+    return torch.stack(torch.meshgrid(across, down, indexing="xy"))[None]
+
+
 def length(x: Tensor) -> Tensor:
     return x.norm(2, -1, keepdim=True).clamp_min(1e-12)
 
 
 def max_pool(x: Tensor) -> Tensor:
     return functional.max_pool2d(x, 3, stride=2, padding=1)
+
+
+def mean_of_largest(x: Tensor, count: int) -> Tensor:
+    return x.topk(count).values.mean(-1, keepdim=True)
 
 
 def prepend(tokens: Tensor, x: Tensor) -> Tensor:
@@ -66,12 +75,14 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "attention": attention,
     "average": average,
     "cat": cat,
+    "cell_middles": cell_middles,
     "div": operator.truediv,
     "exp": torch.exp,
     "gelu": functional.gelu,
     "length": length,
     "matmul": torch.matmul,
     "max_pool": max_pool,
+    "mean_of_largest": mean_of_largest,
     "mul": operator.mul,
     "narrow": torch.narrow,
     "permute": torch.permute,
@@ -81,8 +92,11 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "reshape_as": Tensor.reshape_as,
     "resize": resize,
     "resize_positions": resize_positions,
+    "sigmoid": torch.sigmoid,
     "skip": skip,
     "softmax": torch.softmax,
+    "sqrt": torch.sqrt,
+    "sub": operator.sub,
 }
 
 # Each is made from the shape of its weight, and the step's attributes.

@@ -1,0 +1,68 @@
+#include "fit/choice.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <ranges>
+
+#include "eval/few_shot.h"
+
+namespace swav::commands {
+namespace {
+
+constexpr double standard_errors = 1.5;
+
+// What each group adds to the balanced accuracy.
+std::map<int64_t, double> shares_of_groups(const HeldOut& held_out, const Guesses& guesses) {
+  std::map<int64_t, double> sizes;
+  for (size_t i = 0; i < guesses.size(); ++i) {
+    if (held_out.folds[i] >= 0) ++sizes[held_out.labels[i]];
+  }
+  std::map<int64_t, double> shares;
+  for (size_t i = 0; i < guesses.size(); ++i) {
+    const int64_t label = held_out.labels[i];
+    if (held_out.folds[i] >= 0)
+      shares[held_out.groups[i]] += (guesses[i] == label) / sizes[label] / sizes.size();
+  }
+  return shares;
+}
+
+}  // namespace
+
+double HeldOut::balanced_accuracy(const Guesses& guesses) const {
+  const std::map<int64_t, double> shares = shares_of_groups(*this, guesses);
+  double sum = shares.empty() ? NAN : 0;
+  for (const double share : shares | std::views::values) sum += share;
+  return sum;
+}
+
+size_t HeldOut::choose(const std::vector<Guesses>& candidates) const {
+  size_t best = 0;
+  for (size_t i = 1; i < candidates.size(); ++i) {
+    if (balanced_accuracy(candidates[i]) > balanced_accuracy(candidates[best]) + 1e-9) best = i;
+  }
+  if (!prefers_first) return best;
+  const std::map<int64_t, double> first = shares_of_groups(*this, candidates.front());
+  double lead = 0;
+  double variance = 0;
+  for (const auto& [group, share] : shares_of_groups(*this, candidates[best])) {
+    lead += share - first.at(group);
+    variance += std::pow(share - first.at(group), 2);
+  }
+  return lead > standard_errors * std::sqrt(variance) + 1e-9 ? best : 0;
+}
+
+Guesses HeldOut::nested_guesses(const std::vector<Guesses>& candidates) const {
+  Guesses nested(labels.size(), -1);
+  for (int fold = 0; fold < eval::fold_count; ++fold) {
+    HeldOut others = *this;
+    std::ranges::replace(others.folds, fold, -1);
+    const Guesses& chosen = candidates[others.choose(candidates)];
+    for (size_t i = 0; i < nested.size(); ++i) {
+      if (folds[i] == fold) nested[i] = chosen[i];
+    }
+  }
+  return nested;
+}
+
+}  // namespace swav::commands

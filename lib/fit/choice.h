@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+// Choosing among classifiers by what each guessed for the images that were held out of it.
+namespace swav::commands {
+
+using Guesses = std::vector<int64_t>;  // -1 for an image that never was
+
+struct HeldOut {
+  std::vector<int64_t> labels;
+  std::vector<int64_t> groups;
+  std::vector<int> folds;
+  bool prefers_first = true;  // unless another is clearly better
+
+  // The mean of the classes' recalls, from 0 to 1; NaN if no image was held out.
+  double balanced_accuracy(const Guesses& guesses) const;
+
+  // The one with the best balanced accuracy. To be clearly better is to lead by 1.5 standard
+  // errors, for which a group counts once.
+  size_t choose(const std::vector<Guesses>& candidates) const;
+
+  // In each fold, those of the candidate that the other folds choose. A winner's own would flatter
+  // it, since it won on them.
+  Guesses nested_guesses(const std::vector<Guesses>& candidates) const;
+};
+
+}  // namespace swav::commands

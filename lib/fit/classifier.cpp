@@ -1,0 +1,232 @@
+// A classifier from labelled images, with the pooling, the stages and the size that do best.
+
+#include <algorithm>
+#include <cmath>
+
+#include <nlohmann/json.hpp>
+
+#include "base/json.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "dataset/survey.h"
+#include "device/feed.h"
+#include "embed/embed.h"
+#include "eval/few_shot.h"
+#include "eval/overlap.h"
+#include "fit/choice.h"
+#include "fit/cross_validation.h"
+#include "fit/heads.h"
+#include "fit/patch_classifier.h"
+#include "fit/patch_table.h"
+#include "tasks/classification/patch_head.h"
+
+namespace swav::commands {
+namespace {
+
+constexpr double good_enough = 0.95;  // a balanced accuracy that leaves too little to gain
+constexpr int64_t most_patch_classes = 32;
+constexpr int64_t least_patches = 64;  // Among fewer, none is small.
+constexpr int64_t whitening_images = 64;
+constexpr double least_enlargement = 1.2;  // that is worth another pass
+
+// Without the classes whose images are all broken.
+std::vector<std::string> renumber_present(const dataset::ImageSet& images,
+                                          std::vector<int64_t>& labels) {
+  std::vector<int64_t> numbers(images.classes().size());
+  for (const int64_t label : labels) numbers[label] = 1;
+  std::vector<std::string> names;
+  for (size_t label = 0; label < numbers.size(); ++label) {
+    if (std::exchange(numbers[label], std::ssize(names)) != 0) {
+      names.push_back(images.classes()[label]);
+    } else {
+      log::warn("leaving out the class {}, which has no readable image", images.classes()[label]);
+    }
+  }
+  for (int64_t& label : labels) label = numbers[label];
+  return names;
+}
+
+void require_classes(const std::vector<std::string>& classes, const fs::path& labelled) {
+  if (classes.size() >= 2) return;
+  throw InputError(
+      "{} has the one class `{}`; give it a folder for each class, or a `path,label` list",
+      labelled.string(), excerpt(classes.at(0)));
+}
+
+struct Candidate {
+  FittedHead head;
+  std::string pooling;
+  std::string description;
+  double penalty;
+  Guesses guesses;
+};
+
+// The classifiers that are tried on one set of images.
+class Search {
+ public:
+  Search(const eval::Extractor& extractor, dataset::ImageSet images, HeldOut held_out,
+         int64_t classes)
+      : extractor_(extractor),
+        images_(std::move(images)),
+        held_out_(std::move(held_out)),
+        classes_(classes) {
+    held_out_.folds = eval::deal_folds(labels(), classes_, held_out_.groups);
+  }
+
+  void try_mean(const at::Tensor& features) {
+    const at::Device device = extractor_.hardware.device;
+    const eval::FittedClassifier fitted = eval::fit_classifier(
+        {features.to(device), labels().to(device)}, classes_, held_out_.groups);
+    // Of many images, only some folds are held out.
+    for (size_t i = 0; i < fitted.guesses.size(); ++i) {
+      if (fitted.guesses[i] < 0) held_out_.folds[i] = -1;
+    }
+    const image::View& view = extractor_.model.spec.view;
+    candidates_.push_back(
+        {{.tensors = {{"fc.weight", fitted.weight}, {"fc.bias", fitted.bias}}, .view = view},
+         "mean",
+         fmt::format("the whole image's features at {} pixels", view.size),
+         fitted.penalty,
+         fitted.guesses});
+  }
+
+  // False too if nothing was held out.
+  bool has_room_to_gain() const {
+    const model::Model& model = extractor_.model;
+    const auto stages = tasks::PatchStages::usual(model);
+    return held_out_.balanced_accuracy(candidates_.front().guesses) < good_enough &&
+           stages.patches(*model.backbone, detailed_size(model, stages, median_side(images_))) >=
+               least_patches;
+  }
+
+  // Why patches cannot be tried; empty if they can.
+  std::string obstacle() const {
+    if (classes_ > most_patch_classes) return fmt::format("at most {} classes", most_patch_classes);
+    const int64_t each =
+        std::max<int64_t>(tasks::PatchStages::usual(extractor_.model)
+                              .patches(*extractor_.model.backbone, extractor_.model.spec.view.size),
+                          1);
+    if (images_.size() * each <= most_patches) return "";
+    return fmt::format("at most {} of this size", count_of(most_patches / each, "image"));
+  }
+
+  // The stages are compared at the model's size, and the better pair gets a larger one.
+  void try_patches() {
+    const model::Model& model = extractor_.model;
+    const std::vector<tasks::PatchStages> choices = tasks::PatchStages::choices(model);
+    const size_t first = candidates_.size();
+    try_at(model.spec.view, choices);
+    const auto accuracy = [&](size_t i) {
+      return held_out_.balanced_accuracy(candidates_[first + i].guesses);
+    };
+    const tasks::PatchStages stages =
+        choices.size() > 1 && accuracy(1) > accuracy(0) ? choices[1] : choices[0];
+    const auto across = static_cast<int>(std::sqrt(most_patches / images_.size()));
+    const int size = std::min(detailed_size(model, stages, median_side(images_)),
+                              across * stages.stride(*model.backbone));
+    if (size >= least_enlargement * model.spec.view.size)
+      try_at(image::View::of(model.spec.view.kind, size), {stages});
+  }
+
+  FittedHead finish(const std::vector<std::string>& classes, bool as_json) const {
+    std::vector<Guesses> guesses;
+    for (const Candidate& each : candidates_) {
+      const double accuracy = held_out_.balanced_accuracy(guesses.emplace_back(each.guesses));
+      if (candidates_.size() > 1 && !std::isnan(accuracy))
+        log::info("{:.1f}% balanced accuracy from {}", 100 * accuracy, each.description);
+    }
+    const Candidate& best = candidates_[held_out_.choose(guesses)];
+    FittedHead head = best.head;
+    head.images = images_;
+    weights::keys::classes.set(head.metadata, classes);
+    head.summary = fmt::format("{} classes from {}, by {}, with a penalty of {:g}", classes.size(),
+                               count_of(images_.size(), "image"), best.description, best.penalty);
+    const CrossValidation validation(classes, held_out_.labels, held_out_.nested_guesses(guesses),
+                                     held_out_.groups);
+    Json fields = validation.json();
+    fields.update(
+        {{"penalty", best.penalty}, {"pooling", best.pooling}, {"image_size", head.view.size}});
+    head.result = as_json ? json_text(fields) + '\n' : validation.table();
+    return head;
+  }
+
+ private:
+  at::Tensor labels() const { return device::upload(held_out_.labels, at::kCPU); }
+
+  void try_at(const image::View& view, const std::vector<tasks::PatchStages>& choices) {
+    const Framing framing{
+        [&](const image::Image& image) { return image::crop_for(view, image).geometry; },
+        image::detail_for(view)};
+    for (const PatchTable& table : collect_patches(extractor_, choices, framing, images_,
+                                                   dataset::sample(images_, whitening_images))) {
+      if (std::ssize(table.images) < images_.size())
+        throw Outage("images in {} have vanished while they were being read; check its file system",
+                     images_.source().string());
+      const FittedPatchClassifier fitted = fit_patch_classifier(
+          table.features.unflatten(0, {images_.size(), -1}).to(extractor_.hardware.device),
+          labels(), classes_, held_out_.folds);
+      FittedHead head{.tensors = table.tensors(), .view = view};
+      const std::string module = tasks::patch_classifier_module;
+      head.tensors.insert({{module + ".weight", fitted.weight}, {module + ".bias", fitted.bias}});
+      table.stages.store(head.metadata);
+      tasks::pooled_patches_key.set(head.metadata, fitted.pooled);
+      candidates_.push_back({head, "patches",
+                             fmt::format("the highest patch scores of {} at {} pixels",
+                                         table.stages.text(), view.size),
+                             fitted.penalty, fitted.guesses});
+    }
+  }
+
+  const eval::Extractor& extractor_;
+  dataset::ImageSet images_;
+  HeldOut held_out_;
+  int64_t classes_;
+  std::vector<Candidate> candidates_;
+};
+
+FittedHead choose_classifier(const FitRequest& request, const eval::Extractor& extractor,
+                             const dataset::ImageSet& images, const eval::FeatureBatch& all) {
+  using Pooling = FitRequest::Pooling;
+  std::vector<int64_t> labels = all.images;
+  for (int64_t& image : labels) image = images.label(image);
+  std::vector<int64_t> files = all.images;
+  for (int64_t& image : files) image = images.entry(image);
+  if (std::ranges::adjacent_find(files) != files.end())
+    log::info("each tile counts as an image; --tile 0 keeps the files whole");
+  const dataset::ImageSet readable = images.subset(all.images);
+  const std::vector<int64_t> groups = eval::find_groups({readable}, all.features).firsts;
+  const std::vector<std::string> classes = renumber_present(images, labels);
+  require_classes(classes, request.images);
+
+  const bool needs_patches = request.pooling == Pooling::patches;
+  Search search(extractor, readable,
+                {.labels = labels, .groups = groups, .prefers_first = !needs_patches},
+                std::ssize(classes));
+  if (!needs_patches) search.try_mean(all.features);
+  if (needs_patches || (request.pooling == Pooling::automatic && search.has_room_to_gain())) {
+    const std::string obstacle = search.obstacle();
+    if (obstacle.empty()) {
+      search.try_patches();
+    } else if (needs_patches) {
+      throw InputError("--pooling patches takes {}; leave it out, or give fewer", obstacle);
+    } else {
+      log::info("not trying patch scores, which find small objects, since they take {}", obstacle);
+    }
+  }
+  return search.finish(classes, request.json);
+}
+
+}  // namespace
+
+FittedHead fit_classes(const FitRequest& request, const eval::Extractor& extractor) {
+  const dataset::ImageSet images =
+      dataset::ImageSet::open_partly_labelled(request.images).read_as(extractor.model.spec.reading);
+  check_images(images, extractor.world);
+  require_classes(images.classes(), request.images);
+  const eval::FeatureBatch all = extractor.collect_on_lead(images);
+  FittedHead head;
+  extractor.world.on_lead([&] { head = choose_classifier(request, extractor, images, all); });
+  return head;
+}
+
+}  // namespace swav::commands

@@ -1,0 +1,60 @@
+// The arithmetic behind fit's choices.
+
+#include <cmath>
+#include <set>
+
+#include <ATen/ops/arange.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/tensor.h>
+#include <catch2/catch_approx.hpp>
+#include <catch2/catch_test_macros.hpp>
+
+#include "eval/metrics/auroc.h"
+#include "fit/choice.h"
+#include "fit/coreset.h"
+
+namespace swav::test {
+
+TEST_CASE("AUROC counts half of the ties") {
+  std::vector<eval::ScoreCount> counts = {{0.9, 0, 1}, {0.5, 1, 0}, {0.1, 2, 0}, {0.5, 0, 1}};
+  CHECK(eval::auroc(counts) == Catch::Approx(5.5 / 6));
+  CHECK(std::isnan(eval::auroc(std::span(counts).first(1))));
+}
+
+TEST_CASE("a coreset covers rare rows that a random choice would miss") {
+  const at::Tensor common = at::arange(20'000, at::kFloat).div(20'000);
+  const at::Tensor rows = at::cat({common, at::arange(2, 12, at::kFloat)}).unsqueeze(1);
+  const std::vector<int64_t> chosen = commands::farthest_first(rows, 400);
+  CHECK(std::set(chosen.begin(), chosen.end()).size() == 400);
+  const at::Tensor gaps =
+      commands::squared_distances(rows, rows.index_select(0, at::tensor(chosen))).amin(1);
+  CHECK(gaps.max().item<double>() < 0.25 * 0.25);
+}
+
+TEST_CASE("another classifier must be clearly better, and its own luck is not reported") {
+  commands::HeldOut held_out;
+  for (int image = 0; image < 20; ++image) {
+    held_out.labels.push_back(image % 2);
+    held_out.groups.push_back(image);
+    held_out.folds.push_back(image / 4);
+  }
+  const auto wrong_on = [&](std::initializer_list<int> images) {
+    commands::Guesses guesses = held_out.labels;
+    for (const int image : images) guesses[image] ^= 1;
+    return guesses;
+  };
+  CHECK(held_out.balanced_accuracy(wrong_on({0, 1, 2})) == Catch::Approx(0.85));
+  CHECK(held_out.choose({wrong_on({0, 5, 10}), wrong_on({15, 16})}) == 0);
+  CHECK(held_out.choose({wrong_on({0, 5, 10}), wrong_on({})}) == 1);
+
+  // The second wins in one fold alone, so no other fold chooses it for that one.
+  const std::vector<commands::Guesses> lucky = {wrong_on({0, 1, 2}), wrong_on({})};
+  CHECK(held_out.choose(lucky) == 1);
+  CHECK(held_out.nested_guesses(lucky) == lucky[0]);
+
+  // Three shots of one object are one piece of evidence.
+  held_out.groups[1] = held_out.groups[2] = 0;
+  CHECK(held_out.choose(lucky) == 0);
+}
+
+}  // namespace swav::test

@@ -1,0 +1,106 @@
+// Classifiers, segmenters and detectors on objects of a few pixels.
+
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+
+#include "image/decode.h"
+#include "tests/commands/parts.h"
+
+namespace swav::test {
+namespace {
+
+using Catch::Matchers::ContainsSubstring;
+
+void write_annotated(const TinyRun& tiny, const std::string& folder, const Part& part,
+                     const std::string& task) {
+  const auto name = [&](std::string_view kind, std::string_view extension) {
+    return fmt::format("{}/{}/{}.{}", folder, kind, part.seed, extension);
+  };
+  tiny.scratch().write(name("images", "png"), part.png());
+  if (task == "segmentation") {
+    tiny.scratch().write(name("masks", "png"), part.mask());
+  } else {
+    tiny.scratch().write(name("labels", "txt"), part.boxes());
+  }
+}
+
+}  // namespace
+
+TEST_CASE("fit pools the highest patch scores where the mean drowns a defect") {
+  const TinyRun tiny;
+  const auto part_of = [](int seed) {
+    Part part{.seed = seed, .width = 192, .height = 192, .variation = 25};
+    return seed % 2 == 0 ? part : part.with_defect();
+  };
+  for (int i = 0; i < 60; ++i) {
+    tiny.scratch().write(
+        fmt::format("{}/{}/{}.png", i < 30 ? "train" : "test", i % 2 == 0 ? "good" : "spot", i),
+        part_of(i).png());
+  }
+  const fs::path file = tiny / "classifier.safetensors";
+  const Arguments fit = {"fit", small_backbone(tiny), tiny / "train", "-o", file, "--json"};
+  const auto accuracy = [&] {
+    return json_number(succeed({"eval", file, "--test", tiny / "test", "--json"}).out,
+                       "classifier_top1");
+  };
+  CHECK_THAT(succeed(fit + Arguments{"--pooling", "mean"}).out, ContainsSubstring("\"mean\""));
+  CHECK(accuracy() < 90);
+  CHECK_THAT(succeed(fit).out, ContainsSubstring("\"patches\""));
+  CHECK(accuracy() > 95);
+
+  succeed({"predict", file, tiny / "test", "-o", tiny / "plain"});
+  succeed({"predict", file, tiny / "test", "-o", tiny / "shown", "--evidence"});
+  succeed({"embed", file, tiny / "test", "-o", tiny / "plain"});
+  const std::vector<dataset::Fields> plain = rows_of(tiny / "plain/predictions.csv");
+  const std::vector<dataset::Fields> shown = rows_of(tiny / "shown/predictions.csv");
+  CHECK(rows_of(tiny / "plain/images.csv") == plain);
+  for (size_t row = 1; row < plain.size(); ++row) {
+    CHECK(shown.at(row)[1] == plain[row][1]);
+    CHECK(std::abs(std::stod(shown[row][2]) - std::stod(plain[row][2])) < 1e-3);
+  }
+  for (const int seed : {31, 33, 35})
+    CHECK(is_hottest_on_defect(read_heat(tiny / fmt::format("shown/heatmaps/{}.png", seed)),
+                               part_of(seed)));
+}
+
+TEST_CASE("init's config learns specks in tiles, and finds them all over a long scene") {
+  const std::string task = GENERATE("segmentation", "detection");
+  CAPTURE(task);
+  const TinyRun tiny;
+  for (int i = 0; i < 12; ++i) {
+    Part part{.seed = i, .width = 320, .height = 192};
+    write_annotated(tiny, "train", i < 8 ? part.with_defect() : part, task);
+  }
+  // Two lie where windows meet.
+  for (int seed = 100; const int left : {5, 1149, 2301, 3190})
+    write_annotated(tiny, "test", {seed++, std::array{left, 30}, 3200, 64}, task);
+  const fs::path config = tiny / "run.yaml";
+  REQUIRE(
+      run(swav_train({"init", tiny / "train/images", "--task", task, "-o", config, "data.tile=64",
+                      "model={arch: resnet10, width: 8}", "train.length=200steps", "optim.lr=0.005",
+                      "monitor.report=false", "output=" + (tiny / "run").string()}))
+          .status == 0);
+  CHECK_THAT(read_file(config), ContainsSubstring("object_crops: 0."));
+  const Outcome trained = run(swav_train({config, "train.threads=1", "precision=fp32"}));
+  CAPTURE(trained.err);
+  REQUIRE(trained.status == 0);
+
+  const std::string scores =
+      succeed({"eval", tiny / "run", "--test", tiny / "test/images", "--json"}).out;
+  CAPTURE(scores);
+  CHECK(json_number(scores, "images") == 4);
+  CHECK(json_number(scores, task == "detection" ? "map50" : "iou/1") > 70);
+  succeed({"predict", tiny / "run", tiny / "test/images", "-o", tiny / "out"});
+  CHECK(occurrences(read_file(tiny / "out/predictions.html"), R"(href="truth/)") == 4);
+  CHECK(image::decode(read_file(tiny / "out/overlays/100.jpg")).width == 3200);
+
+  // Its own masks beside the images are no ground truth.
+  fs::create_directory(tiny / "new");
+  fs::copy(tiny / "test/images", tiny / "new/images");
+  for (int round = 0; round < 2; ++round)
+    succeed({"predict", tiny / "run", tiny / "new/images", "-o", tiny / "new"});
+  CHECK_FALSE(fs::exists(tiny / "new/truth"));
+}
+
+}  // namespace swav::test
