@@ -77,10 +77,12 @@ void print_options(bool markdown) {
            option.key != "method.label_share";
   };
   for (const tasks::Task& task : tasks::all()) {
-    const std::string& head = task.heads.front();
-    if (head == tasks::default_head) continue;  // Its options are shown with the method's.
-    print("method.head: " + head,
-          train::declared_options("supervised", model::Options().arch, head), is_heads_own);
+    // The default task's options are shown with the method's.
+    if (!task.read || task.heads.front() == tasks::default_head) continue;
+    for (const std::string& head : task.heads) {
+      print("method.head: " + head,
+            train::declared_options("supervised", model::Options().arch, head), is_heads_own);
+    }
   }
   if (markdown) print_stored_metadata();
 }

@@ -97,6 +97,13 @@ class Commands(unittest.TestCase):
                 if "/" in command[0]:
                     self.assertTrue((ROOT / f"configs/{command[0]}.yaml").exists())
 
+    def test_the_reference_has_each_detector_and_only_heads_that_a_config_takes(self):
+        reference = swav_train("options", "--markdown").stdout
+        shown = set(re.findall(r"^## method\.head: (\w+)", reference, re.M))
+        allowed = re.search(r"^\| `method\.head` .*?one of (.+?) \|", reference, re.M)[1]
+        self.assertEqual(shown, set(allowed.split(", ")) - {"linear", "arcface", "cosface"})
+        self.assertIn("`method.box_sizes`", reference)
+
     def test_the_examples_run(self):
         with tempfile.TemporaryDirectory() as name:
             scratch = Path(name)
