@@ -117,9 +117,8 @@ std::vector<int> deal_folds(const at::Tensor& labels, int64_t classes,
   return folds;
 }
 
-// In cross-validation on
-// magnetic tiles, a power of 1 gained 3 points of balanced accuracy over this and lost up to 12 of
-// top-1, and 0 all but gave up the rare defects.
+// In cross-validation on magnetic tiles, a power of 1 gained 3 points of balanced accuracy over
+// this and lost up to 12 of top-1, and 0 all but gave up the rare defects.
 at::Tensor balancing_weights(const at::Tensor& labels, int64_t classes) {
   constexpr double power = 0.75;
   const at::Tensor sizes = at::bincount(labels.cpu(), {}, classes).to(at::kFloat);

@@ -101,7 +101,9 @@ std::string lower_resize_positions(const Lowering& l) {
 std::string lower_mean_of_largest(const Lowering& l) {
   const OnnxFile::Attributes last = {{"axes", Integers{-1}}};
   if (l.get("count") == 1) return l("ReduceMax", l.in, last);
-  return l("ReduceMean", {l("TopK", {l.in[0], l.file.integers({l.get("count")})})}, last);
+  const std::string largest = l.file.node("TopK", {l.in[0], l.file.integers({l.get("count")})}, {},
+                                          "", /*unused_results=*/1);
+  return l("ReduceMean", {largest}, last);
 }
 
 std::string lower_cell_middles(const Lowering& l) {

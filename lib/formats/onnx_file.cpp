@@ -74,12 +74,12 @@ void OnnxFile::output(const std::string& name, const Shape& shape) {
 }
 
 std::string OnnxFile::node(const std::string& op, const std::vector<std::string>& inputs,
-                           const Attributes& attributes, std::string name) {
+                           const Attributes& attributes, std::string name, int unused_results) {
   name = fresh(std::move(name));
   std::string bytes;
   for (const std::string& each : inputs) bytes += nested(node_input, each);
   bytes += nested(node_output, name) + nested(node_name, name) + nested(node_op, op);
-  if (op == "TopK") bytes += nested(node_output, fresh(""));  // Its indices are not optional.
+  for (int i = 0; i < unused_results; ++i) bytes += nested(node_output, fresh(""));
   for (const auto& [key, value] : attributes) {
     bytes += nested(node_attribute,
                     nested(attribute_name, key) +

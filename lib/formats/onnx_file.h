@@ -24,9 +24,11 @@ class OnnxFile {
   void input(const std::string& name, const Shape& shape);
   void output(const std::string& name, const Shape& shape);
 
-  // Each returns the name of its result, which it makes up if given none.
+  // Each returns the name of its result, which it makes up if given none. An operator may
+  // insist on further results.
   std::string node(const std::string& op, const std::vector<std::string>& inputs,
-                   const Attributes& attributes = {}, std::string name = "");
+                   const Attributes& attributes = {}, std::string name = "",
+                   int unused_results = 0);
   std::string tensor(const at::Tensor& values, std::string name = "");  // float32 or int64
   std::string integers(const Integers& values);
 

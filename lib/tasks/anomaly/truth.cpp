@@ -6,19 +6,17 @@
 #include "base/unicode.h"
 #include "dataset/annotations/mask_stats.h"
 #include "dataset/listing.h"
+#include "dataset/sources/storage.h"
 
 namespace swav::tasks {
 namespace {
+
+using dataset::storage::is_folder;
 
 std::string without_gaps(const std::string& name) {
   std::string key = fold(name);
   std::erase_if(key, [](char c) { return c == ' ' || c == '_' || c == '-'; });
   return key;
-}
-
-bool is_folder(const fs::path& path) {
-  std::error_code absent;
-  return fs::is_directory(path, absent);
 }
 
 }  // namespace

@@ -199,17 +199,16 @@ AnnotationSurvey survey_masks(const config::Builder& config, const LabelledImage
   const dataset::ImageSet images = open_training_masks(data, options);
   const dataset::Masks& masks = dataset::Masks::of(images);
   AnnotationSurvey found{.images = images.size()};
-  const int background = background_of(masks);
-  if (background == image::no_class) return found;
+  const int background = masks.commonest();
+  const int64_t all = std::reduce(masks.class_pixels.begin(), masks.class_pixels.end());
+  if (masks.class_pixels[background] <= (1 - rare_pixels) * all) return found;
   const Permutation order(images.size(), Random(0, Purpose::sampling));
   for (int64_t i = 0; i < images.size() && found.object_sides.size() < objects_surveyed; ++i) {
     add_thicknesses(masks.read(images.entry(order[i]), images.tile(order[i])), background,
                     found.object_sides);
   }
   std::ranges::sort(found.object_sides);
-  const int64_t all = std::reduce(masks.class_pixels.begin(), masks.class_pixels.end());
-  found.are_objects_rare =
-      !found.object_sides.empty() && masks.class_pixels[background] > (1 - rare_pixels) * all;
+  found.are_objects_rare = !found.object_sides.empty();
   return found;
 }
 
