@@ -43,9 +43,6 @@ create_opencv() (
   sha256sum --check --quiet \
     <<<"4afa2ea1214453648be88259f035712454faa9039b686de7753569ba8eec1577 $(echo ./*.tar.gz)" || exit
   tar -xzf ./*.tar.gz --strip-components=1 --wildcards '*/opencv/*' || exit
-  # imgcodecs needs only these of imgproc, and the rest would double the time.
-  find opencv/modules/imgproc/src -maxdepth 1 -name '*.cpp' \
-    ! -name 'color*' ! -name 'demosaicing.*' ! -name 'resize.*' ! -name 'tables.*' -delete
   {
     CC=x86_64-conda-linux-gnu-gcc CXX=x86_64-conda-linux-gnu-g++ \
       cmake -S opencv -B build -G Ninja -C "$root/packaging/wheel/opencv.cmake" \

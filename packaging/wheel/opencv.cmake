@@ -1,5 +1,5 @@
-# The settings of the wheel's OpenCV. It only reads and writes files and turns pictures over, so it
-# is built for a short compile, with nothing that the build machine happens to have.
+# The settings of the wheel's OpenCV. It only reads, writes, rotates and draws on images, so it is
+# built for a short compile, with nothing that the build machine happens to have.
 function(choose value)
   foreach(name IN LISTS ARGN)
     set(${name} "${value}" CACHE STRING "")
