@@ -97,6 +97,11 @@ void add_fit(CLI::App& app) {
              "The share of good images that may score over the threshold")
       ->needs(anomaly);
   add_normal(command, request.normal_class)->needs(anomaly);
+  command
+      .add_option("--unlabelled", request.unlabelled,
+                  "Also learn from these, by spreading the labels, unless that does worse")
+      ->type_name("IMAGES")
+      ->excludes(anomaly);
   add_choice(command, "--pooling", request.pooling, {"auto", "mean", "patches"},
              "Classify the whole image's features, or by the highest patch scores; auto tries both")
       ->excludes(anomaly);
@@ -138,16 +143,22 @@ void add_search(CLI::App& app) {
       ->required();
   add_number(command, "-k", request.count, 1, 1 << 30, "How many");
   command.add_flag("--json", request.json, "Print a JSON list of path and score");
+  command.add_option("-o,--output", request.page, "Also write a page that shows them")
+      ->type_name("FILE");
 }
 
 void add_curate(CLI::App& app) {
   auto [command, request] = add_model_command(
-      app, "curate", "Find near-duplicates, outliers and the images to label first",
+      app, "curate", "Find near-duplicates, outliers, wrong labels and the images to label next",
       commands::curate);
   add_images(command, request.images);
   add_output(command, request.folder, "DIR", "Gets a table for each, and gallery.html");
-  command.add_option("--select", request.select, "How many varied images to choose for labelling")
+  command.add_option("--select", request.select, "How many images to choose, and to put in label.html for labelling")
       ->check(CLI::Range(int64_t{1}, commands::most_selected));
+  command
+      .add_option("--labelled", request.labelled,
+                  "The labels so far: --select goes on from them, and doubtful ones are listed")
+      ->type_name("TABLE");
   command
       .add_option(
           "--against", request.against,

@@ -2,39 +2,62 @@
 
 #include <vector>
 
+#include "base/disjoint_sets.h"
 #include "curate/appearance.h"
 #include "embed/feature_cache.h"
+#include "eval/few_shot.h"
+#include "eval/neighbours.h"
 #include "outputs/table.h"
 
 // What `curate` finds, by one process. Images are rows of the features and of the appearance, which
 // show the same ones. Each function throws Interrupted on a stop signal.
 namespace swav::commands {
 
-// float32 [images], on the CPU.
-struct Isolation {
-  at::Tensor distances;  // from an image's features, at unit length, to its neighbours'
-  at::Tensor scores;     // 0 for the median image, and about 1 at the ninth decile
-};
+// In these, `by_features` has the neighbours by the features at unit length.
 
-Isolation measure_isolation(const StoredFeatures& features, const Appearance& appearance,
-                            at::Device device);
+// float32 [images]: 0 for the median image, and about 1 at the ninth decile.
+at::Tensor outlier_scores(const Appearance& appearance, const eval::NeighbourGraph& by_features);
 
 // The groups of two or more, the largest first.
-std::vector<std::vector<int64_t>> find_duplicates(const dataset::ImageSet& images,
-                                                  const StoredFeatures& features,
+std::vector<std::vector<int64_t>> find_duplicates(const EmbeddedSet& set,
                                                   const Appearance& appearance,
-                                                  const Isolation& isolation, at::Device device);
+                                                  const eval::NeighbourGraph& by_features);
 
-// `count` of `candidates`, each the most representative of those that earlier choices do not cover.
-std::vector<int64_t> select_varied(const StoredFeatures& features,
-                                   std::span<const int64_t> candidates, int64_t count,
-                                   uint64_t seed, at::Device device);
+// A part of that: mirrored, rotated, cropped, padded and recoloured copies.
+void join_edited_copies(const dataset::ImageSet& images, const Appearance& appearance,
+                        const eval::NeighbourGraph& by_features, DisjointSets& sets);
 
-// The readable images of a set, with a row of features for each.
-struct EmbeddedSet {
-  dataset::ImageSet images;
-  const StoredFeatures& features;
+// The labels that there are so far, and a classifier of them.
+struct KnownLabels {
+  eval::Examples examples;
+  int64_t classes;
+  std::vector<int64_t> groups;
+  eval::FittedClassifier classifier;
 };
+
+struct Selection {
+  eval::Points features;
+  std::vector<int64_t> candidates;
+  int64_t count;
+  uint64_t seed;
+  at::Device device;
+
+  // Each is the most typical of images that those before it do not stand for.
+  std::vector<int64_t> first() const;
+
+  // In turn, an image that the classifier is unsure of and no label is near, and a typical one of
+  // those that it takes for a rare class.
+  std::vector<int64_t> next(const KnownLabels& known) const;
+};
+
+struct LabelIssue {
+  int64_t image;
+  int64_t suggestion;
+  double probability;  // of that class
+};
+
+// The labels that are probably wrong, the surest first.
+std::vector<LabelIssue> find_label_issues(const KnownLabels& known);
 
 // Adds a row to `table` for each of `own` that has a copy or another shot among `against`, with
 // that image's path and a score. Returns its part of the page.

@@ -1,8 +1,10 @@
 #include "curate/curate.h"
 
+#include <fmt/ranges.h>
+
 #include "base/log.h"
 #include "base/text.h"
-#include "curate/analysis.h"
+#include "curate/labelling/round.h"
 #include "embed/embed.h"
 #include "eval/overlap.h"
 #include "outputs/gallery.h"
@@ -16,15 +18,9 @@ namespace {
 constexpr size_t most_groups_shown = 100;
 constexpr size_t most_copies_shown = 6;
 constexpr int64_t most_outliers_shown = 60;
-constexpr size_t most_selected_shown = 300;
+constexpr int64_t outlier_neighbours = 10;
 
 using Groups = std::vector<std::vector<int64_t>>;
-
-void require_enough(int64_t wanted, int64_t images, std::string_view noun) {
-  if (wanted <= images) return;
-  throw InputError("cannot select {} of {}; lower --select", with_commas(wanted),
-                   count_of(images, noun));
-}
 
 // Each of these fills a table, and returns its part of the page.
 
@@ -67,68 +63,50 @@ std::string list_outliers(const at::Tensor& scores, const dataset::ImageSet& ima
          html::tiles(shown, images);
 }
 
-std::string list_selected(std::span<const int64_t> chosen, const dataset::ImageSet& images,
-                          Table& table) {
-  std::vector<html::Tile> shown;
-  for (const int64_t image : chosen) {
-    table.append(image);
-    if (shown.size() < most_selected_shown)
-      shown.push_back({image, std::to_string(shown.size() + 1)});
-  }
-  return html::heading(
-             "To label first",
-             fmt::format("{} of the {} selected. Each stands for images unlike those before it.",
-                         shown.size(), with_commas(std::ssize(chosen)))) +
-         html::tiles(shown, images);
+eval::NeighbourGraph find_neighbours(const eval::Points& features) {
+  eval::NeighbourGraph graph = eval::NeighbourSearch{.count = outlier_neighbours}(
+      features.map([](const at::Tensor& rows) { return nn::unit_length(rows); }));
+  if (graph.recall)
+    log::info("the neighbour search has a recall of {:.3f}, by an exact search for a sample",
+              *graph.recall);
+  return graph;
 }
 
-// One of each group, unless that leaves too few.
-std::vector<int64_t> distinct_images(const Groups& groups, int64_t total, int64_t wanted) {
-  std::vector<bool> is_repeat(total);
-  int64_t left = total;
-  for (const std::vector<int64_t>& group : groups) {
-    for (size_t i = 1; i < group.size() && left > wanted; ++i, --left) is_repeat[group[i]] = true;
-  }
-  std::vector<int64_t> kept;
-  for (int64_t image = 0; image < total; ++image) {
-    if (!is_repeat[image]) kept.push_back(image);
-  }
-  return kept;
+std::vector<std::string> names_of_outputs(const CurateRequest& request) {
+  std::vector<std::string> names = {"duplicates.csv", "outliers.csv", "gallery.html"};
+  if (request.against) names.emplace_back("leaks.csv");
+  if (request.labelled) names.emplace_back("label_issues.csv");
+  if (request.select > 0) names.insert(names.end(), {"selected.csv", "label.html"});
+  return names;
 }
 
-void write_findings(const CurateRequest& request, const dataset::ImageSet& images,
-                    const StoredFeatures& features, const Appearance& appearance,
-                    const std::optional<EmbeddedSet>& against, at::Device device) {
+void write_findings(const CurateRequest& request, const eval::Extractor& extractor,
+                    const EmbeddedSet& set, const Appearance& appearance,
+                    const std::optional<EmbeddedSet>& against,
+                    const std::optional<EarlierLabels>& earlier) {
+  const dataset::ImageSet& images = set.images;
   require_enough(request.select, images.size(), "readable image");
   Table duplicates(request.folder / "duplicates.csv", images, {"group"});
   Table outliers(request.folder / "outliers.csv", images, {"score"});
-  std::optional<Table> selected;
-  const Isolation isolation = measure_isolation(features, appearance, device);
-  const Groups groups = find_duplicates(images, features, appearance, isolation, device);
+  const eval::NeighbourGraph by_features = find_neighbours(set.features);
+  const Groups groups = find_duplicates(set, appearance, by_features);
   std::string body =
       html::note("Point at an image for its name. " + images.reading().false_colour_note());
   std::optional<Table> leaks;
   if (against) {
-    body += list_leaks({images, features}, *against,
+    body += list_leaks(set, *against,
                        leaks.emplace(request.folder / "leaks.csv", images,
                                      std::vector<std::string>{"match", "score"}));
   }
-  body += list_duplicates(groups, images, duplicates) +
-          list_outliers(isolation.scores, images, outliers);
-  if (request.select > 0) {
-    body += list_selected(
-        select_varied(features, distinct_images(groups, images.size(), request.select),
-                      request.select, request.seed, device),
-        images, selected.emplace(request.folder / "selected.csv", images));
-  }
+  body += list_duplicates(groups, images, duplicates);
+  body += list_outliers(outlier_scores(appearance, by_features), images, outliers);
+  body += prepare_labelling(request, extractor, set, groups, earlier);
   write_atomically(request.folder / "gallery.html",
                    html::page("Curating " + html::shown_path(request.images), body));
   duplicates.commit();
   outliers.commit();
-  if (selected) selected->commit();
   if (leaks) leaks->commit();
-  log::info("wrote duplicates.csv, outliers.csv{}{} and gallery.html to {}",
-            selected ? ", selected.csv" : "", leaks ? ", leaks.csv" : "", request.folder.string());
+  log::info("wrote {} to {}", fmt::join(names_of_outputs(request), ", "), request.folder.string());
 }
 
 }  // namespace
@@ -136,30 +114,31 @@ void write_findings(const CurateRequest& request, const dataset::ImageSet& image
 void curate(const CurateRequest& request, const eval::Extractor& extractor) {
   const dataset::ImageSet images = open_images(request.images, extractor);
   require_enough(request.select, images.size(), "image");
+  std::optional<LabelledSet> labelled;
+  if (request.labelled) labelled = open_labelled_set(*request.labelled, extractor, images);
   std::optional<Outputs> outputs;
   extractor.world.on_lead([&] {
-    std::vector<std::string> names = {"duplicates.csv", "outliers.csv", "gallery.html"};
-    if (request.select > 0) names.emplace_back("selected.csv");
-    if (request.against) names.emplace_back("leaks.csv");
-    outputs.emplace(request.folder, std::vector{images.source(), request.against.value_or("")})
-        .claim(names);
+    outputs
+        .emplace(request.folder, std::vector{images.source(), request.against.value_or(""),
+                                             request.labelled.value_or("")})
+        .claim(names_of_outputs(request));
   });
-  std::optional<StoredFeatures> other_features;
   std::optional<EmbeddedSet> against;
   if (request.against) {
     const dataset::ImageSet others = open_images(*request.against, extractor, images.reading());
     eval::require_searchable(images.size() + others.size());
-    other_features.emplace(extractor, others);
-    against.emplace(others.subset(other_features->images()), *other_features);
+    against = EmbeddedSet::of(extractor, others);
   }
-  const StoredFeatures features(extractor, images);
+  const StoredFeatures features = features_of(extractor, images);
+  std::optional<EarlierLabels> earlier;
+  if (labelled) earlier.emplace(*labelled, features_of(extractor, labelled->images));
   const Appearance appearance(extractor, images);
   extractor.world.on_lead([&] {
-    if (appearance.images != features.images())
+    if (appearance.images != features.images)
       throw Error("images in {} have changed while they were being read; run it again",
                   images.source().string());
-    write_findings(request, images.subset(features.images()), features, appearance, against,
-                   extractor.hardware.device);
+    write_findings(request, extractor, {images.subset(features.images), features.points}, appearance,
+                   against, earlier);
   });
 }
 

@@ -12,9 +12,10 @@ struct CurateRequest {
   int64_t select = 0;
   uint64_t seed = 0;
   std::optional<fs::path> against;
+  std::optional<fs::path> labelled;
 };
 
-// Writes duplicates.csv, outliers.csv, gallery.html and perhaps selected.csv and leaks.csv. All
+// Writes duplicates.csv, outliers.csv, gallery.html and the files that the options ask for. All
 // ranks call it.
 void curate(const CurateRequest& request, const eval::Extractor& extractor);
 

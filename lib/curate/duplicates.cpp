@@ -9,14 +9,15 @@
 #include <ATen/ops/cat.h>
 
 #include "base/counter.h"
-#include "base/disjoint_sets.h"
 #include "base/hash.h"
 #include "curate/analysis.h"
 
 namespace swav::commands {
 namespace {
 
-constexpr int64_t pair_tile = 1024;
+constexpr int64_t look_alikes = 4;
+constexpr double least_contrast = 0.01;
+constexpr double gap_of_copy = 0.004;
 constexpr double least_correlation = 0.6;
 constexpr double least_correlation_of_edit = 0.88;
 constexpr double crowded_gap = 0.1;
@@ -52,6 +53,21 @@ void join_equal(const dataset::ImageSet& images, const Appearance& appearance, D
   }
 }
 
+// Unit vectors, whose dot product is the patterns' correlation.
+eval::Points patterns_of(const Appearance& appearance) {
+  const at::Tensor angles = appearance.statistics.slice(1, 0, 3).div(12);
+  const eval::Points colours =
+      at::cat({angles.cos(), angles.sin()}, 1).mul(std::sqrt(colour_share / 3));
+  const eval::Points patterns = appearance.patterns;
+  const auto take = [=](std::span<const int64_t> rows) {
+    return at::cat(
+        {nn::unit_length(patterns.take(rows).to(at::kFloat)).mul_(std::sqrt(1 - colour_share)),
+         colours.take(rows)},
+        1);
+  };
+  return {patterns.size(), patterns.width() + colours.width(), take};
+}
+
 struct Match {
   int64_t a;
   int64_t b;     // has no less contrast
@@ -59,86 +75,70 @@ struct Match {
   double usual;  // the same for one of a's nearest look-alikes
 };
 
-// Calls `use` for each image with the later one, by contrast, that correlates best with it. The
-// search is exact among those that could be copies. One partner each keeps a large group linear.
-void for_each_best_pair(const Appearance& appearance, at::Device device,
-                        const std::function<void(const Match&)>& use) {
-  const auto [contrasts, order] = appearance.contrasts.sort(/*stable=*/true, 0, false);
-  const std::span<const float> levels(contrasts.const_data_ptr<float>(), contrasts.size(0));
-  const at::Tensor patterns = appearance.patterns.index_select(0, order).to(device);
-  const at::Tensor angles = appearance.statistics.slice(1, 0, 3).index_select(0, order).div(12);
-  const at::Tensor colours =
-      at::cat({angles.cos(), angles.sin()}, 1).mul(std::sqrt(colour_share / 3)).to(device);
-  const auto tile_at = [&](int64_t first) {
-    const auto part = [&](const at::Tensor& all) { return all.slice(0, first, first + pair_tile); };
-    return at::cat(
-        {nn::unit_length(part(patterns).to(at::kFloat)).mul_(std::sqrt(1 - colour_share)),
-         part(colours)},
-        1);
-  };
-  Counter counter("comparing", std::ssize(levels));
-  for (int64_t first = 0; first < std::ssize(levels); first += pair_tile) {
-    const at::Tensor own = tile_at(first);
-    const int64_t count = own.size(0);
-    const at::Tensor within = own.mm(own.t());
-    const at::Tensor usual =
-        std::get<0>(within.topk(std::min<int64_t>(5, count), 1)).select(1, -1).cpu();
-    auto [best, partner] = within.triu(1).max(1);
-    partner.add_(first);
-    const double limit = most_contrast_of_copy(levels[first + count - 1]);
-    for (int64_t other = first + pair_tile; other < std::ssize(levels) && levels[other] <= limit;
-         other += pair_tile) {
-      dist::World().throw_if_stopped();
-      const at::Tensor all = own.mm(tile_at(other).t());
-      // Finding where a maximum is costs more than the product, and is seldom needed.
-      const at::Tensor better =
-          all.amax(1).gt(best.clamp_min(least_correlation)).nonzero().flatten();
-      const auto [values, places] = all.index_select(0, better).max(1);
-      best.index_copy_(0, better, values);
-      partner.index_copy_(0, better, places.add(other));
+// Calls `use` for each image with the one of more contrast that correlates best with it, and with
+// any others that are all but the same.
+void for_each_likely_pair(const Appearance& appearance, const std::function<void(const Match&)>& use) {
+  const eval::NeighbourGraph graph =
+      eval::NeighbourSearch{.count = look_alikes, .wanted_recall = 0}(patterns_of(appearance));
+  const at::Tensor all_gaps = graph.distances.square().div(2);
+  const auto gaps = all_gaps.accessor<float, 2>();
+  const auto rows = graph.rows.accessor<int64_t, 2>();
+  const auto contrasts = appearance.contrasts.accessor<float, 1>();
+  Counter counter("comparing", rows.size(0));
+  for (int64_t image = 0; image < rows.size(0); ++image) {
+    dist::World().throw_if_stopped();
+    counter.show(image);
+    if (contrasts[image] < least_contrast) continue;
+    const double usual = gaps[image][rows.size(1) - 1];
+    bool has_partner = false;
+    for (int64_t i = 0; i < rows.size(1) && 1 - gaps[image][i] > least_correlation; ++i) {
+      const auto [less, more] = std::ranges::minmax({image, rows[image][i]}, {}, [&](int64_t row) {
+        return std::pair(contrasts[row], row);
+      });
+      const bool is_partner = less == image && !std::exchange(has_partner, true);
+      if (is_partner || gaps[image][i] <= gap_of_copy) use({less, more, gaps[image][i], usual});
     }
-    best = best.cpu();
-    partner = partner.cpu();
-    const auto* rows = order.const_data_ptr<int64_t>();
-    for (int64_t i = 0; i < count; ++i) {
-      if (const float correlation = best.const_data_ptr<float>()[i];
-          correlation > least_correlation)
-        use({rows[first + i], rows[partner.const_data_ptr<int64_t>()[i]], 1 - correlation,
-             1 - usual[i].item<double>()});
-    }
-    counter.show(first + count);
   }
 }
 
-}  // namespace
-
-std::vector<std::vector<int64_t>> find_duplicates(const dataset::ImageSet& images,
-                                                  const StoredFeatures& features,
-                                                  const Appearance& appearance,
-                                                  const Isolation& isolation, at::Device device) {
-  DisjointSets sets(features.size());
-  join_equal(images, appearance, sets);
+// Those that were only resized, recompressed or retouched.
+void join_plain_copies(const EmbeddedSet& set, const Appearance& appearance,
+                       const eval::NeighbourGraph& by_features, DisjointSets& sets) {
   const auto contrasts = appearance.contrasts.accessor<float, 1>();
   const auto statistics = appearance.statistics.accessor<float, 2>();
-  const auto distances = isolation.distances.accessor<float, 1>();
-  for_each_best_pair(appearance, device, [&](const Match& match) {
+  const at::Tensor isolation = by_features.distances.mean(1);
+  const auto distances = isolation.accessor<float, 1>();
+  for_each_likely_pair(appearance, [&](const Match& match) {
     const auto [a, b, gap, usual] = match;
+    if (sets.find(a) == sets.find(b)) return;
     // Compression adds about a level of noise, which weighs more in a faint pattern.
-    bool is_copy = gap <= std::max(0.004 + 2 / std::pow(contrasts[a], 2), usual / 5) &&
+    bool is_copy = gap <= std::max(gap_of_copy + 2 / std::pow(contrasts[a], 2), usual / 5) &&
                    contrasts[b] <= most_contrast_of_copy(contrasts[a]);
     for (int channel = 0; channel < 3; ++channel)
       is_copy = is_copy && std::abs(statistics[a][channel] - statistics[b][channel]) <= 3;
     if (!is_copy && 1 - gap > least_correlation_of_edit) {
-      // An edited copy, such as a slight crop, counts if the features agree.
-      const at::Tensor pair = nn::unit_length(features.take(std::array{a, b}));
+      // A retouched copy, such as one with a caption, counts if the features agree.
+      const at::Tensor pair = nn::unit_length(set.features.take(std::array{a, b}));
       is_copy = pair[0].dist(pair[1]).item<float>() < 0.4 * std::min(distances[a], distances[b]);
     }
     // Pages and specks all look alike when small, and differ in their detail.
     if (is_copy && usual < crowded_gap && gap > usual / 10)
-      is_copy = detail_correlation(images, a, b) > least_detail_correlation;
-    if (is_copy && have_same_layout(images, a, b)) sets.join(a, b);
+      is_copy = detail_correlation(set.images, a, b) > least_detail_correlation;
+    if (is_copy && have_same_layout(set.images, a, b)) sets.join(a, b);
   });
-  return sets_of_several(sets, features.size());
+}
+
+}  // namespace
+
+std::vector<std::vector<int64_t>> find_duplicates(const EmbeddedSet& set,
+                                                  const Appearance& appearance,
+                                                  const eval::NeighbourGraph& by_features) {
+  if (set.images.size() < 2) return {};
+  DisjointSets sets(set.images.size());
+  join_equal(set.images, appearance, sets);
+  join_plain_copies(set, appearance, by_features, sets);
+  join_edited_copies(set.images, appearance, by_features, sets);
+  return sets_of_several(sets, set.images.size());
 }
 
 }  // namespace swav::commands

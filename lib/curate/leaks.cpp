@@ -1,7 +1,5 @@
 #include <map>
 
-#include <ATen/ops/cat.h>
-
 #include "base/log.h"
 #include "base/text.h"
 #include "curate/analysis.h"
@@ -24,9 +22,8 @@ struct Leak {
 std::map<int64_t, Leak> find_leaks(const EmbeddedSet& own, const EmbeddedSet& against) {
   const std::vector sets = {against.images, own.images};
   const int64_t others = against.images.size();
-  const at::Tensor features =
-      at::cat({against.features.slice(0, others), own.features.slice(0, own.images.size())});
-  const eval::Groups groups = eval::find_groups(sets, features, eval::Search::always);
+  const eval::Groups groups =
+      eval::find_groups(sets, against.features.followed_by(own.features), eval::Search::always);
   std::map<int64_t, Leak> leaks;
   for (int64_t image = 0; image < own.images.size(); ++image) {
     if (const int64_t certain = groups.certain[others + image]; certain < others) {

@@ -123,11 +123,11 @@ void split(const SplitRequest& request, const eval::Extractor& extractor) {
     throw InputError(
         "a table cannot name images in shards; split the files, and then pack each part");
   eval::require_searchable(all.size());
-  const StoredFeatures features(extractor, all);
+  const EmbeddedSet readable = EmbeddedSet::of(extractor, all);
   extractor.world.on_lead([&] {
-    const dataset::ImageSet images = all.subset(features.images());
+    const dataset::ImageSet& images = readable.images;
     const std::vector<int64_t> firsts =
-        eval::find_groups({images}, features.slice(0, features.size()), eval::Search::always)
+        eval::find_groups({images}, readable.features, eval::Search::always)
             .firsts;
     deal(images, firsts, request.seed, parts);
     const size_t groups = std::set(firsts.begin(), firsts.end()).size();

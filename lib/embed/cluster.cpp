@@ -4,11 +4,13 @@
 #include <map>
 
 #include <ATen/ops/bincount.h>
+#include <ATen/ops/empty.h>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "embed/embed.h"
+#include "embed/feature_cache.h"
 #include "eval/kmeans.h"
 #include "outputs/outputs.h"
 
@@ -16,20 +18,21 @@ namespace swav::commands {
 namespace {
 
 constexpr int rounds = 20;
+constexpr int64_t least_for_a_centre = 8;  // points in the sample
 constexpr double most_starts = 10;
 constexpr double products_for_all_starts = 1e11;  // some seconds of a CPU
 constexpr size_t longest_link_name = 200;         // bytes, with room for a number before it
 
-// In tiles, so that no copy of the points is made.
-at::Tensor scores_of(const at::Tensor& points, const eval::Clustering& clustering) {
-  constexpr int64_t tile = 8192;
-  at::Tensor scores = points.new_empty({points.size(0)});
-  for (int64_t first = 0; first < points.size(0); first += tile) {
-    const auto part = [&](const at::Tensor& all) { return all.slice(0, first, first + tile); };
-    const at::Tensor centres = clustering.centroids.index_select(0, part(clustering.assignments));
-    part(scores).copy_(centres.mul(part(points)).sum(1));
-  }
-  return scores;
+Assignment nearest_centres(const eval::Points& points, const at::Tensor& centres) {
+  const Assignment all{at::empty({points.size()}, at::kLong), at::empty({points.size()})};
+  points.for_each_tile([&](int64_t first, const at::Tensor& tile) {
+    for (const at::Tensor& part : tile.split(std::max<int64_t>((1 << 22) / centres.size(0), 1))) {
+      const auto [scores, clusters] = part.to(centres.device()).mm(centres.t()).max(1);
+      all.scores.narrow(0, first, part.size(0)).copy_(scores);
+      all.clusters.narrow(0, std::exchange(first, first + part.size(0)), part.size(0)).copy_(clusters);
+    }
+  });
+  return all;
 }
 
 void require_images(int64_t clusters, int64_t images, std::string_view noun) {
@@ -112,26 +115,23 @@ Assignment assign(const eval::Extractor& extractor, const at::Tensor& features) 
   return {clusters.cpu(), scores.cpu()};
 }
 
-at::Tensor directions(const at::Tensor& features) {
-  at::Tensor points = nn::unit_length(features);
-  points.sub_(points.mean(0));
-  return points.div_(points.norm(2, {1}, /*keepdim=*/true).clamp_min(1e-6));
-}
-
-Assignment cluster(const at::Tensor& points, int64_t clusters, uint64_t seed) {
-  require_images(clusters, points.size(0), "readable image");
+Assignment cluster(const eval::Points& points, int64_t clusters, uint64_t seed, at::Device device) {
+  require_images(clusters, points.size(), "readable image");
+  const at::Tensor sample =
+      points.sample(std::max(points.most_kept(), least_for_a_centre * clusters)).to(device);
   const dist::World alone;
   const eval::KMeans kmeans{.clusters = clusters, .rounds = rounds};
   const auto starts = static_cast<uint64_t>(
-      std::clamp(products_for_all_starts / rounds / clusters / points.numel(), 1.0, most_starts));
-  Assignment best;
+      std::clamp(products_for_all_starts / rounds / clusters / sample.numel(), 1.0, most_starts));
+  at::Tensor centres;
+  double highest = -INFINITY;
   for (uint64_t start = 0; start < starts; ++start) {
-    const eval::Clustering result =
-        kmeans(points, points.size(0), Random(seed, Purpose::clustering, {start}), alone);
-    const at::Tensor scores = scores_of(points, result).cpu();
-    if (start == 0 || scores.sum().gt(best.scores.sum()).item<bool>())
-      best = {result.assignments.cpu(), scores};
+    const at::Tensor own =
+        kmeans(sample, sample.size(0), Random(seed, Purpose::clustering, {start}), alone).centroids;
+    const auto score = nearest_centres(sample, own).scores.sum().item<double>();
+    if (score > highest) std::tie(highest, centres) = std::pair(score, own);
   }
+  const Assignment best = nearest_centres(points, centres);
   const at::Tensor by_size =
       at::bincount(best.clusters, {}, clusters).argsort(/*stable=*/true, 0, /*descending=*/true);
   return {by_size.argsort().take(best.clusters), best.scores};
@@ -161,10 +161,10 @@ void cluster_images(const ClusterRequest& request, const eval::Extractor& extrac
     names.insert(names.end(), {"clusters.csv", "gallery.html"});
     outputs.emplace(folder, std::vector{images.source()}).claim(names);
   });
-  eval::FeatureBatch all = extractor.collect_on_lead(images);
+  const StoredFeatures all = features_of(extractor, images);
   extractor.world.on_lead([&] {
-    all.features = directions(all.features).to(extractor.hardware.device);
-    const Assignment assignment = cluster(all.features, request.clusters, request.seed);
+    const Assignment assignment = cluster(eval::directions(all.points), request.clusters,
+                                          request.seed, extractor.hardware.device);
     Table table(folder / "clusters.csv", images, Assignment::columns());
     assignment.write(table, all.images);
     table.commit();

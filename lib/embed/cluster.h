@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "eval/extractor.h"
+#include "eval/points.h"
 #include "outputs/gallery.h"
 #include "outputs/table.h"
 
@@ -24,13 +25,11 @@ Assignment assign(const eval::Extractor& extractor, const at::Tensor& features);
 
 using html::Group;
 
-// Features as directions from their mean. Those of a ReLU all point much the same way otherwise.
-at::Tensor directions(const at::Tensor& features);
-
 // Spherical k-means on `points` of unit length, by this process alone: the best of several
-// restarts, with the clusters numbered from the largest. Throws InputError for more clusters than
-// points.
-Assignment cluster(const at::Tensor& points, int64_t clusters, uint64_t seed);
+// restarts, with the clusters numbered from the largest. Of more points than are kept in memory, a
+// sample places the centres. Throws InputError for more clusters than points.
+Assignment cluster(const eval::Points& points, int64_t clusters, uint64_t seed,
+                   at::Device device = at::kCPU);
 
 // The clusters that have any of `images`, the largest first.
 std::vector<Group> list_groups(const Assignment& assignment, std::span<const int64_t> images);

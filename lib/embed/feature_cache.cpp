@@ -22,6 +22,7 @@ namespace {
 
 constexpr int features_version = 1;  // Raise it when the same model and file give other features.
 constexpr std::chrono::days keep_unused(30);
+constexpr size_t most_open_matrices = 200;  // What others hold is embedded again, into one.
 
 fs::path cache_root() {
   const auto variable = [](const char* name, const fs::path& otherwise) {
@@ -73,8 +74,10 @@ void write_index(const fs::path& index, const fs::path& matrix, std::span<const 
   remove_unused();
 }
 
+using Matrix = std::shared_ptr<const formats::NpyReader>;
+
 struct Indexed {
-  at::Tensor matrix;
+  Matrix matrix;
   at::Tensor stamps;
 };
 
@@ -87,16 +90,21 @@ std::optional<Indexed> open_index(const fs::path& index, int64_t width) try {
       !file.header().entries.contains("stamps"))
     return std::nullopt;
   const at::Tensor stamps = file.read("stamps").flatten().to(at::kLong);
-  return Indexed{formats::map_npy(matrix, stamps.size(0), width), stamps};
+  return Indexed{std::make_shared<formats::NpyReader>(matrix, stamps.size(0), width), stamps};
 } catch (const InputError&) {
   return std::nullopt;
 }
 
+struct Place {
+  const formats::NpyReader* matrix = nullptr;
+  int64_t row = 0;
+};
+
 // The rows that are known so far, for each image of a set.
 struct Known {
   std::vector<std::pair<int64_t, int64_t>> by_stamp;  // and the image
-  std::vector<float*> rows;
-  std::vector<at::Tensor> matrices;
+  std::vector<Place> rows;
+  std::vector<Matrix> matrices;
 
   explicit Known(std::span<const int64_t> stamps) : rows(stamps.size()) {
     for (int64_t image = 0; image < std::ssize(stamps); ++image)
@@ -107,16 +115,14 @@ struct Known {
   // Whether any row was of use.
   bool add(const Indexed& found) {
     bool is_used = false;
-    auto* row = found.matrix.data_ptr<float>();
-    const int64_t width = found.matrix.size(1);
-    for (const int64_t stamp :
+    for (int64_t row = 0; const int64_t stamp :
          std::span(found.stamps.const_data_ptr<int64_t>(), found.stamps.size(0))) {
       for (auto at = std::ranges::lower_bound(by_stamp, std::pair(stamp, int64_t{0}));
-           at != by_stamp.end() && at->first == stamp && !rows[at->second]; ++at) {
-        rows[at->second] = row;
+           at != by_stamp.end() && at->first == stamp && !rows[at->second].matrix; ++at) {
+        rows[at->second] = {found.matrix.get(), row};
         is_used = true;
       }
-      row += width;
+      ++row;
     }
     if (is_used) matrices.push_back(found.matrix);
     return is_used;
@@ -125,7 +131,7 @@ struct Known {
   void look_in(const fs::path& folder, int64_t width) {
     std::error_code ignored;
     for (const fs::path& file : fs::directory_iterator(folder, ignored)) {
-      if (file.extension() != ".index") continue;
+      if (file.extension() != ".index" || matrices.size() == most_open_matrices) continue;
       if (const std::optional<Indexed> found = open_index(file, width); found && add(*found))
         fs::last_write_time(file, fs::file_time_type::clock::now(), ignored);
     }
@@ -159,7 +165,11 @@ std::optional<Indexed> embed_missing(const eval::Extractor& extractor, const dat
   extractor.stream_to_lead(
       set.subset(missing),
       [&](const eval::FeatureBatch& batch) {
-        matrix->append(batch.features);
+        try {
+          matrix->append(batch.features);
+        } catch (const Error& error) {
+          throw Error("{}; or set SWAV_FEATURES to another folder for the features", error.what());
+        }
         for (const int64_t image : batch.images) written.push_back(stamps[missing[image]]);
       },
       /*may_be_none=*/true);
@@ -167,7 +177,7 @@ std::optional<Indexed> embed_missing(const eval::Extractor& extractor, const dat
   extractor.world.on_lead([&] {
     if (written.empty()) return;
     matrix->commit();
-    found = {formats::map_npy(file, std::ssize(written), extractor.width()),
+    found = {std::make_shared<formats::NpyReader>(file, std::ssize(written), extractor.width()),
              device::upload(written, at::kCPU)};
     if (is_kept) {
       write_index(index_of(file), file, written);
@@ -178,6 +188,49 @@ std::optional<Indexed> embed_missing(const eval::Extractor& extractor, const dat
     }
   });
   return found;
+}
+
+// It keeps `matrices` open.
+eval::Points points_at(std::vector<Place> places, std::vector<Matrix> matrices, int64_t width) {
+  const auto kept = std::make_shared<std::pair<std::vector<Place>, std::vector<Matrix>>>(
+      std::move(places), std::move(matrices));
+  const auto take = [kept, width](std::span<const int64_t> rows) {
+    const at::Tensor taken = at::empty({std::ssize(rows), width}, at::kFloat);
+    const std::span values(taken.data_ptr<float>(), taken.numel());
+    for (int64_t first = 0, end = 0; first < std::ssize(rows); first = end) {
+      const Place start = kept->first.at(rows[first]);
+      const auto follows = [&](const Place& next) {
+        return next.matrix == start.matrix && next.row == start.row + end - first;
+      };
+      while (end < std::ssize(rows) && follows(kept->first.at(rows[end]))) ++end;
+      start.matrix->read(start.row, values.subspan(first * width, (end - first) * width));
+    }
+    return taken;
+  };
+  return {std::ssize(kept->first), width, take};
+}
+
+// Deals the batches out as the extractor would.
+void replay_features(eval::Extractor extractor, const dataset::ImageSet& set,
+                     const eval::UseBatch& use) {
+  extractor.replay = nullptr;
+  const StoredFeatures stored = features_of(extractor, set);
+  const dist::World& world = extractor.world;
+  std::vector<int64_t> images = stored.images;
+  images.resize(world.agree({std::ssize(images)})[0]);
+  images = world.agree(std::move(images));
+  const int64_t round = extractor.batch_size * world.size();
+  for (int64_t first = 0; first < std::ssize(images); first += round) {
+    world.throw_if_stopped();
+    const int64_t count = std::min(round, std::ssize(images) - first);
+    const at::Tensor all = world.is_lead() ? stored.points.slice(first, count)
+                                           : at::empty({count, extractor.width()}, at::kFloat);
+    world.host().broadcast(all, 0);
+    const int64_t begin = std::min(extractor.batch_size * world.rank(), count);
+    const int64_t end = std::min(begin + extractor.batch_size, count);
+    use({all.slice(0, begin, end).to(extractor.hardware.device),
+         {images.begin() + first + begin, images.begin() + first + end}});
+  }
 }
 
 }  // namespace
@@ -198,11 +251,10 @@ void remember_features(const eval::Extractor& extractor, const dataset::ImageSet
   write_index(folder / fmt::format("{:016x}.index", hash(fs::canonical(matrix).native())), matrix,
               stamps);
 } catch (const Error& error) {
-  log::info("search and curate will not find these features: {}", error.what());
+  log::info("other commands will not find these features: {}", error.what());
 }
 
-StoredFeatures::StoredFeatures(const eval::Extractor& extractor, const dataset::ImageSet& set)
-    : width_(extractor.width()) {
+StoredFeatures features_of(const eval::Extractor& extractor, const dataset::ImageSet& set) {
   const dist::World& world = extractor.world;
   fs::path folder;
   std::vector<int64_t> stamps;
@@ -211,9 +263,9 @@ StoredFeatures::StoredFeatures(const eval::Extractor& extractor, const dataset::
   world.on_lead([&] {
     folder = cache_folder(extractor, set);
     stamps = stamps_of(set);
-    known.emplace(stamps).look_in(folder, width_);
+    known.emplace(stamps).look_in(folder, extractor.width());
     for (int64_t image = 0; image < set.size(); ++image) {
-      if (!known->rows[image]) missing.push_back(image);
+      if (!known->rows[image].matrix) missing.push_back(image);
     }
   });
   missing.resize(world.agree({std::ssize(missing)})[0]);
@@ -224,35 +276,24 @@ StoredFeatures::StoredFeatures(const eval::Extractor& extractor, const dataset::
     if (const auto found = embed_missing(extractor, set, missing, stamps, folder))
       known->add(*found);
   }
+  std::vector<int64_t> images;
+  std::vector<Place> places;
+  std::vector<Matrix> matrices;
   world.on_lead([&] {
-    matrices_ = std::move(known->matrices);
+    matrices = std::move(known->matrices);
     for (int64_t image = 0; image < set.size(); ++image) {
-      if (!known->rows[image]) continue;
-      images_.push_back(image);
-      rows_.push_back(known->rows[image]);
+      if (!known->rows[image].matrix) continue;
+      images.push_back(image);
+      places.push_back(known->rows[image]);
     }
-    if (images_.empty()) throw InputError("no image in {} is readable", set.source().string());
+    if (images.empty()) throw InputError("no image in {} is readable", set.source().string());
   });
+  return {std::move(images), points_at(std::move(places), std::move(matrices), extractor.width())};
 }
 
-at::Tensor StoredFeatures::slice(int64_t first, int64_t count) const {
-  return gather(std::span(rows_).subspan(first, std::min(count, size() - first)));
-}
-
-at::Tensor StoredFeatures::take(std::span<const int64_t> rows) const {
-  std::vector<float*> chosen;
-  for (const int64_t row : rows) chosen.push_back(rows_.at(row));
-  return gather(chosen);
-}
-
-at::Tensor StoredFeatures::gather(std::span<float* const> rows) const {
-  const auto is_gap = [&](const float* row, const float* next) { return next != row + width_; };
-  if (!rows.empty() && std::ranges::adjacent_find(rows, is_gap) == rows.end())
-    return at::from_blob(rows[0], {std::ssize(rows), width_}, at::kFloat);
-  at::Tensor copy = at::empty({std::ssize(rows), width_}, at::kFloat);
-  for (auto* out = copy.data_ptr<float>(); const float* row : rows)
-    out = std::copy_n(row, width_, out);
-  return copy;
+eval::Extractor with_cache(eval::Extractor extractor) {
+  extractor.replay = replay_features;
+  return extractor;
 }
 
 }  // namespace swav::commands

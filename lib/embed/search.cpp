@@ -6,14 +6,21 @@
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "dataset/reader.h"
 #include "embed/embed.h"
 #include "embed/feature_cache.h"
+#include "outputs/gallery.h"
+#include "outputs/html.h"
+#include "outputs/outputs.h"
 #include "outputs/table.h"
 
 namespace swav::commands {
 namespace {
+
+constexpr size_t most_results_shown = 500;
+constexpr int result_side = 200;
 
 // A file, or else an image by the name that the set or the outputs have for it.
 dataset::ImageSet open_query(const fs::path& like, const dataset::ImageSet& images) {
@@ -44,35 +51,55 @@ dataset::ImageSet open_query(const fs::path& like, const dataset::ImageSet& imag
 }
 
 // On the CPU, since the features would take longer to reach a device than to multiply.
-at::Tensor cosines_with(const at::Tensor& query, const StoredFeatures& features) {
-  const int64_t tile = std::max<int64_t>((1 << 19) / query.size(0), 1);
+at::Tensor cosines_with(const at::Tensor& query, const eval::Points& features) {
   std::vector<at::Tensor> cosines;
-  for (int64_t first = 0; first < features.size(); first += tile) {
-    const at::Tensor rows = features.slice(first, tile);
+  features.for_each_tile([&](int64_t /*first*/, const at::Tensor& rows) {
     cosines.push_back(rows.mv(query).div_(rows.norm(2, {1}).clamp_min_(1e-12)));
-  }
+  });
   return at::cat(cosines);
+}
+
+std::string results_page(const dataset::ImageSet& query, const dataset::ImageSet& images,
+                         std::span<const html::Tile> results, int64_t count) {
+  const std::string caption = fmt::format(
+      "The {} most similar of {}, with their cosines. {}", with_commas(std::ssize(results)),
+      count_of(count, "image"), images.reading().false_colour_note());
+  return html::page("Images like " + html::shown_path(query.name(0)),
+                    html::picture(query, 0, 2 * result_side) + html::heading("Results", caption) +
+                        html::tiles(results, images, result_side));
 }
 
 }  // namespace
 
 std::string search(const SearchRequest& request, const eval::Extractor& extractor) {
   const dataset::ImageSet images = open_images(request.images, extractor);
-  const eval::FeatureBatch query = extractor.collect_on_lead(open_query(request.like, images));
-  const StoredFeatures features(extractor, images);
+  const dataset::ImageSet query = open_query(request.like, images);
+  std::optional<OutputFile> output;
+  if (request.page)
+    extractor.world.on_lead(
+        [&] { output.emplace(*request.page, std::vector{images.source(), request.like}); });
+  const StoredFeatures features = features_of(extractor, images);
+  const StoredFeatures wanted = features_of(extractor, query);
   if (!extractor.world.is_lead()) return {};
 
-  const auto [cosines, rows] = cosines_with(nn::unit_length(query.features[0]), features)
+  const auto [cosines, rows] = cosines_with(nn::unit_length(wanted.points.all())[0], features.points)
                                    .sort(/*stable=*/true, 0, /*descending=*/true);
   Json list = Json::array();
   std::string lines;
-  for (int64_t place = 0; place < std::min(request.count, features.size()); ++place) {
-    const std::string path =
-        path_of(images, features.images()[rows.const_data_ptr<int64_t>()[place]]);
+  std::vector<html::Tile> shown;
+  for (int64_t place = 0; place < std::min(request.count, rows.size(0)); ++place) {
+    const int64_t image = features.images[rows.const_data_ptr<int64_t>()[place]];
+    const std::string path = path_of(images, image);
     const double score =
         std::min(std::round(1e6 * cosines.const_data_ptr<float>()[place]) / 1e6, 1.0);
     list.push_back({{"path", path}, {"score", score}});
     lines += fmt::format("{:.4f}\t{}\n", score, printable(path));
+    if (shown.size() < most_results_shown)
+      shown.push_back({image, fmt::format("{:.3f} {}", score, html::shown_path(images.name(image)))});
+  }
+  if (request.page) {
+    write_atomically(*request.page, results_page(query, images, shown, rows.size(0)));
+    log::info("wrote {}", request.page->string());
   }
   return request.json ? json_text(list) + '\n' : lines;
 }

@@ -11,6 +11,7 @@ struct SearchRequest {
   fs::path like;
   int64_t count = 10;
   bool json = false;
+  std::optional<fs::path> page;
 };
 
 // The images whose features have the highest cosine with those of `like`, as lines or as JSON. All

@@ -99,8 +99,9 @@ Extractor Extractor::for_head() const {
 }
 
 void Extractor::for_each_batch(const dataset::ImageSet& images,
-                               const std::function<void(const FeatureBatch&)>& use) const {
+                               const UseBatch& use) const {
   const c10::NoGradGuard no_gradients;
+  if (replay && !summarise && !view) return replay(*this, images, use);
   const loader::Plan whole = loader::in_order(0, images.size(), batch_size);
   const loader::Plan own = [whole, rank = world.rank(), ranks = world.size()](int64_t round) {
     return whole(round * ranks + rank);
@@ -149,7 +150,7 @@ FeatureBatch Extractor::all(const dataset::ImageSet& images) const {
 }
 
 void Extractor::stream_to_lead(const dataset::ImageSet& images,
-                               const std::function<void(const FeatureBatch&)>& use,
+                               const UseBatch& use,
                                bool may_be_none) const {
   bool has_any = false;
   for_each_batch(images, [&](const FeatureBatch& own) {

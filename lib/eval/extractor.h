@@ -27,6 +27,8 @@ struct FeatureBatch {
   Labelled labelled(const dataset::ImageSet& set) const;
 };
 
+using UseBatch = std::function<void(const FeatureBatch&)>;
+
 // A model in evaluation mode, which changes nothing in it.
 struct Extractor {
   const model::Model& model;
@@ -41,6 +43,8 @@ struct Extractor {
   std::optional<int64_t> columns;
   std::optional<image::View> view;  // in place of the model's
   std::string activity = "embedding";
+  // Stands in for for_each_batch() where the model's own view and pooled features are wanted.
+  void (*replay)(Extractor, const dataset::ImageSet&, const UseBatch&) = nullptr;
 
   int64_t width() const { return columns.value_or(model.backbone->features()); }
 
@@ -51,7 +55,7 @@ struct Extractor {
   // rank, so it may make collective calls. Throws Interrupted on a stop signal, and Outage if
   // images that it has read vanish.
   void for_each_batch(const dataset::ImageSet& images,
-                      const std::function<void(const FeatureBatch&)>& use) const;
+                      const UseBatch& use) const;
 
   // Counts and names them, as the fields above ask.
   void leave_out(std::span<const dataset::Broken> broken, const dataset::ImageSet& images) const;
@@ -62,7 +66,7 @@ struct Extractor {
   // Gives rank 0 the features of every readable image, in order and a few at a time, on the CPU.
   // `use` never gets an empty batch. Throws InputError if no image is readable, unless that may be.
   void stream_to_lead(const dataset::ImageSet& images,
-                      const std::function<void(const FeatureBatch&)>& use,
+                      const UseBatch& use,
                       bool may_be_none = false) const;
 
   // The same, joined. It is empty on the other ranks.

@@ -5,12 +5,10 @@
 #include <map>
 
 #include <ATen/ops/bincount.h>
-#include <ATen/ops/zeros.h>
+#include <ATen/ops/linear.h>
 
 #include "base/counter.h"
 #include "base/random.h"
-#include "device/feed.h"
-#include "eval/probe.h"
 
 namespace swav::eval {
 namespace {
@@ -21,62 +19,68 @@ constexpr int64_t enough_held_out = 2000;  // images, after which further folds 
 constexpr std::array penalties = {1000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1};
 constexpr double usual_penalty = 10;
 
+// Standardised features, on the labels' device.
 struct Scaling {
   at::Tensor mean;
   at::Tensor stddev;
 
   // A variance from few images is noisy, so each is averaged with the mean of all.
-  explicit Scaling(const at::Tensor& features) : mean(features.mean(0)) {
-    const at::Tensor variance = features.var(0, /*unbiased=*/false);
-    stddev = variance.add(variance.mean()).div(2).sqrt().clamp_min(1e-6);
+  explicit Scaling(const Examples& train) : mean(train.features.mean()) {
+    const at::Tensor variance =
+        train.features.map([&](const at::Tensor& rows) { return rows.sub(mean).square_(); }).mean();
+    stddev = variance.add(variance.mean()).div(2).sqrt().clamp_min(1e-6).to(train.labels.device());
+    mean = mean.to(stddev.device());
   }
 
-  at::Tensor operator()(const at::Tensor& features) const {
-    return features.sub(mean).div_(stddev);
+  Examples operator()(const Examples& examples) const {
+    const Points scaled = examples.features.map([own = *this](const at::Tensor& rows) {
+      return rows.to(own.mean.device()).sub(own.mean).div_(own.stddev);
+    });
+    return {scaled.kept(), examples.labels};
   }
 };
 
 struct Fold {
   std::vector<int64_t> held_out;
-  Labelled train;
-  Labelled test;
+  Examples train;
+  Examples test;
   at::Tensor weights;
 
-  Fold(const Labelled& all, const std::vector<int>& folds, int number, int64_t classes) {
+  static Fold of(const Examples& all, const std::vector<int>& folds, int number, int64_t classes) {
     std::vector<int64_t> kept;
+    std::vector<int64_t> held_out;
     for (int64_t i = 0; i < std::ssize(folds); ++i)
       (folds[i] == number ? held_out : kept).push_back(i);
-    const auto take = [&](const std::vector<int64_t>& images) {
-      const at::Tensor rows = device::upload(images, all.labels.device());
-      return Labelled{all.features.index_select(0, rows), all.labels.index_select(0, rows)};
-    };
-    train = take(kept);
-    test = take(held_out);
-    const Scaling scaling(train.features);
-    train.features = scaling(train.features);
-    test.features = scaling(test.features);
-    weights = at::zeros({all.features.size(1) + 1, classes}, all.features.options());
+    const Examples train = all.subset(kept);
+    const Scaling scaling(train);
+    return {held_out, scaling(train), scaling(all.subset(held_out)),
+            scaling.mean.new_zeros({all.features.width() + 1, classes})};
   }
 
   // Returns the summed loss of the held-out images, with those weights on the classes.
   double score(double penalty, const at::Tensor& balance, std::vector<int64_t>& guesses) {
     weights = fit_softmax(train, weights, penalty, dist::World(),
                           balancing_weights(train.labels, weights.size(1)));
-    const at::Tensor log_odds = softmax_logits(test.features, weights).log_softmax(1);
-    const at::Tensor best = log_odds.argmax(1).cpu();
-    for (size_t i = 0; i < held_out.size(); ++i)
-      guesses[held_out[i]] = best.const_data_ptr<int64_t>()[i];
-    return -log_odds.mul(balance).gather(1, test.labels.unsqueeze(1)).sum().item<double>();
+    double loss = 0;
+    test.features.for_each_tile([&](int64_t first, const at::Tensor& tile) {
+      const at::Tensor log_odds = softmax_logits(tile, weights).log_softmax(1);
+      const at::Tensor best = log_odds.argmax(1).cpu();
+      for (int64_t i = 0; i < best.size(0); ++i)
+        guesses[held_out[first + i]] = best.const_data_ptr<int64_t>()[i];
+      const at::Tensor labels = test.labels.narrow(0, first, best.size(0)).unsqueeze(1);
+      loss -= log_odds.mul(balance).gather(1, labels).sum().item<double>();
+    });
+    return loss;
   }
 };
 
-void cross_validate(const Labelled& train, int64_t classes, std::span<const int64_t> groups,
+void cross_validate(const Examples& train, int64_t classes, std::span<const int64_t> groups,
                     FittedClassifier& result) {
   const std::vector<int> numbers = deal_folds(train.labels.cpu(), classes, groups);
   std::vector<Fold> folds;
   int64_t held_out = 0;
   for (int number = 0; number <= std::ranges::max(numbers) && held_out < enough_held_out; ++number)
-    held_out += std::ssize(folds.emplace_back(train, numbers, number, classes).held_out);
+    held_out += std::ssize(folds.emplace_back(Fold::of(train, numbers, number, classes)).held_out);
   if (folds.empty()) return;
 
   Counter counter("cross-validating on", held_out * std::ssize(penalties));
@@ -126,18 +130,26 @@ at::Tensor balancing_weights(const at::Tensor& labels, int64_t classes) {
   return weights.mul(labels.size(0)).div(weights.dot(sizes)).to(labels.device());
 }
 
-FittedClassifier fit_classifier(const Labelled& train, int64_t classes,
-                                std::span<const int64_t> groups) {
-  FittedClassifier result{.penalty = usual_penalty,
-                          .guesses = std::vector<int64_t>(train.labels.size(0), never_held_out)};
-  cross_validate(train, classes, groups, result);
-  const Scaling scaling(train.features);
+at::Tensor FittedClassifier::probabilities(const at::Tensor& features) const {
+  return at::linear(features.to(weight.device()), weight, bias).softmax(1).cpu();
+}
+
+FittedClassifier fit_with_penalty(const Examples& train, int64_t classes, double penalty) {
+  const Scaling scaling(train);
   const at::Tensor weights =
-      fit_softmax({scaling(train.features), train.labels},
-                  at::zeros({train.features.size(1) + 1, classes}, train.features.options()),
-                  result.penalty, dist::World(), balancing_weights(train.labels, classes));
-  result.weight = weights.slice(0, 0, -1).t().div(scaling.stddev);
-  result.bias = weights[-1].sub(result.weight.mv(scaling.mean));
+      fit_softmax(scaling(train), scaling.mean.new_zeros({train.features.width() + 1, classes}),
+                  penalty, dist::World(), balancing_weights(train.labels, classes));
+  const at::Tensor weight = weights.slice(0, 0, -1).t().div(scaling.stddev);
+  return {weight, weights[-1].sub(weight.mv(scaling.mean)), penalty};
+}
+
+FittedClassifier fit_classifier(const Examples& train, int64_t classes,
+                                std::span<const int64_t> groups) {
+  FittedClassifier tried{.penalty = usual_penalty,
+                         .guesses = std::vector<int64_t>(train.labels.size(0), never_held_out)};
+  cross_validate(train, classes, groups, tried);
+  FittedClassifier result = fit_with_penalty(train, classes, tried.penalty);
+  result.guesses = std::move(tried.guesses);
   return result;
 }
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "eval/knn.h"
+#include "eval/probe.h"
 
 namespace swav::eval {
 
@@ -23,13 +23,19 @@ struct FittedClassifier {
   double penalty = 0;
   // For each image, the class that a fit without it gave it, or -1 if it was never held out.
   std::vector<int64_t> guesses;
+
+  // [images, classes], on the CPU.
+  at::Tensor probabilities(const at::Tensor& features) const;
 };
 
 // A softmax classifier whose L2 penalty has the least loss in stratified cross-validation. It is
-// fitted by this process alone, on the features' device. Throws Interrupted on a stop signal.
+// fitted by this process alone, on the labels' device. Throws Interrupted on a stop signal.
 // The images of a rare class weigh more. Rows with the same number in `groups` are
 // held out together.
-FittedClassifier fit_classifier(const Labelled& train, int64_t classes,
+FittedClassifier fit_classifier(const Examples& train, int64_t classes,
                                 std::span<const int64_t> groups);
+
+// The same with that penalty, and so with no guesses.
+FittedClassifier fit_with_penalty(const Examples& train, int64_t classes, double penalty);
 
 }  // namespace swav::eval

@@ -74,7 +74,7 @@ void drop_designs(std::vector<Match>& shots, int64_t total) {
 
 }  // namespace
 
-Groups find_groups(const std::vector<dataset::ImageSet>& sets, const at::Tensor& features,
+Groups find_groups(const std::vector<dataset::ImageSet>& sets, const std::optional<Points>& features,
                    Search search) {
   Groups groups{.certain = dataset::find_related(sets)};
   const int64_t total = std::ssize(groups.certain);
@@ -117,10 +117,12 @@ std::vector<int64_t> unseen_in(const dataset::ImageSet& held_out, const dataset:
   }));
 }
 
-std::string record_of(const dataset::ImageSet& training) {
+std::string record_of(const std::vector<dataset::ImageSet>& training) {
   std::set<std::string> sorted;
-  for (const uint64_t digest : dataset::file_digests(training)) {
-    if (digest != 0) sorted.insert(digest_text(digest));
+  for (const dataset::ImageSet& set : training) {
+    for (const uint64_t digest : dataset::file_digests(set)) {
+      if (digest != 0 && sorted.size() <= most_recorded) sorted.insert(digest_text(digest));
+    }
   }
   return sorted.size() > most_recorded ? "" : fmt::to_string(fmt::join(sorted, ""));
 }

@@ -26,7 +26,7 @@ enum class Search {
 };
 
 // By this process alone. `features` are as for find_shots(). It says what it finds.
-Groups find_groups(const std::vector<dataset::ImageSet>& sets, const at::Tensor& features = {},
+Groups find_groups(const std::vector<dataset::ImageSet>& sets, const std::optional<Points>& features = {},
                    Search search = Search::if_cheap);
 
 // Throws InputError if so many images are beyond the limit of Search::always.
@@ -42,7 +42,7 @@ std::vector<int64_t> unseen_in(const dataset::ImageSet& held_out, const dataset:
 
 // What a model's file keeps of its training images: a hash of each file, as text. It is empty for
 // more than a file's header has room for.
-std::string record_of(const dataset::ImageSet& training);
+std::string record_of(const std::vector<dataset::ImageSet>& training);
 
 // The images of `held_out` whose files are not in such a record.
 std::vector<int64_t> unseen_in(const dataset::ImageSet& held_out, const std::string& record,

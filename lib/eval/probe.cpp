@@ -10,6 +10,8 @@
 #include <ATen/ops/zeros.h>
 #include <ATen/ops/zeros_like.h>
 
+#include "device/feed.h"
+
 namespace swav::eval {
 namespace {
 
@@ -35,7 +37,7 @@ struct Point {
 };
 
 struct Objective {
-  const Labelled& train;
+  const Examples& train;
   double images;  // on all ranks
   double penalty;
   const dist::World& world;
@@ -46,7 +48,7 @@ struct Objective {
     const at::Tensor loss = at::zeros({}, weights.options().dtype(at::kDouble));
     const int64_t tile = tile_for(weights.size(1));
     for (int64_t first = 0; first < train.labels.size(0); first += tile) {
-      const at::Tensor features = train.features.slice(0, first, first + tile);
+      const at::Tensor features = train.features.slice(first, tile);
       const at::Tensor labels = train.labels.slice(0, first, first + tile).unsqueeze(1);
       const at::Tensor log_odds = softmax_logits(features, weights).log_softmax(1);
       const at::Tensor own = log_odds.gather(1, labels);
@@ -118,15 +120,19 @@ at::Tensor minimise(const Objective& objective, const at::Tensor& start) {
   return here.weights;
 }
 
-double count(const Labelled& part, const dist::World& world) {
-  return summed(at::full({}, part.labels.size(0), part.labels.options()), world).item<double>();
+double count(const at::Tensor& labels, const dist::World& world) {
+  return summed(at::full({}, labels.size(0), labels.options()), world).item<double>();
 }
 
 }  // namespace
 
-at::Tensor fit_softmax(const Labelled& train, const at::Tensor& start, double penalty,
+Examples Examples::subset(const std::vector<int64_t>& rows) const {
+  return {features.subset(rows), labels.take(device::upload(rows, labels.device()))};
+}
+
+at::Tensor fit_softmax(const Examples& train, const at::Tensor& start, double penalty,
                        const dist::World& world, const at::Tensor& class_weights) {
-  return minimise({train, count(train, world), penalty, world, class_weights}, start);
+  return minimise({train, count(train.labels, world), penalty, world, class_weights}, start);
 }
 
 at::Tensor softmax_logits(const at::Tensor& features, const at::Tensor& weights) {
@@ -135,7 +141,7 @@ at::Tensor softmax_logits(const at::Tensor& features, const at::Tensor& weights)
 
 ProbeResult linear_probe(const Labelled& train, const Labelled& test, int64_t classes,
                          const dist::World& world) {
-  const double images = count(train, world);
+  const double images = count(train.labels, world);
   const at::Tensor mean = summed(train.features.sum(0), world).div(images);
   const at::Tensor variance =
       summed(train.features.sub_(mean).norm(2, {0}).square(), world).div(images);
@@ -145,7 +151,7 @@ ProbeResult linear_probe(const Labelled& train, const Labelled& test, int64_t cl
   test.features.sub_(mean).div_(stddev);
 
   const at::Tensor weights = fit_softmax(
-      train, at::zeros({mean.size(0) + 1, classes}, mean.options()), probe_penalty, world);
+      {train.features, train.labels}, at::zeros({mean.size(0) + 1, classes}, mean.options()), probe_penalty, world);
   const at::Tensor totals = test.labels.new_zeros({2});  // of top-1 and top-5 hits
   const at::Tensor best = at::zeros_like(test.labels);
   const int64_t tile = tile_for(classes);
@@ -157,7 +163,7 @@ ProbeResult linear_probe(const Labelled& train, const Labelled& test, int64_t cl
     totals.add_(at::stack({hits.select(1, 0).sum(), hits.sum()}));
   }
   summed(totals, world);
-  const double tested = count(test, world);
+  const double tested = count(test.labels, world);
   return {{100 * totals[0].item<double>() / tested, 100 * totals[1].item<double>() / tested},
           best.cpu()};
 }

@@ -23,8 +23,8 @@
 #include "base/random.h"
 #include "dataset/reader.h"
 #include "distributed/world.h"
+#include "eval/neighbours.h"
 #include "image/renderer.h"
-#include "nn/value.h"
 
 namespace swav::eval {
 namespace {
@@ -173,18 +173,8 @@ Signatures sign(const std::vector<dataset::ImageSet>& sets, int64_t total) {
 }
 
 // int64 [rows, candidates]: the other rows that are nearest, once what all have in common is gone.
-at::Tensor nearest_others(const at::Tensor& rows) {
-  at::Tensor points = nn::unit_length(rows);
-  points = nn::unit_length(points.sub(points.mean(0)));
-  const int64_t tile = std::max<int64_t>((1 << 24) / rows.size(0), 1);
-  std::vector<at::Tensor> parts;
-  for (int64_t first = 0; first < rows.size(0); first += tile) {
-    dist::World().throw_if_stopped();
-    const at::Tensor cosines = points.slice(0, first, first + tile).mm(points.t());
-    cosines.diagonal(first).fill_(-2);
-    parts.push_back(std::get<1>(cosines.topk(std::min(candidates_of_a_kind, rows.size(0) - 1), 1)));
-  }
-  return at::cat(parts);
+at::Tensor nearest_others(const Points& rows) {
+  return NeighbourSearch{.count = candidates_of_a_kind}(directions(rows)).rows;
 }
 
 // A fixed camera gives all its images one background, which says nothing of their objects. So a
@@ -201,14 +191,14 @@ at::Tensor usual_correlation(const Signatures& signatures, int64_t row) {
 }  // namespace
 
 std::vector<Match> find_shots(const std::vector<dataset::ImageSet>& sets,
-                              const at::Tensor& features) {
+                              const std::optional<Points>& features) {
   int64_t total = 0;
   for (const dataset::ImageSet& set : sets) total += set.size();
   if (total < 2) return {};
   const Signatures signatures = sign(sets, total);
   at::Tensor candidates =
       nearest_others(signatures.patterns.sub(signatures.patterns.mean({1}, /*keepdim=*/true)));
-  if (features.defined()) candidates = at::cat({candidates, nearest_others(features)}, 1);
+  if (features) candidates = at::cat({candidates, nearest_others(*features)}, 1);
 
   const at::Tensor least = at::tensor(at::ArrayRef(least_peaks), at::kFloat);
   std::vector<Match> matches;

@@ -3,9 +3,8 @@
 #include <cstdint>
 #include <vector>
 
-#include <ATen/core/Tensor.h>
-
 #include "dataset/image_set.h"
+#include "eval/points.h"
 
 namespace swav::eval {
 
@@ -18,9 +17,9 @@ struct Match {
 
 // Repeated shots, which may be shifted or differently lit, and resized or recompressed copies. Each
 // image is compared with those that look most like it when small, and with its nearest by any
-// `features`, [images, features] on the CPU. It is the work of this process alone. Throws
+// `features`, which are on the CPU. It is the work of this process alone. Throws
 // Interrupted on a stop signal.
 std::vector<Match> find_shots(const std::vector<dataset::ImageSet>& sets,
-                              const at::Tensor& features = {});
+                              const std::optional<Points>& features = {});
 
 }  // namespace swav::eval

@@ -262,7 +262,7 @@ FittedHead fit_detector(const FitRequest& request, const eval::Extractor& extrac
   const double scale = 1 / std::max(found.threshold, least);
   bank.rows = bank.rows.mul(scale);
   FittedHead head{good.table.tensors(scale), tasks::anomaly_metadata(stages, normal_class),
-                  image::View::whole(size), images};
+                  image::View::whole(size), {images}};
   const std::string module = tasks::bank_module;
   head.tensors.insert({{module + ".weight", bank.rows}, {module + ".bias", bank.bias()}});
   const int64_t count = std::ssize(good.table.images);

@@ -27,6 +27,18 @@ std::map<int64_t, double> shares_of_groups(const HeldOut& held_out, const Guesse
   return shares;
 }
 
+// By how much `one` beats `other`, less that many standard errors.
+double lead_of(const HeldOut& held_out, const Guesses& one, const Guesses& other, double errors) {
+  const std::map<int64_t, double> others = shares_of_groups(held_out, other);
+  double lead = 0;
+  double variance = 0;
+  for (const auto& [group, share] : shares_of_groups(held_out, one)) {
+    lead += share - others.at(group);
+    variance += std::pow(share - others.at(group), 2);
+  }
+  return lead - errors * std::sqrt(variance);
+}
+
 }  // namespace
 
 double HeldOut::balanced_accuracy(const Guesses& guesses) const {
@@ -38,18 +50,17 @@ double HeldOut::balanced_accuracy(const Guesses& guesses) const {
 
 size_t HeldOut::choose(const std::vector<Guesses>& candidates) const {
   size_t best = 0;
-  for (size_t i = 1; i < candidates.size(); ++i) {
+  const size_t plain = candidates.size() - (ends_with_spreading ? 1 : 0);
+  for (size_t i = 1; i < plain; ++i) {
     if (balanced_accuracy(candidates[i]) > balanced_accuracy(candidates[best]) + 1e-9) best = i;
   }
-  if (!prefers_first) return best;
-  const std::map<int64_t, double> first = shares_of_groups(*this, candidates.front());
-  double lead = 0;
-  double variance = 0;
-  for (const auto& [group, share] : shares_of_groups(*this, candidates[best])) {
-    lead += share - first.at(group);
-    variance += std::pow(share - first.at(group), 2);
-  }
-  return lead > standard_errors * std::sqrt(variance) + 1e-9 ? best : 0;
+  if (prefers_first && lead_of(*this, candidates[best], candidates[0], standard_errors) <= 1e-9)
+    best = 0;
+  if (!ends_with_spreading) return best;
+  const double chance = 1.0 / (std::ranges::max(labels) + 1);
+  const bool is_poor = balanced_accuracy(candidates[plain]) < (1 + chance) / 2;
+  const double lead = lead_of(*this, candidates[plain], candidates[best], is_poor ? 1 : 0);
+  return lead > (is_poor ? 1e-9 : -1e-9) ? plain : best;
 }
 
 Guesses HeldOut::nested_guesses(const std::vector<Guesses>& candidates) const {

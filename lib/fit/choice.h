@@ -13,12 +13,14 @@ struct HeldOut {
   std::vector<int64_t> groups;
   std::vector<int> folds;
   bool prefers_first = true;  // unless another is clearly better
+  bool ends_with_spreading = false;  // The last has learned from unlabelled images too.
 
   // The mean of the classes' recalls, from 0 to 1; NaN if no image was held out.
   double balanced_accuracy(const Guesses& guesses) const;
 
   // The one with the best balanced accuracy. To be clearly better is to lead by 1.5 standard
-  // errors, for which a group counts once.
+  // errors, for which a group counts once. Spreading wins unless it trails, but where it
+  // is poor, the classes are no clusters, and it must lead by one standard error.
   size_t choose(const std::vector<Guesses>& candidates) const;
 
   // In each fold, those of the candidate that the other folds choose. A winner's own would flatter

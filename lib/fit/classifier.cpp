@@ -11,6 +11,7 @@
 #include "dataset/survey.h"
 #include "device/feed.h"
 #include "embed/embed.h"
+#include "embed/labelled_set.h"
 #include "eval/few_shot.h"
 #include "eval/overlap.h"
 #include "fit/choice.h"
@@ -18,6 +19,7 @@
 #include "fit/heads.h"
 #include "fit/patch_classifier.h"
 #include "fit/patch_table.h"
+#include "fit/unlabelled.h"
 #include "tasks/classification/patch_head.h"
 
 namespace swav::commands {
@@ -59,6 +61,7 @@ struct Candidate {
   std::string description;
   double penalty;
   Guesses guesses;
+  int64_t unlabelled = 0;
 };
 
 // The classifiers that are tried on one set of images.
@@ -73,21 +76,23 @@ class Search {
     held_out_.folds = eval::deal_folds(labels(), classes_, held_out_.groups);
   }
 
-  void try_mean(const at::Tensor& features) {
-    const at::Device device = extractor_.hardware.device;
+  void try_mean(const eval::Points& features) {
     const eval::FittedClassifier fitted = eval::fit_classifier(
-        {features.to(device), labels().to(device)}, classes_, held_out_.groups);
+        {features, labels().to(extractor_.hardware.device)}, classes_, held_out_.groups);
     // Of many images, only some folds are held out.
     for (size_t i = 0; i < fitted.guesses.size(); ++i) {
       if (fitted.guesses[i] < 0) held_out_.folds[i] = -1;
     }
-    const image::View& view = extractor_.model.spec.view;
-    candidates_.push_back(
-        {{.tensors = {{"fc.weight", fitted.weight}, {"fc.bias", fitted.bias}}, .view = view},
-         "mean",
-         fmt::format("the whole image's features at {} pixels", view.size),
-         fitted.penalty,
-         fitted.guesses});
+    add_linear(fitted, "");
+  }
+
+  // It must come last.
+  void try_spreading(const Unlabelled& unlabelled) {
+    add_linear(fit_by_spreading(unlabelled, held_out_, classes_, extractor_.hardware.device),
+               " and " + count_of(unlabelled.used, "unlabelled image"));
+    candidates_.back().head.images = {images_, unlabelled.images};
+    candidates_.back().unlabelled = unlabelled.used;
+    held_out_.ends_with_spreading = true;
   }
 
   // False too if nothing was held out.
@@ -137,7 +142,9 @@ class Search {
     }
     const Candidate& best = candidates_[held_out_.choose(guesses)];
     FittedHead head = best.head;
-    head.images = images_;
+    if (head.images.empty()) head.images = {images_};
+    if (held_out_.ends_with_spreading && best.unlabelled == 0)
+      log::info("keeping to the labels alone, since the unlabelled images did not clearly help");
     weights::keys::classes.set(head.metadata, classes);
     head.summary = fmt::format("{} classes from {}, by {}, with a penalty of {:g}", classes.size(),
                                count_of(images_.size(), "image"), best.description, best.penalty);
@@ -145,13 +152,24 @@ class Search {
                                      held_out_.groups);
     Json fields = validation.json();
     fields.update(
-        {{"penalty", best.penalty}, {"pooling", best.pooling}, {"image_size", head.view.size}});
+        {{"penalty", best.penalty}, {"pooling", best.pooling}, {"image_size", head.view.size},
+                   {"unlabelled_images", best.unlabelled}});
     head.result = as_json ? json_text(fields) + '\n' : validation.table();
     return head;
   }
 
  private:
   at::Tensor labels() const { return device::upload(held_out_.labels, at::kCPU); }
+
+  void add_linear(const eval::FittedClassifier& fitted, std::string_view besides) {
+    const image::View& view = extractor_.model.spec.view;
+    candidates_.push_back(
+        {{.tensors = {{"fc.weight", fitted.weight}, {"fc.bias", fitted.bias}}, .view = view},
+         "mean",
+         fmt::format("the whole image's features at {} pixels{}", view.size, besides),
+         fitted.penalty,
+         fitted.guesses});
+  }
 
   void try_at(const image::View& view, const std::vector<tasks::PatchStages>& choices) {
     const Framing framing{
@@ -185,24 +203,29 @@ class Search {
 };
 
 FittedHead choose_classifier(const FitRequest& request, const eval::Extractor& extractor,
-                             const dataset::ImageSet& images, const eval::FeatureBatch& all) {
+                             const LabelledSet& labelled, const StoredFeatures& features,
+                             const std::optional<EmbeddedSet>& others) {
   using Pooling = FitRequest::Pooling;
-  std::vector<int64_t> labels = all.images;
-  for (int64_t& image : labels) image = images.label(image);
-  std::vector<int64_t> files = all.images;
-  for (int64_t& image : files) image = images.entry(image);
-  if (std::ranges::adjacent_find(files) != files.end())
+  std::vector<int64_t> labels = features.images;
+  for (int64_t& image : labels) image = labelled.labels.label(image);
+  std::vector<int64_t> rows = features.images;
+  for (int64_t& image : rows) image = labelled.labels.entry(image);
+  if (std::ranges::adjacent_find(rows) != rows.end())
     log::info("each tile counts as an image; --tile 0 keeps the files whole");
-  const dataset::ImageSet readable = images.subset(all.images);
-  const std::vector<int64_t> groups = eval::find_groups({readable}, all.features).firsts;
-  const std::vector<std::string> classes = renumber_present(images, labels);
+  const std::vector<std::string> classes = renumber_present(labelled.labels, labels);
   require_classes(classes, request.images);
+  const dataset::ImageSet readable = labelled.images.subset(features.images);
+  std::optional<Unlabelled> unlabelled;
+  if (others) unlabelled = join_unlabelled({readable, features.points}, *others);
+  std::vector<int64_t> groups =
+      unlabelled ? unlabelled->groups : eval::find_groups({readable}, features.points).firsts;
+  groups.resize(labels.size());
 
   const bool needs_patches = request.pooling == Pooling::patches;
   Search search(extractor, readable,
                 {.labels = labels, .groups = groups, .prefers_first = !needs_patches},
                 std::ssize(classes));
-  if (!needs_patches) search.try_mean(all.features);
+  if (!needs_patches) search.try_mean(features.points);
   if (needs_patches || (request.pooling == Pooling::automatic && search.has_room_to_gain())) {
     const std::string obstacle = search.obstacle();
     if (obstacle.empty()) {
@@ -213,19 +236,26 @@ FittedHead choose_classifier(const FitRequest& request, const eval::Extractor& e
       log::info("not trying patch scores, which find small objects, since they take {}", obstacle);
     }
   }
+  if (unlabelled && unlabelled->used > 0) search.try_spreading(*unlabelled);
   return search.finish(classes, request.json);
 }
 
 }  // namespace
 
 FittedHead fit_classes(const FitRequest& request, const eval::Extractor& extractor) {
-  const dataset::ImageSet images =
-      dataset::ImageSet::open_partly_labelled(request.images).read_as(extractor.model.spec.reading);
-  check_images(images, extractor.world);
-  require_classes(images.classes(), request.images);
-  const eval::FeatureBatch all = extractor.collect_on_lead(images);
+  if (request.unlabelled && request.pooling == FitRequest::Pooling::patches)
+    throw InputError("--unlabelled needs the whole image's features; leave out --pooling patches");
+  std::optional<dataset::ImageSet> unlabelled;
+  if (request.unlabelled) unlabelled = open_images(*request.unlabelled, extractor);
+  const LabelledSet labelled = open_labelled_set(request.images, extractor, unlabelled);
+  require_classes(labelled.labels.classes(), request.images);
+  const StoredFeatures features = features_of(extractor, labelled.images);
+  if (unlabelled) unlabelled = choose_unlabelled(*unlabelled, labelled.images, extractor.world);
+  std::optional<EmbeddedSet> others;
+  if (unlabelled) others = EmbeddedSet::of(extractor, *unlabelled);
   FittedHead head;
-  extractor.world.on_lead([&] { head = choose_classifier(request, extractor, images, all); });
+  extractor.world.on_lead(
+      [&] { head = choose_classifier(request, extractor, labelled, features, others); });
   return head;
 }
 

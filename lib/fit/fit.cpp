@@ -30,10 +30,10 @@ std::string fit(const FitRequest& request, const eval::Extractor& extractor) {
   check_name(request.file);
   std::optional<OutputFile> output;
   extractor.world.on_lead(
-      [&] { output.emplace(request.file, std::vector{model.file, request.images}); });
+      [&] { output.emplace(request.file, std::vector{model.file, request.images, request.unlabelled.value_or("")}); });
   FittedHead head = (request.is_for_anomalies ? fit_anomalies : fit_classes)(request, extractor);
   extractor.world.on_lead([&] {
-    const dataset::ImageSet& images = head.images.value();
+    const dataset::ImageSet& images = head.images.front();
     formats::Metadata metadata = model.backbone_metadata();
     metadata.merge(head.metadata);
     metadata["view"] = head.view.is_whole() ? "whole" : "center";
@@ -41,7 +41,7 @@ std::string fit(const FitRequest& request, const eval::Extractor& extractor) {
     metadata.erase(weights::keys::resize.name);
     if (!head.view.is_whole()) weights::keys::resize.set(metadata, head.view.resize);
     metadata["value_range"] = fmt::to_string(images.reading().decoding.value_range);
-    weights::keys::training_record.set(metadata, eval::record_of(images));
+    weights::keys::training_record.set(metadata, eval::record_of(head.images));
     head.tensors.merge(model.backbone_tensors());
     weights::write_weights(request.file, head.tensors, metadata);
     log::info("wrote {}: {}", request.file.string(), head.summary);

@@ -16,6 +16,7 @@ struct FitRequest {
   bool is_for_anomalies = false;
   double false_alarm_rate = 0.05;
   std::string normal_class;
+  std::optional<fs::path> unlabelled;
 };
 
 // Writes the backbone with a classifier for the classes of the images, or with an anomaly detector

@@ -9,7 +9,7 @@ struct FittedHead {
   formats::Tensors tensors;
   formats::Metadata metadata;
   image::View view;
-  std::optional<dataset::ImageSet> images;  // that it has learned from
+  std::vector<dataset::ImageSet> images;  // that it has learned from
   std::string summary;                      // for the message that it was written
   std::string result;                       // as fit() returns it
 };

@@ -1,15 +1,15 @@
 #include "formats/npy_file.h"
 
-#include <ATen/ops/from_file.h>
 #include <fmt/format.h>
 
-#include "base/input_file.h"
 #include "formats/tensors.h"
 
 namespace swav::formats {
 namespace {
 
-// Always 128 bytes: the magic, the version, the length of the rest, and a padded Python literal.
+constexpr uint64_t header_bytes = 128;
+
+// The magic, the version, the length of the rest, and a padded Python literal.
 std::string header(int64_t rows, int64_t columns) {
   const std::string literal =
       fmt::format("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}, {}), }}", rows, columns);
@@ -33,17 +33,19 @@ void NpyFile::commit() {
   file_.commit();
 }
 
-at::Tensor map_npy(const fs::path& path, int64_t rows, int64_t columns) {
-  const InputFile file(path);
-  const std::string expected = header(rows, columns);
+NpyReader::NpyReader(fs::path path, int64_t rows, int64_t columns)
+    : file_(std::move(path)), columns_(columns) {
   std::string start;
-  file.read(0, expected.size(), start);
-  const int64_t skipped = std::ssize(expected) / 4;
-  if (start != expected || file.size() != 4 * static_cast<uint64_t>(skipped + rows * columns))
-    throw InputError("{} is not a {} by {} matrix", path.string(), rows, columns);
-  return at::from_file(path.native(), /*shared=*/false, skipped + rows * columns, at::kFloat)
-      .slice(0, skipped)
-      .view({rows, columns});
+  file_.read(0, header_bytes, start);
+  if (start != header(rows, columns) ||
+      file_.size() != header_bytes + sizeof(float) * rows * columns)
+    throw InputError("{} is not a {} by {} matrix", file_.path().string(), rows, columns);
+}
+
+void NpyReader::read(int64_t first, std::span<float> values) const {
+  const std::span bytes(reinterpret_cast<char*>(values.data()), values.size_bytes());
+  if (file_.read(header_bytes + sizeof(float) * first * columns_, bytes) < bytes.size())
+    throw Error("{} was cut short while it was being read; run it again", file_.path().string());
 }
 
 }  // namespace swav::formats

@@ -4,7 +4,7 @@
 
 #include <ATen/core/Tensor.h>
 
-#include "base/files.h"
+#include "base/input_file.h"
 
 namespace swav::formats {
 
@@ -24,7 +24,18 @@ class NpyFile {
   int64_t rows_ = 0;
 };
 
-// A file that NpyFile wrote with that shape, mapped into memory. Throws InputError for any other.
-at::Tensor map_npy(const fs::path& path, int64_t rows, int64_t columns);
+// A file that NpyFile wrote. It is not mapped, so that what has been read takes no memory.
+class NpyReader {
+ public:
+  // Throws InputError unless it has that shape.
+  NpyReader(fs::path path, int64_t rows, int64_t columns);
+
+  // Fills `values` with whole rows, from `first` on.
+  void read(int64_t first, std::span<float> values) const;
+
+ private:
+  InputFile file_;
+  int64_t columns_;
+};
 
 }  // namespace swav::formats

@@ -8,7 +8,8 @@ find_library(PNG_LIBRARY NAMES png16 png REQUIRED)
 add_library(swav::codecs INTERFACE IMPORTED GLOBAL)
 target_include_directories(swav::codecs INTERFACE ${PNG_INCLUDE_DIR})
 target_link_libraries(swav::codecs INTERFACE
-  JPEG::JPEG ${PNG_LIBRARY} TIFF::TIFF opencv_core opencv_imgcodecs opencv_imgproc)
+  JPEG::JPEG ${PNG_LIBRARY} TIFF::TIFF
+  opencv_core opencv_imgcodecs opencv_imgproc opencv_features2d opencv_calib3d)
 
 swav_module(image
   PUBLIC swav::base swav::config swav::image_kernels

@@ -75,12 +75,12 @@ std::string heat_legend(const std::array<std::string, 3>& marks) {
                      stops, escape(marks[0]), escape(marks[1]), escape(marks[2]));
 }
 
-std::string tiles(std::span<const Tile> shown, const dataset::ImageSet& images) {
+std::string tiles(std::span<const Tile> shown, const dataset::ImageSet& images, int side) {
   std::string figures;
   for (const Tile& tile : shown) {
     const std::string name = shown_path(images.name(tile.image));
     std::string pictures = tile.overlay.empty()
-                               ? picture(images, tile.image)
+                               ? picture(images, tile.image, side)
                                : linked(element(tile.overlay, name), tile.overlay_file);
     if (!tile.truth.empty())
       pictures += linked(element(tile.truth, "Ground truth of " + name), tile.truth_file);
@@ -88,7 +88,8 @@ std::string tiles(std::span<const Tile> shown, const dataset::ImageSet& images) 
                            escape(tile.caption));
   }
   const bool are_overlays = !shown.empty() && !shown.front().overlay.empty();
-  return block(are_overlays ? "tiles overlays" : "tiles", figures);
+  return fmt::format("<div class=\"tiles{}\" style=\"--side:{}px\">\n{}</div>\n",
+                     are_overlays ? " overlays" : "", side, figures);
 }
 
 std::string gallery(std::span<const Group> groups, const dataset::ImageSet& images,

@@ -35,7 +35,7 @@ std::string legend(std::span<const std::string> classes);
 // The scale of heat maps, with a text for each end and for the middle.
 std::string heat_legend(const std::array<std::string, 3>& marks);
 
-std::string tiles(std::span<const Tile> shown, const dataset::ImageSet& images);
+std::string tiles(std::span<const Tile> shown, const dataset::ImageSet& images, int side = 96);
 
 struct Group {
   int64_t cluster;

@@ -62,7 +62,7 @@ td, th { padding: .1em 1.5em .1em 0; text-align: left; }
 .confusion th { padding: .3em .6em; text-align: right; vertical-align: bottom }
 .confusion th span { writing-mode: vertical-rl; rotate: 180deg; display: inline-block; text-align: left }
 .tiles { display: flex; flex-wrap: wrap; gap: 8px; margin-top: 6px }
-.tiles figure { margin: 0; width: 104px; font-size: 12px; line-height: 1.25 }
+.tiles figure { margin: 0; width: calc(var(--side, 96px) + 8px); font-size: 12px; line-height: 1.25 }
 .tiles img { display: block; width: 100%; aspect-ratio: 1; border-radius: 4px; margin-bottom: 2px }
 .groups { display: flex; flex-wrap: wrap; gap: 12px }
 .map { display: grid; gap: 1px }

@@ -179,7 +179,7 @@ std::string show_images(const Request& request, const train::Settings& settings,
   }
   if (settings.method.builder.is_dense) return opening;
   const eval::FeatureBatch sample = extractor.collect_on_lead(images);
-  const at::Tensor points = commands::directions(sample.features);
+  const at::Tensor points = eval::directions(sample.features).all();
 
   const int64_t count = std::ssize(sample.images);
   const int64_t prototypes = model.head ? model.head->outputs.clusters : 0;

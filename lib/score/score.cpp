@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "config/node.h"
 #include "dataset/survey.h"
+#include "embed/feature_cache.h"
 #include "eval/overlap.h"
 #include "eval/task_head.h"
 #include "train/job.h"
@@ -50,7 +51,7 @@ eval::Metrics measure(eval::Evaluator& evaluator, const eval::Extractor& extract
   extractor.world.require_same("test image list", std::to_string(evaluator.fingerprint()));
   for (const std::string& note : evaluator.notes()) log::warn("{}", note);
   dataset::require_readable(evaluator.images());
-  eval::Metrics metrics = evaluator.run(extractor);
+  eval::Metrics metrics = evaluator.run(with_cache(extractor));
   for (const auto& [name, value] : metrics) {
     if (std::isfinite(value)) continue;
     throw Error("the scores of {} are not finite; try --precision fp32",

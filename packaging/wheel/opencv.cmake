@@ -1,4 +1,4 @@
-# The settings of the wheel's OpenCV. It only reads, writes, rotates and draws on images, so it is
+# The settings of the wheel's OpenCV. Little of the program's time is spent in it, so it is
 # built for a short compile, with nothing that the build machine happens to have.
 function(choose value)
   foreach(name IN LISTS ARGN)
@@ -6,7 +6,7 @@ function(choose value)
   endforeach()
 endfunction()
 
-choose(core,imgproc,imgcodecs BUILD_LIST)
+choose(core,imgproc,imgcodecs,features2d,calib3d BUILD_LIST)
 choose(Release CMAKE_BUILD_TYPE)
 choose("-O1 -DNDEBUG" CMAKE_C_FLAGS_RELEASE CMAKE_CXX_FLAGS_RELEASE)
 choose(lib CMAKE_INSTALL_LIBDIR)

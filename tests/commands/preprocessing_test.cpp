@@ -4,7 +4,6 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <fmt/format.h>
 
-#include "formats/npy_file.h"
 #include "image/renderer.h"
 #include "model/family.h"
 #include "tests/commands/commands.h"
@@ -23,7 +22,7 @@ at::Tensor embedded(const TinyRun& tiny, const fs::path& source, const fs::path&
   succeed(Arguments{"embed", source, images, "-o", tiny / "embedded"} + flags,
           {"SWAV_FEATURES=" + (tiny / "cache").string()});
   const int64_t rows = std::ssize(rows_of(tiny / "embedded/images.csv")) - 1;
-  return formats::map_npy(tiny / "embedded/features.npy", rows, tiny_features).clone();
+  return read_npy(tiny / "embedded/features.npy", rows, tiny_features);
 }
 
 // Two strips that differ only at the left end.

@@ -4,12 +4,21 @@
 
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/arange.h>
+#include <ATen/ops/empty.h>
+
+#include "formats/npy_file.h"
 
 namespace swav::test {
 
 // first, first + 1, ... in the given shape.
 inline at::Tensor ramp(at::IntArrayRef shape, double first = 0) {
   return at::arange(c10::multiply_integers(shape), at::kFloat).add(first).view(shape);
+}
+
+inline at::Tensor read_npy(const fs::path& file, int64_t rows, int64_t columns) {
+  const at::Tensor matrix = at::empty({rows, columns}, at::kFloat);
+  formats::NpyReader(file, rows, columns).read(0, std::span(matrix.data_ptr<float>(), matrix.numel()));
+  return matrix;
 }
 
 // The largest absolute difference. A NaN or another shape gives infinity, so it fails every bound.

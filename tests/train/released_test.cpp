@@ -2,8 +2,8 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "formats/npy_file.h"
 #include "model/spec.h"
+#include "tests/support/tensors.h"
 #include "tests/support/tiny_run.h"
 #include "tests/support/tiny_tasks.h"
 
@@ -34,7 +34,7 @@ TEST_CASE("run folders of every released format resume whole, and export") {
 // The images are oblong, and some are transparent or deep.
 TEST_CASE("a released classifier gives the features that it gave, and so do its exports") {
   const fs::path fixtures = source_dir() / "tests/fixtures/released";
-  const at::Tensor expected = formats::map_npy(fixtures / "1-classifier.npy", 12, 16);
+  const at::Tensor expected = read_npy(fixtures / "1-classifier.npy", 12, 16);
   const Scratch scratch;
   const fs::path released = fixtures / "1-classifier.safetensors";
   REQUIRE(run(swav_train({"export", released, "-o", scratch / "again.pth"})).status == 0);
@@ -42,7 +42,7 @@ TEST_CASE("a released classifier gives the features that it gave, and so do its 
     REQUIRE(run(swav_train({"embed", source, fixtures / "oblong", "-o", scratch / "out"}),
                 {"SWAV_FEATURES=" + (scratch / "cache").string()})
                 .status == 0);
-    CHECK(formats::map_npy(scratch / "out/features.npy", 12, 16).allclose(expected, 1e-4, 1e-4));
+    CHECK(read_npy(scratch / "out/features.npy", 12, 16).allclose(expected, 1e-4, 1e-4));
   }
 }
 

@@ -11,6 +11,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "dataset/sources/storage.h"
+#include "dataset/tables/csv.h"
 
 namespace swav::dataset {
 namespace {
@@ -110,7 +111,7 @@ Listing list_labelled(Table& table, bool skips_unlabelled) {
   NameSample unlabelled;
   while (table.next()) {
     if (!column || !column->are_known()) column.emplace(table);
-    const std::string label = column->label_in(table);
+    const std::string label = without_guards(column->label_in(table));
     if (!skips_unlabelled || !label.empty()) require_label(label, table);
     if (is_missing_label(label)) {
       listing.skipped_rows.push_back(listing.names.size() + unlabelled.count());
@@ -135,8 +136,7 @@ Listing list_labelled(Table& table, bool skips_unlabelled) {
 }
 
 bool is_missing_label(const std::string& name) {
-  return is_one_of(lowercase(name), {"", "?", "na", "n/a", "nan", "null", "<na>", "#n/a", "#value!",
-                                     "#ref!", "#name?", "#div/0!"});
+  return std::ranges::count(missing_labels, lowercase(name)) > 0;
 }
 
 std::string class_key(const std::string& name) {

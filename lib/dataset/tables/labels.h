@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -11,7 +12,10 @@ namespace swav::dataset {
 // The images of a table, each with the label in its row. Throws InputError.
 Listing list_labelled(Table& table, bool skips_unlabelled = false);
 
-// Such as `?`, `NA` or a spreadsheet's error.
+// What tables have in place of a label, in lower case.
+constexpr auto missing_labels = std::to_array<std::string_view>(
+    {"", "?", "na", "n/a", "nan", "null", "<na>", "#n/a", "#value!", "#ref!", "#name?", "#div/0!"});
+
 bool is_missing_label(const std::string& name);
 
 // What names of one class share however they were typed: no letter case, and single spaces for any

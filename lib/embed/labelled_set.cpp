@@ -1,0 +1,83 @@
+#include "embed/labelled_set.h"
+
+#include <algorithm>
+#include <regex>
+#include <unordered_map>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "dataset/listing.h"
+#include "dataset/related.h"
+#include "embed/embed.h"
+#include "embed/feature_cache.h"
+#include "outputs/table.h"
+
+namespace swav::commands {
+namespace {
+
+// The image of `among` for each row. Empty if the table names none of them.
+std::vector<int64_t> look_up(const dataset::ImageSet& table, const dataset::ImageSet& among) {
+  if (among.reading().tile == 0 && !among.file(0).empty()) return {};
+  std::unordered_map<std::string, int64_t> images;
+  for (int64_t row = 0; row < table.size(); ++row) images[table.name(row)] = -1;
+  for (int64_t image = 0; image < among.size(); ++image) {
+    for (const std::string& name : {path_of(among, image), among.name(image)}) {
+      if (const auto wanted = images.find(name); wanted != images.end()) wanted->second = image;
+    }
+  }
+  std::vector<int64_t> found;
+  dataset::NameSample unknown;
+  bool needs_them = false;
+  for (int64_t row = 0; row < table.size(); ++row) {
+    const int64_t image = found.emplace_back(images[table.name(row)]);
+    if (image < 0) unknown.add(table.name(row));
+    // Files that were packed into the shards may still be there.
+    std::error_code absent;
+    needs_them = needs_them || (image >= 0 && !fs::exists(table.file(row), absent));
+  }
+  if (!needs_them) return {};
+  if (unknown.count() == 0) return found;
+  throw InputError("{} lists {} that {} lacks: {}; give the images and --tile that it was made with",
+                   table.source().string(), unknown.counted("image"), among.source().string(),
+                   unknown.text());
+}
+
+}  // namespace
+
+LabelledSet open_labelled_set(const fs::path& source, const eval::Extractor& extractor,
+                              const std::optional<dataset::ImageSet>& among) {
+  const dataset::ImageSet table = dataset::ImageSet::open_partly_labelled(source);
+  if (const std::vector<int64_t> found = among ? look_up(table, *among) : std::vector<int64_t>();
+      !found.empty()) {
+    for (const std::string& note : table.notes()) log::warn("{}", note);
+    return {among->subset(found), table};
+  }
+  const std::string name = table.name(0);
+  if (const size_t mark = name.rfind("#x");
+      mark != std::string::npos && std::regex_match(name.substr(mark, 32), std::regex(R"(#x\d+_y\d+)"))) {
+    throw InputError(
+        "{} lists tiles, such as {}; give their scenes as the unlabelled images, with the same --tile",
+        source.string(), excerpt(name));
+  }
+  const dataset::ImageSet images =
+      table.read_as(among ? among->reading() : extractor.model.spec.reading);
+  check_images(images, extractor.world);
+  return {images, images};
+}
+
+std::vector<int64_t> not_yet_labelled(const dataset::ImageSet& all, const dataset::ImageSet& labelled) {
+  const std::vector<int64_t> firsts = dataset::find_related({labelled, all});
+  std::vector<int64_t> stamps = stamps_of(labelled);
+  std::ranges::sort(stamps);
+  std::vector<int64_t> rest;
+  for (int64_t image = 0; image < all.size(); ++image) {
+    // The tiles of a scene are related, and yet each needs its own label.
+    if (firsts[labelled.size() + image] >= labelled.size() ||
+        (all.tile(image) && !std::ranges::binary_search(stamps, static_cast<int64_t>(all.stamp(image)))))
+      rest.push_back(image);
+  }
+  return rest;
+}
+
+}  // namespace swav::commands
