@@ -153,7 +153,9 @@ void add_curate(CLI::App& app) {
       commands::curate);
   add_images(command, request.images);
   add_output(command, request.folder, "DIR", "Gets a table for each, and gallery.html");
-  command.add_option("--select", request.select, "How many images to choose, and to put in label.html for labelling")
+  command
+      .add_option("--select", request.select,
+                  "How many images to choose, and to put in label.html for labelling")
       ->check(CLI::Range(int64_t{1}, commands::most_selected));
   command
       .add_option("--labelled", request.labelled,

@@ -19,7 +19,7 @@ namespace swav::commands {
 at::Tensor outlier_scores(const Appearance& appearance, const eval::NeighbourGraph& by_features);
 
 // The groups of two or more, the largest first.
-std::vector<std::vector<int64_t>> find_duplicates(const EmbeddedSet& set,
+std::vector<std::vector<int64_t>> find_duplicates(const dataset::ImageSet& images,
                                                   const Appearance& appearance,
                                                   const eval::NeighbourGraph& by_features);
 

@@ -20,21 +20,24 @@ constexpr double most_shift = 0.04;  // of a side
 
 // [images, the pattern, the contrast and the statistics]
 at::Tensor measure_appearance(const at::Tensor& views) {
-  const std::vector<at::Tensor> rgb = views.squeeze(1).to(at::kFloat).unbind(3);
+  const std::vector<at::Tensor> rgb =
+      views.squeeze(1).permute({3, 0, 1, 2}).contiguous().to(at::kFloat).unbind(0);
   at::Tensor planes =
       at::stack({rgb[0].mul(0.299).add(rgb[1], 0.587).add(rgb[2], 0.114), rgb[0].sub(rgb[2]).div(2),
                  rgb[1].div(2).sub(rgb[0].add(rgb[2]), 0.25)},
                 1);
   std::vector<at::Tensor> parts = {{}, {}, planes.mean({2, 3})};
-  while (planes.size(2) > 1) {
-    const at::Tensor blocks = planes.unflatten(3, {-1, 2}).unflatten(2, {-1, 2});
-    const at::Tensor means = blocks.mean({3, 5}, /*keepdim=*/true);
-    parts.push_back(blocks.sub(means).square().mean({2, 3, 4, 5}).sqrt().log1p());
-    planes = means.squeeze(5).squeeze(3);
+  planes.sub_(parts[2].unsqueeze(2).unsqueeze(3));
+  const auto variance_of = [](const at::Tensor& centred) { return centred.square().mean({2, 3}); };
+  // The detail at a scale is the variance that is lost by halving the size.
+  for (at::Tensor variance = variance_of(planes); planes.size(2) > 1;) {
+    planes = at::avg_pool2d(planes, 2);
+    const at::Tensor before = std::exchange(variance, variance_of(planes));
+    parts.push_back(before.sub(variance).clamp_min(0).sqrt().log1p());
     if (parts[0].defined()) continue;
-    const at::Tensor centred = planes.select(1, 0).flatten(1).sub(parts[2].slice(1, 0, 1));
-    parts[1] = centred.square().mean({1}, /*keepdim=*/true).sqrt();
-    parts[0] = centred.div(parts[1].clamp_min(1e-2)).mul(steps_per_stddev).round().clamp(-127, 127);
+    parts[1] = variance.slice(1, 0, 1).sqrt();
+    parts[0] = planes.select(1, 0).flatten(1).div(parts[1].clamp_min(1e-2));
+    parts[0] = parts[0].mul(steps_per_stddev).round().clamp(-127, 127);
   }
   return at::cat(parts, 1);
 }

@@ -89,7 +89,7 @@ void write_findings(const CurateRequest& request, const eval::Extractor& extract
   Table duplicates(request.folder / "duplicates.csv", images, {"group"});
   Table outliers(request.folder / "outliers.csv", images, {"score"});
   const eval::NeighbourGraph by_features = find_neighbours(set.features);
-  const Groups groups = find_duplicates(set, appearance, by_features);
+  const Groups groups = find_duplicates(images, appearance, by_features);
   std::string body =
       html::note("Point at an image for its name. " + images.reading().false_colour_note());
   std::optional<Table> leaks;
@@ -137,8 +137,8 @@ void curate(const CurateRequest& request, const eval::Extractor& extractor) {
     if (appearance.images != features.images)
       throw Error("images in {} have changed while they were being read; run it again",
                   images.source().string());
-    write_findings(request, extractor, {images.subset(features.images), features.points}, appearance,
-                   against, earlier);
+    write_findings(request, extractor, {images.subset(features.images), features.points},
+                   appearance, against, earlier);
   });
 }
 

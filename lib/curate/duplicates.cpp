@@ -11,6 +11,7 @@
 #include "base/counter.h"
 #include "base/hash.h"
 #include "curate/analysis.h"
+#include "launch/signals.h"
 
 namespace swav::commands {
 namespace {
@@ -77,7 +78,8 @@ struct Match {
 
 // Calls `use` for each image with the one of more contrast that correlates best with it, and with
 // any others that are all but the same.
-void for_each_likely_pair(const Appearance& appearance, const std::function<void(const Match&)>& use) {
+void for_each_likely_pair(const Appearance& appearance,
+                          const std::function<void(const Match&)>& use) {
   const eval::NeighbourGraph graph =
       eval::NeighbourSearch{.count = look_alikes, .wanted_recall = 0}(patterns_of(appearance));
   const at::Tensor all_gaps = graph.distances.square().div(2);
@@ -86,15 +88,14 @@ void for_each_likely_pair(const Appearance& appearance, const std::function<void
   const auto contrasts = appearance.contrasts.accessor<float, 1>();
   Counter counter("comparing", rows.size(0));
   for (int64_t image = 0; image < rows.size(0); ++image) {
-    dist::World().throw_if_stopped();
+    launch::throw_if_stopped();
     counter.show(image);
     if (contrasts[image] < least_contrast) continue;
     const double usual = gaps[image][rows.size(1) - 1];
     bool has_partner = false;
     for (int64_t i = 0; i < rows.size(1) && 1 - gaps[image][i] > least_correlation; ++i) {
-      const auto [less, more] = std::ranges::minmax({image, rows[image][i]}, {}, [&](int64_t row) {
-        return std::pair(contrasts[row], row);
-      });
+      const auto [less, more] = std::ranges::minmax(
+          {image, rows[image][i]}, {}, [&](int64_t row) { return std::pair(contrasts[row], row); });
       const bool is_partner = less == image && !std::exchange(has_partner, true);
       if (is_partner || gaps[image][i] <= gap_of_copy) use({less, more, gaps[image][i], usual});
     }
@@ -102,12 +103,14 @@ void for_each_likely_pair(const Appearance& appearance, const std::function<void
 }
 
 // Those that were only resized, recompressed or retouched.
-void join_plain_copies(const EmbeddedSet& set, const Appearance& appearance,
+void join_plain_copies(const dataset::ImageSet& images, const Appearance& appearance,
                        const eval::NeighbourGraph& by_features, DisjointSets& sets) {
   const auto contrasts = appearance.contrasts.accessor<float, 1>();
   const auto statistics = appearance.statistics.accessor<float, 2>();
-  const at::Tensor isolation = by_features.distances.mean(1);
-  const auto distances = isolation.accessor<float, 1>();
+  const auto nearest = by_features.rows.accessor<int64_t, 2>();
+  const auto distances = by_features.distances.accessor<float, 2>();
+  const at::Tensor means = by_features.distances.mean(1);
+  const auto isolation = means.accessor<float, 1>();
   for_each_likely_pair(appearance, [&](const Match& match) {
     const auto [a, b, gap, usual] = match;
     if (sets.find(a) == sets.find(b)) return;
@@ -116,29 +119,27 @@ void join_plain_copies(const EmbeddedSet& set, const Appearance& appearance,
                    contrasts[b] <= most_contrast_of_copy(contrasts[a]);
     for (int channel = 0; channel < 3; ++channel)
       is_copy = is_copy && std::abs(statistics[a][channel] - statistics[b][channel]) <= 3;
-    if (!is_copy && 1 - gap > least_correlation_of_edit) {
-      // A retouched copy, such as one with a caption, counts if the features agree.
-      const at::Tensor pair = nn::unit_length(set.features.take(std::array{a, b}));
-      is_copy = pair[0].dist(pair[1]).item<float>() < 0.4 * std::min(distances[a], distances[b]);
-    }
+    // A retouched copy, such as one with a caption, counts if the features agree.
+    for (int64_t i = 0; i < nearest.size(1) && 1 - gap > least_correlation_of_edit; ++i)
+      is_copy |= nearest[a][i] == b && distances[a][i] < 0.4 * std::min(isolation[a], isolation[b]);
     // Pages and specks all look alike when small, and differ in their detail.
     if (is_copy && usual < crowded_gap && gap > usual / 10)
-      is_copy = detail_correlation(set.images, a, b) > least_detail_correlation;
-    if (is_copy && have_same_layout(set.images, a, b)) sets.join(a, b);
+      is_copy = detail_correlation(images, a, b) > least_detail_correlation;
+    if (is_copy && have_same_layout(images, a, b)) sets.join(a, b);
   });
 }
 
 }  // namespace
 
-std::vector<std::vector<int64_t>> find_duplicates(const EmbeddedSet& set,
+std::vector<std::vector<int64_t>> find_duplicates(const dataset::ImageSet& images,
                                                   const Appearance& appearance,
                                                   const eval::NeighbourGraph& by_features) {
-  if (set.images.size() < 2) return {};
-  DisjointSets sets(set.images.size());
-  join_equal(set.images, appearance, sets);
-  join_plain_copies(set, appearance, by_features, sets);
-  join_edited_copies(set.images, appearance, by_features, sets);
-  return sets_of_several(sets, set.images.size());
+  if (images.size() < 2) return {};
+  DisjointSets sets(images.size());
+  join_equal(images, appearance, sets);
+  join_plain_copies(images, appearance, by_features, sets);
+  join_edited_copies(images, appearance, by_features, sets);
+  return sets_of_several(sets, images.size());
 }
 
 }  // namespace swav::commands

@@ -11,6 +11,7 @@
 #include <ATen/ops/cat.h>
 
 #include "base/counter.h"
+#include "base/text.h"
 #include "curate/analysis.h"
 #include "dataset/reader.h"
 #include "eval/shortlists.h"
@@ -22,7 +23,8 @@ namespace {
 constexpr int64_t suspects_by_features = 3;
 constexpr int64_t suspects_by_pattern = 1;
 constexpr size_t pairs_in_a_round = 400;
-constexpr int most_fruitless_rounds = 2;
+constexpr size_t least_pairs = 1200;
+constexpr size_t pairs_for_a_find = 10;  // more that each new copy earns
 
 struct Suspects {
   float distance;  // over that which is usual around them
@@ -48,12 +50,11 @@ void add_suspects(const eval::NeighbourGraph& graph, int64_t each, std::vector<S
 eval::Points without_orientation(const at::Tensor& patterns) {
   constexpr int64_t frequencies = 8;
   const auto side = static_cast<int64_t>(std::sqrt(patterns.size(1)));
-  const at::Tensor waves = at::arange(side)
-                               .add(0.5)
-                               .outer(at::arange(frequencies).mul(std::numbers::pi / side))
-                               .cos();
+  const at::Tensor waves =
+      at::arange(side).add(0.5).outer(at::arange(frequencies).mul(std::numbers::pi / side)).cos();
   const auto take = [=](std::span<const int64_t> rows) {
-    const at::Tensor squares = eval::Points(patterns).take(rows).to(at::kFloat).view({-1, side, side});
+    const at::Tensor squares =
+        eval::Points(patterns).take(rows).to(at::kFloat).view({-1, side, side});
     const at::Tensor sizes = waves.t().matmul(squares.matmul(waves)).abs().sqrt();
     const at::Tensor both = sizes.add(sizes.mT()).triu().add(sizes.sub(sizes.mT()).abs().tril());
     return nn::unit_length(both.flatten(1));
@@ -61,9 +62,9 @@ eval::Points without_orientation(const at::Tensor& patterns) {
   return {patterns.size(0), frequencies * frequencies, take};
 }
 
-// Returns whether any are copies.
-bool join_if_copies(const dataset::ImageSet& images, const std::vector<std::pair<int64_t, int64_t>>& pairs,
-                    DisjointSets& sets) {
+// Returns how many images or groups it has joined to another.
+size_t join_if_copies(const dataset::ImageSet& images,
+                      const std::vector<std::pair<int64_t, int64_t>>& pairs, DisjointSets& sets) {
   std::map<int64_t, std::optional<image::Likeness>> likenesses;
   std::vector<int64_t> needed;
   for (const auto& [one, other] : pairs) {
@@ -81,10 +82,14 @@ bool join_if_copies(const dataset::ImageSet& images, const std::vector<std::pair
     const std::optional<image::Likeness>& other = likenesses.at(pairs[i].second);
     are_copies[i] = static_cast<char>(one && other && one->is_copy_of(*other));
   });
+  size_t joined = 0;
   for (size_t i = 0; i < pairs.size(); ++i) {
-    if (are_copies[i] != 0) sets.join(pairs[i].first, pairs[i].second);
+    const auto [one, other] = pairs[i];
+    if (are_copies[i] == 0 || sets.find(one) == sets.find(other)) continue;
+    sets.join(one, other);
+    ++joined;
   }
-  return std::ranges::count(are_copies, 1) > 0;
+  return joined;
 }
 
 }  // namespace
@@ -93,23 +98,24 @@ void join_edited_copies(const dataset::ImageSet& images, const Appearance& appea
                         const eval::NeighbourGraph& by_features, DisjointSets& sets) {
   std::vector<Suspects> suspects;
   add_suspects(by_features, suspects_by_features, suspects);
-  add_suspects(eval::NeighbourSearch{.count = 4, .wanted_recall = 0}(
-                   without_orientation(appearance.patterns)),
+  add_suspects(eval::NeighbourSearch{.count = 4,
+                                     .wanted_recall = 0}(without_orientation(appearance.patterns)),
                suspects_by_pattern, suspects);
   std::ranges::sort(suspects);
   std::set<std::pair<int64_t, int64_t>> compared;
   Counter counter(std::ssize(suspects), [&](int64_t /*done*/, const std::string& /*time_left*/) {
-    return fmt::format("looking for edited copies: compared {} pairs", compared.size());
+    return fmt::format("looking for edited copies: compared {}",
+                       count_of(std::ssize(compared), "pair"));
   });
   auto next = suspects.begin();
-  for (int fruitless = 0; fruitless < most_fruitless_rounds && next != suspects.end();) {
+  for (size_t budget = least_pairs; compared.size() < budget && next != suspects.end();) {
     std::vector<std::pair<int64_t, int64_t>> pairs;
     for (; next != suspects.end() && pairs.size() < pairs_in_a_round; ++next) {
       if (sets.find(next->images.first) != sets.find(next->images.second) &&
           compared.insert(next->images).second)
         pairs.push_back(next->images);
     }
-    fruitless = !pairs.empty() && join_if_copies(images, pairs, sets) ? 0 : fruitless + 1;
+    if (!pairs.empty()) budget += pairs_for_a_find * join_if_copies(images, pairs, sets);
     counter.show(next - suspects.begin());
   }
 }

@@ -27,19 +27,20 @@ std::vector<LabelIssue> find_label_issues(const KnownLabels& known) {
     std::vector<int64_t> held_out;
     for (int64_t row = 0; row < std::ssize(folds); ++row)
       (folds[row] == fold ? held_out : kept).push_back(row);
-    const eval::FittedClassifier classifier =
-        eval::fit_with_penalty(known.examples.subset(kept), known.classes, known.classifier.penalty);
-    known.examples.features.subset(held_out).for_each_tile([&](int64_t first, const at::Tensor& tile) {
-      const at::Tensor all = classifier.probabilities(tile).contiguous();
-      for (int64_t i = 0; i < all.size(0); ++i) {
-        const int64_t row = held_out[first + i];
-        const std::span chances(all.const_data_ptr<float>() + i * known.classes, known.classes);
-        confidences[given[row]] += chances[given[row]];
-        ++counts[given[row]];
-        const int64_t best = std::ranges::max_element(chances) - chances.begin();
-        if (best != given[row]) issues.push_back({row, best, chances[best]});
-      }
-    });
+    const eval::FittedClassifier classifier = eval::fit_with_penalty(
+        known.examples.subset(kept), known.classes, known.classifier.penalty);
+    known.examples.features.subset(held_out).for_each_tile(
+        [&](int64_t first, const at::Tensor& tile) {
+          const at::Tensor all = classifier.probabilities(tile).contiguous();
+          for (int64_t i = 0; i < all.size(0); ++i) {
+            const int64_t row = held_out[first + i];
+            const std::span chances(all.const_data_ptr<float>() + i * known.classes, known.classes);
+            confidences[given[row]] += chances[given[row]];
+            ++counts[given[row]];
+            const int64_t best = std::ranges::max_element(chances) - chances.begin();
+            if (best != given[row]) issues.push_back({row, best, chances[best]});
+          }
+        });
   }
   std::erase_if(issues, [&](const LabelIssue& issue) {
     return counts[given[issue.image]] < least_labels_of_a_class ||

@@ -24,7 +24,7 @@ at::Tensor above_usual(const at::Tensor& distances) {
 at::Tensor outlier_scores(const Appearance& appearance, const eval::NeighbourGraph& by_features) {
   if (by_features.rows.size(1) == 0) return at::zeros({1});
   const eval::NeighbourGraph by_appearance = eval::NeighbourSearch{
-      .count = by_features.rows.size(1), .wanted_recall = 0.8}(whitened(appearance.statistics));
+      .count = by_features.rows.size(1), .wanted_recall = 0}(whitened(appearance.statistics));
   return above_usual(by_features.distances.mean(1))
       .add(above_usual(by_appearance.distances.mean(1)))
       .div(2);

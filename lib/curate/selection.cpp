@@ -12,6 +12,7 @@
 #include "device/feed.h"
 #include "eval/shortlists.h"
 #include "eval/spreading.h"
+#include "launch/signals.h"
 
 namespace swav::commands {
 namespace {
@@ -47,8 +48,7 @@ class Coverage {
     std::vector<int64_t> tried =
         random_.distinct(std::min(trials_, std::ssize(left_)), std::ssize(left_));
     for (int64_t& place : tried) place = left_[place];
-    const at::Tensor after =
-        eval::Points(points_).take(tried).mm(points_.t()).clamp_min_(covered_);
+    const at::Tensor after = eval::Points(points_).take(tried).mm(points_.t()).clamp_min_(covered_);
     choose(tried[after.mv(weights).argmax().item<int64_t>()]);
   }
 
@@ -60,7 +60,7 @@ class Coverage {
 
  private:
   void choose(int64_t point) {
-    dist::World().throw_if_stopped();
+    launch::throw_if_stopped();
     cover_with(points_.narrow(0, point, 1));
     std::erase(left_, chosen_.emplace_back(point));
     counter_.show(std::ssize(chosen_));
@@ -121,8 +121,10 @@ std::vector<int64_t> Selection::first() const {
 }
 
 std::vector<int64_t> Selection::next(const KnownLabels& known) const {
-  const at::Tensor rarities =
-      at::bincount(known.examples.labels.cpu(), {}, known.classes).clamp_min(1).to(at::kFloat).pow(-2);
+  const at::Tensor rarities = at::bincount(known.examples.labels.cpu(), {}, known.classes)
+                                  .clamp_min(1)
+                                  .to(at::kFloat)
+                                  .pow(-2);
   const at::Tensor rarity = at::zeros({features.size()});
   const at::Tensor doubt = at::zeros({features.size()});
   features.for_each_tile([&](int64_t first, const at::Tensor& tile) {
@@ -136,8 +138,9 @@ std::vector<int64_t> Selection::next(const KnownLabels& known) const {
   // A random pool of a large set could lack a rare class altogether.
   Random random(seed, Purpose::sampling);
   std::vector<int64_t> pool = draw_pool(*this, random);
-  const at::Tensor rarest = std::get<1>(rarity.take(device::upload(candidates, at::kCPU))
-                                            .topk(std::min(rarest_in_pool, std::ssize(candidates))));
+  const at::Tensor rarest =
+      std::get<1>(rarity.take(device::upload(candidates, at::kCPU))
+                      .topk(std::min(rarest_in_pool, std::ssize(candidates))));
   for (const int64_t place : std::span(rarest.const_data_ptr<int64_t>(), rarest.size(0)))
     pool.push_back(candidates[place]);
   std::ranges::sort(pool);

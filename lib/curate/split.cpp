@@ -127,8 +127,7 @@ void split(const SplitRequest& request, const eval::Extractor& extractor) {
   extractor.world.on_lead([&] {
     const dataset::ImageSet& images = readable.images;
     const std::vector<int64_t> firsts =
-        eval::find_groups({images}, readable.features, eval::Search::always)
-            .firsts;
+        eval::find_groups({images}, readable.features, eval::Search::always).firsts;
     deal(images, firsts, request.seed, parts);
     const size_t groups = std::set(firsts.begin(), firsts.end()).size();
     for (const Part& part : parts) check_part(part, images, groups);

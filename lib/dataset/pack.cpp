@@ -136,7 +136,7 @@ std::string table_text(const ImageSet& images) {
 std::string boxes_text(const ImageSet& boxed) {
   Annotations all{.categories = Boxes::of(boxed).categories};
   for (int64_t image = 0; image < boxed.size(); ++image) {
-    Annotation& own = all.images.emplace_back(Boxes::of(boxed).annotations[boxed.entry(image)]);
+    Annotation& own = all.images.emplace_back(Boxes::of(boxed).annotations->at(boxed.entry(image)));
     own.file = boxed.name(image);
     if (own.id.empty()) own.id = std::to_string(image + 1);
   }

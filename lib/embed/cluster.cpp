@@ -29,7 +29,8 @@ Assignment nearest_centres(const eval::Points& points, const at::Tensor& centres
     for (const at::Tensor& part : tile.split(std::max<int64_t>((1 << 22) / centres.size(0), 1))) {
       const auto [scores, clusters] = part.to(centres.device()).mm(centres.t()).max(1);
       all.scores.narrow(0, first, part.size(0)).copy_(scores);
-      all.clusters.narrow(0, std::exchange(first, first + part.size(0)), part.size(0)).copy_(clusters);
+      all.clusters.narrow(0, std::exchange(first, first + part.size(0)), part.size(0))
+          .copy_(clusters);
     }
   });
   return all;

@@ -116,7 +116,7 @@ struct Known {
   bool add(const Indexed& found) {
     bool is_used = false;
     for (int64_t row = 0; const int64_t stamp :
-         std::span(found.stamps.const_data_ptr<int64_t>(), found.stamps.size(0))) {
+                          std::span(found.stamps.const_data_ptr<int64_t>(), found.stamps.size(0))) {
       for (auto at = std::ranges::lower_bound(by_stamp, std::pair(stamp, int64_t{0}));
            at != by_stamp.end() && at->first == stamp && !rows[at->second].matrix; ++at) {
         rows[at->second] = {found.matrix.get(), row};

@@ -38,9 +38,9 @@ std::vector<int64_t> look_up(const dataset::ImageSet& table, const dataset::Imag
   }
   if (!needs_them) return {};
   if (unknown.count() == 0) return found;
-  throw InputError("{} lists {} that {} lacks: {}; give the images and --tile that it was made with",
-                   table.source().string(), unknown.counted("image"), among.source().string(),
-                   unknown.text());
+  throw InputError(
+      "{} lists {} that {} lacks: {}; give the images and --tile that it was made with",
+      table.source().string(), unknown.counted("image"), among.source().string(), unknown.text());
 }
 
 }  // namespace
@@ -55,9 +55,11 @@ LabelledSet open_labelled_set(const fs::path& source, const eval::Extractor& ext
   }
   const std::string name = table.name(0);
   if (const size_t mark = name.rfind("#x");
-      mark != std::string::npos && std::regex_match(name.substr(mark, 32), std::regex(R"(#x\d+_y\d+)"))) {
+      mark != std::string::npos &&
+      std::regex_match(name.substr(mark, 32), std::regex(R"(#x\d+_y\d+)"))) {
     throw InputError(
-        "{} lists tiles, such as {}; give their scenes as the unlabelled images, with the same --tile",
+        "{} lists tiles, such as {}; give their scenes as the unlabelled images, with the same "
+        "--tile",
         source.string(), excerpt(name));
   }
   const dataset::ImageSet images =
@@ -66,7 +68,8 @@ LabelledSet open_labelled_set(const fs::path& source, const eval::Extractor& ext
   return {images, images};
 }
 
-std::vector<int64_t> not_yet_labelled(const dataset::ImageSet& all, const dataset::ImageSet& labelled) {
+std::vector<int64_t> not_yet_labelled(const dataset::ImageSet& all,
+                                      const dataset::ImageSet& labelled) {
   const std::vector<int64_t> firsts = dataset::find_related({labelled, all});
   std::vector<int64_t> stamps = stamps_of(labelled);
   std::ranges::sort(stamps);
@@ -74,7 +77,8 @@ std::vector<int64_t> not_yet_labelled(const dataset::ImageSet& all, const datase
   for (int64_t image = 0; image < all.size(); ++image) {
     // The tiles of a scene are related, and yet each needs its own label.
     if (firsts[labelled.size() + image] >= labelled.size() ||
-        (all.tile(image) && !std::ranges::binary_search(stamps, static_cast<int64_t>(all.stamp(image)))))
+        (all.tile(image) &&
+         !std::ranges::binary_search(stamps, static_cast<int64_t>(all.stamp(image)))))
       rest.push_back(image);
   }
   return rest;

@@ -21,6 +21,7 @@ LabelledSet open_labelled_set(const fs::path& source, const eval::Extractor& ext
                               const std::optional<dataset::ImageSet>& among);
 
 // The images of `all` that are neither among `labelled` nor copies of their files, in order.
-std::vector<int64_t> not_yet_labelled(const dataset::ImageSet& all, const dataset::ImageSet& labelled);
+std::vector<int64_t> not_yet_labelled(const dataset::ImageSet& all,
+                                      const dataset::ImageSet& labelled);
 
 }  // namespace swav::commands

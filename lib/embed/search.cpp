@@ -82,8 +82,9 @@ std::string search(const SearchRequest& request, const eval::Extractor& extracto
   const StoredFeatures wanted = features_of(extractor, query);
   if (!extractor.world.is_lead()) return {};
 
-  const auto [cosines, rows] = cosines_with(nn::unit_length(wanted.points.all())[0], features.points)
-                                   .sort(/*stable=*/true, 0, /*descending=*/true);
+  const auto [cosines, rows] =
+      cosines_with(nn::unit_length(wanted.points.all())[0], features.points)
+          .sort(/*stable=*/true, 0, /*descending=*/true);
   Json list = Json::array();
   std::string lines;
   std::vector<html::Tile> shown;
@@ -95,7 +96,8 @@ std::string search(const SearchRequest& request, const eval::Extractor& extracto
     list.push_back({{"path", path}, {"score", score}});
     lines += fmt::format("{:.4f}\t{}\n", score, printable(path));
     if (shown.size() < most_results_shown)
-      shown.push_back({image, fmt::format("{:.3f} {}", score, html::shown_path(images.name(image)))});
+      shown.push_back(
+          {image, fmt::format("{:.3f} {}", score, html::shown_path(images.name(image)))});
   }
   if (request.page) {
     write_atomically(*request.page, results_page(query, images, shown, rows.size(0)));

@@ -98,8 +98,7 @@ Extractor Extractor::for_head() const {
   return same;
 }
 
-void Extractor::for_each_batch(const dataset::ImageSet& images,
-                               const UseBatch& use) const {
+void Extractor::for_each_batch(const dataset::ImageSet& images, const UseBatch& use) const {
   const c10::NoGradGuard no_gradients;
   if (replay && !summarise && !view) return replay(*this, images, use);
   const loader::Plan whole = loader::in_order(0, images.size(), batch_size);
@@ -149,8 +148,7 @@ FeatureBatch Extractor::all(const dataset::ImageSet& images) const {
   return joined;
 }
 
-void Extractor::stream_to_lead(const dataset::ImageSet& images,
-                               const UseBatch& use,
+void Extractor::stream_to_lead(const dataset::ImageSet& images, const UseBatch& use,
                                bool may_be_none) const {
   bool has_any = false;
   for_each_batch(images, [&](const FeatureBatch& own) {

@@ -54,8 +54,7 @@ struct Extractor {
   // Deals the images out in order, a batch a rank at a time, and calls `use` equally often on every
   // rank, so it may make collective calls. Throws Interrupted on a stop signal, and Outage if
   // images that it has read vanish.
-  void for_each_batch(const dataset::ImageSet& images,
-                      const UseBatch& use) const;
+  void for_each_batch(const dataset::ImageSet& images, const UseBatch& use) const;
 
   // Counts and names them, as the fields above ask.
   void leave_out(std::span<const dataset::Broken> broken, const dataset::ImageSet& images) const;
@@ -65,8 +64,7 @@ struct Extractor {
 
   // Gives rank 0 the features of every readable image, in order and a few at a time, on the CPU.
   // `use` never gets an empty batch. Throws InputError if no image is readable, unless that may be.
-  void stream_to_lead(const dataset::ImageSet& images,
-                      const UseBatch& use,
+  void stream_to_lead(const dataset::ImageSet& images, const UseBatch& use,
                       bool may_be_none = false) const;
 
   // The same, joined. It is empty on the other ranks.

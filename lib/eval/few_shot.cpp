@@ -19,6 +19,10 @@ constexpr int64_t enough_held_out = 2000;  // images, after which further folds 
 constexpr std::array penalties = {1000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1};
 constexpr double usual_penalty = 10;
 
+at::Tensor class_sizes(const at::Tensor& labels, int64_t classes) {
+  return at::bincount(labels.cpu(), {}, classes).to(at::kFloat);
+}
+
 // Standardised features, on the labels' device.
 struct Scaling {
   at::Tensor mean;
@@ -45,6 +49,7 @@ struct Fold {
   Examples train;
   Examples test;
   at::Tensor weights;
+  at::Tensor class_weights;
 
   static Fold of(const Examples& all, const std::vector<int>& folds, int number, int64_t classes) {
     std::vector<int64_t> kept;
@@ -53,14 +58,19 @@ struct Fold {
       (folds[i] == number ? held_out : kept).push_back(i);
     const Examples train = all.subset(kept);
     const Scaling scaling(train);
+    // Each class weighs as much as it does in the whole set. Otherwise one that has lent an image
+    // to the test is at a disadvantage for that very image, and few labels score below chance.
+    const at::Tensor growth =
+        class_sizes(all.labels, classes).div(class_sizes(train.labels, classes).clamp_min(1));
+    const double share = 1.0 * train.labels.size(0) / all.labels.size(0);
     return {held_out, scaling(train), scaling(all.subset(held_out)),
-            scaling.mean.new_zeros({all.features.width() + 1, classes})};
+            scaling.mean.new_zeros({all.features.width() + 1, classes}),
+            balancing_weights(all.labels, classes).mul(growth.mul(share).to(all.labels.device()))};
   }
 
   // Returns the summed loss of the held-out images, with those weights on the classes.
   double score(double penalty, const at::Tensor& balance, std::vector<int64_t>& guesses) {
-    weights = fit_softmax(train, weights, penalty, dist::World(),
-                          balancing_weights(train.labels, weights.size(1)));
+    weights = fit_softmax(train, weights, penalty, dist::World(), class_weights);
     double loss = 0;
     test.features.for_each_tile([&](int64_t first, const at::Tensor& tile) {
       const at::Tensor log_odds = softmax_logits(tile, weights).log_softmax(1);
@@ -125,7 +135,7 @@ std::vector<int> deal_folds(const at::Tensor& labels, int64_t classes,
 // this and lost up to 12 of top-1, and 0 all but gave up the rare defects.
 at::Tensor balancing_weights(const at::Tensor& labels, int64_t classes) {
   constexpr double power = 0.75;
-  const at::Tensor sizes = at::bincount(labels.cpu(), {}, classes).to(at::kFloat);
+  const at::Tensor sizes = class_sizes(labels, classes);
   const at::Tensor weights = sizes.clamp_min(1).pow(-power);
   return weights.mul(labels.size(0)).div(weights.dot(sizes)).to(labels.device());
 }

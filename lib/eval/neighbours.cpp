@@ -23,7 +23,7 @@ namespace {
 constexpr int64_t most_components = 128;
 constexpr int64_t sample_for_a_cell = 32;
 constexpr int cell_rounds = 6;
-constexpr int64_t largest_cell = 16;  // times the mean; only a crowd of copies makes a larger one
+constexpr int64_t largest_cell = 16;   // times the mean; only a crowd of copies makes a larger one
 constexpr int64_t trial_points = 400;  // to choose the effort by, and as many to measure the recall
 constexpr int64_t rows_ranked_at_once = 256;
 
@@ -115,7 +115,8 @@ class InvertedFile {
   // The points, cell by cell.
   std::vector<int64_t> order() const {
     std::vector<int64_t> rows;
-    for (const std::vector<int64_t>& own : members_) rows.insert(rows.end(), own.begin(), own.end());
+    for (const std::vector<int64_t>& own : members_)
+      rows.insert(rows.end(), own.begin(), own.end());
     return rows;
   }
 
@@ -126,7 +127,8 @@ class InvertedFile {
     Shortlists lists(queries, effort.length);
     Counter counter("finding the neighbours of", queries.size());
     for (size_t cell = 0; cell < members_.size(); ++cell) {
-      // A point meets only its own part of a crowd, which keeps the time from growing as its square.
+      // A point meets only its own part of a crowd, which keeps the time from growing as its
+      // square.
       const std::span<const int64_t> all = members_[cell];
       std::vector<std::vector<int64_t>> parts((all.size() + most - 1) / most);
       if (all.empty()) continue;
@@ -168,7 +170,7 @@ Effort choose_effort(const std::function<double(Effort)>& recall_at, int64_t cou
   while (effort.length < most.length && recall_at(effort) < (1 + wanted) / 2)
     effort.length += effort.length / 4 + 1;
   for (effort.probes = 2; effort.probes < most.probes && recall_at(effort) < wanted;)
-    effort.probes += effort.probes / 4 + 1;
+    effort.probes += effort.probes / 8 + 1;
   return effort;
 }
 

@@ -17,8 +17,8 @@ struct NeighbourGraph {
 
 struct NeighbourSearch {
   int64_t count;  // or all the others, if they are fewer
-  // Beyond `most_exact` points, it looks as far as this recall takes. With 0 it finds little but
-  // the points that are much nearer than the rest, such as copies.
+  // Beyond `most_exact` points, it looks as far as this recall takes. With 0 it is quickest, and
+  // sure only of the points that are much nearer than the rest, such as copies.
   double wanted_recall = 0.96;
   int64_t most_exact = 20'000;
 

@@ -74,8 +74,8 @@ void drop_designs(std::vector<Match>& shots, int64_t total) {
 
 }  // namespace
 
-Groups find_groups(const std::vector<dataset::ImageSet>& sets, const std::optional<Points>& features,
-                   Search search) {
+Groups find_groups(const std::vector<dataset::ImageSet>& sets,
+                   const std::optional<Points>& features, Search search) {
   Groups groups{.certain = dataset::find_related(sets)};
   const int64_t total = std::ssize(groups.certain);
   if (search == Search::always || is_worth_searching(sets, total)) {

@@ -26,8 +26,8 @@ enum class Search {
 };
 
 // By this process alone. `features` are as for find_shots(). It says what it finds.
-Groups find_groups(const std::vector<dataset::ImageSet>& sets, const std::optional<Points>& features = {},
-                   Search search = Search::if_cheap);
+Groups find_groups(const std::vector<dataset::ImageSet>& sets,
+                   const std::optional<Points>& features = {}, Search search = Search::if_cheap);
 
 // Throws InputError if so many images are beyond the limit of Search::always.
 void require_searchable(int64_t images);

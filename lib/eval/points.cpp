@@ -8,7 +8,7 @@
 
 #include "base/random.h"
 #include "device/feed.h"
-#include "distributed/world.h"
+#include "launch/signals.h"
 #include "nn/value.h"
 
 namespace swav::eval {
@@ -51,7 +51,7 @@ at::Tensor Points::all() const {
 void Points::for_each_tile(const std::function<void(int64_t, const at::Tensor&)>& use) const {
   const int64_t tile = std::max<int64_t>(tile_values / width_, 1);
   for (int64_t first = 0; first < size_; first += tile) {
-    dist::World().throw_if_stopped();
+    launch::throw_if_stopped();
     use(first, slice(first, tile));
   }
 }

@@ -150,8 +150,9 @@ ProbeResult linear_probe(const Labelled& train, const Labelled& test, int64_t cl
   train.features.div_(stddev);
   test.features.sub_(mean).div_(stddev);
 
-  const at::Tensor weights = fit_softmax(
-      {train.features, train.labels}, at::zeros({mean.size(0) + 1, classes}, mean.options()), probe_penalty, world);
+  const at::Tensor weights =
+      fit_softmax({train.features, train.labels},
+                  at::zeros({mean.size(0) + 1, classes}, mean.options()), probe_penalty, world);
   const at::Tensor totals = test.labels.new_zeros({2});  // of top-1 and top-5 hits
   const at::Tensor best = at::zeros_like(test.labels);
   const int64_t tile = tile_for(classes);

@@ -7,7 +7,7 @@
 #include <ATen/Parallel.h>
 #include <ATen/ops/addmm.h>
 
-#include "distributed/world.h"
+#include "launch/signals.h"
 
 namespace swav::eval {
 namespace {
@@ -87,7 +87,7 @@ void for_each_block(int64_t total, int64_t size,
                     const std::function<void(int64_t, int64_t)>& work) {
   const int64_t round = size * blocks_between_stop_checks * at::get_num_threads();
   for (int64_t start = 0; start < total; start += round) {
-    dist::World().throw_if_stopped();
+    launch::throw_if_stopped();
     const int64_t blocks = (std::min(round, total - start) + size - 1) / size;
     at::parallel_for(0, blocks, 1, [&](int64_t begin, int64_t end) {
       for (int64_t first = start + begin * size; first < start + end * size; first += size)

@@ -22,9 +22,9 @@
 #include "base/counter.h"
 #include "base/random.h"
 #include "dataset/reader.h"
-#include "distributed/world.h"
 #include "eval/neighbours.h"
 #include "image/renderer.h"
+#include "launch/signals.h"
 
 namespace swav::eval {
 namespace {
@@ -162,7 +162,7 @@ Signatures sign(const std::vector<dataset::ImageSet>& sets, int64_t total) {
   Counter counter("looking for repeated shots in", total);
   for (int64_t row = 0; const dataset::ImageSet& set : sets) {
     for (int64_t first = 0; first < set.size(); first += chunk) {
-      dist::World().throw_if_stopped();
+      launch::throw_if_stopped();
       std::vector<int64_t> images(std::min(chunk, set.size() - first));
       std::iota(images.begin(), images.end(), first);
       signatures.add(set.subset(images), std::exchange(row, row + std::ssize(images)));
@@ -204,7 +204,7 @@ std::vector<Match> find_shots(const std::vector<dataset::ImageSet>& sets,
   std::vector<Match> matches;
   Counter counter("comparing", total);
   for (int64_t row = 0; row < total; ++row) {
-    dist::World().throw_if_stopped();
+    launch::throw_if_stopped();
     counter.show(row);
     if (signatures.pixels[row].min().item<float>() == 0) continue;
     const at::Tensor others = candidates[row];

@@ -10,14 +10,15 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/eye.h>
+#include <ATen/ops/linalg_cholesky.h>
 #include <ATen/ops/linalg_solve.h>
 #include <ATen/ops/one_hot.h>
 #include <ATen/ops/sparse_coo_tensor.h>
 #include <ATen/ops/stack.h>
 #include <ATen/ops/zeros.h>
 
-#include "distributed/world.h"
 #include "eval/neighbours.h"
+#include "launch/signals.h"
 #include "nn/value.h"
 
 namespace swav::eval {
@@ -43,7 +44,7 @@ at::Tensor poisson_scores(const AffinityGraph& graph, const at::Tensor& known) {
   sources.div_(graph.degrees());
   at::Tensor scores = sources;
   for (int round = 1; round < poisson_rounds; ++round) {
-    dist::World().throw_if_stopped();
+    launch::throw_if_stopped();
     scores = graph.average(scores).add_(sources);
   }
   return scores.div(scores.std().clamp_min(1e-12));
@@ -56,6 +57,7 @@ class Mixture {
   struct Fit {
     at::Tensor classes;
     double likelihood;  // of the features and the labels, as a logarithm
+    at::Tensor covariance;
   };
 
   struct Stage {
@@ -77,7 +79,7 @@ class Mixture {
     at::Tensor memberships = indicators(start, known_.size(1));
     at::Tensor balance = at::zeros({known_.size(1)});
     for (int round = 0;; ++round) {
-      dist::World().throw_if_stopped();
+      launch::throw_if_stopped();
       labelled(memberships).copy_(known_);
       const at::Tensor shares = memberships.mean(0).unsqueeze(1);
       const at::Tensor means = memberships.t().mm(points_).div(shares.mul(points_.size(0)));
@@ -90,11 +92,14 @@ class Mixture {
       memberships = logits.add(hints_).add(balance).softmax(1);
       if (round + 1 < mixture_rounds) continue;
 
-      const at::Tensor spread = covariance.logdet().add(at::linalg_solve(covariance, total).trace());
-      const at::Tensor of_features = logits.add(shares.log().t()).logsumexp(1).mean().sub(spread, 0.5);
+      const at::Tensor spread =
+          covariance.logdet().add(at::linalg_solve(covariance, total).trace());
+      const at::Tensor of_features =
+          logits.add(shares.log().t()).logsumexp(1).mean().sub(spread, 0.5);
       const at::Tensor of_labels = labelled(logits).log_softmax(1).mul(known_).sum();
       labelled(memberships).copy_(known_);
-      return {memberships.argmax(1), of_labels.add(of_features, weight_of_features).item<double>()};
+      return {memberships.argmax(1), of_labels.add(of_features, weight_of_features).item<double>(),
+              covariance};
     }
   }
 
@@ -113,6 +118,19 @@ class Mixture {
   at::Tensor scatter_;
   at::Tensor label_means_;
 };
+
+// A poor start can leave a class with a few images only. A second start from equal sizes escapes
+// that, and is then set free. Whichever explains the features and the labels better is kept.
+Mixture::Fit spread_over(const AffinityGraph& graph, const at::Tensor& points,
+                         const at::Tensor& known) {
+  const at::Tensor scores = poisson_scores(graph, known);
+  const Mixture mixture(points, known, scores);
+  const Mixture::Fit first = mixture.fit(scores.argmax(1), {});
+  const Mixture::Fit second = mixture.fit(
+      mixture.fit(scores.argmax(1), {.shrinkage = 3, .balanced_rounds = mixture_rounds}).classes,
+      {.balanced_rounds = mixture_rounds / 3});
+  return second.likelihood > first.likelihood ? second : first;
+}
 
 }  // namespace
 
@@ -133,21 +151,18 @@ at::Tensor AffinityGraph::average(const at::Tensor& values) const {
 }
 
 at::Tensor spread_labels(const Points& features, const at::Tensor& labels) {
-  const auto [present, numbers, unused] = at::_unique2(labels, /*sorted=*/true, /*return_inverse=*/true);
+  const auto [present, numbers, unused] =
+      at::_unique2(labels, /*sorted=*/true, /*return_inverse=*/true);
   const at::Tensor known = indicators(numbers, present.size(0));
   const Points points = directions(features).kept();
-  const at::Tensor scores = poisson_scores(AffinityGraph(points), known);
-  const at::Tensor components =
+  at::Tensor reduced =
       principal_components(points, std::max(least_mixture_width, 2 * present.size(0)));
-  const Mixture mixture(nn::unit_length(components.sub(components.mean(0))), known, scores);
-
-  // A poor start can leave a class with a few images only. A second start from equal sizes escapes
-  // that, and is then set free. Whichever explains the features and the labels better is kept.
-  const Mixture::Fit first = mixture.fit(scores.argmax(1), {});
-  const Mixture::Fit second = mixture.fit(
-      mixture.fit(scores.argmax(1), {.shrinkage = 3, .balanced_rounds = mixture_rounds}).classes,
-      {.balanced_rounds = mixture_rounds / 3});
-  return present.take(second.likelihood > first.likelihood ? second.classes : first.classes);
+  reduced = nn::unit_length(reduced.sub(reduced.mean(0)));
+  const Mixture::Fit first = spread_over(AffinityGraph(points), reduced, known);
+  // Once more, on a graph that plays down whatever varies within the classes.
+  const at::Tensor whitened = reduced.mm(at::linalg_cholesky(first.covariance).inverse().t());
+  return present.take(
+      spread_over(AffinityGraph(nn::unit_length(whitened)), reduced, known).classes);
 }
 
 }  // namespace swav::eval

@@ -109,7 +109,7 @@ class GoodPatches {
     Counter counter("scoring", std::ssize(places));
     std::vector<double> scores;
     for (const int64_t place : places) {
-      if (launch::stop_requested()) throw Interrupted("stopped by a signal");
+      launch::throw_if_stopped();
       const at::Tensor features = table.of(place).to(device_);
       at::Tensor products =
           at::linear(features, bank.rows, bias.masked_fill(owners.eq(group(place)), -INFINITY));
@@ -261,8 +261,10 @@ FittedHead fit_detector(const FitRequest& request, const eval::Extractor& extrac
   const double least = 1e-2 * bank.rows.norm(2, 1).max().item<double>() + 1e-6;
   const double scale = 1 / std::max(found.threshold, least);
   bank.rows = bank.rows.mul(scale);
-  FittedHead head{good.table.tensors(scale), tasks::anomaly_metadata(stages, normal_class),
-                  image::View::whole(size), {images}};
+  FittedHead head{good.table.tensors(scale),
+                  tasks::anomaly_metadata(stages, normal_class),
+                  image::View::whole(size),
+                  {images}};
   const std::string module = tasks::bank_module;
   head.tensors.insert({{module + ".weight", bank.rows}, {module + ".bias", bank.bias()}});
   const int64_t count = std::ssize(good.table.images);

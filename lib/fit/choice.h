@@ -12,7 +12,7 @@ struct HeldOut {
   std::vector<int64_t> labels;
   std::vector<int64_t> groups;
   std::vector<int> folds;
-  bool prefers_first = true;  // unless another is clearly better
+  bool prefers_first = true;         // unless another is clearly better
   bool ends_with_spreading = false;  // The last has learned from unlabelled images too.
 
   // The mean of the classes' recalls, from 0 to 1; NaN if no image was held out.

@@ -151,8 +151,9 @@ class Search {
     const CrossValidation validation(classes, held_out_.labels, held_out_.nested_guesses(guesses),
                                      held_out_.groups);
     Json fields = validation.json();
-    fields.update(
-        {{"penalty", best.penalty}, {"pooling", best.pooling}, {"image_size", head.view.size},
+    fields.update({{"penalty", best.penalty},
+                   {"pooling", best.pooling},
+                   {"image_size", head.view.size},
                    {"unlabelled_images", best.unlabelled}});
     head.result = as_json ? json_text(fields) + '\n' : validation.table();
     return head;

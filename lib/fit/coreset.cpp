@@ -56,7 +56,7 @@ std::vector<int64_t> farthest_first(const at::Tensor& rows, int64_t count) {
   });
   const at::Tensor gaps = squared_distances(rows, rows.mean(0, /*keepdim=*/true)).flatten();
   while (std::ssize(chosen) < count) {
-    if (launch::stop_requested()) throw Interrupted("stopped by a signal");
+    launch::throw_if_stopped();
     const auto [own_gaps, places] = gaps.topk(std::min(candidates_a_round, rows.size(0)));
     const at::Tensor candidates = rows.index_select(0, places);
     const at::Tensor on_cpu = places.cpu();

@@ -29,8 +29,10 @@ std::string fit(const FitRequest& request, const eval::Extractor& extractor) {
   const model::Model& model = extractor.model;
   check_name(request.file);
   std::optional<OutputFile> output;
-  extractor.world.on_lead(
-      [&] { output.emplace(request.file, std::vector{model.file, request.images, request.unlabelled.value_or("")}); });
+  extractor.world.on_lead([&] {
+    output.emplace(request.file,
+                   std::vector{model.file, request.images, request.unlabelled.value_or("")});
+  });
   FittedHead head = (request.is_for_anomalies ? fit_anomalies : fit_classes)(request, extractor);
   extractor.world.on_lead([&] {
     const dataset::ImageSet& images = head.images.front();

@@ -10,8 +10,8 @@ struct FittedHead {
   formats::Metadata metadata;
   image::View view;
   std::vector<dataset::ImageSet> images;  // that it has learned from
-  std::string summary;                      // for the message that it was written
-  std::string result;                       // as fit() returns it
+  std::string summary;                    // for the message that it was written
+  std::string result;                     // as fit() returns it
 };
 
 // All ranks call these, and rank 0 gets the head.

@@ -70,7 +70,7 @@ FittedPatchClassifier fit_patch_classifier(const at::Tensor& patches, const at::
   const int64_t at_once = std::max<int64_t>(patches_at_once / cells, 1);
   Counter counter("cross-validating on", images * steps);
   for (int step = 0; step <= steps; ++step) {
-    if (launch::stop_requested()) throw Interrupted("stopped by a signal");
+    launch::throw_if_stopped();
     // It starts from all patches, since at first the highest scores are those of any patch.
     const double narrowed = std::min(2.0 * step / steps, 1.0);
     const int64_t count = std::llround(cells * std::pow(1.0 * result.pooled / cells, narrowed));

@@ -82,7 +82,8 @@ eval::FittedClassifier fit_by_spreading(const Unlabelled& images, const HeldOut&
       if (held_out.folds[row] == fold) groups.insert(images.groups[rows.emplace_back(row)]);
     }
     if (rows.empty()) continue;
-    const eval::FittedClassifier own = fit_without(groups, images, held_out.labels, classes, device);
+    const eval::FittedClassifier own =
+        fit_without(groups, images, held_out.labels, classes, device);
     images.features.subset(rows).for_each_tile([&](int64_t first, const at::Tensor& tile) {
       const at::Tensor best = own.probabilities(tile).argmax(1);
       for (int64_t i = 0; i < best.size(0); ++i)

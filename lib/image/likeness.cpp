@@ -27,7 +27,9 @@ using Side = Likeness::Side;
 using Alignment = cv::Matx33d;  // from one image's pixels to the other's
 
 constexpr double most_spread_of_margin = 2.5;  // grey levels
-constexpr int most_keypoints = 400;
+constexpr int least_pixels_for_keypoints = 1600;
+constexpr double most_enlargement = 2.5;
+constexpr int pixels_for_a_keypoint = 128;
 constexpr size_t most_matches = 60;
 constexpr int least_inliers = 4;
 
@@ -79,13 +81,15 @@ cv::Rect frame_of(const cv::Mat& grey) { return {{}, grey.size()}; }
 
 std::shared_ptr<const Side> side_of(const cv::Mat& grey, const cv::Rect& content) {
   const auto side = std::make_shared<Side>(grey, content);
-  if (content.area() < least_compared_pixels) return side;
-  cv::Mat large = scaled(grey(content), Likeness::side / std::sqrt(content.area()));
+  if (content.area() < least_pixels_for_keypoints) return side;
+  cv::Mat large =
+      scaled(grey(content), std::min(Likeness::side / std::sqrt(content.area()), most_enlargement));
   if (std::min(large.cols, large.rows) < 32) return side;
   cv::normalize(large, large, 0, UINT8_MAX, cv::NORM_MINMAX);
   std::vector<cv::KeyPoint> found;
-  cv::ORB::create(most_keypoints, 1.2F, /*nlevels=*/6, /*edgeThreshold=*/15, 0, 2,
-                  cv::ORB::HARRIS_SCORE, /*patchSize=*/19, /*fastThreshold=*/5)
+  cv::ORB::create(large.size().area() / pixels_for_a_keypoint, 1.2F, /*nlevels=*/6,
+                  /*edgeThreshold=*/15, 0, 2, cv::ORB::HARRIS_SCORE, /*patchSize=*/19,
+                  /*fastThreshold=*/5)
       ->detectAndCompute(large, cv::noArray(), found, side->descriptors);
   const Alignment back = between(frame_of(large), content);
   for (const cv::KeyPoint& keypoint : found) {
@@ -98,17 +102,18 @@ std::shared_ptr<const Side> side_of(const cv::Mat& grey, const cv::Rect& content
 std::optional<Alignment> align_keypoints(const Side& from, const Side& to) {
   if (std::min(from.descriptors.rows, to.descriptors.rows) < least_inliers) return std::nullopt;
   std::vector<cv::DMatch> matches;
-  cv::BFMatcher(cv::NORM_HAMMING, /*crossCheck=*/true)
-      .match(from.descriptors, to.descriptors, matches);
-  if (matches.size() < least_inliers) return std::nullopt;
+  cv::BFMatcher(cv::NORM_HAMMING).match(from.descriptors, to.descriptors, matches);
   std::ranges::stable_sort(matches, {}, &cv::DMatch::distance);
-  matches.resize(std::min(matches.size(), most_matches));
+  std::vector<bool> is_taken(to.keypoints.size());
   std::vector<cv::Point2f> sources;
   std::vector<cv::Point2f> targets;
   for (const cv::DMatch& match : matches) {
+    if (is_taken[match.trainIdx] || sources.size() == most_matches) continue;
+    is_taken[match.trainIdx] = true;
     sources.push_back(from.keypoints[match.queryIdx]);
     targets.push_back(to.keypoints[match.trainIdx]);
   }
+  if (sources.size() < least_inliers) return std::nullopt;
   cv::Mat inliers;
   cv::Mat fit = cv::estimateAffinePartial2D(sources, targets, inliers, cv::RANSAC,
                                             std::sqrt(to.content.area()) / 64, /*maxIters=*/500);
@@ -133,11 +138,12 @@ struct Overlap {
     const std::array areas = {from.content.area() * growth, 1.0 * to.content.area()};
     const auto [smaller, larger] = std::ranges::minmax(areas);
     if (!(smaller > least_share_of_both * larger)) return std::nullopt;
-    const double zoom = std::sqrt(std::min({1.0, 1 / growth, compared_side * compared_side / smaller}));
+    const double zoom =
+        std::sqrt(std::min({1.0, 1 / growth, compared_side * compared_side / smaller}));
     const cv::Mat target = scaled(to.grey(to.content), zoom);
     const cv::Mat source = scaled(from.grey(from.content), zoom * std::sqrt(growth));
-    const Alignment whole = between(to.content, frame_of(target)) * alignment *
-                            between(frame_of(source), from.content);
+    const Alignment whole =
+        between(to.content, frame_of(target)) * alignment * between(frame_of(source), from.content);
     const auto warped = [&](const cv::Mat& values) {
       cv::Mat result;
       cv::warpAffine(cv::Mat_<float>(values), result, whole.get_minor<2, 3>(0, 0), target.size());
@@ -149,7 +155,8 @@ struct Overlap {
     if (area < least_share_of_one * smaller || area < least_share_of_both * larger ||
         cv::countNonZero(covered) < least_compared_pixels)
       return std::nullopt;
-    cv::erode(covered, overlap.mask, cv::Mat::ones(5, 5, CV_8U), {-1, -1}, 1, cv::BORDER_CONSTANT, 0);
+    cv::erode(covered, overlap.mask, cv::Mat::ones(5, 5, CV_8U), {-1, -1}, 1, cv::BORDER_CONSTANT,
+              0);
     overlap.mask.convertTo(overlap.mask, CV_32F, 1.0 / UINT8_MAX);
     return overlap;
   }
@@ -228,7 +235,8 @@ bool Likeness::is_copy_of(const Likeness& other) const {
     const auto fits = [&](const std::optional<Alignment>& alignment) {
       return alignment && agree(*from, to, *alignment);
     };
-    const bool has_margins = from->content != frame_of(from->grey) || to.content != frame_of(to.grey);
+    const bool has_margins =
+        from->content != frame_of(from->grey) || to.content != frame_of(to.grey);
     return fits(align_frames(*from, frame_of(from->grey), to, frame_of(to.grey))) ||
            (has_margins && fits(align_frames(*from, from->content, to, to.content))) ||
            fits(align_keypoints(*from, to));

@@ -4,6 +4,8 @@
 #include <atomic>
 #include <csignal>
 
+#include "base/error.h"
+
 namespace swav::launch {
 namespace {
 
@@ -38,5 +40,9 @@ void catch_stop_signals() {
 bool stop_requested() { return signalled; }
 
 void defer_stop_signals() { mask_stop_signals(SIG_BLOCK); }
+
+void throw_if_stopped() {
+  if (stop_requested()) throw Interrupted("stopped by a signal");
+}
 
 }  // namespace swav::launch

@@ -39,7 +39,7 @@ std::string linked(const std::string& content, std::string_view file) {
 
 std::string picture(const dataset::ImageSet& images, int64_t image, int side,
                     std::string_view attributes) {
-  if (launch::stop_requested()) throw Interrupted("stopped by a signal");
+  launch::throw_if_stopped();
   try {
     return element(image::encode(commands::thumbnail(images, image, side), ".jpg"),
                    shown_path(images.name(image)), attributes);

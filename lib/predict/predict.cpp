@@ -59,8 +59,17 @@ class GroundTruth {
   // Beside the image's ground truth, if it has any.
   eval::Prediction predict(const eval::DenseHead& head, const model::Model& model,
                            const eval::DenseImage& image, const eval::OutputPaths& paths) const {
-    if (!known_ || !has(image.index)) return head.predict_dense(model, image, paths);
-    return known_->predict(model, image, paths, places_.at(image.index));
+    if (known_ && has(image.index)) {
+      const int64_t place = places_.at(image.index);
+      try {
+        return known_->predict(model, image, paths, place);
+      } catch (const image::BrokenImage& error) {
+        log::write(log::Level::rank_warning,
+                   fmt::format("the page shows no ground truth for {}: {}",
+                               known_->images.name(place), error.what()));
+      }
+    }
+    return head.predict_dense(model, image, paths);
   }
 
  private:

@@ -6,6 +6,7 @@
 #include <ATen/ops/linalg_svd.h>
 
 #include "dataset/survey.h"
+#include "launch/signals.h"
 #include "outputs/gallery.h"
 #include "outputs/html.h"
 #include "report/figures.h"
@@ -53,7 +54,7 @@ at::Tensor tsne(const at::Tensor& points) {
   const at::Tensor wanted = affinities(points, std::min(30.0, count / 4.0));
   const at::Tensor velocity = places.new_zeros(places.sizes());
   for (int step = 0; step < tsne_steps; ++step) {
-    dist::World().throw_if_stopped();
+    launch::throw_if_stopped();
     const bool is_early = step < exaggerated_steps;
     const double exaggeration = is_early ? 12 : 1;
     const at::Tensor squares = places.square().sum(1);

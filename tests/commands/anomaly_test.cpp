@@ -127,6 +127,17 @@ TEST_CASE("a few bad images among the good ones are listed, and blind no detecto
   CHECK(printed_json({"eval", file, "--test", parts})["recall"] == 100);
 }
 
+TEST_CASE("an image whose ground truth is unusable still gets its prediction") {
+  const TinyRun tiny;
+  const fs::path parts = write_category(tiny, 30, 2);
+  tiny.scratch().write("parts/ground_truth/spot/003_mask.png", Part{.seed = 0, .width = 31}.mask());
+  const fs::path file = tiny / "detector.safetensors";
+  succeed({"fit", small_backbone(tiny), parts, "-o", file, "--anomaly"});
+  CHECK_THAT(succeed({"predict", file, parts / "test", "-o", tiny / "out"}).err,
+             ContainsSubstring("no ground truth for spot/003.png"));
+  CHECK(rows_of(tiny / "out/predictions.csv").size() == 13);
+}
+
 TEST_CASE("anomaly detection says what it lacks") {
   const TinyRun tiny;
   const fs::path backbone = small_backbone(tiny);

@@ -52,6 +52,16 @@ TEST_CASE("another classifier must be clearly better, and its own luck is not re
   CHECK(held_out.choose(lucky) == 1);
   CHECK(held_out.nested_guesses(lucky) == lucky[0]);
 
+  // Spreading wins a tie, but must lead clearly where it is poor.
+  commands::HeldOut spreading = held_out;
+  spreading.ends_with_spreading = true;
+  CHECK(spreading.choose({wrong_on({0, 5}), wrong_on({10, 15})}) == 1);
+  CHECK(spreading.choose({wrong_on({0}), wrong_on({10, 15})}) == 0);
+  CHECK(spreading.choose(
+            {wrong_on({0, 1, 2, 3, 4, 5, 6, 7}), wrong_on({8, 9, 10, 11, 12, 13, 14})}) == 0);
+  CHECK(spreading.choose(
+            {wrong_on({0, 1, 2, 3, 4, 5, 6, 7, 8, 9}), wrong_on({0, 1, 2, 3, 4, 5})}) == 1);
+
   // Three shots of one object are one piece of evidence.
   held_out.groups[1] = held_out.groups[2] = 0;
   CHECK(held_out.choose(lucky) == 0);

@@ -17,7 +17,8 @@ inline at::Tensor ramp(at::IntArrayRef shape, double first = 0) {
 
 inline at::Tensor read_npy(const fs::path& file, int64_t rows, int64_t columns) {
   const at::Tensor matrix = at::empty({rows, columns}, at::kFloat);
-  formats::NpyReader(file, rows, columns).read(0, std::span(matrix.data_ptr<float>(), matrix.numel()));
+  formats::NpyReader(file, rows, columns)
+      .read(0, std::span(matrix.data_ptr<float>(), matrix.numel()));
   return matrix;
 }
 

@@ -1,4 +1,5 @@
-// The images and the data of the labelling page. page.html is its layout, and page.js its behaviour.
+// The images and the data of the labelling page. page.html is its layout, and page.js its
+// behaviour.
 
 #include "curate/labelling/labelling.h"
 

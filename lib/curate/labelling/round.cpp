@@ -1,4 +1,5 @@
-// One round of labelling: which images come next, what to suggest for them, and what to check again.
+// One round of labelling: which images come next, what to suggest for them, and what to check
+// again.
 
 #include "curate/labelling/round.h"
 
@@ -41,13 +42,15 @@ std::vector<int64_t> distinct_images(const std::vector<std::vector<int64_t>>& du
   }
   repeats.resize(std::min<size_t>(repeats.size(), unlabelled.size() - wanted));
   std::ranges::sort(repeats);
-  std::erase_if(unlabelled, [&](int64_t image) { return std::ranges::binary_search(repeats, image); });
+  std::erase_if(unlabelled,
+                [&](int64_t image) { return std::ranges::binary_search(repeats, image); });
   return unlabelled;
 }
 
 // Null unless it is the user's own classifier, and knows all of `classes`. A download's classes are
 // not theirs.
-const eval::TaskHead* own_classifier(const model::Model& model, std::span<const std::string> classes) {
+const eval::TaskHead* own_classifier(const model::Model& model,
+                                     std::span<const std::string> classes) {
   const eval::TaskHead* head = eval::task_head(model);
   if (!head || !head->is_classifier() || (model.training_record.empty() && !model.run_config))
     return nullptr;
@@ -102,8 +105,8 @@ std::string list_selected(const Labelling& labelling, const fs::path& file) {
          html::tiles(shown, labelling.set.images);
 }
 
-std::string list_issues(const EarlierLabels& earlier, const KnownLabels& known, Labelling& labelling,
-                        const fs::path& file) {
+std::string list_issues(const EarlierLabels& earlier, const KnownLabels& known,
+                        Labelling& labelling, const fs::path& file) {
   Table table(file, earlier.all.images, {"label", "suggestion", "probability"});
   std::vector<html::Tile> shown;
   for (const LabelIssue& issue : find_label_issues(known)) {
@@ -146,9 +149,11 @@ std::string prepare_labelling(const CurateRequest& request, const eval::Extracto
   }
   std::string body;
   if (request.select > 0) {
-    const std::vector<int64_t> unlabelled = earlier ? not_yet_labelled(set.images, earlier->all.images)
-                                                    : eval::numbers_below(set.images.size());
-    require_enough(request.select, std::ssize(unlabelled), earlier ? "unlabelled image" : "readable image");
+    const std::vector<int64_t> unlabelled = earlier
+                                                ? not_yet_labelled(set.images, earlier->all.images)
+                                                : eval::numbers_below(set.images.size());
+    require_enough(request.select, std::ssize(unlabelled),
+                   earlier ? "unlabelled image" : "readable image");
     const Selection selection{set.features, distinct_images(duplicates, unlabelled, request.select),
                               request.select, request.seed, device};
     for (const int64_t image : known ? selection.next(*known) : selection.first())
@@ -160,7 +165,8 @@ std::string prepare_labelling(const CurateRequest& request, const eval::Extracto
     }
     body += list_selected(labelling, request.folder / "selected.csv");
   }
-  if (earlier) body += list_issues(*earlier, *known, labelling, request.folder / "label_issues.csv");
+  if (earlier)
+    body += list_issues(*earlier, *known, labelling, request.folder / "label_issues.csv");
   if (request.select > 0)
     write_atomically(request.folder / "label.html", labelling_page(labelling, request.folder));
   return body;

@@ -137,7 +137,7 @@ void follow_categories(Boxes& boxes, const std::vector<Category>& known, const f
     const auto found = by_name.find(class_key(own.name));
     numbers.push_back(found == by_name.end() ? -1 : found->second);
   }
-  for (Annotation& own : boxes.annotations) {
+  for (Annotation& own : *boxes.annotations) {
     for (Box& box : own.boxes) {
       if (numbers[box.label] < 0)
         throw InputError(
@@ -261,17 +261,17 @@ ImageSet Boxes::open(const ImageSet& images, std::optional<fs::path> source,
   boxes->source = *source;
   boxes->object_crops = options.object_crops;
   boxes->crops_as_ssd = options.crops_as_ssd;
-  boxes->annotations.resize(images.size());
+  boxes->annotations = std::make_shared<std::vector<Annotation>>(images.size());
+  std::vector<Annotation>& annotations = *boxes->annotations;
   std::vector<int64_t> kept;
   for (int64_t image = 0; image < images.size(); ++image) {
     if (places[image] < 0) continue;
-    boxes->annotations[image] = std::move(all.images[places[image]]);
+    annotations[image] = std::move(all.images[places[image]]);
     kept.push_back(image);
   }
-  detect_normalised(boxes->annotations);
-  check_boxes(boxes->annotations, *source, all.notes);
-  if (std::ranges::all_of(boxes->annotations,
-                          [](const Annotation& own) { return own.boxes.empty(); }))
+  detect_normalised(annotations);
+  check_boxes(annotations, *source, all.notes);
+  if (std::ranges::all_of(annotations, [](const Annotation& own) { return own.boxes.empty(); }))
     throw InputError("{} has no box for any image of {}; check both paths", source->string(),
                      images.source().string());
   if (!options.known.empty()) follow_categories(*boxes, options.known, *source);

@@ -85,7 +85,7 @@ double Box::iou(const Box& other) const {
 }
 
 std::vector<Box> Boxes::placed(int64_t entry, const image::Decoded& decoded) const {
-  const Annotation& own = annotations.at(entry);
+  const Annotation& own = annotations->at(entry);
   const auto [window, width_in_pixels, height_in_pixels] =
       decoded.tile.value_or(image::Tile{{}, decoded.full_width, decoded.full_height});
   const double width = width_in_pixels;
@@ -147,7 +147,7 @@ std::vector<int> Boxes::classes_in(int64_t entry, const std::optional<image::Til
   for (const Box& box : tile ? in_image(entry, {.full_width = tile->window.width,
                                                 .full_height = tile->window.height,
                                                 .tile = tile})
-                             : annotations.at(entry).boxes) {
+                             : annotations->at(entry).boxes) {
     if (!box.is_crowd) found.insert(box.label);
   }
   return {found.begin(), found.end()};
@@ -216,7 +216,7 @@ void Boxes::draw(const uint8_t* written, image::Image& crop) const {
 
 uint64_t Boxes::fingerprint() const {
   Hasher hasher;
-  for (const Annotation& own : annotations) {
+  for (const Annotation& own : *annotations) {
     for (const Box& box : own.boxes) {
       const std::array<double, 6> numbers = {
           box.left,   box.top,         box.width,

@@ -55,7 +55,7 @@ Annotations read_coco(const fs::path& file);
 class Boxes : public Targets {
  public:
   std::vector<Category> categories;
-  std::vector<Annotation> annotations;  // by entry
+  std::shared_ptr<std::vector<Annotation>> annotations;  // by entry; a detector's copy shares them
   bool crops_as_ssd = false;
 
   static const Boxes& of(const ImageSet& images) {

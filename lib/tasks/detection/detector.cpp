@@ -31,7 +31,7 @@ std::vector<int64_t> places_by_id(const dataset::ImageSet& images) {
   std::vector<int64_t> order(images.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](int64_t image) {
-    const std::string& id = dataset::Boxes::of(images).annotations[images.entry(image)].id;
+    const std::string& id = dataset::Boxes::of(images).annotations->at(images.entry(image)).id;
     return std::pair(id.starts_with('"') ? 0 : id.size(), std::string_view(id));
   });
   std::vector<int64_t> places(order.size());
