@@ -21,6 +21,7 @@ constexpr int64_t least_pool = 10'000;
 constexpr int64_t rarest_in_pool = 1000;
 constexpr int64_t most_labels_compared = 10'000;
 constexpr int smoothing_rounds = 10;
+constexpr double least_doubt = 0.3;  // A classifier can be sure of a class that it has never seen.
 
 // Facility location, by the stochastic greedy rule of Mirzasoleiman et al., "Lazier Than Lazy
 // Greedy", 2015. A point is covered as much as it resembles the most similar one chosen.
@@ -131,8 +132,7 @@ std::vector<int64_t> Selection::next(const KnownLabels& known) const {
     const at::Tensor chances = known.classifier.probabilities(tile);
     const at::Tensor best = std::get<0>(at::constant_pad_nd(chances, {0, 1}).topk(2));
     rarity.narrow(0, first, tile.size(0)).copy_(chances.mv(rarities));
-    // With one class so far it is never unsure, and novelty alone decides.
-    doubt.narrow(0, first, tile.size(0)).copy_(best.diff().flatten().add(1.001));
+    doubt.narrow(0, first, tile.size(0)).copy_(best.diff().flatten().add(1 + least_doubt));
   });
 
   // A random pool of a large set could lack a rare class altogether.

@@ -1,7 +1,6 @@
 #include "embed/labelled_set.h"
 
 #include <algorithm>
-#include <regex>
 #include <unordered_map>
 
 #include "base/log.h"
@@ -9,6 +8,7 @@
 #include "base/unicode.h"
 #include "dataset/listing.h"
 #include "dataset/related.h"
+#include "dataset/tables/dialect.h"
 #include "embed/embed.h"
 #include "embed/feature_cache.h"
 #include "outputs/table.h"
@@ -53,10 +53,7 @@ LabelledSet open_labelled_set(const fs::path& source, const eval::Extractor& ext
     for (const std::string& note : table.notes()) log::warn("{}", note);
     return {among->subset(found), table};
   }
-  const std::string name = table.name(0);
-  if (const size_t mark = name.rfind("#x");
-      mark != std::string::npos &&
-      std::regex_match(name.substr(mark, 32), std::regex(R"(#x\d+_y\d+)"))) {
+  if (const std::string name = table.name(0); dataset::names_tile(name)) {
     throw InputError(
         "{} lists tiles, such as {}; give their scenes as the unlabelled images, with the same "
         "--tile",

@@ -79,11 +79,11 @@ std::string search(const SearchRequest& request, const eval::Extractor& extracto
     extractor.world.on_lead(
         [&] { output.emplace(*request.page, std::vector{images.source(), request.like}); });
   const StoredFeatures features = features_of(extractor, images);
-  const StoredFeatures wanted = features_of(extractor, query);
+  const at::Tensor wanted = extractor.collect_on_lead(query).features;
   if (!extractor.world.is_lead()) return {};
 
   const auto [cosines, rows] =
-      cosines_with(nn::unit_length(wanted.points.all())[0], features.points)
+      cosines_with(nn::unit_length(wanted[0]), features.points)
           .sort(/*stable=*/true, 0, /*descending=*/true);
   Json list = Json::array();
   std::string lines;

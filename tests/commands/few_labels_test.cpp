@@ -66,18 +66,17 @@ std::map<std::string, image::Image> edits_of(const Paint& paint) {
           {"recoloured", painted(160, 120, recoloured)}};
 }
 
-// `counts` images of each class, as FOLDER/CLASS/NUMBER.png. A class is a tint, which is faint
-// beside the images' differences in brightness.
+// `counts` images of each class, as FOLDER/CLASS/NUMBER.png. A class is a tint.
 fs::path write_tints(const TinyRun& tiny, const std::string& folder,
                      const std::vector<int>& counts) {
   for (int label = 0; label < std::ssize(counts); ++label) {
     for (int i = 0; i < counts[label]; ++i) {
       const std::string name = fmt::format("{}/{}/{:03}.png", folder, label, i);
       Random random(std::hash<std::string>()(name), Purpose::generated_images);
-      const double level = random.uniform(70, 160);
+      const double level = random.uniform(110, 120);
       const auto paint = [&](double /*x*/, double /*y*/) {
         std::array<double, 3> colour{};
-        colour.fill(level + random.uniform(-20, 20));
+        colour.fill(level + random.uniform(-8, 8));
         colour.at(label) += 40;
         return colour;
       };

@@ -1,6 +1,7 @@
 #include "dataset/tables/dialect.h"
 
 #include <algorithm>
+#include <regex>
 #include <set>
 #include <tuple>
 
@@ -141,7 +142,15 @@ void Dialect::tidy(std::string& path) const {
 }
 
 bool Dialect::finds(const std::string& path) const {
-  return path.size() <= max_path_bytes && storage::is_file(base / path);
+  if (path.size() > max_path_bytes) return false;
+  return storage::is_file(base / path) ||
+         (names_tile(path) && storage::is_file(base / path.substr(0, path.rfind('#'))));
+}
+
+bool names_tile(const std::string& path) {
+  static const std::regex position(R"(#x\d{1,9}_y\d{1,9})");
+  const size_t mark = path.rfind('#');
+  return mark != std::string::npos && std::regex_match(path.substr(mark), position);
 }
 
 Dialect best_dialect(const fs::path& file, const std::vector<std::string>& lines, size_t paths) {

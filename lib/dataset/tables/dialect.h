@@ -60,4 +60,7 @@ Dialect best_dialect(const fs::path& file, const std::vector<std::string>& lines
 // Whether a column's title says that it only counts the rows, as data frames write one.
 bool is_index_title(std::string_view title);
 
+// Whether it ends as ImageSet::position() does.
+bool names_tile(const std::string& path);
+
 }  // namespace swav::dataset
