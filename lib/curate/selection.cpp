@@ -147,8 +147,9 @@ std::vector<int64_t> Selection::next(const KnownLabels& known) const {
   pool.erase(std::ranges::unique(pool).begin(), pool.end());
 
   const at::Tensor labelled = known.examples.features.sample(most_labels_compared);
+  // Not centred: the images of a dominant class would then point every way, and all look novel.
   const at::Tensor points =
-      eval::directions(features.subset(pool).followed_by(labelled)).all().to(device);
+      nn::unit_length(features.subset(pool).followed_by(labelled).all()).to(device);
   Coverage coverage(points.slice(0, 0, std::ssize(pool)), count, random);
   for (const at::Tensor& some : points.slice(0, std::ssize(pool)).split(1024))
     coverage.cover_with(some);

@@ -44,6 +44,18 @@ struct Scaling {
   }
 };
 
+bool is_on_disk(const Examples& all) { return all.features.size() > all.features.most_kept(); }
+
+// A pass over examples that stay on disk is slow, so a sample that fits in memory stands in for them
+// until the last steps.
+Examples kept_sample(const Examples& all) {
+  if (!is_on_disk(all)) return all;
+  std::vector<int64_t> rows = Random(0, Purpose::sampling).distinct(all.features.most_kept(), all.features.size());
+  std::ranges::sort(rows);
+  const Examples some = all.subset(rows);
+  return {some.features.kept(), some.labels};
+}
+
 struct Fold {
   std::vector<int64_t> held_out;
   Examples train;
@@ -69,8 +81,9 @@ struct Fold {
   }
 
   // Returns the summed loss of the held-out images, with those weights on the classes.
-  double score(double penalty, const at::Tensor& balance, std::vector<int64_t>& guesses) {
-    weights = fit_softmax(train, weights, penalty, dist::World(), class_weights);
+  double score(const Examples& learned, double penalty, const at::Tensor& balance,
+               std::vector<int64_t>& guesses) {
+    weights = fit_softmax(learned, weights, penalty, dist::World(), class_weights);
     double loss = 0;
     test.features.for_each_tile([&](int64_t first, const at::Tensor& tile) {
       const at::Tensor log_odds = softmax_logits(tile, weights).log_softmax(1);
@@ -95,17 +108,23 @@ void cross_validate(const Examples& train, int64_t classes, std::span<const int6
 
   Counter counter("cross-validating on", held_out * std::ssize(penalties));
   const at::Tensor balance = balancing_weights(train.labels, classes);
+  std::vector<Examples> samples;
+  samples.reserve(folds.size());
+  for (const Fold& fold : folds) samples.push_back(kept_sample(fold.train));
   std::optional<double> least;
   std::vector<int64_t> guesses = result.guesses;
   for (int64_t tried = 0; const double penalty : penalties) {
     double loss = 0;
-    for (Fold& fold : folds) loss += fold.score(penalty, balance, guesses);
+    for (size_t i = 0; i < folds.size(); ++i) loss += folds[i].score(samples[i], penalty, balance, guesses);
     counter.show(++tried * held_out);
     if (least && loss > *least * 1.02) break;
     if (least && loss >= *least) continue;
     least = loss;
     result.penalty = penalty;
     result.guesses = guesses;
+  }
+  for (Fold& fold : folds) {
+    if (is_on_disk(fold.train)) fold.score(fold.train, result.penalty, balance, result.guesses);
   }
 }
 
@@ -146,9 +165,12 @@ at::Tensor FittedClassifier::probabilities(const at::Tensor& features) const {
 
 FittedClassifier fit_with_penalty(const Examples& train, int64_t classes, double penalty) {
   const Scaling scaling(train);
-  const at::Tensor weights =
-      fit_softmax(scaling(train), scaling.mean.new_zeros({train.features.width() + 1, classes}),
-                  penalty, dist::World(), balancing_weights(train.labels, classes));
+  const Examples scaled = scaling(train);
+  const at::Tensor balance = balancing_weights(train.labels, classes);
+  at::Tensor weights = scaling.mean.new_zeros({train.features.width() + 1, classes});
+  if (is_on_disk(train))
+    weights = fit_softmax(kept_sample(scaled), weights, penalty, dist::World(), balance);
+  weights = fit_softmax(scaled, weights, penalty, dist::World(), balance);
   const at::Tensor weight = weights.slice(0, 0, -1).t().div(scaling.stddev);
   return {weight, weights[-1].sub(weight.mv(scaling.mean)), penalty};
 }

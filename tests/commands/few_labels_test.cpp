@@ -1,6 +1,7 @@
 // From no labels to a classifier: fit --unlabelled, curate's loop, edited copies and the cache.
 
 #include <map>
+#include <numeric>
 #include <ranges>
 #include <set>
 
@@ -77,7 +78,7 @@ fs::path write_tints(const TinyRun& tiny, const std::string& folder,
       const auto paint = [&](double /*x*/, double /*y*/) {
         std::array<double, 3> colour{};
         colour.fill(level + random.uniform(-8, 8));
-        colour.at(label) += 40;
+        colour.at(label) += 120;
         return colour;
       };
       tiny.scratch().write(name, image::encode(painted(16, 16, paint), ".png"));
@@ -182,9 +183,15 @@ TEST_CASE("fit learns from unlabelled images, and scores only labels that it has
       tiny.scratch().write(fmt::format("pool/{}-{}.png", i, copy), read_file(path));
   }
   write_labels(tiny, labels);
-  const nlohmann::json random = fields_of(fit);
-  CHECK(random["expected_top1"] < 70);
-  CHECK(random["unlabelled_images"] == 0);
+  CHECK(fields_of(fit)["expected_top1"] < 70);
+
+  // Labels that cut across the clusters do better alone.
+  for (auto& [path, label] : labels) {
+    const std::vector<uint8_t> pixels = image::decode(read_file(path)).pixels;
+    label = std::reduce(pixels.begin(), pixels.end(), 0.0) > 154.5 * pixels.size() ? "light" : "dark";
+  }
+  write_labels(tiny, labels);
+  CHECK(fields_of(fit)["unlabelled_images"] == 0);
 
   CHECK_THAT(succeed({"fit", source, tiny / "new", "-o", file, "--unlabelled", tiny / "new"}).err,
              ContainsSubstring("all labelled already"));

@@ -5,7 +5,6 @@ const $ = (selector) => document.querySelector(selector);
 const given = JSON.parse($("#images").dataset.given);
 const pictures = [...$("#images").children];
 const items = given.images;
-const columns = 6;
 const screenful = 24;
 const mostZoom = 16;
 const mostUndone = 500;
@@ -107,6 +106,8 @@ function gridAround(first) {
   return { images, ticked: new Set(suggestion === null ? [first] : images), cursor: 0 };
 }
 
+const columns = () => Math.ceil(Math.sqrt(1.5 * (grid?.images.length ?? 0)));
+
 function toggleGrid() {
   grid = grid ? null : gridAround(work.place);
   draw();
@@ -198,6 +199,7 @@ function drawClasses(current) {
 }
 
 function drawGrid() {
+  $("#grid").style.gridTemplateColumns = `repeat(${columns()}, minmax(0, 1fr))`;
   $("#grid").replaceChildren(...grid.images.map((image, place) => element("button", {
     className: place === grid.cursor ? "current" : "",
     ariaPressed: String(grid.ticked.has(image)),
@@ -230,8 +232,8 @@ function draw() {
 const keys = {
   arrowleft: () => step(-1, -1),
   arrowright: () => step(1, 1),
-  arrowup: () => step(-1, -columns),
-  arrowdown: () => step(1, columns),
+  arrowup: () => step(-1, -columns()),
+  arrowdown: () => step(1, columns()),
   enter: accept,
   " ": () => (grid ? tick(grid.cursor) : skip()),
   s: skip,
