@@ -99,7 +99,7 @@ void add_fit(CLI::App& app) {
   add_normal(command, request.normal_class)->needs(anomaly);
   command
       .add_option("--unlabelled", request.unlabelled,
-                  "Also learn from these, by spreading the labels, unless that does worse")
+                  "Also learn from these, by spreading the labels, if cross-validation favours that")
       ->type_name("IMAGES")
       ->excludes(anomaly);
   add_choice(command, "--pooling", request.pooling, {"auto", "mean", "patches"},

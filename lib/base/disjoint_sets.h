@@ -14,6 +14,9 @@ class DisjointSets {
     std::iota(parents_.begin(), parents_.end(), 0);
   }
 
+  // From what firsts() gave.
+  explicit DisjointSets(std::vector<int64_t> firsts) : parents_(std::move(firsts)) {}
+
   void join(int64_t a, int64_t b) {
     a = find(a);
     b = find(b);
@@ -24,6 +27,12 @@ class DisjointSets {
   int64_t find(int64_t number) {
     while (parents_[number] != number) number = parents_[number] = parents_[parents_[number]];
     return number;
+  }
+
+  // find() of every number.
+  std::vector<int64_t> firsts() {
+    for (int64_t& parent : parents_) parent = parents_[parent];
+    return parents_;
   }
 
  private:

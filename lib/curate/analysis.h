@@ -23,10 +23,6 @@ std::vector<std::vector<int64_t>> find_duplicates(const dataset::ImageSet& image
                                                   const Appearance& appearance,
                                                   const eval::NeighbourGraph& by_features);
 
-// A part of that: mirrored, rotated, cropped, padded and recoloured copies.
-void join_edited_copies(const dataset::ImageSet& images, const Appearance& appearance,
-                        const eval::NeighbourGraph& by_features, DisjointSets& sets);
-
 // The labels that there are so far, and a classifier of them.
 struct KnownLabels {
   eval::Examples examples;
@@ -56,8 +52,15 @@ struct LabelIssue {
   double probability;  // of that class
 };
 
-// The labels that are probably wrong, the surest first.
-std::vector<LabelIssue> find_label_issues(const KnownLabels& known);
+// A class that has too few examples left to be learned says nothing against one of them.
+constexpr int64_t least_labels_of_a_class = 4;
+
+struct LabelCheck {
+  int64_t checked;
+  std::vector<LabelIssue> issues;  // the labels that are probably wrong, the surest first
+};
+
+LabelCheck check_labels(const KnownLabels& known);
 
 // Adds a row to `table` for each of `own` that has a copy or another shot among `against`, with
 // that image's path and a score. Returns its part of the page.

@@ -76,7 +76,8 @@ std::vector<std::string> names_of_outputs(const CurateRequest& request) {
   std::vector<std::string> names = {"duplicates.csv", "outliers.csv", "gallery.html"};
   if (request.against) names.emplace_back("leaks.csv");
   if (request.labelled) names.emplace_back("label_issues.csv");
-  if (request.select > 0) names.insert(names.end(), {"selected.csv", "label.html"});
+  if (request.select > 0) names.emplace_back("selected.csv");
+  if (request.select > 0 || request.labelled) names.emplace_back("label.html");
   return names;
 }
 
@@ -106,7 +107,9 @@ void write_findings(const CurateRequest& request, const eval::Extractor& extract
   duplicates.commit();
   outliers.commit();
   if (leaks) leaks->commit();
-  log::info("wrote {} to {}", fmt::join(names_of_outputs(request), ", "), request.folder.string());
+  std::vector<std::string> names = names_of_outputs(request);
+  std::erase_if(names, [&](const std::string& name) { return !fs::exists(request.folder / name); });
+  log::info("wrote {} to {}", fmt::join(names, ", "), request.folder.string());
 }
 
 }  // namespace

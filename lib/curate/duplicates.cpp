@@ -11,6 +11,7 @@
 #include "base/counter.h"
 #include "base/hash.h"
 #include "curate/analysis.h"
+#include "eval/edited_copies.h"
 #include "launch/signals.h"
 
 namespace swav::commands {
@@ -138,7 +139,7 @@ std::vector<std::vector<int64_t>> find_duplicates(const dataset::ImageSet& image
   DisjointSets sets(images.size());
   join_equal(images, appearance, sets);
   join_plain_copies(images, appearance, by_features, sets);
-  join_edited_copies(images, appearance, by_features, sets);
+  eval::join_edited_copies({images}, appearance.patterns, by_features, sets);
   return sets_of_several(sets, images.size());
 }
 

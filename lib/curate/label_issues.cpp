@@ -10,12 +10,10 @@ namespace swav::commands {
 namespace {
 
 constexpr double least_probability = 0.5;
-// A class that has too few examples left to be learned says nothing against one of them.
-constexpr int64_t least_labels_of_a_class = 4;
 
 }  // namespace
 
-std::vector<LabelIssue> find_label_issues(const KnownLabels& known) {
+LabelCheck check_labels(const KnownLabels& known) {
   const at::Tensor labels = known.examples.labels.cpu();
   const auto* given = labels.const_data_ptr<int64_t>();
   const std::vector<int> folds = eval::deal_folds(labels, known.classes, known.groups);
@@ -48,7 +46,9 @@ std::vector<LabelIssue> find_label_issues(const KnownLabels& known) {
            issue.probability * counts[issue.suggestion] < confidences[issue.suggestion];
   });
   std::ranges::stable_sort(issues, std::greater(), &LabelIssue::probability);
-  return issues;
+  int64_t checked = 0;
+  for (const int64_t count : counts) checked += count >= least_labels_of_a_class ? count : 0;
+  return {checked, issues};
 }
 
 }  // namespace swav::commands

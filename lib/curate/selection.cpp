@@ -155,8 +155,10 @@ std::vector<int64_t> Selection::next(const KnownLabels& known) const {
     coverage.cover_with(some);
   const at::Tensor rows = device::upload(pool, at::kCPU);
   const std::array weights = {doubt.take(rows).to(device), rarity.take(rows).to(device)};
-  for (int64_t i = 0; i < count; ++i)
-    i % 2 == 0 ? coverage.choose_novel(weights[0]) : coverage.choose_typical(weights[1]);
+  for (int64_t i = 0; i < count; i += 2) {
+    coverage.choose_novel(weights[0]);
+    if (i + 1 < count) coverage.choose_typical(weights[1]);
+  }
   return at_places(pool, coverage.chosen());
 }
 

@@ -113,6 +113,10 @@ struct Listing {
   // The table that the names are from, and its rows that gave none. Neither is ever saved.
   fs::path table;
   std::vector<int64_t> skipped_rows;
+  // Of a table of labels, and not saved either: the names of the rows whose label is `?`; and each
+  // name as it is written, if the images had to be searched for.
+  std::vector<std::string> undecided;
+  NameList written;
   bool is_index = false;  // read from an index of shards, so not worth saving
 };
 

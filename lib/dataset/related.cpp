@@ -79,7 +79,7 @@ void narrow_down(std::vector<Candidates>& all, Depth depth) {
 
 }  // namespace
 
-std::vector<int64_t> find_related(const std::vector<ImageSet>& sets) {
+std::vector<int64_t> find_same_files(const std::vector<ImageSet>& sets) {
   int64_t total = 0;
   std::vector<Candidates> files;
   files.reserve(sets.size());
@@ -87,13 +87,9 @@ std::vector<int64_t> find_related(const std::vector<ImageSet>& sets) {
     files.push_back({set, std::exchange(total, total + set.size()), firsts_of_files(set)});
 
   DisjointSets groups(total);
-  std::unordered_map<std::string_view, int64_t> first_named;
   for (Candidates& own : files) {
-    for (int64_t image = 0, number = own.offset; image < own.set.size(); ++image, ++number) {
-      groups.join(number, own.offset + own.images[image]);
-      if (const std::string_view name = own.set.group(image); !name.empty())
-        groups.join(number, first_named.try_emplace(name, number).first->second);
-    }
+    for (int64_t image = 0; image < own.set.size(); ++image)
+      groups.join(own.offset + image, own.offset + own.images[image]);
     own.images = distinct(own.images);
   }
   for (const Depth depth : {Depth::size, Depth::middle, Depth::whole}) narrow_down(files, depth);
@@ -104,9 +100,20 @@ std::vector<int64_t> find_related(const std::vector<ImageSet>& sets) {
       groups.join(number, first_with.try_emplace(own.digests[image], number).first->second);
     }
   }
-  std::vector<int64_t> firsts(total);
-  for (int64_t number = 0; number < total; ++number) firsts[number] = groups.find(number);
-  return firsts;
+  return groups.firsts();
+}
+
+std::vector<int64_t> with_declared_groups(const std::vector<ImageSet>& sets,
+                                          std::vector<int64_t> firsts) {
+  DisjointSets groups(std::move(firsts));
+  std::unordered_map<std::string_view, int64_t> first_named;
+  for (int64_t number = 0; const ImageSet& set : sets) {
+    for (int64_t image = 0; image < set.size(); ++image, ++number) {
+      if (const std::string_view name = set.group(image); !name.empty())
+        groups.join(number, first_named.try_emplace(name, number).first->second);
+    }
+  }
+  return groups.firsts();
 }
 
 std::vector<uint64_t> file_digests(const ImageSet& images) {

@@ -9,9 +9,13 @@
 // another: copies of a file, the tiles of a scene, and rows with one value in a `group` column.
 namespace swav::dataset {
 
-// For each image of the sets, one after the other, the first image that it belongs with. A file is
-// read only as far as is needed to tell it from the others.
-std::vector<int64_t> find_related(const std::vector<ImageSet>& sets);
+// For each image of the sets, one after the other, the first image of its file or of a copy of that.
+// A file is read only as far as is needed to tell it from the others.
+std::vector<int64_t> find_same_files(const std::vector<ImageSet>& sets);
+
+// `firsts` are like those. The result also has the rows of each declared group together.
+std::vector<int64_t> with_declared_groups(const std::vector<ImageSet>& sets,
+                                          std::vector<int64_t> firsts);
 
 // A hash of each image's whole file, or 0 if it cannot be read.
 std::vector<uint64_t> file_digests(const ImageSet& images);

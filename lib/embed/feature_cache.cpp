@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <map>
 #include <regex>
 
 #include <ATen/Parallel.h>
@@ -22,6 +23,8 @@ namespace {
 
 constexpr int features_version = 1;  // Raise it when the same model and file give other features.
 constexpr std::chrono::days keep_unused(30);
+constexpr uintmax_t most_cached_bytes = uintmax_t{20} << 30;
+constexpr std::chrono::hours keep_surplus(1);  // since the same command may need it again
 constexpr size_t most_open_matrices = 200;  // What others hold is embedded again, into one.
 
 fs::path cache_root() {
@@ -47,23 +50,30 @@ fs::path cache_folder(const eval::Extractor& extractor, const dataset::ImageSet&
 
 fs::path index_of(fs::path own_matrix) { return own_matrix.replace_extension(".index"); }
 
-// A cached matrix expires with its index, which is touched whenever it is used.
+// A cached matrix was last used when its index was touched.
 void remove_unused() {
   std::error_code ignored;
-  const auto is_fresh = [&](const fs::path& file) {
-    return fs::last_write_time(file, ignored) > fs::file_time_type::clock::now() - keep_unused;
-  };
   const std::regex own_folder("[0-9a-f]{16}");
   const std::regex own_file(R"([0-9a-f]{16}\.index|\d{15,}-\d+\.(npy|index)(\.\d+\.partial)?)");
+  std::multimap<fs::file_time_type, fs::path, std::greater<>> files;
   for (const fs::path& folder : fs::directory_iterator(cache_root(), ignored)) {
     if (!std::regex_match(folder.filename().native(), own_folder)) continue;
-    bool has_removed = false;
     for (const fs::path& file : fs::directory_iterator(folder, ignored)) {
-      if (std::regex_match(file.filename().native(), own_file) && !is_fresh(file) &&
-          !is_fresh(index_of(file)))
-        has_removed |= fs::remove(file, ignored);
+      if (std::regex_match(file.filename().native(), own_file))
+        files.emplace(std::max(fs::last_write_time(file, ignored),
+                               fs::last_write_time(index_of(file), ignored)),
+                      file);
     }
-    if (has_removed) fs::remove(folder, ignored);  // if it is empty
+  }
+  const fs::file_time_type now = fs::file_time_type::clock::now();
+  for (uintmax_t bytes = 0; const auto& [used, file] : files) {
+    if (file.extension() == ".npy") {
+      const uintmax_t size = fs::file_size(file, ignored);
+      bytes += ignored ? 0 : size;
+    }
+    const bool is_surplus = bytes > most_cached_bytes && used < now - keep_surplus;
+    if ((is_surplus || used < now - keep_unused) && fs::remove(file, ignored))
+      fs::remove(file.parent_path(), ignored);  // if it is empty
   }
 }
 

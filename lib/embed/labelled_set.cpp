@@ -1,6 +1,7 @@
 #include "embed/labelled_set.h"
 
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 
 #include "base/log.h"
@@ -11,30 +12,45 @@
 #include "dataset/tables/dialect.h"
 #include "embed/embed.h"
 #include "embed/feature_cache.h"
-#include "outputs/table.h"
 
 namespace swav::commands {
 namespace {
 
+// How a table's row names an image of `among`, whatever the spelling of its folder.
+std::string key_of(const dataset::ImageSet& among, const fs::path& base, const std::string& name) {
+  return (among.file(0).empty() ? fs::path(name) : fs::absolute(base / name)).lexically_normal();
+}
+
+std::string key_of(const dataset::ImageSet& set, int64_t image) {
+  return key_of(set, set.listing().base, set.name(image));
+}
+
 // The image of `among` for each row. Empty if the table names none of them.
 std::vector<int64_t> look_up(const dataset::ImageSet& table, const dataset::ImageSet& among) {
-  if (among.reading().tile == 0 && !among.file(0).empty()) return {};
+  const bool are_packed = among.file(0).empty();
+  if (among.reading().tile == 0 && !are_packed) return {};
+  // Files that were found by searching may only happen to have the names of those in the shards.
+  const dataset::Listing& listing = table.listing();
+  const bool was_searched = are_packed && listing.written.size() > 0;
+  const auto key_of_row = [&](int64_t row) {
+    return key_of(among, listing.base,
+                  was_searched ? listing.written[table.entry(row)] : table.name(row));
+  };
   std::unordered_map<std::string, int64_t> images;
-  for (int64_t row = 0; row < table.size(); ++row) images[table.name(row)] = -1;
+  for (int64_t row = 0; row < table.size(); ++row) images[key_of_row(row)] = -1;
   for (int64_t image = 0; image < among.size(); ++image) {
-    for (const std::string& name : {path_of(among, image), among.name(image)}) {
-      if (const auto wanted = images.find(name); wanted != images.end()) wanted->second = image;
-    }
+    if (const auto wanted = images.find(key_of(among, image)); wanted != images.end())
+      wanted->second = image;
   }
   std::vector<int64_t> found;
   dataset::NameSample unknown;
   bool needs_them = false;
   for (int64_t row = 0; row < table.size(); ++row) {
-    const int64_t image = found.emplace_back(images[table.name(row)]);
+    const int64_t image = found.emplace_back(images[key_of_row(row)]);
     if (image < 0) unknown.add(table.name(row));
     // Files that were packed into the shards may still be there.
     std::error_code absent;
-    needs_them = needs_them || (image >= 0 && !fs::exists(table.file(row), absent));
+    needs_them |= image >= 0 && (was_searched || !fs::exists(table.file(row), absent));
   }
   if (!needs_them) return {};
   if (unknown.count() == 0) return found;
@@ -50,12 +66,14 @@ LabelledSet open_labelled_set(const fs::path& source, const eval::Extractor& ext
   const dataset::ImageSet table = dataset::ImageSet::open_partly_labelled(source);
   if (const std::vector<int64_t> found = among ? look_up(table, *among) : std::vector<int64_t>();
       !found.empty()) {
-    for (const std::string& note : table.notes()) log::warn("{}", note);
+    for (const std::string& note : table.notes()) {
+      if (!note.starts_with("found the images")) log::warn("{}", note);
+    }
     return {among->subset(found), table};
   }
   if (const std::string name = table.name(0); dataset::names_tile(name)) {
     throw InputError(
-        "{} lists tiles, such as {}; give their scenes as the unlabelled images, with the same "
+        "{} lists tiles, such as {}; give their scenes, to `fit` as --unlabelled, with the same "
         "--tile",
         source.string(), excerpt(name));
   }
@@ -67,7 +85,7 @@ LabelledSet open_labelled_set(const fs::path& source, const eval::Extractor& ext
 
 std::vector<int64_t> not_yet_labelled(const dataset::ImageSet& all,
                                       const dataset::ImageSet& labelled) {
-  const std::vector<int64_t> firsts = dataset::find_related({labelled, all});
+  const std::vector<int64_t> firsts = dataset::find_same_files({labelled, all});
   std::vector<int64_t> stamps = stamps_of(labelled);
   std::ranges::sort(stamps);
   std::vector<int64_t> rest;
@@ -79,6 +97,17 @@ std::vector<int64_t> not_yet_labelled(const dataset::ImageSet& all,
       rest.push_back(image);
   }
   return rest;
+}
+
+std::vector<int64_t> undecided_in(const dataset::ImageSet& all, const dataset::ImageSet& table) {
+  std::set<std::string> keys;
+  for (const std::string& name : table.listing().undecided)
+    keys.insert(key_of(all, table.listing().base, name));
+  std::vector<int64_t> found;
+  for (int64_t image = 0; image < all.size() && !keys.empty(); ++image) {
+    if (keys.contains(key_of(all, image))) found.push_back(image);
+  }
+  return found;
 }
 
 }  // namespace swav::commands

@@ -24,4 +24,7 @@ LabelledSet open_labelled_set(const fs::path& source, const eval::Extractor& ext
 std::vector<int64_t> not_yet_labelled(const dataset::ImageSet& all,
                                       const dataset::ImageSet& labelled);
 
+// The images of `all` that have a `?` for their label in `table`, in order.
+std::vector<int64_t> undecided_in(const dataset::ImageSet& all, const dataset::ImageSet& table);
+
 }  // namespace swav::commands

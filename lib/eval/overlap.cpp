@@ -76,18 +76,18 @@ void drop_designs(std::vector<Match>& shots, int64_t total) {
 
 Groups find_groups(const std::vector<dataset::ImageSet>& sets,
                    const std::optional<Points>& features, Search search) {
-  Groups groups{.certain = dataset::find_related(sets)};
+  DisjointSets objects(dataset::find_same_files(sets));
+  Groups groups{.certain = dataset::with_declared_groups(sets, objects.firsts())};
   const int64_t total = std::ssize(groups.certain);
   if (search == Search::always || is_worth_searching(sets, total)) {
     groups.shots = find_shots(sets, features);
     drop_designs(groups.shots, total);
   }
-  DisjointSets joined(total);
-  for (int64_t image = 0; image < total; ++image) joined.join(image, groups.certain[image]);
-  for (const Match& match : groups.shots) joined.join(match.one, match.other);
+  for (const Match& match : groups.shots) objects.join(match.one, match.other);
+  groups.objects = objects.firsts();
+  groups.firsts = dataset::with_declared_groups(sets, groups.objects);
   int64_t count = 0;
-  for (int64_t image = 0; image < total; ++image)
-    count += groups.firsts.emplace_back(joined.find(image)) == image;
+  for (int64_t image = 0; image < total; ++image) count += groups.firsts[image] == image;
   if (count < total) {
     log::info("{} form {} of copies, repeated shots, tiles of a scene or a table's `group`",
               count_of(total, "image"), count_of(count, "group"));

@@ -14,8 +14,9 @@ namespace swav::eval {
 
 // Each has a number for every image of the sets, one after the other: the first that it is with.
 struct Groups {
-  std::vector<int64_t> certain;  // see dataset::find_related()
-  std::vector<int64_t> firsts;   // with the repeated shots too
+  std::vector<int64_t> certain;  // copies of a file, tiles of a scene, and declared groups
+  std::vector<int64_t> objects;  // the first two, repeated shots and edited copies
+  std::vector<int64_t> firsts;   // all of these
   std::vector<Match> shots;
 };
 

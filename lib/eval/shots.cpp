@@ -22,7 +22,7 @@
 #include "base/counter.h"
 #include "base/random.h"
 #include "dataset/reader.h"
-#include "eval/neighbours.h"
+#include "eval/edited_copies.h"
 #include "image/renderer.h"
 #include "launch/signals.h"
 
@@ -172,9 +172,9 @@ Signatures sign(const std::vector<dataset::ImageSet>& sets, int64_t total) {
   return signatures;
 }
 
-// int64 [rows, candidates]: the other rows that are nearest, once what all have in common is gone.
-at::Tensor nearest_others(const Points& rows) {
-  return NeighbourSearch{.count = candidates_of_a_kind}(directions(rows)).rows;
+// The other rows that are nearest, once what all have in common is gone.
+NeighbourGraph nearest_others(const Points& rows) {
+  return NeighbourSearch{.count = candidates_of_a_kind}(directions(rows));
 }
 
 // A fixed camera gives all its images one background, which says nothing of their objects. So a
@@ -196,9 +196,11 @@ std::vector<Match> find_shots(const std::vector<dataset::ImageSet>& sets,
   for (const dataset::ImageSet& set : sets) total += set.size();
   if (total < 2) return {};
   const Signatures signatures = sign(sets, total);
-  at::Tensor candidates =
-      nearest_others(signatures.patterns.sub(signatures.patterns.mean({1}, /*keepdim=*/true)));
-  if (features) candidates = at::cat({candidates, nearest_others(*features)}, 1);
+  const at::Tensor patterns =
+      signatures.patterns.sub(signatures.patterns.mean({1}, /*keepdim=*/true));
+  at::Tensor candidates = nearest_others(patterns).rows;
+  std::optional<NeighbourGraph> by_features;
+  if (features) candidates = at::cat({candidates, by_features.emplace(nearest_others(*features)).rows}, 1);
 
   const at::Tensor least = at::tensor(at::ArrayRef(least_peaks), at::kFloat);
   std::vector<Match> matches;
@@ -220,6 +222,10 @@ std::vector<Match> find_shots(const std::vector<dataset::ImageSet>& sets,
         matches.push_back({row, others.const_data_ptr<int64_t>()[i], score});
     }
   }
+  DisjointSets known(total);
+  for (const Match& match : matches) known.join(match.one, match.other);
+  std::ranges::copy(join_edited_copies(sets, patterns, by_features, known),
+                    std::back_inserter(matches));
   return matches;
 }
 

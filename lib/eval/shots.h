@@ -12,10 +12,10 @@ namespace swav::eval {
 struct Match {
   int64_t one;
   int64_t other;
-  double score;  // the phase correlation of their fine detail, up to 1
+  double score;  // the phase correlation of their fine detail, or 1 for an edited copy
 };
 
-// Repeated shots, which may be shifted or differently lit, and resized or recompressed copies. Each
+// Repeated shots, which may be shifted or differently lit, and resized or edited copies. Each
 // image is compared with those that look most like it when small, and with its nearest by any
 // `features`, which are on the CPU. It is the work of this process alone. Throws
 // Interrupted on a stop signal.

@@ -145,6 +145,8 @@ class Search {
     if (head.images.empty()) head.images = {images_};
     if (held_out_.ends_with_spreading && best.unlabelled == 0)
       log::info("keeping to the labels alone, since the unlabelled images did not clearly help");
+    if (best.unlabelled > 0 && std::isnan(held_out_.balanced_accuracy(best.guesses)))
+      log::warn("too few labels could be held out to check that the unlabelled images help");
     weights::keys::classes.set(head.metadata, classes);
     head.summary = fmt::format("{} classes from {}, by {}, with a penalty of {:g}", classes.size(),
                                count_of(images_.size(), "image"), best.description, best.penalty);
@@ -251,9 +253,8 @@ FittedHead fit_classes(const FitRequest& request, const eval::Extractor& extract
   const LabelledSet labelled = open_labelled_set(request.images, extractor, unlabelled);
   require_classes(labelled.labels.classes(), request.images);
   const StoredFeatures features = features_of(extractor, labelled.images);
-  if (unlabelled) unlabelled = choose_unlabelled(*unlabelled, labelled.images, extractor.world);
   std::optional<EmbeddedSet> others;
-  if (unlabelled) others = EmbeddedSet::of(extractor, *unlabelled);
+  if (unlabelled) others = EmbeddedSet::of(extractor, sample_unlabelled(*unlabelled));
   FittedHead head;
   extractor.world.on_lead(
       [&] { head = choose_classifier(request, extractor, labelled, features, others); });

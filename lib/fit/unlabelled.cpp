@@ -35,38 +35,35 @@ eval::FittedClassifier fit_without(const std::set<int64_t>& left_out, const Unla
 
 }  // namespace
 
-std::optional<dataset::ImageSet> choose_unlabelled(const dataset::ImageSet& all,
-                                                   const dataset::ImageSet& labelled,
-                                                   const dist::World& world) {
-  const dataset::ImageSet some = dataset::sample(all, most_unlabelled);
+dataset::ImageSet sample_unlabelled(const dataset::ImageSet& all) {
+  dataset::ImageSet some = dataset::sample(all, most_unlabelled);
   if (some.size() < all.size())
     log::info("taking {} of the {} at random, which is enough to spread the labels over",
               with_commas(some.size()), count_of(all.size(), "unlabelled image"));
-  std::vector<int64_t> rest;
-  world.on_lead([&] { rest = not_yet_labelled(some, labelled); });
-  rest.resize(world.agree({std::ssize(rest)})[0]);
-  if (!rest.empty()) return some.subset(world.agree(std::move(rest)));
-  log::warn("the images of {} are all labelled already", all.source().string());
-  return std::nullopt;
+  return some;
 }
 
 Unlabelled join_unlabelled(const EmbeddedSet& labelled, const EmbeddedSet& others) {
   const int64_t known = labelled.images.size();
   const eval::Points all = labelled.features.followed_by(others.features);
-  const std::vector<int64_t> firsts =
+  const eval::Groups groups =
       eval::find_groups({labelled.images, others.images}, all,
-                        known <= most_unlabelled ? eval::Search::always : eval::Search::if_cheap)
-          .firsts;
-  std::vector<int64_t> rows;
-  std::vector<int64_t> groups;
-  for (int64_t row = 0; row < all.size(); ++row) {
-    if (row < known || firsts[row] == row || others.images.tile(row - known))
-      groups.push_back(firsts[rows.emplace_back(row)]);
+                        known <= most_unlabelled ? eval::Search::always : eval::Search::if_cheap);
+  const std::vector<int64_t> open = not_yet_labelled(others.images, labelled.images);
+  std::vector<int64_t> rows = eval::numbers_below(known);
+  for (const int64_t image : open) {
+    if (groups.objects[known + image] == known + image || others.images.tile(image))
+      rows.push_back(known + image);
   }
-  if (std::ssize(rows) < all.size())
+  const int64_t used = std::ssize(rows) - known;
+  if (open.empty())
+    log::warn("the images of {} are all labelled already", others.images.source().string());
+  if (used < std::ssize(open))
     log::info("leaving out {} as copies or other shots",
-              count_of(all.size() - std::ssize(rows), "unlabelled image"));
-  return {others.images, std::ssize(rows) - known, all.subset(rows).kept(), groups};
+              count_of(std::ssize(open) - used, "unlabelled image"));
+  std::vector<int64_t> firsts = rows;
+  for (int64_t& row : firsts) row = groups.firsts[row];
+  return {others.images, used, all.subset(rows).kept(), firsts};
 }
 
 eval::FittedClassifier fit_by_spreading(const Unlabelled& images, const HeldOut& held_out,
@@ -79,7 +76,9 @@ eval::FittedClassifier fit_by_spreading(const Unlabelled& images, const HeldOut&
     std::vector<int64_t> rows;
     std::set<int64_t> groups;
     for (int64_t row = 0; row < std::ssize(held_out.folds); ++row) {
-      if (held_out.folds[row] == fold) groups.insert(images.groups[rows.emplace_back(row)]);
+      if (held_out.folds[row] != fold) continue;
+      rows.push_back(row);
+      groups.insert(images.groups[row]);
     }
     if (rows.empty()) continue;
     const eval::FittedClassifier own =

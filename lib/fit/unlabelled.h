@@ -7,11 +7,8 @@
 // A classifier that learns from unlabelled images too.
 namespace swav::commands {
 
-// A sample of `all` that is enough to learn from, without the labelled ones; nothing if none is
-// left. All ranks call it.
-std::optional<dataset::ImageSet> choose_unlabelled(const dataset::ImageSet& all,
-                                                   const dataset::ImageSet& labelled,
-                                                   const dist::World& world);
+// A sample of `all` that is enough to learn from.
+dataset::ImageSet sample_unlabelled(const dataset::ImageSet& all);
 
 struct Unlabelled {
   dataset::ImageSet images;
@@ -21,7 +18,7 @@ struct Unlabelled {
   std::vector<int64_t> groups;
 };
 
-// It uses one image of each object, since copies and repeated shots would be each other's only
+// It uses one image of each object that has no label, since copies and repeated shots would be each other's only
 // neighbours.
 Unlabelled join_unlabelled(const EmbeddedSet& labelled, const EmbeddedSet& others);
 

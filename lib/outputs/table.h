@@ -19,7 +19,10 @@ class Table {
   Table(const fs::path& path, dataset::ImageSet images,
         const std::vector<std::string>& columns = {});
 
-  void append(int64_t image, const std::vector<std::string>& cells = {});
+  void append(int64_t image, const std::vector<std::string>& cells = {}) {
+    append(images_, image, cells);
+  }
+  void append(const dataset::ImageSet& set, int64_t image, const std::vector<std::string>& cells);
   void commit();
 
  private:

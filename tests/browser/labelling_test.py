@@ -83,7 +83,7 @@ class Labelling(unittest.TestCase):
         given = [source or self.source, images or self.images]
         swav_train("curate", *given, "-o", out, "--select", count, *flags)
         self.browser.get((out / "label.html").as_uri())
-        return [row["path"] for row in self.rows(out / "selected.csv")]
+        return [row["path"] for row in self.rows(out / "selected.csv")][:count]
 
     def rows(self, table):
         with open(table, newline="", encoding="utf-8", errors="surrogateescape") as file:
@@ -102,10 +102,13 @@ class Labelling(unittest.TestCase):
         return self.all(selector)[0].text
 
     def download(self):
-        table = self.folder / "labels.csv"
-        table.unlink(missing_ok=True)
+        """Its rows, which are then in labels.csv."""
+        saved = self.folder / self.text("#download .table")
         self.press("d")
-        WebDriverWait(self.browser, 20, 0.05).until(lambda _: table.exists() and self.rows(table))
+        WebDriverWait(self.browser, 20, 0.05).until(lambda _: saved.exists() and self.rows(saved))
+        table = saved.replace(self.folder / "labels.csv")
+        count = sum(row["label"] != "?" for row in self.rows(table))
+        self.assertEqual(saved.name, f"labels-{count}.csv")
         return {row["path"]: row["label"] for row in self.rows(table)}
 
     def fit(self, *flags):
@@ -128,10 +131,18 @@ class Labelling(unittest.TestCase):
         self.start()
         self.assertEqual(self.open(6), paths)
         labels = {paths[0]: "cat", paths[1]: "dog", paths[3]: "dog", paths[4]: "cat"}
-        self.assertEqual(self.download(), labels)
+        self.assertEqual(self.download(), labels | {paths[2]: "?"})
         self.assertEqual(self.fit("--unlabelled", self.images)["train_images"], 4)
         self.press("u", Keys.LEFT, Keys.DELETE, Keys.LEFT, "1")
         self.assertEqual(self.download(), {paths[0]: "cat", paths[1]: "dog", paths[2]: "cat"})
+        self.type_class("mistyped")
+        self.press("u")
+        self.assertEqual([name.text for name in self.all("#classes bdi")], ["cat", "dog"])
+
+        # Another selection in the same folder loses nothing.
+        done = self.download()
+        self.open(2)
+        self.assertEqual(self.download(), done)
 
         self.open(6, out="another")
         self.assertEqual(self.text("#status"), "0 labelled, 0 skipped, 6 to go")
@@ -186,6 +197,24 @@ class Labelling(unittest.TestCase):
         self.assertEqual([groups[path] for path in earlier], [f"g{n}" for n in range(len(files))])
         self.assertEqual(self.fit()["train_images"], len(earlier) + len(done))
 
+    def test_a_doubtful_label_can_be_kept_changed_or_removed(self):
+        earlier = {}
+        for number in range(40):
+            file = self.folder / f"{number}.ppm"
+            picture = bytes([250 * (number % 2), number, 250 * (1 - number % 2)]) * 256
+            file.write_bytes(b"P6 16 16 255\n" + picture)
+            earlier[str(file)] = "ab"[(number + (number < 3)) % 2]
+        table = self.folder / "earlier.csv"
+        table.write_text("path,label\n" + "".join(f"{p},{c}\n" for p, c in earlier.items()))
+        out = self.folder / "out"
+        swav_train("curate", self.source, table, "--labelled", table, "-o", out)
+        doubted = self.rows(out / "label_issues.csv")
+        self.assertEqual({row["path"] for row in doubted}, set(list(earlier)[:3]))
+        self.browser.get((out / "label.html").as_uri())
+        self.press("s", Keys.ENTER, Keys.DELETE)
+        changes = {doubted[1]["path"]: doubted[1]["suggestion"], doubted[2]["path"]: "?"}
+        self.assertEqual(self.download(), earlier | changes)
+
     def test_odd_file_and_class_names_stay_text_and_reach_fit(self):
         images = self.folder / "<b>odd"
         images.mkdir()
@@ -203,7 +232,7 @@ class Labelling(unittest.TestCase):
         # The second page has the classes from the program, and the rest of the files.
         first = (self.folder / "labels.csv").rename(self.folder / "first.csv")
         self.open(len(ODD_FILES), "--labelled", first, images=images, out="second")
-        self.assertEqual([name.text for name in self.all("#classes bdi")], sorted(ODD_CLASSES))
+        self.assertEqual([name.text for name in self.all("#classes bdi")], ODD_CLASSES)
         self.press(*"12345678", "g")
         self.assertEqual(self.all("b, img[src=x]"), [])
         self.assertEqual(self.browser.title, "Labelling …/<b>odd")

@@ -159,6 +159,25 @@ TEST_CASE("curate groups edited copies with their originals") {
   CHECK(std::set(found.begin(), found.end()) == planted);
 }
 
+TEST_CASE("an edited copy of a training image is a leak, and overlapping tiles are no copies") {
+  const TinyRun tiny;
+  const fs::path source = untrained(tiny);
+  for (int seed = 0; const char* edit : {"mirrored", "turned", "mirrored", "", "", ""}) {
+    const Paint paint = landscape(++seed);
+    const std::string name = fmt::format("{0}/{1}.png", seed % 2, seed);
+    tiny.scratch().write("a/" + name, image::encode(painted(160, 120, paint), ".png"));
+    const image::Image other =
+        *edit == '\0' ? painted(160, 120, landscape(seed + 100)) : edits_of(paint).at(edit);
+    tiny.scratch().write("b/" + name, image::encode(other, ".png"));
+  }
+  succeed({"curate", source, tiny / "b", "--against", tiny / "a", "-o", tiny / "out"});
+  CHECK(rows_of(tiny / "out/leaks.csv").size() == 1 + 3);
+  CHECK(fields_of({"eval", source, "--train", tiny / "a", "--test", tiny / "b"})["overlap_images"] ==
+        3);
+  succeed({"curate", source, tiny / "a", "--tile", "110", "-o", tiny / "tiles"});
+  CHECK(rows_of(tiny / "tiles/duplicates.csv").size() == 1);
+}
+
 TEST_CASE("fit learns from unlabelled images, and scores only labels that it has held out") {
   const TinyRun tiny;
   const fs::path source = untrained(tiny);
@@ -216,7 +235,8 @@ TEST_CASE("curate goes on from the labels so far, finds a rare class, and lists 
   std::set<std::string> classes;
   const std::vector<dataset::Fields> selected = rows_of(tiny / "out/selected.csv");
   CHECK(selected.at(0) == dataset::Fields{"path", "label"});
-  for (const dataset::Fields& row : selected | std::views::drop(1))
+  REQUIRE(selected.size() == 1 + 8 + labels.size());
+  for (const dataset::Fields& row : std::span(selected).subspan(1, 8))
     classes.insert(class_of(row[0]));
   CHECK(classes.contains("2"));
   const std::vector<dataset::Fields> issues = rows_of(tiny / "out/label_issues.csv");
@@ -224,10 +244,19 @@ TEST_CASE("curate goes on from the labels so far, finds a rare class, and lists 
   CHECK(dataset::Fields(issues[1].begin(), issues[1].end() - 1) ==
         dataset::Fields{pool / "0/007.png", "1", "0"});
 
-  succeed(curate + Arguments{"314"});
-  for (const dataset::Fields& row : rows_of(tiny / "out/selected.csv") | std::views::drop(1))
-    CHECK(labels.emplace(row[0], "").second);
-  CHECK(labels.size() == 344);
+  // A skipped image is not offered again, unless the others are too few.
+  labels[selected[1][0]] = "?";
+  write_labels(tiny, labels);
+  for (const auto& [count, of_skipped] : {std::pair("313", "?"), {"314", ""}}) {
+    succeed(curate + Arguments{count});
+    const std::vector<dataset::Fields> rows = rows_of(tiny / "out/selected.csv");
+    std::map<std::string, std::string> all;
+    for (const dataset::Fields& row : rows | std::views::drop(1))
+      all[row[0]] = row.size() > 1 ? row[1] : "";
+    CHECK((all.size() == 344 && rows.size() == 345));
+    CHECK(all.at(selected[1][0]) == of_skipped);
+    CHECK(all.at(pool / "1/003.png") == "1");
+  }
   CHECK_THAT(refuse(curate + Arguments{"315"}), ContainsSubstring("of 314 unlabelled images"));
 }
 
@@ -246,11 +275,38 @@ TEST_CASE("selected tiles, and images in shards, can be labelled for fit") {
     labels.emplace(row[0], std::to_string(labels.size() % 2));
   const fs::path table = write_labels(tiny, labels);
   const Arguments fit = Arguments{"fit", source, table, "-o", tiny / "model"} + flags;
-  CHECK(fields_of(fit + Arguments{"--unlabelled", images})["train_images"] == 6);
+  // Beside the table lie other files with the names of those in the shards.
+  for (const auto& [name, label] : labels) {
+    if (!are_tiles) tiny.scratch().write("old/" + name, "not an image");
+  }
+  CHECK(fields_of(fit + Arguments{"--unlabelled", images / "."})["train_images"] == 6);
   if (are_tiles) CHECK_THAT(refuse(fit), ContainsSubstring("give their scenes"));
-  succeed(curate + Arguments{"--labelled", table});
-  for (const dataset::Fields& row : rows_of(tiny / "out/selected.csv") | std::views::drop(1))
+  CHECK_THAT(succeed(curate + Arguments{"--labelled", table}).err,
+             ContainsSubstring("6 could not be checked"));
+  const std::vector<dataset::Fields> rows = rows_of(tiny / "out/selected.csv");
+  REQUIRE(rows.size() == 13);
+  for (const dataset::Fields& row : std::span(rows).subspan(1, 6))
     CHECK_FALSE(labels.contains(row[0]));
+}
+
+TEST_CASE("the groups of unlabelled images reach the table of labels and the folds") {
+  const TinyRun tiny;
+  const fs::path source = untrained(tiny);
+  std::string text = "path,group\n";
+  for (int i = 0; const auto& [path, label] : first_of_each(write_tints(tiny, "pool", {30, 30}), 2, 30))
+    text += fmt::format("{},site{}\n", path, i++ / 10);
+  const fs::path images = tiny.scratch().write("sites.csv", text + "broken.png,site0\n");
+  succeed({"curate", source, images, "-o", tiny / "out", "--select", "30"});
+  const Arguments rest = {"-o", tiny / "model", "--unlabelled", images};
+  CHECK_THAT(refuse(Arguments{"fit", source, tiny / "out/selected.csv"} + rest),
+             ContainsSubstring("fill in its `label` column"));
+  text = "path,label,group\n";
+  for (const dataset::Fields& row : rows_of(tiny / "out/selected.csv") | std::views::drop(1))
+    text += fmt::format("{},{},{}\n", row[0], class_of(row[0]), row.at(2));
+  const nlohmann::json fitted =
+      fields_of(Arguments{"fit", source, tiny.scratch().write("labels.csv", text)} + rest);
+  CHECK(fitted["held_out_groups"] == 6);
+  CHECK(fitted["unlabelled_images"] == 30);
 }
 
 TEST_CASE("the commands share one cache, so that no image is embedded twice") {

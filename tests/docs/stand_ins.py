@@ -47,7 +47,7 @@ def write_stand_ins(folder, program):
     write(folder / "sizes.csv", "path,size\n" + "".join(f"{p},{n}.5\n" for p, n in rows))
     write(folder / "tags.csv", "path,tags\n" + "".join(f"{p},a{n % 2};b{n % 3}\n" for p, n in rows))
     labels = [f"{path},{train[number].parent.name}\n" for path, number in rows]
-    write(folder / "labels.csv", "path,label\n" + "".join(labels))
+    write(folder / "labels-20.csv", "path,label\n" + "".join(labels))
     for number in range(16):
         write(folder / f"scenes/{number}.npy", bands(number))
     for name, images in {"train": train[::4], "val": test[::4]}.items():

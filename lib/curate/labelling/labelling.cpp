@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "dataset/tables/csv.h"
 #include "dataset/tables/labels.h"
+#include "eval/shortlists.h"
 #include "outputs/gallery.h"
 #include "outputs/html.h"
 
@@ -40,23 +41,20 @@ std::string encoded_field(std::string_view text) {
 
 class Page {
  public:
-  Page(const Labelling& labelling, size_t images)
-      : labelling_(labelling),
+  Page(const LabellingRound& round, size_t images)
+      : round_(round),
         side_(std::min(largest_side, static_cast<int>(std::sqrt(most_pixels / images)))),
-        counter_("drawing", static_cast<int64_t>(images)) {
-    const std::optional<LabelledSet>& earlier = labelling.earlier;
-    has_groups_ = earlier && !earlier->labels.listing().groups.numbers().empty();
-  }
+        counter_("drawing", static_cast<int64_t>(images)) {}
 
   void add_selected(std::span<const Question> questions) {
     std::vector<int64_t> images;
     for (const Question& question : questions) images.push_back(question.image);
     const at::Tensor similar = eval::NeighbourSearch{.count = most_similar}(
-                                   eval::directions(labelling_.set.features.subset(images)))
+                                   eval::directions(round_.set.features.subset(images)))
                                    .rows;
     for (int64_t i = 0; const Question& question : questions) {
       const at::Tensor own = similar[i++];
-      add(labelling_.set.images, question, "")["similar"] =
+      add(round_.set.images, question, round_.set.images.group(question.image))["similar"] =
           std::span(own.const_data_ptr<int64_t>(), own.numel());
     }
   }
@@ -67,30 +65,45 @@ class Page {
     for (const Question& question : doubtful) {
       asked.insert(question.image);
       add(earlier.images, question, earlier.labels.group(question.image))["label"] =
-          labelling_.classes[earlier.labels.label(question.image)];
+          round_.classes[earlier.labels.label(question.image)];
     }
     for (int64_t image = 0; image < earlier.images.size(); ++image) {
-      if (asked.contains(image)) continue;
       const int64_t label = earlier.labels.label(image);
+      first_rows_[label] = std::min(first_rows_[label], image);
+      if (asked.contains(image)) continue;
       ++counts_[label];
-      rows_ += before_label(earlier.images, image) + encoded_field(labelling_.classes[label]) +
+      rows_ += before_label(earlier.images, image) + encoded_field(round_.classes[label]) +
                after_label(earlier.labels.group(image)) + '\n';
+    }
+    const dataset::ImageSet& images = round_.set.images;
+    for (const int64_t image : round_.skipped) {
+      rows_ += fmt::format("{}{}{}\n", before_label(images, image), dataset::undecided_label,
+                           after_label(images.group(image)));
     }
   }
 
   std::string body(const fs::path& folder) const {
-    std::vector<std::string> fields = labelling_.classes;
-    for (std::string& name : fields) name = encoded_field(name);
-    Json given = {{"images", items_},
-                  {"classes", labelling_.classes},
-                  {"fields", fields},
-                  {"counts", counts_},
-                  {"table", (has_groups_ ? "path,label,group\n" : "path,label\n") + rows_},
-                  {"missing", dataset::missing_labels},
-                  {"longest", dataset::max_label_bytes}};
-    std::string identity = fs::weakly_canonical(fs::absolute(folder));
-    for (const Json& item : items_) identity += item["before"];
-    given["key"] = fmt::format("swav-train {:016x}", hash(identity));
+    // The classes keep the number keys that they had when they were first typed.
+    std::vector<int64_t> order = eval::numbers_below(std::ssize(round_.classes));
+    std::ranges::stable_sort(order, {}, [&](int64_t label) { return first_rows_[label]; });
+    Json classes = Json::array();
+    for (const int64_t label : order) {
+      const std::string& name = round_.classes[label];
+      classes.push_back({{"name", name}, {"field", encoded_field(name)}, {"count", counts_[label]}});
+    }
+    // Another selection from the same images and earlier labels goes on with the same work.
+    const std::string identity = fmt::format(
+        "{} {} {}", fs::weakly_canonical(fs::absolute(folder)).native(),
+        fs::weakly_canonical(fs::absolute(round_.set.images.source())).native(),
+        round_.earlier ? round_.earlier->labels.fingerprint() : 0);
+    const Json given = {
+        {"key", fmt::format("swav-train {:016x}", hash(identity))},
+        {"images", items_},
+        {"classes", classes},
+        {"table", (round_.has_groups() ? "path,label,group\n" : "path,label\n") + rows_},
+        {"missing", dataset::missing_labels},
+        {"undecided", dataset::undecided_label},
+        {"longest", dataset::max_label_bytes}};
     return fmt::format("{}<div id=\"images\" hidden data-given=\"{}\">\n{}</div>\n", layout,
                        html::escape(json_text(given)), pictures_);
   }
@@ -101,7 +114,7 @@ class Page {
   }
 
   std::string after_label(std::string_view group) const {
-    return has_groups_ ? ',' + encoded_field(group) : "";
+    return round_.has_groups() ? ',' + encoded_field(group) : "";
   }
 
   Json& add(const dataset::ImageSet& set, const Question& question, std::string_view group) {
@@ -115,31 +128,31 @@ class Page {
                                     {"similar", Json::array()}});
   }
 
-  const Labelling& labelling_;
+  const LabellingRound& round_;
   int side_;
   Counter counter_;
-  bool has_groups_ = false;
   std::vector<Json> items_;
   std::string pictures_;
   std::string rows_;
-  std::vector<int64_t> counts_ = std::vector<int64_t>(labelling_.classes.size());
+  std::vector<int64_t> counts_ = std::vector<int64_t>(round_.classes.size());
+  std::vector<int64_t> first_rows_ = std::vector<int64_t>(round_.classes.size(), INT64_MAX);
 };
 
 }  // namespace
 
-std::string labelling_page(const Labelling& labelling, const fs::path& folder) {
+std::string labelling_page(const LabellingRound& round, const fs::path& folder) {
   const auto first = [](const std::vector<Question>& all, size_t most, std::string_view kind) {
     if (all.size() > most)
       log::warn("label.html has room for the first {} of the {} {}", with_commas(most),
                 with_commas(std::ssize(all)), kind);
     return std::span(all).first(std::min(all.size(), most));
   };
-  const auto selected = first(labelling.selected, most_to_label, "selected images");
-  const auto doubtful = first(labelling.doubtful, most_to_check, "doubtful labels");
-  Page page(labelling, selected.size() + doubtful.size());
-  page.add_selected(selected);
-  if (labelling.earlier) page.add_earlier(*labelling.earlier, doubtful);
-  return html::page("Labelling " + html::shown_path(labelling.set.images.source()),
+  const auto selected = first(round.selected, most_to_label, "selected images");
+  const auto doubtful = first(round.doubtful, most_to_check, "doubtful labels");
+  Page page(round, selected.size() + doubtful.size());
+  if (!selected.empty()) page.add_selected(selected);
+  if (round.earlier) page.add_earlier(*round.earlier, doubtful);
+  return html::page("Labelling " + html::shown_path(round.set.images.source()),
                     page.body(folder), script);
 }
 

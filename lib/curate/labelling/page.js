@@ -9,14 +9,24 @@ const screenful = 24;
 const mostZoom = 16;
 const mostUndone = 500;
 
-// What outlives the page. An answer is a class's name, or null for an image that was skipped.
+// What outlives the page. An answer is a class's name, or null for an image that has none. It is kept
+// under the rest of its row in the table, so a page with another selection still has it.
 let work = { answers: {}, classes: [], place: 0, history: [] };
 let zoom = 1;
 let grid = null; // or the images on the screen, those that are ticked, and the place of the cursor
 
-const classes = () => [...new Set([...given.classes, ...work.classes])];
-const labelOf = (image) => work.answers[image] ?? items[image].label;
-const isOpen = (image) => work.answers[image] === undefined;
+const rowOf = (image) => JSON.stringify([items[image].before, items[image].after]);
+const answerOf = (image) => work.answers[rowOf(image)];
+const isOpen = (image) => answerOf(image) === undefined;
+const labelOf = (image) => (isOpen(image) ? items[image].label : answerOf(image));
+const givenClass = (name) => given.classes.find((own) => own.name === name);
+const classes = () => [...new Set([...given.classes.map((own) => own.name), ...work.classes])];
+
+// By row: all that the table gets besides the earlier labels that were not doubted.
+const ownLabels = () => ({
+  ...Object.fromEntries(items.map((item, image) => [rowOf(image), item.label ?? undefined])),
+  ...Object.fromEntries(Object.entries(work.answers).filter(([, name]) => name !== undefined)),
+});
 
 function warn(text) {
   $("#problem").textContent = text;
@@ -30,7 +40,10 @@ function withStorage(use) {
   }
 }
 
-const load = () => withStorage((storage) => (work = JSON.parse(storage.getItem(given.key)) ?? work));
+function load() {
+  withStorage((storage) => (work = JSON.parse(storage.getItem(given.key)) ?? work));
+  work.place %= items.length;
+}
 
 function save() {
   withStorage((storage) => storage.setItem(given.key, JSON.stringify(work)));
@@ -55,9 +68,9 @@ function moveTo(image) {
 // Gives each of `images` the answer `of(image)`, as one step to undo, and goes on to an open one.
 function answer(images, of) {
   if (images.length === 0) return;
-  const before = images.map((image) => [image, ...(isOpen(image) ? [] : [work.answers[image]])]);
+  const before = images.map((image) => [rowOf(image), ...(isOpen(image) ? [] : [answerOf(image)])]);
   work.history = [...work.history.slice(-mostUndone), { place: work.place, before }];
-  for (const image of images) work.answers[image] = of(image);
+  for (const image of images) work.answers[rowOf(image)] = of(image);
   const ahead = items.findIndex((_, step) => isOpen((work.place + step) % items.length));
   warn("");
   moveTo(work.place + Math.max(ahead, 0));
@@ -67,13 +80,15 @@ const chosen = () => (grid ? [...grid.ticked] : [work.place]);
 const label = (name) => answer(chosen(), () => name);
 const suggested = () => chosen().filter((image) => items[image].suggestion !== null);
 const accept = () => answer(suggested(), (image) => items[image].suggestion);
-const skip = () => answer(chosen(), (image) => work.answers[image] ?? null);
-const clear = () => answer(chosen(), () => undefined);
+const skip = () => answer(chosen(), labelOf);
+const clear = () => answer(chosen(), (image) => (items[image].label === null ? undefined : null));
 
 function undo() {
   const step = work.history.pop();
   if (!step) return;
-  for (const [image, earlier] of step.before) work.answers[image] = earlier;
+  for (const [row, earlier] of step.before) work.answers[row] = earlier;
+  // A class that was mistyped goes too.
+  if (!Object.values(work.answers).includes(work.classes.at(-1))) work.classes.pop();
   moveTo(step.place);
 }
 
@@ -139,15 +154,21 @@ function field(text) {
   return encodeURIComponent(`"${guarded.replaceAll('"', '""')}"`);
 }
 
+// A browser would save a second labels.csv under another name, and `fit` would get the first.
+function tableName() {
+  const earlier = given.classes.reduce((sum, own) => sum + own.count, 0);
+  return `labels-${earlier + Object.values(ownLabels()).filter(Boolean).length}.csv`;
+}
+
 // It is put together percent-encoded, since a file's name can be any bytes.
 function download() {
-  const fieldOf = (name) => given.fields[given.classes.indexOf(name)] ?? field(name);
-  const rows = items.flatMap((item, image) =>
-    labelOf(image) === null ? [] : [`${item.before}${fieldOf(labelOf(image))}${item.after}\n`]);
+  const fieldOf = (name) => (name === null ? given.undecided : givenClass(name)?.field ?? field(name));
+  const rows = Object.entries(ownLabels()).filter(([, name]) => name !== undefined)
+    .map(([row, name]) => `${JSON.parse(row).join(fieldOf(name))}\n`);
   const bytes = (given.table + rows.join("")).replace(/%(..)/g, (_, code) =>
     String.fromCharCode(parseInt(code, 16)));
   const file = new Blob([Uint8Array.from(bytes, (byte) => byte.charCodeAt(0))], { type: "text/csv" });
-  element("a", { href: URL.createObjectURL(file), download: "labels.csv" }).click();
+  element("a", { href: URL.createObjectURL(file), download: tableName() }).click();
 }
 
 // Drawing
@@ -177,7 +198,7 @@ function captionOf(image) {
   const item = items[image];
   const facts = [`${image + 1} of ${items.length}`, pictures[image].alt];
   if (labelOf(image) !== null) facts.push(`labelled ${labelOf(image)}`);
-  if (work.answers[image] === null) facts.push("skipped");
+  if (answerOf(image) === null) facts.push("skipped");
   if (item.label !== null && isOpen(image)) facts.push("please check this label");
   if (item.suggestion !== null) facts.push(`suggested: ${item.suggestion}`);
   if (grid) facts.unshift(`${grid.ticked.size} of ${grid.images.length} ticked`);
@@ -185,13 +206,13 @@ function captionOf(image) {
 }
 
 function drawClasses(current) {
-  const labels = items.map((_, image) => labelOf(image));
+  const labels = Object.values(ownLabels());
   $("#classes").replaceChildren(...classes().map((name, number) => {
-    const count = (given.counts[number] ?? 0) + labels.filter((own) => own === name).length;
+    const count = (givenClass(name)?.count ?? 0) + labels.filter((own) => own === name).length;
     const button = element("button", { onclick: () => label(name) },
       element("kbd", {}, number < 10 ? String((number + 1) % 10) : ""), element("bdi", {}, name),
       element("small", {}, String(count)));
-    button.classList.toggle("chosen", !grid && labels[current] === name);
+    button.classList.toggle("chosen", !grid && labelOf(current) === name);
     button.classList.toggle("suggested", items[current].suggestion === name);
     return button;
   }));
@@ -210,12 +231,13 @@ function drawGrid() {
 
 function draw() {
   const current = grid ? grid.images[grid.cursor] : work.place;
-  const answers = Object.values(work.answers).filter((own) => own !== undefined);
+  const answers = items.map((_, image) => answerOf(image)).filter((own) => own !== undefined);
   const skipped = answers.filter((own) => own === null).length;
   $("progress").value = answers.length / items.length;
   $("#status").textContent = `${answers.length - skipped} labelled, ${skipped} skipped, ` +
     (answers.length < items.length ? `${items.length - answers.length} to go` : "all done");
   $("#caption").textContent = captionOf(current);
+  for (const place of document.querySelectorAll(".table")) place.textContent = tableName();
   $("#accept").hidden = suggested().length === 0;
   $("#skip kbd").textContent = grid ? "S" : "Space";
   $("#similar").lastChild.data = grid ? "Show one image" : "Show similar images";

@@ -110,8 +110,11 @@ Listing list_table(const fs::path& file, const fs::path& saved, Labelling labell
     return list_labelled(table, labelling == Labelling::some);
   Listing listing{.base = table.base()};
   Names shards;
+  std::optional<size_t> group;
   while (table.next()) {
     if (!table.lists_shards()) {
+      if (listing.names.size() == 0) group = table.column_titled({"group"});
+      if (group) listing.groups.append(std::string(table.field(*group)));
       listing.names.append(table.path());
     } else if (storage::exists(table.base() / table.path())) {
       shards.push_back(table.path());

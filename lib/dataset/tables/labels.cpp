@@ -116,12 +116,18 @@ Listing list_labelled(Table& table, bool skips_unlabelled) {
     if (is_missing_label(label)) {
       listing.skipped_rows.push_back(listing.names.size() + unlabelled.count());
       unlabelled.add(table.path());
+      if (label == undecided_label) listing.undecided.push_back(table.path());
       continue;
     }
     rows.emplace_back(hash(table.path()), listing.names.size());
     listing.names.append(table.path());
+    if (const auto name = table.searched_name()) listing.written.append(*name);
     listing.labels.append(label);
     if (column->group) listing.groups.append(std::string(table.field(*column->group)));
+  }
+  if (listing.names.size() == 0 && unlabelled.count() > 0) {
+    throw InputError("none of the {} of {} has a label; fill in its `label` column",
+                     unlabelled.counted("row"), table.file().string());
   }
   listing.notes = table.notes();
   if (storage::is_file(table.file())) listing.table = table.file();

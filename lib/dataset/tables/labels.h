@@ -16,6 +16,9 @@ Listing list_labelled(Table& table, bool skips_unlabelled = false);
 constexpr auto missing_labels = std::to_array<std::string_view>(
     {"", "?", "na", "n/a", "nan", "null", "<na>", "#n/a", "#value!", "#ref!", "#name?", "#div/0!"});
 
+// The one that says that someone has looked at the image, and skipped it.
+constexpr std::string_view undecided_label = "?";
+
 bool is_missing_label(const std::string& name);
 
 // What names of one class share however they were typed: no letter case, and single spaces for any

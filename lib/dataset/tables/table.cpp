@@ -81,6 +81,10 @@ std::string_view Table::field(size_t column) const {
   return column < fields_.size() ? std::string_view(fields_[column]) : "";
 }
 
+std::optional<std::string_view> Table::searched_name() const {
+  return dialect_.finder ? std::optional(field(dialect_.path_columns[0])) : std::nullopt;
+}
+
 std::string Table::place() const { return fmt::format("{}:{}", file_.string(), line_); }
 
 std::optional<size_t> Table::column_titled(std::initializer_list<std::string_view> titles) const {
