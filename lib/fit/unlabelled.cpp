@@ -9,6 +9,7 @@
 #include "device/feed.h"
 #include "embed/labelled_set.h"
 #include "eval/overlap.h"
+#include "eval/shortlists.h"
 #include "eval/spreading.h"
 
 namespace swav::commands {

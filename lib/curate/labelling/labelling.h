@@ -1,6 +1,7 @@
 #pragma once
 
 #include "curate/analysis.h"
+#include "dataset/listing.h"
 #include "embed/labelled_set.h"
 
 namespace swav::commands {
