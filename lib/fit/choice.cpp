@@ -27,6 +27,12 @@ std::map<int64_t, double> shares_of_groups(const HeldOut& held_out, const Guesse
   return shares;
 }
 
+int64_t hits_of(const HeldOut& held_out, const Guesses& guesses) {
+  int64_t hits = 0;
+  for (size_t i = 0; i < guesses.size(); ++i) hits += held_out.folds[i] >= 0 && guesses[i] == held_out.labels[i];
+  return hits;
+}
+
 // By how much `one` beats `other`, less that many standard errors.
 double lead_of(const HeldOut& held_out, const Guesses& one, const Guesses& other, double errors) {
   const std::map<int64_t, double> others = shares_of_groups(held_out, other);
@@ -59,8 +65,13 @@ size_t HeldOut::choose(const std::vector<Guesses>& candidates) const {
   if (!ends_with_spreading) return best;
   const double chance = 1.0 / (std::ranges::max(labels) + 1);
   const bool is_poor = balanced_accuracy(candidates[plain]) < (1 + chance) / 2;
-  const double lead = lead_of(*this, candidates[plain], candidates[best], is_poor ? 1 : 0);
-  return lead > (is_poor ? 1e-9 : -1e-9) ? plain : best;
+  const auto lead = [&](double errors) {
+    return lead_of(*this, candidates[plain], candidates[best], errors);
+  };
+  if (!is_poor) return lead(0) > -1e-9 ? plain : best;
+  // A few lucky images of rare classes can hide that it has torn up a common one.
+  const bool is_clear = lead(1) > 1e-9 && hits_of(*this, candidates[plain]) >= hits_of(*this, candidates[best]);
+  return is_clear ? plain : best;
 }
 
 Guesses HeldOut::nested_guesses(const std::vector<Guesses>& candidates) const {

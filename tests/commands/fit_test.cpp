@@ -62,6 +62,16 @@ TEST_CASE("another classifier must be clearly better, and its own luck is not re
   CHECK(spreading.choose(
             {wrong_on({0, 1, 2, 3, 4, 5, 6, 7, 8, 9}), wrong_on({0, 1, 2, 3, 4, 5})}) == 1);
 
+  commands::HeldOut unequal{.ends_with_spreading = true};
+  commands::Guesses torn;
+  for (int image = 0; image < 100; ++image) {
+    unequal.labels.push_back(image < 20);
+    unequal.groups.push_back(image);
+    unequal.folds.push_back(image % 5);
+    torn.push_back(image < 65);
+  }
+  CHECK(unequal.choose({commands::Guesses(100), torn}) == 0);
+
   // Three shots of one object are one piece of evidence.
   held_out.groups[1] = held_out.groups[2] = 0;
   CHECK(held_out.choose(lucky) == 0);
