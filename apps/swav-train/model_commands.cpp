@@ -98,8 +98,9 @@ void add_fit(CLI::App& app) {
       ->needs(anomaly);
   add_normal(command, request.normal_class)->needs(anomaly);
   command
-      .add_option("--unlabelled", request.unlabelled,
-                  "Also learn from these, by spreading the labels, if cross-validation favours that")
+      .add_option(
+          "--unlabelled", request.unlabelled,
+          "Also learn from these, by spreading the labels, if cross-validation favours that")
       ->type_name("IMAGES")
       ->excludes(anomaly);
   add_choice(command, "--pooling", request.pooling, {"auto", "mean", "patches"},

@@ -38,6 +38,9 @@ void add_overrides(CLI::App& command, model::Overrides& overrides) {
   add("tile", 1, "PIXELS", "As data.tile (0)");
   add("stem", 1, "NAME", "As model.stem (imagenet or small, by the first layer's shape)");
   add("norm_groups", 1, "N", "As model.norm_groups (auto)");
+  add("padding", 1, "symmetric|same",
+      "As a MobileNetV3's or EfficientNet's model.padding (symmetric)");
+  add("batch_norm_eps", 1, "NUMBER", "As its model.batch_norm_eps (1e-05)");
   add("heads", 1, "N", "As a ViT's model.heads (auto)");
   add("layer_norm_eps", 1, "NUMBER", "As its model.layer_norm_eps (by the file's names)");
   add("position_offset", 1, "NUMBER", "As its model.position_offset (likewise)");

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 
 #include "kernels/convolution/convolution.h"
@@ -30,17 +31,27 @@ bool suits_winograd(const Convolution& shape) {
 }  // namespace
 
 const Convolver* choose_convolver(const Convolution& shape, Type type, bool goes_backward) {
-  if (shape.outputs % channel_multiple != 0) return nullptr;
+  const fp32::Convolvers own = fp32::convolvers();
+  if (shape.is_depthwise) {
+    if (shape.kernel < 3 || shape.kernel > 7 || shape.stride > 2 || type == Type::float16)
+      return nullptr;
+    return type == Type::float32 ? own.depthwise : own.depthwise_bf16;
+  }
   const bool has_whole_inputs = shape.inputs % channel_multiple == 0;
+  const bool has_whole_outputs = shape.outputs % channel_multiple == 0;
+  if (type == Type::float32 && shape.kernel == 1 && shape.stride == 1 &&
+      !(has_whole_inputs && has_whole_outputs) &&
+      std::min(shape.inputs, shape.outputs) >= channel_multiple)
+    return own.pointwise;
+  if (!has_whole_outputs) return nullptr;
   if (type == Type::bfloat16) {
     // AMX is faster, and oneDNN uses it.
     static const bool suits_processor = __builtin_cpu_supports("avx512bf16") && !has_amx();
     return suits_processor && has_whole_inputs ? &direct_bf16 : nullptr;
   }
   if (type != Type::float32) return nullptr;
-  const auto [direct, winograd] = fp32::convolvers();
-  if (has_whole_inputs) return suits_winograd(shape) ? winograd : direct;
-  return shape.inputs == picture_channels && !goes_backward ? direct : nullptr;
+  if (has_whole_inputs) return suits_winograd(shape) ? own.winograd : own.direct;
+  return shape.inputs == picture_channels && !goes_backward ? own.direct : nullptr;
 }
 
 }  // namespace swav::kernels

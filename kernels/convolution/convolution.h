@@ -11,7 +11,7 @@
 // weights' gradient. Activations are [images, height, width, channels].
 namespace swav::kernels {
 
-constexpr int64_t channel_multiple = 16;  // The kernels take no others, except RGB's 3.
+constexpr int64_t channel_multiple = 16;  // Most kernels take no others.
 
 struct Span {
   int64_t begin;
@@ -27,11 +27,13 @@ struct Convolution {
   int64_t outputs;
   int64_t kernel;
   int64_t stride;
+  bool is_depthwise = false;  // Each output then reads one input, its own.
 
   int64_t output_size(int64_t size) const { return (size - 1) / stride + 1; }
   int64_t output_pixels() const { return images * output_size(height) * output_size(width); }
   int64_t taps() const { return kernel * kernel; }
-  int64_t weights() const { return outputs * taps() * inputs; }
+  int64_t inputs_read() const { return is_depthwise ? 1 : inputs; }
+  int64_t weights() const { return outputs * taps() * inputs_read(); }
 
   // The input coordinate that `tap` reads for an output coordinate. It may lie in the padding.
   int64_t source(int64_t output, int64_t tap) const { return output * stride + tap - kernel / 2; }
@@ -39,7 +41,7 @@ struct Convolution {
 
 enum class Direction { forward, backward };
 
-enum class Activation { none, relu, gelu };  // GELU is for float32 alone.
+enum class Activation { none, relu, gelu, hard_swish, silu };  // The last three need float32.
 
 // What happens to each sum before it is stored: activation(sum · scale + shift + residual).
 struct Epilogue {
@@ -53,7 +55,7 @@ struct Epilogue {
 struct Convolver {
   int64_t (*packed_bytes)(const Convolution& shape);
 
-  // From float32 [outputs, kernel, kernel, inputs], for one direction and any size of image.
+  // From float32 [outputs, kernel, kernel, inputs_read()], for one direction and any size of image.
   void (*pack_filter)(Context& context, const Convolution& shape, Direction direction,
                       const float* weight, void* packed);
 
@@ -64,7 +66,7 @@ struct Convolver {
   // How many partial sums filter_gradient() makes.
   int64_t (*gradient_parts)(const Convolution& shape);
 
-  // Fills `parts`, float32 [gradient_parts(), outputs, kernel, kernel, inputs].
+  // Fills `parts`, float32 [gradient_parts(), outputs, kernel, kernel, inputs_read()].
   void (*filter_gradient)(Context& context, const Convolution& shape, const void* input,
                           const void* output_gradient, float* parts);
 };

@@ -9,8 +9,8 @@
 // another: copies of a file, the tiles of a scene, and rows with one value in a `group` column.
 namespace swav::dataset {
 
-// For each image of the sets, one after the other, the first image of its file or of a copy of that.
-// A file is read only as far as is needed to tell it from the others.
+// For each image of the sets, one after the other, the first image of its file or of a copy of
+// that. A file is read only as far as is needed to tell it from the others.
 std::vector<int64_t> find_same_files(const std::vector<ImageSet>& sets);
 
 // `firsts` are like those. The result also has the rows of each declared group together.

@@ -25,7 +25,7 @@ constexpr int features_version = 1;  // Raise it when the same model and file gi
 constexpr std::chrono::days keep_unused(30);
 constexpr uintmax_t most_cached_bytes = uintmax_t{20} << 30;
 constexpr std::chrono::hours keep_surplus(1);  // since the same command may need it again
-constexpr size_t most_open_matrices = 200;  // What others hold is embedded again, into one.
+constexpr size_t most_open_matrices = 200;     // What others hold is embedded again, into one.
 
 fs::path cache_root() {
   const auto variable = [](const char* name, const fs::path& otherwise) {

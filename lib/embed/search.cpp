@@ -82,9 +82,8 @@ std::string search(const SearchRequest& request, const eval::Extractor& extracto
   const at::Tensor wanted = extractor.collect_on_lead(query).features;
   if (!extractor.world.is_lead()) return {};
 
-  const auto [cosines, rows] =
-      cosines_with(nn::unit_length(wanted[0]), features.points)
-          .sort(/*stable=*/true, 0, /*descending=*/true);
+  const auto [cosines, rows] = cosines_with(nn::unit_length(wanted[0]), features.points)
+                                   .sort(/*stable=*/true, 0, /*descending=*/true);
   Json list = Json::array();
   std::string lines;
   std::vector<html::Tile> shown;

@@ -24,7 +24,7 @@ namespace {
 constexpr int64_t suspects_by_features = 3;
 constexpr int64_t suspects_by_pattern = 1;
 constexpr size_t pairs_in_a_round = 400;
-constexpr size_t least_pairs = 1200;  // or one round, without features
+constexpr size_t least_pairs = 1200;     // or one round, without features
 constexpr size_t pairs_for_a_find = 10;  // more that each new copy earns
 
 struct Suspects {
@@ -54,8 +54,7 @@ Points without_orientation(const at::Tensor& patterns) {
   const at::Tensor waves =
       at::arange(side).add(0.5).outer(at::arange(frequencies).mul(std::numbers::pi / side)).cos();
   const auto take = [=](std::span<const int64_t> rows) {
-    const at::Tensor squares =
-        Points(patterns).take(rows).to(at::kFloat).view({-1, side, side});
+    const at::Tensor squares = Points(patterns).take(rows).to(at::kFloat).view({-1, side, side});
     const at::Tensor sizes = waves.t().matmul(squares.matmul(waves)).abs().sqrt();
     const at::Tensor both = sizes.add(sizes.mT()).triu().add(sizes.sub(sizes.mT()).abs().tril());
     return nn::unit_length(both.flatten(1));
@@ -90,7 +89,8 @@ std::vector<Match> compare_pixels(const std::vector<dataset::ImageSet>& sets,
     }
     dataset::for_each_readable(set.subset(needed), [&](int64_t i, dataset::ImageReader& reader) {
       likenesses.at(first + needed[i])
-          .emplace(image::false_colour(reader(i, {1.0 * image::Likeness::side}).image, set.reading()));
+          .emplace(
+              image::false_colour(reader(i, {1.0 * image::Likeness::side}).image, set.reading()));
     });
     first += set.size();
   }

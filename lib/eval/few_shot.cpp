@@ -46,11 +46,12 @@ struct Scaling {
 
 bool is_on_disk(const Examples& all) { return all.features.size() > all.features.most_kept(); }
 
-// A pass over examples that stay on disk is slow, so a sample that fits in memory stands in for them
-// until the last steps.
+// A pass over examples that stay on disk is slow, so a sample that fits in memory stands in for
+// them until the last steps.
 Examples kept_sample(const Examples& all) {
   if (!is_on_disk(all)) return all;
-  std::vector<int64_t> rows = Random(0, Purpose::sampling).distinct(all.features.most_kept(), all.features.size());
+  std::vector<int64_t> rows =
+      Random(0, Purpose::sampling).distinct(all.features.most_kept(), all.features.size());
   std::ranges::sort(rows);
   const Examples some = all.subset(rows);
   return {some.features.kept(), some.labels};
@@ -115,7 +116,8 @@ void cross_validate(const Examples& train, int64_t classes, std::span<const int6
   std::vector<int64_t> guesses = result.guesses;
   for (int64_t tried = 0; const double penalty : penalties) {
     double loss = 0;
-    for (size_t i = 0; i < folds.size(); ++i) loss += folds[i].score(samples[i], penalty, balance, guesses);
+    for (size_t i = 0; i < folds.size(); ++i)
+      loss += folds[i].score(samples[i], penalty, balance, guesses);
     counter.show(++tried * held_out);
     if (least && loss > *least * 1.02) break;
     if (least && loss >= *least) continue;

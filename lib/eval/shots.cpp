@@ -200,7 +200,8 @@ std::vector<Match> find_shots(const std::vector<dataset::ImageSet>& sets,
       signatures.patterns.sub(signatures.patterns.mean({1}, /*keepdim=*/true));
   at::Tensor candidates = nearest_others(patterns).rows;
   std::optional<NeighbourGraph> by_features;
-  if (features) candidates = at::cat({candidates, by_features.emplace(nearest_others(*features)).rows}, 1);
+  if (features)
+    candidates = at::cat({candidates, by_features.emplace(nearest_others(*features)).rows}, 1);
 
   const at::Tensor least = at::tensor(at::ArrayRef(least_peaks), at::kFloat);
   std::vector<Match> matches;

@@ -58,6 +58,22 @@ std::string lower_gelu(const Lowering& l) {
   return l("Mul", {l("Mul", {l.in[0], l("Add", {erf, l.number(1)})}), l.number(0.5)});
 }
 
+std::string lower_tanh_gelu(const Lowering& l) {
+  const OnnxValue x{&l.file, l.in[0]};
+  const OnnxValue inner = (x + x * x * x * 0.044715) * std::sqrt(2 / std::numbers::pi);
+  return (x * (inner.with("Tanh") + 1) * 0.5).name;
+}
+
+std::string lower_pad_same(const Lowering& l) {
+  const int64_t half = l.get("kernel") / 2;
+  const std::string odd = l("Mod", {l("Shape", l.in, {{"start", 2}}), l.file.integers({2})});
+  const std::string pads = l("Concat",
+                             {l.file.integers({0, 0}), l("Add", {odd, l.file.integers({half - 1})}),
+                              l.file.integers({0, 0, half, half})},
+                             {{"axis", 0}});
+  return l("Pad", {l.in[0], pads});
+}
+
 std::string lower_attention(const Lowering& l) {
   const std::string qkv = l.reshape(l.in[0], {0, 0, 3, l.get("heads"), -1});
   const auto part = [&](int64_t which, const Integers& dims) {
@@ -118,17 +134,11 @@ std::string lower_cell_middles(const Lowering& l) {
 
 std::string lower(const Lowering& l) {
   static const std::map<std::string, std::string> same = {
-      {"add", "Add"},
-      {"sub", "Sub"},
-      {"mul", "Mul"},
-      {"div", "Div"},
-      {"matmul", "MatMul"},
-      {"relu", "Relu"},
-      {"exp", "Exp"},
-      {"sqrt", "Sqrt"},
-      {"sigmoid", "Sigmoid"},
-      {"batch_norm1d", "BatchNormalization"},
-      {"batch_norm2d", "BatchNormalization"},
+      {"add", "Add"},         {"sub", "Sub"},
+      {"mul", "Mul"},         {"div", "Div"},
+      {"matmul", "MatMul"},   {"relu", "Relu"},
+      {"exp", "Exp"},         {"sqrt", "Sqrt"},
+      {"sigmoid", "Sigmoid"}, {"hard_swish", "HardSwish"},
   };
   const std::string& op = l.step.op;
   if (op == "attention") return lower_attention(l);
@@ -136,9 +146,16 @@ std::string lower(const Lowering& l) {
   if (op == "gelu") return lower_gelu(l);
   if (op == "group_norm") return lower_group_norm(l);
   if (op == "mean_of_largest") return lower_mean_of_largest(l);
+  if (op == "pad_same") return lower_pad_same(l);
   if (op == "prepend") return lower_prepend(l);
   if (op == "resize") return lower_resize(l);
   if (op == "resize_positions") return lower_resize_positions(l);
+  if (op == "tanh_gelu") return lower_tanh_gelu(l);
+  if (op.starts_with("batch_norm"))
+    return l("BatchNormalization", l.in, {{"epsilon", l.get<double>("eps")}});
+  if (op == "silu") return l("Mul", {l.in[0], l("Sigmoid", l.in)});
+  if (op == "hard_sigmoid") return l("HardSigmoid", l.in, {{"alpha", 1.0 / 6}});
+  if (op == "mean") return l("ReduceMean", l.in, {{"axes", Integers{l.get("dim")}}});
   if (op == "conv2d")
     return l("Conv", l.in,
              {{"strides", l.twice("stride")},

@@ -39,12 +39,10 @@ void export_tensors(weights::Weights weights, const model::Model& model,
   std::erase_if(chosen, [&](const auto& named) { return !model.state.find(named.first); });
   const size_t count = chosen.size();
   if (const auto name_for = model.spec.options.family->naming.name_for) {
-    chosen = name_for(library, std::move(chosen));
+    chosen = name_for(library, std::move(chosen), model.spec.metadata());
   } else if (library != weights::Library::timm) {
-    throw InputError(
-        "{} holds a {}, which is exported under the names of torchvision and timm alone; leave out "
-        "--names",
-        weights.file.string(), weights.family);
+    throw InputError("{} holds a {}, which is exported under timm's names alone; leave out --names",
+                     weights.file.string(), weights.family);
   }
   complete_metadata(weights.metadata, model.spec, overrides);
   weights::write_weights(path, chosen, weights.metadata);

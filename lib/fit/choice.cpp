@@ -29,7 +29,8 @@ std::map<int64_t, double> shares_of_groups(const HeldOut& held_out, const Guesse
 
 int64_t hits_of(const HeldOut& held_out, const Guesses& guesses) {
   int64_t hits = 0;
-  for (size_t i = 0; i < guesses.size(); ++i) hits += held_out.folds[i] >= 0 && guesses[i] == held_out.labels[i];
+  for (size_t i = 0; i < guesses.size(); ++i)
+    hits += held_out.folds[i] >= 0 && guesses[i] == held_out.labels[i];
   return hits;
 }
 
@@ -70,7 +71,8 @@ size_t HeldOut::choose(const std::vector<Guesses>& candidates) const {
   };
   if (!is_poor) return lead(0) > -1e-9 ? plain : best;
   // A few lucky images of rare classes can hide that it has torn up a common one.
-  const bool is_clear = lead(1) > 1e-9 && hits_of(*this, candidates[plain]) >= hits_of(*this, candidates[best]);
+  const bool is_clear =
+      lead(1) > 1e-9 && hits_of(*this, candidates[plain]) >= hits_of(*this, candidates[best]);
   return is_clear ? plain : best;
 }
 

@@ -20,7 +20,8 @@ struct HeldOut {
 
   // The one with the best balanced accuracy. To be clearly better is to lead by 1.5 standard
   // errors, for which a group counts once. Spreading wins unless it trails, but where it
-  // is poor, the classes are no clusters, and it must lead by one standard error and lose no top-1 accuracy.
+  // is poor, the classes are no clusters, and it must lead by one standard error and lose no top-1
+  // accuracy.
   size_t choose(const std::vector<Guesses>& candidates) const;
 
   // In each fold, those of the candidate that the other folds choose. A winner's own would flatter

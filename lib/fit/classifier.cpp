@@ -240,6 +240,10 @@ FittedHead choose_classifier(const FitRequest& request, const eval::Extractor& e
     }
   }
   if (unlabelled && unlabelled->used > 0) search.try_spreading(*unlabelled);
+  if (unlabelled)
+    log::info(
+        "the expected accuracy is for images like the labelled ones; unless those were taken at "
+        "random, check it with `swav-train eval --test` on some that were");
   return search.finish(classes, request.json);
 }
 

@@ -18,8 +18,8 @@ struct Unlabelled {
   std::vector<int64_t> groups;
 };
 
-// It uses one image of each object that has no label, since copies and repeated shots would be each other's only
-// neighbours.
+// It uses one image of each object that has no label, since copies and repeated shots would be each
+// other's only neighbours.
 Unlabelled join_unlabelled(const EmbeddedSet& labelled, const EmbeddedSet& others);
 
 // It is trained on the labels that eval::spread_labels() gives. For each fold, all of that is done

@@ -60,6 +60,9 @@ class Backbone {
     return tensors;
   }
 
+  // The features that float32 [rows, the last map's channels] give in place of that map's mean.
+  virtual nn::Value after_pool(const nn::Value& rows) const { return rows; }
+
   // Turns `own`, which has this backbone's tensors and metadata, into a model that gives the same
   // features at that size. Throws InputError if timm cannot build one.
   virtual void convert_for_timm(weights::TimmModel& /*own*/, int /*size*/) const {

@@ -32,7 +32,7 @@ Features Model::encode(std::span<const at::Tensor> views, nn::Pass& pass, Want w
   for (const at::Tensor& view : views) {
     if (std::min(view.size(2), view.size(3)) < backbone->least_size()) {
       throw InputError(
-          "crops of {} pixels are smaller than the backbone's patches of {}; raise "
+          "crops of {} pixels are smaller than the {} that the backbone's patches need; raise "
           "their size in augment.crops, or --image-size",
           view.size(2), backbone->least_size());
     }

@@ -17,12 +17,17 @@ namespace {
 // He's initialisation by fan-out.
 Convolution before_a_norm(const Scope& scope, Convolution::Shape shape) {
   shape.has_bias = false;
-  return {scope.of(State::Kind::hidden), shape,
-          Init::normal(std::sqrt(2.0 / (shape.outputs * shape.kernel * shape.kernel)))};
+  return {
+      scope.of(State::Kind::hidden), shape,
+      Init::normal(std::sqrt(2.0 / (shape.outputs / shape.groups * shape.kernel * shape.kernel)))};
 }
 
 ops::Epilogue fused(const Epilogue& epilogue) {
   return {epilogue.residual.tensor(), epilogue.relu, epilogue.pool};
+}
+
+Value activated(const Value& x, const Epilogue& epilogue) {
+  return epilogue.activation ? epilogue.activation(x) : x;
 }
 
 at::Tensor tokens_as_maps(const at::Tensor& tokens) {
@@ -44,8 +49,15 @@ Convolution::Convolution(const Scope& scope, const Shape& layout)
           scope, layout,
           Init::uniform(std::sqrt(6.0 / (layout.inputs + layout.outputs)) / layout.kernel)) {}
 
-Value Convolution::stock(const Value& x) const {
-  const int64_t padding = shape.is_padded ? shape.kernel / 2 * shape.dilation : 0;
+Value Convolution::of_rows(const Value& x) const {
+  if (x.is_traced()) return reshape(stock(reshape(x, {0, -1, 1, 1})), {0, -1});
+  return at::linear(x.tensor(), weight_.flatten(1), bias_);
+}
+
+Value Convolution::stock(Value x) const {
+  const int64_t padding =
+      shape.is_padded && !shape.is_lopsided() ? shape.kernel / 2 * shape.dilation : 0;
+  if (shape.is_lopsided()) x = pad_same(x, shape.kernel);
   if (x.is_traced()) {
     return Value::record("conv2d", {x, weight_, bias_},
                          {{"stride", shape.stride},
@@ -63,8 +75,17 @@ std::vector<Value> Convolution::side_by_side(const std::vector<const Convolution
   const Shape& shape = layers.front()->shape;
   std::vector<Value> outputs;
   outputs.reserve(layers.size());
-  if (x.is_traced() || shape.groups > 1) {
+  if (x.is_traced() || shape.needs_stock()) {
     for (const Convolution* layer : layers) outputs.push_back(layer->stock(x));
+    return outputs;
+  }
+  if (shape.is_depthwise()) {
+    for (const Convolution* layer : layers) {
+      const at::Tensor y =
+          ops::Filter(layer->weight_, shape.stride, shape.dilation).convolve(x.tensor());
+      outputs.emplace_back(shape.has_bias ? y.add(layer->bias_.to(y.scalar_type()).view({-1, 1, 1}))
+                                          : y);
+    }
     return outputs;
   }
   std::vector<at::Tensor> weights;
@@ -116,7 +137,8 @@ Value Norm::unfused(const Value& x) const {
   const ops::BatchNorm& own = tensors_;
   if (kind_ != NormKind::group) {
     return Value::record(is_of_rows_ ? "batch_norm1d" : "batch_norm2d",
-                         {x, own.weight, own.bias, own.running_mean, own.running_var});
+                         {x, own.weight, own.bias, own.running_mean, own.running_var},
+                         {{"eps", own.epsilon}});
   }
   if (x.is_traced())
     return Value::record("group_norm", {x, own.weight, own.bias}, {{"groups", groups_}});
@@ -130,26 +152,38 @@ Value Norm::operator()(const Value& x, const Pass& pass, const Epilogue& epilogu
     Value y = unfused(x);
     if (epilogue.residual.defined()) y = y + epilogue.residual;
     if (epilogue.relu) y = relu(y);
-    return epilogue.pool ? max_pool(y) : y;
+    return activated(epilogue.pool ? max_pool(y) : y, epilogue);
   }
-  if (!uses_batch(pass)) return ops::batch_norm_inference(x.tensor(), tensors_, fused(epilogue));
-  return ops::batch_norm(x.tensor(), tensors_in(pass), fused(epilogue), pass.sharing);
+  if (!uses_batch(pass))
+    return activated(ops::batch_norm_inference(x.tensor(), tensors_, fused(epilogue)), epilogue);
+  return activated(ops::batch_norm(x.tensor(), tensors_in(pass), fused(epilogue), pass.sharing),
+                   epilogue);
 }
 
 at::Tensor Norm::operator()(const at::Tensor& x, ops::Filter& filter, Pass& pass,
                             const Epilogue& epilogue) const {
   const ops::Epilogue rest = fused(epilogue);
-  if (uses_batch(pass)) return ops::batch_norm(x, filter, tensors_in(pass), rest, pass.sharing);
+  if (uses_batch(pass))
+    return activated(ops::batch_norm(x, filter, tensors_in(pass), rest, pass.sharing), epilogue)
+        .tensor();
   if (kind_ == NormKind::group || !filter.has_kernel(x) ||
       ops::wants_gradient({x, filter.weight(), tensors_.weight, tensors_.bias, rest.residual}))
     return (*this)(filter.convolve(x), pass, epilogue).tensor();
   const auto& folded = pass.epilogue(tensors_.weight, [&] { return ops::fold(tensors_); });
-  const at::Tensor y = filter.convolve(x, rest.after(folded));
-  return rest.pool ? ops::max_pool(y) : y;
+  ops::Filter::Epilogue in_kernel = rest.after(folded);
+  if (x.scalar_type() == at::kFloat && !rest.relu && !rest.pool &&
+      (epilogue.activation == silu || epilogue.activation == hard_swish)) {
+    in_kernel.activation =
+        epilogue.activation == silu ? ops::Activation::silu : ops::Activation::hard_swish;
+    return filter.convolve(x, in_kernel);
+  }
+  const at::Tensor y = filter.convolve(x, in_kernel);
+  return activated(rest.pool ? ops::max_pool(y) : y, epilogue).tensor();
 }
 
 ops::BatchNorm Norm::tensors_in(const Pass& pass) const {
-  return pass.mode == Mode::train ? tensors_ : ops::BatchNorm{tensors_.weight, tensors_.bias};
+  if (pass.mode == Mode::train) return tensors_;
+  return {.weight = tensors_.weight, .bias = tensors_.bias, .epsilon = tensors_.epsilon};
 }
 
 ConvNorm::ConvNorm(const Scope& convolution_scope, Convolution::Shape shape,
@@ -158,7 +192,7 @@ ConvNorm::ConvNorm(const Scope& convolution_scope, Convolution::Shape shape,
       norm(norm_scope, shape.outputs, kind, norm_groups) {}
 
 Value ConvNorm::operator()(const Value& x, Pass& pass, const Epilogue& epilogue) const {
-  if (x.is_traced() || convolution.shape.groups > 1) return norm(convolution(x), pass, epilogue);
+  if (x.is_traced() || convolution.shape.needs_stock()) return norm(convolution(x), pass, epilogue);
   return norm(x.tensor(), convolution.filter(pass), pass, epilogue);
 }
 

@@ -22,6 +22,11 @@ class Convolution {
     int64_t groups = 1;
     bool is_padded = true;  // so that stride 1 keeps the size
     bool has_bias = true;
+    bool pads_as_tensorflow = false;  // which differs only at stride 2
+
+    bool is_lopsided() const { return pads_as_tensorflow && stride == 2; }
+    bool is_depthwise() const { return groups > 1 && groups == inputs && groups == outputs; }
+    bool needs_stock() const { return (groups > 1 && !is_depthwise()) || is_lopsided(); }
   };
 
   Convolution(const Scope& scope, const Shape& layout, Init weight);
@@ -33,7 +38,10 @@ class Convolution {
   static std::vector<Value> side_by_side(const std::vector<const Convolution*>& layers,
                                          const Value& x);
 
-  // For a padded layer without groups or a bias.
+  // A 1x1 layer on float32 [rows, inputs].
+  Value of_rows(const Value& x) const;
+
+  // For a padded layer that has no bias, and does not need the stock operation.
   ops::Filter& filter(Pass& pass) const {
     return pass.filter(weight_, shape.stride, shape.dilation);
   }
@@ -43,7 +51,7 @@ class Convolution {
   Shape shape;
 
  private:
-  Value stock(const Value& x) const;
+  Value stock(Value x) const;
 
   at::Tensor weight_;
   at::Tensor bias_;
@@ -55,7 +63,8 @@ enum class NormKind { batch, group, frozen };
 struct Epilogue {
   Value residual;  // added if defined
   bool relu = false;
-  bool pool = false;  // max_pool(), which takes no residual
+  bool pool = false;                // max_pool(), which takes no residual
+  Activation activation = nullptr;  // any other than ReLU
 };
 
 // Batch norm or GroupNorm. In a frozen scope, batch norm keeps its statistics too.
@@ -73,6 +82,7 @@ class Norm {
                         const Epilogue& epilogue) const;
 
   NormKind kind() const { return kind_; }
+  void set_epsilon(double epsilon) { tensors_.epsilon = epsilon; }  // of batch norm
 
  private:
   bool uses_batch(const Pass& pass) const {

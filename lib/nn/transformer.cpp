@@ -10,13 +10,6 @@
 #include <ATen/ops/upsample_bicubic2d.h>
 
 namespace swav::nn {
-namespace {
-
-Linear block_linear(const Scope& scope, int64_t inputs, int64_t outputs) {
-  return {scope, inputs, outputs, Init::normal(0.02), Init::constant(0)};
-}
-
-}  // namespace
 
 Value Patches::as_map(const Value& others) const {
   if (grid.is_traced()) return reshape_as(permute(others, {0, 2, 1}), grid);
@@ -53,37 +46,39 @@ Patches PatchEmbedding::operator()(const Value& pixels, const Pass& pass) const 
           x.new_empty({0, 0, rows, columns})};
 }
 
-PositionTable::PositionTable(const Scope& scope, int64_t grid, int64_t width, double offset,
-                             bool antialias)
-    : table(scope.parameter("pos_embed", {1, 1 + grid * grid, width}, Init::normal(0.02))),
-      grid_(grid),
-      offset_(offset),
-      antialias_(antialias) {}
+PositionTable::PositionTable(const Scope& scope, const Shape& shape)
+    : table(scope.parameter("pos_embed",
+                            {1, shape.has_class_token + shape.grid * shape.grid, shape.width},
+                            Init::normal(0.02))),
+      shape_(shape) {}
 
 Value PositionTable::of(const Patches& patches) const {
   const Value& like = patches.grid;
   if (!like.is_traced()) return resized(like.tensor().size(2), like.tensor().size(3));
-  return Value::record("resize_positions", {skip(like.lift(table), 1, 1), like},
-                       {{"grid", grid_}, {"offset", offset_}, {"antialias", int64_t{antialias_}}});
+  return Value::record(
+      "resize_positions", {skip(like.lift(table), 1, shape_.has_class_token), like},
+      {{"grid", shape_.grid}, {"offset", shape_.offset}, {"antialias", int64_t{shape_.antialias}}});
 }
 
 // Bicubic resizing is linear, so two products do it, whose gradient is deterministic on a GPU.
 at::Tensor PositionTable::resized(int64_t rows, int64_t columns) const {
-  at::Tensor own = table.select(0, 0).slice(0, 1);
-  if (rows == grid_ && columns == grid_) return own;
-  const at::Tensor tall = resizer(rows).mm(own.reshape({grid_, -1})).view({rows, grid_, -1});
+  at::Tensor own = table.select(0, 0).slice(0, shape_.has_class_token);
+  if (rows == shape_.grid && columns == shape_.grid) return own;
+  const at::Tensor tall =
+      resizer(rows).mm(own.reshape({shape_.grid, -1})).view({rows, shape_.grid, -1});
   return resizer(columns).expand({rows, -1, -1}).bmm(tall).flatten(0, 1);
 }
 
 const at::Tensor& PositionTable::resizer(int64_t side) const {
   at::Tensor& matrix = resizers_[side];
   if (matrix.defined()) return matrix;
-  const at::Tensor identity = at::eye(grid_).view({1, 1, grid_, grid_});
-  const double scale = (side + offset_) / grid_;
+  const at::Tensor identity = at::eye(shape_.grid).view({1, 1, shape_.grid, shape_.grid});
+  const double scale = (side + shape_.offset) / shape_.grid;
   return matrix =
-             (antialias_ ? at::_upsample_bicubic2d_aa(identity, {side, grid_}, false, scale, 1.0)
-                         : at::upsample_bicubic2d(identity, {side, grid_}, false, scale, 1.0))
-                 .view({side, grid_})
+             (shape_.antialias
+                  ? at::_upsample_bicubic2d_aa(identity, {side, shape_.grid}, false, scale, 1.0)
+                  : at::upsample_bicubic2d(identity, {side, shape_.grid}, false, scale, 1.0))
+                 .view({side, shape_.grid})
                  .to(table.device(), at::kFloat, /*non_blocking=*/true);
 }
 
@@ -104,14 +99,30 @@ Value prepend(const std::vector<Value>& shared, const Value& tokens) {
 
 Value first_token(const Value& tokens) { return reshape(narrow(tokens, 1, 0, 1), {0, -1}); }
 
+Linear block_linear(const Scope& scope, int64_t inputs, int64_t outputs) {
+  return {scope, inputs, outputs, Init::normal(0.02), Init::constant(0)};
+}
+
+Mlp::Mlp(const Scope& scope, int64_t width, int64_t hidden_width, Kind kind)
+    : fc1(block_linear(scope / "fc1", width, (kind == Kind::swiglu ? 2 : 1) * hidden_width)),
+      fc2(block_linear(scope / "fc2", hidden_width, width)),
+      hidden_width_(hidden_width),
+      kind_(kind) {}
+
+Value Mlp::hidden(const Value& x, Pass& pass) const {
+  Value y = fc1(x, pass, {.gelu = kind_ == Kind::gelu});
+  if (kind_ == Kind::gelu) return y;
+  if (kind_ == Kind::tanh_gelu) return tanh_gelu(y);
+  return silu(narrow(y, 2, 0, hidden_width_)) * skip(y, 2, hidden_width_);
+}
+
 TransformerBlock::TransformerBlock(const Scope& scope, const Shape& shape)
     : norm1(scope / "norm1", shape.width, shape.epsilon),
       shape_(shape),
       qkv_(block_linear(scope / "attn.qkv", shape.width, 3 * shape.width)),
       proj_(block_linear(scope / "attn.proj", shape.width, shape.width)),
       norm2_(scope / "norm2", shape.width, shape.epsilon),
-      fc1_(block_linear(scope / "mlp.fc1", shape.width, mlp_ratio * shape.width)),
-      fc2_(block_linear(scope / "mlp.fc2", mlp_ratio * shape.width, shape.width)) {
+      mlp_(scope / "mlp", shape.width, shape.hidden, shape.mlp) {
   if (!shape.layer_scale) return;
   gamma1_ = scope.parameter("ls1.gamma", {shape.width}, Init::constant(1e-5));
   gamma2_ = scope.parameter("ls2.gamma", {shape.width}, Init::constant(1e-5));
@@ -136,9 +147,9 @@ Tokens TransformerBlock::operator()(Tokens x, const TransformerBlock* next, bool
   const Value mixed = attend(qkv_(x.normed, pass, {}), first_only);
   if (first_only) x.sum = narrow(x.sum, 1, 0, 1);
   x = proj_.add_norm(mixed, pass, {gamma1_, x.sum}, norm2_);
-  const Value hidden = fc1_(x.normed, pass, {.gelu = true});
-  if (!next) return {fc2_(hidden, pass, {gamma2_, x.sum})};
-  return fc2_.add_norm(hidden, pass, {gamma2_, x.sum}, next->norm1);
+  const Value hidden = mlp_.hidden(x.normed, pass);
+  if (!next) return {mlp_.fc2(hidden, pass, {gamma2_, x.sum})};
+  return mlp_.fc2.add_norm(hidden, pass, {gamma2_, x.sum}, next->norm1);
 }
 
 }  // namespace swav::nn

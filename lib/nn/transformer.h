@@ -31,8 +31,15 @@ class PatchEmbedding {
 // Learned position embeddings, which are resized bicubically to the patches of an image.
 class PositionTable {
  public:
-  // `offset` is added to the side that the table is resized to.
-  PositionTable(const Scope& scope, int64_t grid, int64_t width, double offset, bool antialias);
+  struct Shape {
+    int64_t grid;
+    int64_t width;
+    double offset = 0;  // added to the side that the table is resized to
+    bool antialias;
+    bool has_class_token = true;
+  };
+
+  PositionTable(const Scope& scope, const Shape& shape);
 
   Value of_class_token(const Patches& patches) const {
     return narrow(patches.grid.lift(table), 1, 0, 1);
@@ -40,14 +47,12 @@ class PositionTable {
   Value of(const Patches& patches) const;
   at::Tensor resized(int64_t rows, int64_t columns) const;  // [rows x columns, width]
 
-  at::Tensor table;  // [1, the class token and each patch, width]
+  at::Tensor table;  // [1, any class token and each patch, width]
 
  private:
   const at::Tensor& resizer(int64_t side) const;
 
-  int64_t grid_;
-  double offset_;
-  bool antialias_;
+  Shape shape_;
   mutable std::map<int64_t, at::Tensor> resizers_;  // [side, grid], by side
 };
 
@@ -57,16 +62,38 @@ Value prepend(const std::vector<Value>& shared, const Value& tokens);
 // [images, width]
 Value first_token(const Value& tokens);
 
+// A linear layer that is initialised as in a transformer.
+Linear block_linear(const Scope& scope, int64_t inputs, int64_t outputs);
+
+// Its user applies `fc2`, so that whatever follows can be fused with it.
+struct Mlp {
+  enum class Kind { gelu, tanh_gelu, swiglu };
+
+  Mlp(const Scope& scope, int64_t width, int64_t hidden_width, Kind kind);
+
+  Value hidden(const Value& x, Pass& pass) const;
+
+  Linear fc1;  // For SwiGLU, the first half of its outputs gates the second.
+  Linear fc2;
+
+ private:
+  int64_t hidden_width_;
+  Kind kind_;
+};
+
 // Self-attention and an MLP, each after a norm and with a residual.
 class TransformerBlock {
  public:
-  static constexpr int64_t mlp_ratio = 4;
-
   struct Shape {
     int64_t width;
     int64_t heads;
+    int64_t hidden;
+    Mlp::Kind mlp;
     bool layer_scale;
     double epsilon;  // of the norms
+
+    // For a token: two sums, two norms, q, k, v and their mixture, and the MLP's values.
+    int64_t activations() const { return 8 * width + (mlp == Mlp::Kind::swiglu ? 4 : 2) * hidden; }
   };
 
   TransformerBlock(const Scope& scope, const Shape& shape);
@@ -84,8 +111,7 @@ class TransformerBlock {
   Linear qkv_;
   Linear proj_;
   LayerNorm norm2_;
-  Linear fc1_;
-  Linear fc2_;
+  Mlp mlp_;
   at::Tensor gamma1_;
   at::Tensor gamma2_;
 };

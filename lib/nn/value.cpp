@@ -4,10 +4,14 @@
 
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
+#include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/full.h>
 #include <ATen/ops/gelu.h>
+#include <ATen/ops/hardsigmoid.h>
+#include <ATen/ops/hardswish.h>
 #include <ATen/ops/linear.h>
 #include <ATen/ops/meshgrid.h>
+#include <ATen/ops/silu.h>
 #include <ATen/ops/stack.h>
 
 #include "base/error.h"
@@ -83,6 +87,22 @@ Value gelu(const Value& x) {
   return x.is_traced() ? Value::record("gelu", {x}) : at::gelu(x.tensor());
 }
 
+Value tanh_gelu(const Value& x) {
+  return x.is_traced() ? Value::record("tanh_gelu", {x}) : at::gelu(x.tensor(), "tanh");
+}
+
+Value silu(const Value& x) {
+  return x.is_traced() ? Value::record("silu", {x}) : at::silu(x.tensor());
+}
+
+Value hard_sigmoid(const Value& x) {
+  return x.is_traced() ? Value::record("hard_sigmoid", {x}) : at::hardsigmoid(x.tensor());
+}
+
+Value hard_swish(const Value& x) {
+  return x.is_traced() ? Value::record("hard_swish", {x}) : at::hardswish(x.tensor());
+}
+
 Value exp(const Value& x) { return x.is_traced() ? Value::record("exp", {x}) : x.tensor().exp(); }
 
 Value sqrt(const Value& x) {
@@ -95,6 +115,11 @@ Value sigmoid(const Value& x) {
 
 Value softmax(const Value& x, int64_t dim) {
   return x.is_traced() ? Value::record("softmax", {x}, {{"dim", dim}}) : x.tensor().softmax(dim);
+}
+
+Value mean(const Value& x, int64_t dim) {
+  if (x.is_traced()) return Value::record("mean", {x}, {{"dim", dim}});
+  return x.tensor().mean(dim, /*keepdim=*/true);
 }
 
 Value length(const Value& x) {
@@ -150,6 +175,15 @@ Value max_pool(const Value& maps) {
 Value global_average(const Value& maps) {
   if (maps.is_traced()) return Value::record("average", {maps});
   return maps.tensor().permute({0, 2, 3, 1}).mean({1, 2}, /*keepdim=*/false, at::kFloat);
+}
+
+Value pad_same(const Value& maps, int64_t kernel) {
+  if (maps.is_traced()) return Value::record("pad_same", {maps}, {{"kernel", kernel}});
+  const at::Tensor& x = maps.tensor();
+  const auto before = [&](int64_t dim) { return kernel / 2 - 1 + x.size(dim) % 2; };
+  return at::constant_pad_nd(x.movedim(1, -1), {0, 0, before(3), kernel / 2, before(2), kernel / 2})
+      .contiguous()
+      .movedim(-1, 1);
 }
 
 Value resize(const Value& maps, const Value& like, bool aligns_corners) {

@@ -57,10 +57,17 @@ Value linear(const Value& x, const at::Tensor& weight, const at::Tensor& bias);
 
 Value relu(const Value& x);
 Value gelu(const Value& x);
+Value tanh_gelu(const Value& x);  // its approximation
+Value silu(const Value& x);
+Value hard_sigmoid(const Value& x);
+Value hard_swish(const Value& x);
 Value exp(const Value& x);
 Value sqrt(const Value& x);
 Value sigmoid(const Value& x);
 Value softmax(const Value& x, int64_t dim);
+Value mean(const Value& x, int64_t dim);  // which is kept
+
+using Activation = Value (*)(const Value& x);
 
 // The Euclidean norm along the last dimension, which is kept. It is never less than 1e-12.
 Value length(const Value& x);
@@ -82,6 +89,9 @@ Value cat(const std::vector<Value>& parts, int64_t dim);
 
 Value max_pool(const Value& maps);        // 3x3 with stride 2
 Value global_average(const Value& maps);  // float32 [images, channels]
+
+// What TensorFlow's "SAME" adds for a kernel of stride 2: an even side gets one less at its start.
+Value pad_same(const Value& maps, int64_t kernel);
 
 // Bilinear, to the height and width of `like`.
 Value resize(const Value& maps, const Value& like, bool aligns_corners = false);

@@ -69,9 +69,9 @@ struct ConvolutionCall : torch::CustomClassHolder {
 
   at::Tensor filter_gradient(const at::Tensor& input, const at::Tensor& incoming) const {
     Launch launch(at::kCPU);
-    const at::Tensor parts = at::empty(
-        {convolver->gradient_parts(shape), shape.outputs, shape.kernel, shape.kernel, shape.inputs},
-        at::kFloat);
+    const at::Tensor parts = at::empty({convolver->gradient_parts(shape), shape.outputs,
+                                        shape.kernel, shape.kernel, shape.inputs_read()},
+                                       at::kFloat);
     convolver->filter_gradient(launch, shape, memory(input), memory(incoming), floats(parts));
     return (parts.size(0) == 1 ? parts[0] : parts.sum(0)).movedim(-1, 1);
   }
@@ -114,15 +114,16 @@ at::Tensor pad_channels(const at::Tensor& maps) {
 }  // namespace
 
 kernels::Convolution Filter::shape_of(const at::Tensor& input) const {
-  TORCH_CHECK(input.dim() == 4 && input.size(1) == weight_.size(1), "a filter ", weight_.sizes(),
-              " cannot convolve ", input.sizes());
+  TORCH_CHECK(input.dim() == 4 && (input.size(1) == weight_.size(1) || is_depthwise_for(input)),
+              "a filter ", weight_.sizes(), " cannot convolve ", input.sizes());
   return {.images = input.size(0),
           .height = input.size(2),
           .width = input.size(3),
           .inputs = input.size(1),
           .outputs = weight_.size(0),
           .kernel = weight_.size(2),
-          .stride = stride_};
+          .stride = stride_,
+          .is_depthwise = is_depthwise_for(input)};
 }
 
 const Convolver* Filter::choose(const at::Tensor& input) const {
@@ -136,16 +137,17 @@ const Convolver* Filter::choose(const at::Tensor& input) const {
 at::Tensor Filter::stock(at::Tensor input) {
   // A trial of the kernel `normalise` checks the padding at start-up.
   const bool pads =
-      !input.is_cpu() && input.size(1) == 3 && fused(Kernel::normalise, input.device());
+      !input.is_cpu() && weight_.size(1) == 3 && fused(Kernel::normalise, input.device());
   if (!cast_.defined()) cast_ = (pads ? pad_channels(weight_) : weight_).to(input.scalar_type());
   if (pads) input = pad_channels(input);
   // oneDNN's AVX2 kernel for a strided 1x1 filter's gradient writes past its buffer if there are
   // few channels, so it is given no stride.
-  if (input.is_cpu() && cast_.size(2) == 1 && stride_ > 1) {
+  if (input.is_cpu() && cast_.size(2) == 1 && stride_ > 1 && !is_depthwise_for(input)) {
     return at::conv2d(
         input.slice(2, 0, {}, stride_).slice(3, 0, {}, stride_).contiguous(channels_last), cast_);
   }
-  return at::conv2d(input, cast_, {}, stride_, cast_.size(2) / 2 * dilation_, dilation_);
+  return at::conv2d(input, cast_, {}, stride_, cast_.size(2) / 2 * dilation_, dilation_,
+                    input.size(1) / cast_.size(1));
 }
 
 at::Tensor Filter::convolve(const at::Tensor& input) {

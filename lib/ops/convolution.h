@@ -14,8 +14,8 @@ namespace swav::ops {
 using kernels::Activation;
 
 // A convolution that is padded so that stride 1 keeps the size. Its float32 weight [outputs,
-// inputs, size, size] is converted when first needed, so use a new one when the weight's value, the
-// input's type or the gradient mode changes.
+// inputs, size, size], or [channels, 1, size, size] for a depthwise one, is converted when first
+// needed, so use a new one when the weight's value, the input's type or the gradient mode changes.
 class Filter {
  public:
   // activation(output · scale + shift + residual), where the first two are float32 [outputs].
@@ -39,6 +39,9 @@ class Filter {
   bool is_pointwise() const { return weight_.size(2) == 1 && stride_ == 1; }
 
  private:
+  bool is_depthwise_for(const at::Tensor& input) const {
+    return weight_.size(1) == 1 && input.size(1) > 1 && input.size(1) == weight_.size(0);
+  }
   kernels::Convolution shape_of(const at::Tensor& input) const;
   const kernels::Convolver* choose(const at::Tensor& input) const;
   at::Tensor stock(at::Tensor input);

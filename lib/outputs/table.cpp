@@ -29,7 +29,8 @@ void Table::commit() {
   file_.commit();
 }
 
-void Table::append(const dataset::ImageSet& set, int64_t image, const std::vector<std::string>& cells) {
+void Table::append(const dataset::ImageSet& set, int64_t image,
+                   const std::vector<std::string>& cells) {
   unwritten_ += dataset::csv_field(path_of(set, image));
   for (const std::string& cell : cells) unwritten_ += ',' + dataset::csv_field(cell);
   unwritten_ += '\n';

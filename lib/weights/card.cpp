@@ -40,13 +40,15 @@ std::optional<double> number_at(const json& object, std::initializer_list<const 
   return std::nullopt;
 }
 
-void copy_levels(const json& object, const char* from, const char* to,
-                 formats::Metadata& metadata) {
+void copy_levels(const json& object, const char* from, const char* to, formats::Metadata& metadata,
+                 int power = 1) {
   if (!object.contains(from)) return;
   const json& given = object.at(from);
   const json levels = given.is_number() ? json{given, given, given} : given;
-  if (levels.is_array() && std::ranges::all_of(levels, &json::is_number))
-    metadata[to] = fmt::format("[{}]", fmt::join(levels.get<std::vector<double>>(), ", "));
+  if (!levels.is_array() || !std::ranges::all_of(levels, &json::is_number)) return;
+  auto values = levels.get<std::vector<double>>();
+  for (double& value : values) value = std::pow(value, power);
+  metadata[to] = fmt::format("[{}]", fmt::join(values, ", "));
 }
 
 void set_view(double size, double resize, formats::Metadata& metadata) {
@@ -69,15 +71,18 @@ formats::Metadata transformers_preprocessing(const fs::path& file) {
     return given.contains(key) && given.at(key) == false;
   };
   const bool flips_channels = given.value("do_flip_channel_order", json()) == true;
-  if (flips_channels || is_off("do_rescale") ||
+  if (flips_channels || is_off("do_rescale") || given.value("rescale_offset", json()) == true ||
       std::abs(255 * number_at(given, {"/rescale_factor"}).value_or(1.0 / 255) - 1) > 1e-4) {
     throw InputError(
         "{} sets {}, but only RGB that is divided by 255 is implemented; use another model",
-        file.string(), flips_channels ? "do_flip_channel_order" : "do_rescale or rescale_factor");
+        file.string(),
+        flips_channels ? "do_flip_channel_order" : "do_rescale, rescale_factor or rescale_offset");
   }
   formats::Metadata metadata;
   copy_levels(given, "image_mean", "mean", metadata);
-  copy_levels(given, "image_std", "std", metadata);
+  // EfficientNet's processor divides twice.
+  copy_levels(given, "image_std", "std", metadata,
+              given.value("include_top", json()) == true ? 2 : 1);
   if (is_off("do_normalize")) metadata = {{"mean", "[0, 0, 0]"}, {"std", "[1, 1, 1]"}};
   const auto size = number_at(given, {"/size", "/size/shortest_edge", "/size/height"});
   if (!size) return metadata;
@@ -132,11 +137,12 @@ Card::Card(const fs::path& weight_file, const Implemented& family) : Card() {
 Card::~Card() = default;
 
 std::optional<double> Card::number(const std::string& key) const {
-  return number_at(*config_, {("/model_args/" + key).c_str(), ('/' + key).c_str()});
+  return number_at(*config_, {("/model_args/" + key).c_str(), ('/' + key).c_str(),
+                              ("/vision_config/" + key).c_str()});
 }
 
 std::string Card::text(const std::string& key) const {
-  for (const std::string& place : {"/model_args/" + key, '/' + key}) {
+  for (const std::string& place : {"/model_args/" + key, '/' + key, "/vision_config/" + key}) {
     const json::json_pointer pointer(place);
     if (config_->contains(pointer) && !config_->at(pointer).is_null())
       return text_of(config_->at(pointer));
@@ -150,7 +156,7 @@ void Card::require(const Implemented& family) const {
         "{} has the {} `{}`, which is not implemented, so its features would be wrong here; {}",
         (*folder_ / "config.json").string(), key, excerpt(text(std::string(key))), remedy);
   };
-  const std::string plain = "use a plain ResNet, ViT, DINO or DINOv2";
+  const std::string plain = "use one that `swav-train options` lists under model.arch";
   if (const std::string name = text("architecture"); !name.empty()) {
     if (name.size() > 256 || !std::regex_match(name, std::regex(family.timm_names)))
       refuse("architecture", plain);

@@ -40,7 +40,7 @@ class Card {
   Card& operator=(const Card&) = delete;
   ~Card();
 
-  // From config.json, or its `model_args`.
+  // From config.json, or its `model_args` or `vision_config`.
   std::optional<double> number(const std::string& key) const;
   std::string text(const std::string& key) const;  // empty if it is absent
 

@@ -171,12 +171,12 @@ Weights read_backbone(const fs::path& source, const std::map<std::string, Naming
     // It names the architecture, if there is one.
     const Card card(weights.file, {});
     throw InputError(
-        "{} has no backbone{}; it must hold a {} under the names of torchvision, "
+        "{} has no backbone{}; it must hold one of {} under the names of torchvision, "
         "timm, transformers, DINOv2 or nn.Sequential",
         weights.file.string(),
         weights.tensors.empty() ? ", nor any other tensor"
                                 : ", only names such as " + weights.tensors.begin()->first,
-        fmt::join(std::views::keys(families), " or a "));
+        fmt::join(std::views::keys(families), ", "));
   }
   if (found.size() > most_candidates)
     throw InputError("{} holds more than the limit of {} backbones; save one alone",

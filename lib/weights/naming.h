@@ -27,8 +27,10 @@ struct Naming {
   // The family's backbones among any tensors, under any of the names that they are saved with.
   std::vector<Candidate> (*find)(const formats::Tensors& tensors);
 
-  // A whole backbone's tensors as that library loads them. Null if they have only timm's names.
-  formats::Tensors (*name_for)(Library library, formats::Tensors tensors) = nullptr;
+  // A whole backbone's tensors as that library loads them, given its keys. Null if they have only
+  // timm's names. Throws InputError if the library has no such network.
+  formats::Tensors (*name_for)(Library library, formats::Tensors tensors,
+                               const formats::Metadata& metadata) = nullptr;
 };
 
 // Reads a source as read_file_of() does, and finds the backbone in it, of one of the `families`,

@@ -7,41 +7,38 @@
 
 #include "base/error.h"
 #include "weights/naming.h"
+#include "weights/spelling.h"
 
 namespace swav::weights {
 namespace {
 
-// Parts of names: ours, Dinov2Model's and ViTModel's. The first three stand for `attn.qkv`.
-constexpr std::array<std::string_view, 3> vit_spellings[] = {
-    {".attn.q.", ".attention.attention.query.", ".attention.attention.query."},
-    {".attn.k.", ".attention.attention.key.", ".attention.attention.key."},
-    {".attn.v.", ".attention.attention.value.", ".attention.attention.value."},
-    {".attn.proj.", ".attention.output.dense.", ".attention.output.dense."},
-    {".norm1.", ".norm1.", ".layernorm_before."},
-    {".norm2.", ".norm2.", ".layernorm_after."},
-    {".mlp.fc1.", ".mlp.fc1.", ".intermediate.dense."},
-    {".mlp.fc2.", ".mlp.fc2.", ".output.dense."},
-    {".ls1.gamma", ".layer_scale1.lambda1", ".layer_scale1.lambda1"},
-    {".ls2.gamma", ".layer_scale2.lambda1", ".layer_scale2.lambda1"},
-    {".blocks.", ".encoder.layer.", ".encoder.layer."},
-    {".norm.", ".layernorm.", ".layernorm."},
-    {".patch_embed.proj.", ".embeddings.patch_embeddings.projection.",
-     ".embeddings.patch_embeddings.projection."},
-    {".pos_embed", ".embeddings.position_embeddings", ".embeddings.position_embeddings"},
-    {".cls_token", ".embeddings.cls_token", ".embeddings.cls_token"},
-    {".mask_token", ".embeddings.mask_token", ".embeddings.mask_token"},
-    {".register_tokens", ".embeddings.register_tokens", ".embeddings.register_tokens"}};
+// The first three stand for `attn.qkv`.
+constexpr Spelling in_transformers[] = {
+    {".attn.q.", ".attention.attention.query."},
+    {".attn.k.", ".attention.attention.key."},
+    {".attn.v.", ".attention.attention.value."},
+    {".attn.proj.", ".attention.output.dense."},
+    {".ls1.gamma", ".layer_scale1.lambda1"},
+    {".ls2.gamma", ".layer_scale2.lambda1"},
+    {".blocks.", ".encoder.layer."},
+    {".norm.", ".layernorm."},
+    {".patch_embed.proj.", ".embeddings.patch_embeddings.projection."},
+    {".pos_embed", ".embeddings.position_embeddings"},
+    {".cls_token", ".embeddings.cls_token"},
+    {".mask_token", ".embeddings.mask_token"},
+    {".register_tokens", ".embeddings.register_tokens"}};
 
-enum Spelling { ours, dinov2_model, vit_model };
+// Where ViTModel differs from Dinov2Model.
+constexpr Spelling in_vit_model[] = {{".norm1.", ".layernorm_before."},
+                                     {".norm2.", ".layernorm_after."},
+                                     {".mlp.fc1.", ".intermediate.dense."},
+                                     {".mlp.fc2.", ".output.dense."}};
 
-std::string respell(const std::string& name, Spelling from, Spelling to) {
-  std::string text = '.' + name;
-  for (const auto& words : vit_spellings) {
-    if (const size_t at = text.find(words.at(from)); at != std::string::npos)
-      text.replace(at, words.at(from).size(), words.at(to));
-  }
-  return text.substr(1);
-}
+constexpr Spelling swiglu_in_dinov2[] = {{".mlp.fc1.", ".mlp.w12."}, {".mlp.fc2.", ".mlp.w3."}};
+constexpr Spelling swiglu_in_transformers[] = {{".mlp.fc1.", ".mlp.weights_in."},
+                                               {".mlp.fc2.", ".mlp.weights_out."}};
+
+enum Layout { ours, dinov2_model, vit_model };
 
 // DINOv2 may keep its blocks in chunks, and transformers 5 has other names in memory than in files.
 std::string as_usual(std::string name) {
@@ -60,31 +57,6 @@ std::string as_usual(std::string name) {
   return name;
 }
 
-// The tensors whose names have `part`, each with its name split around that.
-std::vector<std::pair<std::string, std::string>> names_around(const formats::Tensors& tensors,
-                                                              std::string_view part) {
-  std::vector<std::pair<std::string, std::string>> found;
-  for (const std::string& name : std::views::keys(tensors)) {
-    if (const size_t at = name.find(part); at != std::string::npos)
-      found.emplace_back(name.substr(0, at), name.substr(at + part.size()));
-  }
-  return found;
-}
-
-// Joins q, k and v where all three are there and alike; the rest is then found to be missing.
-void stack_attention(formats::Tensors& tensors) {
-  for (const auto& [block, kind] : names_around(tensors, ".attn.q.")) {
-    std::vector<at::Tensor> parts;
-    for (const char part : {'q', 'k', 'v'}) {
-      const auto node = tensors.extract(fmt::format("{}.attn.{}.{}", block, part, kind));
-      if (node && node.mapped().dim() > 0 &&
-          (parts.empty() || node.mapped().sizes() == parts[0].sizes()))
-        parts.push_back(node.mapped());
-    }
-    if (parts.size() == 3) tensors[fmt::format("{}.attn.qkv.{}", block, kind)] = at::cat(parts);
-  }
-}
-
 // Some of timm's models add the class token's position into it, and keep no row for it.
 void restore_class_position(Weights& weights) {
   const int64_t rows = weights.extent("pos_embed", 3, 1);
@@ -95,12 +67,12 @@ void restore_class_position(Weights& weights) {
 }
 
 // The same weights give other features in each library, by how it resizes the positions.
-template <Spelling From>
+template <Layout From>
 void adapt_vit(Weights& weights, const Card& card) {
   formats::Tensors& tensors = weights.tensors;
   for (const char* other :
        {"dist_token", "embeddings.distillation_token", "norm_pre.weight", "fc_norm.weight",
-        "attn_pool.latent", "blocks.0.mlp.w12.weight", "rope.periods", "storage_tokens"}) {
+        "attn_pool.latent", "rope.periods", "storage_tokens"}) {
     if (!tensors.contains(other)) continue;
     throw InputError(
         "{} has {}, so it is a kind of transformer that would give wrong features "
@@ -114,7 +86,8 @@ void adapt_vit(Weights& weights, const Card& card) {
 
   formats::Metadata implied;
   if (auto eps = card.number("layer_norm_eps")) implied["layer_norm_eps"] = fmt::to_string(*eps);
-  if (weights.extent("cls_token", 3, 2) == 1280) implied["heads"] = "16";  // as every ViT-H has
+  if (const int64_t width = weights.extent("cls_token", 3, 2); width == 1280 || width == 1408)
+    implied["heads"] = "16";  // as every ViT-H and plain ViT-g has
   for (const auto& [size, heads] : {std::pair("_tiny_", 3),
                                     {"_small_", 6},
                                     {"_medium_", 8},
@@ -140,11 +113,15 @@ void adapt_moco_v3(Weights& weights, const Card& card) {
   if (weights.extent("cls_token", 3, 2) == 384) weights.metadata.emplace("heads", "12");
 }
 
-template <Spelling From>
+template <Layout From>
 Candidate vit_candidate(std::string prefix) {
-  return {std::move(prefix),
-          [](const std::string& name) { return respell(as_usual(name), From, ours); },
-          adapt_vit<From>};
+  const auto rename = [](const std::string& name) {
+    if (From == ours) return to_ours(as_usual(name), swiglu_in_dinov2);
+    return to_ours(
+        to_ours(as_usual(name), in_transformers),
+        From == vit_model ? std::span<const Spelling>(in_vit_model) : swiglu_in_transformers);
+  };
+  return {std::move(prefix), rename, adapt_vit<From>};
 }
 
 void fold_class_position(formats::Tensors& tensors) {
@@ -175,7 +152,8 @@ std::vector<Candidate> find_vits(const formats::Tensors& tensors) {
   return found;
 }
 
-formats::Tensors name_vit_for(Library library, formats::Tensors tensors) {
+formats::Tensors name_vit_for(Library library, formats::Tensors tensors,
+                              const formats::Metadata& metadata) {
   const bool is_dinov2 = tensors.contains("blocks.0.ls1.gamma");
   if (library == Library::timm) {
     if (tensors.contains("register_tokens")) fold_class_position(tensors);
@@ -185,35 +163,30 @@ formats::Tensors name_vit_for(Library library, formats::Tensors tensors) {
     throw InputError("only timm has a ViT with registers and no LayerScale; use --names timm");
   if (is_dinov2 || library == Library::dinov2)
     tensors["mask_token"] = at::zeros({1, tensors.at("cls_token").size(2)});
-  if (library == Library::dinov2) return tensors;
-
-  for (const auto& [block, kind] : names_around(tensors, ".attn.qkv.")) {
-    const auto node = tensors.extract(fmt::format("{}.attn.qkv.{}", block, kind));
-    for (int i = 0; const at::Tensor& part : node.mapped().chunk(3))
-      tensors[fmt::format("{}.attn.{}.{}", block, "qkv"[i++], kind)] = part;
-  }
-  formats::Tensors renamed;
-  for (const auto& [name, tensor] : tensors)
-    renamed[respell(name, ours, is_dinov2 ? dinov2_model : vit_model)] = tensor;
-  return renamed;
+  const bool is_gated = metadata.at("swiglu") == "true";
+  if (library == Library::dinov2) return is_gated ? to_theirs(tensors, swiglu_in_dinov2) : tensors;
+  if (is_gated && !is_dinov2)
+    throw InputError("transformers has no ViT with SwiGLU and no LayerScale; use --names timm");
+  split_attention(tensors);
+  tensors = to_theirs(tensors, in_transformers);
+  if (is_gated) return to_theirs(tensors, swiglu_in_transformers);
+  return is_dinov2 ? tensors : to_theirs(tensors, in_vit_model);
 }
 
 }  // namespace
 
 Naming vit_naming() {
-  return {{.timm_names =
-               "(vit|deit|deit3)_(tiny|small|medium|base|large|huge)_patch\\d+_(\\d+(_in21k|_dino|_"
-               "sam)?|(reg4_)?dinov2)",
+  return {{.timm_names = "(vit|deit|deit3)_(tiny|small|medium|base|large|huge|giant)_patch\\d+_("
+                         "\\d+(_in21k|_dino|_"
+                         "sam)?|(reg4_)?dinov2)",
            .model_types = {"vit", "vit_mae", "vit_msn", "dinov2", "dinov2_with_registers"},
            .fixed = {{"hidden_act", "gelu"},
                      {"act_layer", "gelu"},
                      {"global_pool", "token"},
                      {"class_token", "true"},
-                     {"qkv_bias", "true"},
-                     {"mlp_ratio", "4"},
-                     {"use_swiglu_ffn", "false"}},
+                     {"qkv_bias", "true"}},
            .arguments = {"img_size", "patch_size", "embed_dim", "depth", "num_heads", "init_values",
-                         "reg_tokens", "no_embed_class", "dynamic_img_size"}},
+                         "mlp_ratio", "reg_tokens", "no_embed_class", "dynamic_img_size"}},
           find_vits,
           name_vit_for};
 }

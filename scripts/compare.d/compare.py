@@ -25,7 +25,13 @@ PEER = [sys.executable, str(HERE / "peer.py")]
 RECIPE, CIFAR = str(ROOT / "configs/swav.yaml"), str(ROOT / "configs/cifar10/swav.yaml")
 ONE_CORE = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
 KEEP_FREED_MEMORY = ["env", "MALLOC_MMAP_MAX_=0", f"MALLOC_TRIM_THRESHOLD_={1 << 40}"]
-DOWNLOADS = {"ResNet-50": "hf:timm/resnet50.a1_in1k", "DINOv2-S": "hf:facebook/dinov2-small"}
+DOWNLOADS = {
+    "resnet50": "hf:timm/resnet50.a1_in1k",
+    "dinov2_small": "hf:facebook/dinov2-small",
+    "convnext_tiny": "hf:timm/convnext_tiny.fb_in22k_ft_in1k",
+    "mobilenetv3_large_100": "hf:timm/mobilenetv3_large_100.ra_in1k",
+    "efficientnet_b0": "hf:timm/efficientnet_b0.ra_in1k",
+}
 Result = dict[str, Any]
 
 
@@ -93,16 +99,22 @@ def large(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
 
 
 def step(args: argparse.Namespace, _: Path) -> Iterator[Row]:
+    for arch in args.models:
+        if not arch.startswith("dinov2"):
+            yield from step_of(arch, args)
+
+
+def step_of(arch: str, args: argparse.Namespace) -> Iterator[Row]:
     bench = [*SWAV, "bench", "step", RECIPE, f"train.batch_size={args.batch}", "--samples", "3"]
-    peer = [*PEER, "step", "--device", args.device, "--batch", str(args.batch), "--setting"]
+    peer = [*PEER, "step", "--arch", arch, "--device", args.device, "--batch", str(args.batch)]
+    peer += ["--precision", args.precision, "--setting"]
     peers = [
-        [*(KEEP_FREED_MEMORY if name != "fp32" else []), *peer, name, "--precision", args.precision]
-        for name in args.settings
+        [*(KEEP_FREED_MEMORY if name != "fp32" else []), *peer, name] for name in args.settings
     ]
-    bench += [f"device={args.device}", f"precision={args.precision}"]
+    bench += [f"model.arch={arch}", f"device={args.device}", f"precision={args.precision}"]
     ours, *theirs = in_turn(args.rounds, bench, *peers)
     for name, results in zip(args.settings, theirs, strict=True):
-        yield Row(f"ResNet-50 step against {name}", "images/s", field(ours), field(results))
+        yield Row(f"{arch} step against {name}", "images/s", field(ours), field(results))
         if args.device == "cpu":
             memory = [field(each, "peak_resident_bytes", 1e-9) for each in (ours, results)]
             yield Row(f"Its peak memory against {name}", "GB", memory[0], memory[1])
@@ -115,8 +127,8 @@ def embed(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
         (scratch / folder / "photos").mkdir(parents=True)
         for number, file in enumerate(chosen):
             (scratch / folder / f"photos/{number}{file.suffix}").symlink_to(file)
-    for name, source in DOWNLOADS.items():
-        exports = scratch / name
+    for name in args.models:
+        source, exports = DOWNLOADS[name], scratch / name
         run([*SWAV, "export", source, "--no-head", "--hub", "-o", str(exports / "hub")])
         run([*SWAV, "export", source, "--no-head", "-o", str(exports / "model.onnx")])
         own = [*SWAV, "embed", source, "--device", "cpu", "--precision", "fp32", "-o", str(exports)]
@@ -250,6 +262,13 @@ PARTS: dict[str, tuple[Callable[[argparse.Namespace, Path], Iterator[Row]], str 
 def main() -> None:
     cli = argparse.ArgumentParser(prog="scripts/compare", description=__doc__)
     cli.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    cli.add_argument(
+        "--models",
+        nargs="+",
+        choices=DOWNLOADS,
+        default=list(DOWNLOADS)[:2],
+        help="for step and embed",
+    )
     cli.add_argument("--photos", type=Path, help="a folder of JPEGs, for the loader and embed")
     cli.add_argument("--parts", type=Path, help="a folder of good parts; needs pip's anomalib")
     cli.add_argument("--cifar", type=Path, help="a folder with CIFAR-10's train/ and test/")

@@ -13,6 +13,7 @@ from typing import Any
 
 os.environ["LIGHTLY_DID_VERSION_CHECK"] = "True"  # Importing lightly would ask its server.
 
+import timm
 import torch
 from lightly.loss import SwaVLoss
 from lightly.models.modules import SwaVProjectionHead, SwaVPrototypes
@@ -58,8 +59,11 @@ class Swav:
         self.uses_bf16 = self.tuned and args.precision == "auto" and has_bfloat16(self.device)
         if small:
             self.backbone, sizes = small_resnet(), (256, 512, 100)
-        else:
+        elif args.arch == "resnet50":
             self.backbone, sizes = models.resnet50(), (2048, 2048, 3000)
+        else:
+            self.backbone = timm.create_model(args.arch, num_classes=0)
+            sizes = (self.backbone.head_hidden_size, 2048, 3000)
         self.backbone.fc = torch.nn.Identity()
         self.head = SwaVProjectionHead(sizes[0], sizes[1], 128)
         self.prototypes = SwaVPrototypes(128, sizes[2], n_steps_frozen_prototypes=100 * small)
@@ -184,6 +188,7 @@ def main() -> None:
     cli.add_argument("--samples", type=int, default=3)
     cli.add_argument("--epochs", type=int, default=10)
     cli.add_argument("--workers", type=int, default=1)
+    cli.add_argument("--arch", default="resnet50", help="or a name in timm")
     args = cli.parse_args()
     torch.multiprocessing.set_start_method("fork")  # The workers need no import of their own.
     torch.backends.cudnn.benchmark = True

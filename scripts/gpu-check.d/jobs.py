@@ -11,6 +11,8 @@ TEACHER = json.dumps(str(ROOT / "tests/fixtures/released/1-swav"), ensure_ascii=
 # Keys that make one smaller, or take it through more code. One that is not here has its defaults.
 OWN_KEYS = {
     "vit_tiny": ["model={embed_dim: 64, depth: 4, patch_size: 4, layer_scale: true}"],
+    "siglip_base": ["model={embed_dim: 64, heads: 2, mlp_dim: 96, depth: 4, patch_size: 4}"],
+    "convnext_atto": ["model.patch_size=1"],
     "deepcluster_v2": ["method.prototypes=[6, 4, 5]"],
     "distill": [f"method={{teacher: {TEACHER}, target_dim: 8, patch_weight: 1}}"],
     "arcface": ["method={scale: 8, sample_classes: 0.9}"],

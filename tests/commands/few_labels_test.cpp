@@ -172,8 +172,8 @@ TEST_CASE("an edited copy of a training image is a leak, and overlapping tiles a
   }
   succeed({"curate", source, tiny / "b", "--against", tiny / "a", "-o", tiny / "out"});
   CHECK(rows_of(tiny / "out/leaks.csv").size() == 1 + 3);
-  CHECK(fields_of({"eval", source, "--train", tiny / "a", "--test", tiny / "b"})["overlap_images"] ==
-        3);
+  CHECK(fields_of(
+            {"eval", source, "--train", tiny / "a", "--test", tiny / "b"})["overlap_images"] == 3);
   succeed({"curate", source, tiny / "a", "--tile", "110", "-o", tiny / "tiles"});
   CHECK(rows_of(tiny / "tiles/duplicates.csv").size() == 1);
 }
@@ -207,7 +207,8 @@ TEST_CASE("fit learns from unlabelled images, and scores only labels that it has
   // Labels that cut across the clusters do better alone.
   for (auto& [path, label] : labels) {
     const std::vector<uint8_t> pixels = image::decode(read_file(path)).pixels;
-    label = std::reduce(pixels.begin(), pixels.end(), 0.0) > 154.5 * pixels.size() ? "light" : "dark";
+    label =
+        std::reduce(pixels.begin(), pixels.end(), 0.0) > 154.5 * pixels.size() ? "light" : "dark";
   }
   write_labels(tiny, labels);
   CHECK(fields_of(fit)["unlabelled_images"] == 0);
@@ -293,7 +294,8 @@ TEST_CASE("the groups of unlabelled images reach the table of labels and the fol
   const TinyRun tiny;
   const fs::path source = untrained(tiny);
   std::string text = "path,group\n";
-  for (int i = 0; const auto& [path, label] : first_of_each(write_tints(tiny, "pool", {30, 30}), 2, 30))
+  for (int i = 0;
+       const auto& [path, label] : first_of_each(write_tints(tiny, "pool", {30, 30}), 2, 30))
     text += fmt::format("{},site{}\n", path, i++ / 10);
   const fs::path images = tiny.scratch().write("sites.csv", text + "broken.png,site0\n");
   succeed({"curate", source, images, "-o", tiny / "out", "--select", "30"});

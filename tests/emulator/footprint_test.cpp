@@ -20,11 +20,20 @@
 namespace swav::test {
 namespace {
 
-// Narrow, but with each family's proportions.
+// As narrow as its keys allow, but with each family's proportions.
 Arguments backbone_keys(const std::string& name) {
-  if (name == "vit_tiny")
-    return {"model={arch: vit_tiny, embed_dim: 16, depth: 8, patch_size: 8, layer_scale: true}"};
-  return {fmt::format("model={{arch: {}, width: 8, stem: imagenet}}", name)};
+  std::string keys = "arch: " + name;
+  for (const auto& [key, yaml] : model::KeyValues{{"width", "8"},
+                                                  {"stem", "imagenet"},
+                                                  {"embed_dim", "16"},
+                                                  {"heads", "1"},
+                                                  {"mlp_dim", "64"},
+                                                  {"depth", "8"},
+                                                  {"layer_scale", "true"}}) {
+    if (model::family_of(name)->has_key(key)) keys += fmt::format(", {}: {}", key, yaml);
+  }
+  if (model::family_of(name)->has_key("embed_dim")) keys += ", patch_size: 8";
+  return {fmt::format("model={{{}}}", keys)};
 }
 
 std::vector<std::string> jobs() {

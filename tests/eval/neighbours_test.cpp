@@ -35,7 +35,8 @@ std::tuple<at::Tensor, at::Tensor> true_neighbours(const at::Tensor& points, int
 // rows are one of each.
 Examples long_classes(const std::vector<int64_t>& sizes) {
   const int64_t classes = std::ssize(sizes);
-  const at::Tensor labels = at::cat({at::arange(classes), at::repeat_interleave(at::tensor(sizes))});
+  const at::Tensor labels =
+      at::cat({at::arange(classes), at::repeat_interleave(at::tensor(sizes))});
   const at::Tensor features = gaussian(labels.size(0), 24, 2).mul(0.1).add(3);
   features.select(1, 0).add_(gaussian(labels.size(0), 1, 3).flatten().clamp(-1.5, 1.5));
   features.select(1, 0).slice(0, 0, classes).copy_(at::arange(classes).remainder(2).mul(2).add(2));

@@ -48,7 +48,7 @@ void check_convolution(const kernels::Convolution& shape, at::ScalarType type,
   const at::Tensor input = integers({shape.images, shape.inputs, shape.height, shape.width}, type)
                                .requires_grad_(shape.inputs != 3);
   const at::Tensor weight =
-      integers({shape.outputs, shape.inputs, shape.kernel, shape.kernel}, at::kFloat)
+      integers({shape.outputs, shape.inputs_read(), shape.kernel, shape.kernel}, at::kFloat)
           .requires_grad_();
   const at::Tensor output = ops::Filter(weight, shape.stride).convolve(input);
   const at::Tensor gradient = integers(output.sizes(), type);
@@ -56,8 +56,8 @@ void check_convolution(const kernels::Convolution& shape, at::ScalarType type,
 
   const at::Tensor exact_input = input.detach().to(at::kDouble).requires_grad_();
   const at::Tensor exact_weight = weight.detach().to(at::kDouble).requires_grad_();
-  const at::Tensor reference =
-      at::conv2d(exact_input, exact_weight, {}, shape.stride, shape.kernel / 2);
+  const at::Tensor reference = at::conv2d(exact_input, exact_weight, {}, shape.stride,
+                                          shape.kernel / 2, 1, shape.inputs / shape.inputs_read());
   reference.backward(gradient.to(at::kDouble));
   CHECK(relative_error(output, reference.to(type)) <= tolerance);
   CHECK(relative_error(weight.grad(), exact_weight.grad()) <= tolerance);
@@ -87,31 +87,41 @@ const kernels::Convolver* fp32_convolver(const kernels::Convolution& shape) {
   return kernels::choose_convolver(shape, kernels::Type::float32, shape.inputs != 3);
 }
 
+at::Tensor activated(const at::Tensor& x, Activation activation) {
+  if (activation == Activation::relu) return x.relu();
+  if (activation == Activation::gelu) return at::gelu(x);
+  if (activation == Activation::hard_swish) return x.mul(x.add(3).clamp(0, 6)).div(6);
+  return activation == Activation::silu ? x.mul(x.sigmoid()) : x;
+}
+
 void check_epilogue(at::ScalarType type, Activation activation) {
   at::manual_seed(1);
-  for (const kernels::Convolution& shape : {kernels::Convolution{3, 5, 7, 32, 112, 1, 1},
-                                            {2, 5, 7, 16, 48, 3, 2},
-                                            {27, 8, 7, 112, 112, 3, 1}}) {
+  for (const kernels::Convolution& shape :
+       {kernels::Convolution{3, 5, 7, 32, 112, 1, 1},
+        {2, 5, 7, 16, 48, 3, 2},
+        {27, 8, 7, 112, 112, 3, 1},
+        {3, 5, 7, type == at::kFloat ? 24 : 16, type == at::kFloat ? 72 : 16, 1, 1},
+        {2, 19, 9, 20, 20, 5, 1, true}}) {
     const at::Tensor input =
         integers({shape.images, shape.inputs, shape.height, shape.width}, type);
     const at::Tensor weight =
-        integers({shape.outputs, shape.inputs, shape.kernel, shape.kernel}, at::kFloat);
+        integers({shape.outputs, shape.inputs_read(), shape.kernel, shape.kernel}, at::kFloat);
     ops::Filter filter(weight, shape.stride);
-    const at::Tensor plain = at::conv2d(input.to(at::kDouble), weight.to(at::kDouble), {},
-                                        shape.stride, shape.kernel / 2);
+    const at::Tensor plain =
+        at::conv2d(input.to(at::kDouble), weight.to(at::kDouble), {}, shape.stride,
+                   shape.kernel / 2, 1, shape.inputs / shape.inputs_read());
     const ops::Filter::Epilogue epilogue{
         uniform(shape.outputs, -0.05, 0.05).to(at::kFloat), uniform(shape.outputs).to(at::kFloat),
         shape.stride == 1 ? integers(plain.sizes(), type) : at::Tensor(), activation};
     at::Tensor want =
         plain.mul(epilogue.scale.view({-1, 1, 1})).add(epilogue.shift.view({-1, 1, 1}));
     if (shape.stride == 1) want.add_(epilogue.residual);
-    if (activation != Activation::none)
-      want = activation == Activation::relu ? want.relu() : at::gelu(want);
+    want = activated(want, activation);
     const double tolerance = shape.images > 3 ? 1e-5 : 5e-7;
     CHECK(relative_error(filter.convolve(input, epilogue), want) <
           (type == at::kFloat ? tolerance : 4e-3));
 
-    input.select(1, 0).fill_(NAN);
+    (shape.is_depthwise ? input : input.select(1, 0)).fill_(NAN);
     CHECK(filter.convolve(input, epilogue).isnan().all().item<bool>());
   }
 }
@@ -199,6 +209,31 @@ TEST_CASE(
   }
 }
 
+TEST_CASE("the depthwise and the narrow pointwise convolutions equal their references exactly") {
+  const int64_t target = GENERATE(as<int64_t>(), HWY_AVX2, HWY_AVX3);
+  CAPTURE(hwy::TargetName(target));
+  if (!has_target(target)) SKIP("it needs " << hwy::TargetName(target));
+  const Widest widest(target);
+  at::manual_seed(1);
+  Random random(1, Purpose::sampling);
+  for (int trial = 0; trial < 40; ++trial) {
+    const int64_t channels = 17 + random.below(60);
+    kernels::Convolution shape{1 + random.below(9),
+                               1 + random.below(40),
+                               1 + random.below(20),
+                               channels,
+                               channels,
+                               3 + 2 * random.below(3),
+                               1 + random.below(2),
+                               true};
+    REQUIRE(fp32_convolver(shape));
+    for (const at::ScalarType type : {at::kFloat, at::kBFloat16}) check_convolution(shape, type);
+    shape = {shape.images, shape.height, shape.width, channels, 16 + random.below(60), 1, 1};
+    REQUIRE(fp32_convolver(shape));
+    check_convolution(shape, at::kFloat);
+  }
+}
+
 TEST_CASE("Winograd's convolution is within float32's rounding of its reference") {
   const int64_t target = GENERATE(as<int64_t>(), HWY_AVX2, HWY_AVX3);
   CAPTURE(hwy::TargetName(target));
@@ -236,7 +271,8 @@ TEST_CASE("the stock convolution takes few channels with a stride") {
 TEST_CASE("the float32 convolution's epilogue equals the separate operations") {
   const Widest widest(GENERATE(as<int64_t>(), 1, HWY_AVX2));
   if (!has_target(HWY_AVX2)) SKIP("it needs AVX2");
-  check_epilogue(at::kFloat, GENERATE(Activation::none, Activation::relu, Activation::gelu));
+  check_epilogue(at::kFloat, GENERATE(Activation::none, Activation::relu, Activation::gelu,
+                                      Activation::hard_swish, Activation::silu));
 }
 
 TEST_CASE("a widening filter and its batch norm equal PyTorch's, with no map between them") {

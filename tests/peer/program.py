@@ -10,12 +10,14 @@ import torch
 from PIL import Image
 
 
-def swav_train(*arguments, status=0):
-    """Its messages, or with --json, its result."""
+def swav_train(*arguments, status=0, wants_output=False):
+    """Its messages, with any output first if that is wanted; or with --json, its result."""
     command = [os.environ["SWAV_TRAIN"], *map(str, arguments)]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != status:
         raise AssertionError(result.stderr)
+    if wants_output:
+        return result.stdout + result.stderr
     return json.loads(result.stdout) if "--json" in command and not status else result.stderr
 
 

@@ -12,18 +12,44 @@ from program import embed, features_of
 from timm.data import create_transform
 from vit_test import ClassToken
 
-MODELS = ("timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k", "facebook/dinov2-small")
+MODELS = (
+    "timm/resnet18.a1_in1k",
+    "timm/resnet50.a1_in1k",
+    "timm/convnext_tiny.fb_in22k_ft_in1k",
+    "timm/mobilenetv3_large_100.ra_in1k",
+    "timm/efficientnet_b0.ra_in1k",
+    "facebook/dinov2-small",
+    "facebook/dinov2-base",
+    "facebook/vit-mae-base",
+    "google/siglip-base-patch16-224",
+)
 VIEW = ("--image-size", 224, "--resize", 256)
-MOST_PHOTOS = 16
+MOST_PHOTOS = 8
+
+
+class Pooled(torch.nn.Module):
+    def __init__(self, model):
+        super().__init__()
+        self.model = model
+
+    def forward(self, pixels):
+        return self.model(pixels).pooler_output
+
+
+def in_its_library(name):
+    if name.startswith("timm/"):
+        return timm.create_model(f"hf-hub:{name}", pretrained=True, num_classes=0)
+    if "siglip" in name:
+        return Pooled(transformers.SiglipVisionModel.from_pretrained(name))
+    # MAE would drop most patches. It still shuffles them, which the class token cannot tell.
+    options = {"mask_ratio": 0.0} if "mae" in name else {}
+    return ClassToken(transformers.AutoModel.from_pretrained(name, **options))
 
 
 def compare(name, photos, folder):
-    weights = f"hf:{name}"
-    if name.startswith("timm/"):
-        model = timm.create_model(f"hf-hub:{name}", pretrained=True, num_classes=0)
-    else:
-        model = ClassToken(transformers.AutoModel.from_pretrained(name))
-    transform = create_transform(224, crop_pct=224 / 256, interpolation="bilinear")
+    weights, model = f"hf:{name}", in_its_library(name)
+    levels = {"mean": [0.5] * 3, "std": [0.5] * 3} if "siglip" in name else {}
+    transform = create_transform(224, crop_pct=224 / 256, interpolation="bilinear", **levels)
     got, rows = embed(weights, photos, folder / "out", *VIEW)
     cosine = torch.cosine_similarity(got, features_of(model, rows, transform)).min().item()
 

@@ -1,11 +1,11 @@
-// The float32 convolutions, for AVX2 and for AVX-512.
+// The convolutions that multiply in float32, for AVX2 and for AVX-512.
 #include "kernels/convolution/fp32/bodies.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/convolution/fp32/bodies.cpp"
 #include <hwy/foreach_target.h>
 // Only after foreach_target.h, which compiles this file once for each instruction set.
-#include <hwy/highway.h>
+#include "kernels/cpu/lanes-inl.h"
 
 // Highway gives wider instruction sets lower numbers.
 #if HWY_TARGET > HWY_AVX2
@@ -29,12 +29,17 @@ using N_AVX3::bodies;
 // Only after the tile, which it uses.
 #include "kernels/convolution/fp32/epilogue-inl.h"
 // Only after both.
+#include "kernels/convolution/fp32/depthwise-inl.h"
 #include "kernels/convolution/fp32/direct-inl.h"
+#include "kernels/convolution/fp32/pointwise-inl.h"
 #include "kernels/convolution/fp32/winograd-inl.h"
 
 namespace swav::kernels::fp32::HWY_NAMESPACE {
 namespace {
-Convolvers bodies() { return {&direct::convolver, &winograd::convolver}; }
+Convolvers bodies() {
+  return {&direct::convolver, &winograd::convolver, &pointwise::convolver,
+          &depthwise::convolver<float>, &depthwise::convolver<hwy::bfloat16_t>};
+}
 }  // namespace
 }  // namespace swav::kernels::fp32::HWY_NAMESPACE
 

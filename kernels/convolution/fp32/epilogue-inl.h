@@ -21,6 +21,33 @@ HWY_INLINE Vector gelu(Vector x) {
   return hn::NegMulAdd(hn::Div(size, sum), hn::Set(tag, 0.5F), positive);
 }
 
+HWY_INLINE Vector activated(Vector y, Activation activation) {
+  const Floats tag;
+  if (activation == Activation::none) return y;
+  // Comparing, unlike taking a maximum, passes NaN on.
+  if (activation == Activation::relu) return hn::IfThenZeroElse(hn::Lt(y, hn::Zero(tag)), y);
+  if (activation == Activation::gelu) return gelu(y);
+  const Vector one = hn::Set(tag, 1);
+  if (activation == Activation::hard_swish) {
+    const Vector line = hn::MulAdd(y, hn::Set(tag, 1.0F / 6), hn::Set(tag, 0.5F));
+    return hn::Mul(y, hn::Clamp(line, hn::Zero(tag), one));
+  }
+  return hn::Div(
+      y, hn::Add(one, hn::Exp(tag, hn::Clamp(hn::Neg(y), hn::Set(tag, -60), hn::Set(tag, 60)))));
+}
+
+// Stores a `part` of the channels of the pixel that starts at `place` in the `output`.
+template <typename T>
+HWY_INLINE void finish(const Epilogue& epilogue, Vector sum, auto part, T* output, int64_t place) {
+  if (epilogue.scale) {
+    sum = hn::MulAdd(sum, part.load(epilogue.scale), part.load(epilogue.shift));
+    if (epilogue.residual)
+      sum = hn::Add(sum, part.load(static_cast<const T*>(epilogue.residual) + place));
+    sum = activated(sum, epilogue.activation);
+  }
+  part.store(sum, output + place);
+}
+
 // An Epilogue for the map that starts at `output`.
 struct Finisher {
   Epilogue epilogue;
@@ -43,10 +70,7 @@ struct Finisher {
       Vector y = hn::MulAdd(hn::LoadU(tag, sums + i), hn::LoadU(tag, scale + i),
                             hn::LoadU(tag, shift + i));
       if (added) y = hn::Add(y, hn::LoadU(tag, added + i));
-      // Comparing, unlike taking a maximum, passes NaN on.
-      if (activation == Activation::relu) y = hn::IfThenZeroElse(hn::Lt(y, hn::Zero(tag)), y);
-      if (activation == Activation::gelu) y = gelu(y);
-      hn::StoreU(y, tag, place + i);
+      hn::StoreU(activated(y, activation), tag, place + i);
     }
   }
 };

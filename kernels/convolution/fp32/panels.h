@@ -40,6 +40,14 @@ class NextMaps {
   int64_t writes_;
 };
 
+// From [rows, columns] to [columns, rows].
+inline void transpose(const float* from, int64_t rows, int64_t columns, float* to) {
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = 0; column < columns; ++column)
+      to[column * rows + row] = from[row * columns + column];
+  }
+}
+
 // Uninitialised, aligned to a cache line, and this thread's until its next call.
 float* thread_scratch(int64_t count);
 

@@ -89,13 +89,14 @@ class Page {
     Json classes = Json::array();
     for (const int64_t label : order) {
       const std::string& name = round_.classes[label];
-      classes.push_back({{"name", name}, {"field", encoded_field(name)}, {"count", counts_[label]}});
+      classes.push_back(
+          {{"name", name}, {"field", encoded_field(name)}, {"count", counts_[label]}});
     }
     // Another selection from the same images and earlier labels goes on with the same work.
-    const std::string identity = fmt::format(
-        "{} {} {}", fs::weakly_canonical(fs::absolute(folder)).native(),
-        fs::weakly_canonical(fs::absolute(round_.set.images.source())).native(),
-        round_.earlier ? round_.earlier->labels.fingerprint() : 0);
+    const std::string identity =
+        fmt::format("{} {} {}", fs::weakly_canonical(fs::absolute(folder)).native(),
+                    fs::weakly_canonical(fs::absolute(round_.set.images.source())).native(),
+                    round_.earlier ? round_.earlier->labels.fingerprint() : 0);
     const Json given = {
         {"key", fmt::format("swav-train {:016x}", hash(identity))},
         {"images", items_},
@@ -152,8 +153,8 @@ std::string labelling_page(const LabellingRound& round, const fs::path& folder) 
   Page page(round, selected.size() + doubtful.size());
   if (!selected.empty()) page.add_selected(selected);
   if (round.earlier) page.add_earlier(*round.earlier, doubtful);
-  return html::page("Labelling " + html::shown_path(round.set.images.source()),
-                    page.body(folder), script);
+  return html::page("Labelling " + html::shown_path(round.set.images.source()), page.body(folder),
+                    script);
 }
 
 }  // namespace swav::commands

@@ -193,8 +193,7 @@ std::string prepare_labelling(const CurateRequest& request, const eval::Extracto
     }
     body += list_selected(round, request.folder / "selected.csv");
   }
-  if (earlier)
-    body += list_issues(*earlier, *known, round, request.folder / "label_issues.csv");
+  if (earlier) body += list_issues(*earlier, *known, round, request.folder / "label_issues.csv");
   if (!round.selected.empty() || !round.doubtful.empty())
     write_atomically(request.folder / "label.html", labelling_page(round, request.folder));
   return body;

@@ -28,7 +28,7 @@ class Table {
 
   const std::string& path(size_t which = 0) const { return paths_.at(which); }
   std::optional<std::string_view> searched_name() const;  // as written, if path() was searched for
-  std::string_view field(size_t column) const;  // empty past the row's end
+  std::string_view field(size_t column) const;            // empty past the row's end
   size_t width() const { return fields_.size(); }
   int64_t line() const { return line_; }
   std::string place() const;  // labels.csv:12

@@ -13,17 +13,18 @@ namespace swav::model {
 namespace {
 
 constexpr int64_t head_width = 64;
-constexpr int64_t mlp_ratio = nn::TransformerBlock::mlp_ratio;
 constexpr int64_t vit_stages = 4;
 constexpr int usual_image_size = 224;
 
 constexpr std::pair<std::string_view, int> vit_widths[] = {
-    {"vit_tiny", 192}, {"vit_small", 384}, {"vit_base", 768}};
+    {"vit_tiny", 192}, {"vit_small", 384}, {"vit_base", 768}, {"vit_large", 1024}};
 
 struct VitOptions {
   int width;
   int depth = 12;
   config::Auto<int> heads;
+  config::Auto<int> mlp_dim;
+  bool swiglu = false;
   int patch_size = 16;
   int registers = 0;
   bool layer_scale = false;
@@ -33,6 +34,15 @@ struct VitOptions {
   bool position_antialias = true;
 
   int64_t head_count() const { return heads.value_or(std::max<int64_t>(width / head_width, 1)); }
+  // As in DINOv2, SwiGLU has about as many weights as the plain MLP.
+  int64_t hidden() const {
+    return mlp_dim.value_or(swiglu ? (8 * width / 3 + 7) / 8 * 8 : 4 * width);
+  }
+  nn::TransformerBlock::Shape block() const {
+    return {width,       head_count(),
+            hidden(),    swiglu ? nn::Mlp::Kind::swiglu : nn::Mlp::Kind::gelu,
+            layer_scale, layer_norm_eps};
+  }
   int64_t grid() const {
     return position_grid.value_or(std::max(usual_image_size / patch_size, 1));
   }
@@ -43,18 +53,16 @@ class VisionTransformer : public Backbone {
   VisionTransformer(const nn::Scope& scope, const VitOptions& options, int channels)
       : options_(options),
         class_token_(scope.parameter("cls_token", {1, 1, options.width}, nn::Init::normal(1e-6))),
-        positions_(scope, options.grid(), options.width, options.position_offset,
-                   options.position_antialias),
+        positions_(scope, {options.grid(), options.width, options.position_offset,
+                           options.position_antialias}),
         norm_(scope / "norm", options.width, options.layer_norm_eps),
         patch_embedding_(scope / "patch_embed.proj", channels, options.width, options.patch_size) {
     if (options.registers > 0) {
       registers_ = scope.parameter("register_tokens", {1, options.registers, options.width},
                                    nn::Init::normal(1e-6));
     }
-    const nn::TransformerBlock::Shape shape{options.width, options.head_count(),
-                                            options.layer_scale, options.layer_norm_eps};
     for (int i = 0; i < options.depth; ++i)
-      blocks_.emplace_back(scope / fmt::format("blocks.{}", i), shape);
+      blocks_.emplace_back(scope / fmt::format("blocks.{}", i), options.block());
   }
 
   // The maps are the patch tokens after each quarter of the blocks, through the final norm. A
@@ -87,10 +95,11 @@ class VisionTransformer : public Backbone {
     const int64_t grid = size / options_.patch_size;
     own.tensors.at("pos_embed") =
         at::cat({positions_.table.slice(1, 0, 1), positions_.resized(grid, grid).unsqueeze(0)}, 1);
-    own.tensors = weights::vit_naming().name_for(weights::Library::timm, std::move(own.tensors));
+    own.tensors = weights::vit_naming().name_for(weights::Library::timm, std::move(own.tensors),
+                                                 own.metadata);
     std::erase_if(own.metadata,
                   [](const auto& entry) { return entry.first.starts_with("position_"); });
-    own.architecture = "vit_small_patch16_224";
+    own.architecture = options_.swiglu ? "vit_giant_patch14_dinov2" : "vit_small_patch16_224";
     own.arguments = {{"img_size", fmt::to_string(size)},
                      {"patch_size", fmt::to_string(options_.patch_size)},
                      {"embed_dim", fmt::to_string(options_.width)},
@@ -99,6 +108,10 @@ class VisionTransformer : public Backbone {
                      {"init_values", options_.layer_scale ? "1e-5" : "null"},
                      {"reg_tokens", fmt::to_string(options_.registers)},
                      {"no_embed_class", fmt::to_string(options_.registers > 0)}};
+    // timm rounds its product with the width down.
+    if (const int64_t outputs = (options_.swiglu ? 2 : 1) * options_.hidden();
+        options_.swiglu || outputs != int64_t{4} * options_.width)
+      own.arguments["mlp_ratio"] = fmt::to_string((outputs + 0.5) / options_.width);
     own.first_conv = "patch_embed.proj";
     own.classifier = "head";
     if (options_.layer_norm_eps != VitOptions().layer_norm_eps) {
@@ -125,16 +138,13 @@ class VisionTransformer : public Backbone {
 
   int64_t activations(int64_t size) const override {
     const int64_t grid = size / options_.patch_size;
-    // Two sums, two norms, q, k, v and their mixture, and the MLP before and after its GELU.
-    return (1 + options_.registers + grid * grid) * options_.depth * options_.width *
-           (8 + 2 * mlp_ratio);
+    return (1 + options_.registers + grid * grid) * options_.depth * options_.block().activations();
   }
 
   // Of those, the two sums are float32. LayerScale's gradient needs both branches too.
   Kept kept(int64_t size) const override {
-    const double units = 1.0 * activations(size) / (8 + 2 * mlp_ratio);
-    return {units * (6 + 2 * mlp_ratio + (options_.layer_scale ? 2 : 0)) + 3.0 * size * size,
-            2 * units};
+    const double sums = 2.0 * options_.width * activations(size) / options_.block().activations();
+    return {activations(size) - (options_.layer_scale ? 0 : sums) + 3.0 * size * size, sums};
   }
 
   // The final norm's float32 output, and the head's copy of it.
@@ -159,9 +169,15 @@ class VisionTransformer : public Backbone {
 BackboneMaker read_vit(config::Section section, const std::string& arch) {
   using config::between;
   VitOptions options{std::ranges::find(vit_widths, arch, [](auto& w) { return w.first; })->second};
+  if (arch == "vit_large") options.depth = 24;
   section.read("embed_dim", options.width,
-               "Length of a token: 192 for tiny, 384 for small, 768 for base", between(1, 8192));
-  section.read("depth", options.depth, "Transformer blocks", between(1, 128));
+               "Length of a token: 192 for tiny, 384 for small, 768 for base, 1,024 for large",
+               between(1, 8192));
+  section.read("depth", options.depth, "Transformer blocks; large has 24", between(1, 128));
+  section.read("swiglu", options.swiglu, "Whether the MLPs are gated, as in DINOv2-g");
+  section.read("mlp_dim", options.mlp_dim,
+               "Their hidden width; auto is 4 times embed_dim, or 8/3 times for SwiGLU",
+               between(1, 1 << 16));
   section.read("heads", options.heads, "Attention heads; auto is one for each 64 of embed_dim",
                between(1, 8192));
   section.read("patch_size", options.patch_size, "Side of a patch in pixels", between(1, 256));
@@ -210,6 +226,10 @@ KeyValues recognise_vit(const weights::Weights& weights, const KeyValues& /*give
       {"layer_scale", fmt::to_string(weights.tensors.contains("blocks.0.ls1.gamma"))},
       {"position_grid", std::to_string(grid)},
       {"image_size", std::to_string(size)}};
+  const int64_t hidden = weights.extent("blocks.0.mlp.fc2.weight", 2, 1);
+  const bool is_gated = hidden > 0 && weights.extent("blocks.0.mlp.fc1.weight", 2, 0) == 2 * hidden;
+  found["swiglu"] = fmt::to_string(is_gated);
+  if (hidden > 0 && (is_gated || hidden != 4 * width)) found["mlp_dim"] = std::to_string(hidden);
   for (const std::string& key : family_of(weights).unseen_keys) {
     if (weights.metadata.contains(key)) found[key] = weights.metadata.at(key);
   }
@@ -221,20 +241,21 @@ KeyValues patch_size_for(int size) {
 }
 
 Family vit_family() {
-  Family family{
-      .name = "ViT",
-      .keys = {"embed_dim", "depth", "heads", "patch_size", "registers", "layer_scale",
-               "layer_norm_eps", "position_grid", "position_offset", "position_antialias"},
-      .unseen_keys = {"heads", "layer_norm_eps", "position_offset", "position_antialias"},
-      .input_weight = "patch_embed.proj.weight",
-      .naming = weights::vit_naming(),
-      .read = read_vit,
-      .recognise = recognise_vit,
-      .downloads = {{"vit_tiny", "hf:timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k"},
-                    {"vit_small", "hf:facebook/dinov2-small"},
-                    {"vit_base", "hf:facebook/dinov2-base"}},
-      .needs_adamw = true,
-      .keys_for_size = patch_size_for};
+  Family family{.name = "ViT",
+                .keys = {"embed_dim", "depth", "swiglu", "mlp_dim", "heads", "patch_size",
+                         "registers", "layer_scale", "layer_norm_eps", "position_grid",
+                         "position_offset", "position_antialias"},
+                .unseen_keys = {"heads", "layer_norm_eps", "position_offset", "position_antialias"},
+                .input_weight = "patch_embed.proj.weight",
+                .naming = weights::vit_naming(),
+                .read = read_vit,
+                .recognise = recognise_vit,
+                .downloads = {{"vit_tiny", "hf:timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k"},
+                              {"vit_small", "hf:facebook/dinov2-small"},
+                              {"vit_base", "hf:facebook/dinov2-base"},
+                              {"vit_large", "hf:facebook/dinov2-large"}},
+                .needs_adamw = true,
+                .keys_for_size = patch_size_for};
   for (const auto& [name, width] : vit_widths) family.architectures.emplace_back(name);
   return family;
 }

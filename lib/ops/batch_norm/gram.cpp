@@ -34,6 +34,7 @@ bool suits_gram(const at::Tensor& maps, const Filter& filter) {
   if (!filter.is_pointwise() || !filter.has_kernel(maps)) return false;
   const int64_t inputs = maps.size(1);
   return inputs % kernels::channel_multiple == 0 &&
+         filter.weight().size(0) % kernels::channel_multiple == 0 &&
          filter.weight().size(0) >= min_widening * inputs &&
          maps.numel() / inputs >= min_pixels_per_input * inputs;
 }

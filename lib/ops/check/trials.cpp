@@ -181,7 +181,8 @@ Trial convolution_trial(const kernels::Convolution& shape, at::ScalarType type,
       to_maps(noise({shape.images, shape.height, shape.width, shape.inputs}), type, device)
           .requires_grad_(shape.inputs != 3);
   const at::Tensor weight =
-      to_maps(noise({shape.outputs, shape.kernel, shape.kernel, shape.inputs}), at::kFloat, device)
+      to_maps(noise({shape.outputs, shape.kernel, shape.kernel, shape.inputs_read()}), at::kFloat,
+              device)
           .requires_grad_();
   return {c10::str(format_sizes(input.sizes()), ", filter of ", shape.kernel, ", ", type),
           6 * bytes_of(input), tolerance_of(type), [=] {
@@ -196,11 +197,13 @@ Trial convolution_trial(const kernels::Convolution& shape, at::ScalarType type,
 
 // For the types that this processor has a convolution of its own for.
 void add_convolution_trials(std::vector<Trial>& trials, c10::Device device) {
-  // Direct with a stride, pointwise, in Winograd's form, and of an RGB input.
+  // Direct with a stride, pointwise, in Winograd's form, of an RGB input, narrow, and depthwise.
   for (const kernels::Convolution& shape : {kernels::Convolution{2, 9, 7, 16, 48, 3, 2},
                                             {2, 9, 7, 32, 80, 1, 1},
                                             {4, 16, 16, 32, 32, 3, 1},
-                                            {1, 9, 7, 3, 16, 3, 1}}) {
+                                            {1, 9, 7, 3, 16, 3, 1},
+                                            {2, 9, 7, 24, 40, 1, 1},
+                                            {2, 9, 7, 24, 24, 5, 2, true}}) {
     for (const at::ScalarType type : {at::kFloat, at::kBFloat16}) {
       if (type == at::kFloat || kernels::choose_convolver(shape, *kernel_type(type), true))
         trials.push_back(convolution_trial(shape, type, device));

@@ -43,6 +43,7 @@ class LinearHead : public TrainableClassifier {
  public:
   LinearHead(model::Model& model, const ClassifierOptions& options, Outputs head_outputs)
       : TrainableClassifier(std::move(head_outputs)),
+        backbone_(*model.backbone),
         smoothing_(options.label_smoothing),
         layer_(make_fc(model, std::ssize(outputs.classes), options.classifier_std)) {}
 
@@ -58,16 +59,16 @@ class LinearHead : public TrainableClassifier {
     return layer_(features);
   }
 
-  // Zhou et al.'s class activation maps (2016). Their mean is the logits, except for a ViT, whose
-  // classifier has seen the class token and no patch.
+  // Zhou et al.'s class activation maps (2016). Their mean is the logits if the features are the
+  // mean of the last map. Otherwise, as for a ViT, the classifier has never seen a single cell.
   bool has_evidence() const override { return true; }
   at::Tensor evidence(const model::Features& features, nn::Pass& /*pass*/) const override {
-    return layer_(features.maps.back().permute({0, 2, 3, 1}).to(at::kFloat))
-        .tensor()
-        .permute({0, 3, 1, 2});
+    const at::Tensor cells = features.maps.back().permute({0, 2, 3, 1}).to(at::kFloat);
+    return layer_(backbone_.after_pool(cells)).tensor().permute({0, 3, 1, 2});
   }
 
  private:
+  const model::Backbone& backbone_;
   double smoothing_;
   nn::OutputLayer layer_;
 };

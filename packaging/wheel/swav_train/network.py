@@ -35,8 +35,17 @@ def max_pool(x: Tensor) -> Tensor:
     return functional.max_pool2d(x, 3, stride=2, padding=1)
 
 
+def mean(x: Tensor, dim: int) -> Tensor:
+    return x.mean(dim, keepdim=True)
+
+
 def mean_of_largest(x: Tensor, count: int) -> Tensor:
     return x.topk(count).values.mean(-1, keepdim=True)
+
+
+def pad_same(x: Tensor, kernel: int) -> Tensor:
+    top, left = (kernel // 2 - 1 + side % 2 for side in x.shape[2:])
+    return functional.pad(x, (left, kernel // 2, top, kernel // 2))
 
 
 def prepend(tokens: Tensor, x: Tensor) -> Tensor:
@@ -70,6 +79,10 @@ def skip(x: Tensor, dim: int, count: int) -> Tensor:
     return x.narrow(dim, count, x.shape[dim] - count)
 
 
+def tanh_gelu(x: Tensor) -> Tensor:
+    return functional.gelu(x, approximate="tanh")
+
+
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "add": operator.add,
     "attention": attention,
@@ -79,12 +92,16 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "div": operator.truediv,
     "exp": torch.exp,
     "gelu": functional.gelu,
+    "hard_sigmoid": functional.hardsigmoid,
+    "hard_swish": functional.hardswish,
     "length": length,
     "matmul": torch.matmul,
     "max_pool": max_pool,
+    "mean": mean,
     "mean_of_largest": mean_of_largest,
     "mul": operator.mul,
     "narrow": torch.narrow,
+    "pad_same": pad_same,
     "permute": torch.permute,
     "prepend": prepend,
     "relu": torch.relu,
@@ -93,16 +110,18 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "resize": resize,
     "resize_positions": resize_positions,
     "sigmoid": torch.sigmoid,
+    "silu": functional.silu,
     "skip": skip,
     "softmax": torch.softmax,
     "sqrt": torch.sqrt,
     "sub": operator.sub,
+    "tanh_gelu": tanh_gelu,
 }
 
 # Each is made from the shape of its weight, and the step's attributes.
 LAYERS: dict[str, Callable[..., nn.Module]] = {
-    "batch_norm1d": lambda shape: nn.BatchNorm1d(*shape),
-    "batch_norm2d": lambda shape: nn.BatchNorm2d(*shape),
+    "batch_norm1d": lambda shape, eps: nn.BatchNorm1d(*shape, eps),
+    "batch_norm2d": lambda shape, eps: nn.BatchNorm2d(*shape, eps),
     "conv2d": lambda shape, groups, **rest: nn.Conv2d(
         shape[1] * groups, shape[0], shape[2:], groups=groups, bias=False, **rest
     ),
@@ -148,7 +167,7 @@ class Model(nn.Module):  # type: ignore[misc]
             if step["op"] in LAYERS:
                 step["layer"] = step["inputs"][1].rpartition(".")[0]
                 self._place(step["layer"], make_layer(step, tensors))
-                continue
+                step["inputs"] = step["inputs"][:1]
             for name in filter(tensors.__contains__, step["inputs"]):
                 if name.startswith("constant_"):
                     self.register_buffer(name, tensors[name], persistent=False)
@@ -172,13 +191,13 @@ class Model(nn.Module):  # type: ignore[misc]
             )
         values = {"input": x}
         for step in self.steps:
+            inputs = [
+                values[name] if name in values else operator.attrgetter(name)(self)
+                for name in step["inputs"]
+            ]
             if "layer" in step:
-                result = self.get_submodule(step["layer"])(values[step["inputs"][0]])
+                result = self.get_submodule(step["layer"])(*inputs)
             else:
-                inputs = [
-                    values[name] if name in values else operator.attrgetter(name)(self)
-                    for name in step["inputs"]
-                ]
                 result = FUNCTIONS[step["op"]](*inputs, **step["attributes"])
             for name in step["last_uses"]:
                 del values[name]
