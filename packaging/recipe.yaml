@@ -45,6 +45,6 @@ tests:
       - swav-train demo data.path=shapes/train train.length=2steps
 
 about:
-  summary: Pretrains ResNets and ViTs on unlabelled images, from scratch or from a teacher
+  summary: Pretrains image backbones on unlabelled images, from scratch or from a teacher
   license: MIT
   license_file: LICENSE

@@ -35,7 +35,7 @@ void take_home_folders(CLI::App& command) {
 }
 
 int run_command(int argc, char** argv) {
-  CLI::App app("Self-supervised pretraining of ResNets and ViTs, from scratch or from a teacher.",
+  CLI::App app("Self-supervised pretraining of image backbones, from scratch or from a teacher.",
                "swav-train");
   app.set_version_flag("--version", app::version_text, "Print this and its libraries' versions");
   app.require_subcommand(0, 1);

@@ -108,7 +108,7 @@ std::vector<int64_t> medoids(const at::Tensor& points, const at::Tensor& smooth,
 // covered by few choices and the small ones get theirs.
 std::vector<int64_t> Selection::first() const {
   Random random(seed, Purpose::sampling);
-  const std::vector<int64_t> pool = draw_pool(*this, random);
+  std::vector<int64_t> pool = draw_pool(*this, random);
   if (pool.size() == 1) return pool;
   const at::Tensor points = eval::directions(features.subset(pool)).all();
   const eval::AffinityGraph graph(points);

@@ -100,7 +100,10 @@ Extractor Extractor::for_head() const {
 
 void Extractor::for_each_batch(const dataset::ImageSet& images, const UseBatch& use) const {
   const c10::NoGradGuard no_gradients;
-  if (replay && !summarise && !view) return replay(*this, images, use);
+  if (replay && !summarise && !view) {
+    replay(*this, images, use);
+    return;
+  }
   const loader::Plan whole = loader::in_order(0, images.size(), batch_size);
   const loader::Plan own = [whole, rank = world.rank(), ranks = world.size()](int64_t round) {
     return whole(round * ranks + rank);

@@ -168,11 +168,13 @@ at::Tensor FittedClassifier::probabilities(const at::Tensor& features) const {
 FittedClassifier fit_with_penalty(const Examples& train, int64_t classes, double penalty) {
   const Scaling scaling(train);
   const Examples scaled = scaling(train);
-  const at::Tensor balance = balancing_weights(train.labels, classes);
+  const auto fit_from = [&](const at::Tensor& start, const Examples& examples) {
+    return fit_softmax(examples, start, penalty, dist::World(),
+                       balancing_weights(train.labels, classes));
+  };
   at::Tensor weights = scaling.mean.new_zeros({train.features.width() + 1, classes});
-  if (is_on_disk(train))
-    weights = fit_softmax(kept_sample(scaled), weights, penalty, dist::World(), balance);
-  weights = fit_softmax(scaled, weights, penalty, dist::World(), balance);
+  if (is_on_disk(train)) weights = fit_from(weights, kept_sample(scaled));
+  weights = fit_from(weights, scaled);
   const at::Tensor weight = weights.slice(0, 0, -1).t().div(scaling.stddev);
   return {weight, weights[-1].sub(weight.mv(scaling.mean)), penalty};
 }

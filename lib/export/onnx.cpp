@@ -140,17 +140,20 @@ std::string lower(const Lowering& l) {
       {"exp", "Exp"},         {"sqrt", "Sqrt"},
       {"sigmoid", "Sigmoid"}, {"hard_swish", "HardSwish"},
   };
+  static const std::map<std::string, std::string (*)(const Lowering&)> longer = {
+      {"attention", lower_attention},
+      {"cell_middles", lower_cell_middles},
+      {"gelu", lower_gelu},
+      {"group_norm", lower_group_norm},
+      {"mean_of_largest", lower_mean_of_largest},
+      {"pad_same", lower_pad_same},
+      {"prepend", lower_prepend},
+      {"resize", lower_resize},
+      {"resize_positions", lower_resize_positions},
+      {"tanh_gelu", lower_tanh_gelu},
+  };
   const std::string& op = l.step.op;
-  if (op == "attention") return lower_attention(l);
-  if (op == "cell_middles") return lower_cell_middles(l);
-  if (op == "gelu") return lower_gelu(l);
-  if (op == "group_norm") return lower_group_norm(l);
-  if (op == "mean_of_largest") return lower_mean_of_largest(l);
-  if (op == "pad_same") return lower_pad_same(l);
-  if (op == "prepend") return lower_prepend(l);
-  if (op == "resize") return lower_resize(l);
-  if (op == "resize_positions") return lower_resize_positions(l);
-  if (op == "tanh_gelu") return lower_tanh_gelu(l);
+  if (longer.contains(op)) return longer.at(op)(l);
   if (op.starts_with("batch_norm"))
     return l("BatchNormalization", l.in, {{"epsilon", l.get<double>("eps")}});
   if (op == "silu") return l("Mul", {l.in[0], l("Sigmoid", l.in)});

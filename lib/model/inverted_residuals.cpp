@@ -172,14 +172,14 @@ class MobileNetwork : public Backbone {
     int64_t values = 3 * side * side * stem_.convolution.shape.outputs;
     for (const InvertedResidual& block : std::views::join(quarters_))
       values += block.activations(side);
-    return values + 3 * side * side * layout().last_channels;
+    return values + 2 * side * side * layout().last_channels;
   }
 
-  // With the padded image, and the vectors of squeeze-and-excitation and of the head.
+  // With the padded image, and the vectors of squeeze-and-excitation.
   Kept kept(int64_t size) const override {
-    Kept all{activations(size) + 4.0 * size * size, 2.0 * features()};
+    Kept all{activations(size) + 4.0 * size * size};
     for (const InvertedResidual& block : std::views::join(quarters_))
-      all.floats += block.shape.squeezed > 0 ? 2.5 * block.shape.expanded : 0;
+      all.floats += block.shape.squeezed > 0 ? 2 * block.shape.expanded : 0;
     return all;
   }
 

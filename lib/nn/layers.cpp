@@ -19,7 +19,7 @@ Convolution before_a_norm(const Scope& scope, Convolution::Shape shape) {
   shape.has_bias = false;
   return {
       scope.of(State::Kind::hidden), shape,
-      Init::normal(std::sqrt(2.0 / (shape.outputs / shape.groups * shape.kernel * shape.kernel)))};
+      Init::normal(std::sqrt(2.0 * shape.groups / (shape.outputs * shape.kernel * shape.kernel)))};
 }
 
 ops::Epilogue fused(const Epilogue& epilogue) {

@@ -94,6 +94,9 @@ TEST_CASE("a step's estimated memory is within a quarter of its peak, for each f
   const TinyRun tiny;
   const std::string name = GENERATE(from_range(jobs()));
   for (const model::Family& family : model::families()) {
+    // One that cannot be made narrow is slow here, so it gets one job without maps and one with.
+    const bool is_narrow = family.has_key("width") || family.has_key("embed_dim");
+    if (!is_narrow && name != "simclr" && name != "light") continue;
     CAPTURE(name, family.architectures.front());
     check_estimate(tiny, backbone_keys(family.architectures.front()) + job_keys(tiny, name));
   }

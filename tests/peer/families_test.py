@@ -1,4 +1,4 @@
-"""ConvNeXt, MobileNetV3, EfficientNet, SigLIP and SwiGLU, against their libraries on random weights."""
+"""ConvNeXt, MobileNetV3, EfficientNet, SigLIP and SwiGLU against their libraries."""
 
 import json
 import os

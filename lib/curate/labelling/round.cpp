@@ -79,16 +79,17 @@ void suggest_by_head(const eval::Extractor& extractor, const eval::TaskHead& hea
   for (const std::string& name : head.outputs.classes) {
     if (std::ranges::count(round.classes, name) == 0) round.classes.push_back(name);
   }
-  std::vector<int64_t> images;
-  for (const Question& question : round.selected) images.push_back(question.image);
+  std::vector<int64_t> images(round.selected.size());
+  std::ranges::transform(round.selected, images.begin(), &Question::image);
   nn::Pass pass(nn::Mode::evaluate, extractor.hardware.type);
   const auto suggest = [&](const eval::FeatureBatch& batch) {
     for (size_t row = 0; const eval::Prediction& prediction : head.predict(batch.features, pass))
       round.selected[batch.images[row++]].suggestion = prediction.cells.at(0);
   };
   if (head.pooled_columns() == 0) {
-    return suggest({round.set.features.take(images).to(extractor.hardware.device),
-                    eval::numbers_below(std::ssize(images))});
+    suggest({round.set.features.take(images).to(extractor.hardware.device),
+             eval::numbers_below(std::ssize(images))});
+    return;
   }
   const dist::World alone;
   eval::Extractor{extractor.model, extractor.hardware, alone, extractor.batch_size}
