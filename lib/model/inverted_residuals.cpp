@@ -58,6 +58,9 @@ class InvertedResidual {
     if (expands)
       expansion_ =
           options.layer(scope / "conv_pw", {block.inputs, block.expanded, 1}, scope / "bn1");
+    // As in Goyal et al. (2017), the block starts as the identity. Otherwise a deep network on
+    // small batches multiplies its rounding errors.
+    if (has_shortcut()) projection_.norm.zero_weight();
     if (block.squeezed == 0) return;
     squeeze_ = pointwise(scope / "se.conv_reduce", block.expanded, block.squeezed);
     excitation_ = pointwise(scope / "se.conv_expand", block.squeezed, block.expanded);
@@ -70,8 +73,7 @@ class InvertedResidual {
       const nn::Value squeezed = layout.in_squeeze(squeeze_->of_rows(global_average(y)));
       y = y * reshape(layout.gate(excitation_->of_rows(squeezed)), {0, -1, 1, 1}).to(pass.type);
     }
-    const bool has_shortcut = shape.stride == 1 && shape.inputs == shape.outputs;
-    return projection_(y, pass, {.residual = has_shortcut ? branch(x) : nn::Value()});
+    return projection_(y, pass, {.residual = has_shortcut() ? branch(x) : nn::Value()});
   }
 
   // For an input with that side, which becomes the output's.
@@ -86,6 +88,8 @@ class InvertedResidual {
   MobileBlock shape;
 
  private:
+  bool has_shortcut() const { return shape.stride == 1 && shape.inputs == shape.outputs; }
+
   std::optional<nn::ConvNorm> expansion_;
   nn::ConvNorm depthwise_;
   std::optional<nn::Convolution> squeeze_;

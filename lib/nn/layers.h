@@ -82,6 +82,7 @@ class Norm {
                         const Epilogue& epilogue) const;
 
   NormKind kind() const { return kind_; }
+  void zero_weight() const { tensors_.weight.detach().zero_(); }
   void set_epsilon(double epsilon) { tensors_.epsilon = epsilon; }  // of batch norm
 
  private:

@@ -146,8 +146,14 @@ at::Tensor Filter::stock(at::Tensor input) {
     return at::conv2d(
         input.slice(2, 0, {}, stride_).slice(3, 0, {}, stride_).contiguous(channels_last), cast_);
   }
-  return at::conv2d(input, cast_, {}, stride_, cast_.size(2) / 2 * dilation_, dilation_,
-                    input.size(1) / cast_.size(1));
+  // Its bfloat16 kernel leaves a strided filter's gradient uninitialised for taps that meet only
+  // padding, so a tiny map is padded here.
+  int64_t padding = cast_.size(2) / 2 * dilation_;
+  if (input.is_cpu() && stride_ > 1 && std::min(input.size(2), input.size(3)) <= padding) {
+    const int64_t edge = std::exchange(padding, 0);
+    input = at::constant_pad_nd(input, {edge, edge, edge, edge}).contiguous(channels_last);
+  }
+  return at::conv2d(input, cast_, {}, stride_, padding, dilation_, input.size(1) / cast_.size(1));
 }
 
 at::Tensor Filter::convolve(const at::Tensor& input) {

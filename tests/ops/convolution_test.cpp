@@ -268,6 +268,12 @@ TEST_CASE("the stock convolution takes few channels with a stride") {
   }
 }
 
+TEST_CASE("a strided filter's gradient is right on maps that are smaller than it") {
+  for (int trial = 0; trial < 40; ++trial)
+    check_convolution({12, 1 + trial % 2, 1 + trial % 5, 24, 40, 3 + trial % 3 * 2, 2},
+                      at::kBFloat16, 1e-2);
+}
+
 TEST_CASE("the float32 convolution's epilogue equals the separate operations") {
   const Widest widest(GENERATE(as<int64_t>(), 1, HWY_AVX2));
   if (!has_target(HWY_AVX2)) SKIP("it needs AVX2");
