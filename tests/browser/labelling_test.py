@@ -159,7 +159,7 @@ class Labelling(unittest.TestCase):
         picture.click()
         self.assertAlmostEqual(picture.size["width"], 4 * width, delta=4)
         self.press(Keys.RIGHT)
-        self.assertEqual(picture.size["width"], width)
+        WebDriverWait(self.browser, 20).until(lambda _: picture.size["width"] == width)
 
     def test_a_screenful_takes_one_label_and_one_undo(self):
         paths = self.open(30)
