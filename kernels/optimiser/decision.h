@@ -24,12 +24,13 @@ SWAV_PORTABLE bool plan_update(const OptimiserStep& step, int slot, float all_gr
   const Slot& tensor = step.slots[slot];
   const Rule& rule = step.rule;
   const float rate = step.lr * tensor.lr_multiplier;
+  const float weight_decay = step.decay_factor * tensor.weight_decay;
   const float clip =
       fminf(1, rule.max_gradient_norm / (sqrtf(all_gradient_squares) + Rule::clip_epsilon));
   const float weight_norm = sqrtf(weight_squares(step, slot));
   const float gradient_norm = clip * sqrtf(gradient_squares(step, slot));
 
-  float decay = rule.decoupled_decay ? 0 : tensor.weight_decay;
+  float decay = rule.decoupled_decay ? 0 : weight_decay;
   float ratio = 1;
   if (tensor.larc && weight_norm > 0 && gradient_norm > 0) {
     ratio = rule.trust * weight_norm / (gradient_norm + decay * weight_norm + Rule::larc_epsilon);
@@ -40,7 +41,7 @@ SWAV_PORTABLE bool plan_update(const OptimiserStep& step, int slot, float all_gr
 
   Factors& factors = step.factors[slot];
   factors = {ratio * clip / *step.loss_scale, ratio * decay, 1, rate, 1};
-  if (rule.decoupled_decay) factors.shrink = 1 - rate * tensor.weight_decay;
+  if (rule.decoupled_decay) factors.shrink = 1 - rate * weight_decay;
   if (rule.adam) {
     // expm1 keeps 1 - beta^steps accurate where beta is close to 1.
     const auto steps = static_cast<float>(*tensor.step_count + 1);
@@ -49,7 +50,7 @@ SWAV_PORTABLE bool plan_update(const OptimiserStep& step, int slot, float all_gr
   }
 
   const float direction = ratio * (gradient_norm + decay * weight_norm);
-  const float reach = weight_norm + rate * (1 + direction + tensor.weight_decay * weight_norm);
+  const float reach = weight_norm + rate * (1 + direction + weight_decay * weight_norm);
   return direction < Rule::largest && reach < Rule::largest;
 }
 

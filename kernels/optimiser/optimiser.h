@@ -72,6 +72,7 @@ struct OptimiserStep {
   int chunk_count;
   Rule rule;
   float lr;
+  float decay_factor = 1;  // Multiplies each slot's weight decay.
   const float* loss_scale;
   const float* veto;
   uint32_t* arrivals;  // [slots], zero between steps.

@@ -17,6 +17,8 @@ enum class Purpose : uint64_t {
   sampling = 6,
   generated_images = 7,
   objects = 8,
+  masks = 9,
+  drop_path = 10,
 };
 
 // A counter-based generator: its n-th number is a pure function of the key and n (SplitMix64), and

@@ -12,11 +12,6 @@ namespace {
 
 int slot_count(at::Device device) { return device.is_cpu() ? 2 : 4; }
 
-// Host memory from which a copy to `destination` does not make the host wait.
-at::Tensor host_buffer(int64_t size, at::ScalarType type, at::Device destination) {
-  return at::empty({size}, at::TensorOptions(type).pinned_memory(!destination.is_cpu()));
-}
-
 std::vector<at::Tensor> allocate_slots(const dataset::ImageSet& images,
                                        const loader::LoaderSettings& settings, at::Device device) {
   const int64_t bytes = loader::Layout(images, settings.views, settings.batch_size).bytes;
@@ -32,6 +27,10 @@ std::vector<uint8_t*> addresses(const std::vector<at::Tensor>& slots) {
 }
 
 }  // namespace
+
+at::Tensor host_buffer(int64_t size, at::ScalarType type, at::Device destination) {
+  return at::empty({size}, at::TensorOptions(type).pinned_memory(!destination.is_cpu()));
+}
 
 at::Tensor upload(std::span<const int64_t> values, at::Device device) {
   const at::Tensor staged = host_buffer(std::ssize(values), at::kLong, device);

@@ -13,6 +13,9 @@
 
 namespace swav::device {
 
+// Host memory from which a copy to `destination` does not make the host wait.
+at::Tensor host_buffer(int64_t size, at::ScalarType type, at::Device destination);
+
 // int64 [values] on the device. The host does not wait for the copy.
 at::Tensor upload(std::span<const int64_t> values, at::Device device);
 

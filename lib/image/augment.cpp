@@ -36,8 +36,10 @@ void read_band_distortion(config::Section section, Distortion& d, bool is_rgb) {
     if (is_rgb && value > 0 && section.has(key))
       section.reject(key, "is for bands; set data.channels to all, or this to 0");
   }
-  if (!is_rgb && d.hue > 0 && section.has("hue"))
-    section.reject("hue", "needs data.channels: rgb; set it to 0, and see augment.band_gain");
+  for (const auto& [key, value] : {std::pair("hue", d.hue), {"solarize", d.solarize}}) {
+    if (!is_rgb && value > 0 && section.has(key))
+      section.reject(key, "needs data.channels: rgb; set it to 0, and see augment.band_gain");
+  }
 }
 
 void read_distortion(config::Section section, Distortion& d, bool is_rgb) {
@@ -63,6 +65,7 @@ void read_distortion(config::Section section, Distortion& d, bool is_rgb) {
                between(0, 0.5));
   section.read("grayscale", d.grayscale, "Probability of converting to grey", probability);
   section.read("blur", d.blur, "Probability of a Gaussian blur of 0.1 to 2 pixels", probability);
+  section.read("solarize", d.solarize, "Probability of inverting all values from 128 up", probability);
   read_band_distortion(section, d, is_rgb);
 
   const bool sets_strength = section.has("jitter_strength");

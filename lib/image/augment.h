@@ -9,8 +9,8 @@
 
 namespace swav::image {
 
-// How crops are cut and distorted. flip, vertical_flip, turn, jitter, grayscale and blur are
-// probabilities.
+// How crops are cut and distorted. flip, vertical_flip, turn, jitter, grayscale, blur and
+// solarize are probabilities.
 struct Distortion {
   std::array<double, 2> ratio = {0.75, 1.3333};
   double flip = 0.5;
@@ -24,6 +24,7 @@ struct Distortion {
   double hue = 0.2;
   double grayscale = 0.2;
   double blur = 0.5;
+  double solarize = 0;
   double band_gain = 0;
   double band_offset = 0;
   double band_drop = 0;

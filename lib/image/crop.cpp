@@ -73,6 +73,7 @@ Colour draw_colour(const Distortion& d, Random& random) {
   if (random.chance(d.jitter)) colour.jitters = draw_jitters(d, random);
   colour.is_grey = random.chance(d.grayscale);
   if (random.chance(d.blur)) colour.blur_sigma = random.uniform(0.1, 2);
+  colour.is_solarized = d.solarize > 0 && random.chance(d.solarize);
   if (d.band_gain + d.band_offset + d.band_drop + d.noise > 0) colour.bands = {d, random};
   return colour;
 }

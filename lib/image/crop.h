@@ -44,6 +44,7 @@ struct Colour {
   std::array<std::optional<Jitter>, 4> jitters;
   bool is_grey = false;
   std::optional<double> blur_sigma;
+  bool is_solarized = false;
   std::optional<BandChanges> bands;
 };
 

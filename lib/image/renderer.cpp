@@ -1,5 +1,8 @@
 #include "image/renderer.h"
 
+#include <algorithm>
+#include <span>
+
 #include <opencv2/core.hpp>
 
 namespace swav::image {
@@ -44,6 +47,10 @@ void Renderer::render(const Image& image, const Crop& crop, uint8_t* out) {
     blur(columns, *colour.blur_sigma, out);
   } else {
     kernels::transpose(columns.data, columns.pitch(), out, row, row, geometry.y.count);
+  }
+  if (colour.is_solarized) {
+    for (uint8_t& value : std::span(out, row * geometry.y.count))
+      value = std::min<uint8_t>(value, 255 - value);
   }
   if (!geometry.is_transposed) return;
   const cv::Mat square(geometry.x.count, geometry.x.count, CV_8UC3, out);

@@ -1,1 +1,1 @@
-swav_module(methods WHOLE PUBLIC swav::eval)
+swav_module(methods WHOLE PUBLIC swav::eval PRIVATE swav::optim)

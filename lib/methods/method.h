@@ -61,6 +61,9 @@ struct Step {
   std::span<const int64_t> images;  // the indices of the global batch
   const device::Batch& batch;       // this rank's slice of it, with broken images replaced
   nn::Pass& pass;
+  // Puts views through another network in training mode and in micro-batches, as this step does
+  // through the model, but with no masks and no gradients.
+  std::function<model::Features(const model::Model&, std::span<const at::Tensor> views)> apply;
 };
 
 // Batches that go through the model without training it, in a shuffled order that starts again
@@ -83,6 +86,15 @@ struct Preparation {
   bool is_for_timing;  // Only the speed of the steps matters, so work that cannot affect it may go.
 };
 
+// A method's own metrics of each step, whose means are logged.
+struct AveragedMetrics {
+  std::span<const std::string_view> names;
+  at::Tensor values;  // of the last step, the same on all ranks: float32 [names]
+  // What shows in their means that nothing is being learned, or else nothing. It takes the place of
+  // a loss that stays at ln K, and reads on from "for 300 steps".
+  std::string (*collapse)(std::span<const double> means, double ln_k) = nullptr;
+};
+
 // What the health monitor may look at. Without embeddings it has nothing to say.
 struct Diagnostics {
   at::Tensor embeddings;  // this rank's in the last step, detached: [images, crops, feature_dim]
@@ -91,6 +103,7 @@ struct Diagnostics {
   std::optional<int64_t> queue_step;   // the first in which a queue takes part
   std::string_view collapse_remedies;  // in the method's own keys; it reads on from "try"
   eval::Metrics metrics;               // added to each training line
+  AveragedMetrics averaged;
 };
 
 // A head and a loss over backbone features. The loop owns everything else.
@@ -104,6 +117,10 @@ class Method {
   // Long work before a step, such as at the start of an epoch. A signal may abandon it by throwing
   // Interrupted, so it must reach the same result when called again.
   virtual void prepare(int64_t /*step*/, const Preparation& /*preparation*/) {}
+
+  // What the model does not get of each view in this step, if anything. It comes before loss(),
+  // which must then take the whole batch.
+  virtual std::vector<nn::Masking> masks(const Step& /*step*/) { return {}; }
 
   // The mean loss of this rank's images, from features as Model::encode() gives them. It leaves
   // the state alone, since the step may yet be rejected.

@@ -95,6 +95,9 @@ class Backbone {
   virtual Kept kept(int64_t size) const { return {1.0 * activations(size)}; }
   virtual Kept kept_maps(int64_t size) const { return {map_values(size)}; }
 
+  // 0 unless it is a transformer, which heeds a pass's Masking.
+  virtual int64_t transformer_blocks() const { return 0; }
+
   // Whether training computes statistics over the batch.
   virtual bool has_batch_norm() const { return false; }
 

@@ -20,13 +20,15 @@ Model::Model(Spec model_spec, at::Device device, std::optional<uint64_t> seed)
 const Model& Model::add_network(const std::string& name, Model network, bool stands_for_model) {
   for (const State::Entry& entry : network.state.entries()) {
     entry.tensor.set_requires_grad(false);
-    state.add({name + '.' + entry.name, entry.tensor});
+    const bool is_tracked = stands_for_model && entry.role == State::Role::statistic;
+    state.add({.name = name + '.' + entry.name, .tensor = entry.tensor,
+               .kind = is_tracked ? State::Kind::tracked : State::Kind::other});
   }
   if (stands_for_model) scored_ = name;
   return *(networks_[name] = std::make_unique<Model>(std::move(network)));
 }
 
-Features Model::encode(std::span<const at::Tensor> views, nn::Pass& pass, Want want) const {
+Features Model::encode(std::span<const at::Tensor> views, nn::Pass& pass, Want want, std::span<const nn::Masking> masks) const {
   Features all;
   std::vector<at::Tensor> pooled;
   for (const at::Tensor& view : views) {
@@ -37,6 +39,7 @@ Features Model::encode(std::span<const at::Tensor> views, nn::Pass& pass, Want w
           view.size(2), backbone->least_size());
     }
     const at::Tensor crops = view.flatten(0, 1);
+    if (!masks.empty()) pass.masking = masks[pooled.size()];
     const Features own =
         (*backbone)(spec.reading.is_rgb() ? ops::normalise(crops, spec.mean, spec.stddev, pass.type)
                                           : crops.to(pass.type).permute({0, 3, 1, 2}),
@@ -44,6 +47,7 @@ Features Model::encode(std::span<const at::Tensor> views, nn::Pass& pass, Want w
     if (pooled.empty()) all = own;
     pooled.push_back(own.pooled.unflatten(0, {view.size(0), view.size(1)}));
   }
+  pass.masking = {};
   all.pooled = at::cat(pooled, 1);
   return all;
 }

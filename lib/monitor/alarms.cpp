@@ -44,14 +44,18 @@ void blend(double& mean, double value, double weight) { mean += weight * (value 
 }  // namespace
 
 // A large run's loss stays at ln K for many hundreds of steps, which a short run cannot wait for.
-Alarms::Alarms(State& state, int64_t total_steps)
+Alarms::Alarms(State& state, int64_t total_steps, const methods::AveragedMetrics& own)
     : memory_(state.add({"health.alarms", at::zeros({places}, at::kDouble)})),
-      max_flat_steps_(std::clamp(total_steps / 2.0, 2 * min_window, 3000.0)) {}
+      max_flat_steps_(std::clamp(total_steps / 2.0, 2 * min_window, 3000.0)) {
+  if (own.names.empty()) return;
+  const at::Tensor means = at::zeros({std::ssize(own.names)}, at::kDouble);
+  own_ = {state.add({"health.own_alarms", means}).data_ptr<double>(), own.names.size()};
+}
 
 std::vector<Warning> Alarms::check(int64_t steps_completed, const Health::Reading& reading,
                                    const methods::Diagnostics& diagnostics) {
   std::vector<Warning> warnings;
-  if (const std::optional<std::string> sign = find_collapse(reading)) {
+  if (const std::optional<std::string> sign = find_collapse(reading, diagnostics.averaged)) {
     warnings.push_back(
         {"collapse",
          fmt::format(
@@ -72,18 +76,21 @@ std::vector<Warning> Alarms::check(int64_t steps_completed, const Health::Readin
   return warnings;
 }
 
-std::optional<std::string> Alarms::find_collapse(const Health::Reading& reading) {
+std::optional<std::string> Alarms::find_collapse(const Health::Reading& reading, const methods::AveragedMetrics& own) {
   auto* memory = memory_.data_ptr<double>();
   if (memory[has_collapsed] != 0) return std::nullopt;
   const double weight = reading.steps / (memory[window_steps] += reading.steps);
   blend(memory[window_loss], reading.loss, weight);
   blend(memory[window_spread], reading.spread, weight);
   blend(memory[window_agreement], reading.agreement.value_or(1), weight);
+  for (size_t i = 0; i < own_.size(); ++i) blend(own_[i], reading.own.at(i), weight);
   if (memory[window_steps] < min_window) return std::nullopt;
 
   const double steps = std::exchange(memory[window_steps], 0);
   const bool is_at_ln_k = memory[window_loss] > near_ln_k * reading.ln_k;
-  memory[steps_at_ln_k] = is_at_ln_k ? memory[steps_at_ln_k] + steps : 0;
+  std::string flatness = is_at_ln_k ? "the loss has been no better than a guess" : "";
+  if (own.collapse) flatness = own.collapse(own_, reading.ln_k);
+  memory[steps_at_ln_k] = flatness.empty() ? 0 : memory[steps_at_ln_k] + steps;
   std::string sign;
   if (memory[window_spread] < min_spread) {
     sign = fmt::format("for {} steps all images have had the same embedding", steps);
@@ -92,7 +99,7 @@ std::optional<std::string> Alarms::find_collapse(const Health::Reading& reading)
                        steps);
   } else if (memory[steps_at_ln_k] >= max_flat_steps_) {
     sign =
-        fmt::format("for {} steps the loss has been no better than a guess", memory[steps_at_ln_k]);
+        fmt::format("for {} steps {}", memory[steps_at_ln_k], flatness);
   } else {
     return std::nullopt;
   }

@@ -18,18 +18,19 @@ struct Warning {
 // in a run, at the same step however often the run is resumed.
 class Alarms {
  public:
-  Alarms(State& state, int64_t total_steps);
+  Alarms(State& state, int64_t total_steps, const methods::AveragedMetrics& own = {});
 
   // Takes the reading of the line at `steps_completed`.
   std::vector<Warning> check(int64_t steps_completed, const Health::Reading& reading,
                              const methods::Diagnostics& diagnostics);
 
  private:
-  std::optional<std::string> find_collapse(const Health::Reading& reading);
+  std::optional<std::string> find_collapse(const Health::Reading& reading, const methods::AveragedMetrics& own);
   std::optional<std::string> find_queue_rise(int64_t steps_completed,
                                              const Health::Reading& reading, int64_t queue_step);
 
   at::Tensor memory_;      // on the CPU
+  std::span<double> own_;  // in the state too: the window's means of the method's own metrics
   double max_flat_steps_;  // the steps for which a loss may sit at ln K
 };
 

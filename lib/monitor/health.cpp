@@ -33,6 +33,7 @@ Fields Health::Reading::fields() const {
     all.emplace_back("entropy", rounded(*entropy));
     all.emplace_back("prototypes_in_use", prototypes_in_use);
   }
+  for (size_t i = 0; i < own.size(); ++i) all.emplace_back(own_names[i], rounded(own[i]));
   return all;
 }
 
@@ -53,6 +54,8 @@ Health::Health(const methods::Method& method, int64_t feature_dim, const dist::G
   gram_ = add("health.gram", {dimensions, dimensions});
   if (const at::Tensor prototypes = method.diagnostics().prototypes; prototypes.defined())
     counts_ = add("health.counts", {prototypes.size(0)});
+  if (const auto names = method.diagnostics().averaged.names; !names.empty())
+    own_ = add("health.own", {std::ssize(names)});
 }
 
 void Health::add(const StepResult& result) {
@@ -72,6 +75,8 @@ void Health::add(const StepResult& result) {
   const at::Tensor covariance = offsets.select(1, 0).mul(offsets.select(1, -1)).sum().div(images);
   sums_.add_(at::stack(
       {counted.to(at::kFloat), result.loss.masked_fill(rejected, 0), variance, covariance}));
+
+  if (own_.defined()) own_.add_(diagnostics.averaged.values.masked_fill(rejected, 0));
 
   const at::Tensor first = crops.select(1, 0);
   const at::Tensor precise = first.narrow(1, 0, gram_.size(0)).to(at::kDouble);
@@ -101,6 +106,12 @@ std::optional<Health::Reading> Health::take() {
     reading.entropy = entropy_of(counts);
     reading.prototypes_in_use = counts.count_nonzero().item<int64_t>();
     counts_.zero_();
+  }
+  if (own_.defined()) {
+    const at::Tensor means = own_.cpu().div(reading.steps);
+    reading.own_names = diagnostics.averaged.names;
+    reading.own.assign(means.data_ptr<double>(), means.data_ptr<double>() + means.numel());
+    own_.zero_();
   }
   sums_.zero_();
   gram_.zero_();

@@ -24,6 +24,8 @@ class Health {
     double rankme = 0;
     std::optional<double> entropy;  // in nats, of how the images divide among the prototypes
     int64_t prototypes_in_use = 0;
+    std::span<const std::string_view> own_names;  // of the method's averaged metrics
+    std::vector<double> own;
 
     Fields fields() const;
     std::string text() const;  // for a log line
@@ -44,6 +46,7 @@ class Health {
   at::Tensor sums_;
   at::Tensor gram_;    // the first crop's embeddings times themselves: [dimensions, dimensions]
   at::Tensor counts_;  // of the images nearest to each prototype; undefined if there are none
+  at::Tensor own_;     // sums of the method's averaged metrics, likewise
 };
 
 }  // namespace swav::monitor

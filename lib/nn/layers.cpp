@@ -218,8 +218,8 @@ Value Linear::operator()(const Value& x, const Pass& pass) const {
 }
 
 Value Linear::operator()(const Value& x, Pass& pass, const Epilogue& epilogue) const {
-  const auto& [gamma, residual, has_gelu] = epilogue;
-  if (!x.is_traced() && x.tensor().is_cpu() && pass.type == at::kFloat &&
+  const auto& [gamma, residual, has_gelu, scales] = epilogue;
+  if (!x.is_traced() && !scales.defined() && x.tensor().is_cpu() && pass.type == at::kFloat &&
       !ops::wants_gradient({x.tensor(), weight_, bias_, gamma, residual.tensor()}) &&
       pass.filter(weight_).has_kernel(tokens_as_maps(x.tensor()))) {
     ops::Filter::Epilogue rest = pass.epilogue(weight_, [&]() -> ops::Filter::Epilogue {
@@ -234,6 +234,7 @@ Value Linear::operator()(const Value& x, Pass& pass, const Epilogue& epilogue) c
         .squeeze(1);
   }
   Value y = (*this)(x, pass);
+  if (scales.defined()) y = y * scales;
   if (gamma.defined()) {
     y = x.is_traced() ? residual + y * gamma
                       : residual.tensor().addcmul(y.tensor().to(at::kFloat), gamma);
@@ -245,7 +246,7 @@ Value Linear::operator()(const Value& x, Pass& pass, const Epilogue& epilogue) c
 
 Tokens Linear::add_norm(const Value& x, Pass& pass, const Epilogue& epilogue,
                         const LayerNorm& norm) const {
-  if (x.is_traced() || !ops::fuses_add_norm(epilogue.residual.tensor())) {
+  if (x.is_traced() || epilogue.scales.defined() || !ops::fuses_add_norm(epilogue.residual.tensor())) {
     const Value sum = (*this)(x, pass, epilogue);
     return {sum, norm(sum)};
   }

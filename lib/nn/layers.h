@@ -137,6 +137,7 @@ class Linear {
     at::Tensor gamma;  // if defined; only with a residual
     Value residual;    // if defined; float32, as the result then is
     bool gelu = false;
+    at::Tensor scales;  // if defined; [images, 1, 1], which multiply all but the residual
   };
 
   // On [images, tokens, inputs].

@@ -16,6 +16,22 @@ enum class Mode {
   evaluate,   // it uses the running ones
 };
 
+// What a transformer does not get of some crops. Each tensor may be undefined, and has a row for
+// each crop, or else [images, crops] in its place.
+struct Masking {
+  at::Tensor patches;        // bool [crops, patches]: those that `token` replaces
+  at::Tensor token;          // [1, width]
+  at::Tensor branch_scales;  // float32 [crops, 2 x blocks], and 0 for a branch that is skipped
+
+  // From [images, crops] to the crops of the images [first, end).
+  Masking of_images(int64_t first, int64_t end) const {
+    const auto part = [&](const at::Tensor& all) {
+      return all.defined() ? all.slice(0, first, end).flatten(0, 1) : all;
+    };
+    return {part(patches), token, part(branch_scales)};
+  }
+};
+
 // How images go through the model, for as long as the weights and the gradient mode stay the same.
 class Pass {
  public:
@@ -38,6 +54,7 @@ class Pass {
   const Mode mode;
   const at::ScalarType type;
   ops::Sharing sharing;
+  Masking masking;  // of the crops that are going through
 
  private:
   std::unordered_map<const c10::TensorImpl*, ops::Filter> filters_;

@@ -34,10 +34,16 @@ Scope Scope::of(State::Kind kind) const {
   return same;
 }
 
+Scope Scope::below(int64_t layers) const {
+  Scope same = *this;
+  same.layers_above_ = layers;
+  return same;
+}
+
 at::Tensor Scope::add(std::string name, const at::Tensor& tensor, State::Role role,
                       std::optional<State::Sharding> sharding) const {
   tensor.set_requires_grad(is_learned_ && role == State::Role::parameter);
-  return state_->add({std::move(name), tensor, role, sharding, part_, kind_});
+  return state_->add({std::move(name), tensor, role, sharding, part_, kind_, layers_above_});
 }
 
 Scope Scope::frozen() const {

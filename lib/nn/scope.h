@@ -36,6 +36,9 @@ class Scope {
   // The same scope, for tensors of that kind.
   Scope of(State::Kind kind) const;
 
+  // The same scope, for a transformer's tensors that have so many layers above them.
+  Scope below(int64_t layers) const;
+
   // The same scope, whose parameters are not learned.
   Scope frozen() const;
   bool is_frozen() const { return !is_learned_; }
@@ -58,6 +61,7 @@ class Scope {
   std::optional<uint64_t> seed_;
   State::Part part_;
   State::Kind kind_ = State::Kind::other;
+  int64_t layers_above_ = 0;
   std::string prefix_;
   bool is_learned_ = true;
 };

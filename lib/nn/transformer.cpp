@@ -8,6 +8,8 @@
 #include <ATen/ops/eye.h>
 #include <ATen/ops/scaled_dot_product_attention.h>
 #include <ATen/ops/upsample_bicubic2d.h>
+#include <ATen/ops/where.h>
+#include <fmt/format.h>
 
 namespace swav::nn {
 
@@ -42,8 +44,10 @@ Patches PatchEmbedding::operator()(const Value& pixels, const Pass& pass) const 
                               .transpose(2, 3)
                               .reshape({x.size(0), rows * columns, -1});
   const at::Tensor weight = weight_.permute({0, 2, 3, 1}).flatten(1);
-  return {nn::linear(flat, weight.to(pass.type), bias_.to(pass.type)),
-          x.new_empty({0, 0, rows, columns})};
+  Value tokens = nn::linear(flat, weight.to(pass.type), bias_.to(pass.type));
+  if (const Masking& masking = pass.masking; masking.patches.defined())
+    tokens = at::where(masking.patches.unsqueeze(2), masking.token, tokens.tensor().to(at::kFloat));
+  return {tokens, x.new_empty({0, 0, rows, columns})};
 }
 
 PositionTable::PositionTable(const Scope& scope, const Shape& shape)
@@ -116,8 +120,9 @@ Value Mlp::hidden(const Value& x, Pass& pass) const {
   return silu(narrow(y, 2, 0, hidden_width_)) * skip(y, 2, hidden_width_);
 }
 
-TransformerBlock::TransformerBlock(const Scope& scope, const Shape& shape)
+TransformerBlock::TransformerBlock(const Scope& scope, const Shape& shape, int64_t index)
     : norm1(scope / "norm1", shape.width, shape.epsilon),
+      index_(index),
       shape_(shape),
       qkv_(block_linear(scope / "attn.qkv", shape.width, 3 * shape.width)),
       proj_(block_linear(scope / "attn.proj", shape.width, shape.width)),
@@ -146,10 +151,34 @@ Tokens TransformerBlock::operator()(Tokens x, const TransformerBlock* next, bool
                                     Pass& pass) const {
   const Value mixed = attend(qkv_(x.normed, pass, {}), first_only);
   if (first_only) x.sum = narrow(x.sum, 1, 0, 1);
-  x = proj_.add_norm(mixed, pass, {gamma1_, x.sum}, norm2_);
+  const auto adding = [&](const at::Tensor& gamma, int64_t branch) {
+    at::Tensor scales = pass.masking.branch_scales;
+    if (scales.defined()) scales = scales.narrow(1, 2 * index_ + branch, 1).unsqueeze(2);
+    return Linear::Epilogue{.gamma = gamma, .residual = x.sum, .scales = scales};
+  };
+  x = proj_.add_norm(mixed, pass, adding(gamma1_, 0), norm2_);
   const Value hidden = mlp_.hidden(x.normed, pass);
-  if (!next) return {mlp_.fc2(hidden, pass, {gamma2_, x.sum})};
-  return mlp_.fc2.add_norm(hidden, pass, {gamma2_, x.sum}, next->norm1);
+  if (!next) return {mlp_.fc2(hidden, pass, adding(gamma2_, 1))};
+  return mlp_.fc2.add_norm(hidden, pass, adding(gamma2_, 1), next->norm1);
+}
+
+Transformer::Transformer(const Scope& scope, const TransformerBlock::Shape& shape, int64_t depth) {
+  for (int64_t i = 0; i < depth; ++i)
+    blocks_.emplace_back(scope.below(depth - i) / fmt::format("blocks.{}", i), shape, i);
+}
+
+Value Transformer::operator()(Value x, bool first_only, Pass& pass,
+                              const std::function<void(const Value&)>& after_quarter) const {
+  Tokens tokens{x, blocks_.front().norm1(x)};
+  x = {};
+  for (size_t quarter = 1, done = 0; quarter <= 4; ++quarter) {
+    for (; 4 * done < quarter * blocks_.size(); ++done) {
+      const TransformerBlock* next = done + 1 < blocks_.size() ? &blocks_[done + 1] : nullptr;
+      tokens = blocks_[done](std::move(tokens), next, first_only && !next, pass);
+    }
+    after_quarter(tokens.sum);
+  }
+  return tokens.sum;
 }
 
 }  // namespace swav::nn

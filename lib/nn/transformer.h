@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "nn/layers.h"
@@ -96,7 +97,7 @@ class TransformerBlock {
     int64_t activations() const { return 8 * width + (mlp == Mlp::Kind::swiglu ? 4 : 2) * hidden; }
   };
 
-  TransformerBlock(const Scope& scope, const Shape& shape);
+  TransformerBlock(const Scope& scope, const Shape& shape, int64_t index);
 
   // The tokens come through norm1, and leave through the next block's, if there is one. With
   // `first_only`, only the first token is computed.
@@ -107,6 +108,7 @@ class TransformerBlock {
  private:
   Value attend(const Value& qkv, bool first_only) const;
 
+  int64_t index_;
   Shape shape_;
   Linear qkv_;
   Linear proj_;
@@ -114,6 +116,20 @@ class TransformerBlock {
   Mlp mlp_;
   at::Tensor gamma1_;
   at::Tensor gamma2_;
+};
+
+// The blocks, one after another.
+class Transformer {
+ public:
+  Transformer(const Scope& scope, const TransformerBlock::Shape& shape, int64_t depth);
+
+  // Shows the tokens to `after_quarter` four times. With `first_only`, the last block computes the
+  // first token alone.
+  Value operator()(Value x, bool first_only, Pass& pass,
+                   const std::function<void(const Value&)>& after_quarter) const;
+
+ private:
+  std::vector<TransformerBlock> blocks_;
 };
 
 }  // namespace swav::nn

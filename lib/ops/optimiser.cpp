@@ -106,7 +106,7 @@ struct Optimiser::Tables {
     arrivals = upload(std::vector<uint32_t>(active.size()), device);
   }
 
-  at::Tensor step(const kernels::OptimiserBody& body, const UpdateRule& rule, double lr,
+  at::Tensor step(const kernels::OptimiserBody& body, const UpdateRule& rule, Rates rates,
                   const at::Tensor& loss_scale, const at::Tensor& veto, const dist::Group& group) {
     Launch launch(veto.device());
     if (!slots.defined()) build(veto.device());
@@ -120,7 +120,8 @@ struct Optimiser::Tables {
         .slot_count = static_cast<int>(count),
         .chunk_count = static_cast<int>(chunks.nbytes() / sizeof(kernels::Chunk)),
         .rule = kernel_rule(rule),
-        .lr = static_cast<float>(lr),
+        .lr = static_cast<float>(rates.lr),
+.decay_factor = static_cast<float>(rates.decay_factor),
         .loss_scale = floats(loss_scale),
         .veto = floats(veto),
         .arrivals = static_cast<uint32_t*>(arrivals.data_ptr()),
@@ -160,11 +161,11 @@ Optimiser::Optimiser(std::vector<Parameter> parameters, const UpdateRule& rule,
 
 Optimiser::~Optimiser() = default;
 
-at::Tensor Optimiser::step(double lr, const std::vector<bool>& frozen, const at::Tensor& loss_scale,
+at::Tensor Optimiser::step(Rates rates, const std::vector<bool>& frozen, const at::Tensor& loss_scale,
                            const at::Tensor& veto, const dist::Group& group) {
   TORCH_CHECK(frozen.empty() || frozen.size() == parameters_.size(), "the optimiser has ",
               parameters_.size(), " parameters, got ", frozen.size(), " frozen flags");
-  TORCH_CHECK(!(lr < 0), "the optimiser needs a learning rate of 0 or more, got ", lr);
+  TORCH_CHECK(!(rates.lr < 0), "the optimiser needs a learning rate of 0 or more, got ", rates.lr);
   const c10::Device device = parameters_.front().weight.device();
   const at::Tensor scale = device_scalar(loss_scale, device, "loss scale");
   const at::Tensor vetoed = device_scalar(veto, device, "veto");
@@ -172,9 +173,9 @@ at::Tensor Optimiser::step(double lr, const std::vector<bool>& frozen, const at:
 
   const kernels::Bodies* bodies = fused(Kernel::optimiser, device);
   if (!bodies || tables_->active.empty()) {
-    return reference_step(tables_->active, tables_->sharded, rule_, lr, scale, vetoed, group);
+    return reference_step(tables_->active, tables_->sharded, rule_, rates, scale, vetoed, group);
   }
-  return tables_->step(bodies->optimiser, rule_, lr, scale, vetoed, group);
+  return tables_->step(bodies->optimiser, rule_, rates, scale, vetoed, group);
 }
 
 }  // namespace swav::ops

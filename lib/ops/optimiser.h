@@ -50,6 +50,14 @@ struct UpdateRule {
   std::optional<double> max_gradient_norm;
 };
 
+// What a schedule changes from step to step.
+struct Rates {
+  Rates(double learning_rate, double factor = 1) : lr(learning_rate), decay_factor(factor) {}
+
+  double lr;
+  double decay_factor;  // multiplies every parameter's weight decay
+};
+
 // Updates a whole model in three passes, and never waits for the device.
 class Optimiser {
  public:
@@ -66,7 +74,7 @@ class Optimiser {
   // `loss_scale` and `veto` are float32 scalars on the device. If a parameter is sharded, one
   // collective sums the shards' norms and the vetoes. If none is there is no collective, and ranks
   // agree only because their gradients and vetoes are equal.
-  at::Tensor step(double lr, const std::vector<bool>& frozen, const at::Tensor& loss_scale,
+  at::Tensor step(Rates rates, const std::vector<bool>& frozen, const at::Tensor& loss_scale,
                   const at::Tensor& veto, const dist::Group& group = dist::alone());
 
  private:
@@ -85,8 +93,8 @@ struct Active {
 };
 
 // Optimiser::step in stock operations. Sharded parameters come first, and `sharded` counts them.
-at::Tensor reference_step(const std::vector<Active>& active, int64_t sharded,
-                          const UpdateRule& rule, double lr, const at::Tensor& loss_scale,
+at::Tensor reference_step(std::vector<Active> active, int64_t sharded,
+                          const UpdateRule& rule, Rates rates, const at::Tensor& loss_scale,
                           const at::Tensor& veto, const dist::Group& group);
 
 }  // namespace swav::ops

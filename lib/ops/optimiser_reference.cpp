@@ -71,12 +71,13 @@ void adam(const Active& active, const UpdateRule& rule, double rate, const at::T
 
 }  // namespace
 
-at::Tensor reference_step(const std::vector<Active>& active, int64_t sharded,
-                          const UpdateRule& rule, double lr, const at::Tensor& loss_scale,
+at::Tensor reference_step(std::vector<Active> active, int64_t sharded,
+                          const UpdateRule& rule, Rates rates, const at::Tensor& loss_scale,
                           const at::Tensor& veto, const dist::Group& group) {
   std::vector<at::Tensor> gradients;
   std::vector<at::Tensor> sums{veto, veto.new_zeros({})};
-  for (const Active& each : active) {
+  for (Active& each : active) {
+    each.parameter.weight_decay *= rates.decay_factor;
     gradients.push_back(each.parameter.gradient / loss_scale);
     sums.push_back(each.parameter.weight.square().sum());
     sums.push_back(gradients.back().square().sum());
@@ -97,7 +98,7 @@ at::Tensor reference_step(const std::vector<Active>& active, int64_t sharded,
   std::vector<Update> directions;
   for (size_t i = 0; i < active.size(); ++i) {
     const Parameter& parameter = active[i].parameter;
-    directions.push_back(plan(parameter, rule, lr * parameter.lr_multiplier,
+    directions.push_back(plan(parameter, rule, rates.lr * parameter.lr_multiplier,
                               weight_norms[static_cast<int64_t>(i)],
                               gradient_norms[static_cast<int64_t>(i)]));
     accepted = accepted.logical_and(directions.back().safe);
@@ -105,7 +106,7 @@ at::Tensor reference_step(const std::vector<Active>& active, int64_t sharded,
 
   for (size_t i = 0; i < active.size(); ++i) {
     const Parameter& parameter = active[i].parameter;
-    const double rate = lr * parameter.lr_multiplier;
+    const double rate = rates.lr * parameter.lr_multiplier;
     const at::Tensor d = gradients[i]
                              .mul_(directions[i].gradient * clip)
                              .addcmul_(parameter.weight, directions[i].decay);

@@ -1,6 +1,7 @@
 #include "optim/optimiser.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include <ATen/ops/zeros.h>
@@ -60,7 +61,7 @@ ops::Optimiser make_update(const Options& options, const std::vector<State::Entr
         .first_moment = options.name == Name::muon ? at::zeros_like(entry.tensor)
                                                    : add_moment(is_adam ? "mean" : "momentum"),
         .second_moment = is_adam ? add_moment("square") : at::Tensor(),
-        .lr_multiplier = options.lr_multiplier(entry.name),
+        .lr_multiplier = options.lr_multiplier(entry.name) * std::pow(options.layer_decay, entry.layers_above),
         .weight_decay = is_matrix || options.decay_norm_and_bias ? options.weight_decay : 0,
         .larc = is_matrix || (options.larc && options.larc->norm_and_bias),
         .sharded = entry.sharding.has_value(),
@@ -76,6 +77,8 @@ ops::Optimiser make_update(const Options& options, const std::vector<State::Entr
 
 void check_prefixes(const Options& options, const State& state, const config::Resolved& config) {
   const std::vector<State::Entry> learned = learned_parameters(state);
+  if (options.layer_decay < 1 && std::ranges::none_of(state.entries(), &State::Entry::layers_above))
+    config.refuse("optim.layer_decay", "is for transformers; use optim.lr_multipliers in its place");
   for (const auto& multiplier : options.lr_multipliers) {
     const std::string& prefix = multiplier.first;
     if (std::ranges::any_of(
@@ -99,14 +102,14 @@ Optimiser::Optimiser(const Options& options, State& state, const dist::World& wo
   if (options.name == Name::muon) muon_.emplace(options, learned_, state);
 }
 
-at::Tensor Optimiser::step(double lr, const std::function<bool(std::string_view)>& is_frozen,
+at::Tensor Optimiser::step(ops::Rates rates, const std::function<bool(std::string_view)>& is_frozen,
                            const at::Tensor& loss_scale, const at::Tensor& veto) {
   std::vector<bool> frozen;
   frozen.reserve(learned_.size());
   for (const State::Entry& entry : learned_) frozen.push_back(is_frozen(entry.name));
-  if (!muon_) return update_.step(lr, frozen, loss_scale, veto, ranks_);
+  if (!muon_) return update_.step(rates, frozen, loss_scale, veto, ranks_);
   muon_->redirect(frozen, loss_scale);
-  at::Tensor accepted = update_.step(lr, frozen, loss_scale.new_ones({}), veto, ranks_);
+  at::Tensor accepted = update_.step(rates, frozen, loss_scale.new_ones({}), veto, ranks_);
   muon_->finish(accepted);
   return accepted;
 }

@@ -15,7 +15,8 @@
 
 namespace swav::optim {
 
-// Refuses a prefix in optim.lr_multipliers that no trainable parameter has.
+// Refuses a prefix in optim.lr_multipliers that no trainable parameter has, and a layer decay
+// that applies to none.
 void check_prefixes(const Options& options, const State& state, const config::Resolved& config);
 
 // Owns the gradients of the state's trainable parameters and updates them. Its moments join the
@@ -29,7 +30,7 @@ class Optimiser {
 
   // A frozen parameter has no gradient at all, so neither weight decay nor momentum moves it. The
   // rest is as for ops::Optimiser::step.
-  at::Tensor step(double lr, const std::function<bool(std::string_view)>& is_frozen,
+  at::Tensor step(ops::Rates rates, const std::function<bool(std::string_view)>& is_frozen,
                   const at::Tensor& loss_scale, const at::Tensor& veto);
 
  private:

@@ -29,11 +29,16 @@ void Options::read(config::Section section) {
   section.read("lr_multipliers", lr_multipliers,
                "Learning rate factors by parameter name prefix; the longest match applies",
                at_least(0));
+  section.read("layer_decay", layer_decay,
+               "Layer-wise learning rate decay: in a transformer, each block has this share of the "
+               "next one's learning rate", {.low = 0, .high = 1, .excludes_low = true});
   section.read("momentum", momentum, "The momentum of SGD or Muon", config::fraction);
   section.read("nesterov", nesterov, "Use Nesterov momentum");
   section.read("betas", betas, "Adam's decay rates for its two moments", config::fraction);
   section.read("eps", eps, "Adam's epsilon", above(0));
   section.read("weight_decay", weight_decay, "Weight decay; decoupled for adamw", at_least(0));
+  section.read("final_weight_decay", final_weight_decay,
+               "The weight decay moves to this on a cosine; null keeps it constant", at_least(0));
   section.read("decay_norm_and_bias", decay_norm_and_bias,
                "Apply weight decay to norm layers and biases too");
   section.optional_section("larc", larc, "Layer-wise adaptive learning rates (LARC, LARS)",
@@ -45,6 +50,8 @@ void Options::read(config::Section section) {
   if (nesterov && name == Name::sgd && momentum == 0) {
     section.reject("nesterov", "needs momentum; set optim.momentum to 0.9, or this to false");
   }
+  if (final_weight_decay && weight_decay == 0)
+    section.reject("final_weight_decay", "needs an optim.weight_decay above 0 to start from");
   if (name == Name::muon && clip_gradients) {
     section.reject("clip_gradients", "does not suit muon, which normalises its updates; remove it");
   }

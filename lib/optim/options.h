@@ -27,11 +27,13 @@ struct Options {
   Scaling lr_scaling = Scaling::none;
   int64_t reference_batch = 256;
   std::map<std::string, double> lr_multipliers;
+  double layer_decay = 1;
   double momentum = 0.9;
   bool nesterov = false;
   std::array<double, 2> betas = {0.9, 0.999};
   double eps = 1e-8;
   double weight_decay = 1e-6;
+  std::optional<double> final_weight_decay;
   bool decay_norm_and_bias = true;
   std::optional<LarcOptions> larc = LarcOptions{};
   std::optional<double> clip_gradients;

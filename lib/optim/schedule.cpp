@@ -6,6 +6,10 @@
 
 namespace swav::optim {
 
+double along_cosine(double first, double last, double progress) {
+  return last + (first - last) * (1 + std::cos(std::numbers::pi * progress)) / 2;
+}
+
 void Schedule::read(config::Section section) {
   section.choose("name", name, "The learning rate schedule after warm-up",
                  {"cosine", "step", "constant", "polynomial"});
@@ -44,7 +48,7 @@ double Schedule::rate(double peak, int64_t step, int64_t total_steps,
   const int64_t end = is_polynomial && horizon ? horizon->steps(steps_per_epoch) : total_steps;
   const double progress = static_cast<double>(step - warm) / std::max<int64_t>(end - warm, 1);
   if (is_polynomial) return peak * std::pow(std::max(1 - progress, 0.0), power);
-  return final_lr + (peak - final_lr) * (1 + std::cos(std::numbers::pi * progress)) / 2;
+  return along_cosine(peak, final_lr, progress);
 }
 
 }  // namespace swav::optim

@@ -8,6 +8,9 @@
 
 namespace swav::optim {
 
+// From `first` to `last` along half a cosine, as `progress` goes from 0 to 1.
+double along_cosine(double first, double last, double progress);
+
 // The config section `schedule`: the learning rate as a pure function of the step.
 struct Schedule {
   enum class Name { cosine, step, constant, polynomial };

@@ -27,6 +27,7 @@ class State {
     other,
     hidden,  // a hidden layer's matrix or filters
     output,  // it has a row for each class or cluster
+    tracked,  // an internal entry that is a running statistic of another network
   };
 
   // The full tensor has `total` slices along `dim`, and each rank holds its dist::Share of them.
@@ -42,6 +43,9 @@ class State {
     std::optional<Sharding> sharding;  // none: replicated
     Part part = Part::backbone;
     Kind kind = Kind::other;
+    int64_t layers_above = 0;  // in a transformer, for layer-wise learning rate decay
+
+    bool is_running_statistic() const { return role == Role::statistic || kind == Kind::tracked; }
 
     // The shape in a checkpoint, which is the same for any number of ranks.
     std::vector<int64_t> full_shape() const;

@@ -62,6 +62,13 @@ double Job::lr(int64_t step) const {
          settings.schedule.rate(settings.optim.lr, step, total_steps, steps_per_epoch);
 }
 
+double Job::decay_factor(int64_t step) const {
+  const optim::Options& options = settings.optim;
+  if (!options.final_weight_decay) return 1;
+  return optim::along_cosine(1, *options.final_weight_decay / options.weight_decay,
+                             static_cast<double>(step) / total_steps);
+}
+
 std::vector<image::CropGroup> Job::crops(int64_t step) const {
   std::vector<image::CropGroup> groups = settings.augment.crops;
   if (!settings.small_start || step >= full_size_step) return groups;

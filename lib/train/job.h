@@ -29,6 +29,7 @@ struct Job {
   int64_t full_size_step;  // the first whose crops have the size of augment.crops
 
   double lr(int64_t step) const;
+  double decay_factor(int64_t step) const;  // the weight decay over optim.weight_decay
 
   std::vector<image::CropGroup> crops(int64_t step) const;
 

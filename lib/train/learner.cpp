@@ -94,7 +94,7 @@ void Learner::start() {
   objective_.method->start();
   // Processors of different kinds may round random numbers differently.
   for (const State::Entry& entry : state().entries()) {
-    if (entry.role != State::Role::parameter || entry.sharding) continue;
+    if (!model().is_weight(entry) || entry.is_running_statistic() || entry.sharding) continue;
     world_.all().broadcast(entry.tensor.detach().as_strided({entry.tensor.numel()}, {1}), 0);
   }
 }
@@ -126,22 +126,24 @@ nn::Pass Learner::pass(Mode mode) const {
 }
 
 // The features of the micro-batch that starts at image `first`.
-model::Features Learner::encode(std::span<const at::Tensor> views, int64_t first,
+model::Features Learner::encode(const model::Model& network, const Views& views, int64_t first,
                                 nn::Pass& pass) const {
+  const int64_t end = first + job_.micro_batch;
   std::vector<at::Tensor> part;
-  for (const at::Tensor& view : views)
-    part.push_back(view.slice(0, first, first + job_.micro_batch));
+  for (const at::Tensor& view : views.pixels) part.push_back(view.slice(0, first, end));
+  std::vector<nn::Masking> masks;
+  for (const nn::Masking& all : views.masks) masks.push_back(all.of_images(first, end));
   pass.sharing = model::share_statistics(job_.settings.model, part.front().size(0), world_);
-  return model().encode(part, pass, job_.settings.method.builder.want);
+  return network.encode(part, pass, job_.settings.method.builder.want, masks);
 }
 
-model::Features Learner::encode_in_micro_batches(std::span<const at::Tensor> views,
+model::Features Learner::encode_in_micro_batches(const model::Model& network, const Views& views,
                                                  Mode mode) const {
   const c10::NoGradGuard no_gradients;
   nn::Pass forward = pass(mode);
   std::vector<std::vector<at::Tensor>> parts;  // of each tensor
-  for (int64_t first = 0; first < views.front().size(0); first += job_.micro_batch) {
-    const std::vector<at::Tensor> tensors = tensors_of(encode(views, first, forward));
+  for (int64_t first = 0; first < views.pixels.front().size(0); first += job_.micro_batch) {
+    const std::vector<at::Tensor> tensors = tensors_of(encode(network, views, first, forward));
     parts.resize(tensors.size());
     for (size_t i = 0; i < tensors.size(); ++i) parts[i].push_back(tensors[i]);
   }
@@ -156,13 +158,13 @@ bool Learner::trains_backbone(int64_t step) const {
 }
 
 // For one micro-batch, or for any number of them if the backbone does not learn in this step.
-model::Features Learner::encode_for_head(std::span<const at::Tensor> views,
+model::Features Learner::encode_for_head(const Views& views,
                                          const methods::Step& step) const {
-  if (trains_backbone(step.number)) return encode(views, 0, step.pass);
-  step.pass.sharing = model::share_statistics(job_.settings.model, views.front().size(0), world_);
+  if (trains_backbone(step.number)) return encode(model(), views, 0, step.pass);
+  step.pass.sharing = model::share_statistics(job_.settings.model, views.pixels.front().size(0), world_);
   // A head that warms up sees the batch's statistics, as it will afterwards.
   return encode_in_micro_batches(
-      views, job_.settings.model.freeze_backbone ? Mode::evaluate : Mode::recompute);
+      model(), views, job_.settings.model.freeze_backbone ? Mode::evaluate : Mode::recompute);
 }
 
 // Each micro-batch's loss is a mean over all ranks' images in it, so it is weighted by their share
@@ -185,7 +187,7 @@ at::Tensor Learner::accumulate_gradients(const methods::Step& step) {
   at::Tensor total = shares.new_zeros({});
   for (int64_t i = 0; const device::Batch& part : parts) {
     const at::Tensor loss =
-        method.loss(encode_for_head(part.views, step), {step.number, step.images, part, step.pass})
+        method.loss(encode_for_head({part.views}, step), {step.number, step.images, part, step.pass, step.apply})
             .mul(shares[i++]);
     if (&part == &parts.back()) optimiser_.gradients().arm();
     const ops::ThreadsApart apart;
@@ -200,7 +202,7 @@ at::Tensor Learner::compute_gradients(const methods::Step& step) {
   const bool is_split = job_.micro_batch < job_.images_per_rank;
   if (is_split && objective_.accumulates()) return accumulate_gradients(step);
   dist::GradientAverager& gradients = optimiser_.gradients();
-  const std::span<const at::Tensor> views = step.batch.views;
+  const Views views{step.batch.views, objective_.method->masks(step)};
   if (!is_split || !trains_backbone(step.number)) {
     const at::Tensor loss = objective_.method->loss(encode_for_head(views, step), step);
     gradients.arm();
@@ -210,14 +212,14 @@ at::Tensor Learner::compute_gradients(const methods::Step& step) {
   }
   // The loss sees the whole batch. Each micro-batch is then computed again, with its share of the
   // gradient.
-  const model::Features features = encode_in_micro_batches(views, Mode::train);
+  const model::Features features = encode_in_micro_batches(model(), views, Mode::train);
   const std::vector<at::Tensor> full = tensors_of(features);
   for (const at::Tensor& whole : full) whole.requires_grad_();
   const at::Tensor loss = objective_.method->loss(features, step);
   loss.backward(loss_scale_.value());
   nn::Pass again = pass(Mode::recompute);
   for (int64_t first = 0; first < job_.images_per_rank; first += job_.micro_batch) {
-    const std::vector<at::Tensor> parts = tensors_of(encode(views, first, again));
+    const std::vector<at::Tensor> parts = tensors_of(encode(model(), views, first, again));
     std::vector<at::Tensor> used;
     std::vector<at::Tensor> shares;
     for (size_t i = 0; i < full.size(); ++i) {
@@ -237,7 +239,10 @@ monitor::StepResult Learner::step(int64_t number, const device::Batch& batch) {
   methods::Method& method = *objective_.method;
   const std::vector<int64_t> images = job_.sampler.rows(number).images;
   nn::Pass forward = pass(Mode::train);
-  const methods::Step step{number, images, batch, forward};
+  const auto apply = [&](const model::Model& network, std::span<const at::Tensor> views) {
+    return encode_in_micro_batches(network, {views}, Mode::train);
+  };
+  const methods::Step step{number, images, batch, forward, apply};
 
   const device::Autotuning autotuning(hardware_);
   statistics_.mark();
@@ -254,7 +259,7 @@ monitor::StepResult Learner::step(int64_t number, const device::Batch& batch) {
            (!trains_backbone(number) && state().find(name)->part == State::Part::backbone);
   };
   const at::Tensor accepted =
-      optimiser_.step(job_.lr(number), is_frozen, loss_scale_.value(), loss);
+      optimiser_.step({job_.lr(number), job_.decay_factor(number)}, is_frozen, loss_scale_.value(), loss);
   statistics_.undo_unless(accepted);
   method.finish(step, accepted);
   return {loss, accepted, loss_scale_.update(accepted).logical_and(loss.isfinite())};
@@ -303,9 +308,8 @@ void Learner::run(const methods::FirstPass& first_pass, int64_t step) {
     world_.throw_if_stopped();
     std::vector<at::Tensor> crops;
     for (const int64_t crop : first_pass.crops) {
-      const at::Tensor features =
-          encode_in_micro_batches(std::array{single_crop(loaded->views, crop)}, first_pass.mode)
-              .pooled;
+      const std::array view{single_crop(loaded->views, crop)};
+      const at::Tensor features = encode_in_micro_batches(model(), {view}, first_pass.mode).pooled;
       crops.push_back(first_pass.head(features, forward).squeeze(1));
     }
     const at::Tensor embeddings = at::stack(crops);

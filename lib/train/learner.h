@@ -59,12 +59,18 @@ class Learner {
   eval::Extractor extractor() const;
 
  private:
+  struct Views {
+    std::span<const at::Tensor> pixels;
+    std::vector<nn::Masking> masks;  // one for each, or none
+  };
+
   device::Feed feed(loader::Plan plan, int64_t step) const;
   nn::Pass pass(nn::Mode mode) const;
-  model::Features encode(std::span<const at::Tensor> views, int64_t first, nn::Pass& pass) const;
-  model::Features encode_in_micro_batches(std::span<const at::Tensor> views, nn::Mode mode) const;
-  model::Features encode_for_head(std::span<const at::Tensor> views,
-                                  const methods::Step& step) const;
+  model::Features encode(const model::Model& network, const Views& views, int64_t first,
+                         nn::Pass& pass) const;
+  model::Features encode_in_micro_batches(const model::Model& network, const Views& views,
+                                          nn::Mode mode) const;
+  model::Features encode_for_head(const Views& views, const methods::Step& step) const;
   bool trains_backbone(int64_t step) const;
   at::Tensor accumulate_gradients(const methods::Step& step);
   at::Tensor compute_gradients(const methods::Step& step);

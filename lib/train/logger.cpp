@@ -33,7 +33,7 @@ Logger::Logger(const Job& job, const dist::World& world, const RunFolder& folder
       method_(*objective.method),
       meter_(objective.model.state, device, job.settings.max_skipped_steps),
       health_(method_, job.settings.model.feature_dim, world.all(), objective.model.state, device),
-      alarms_(objective.model.state, job.total_steps),
+      alarms_(objective.model.state, job.total_steps, method_.diagnostics().averaged),
       progress_(folder.first_step(), job.total_steps, job.steps_per_epoch, job.settings.batch_size),
       lines_(objective.model.state.add({"progress.metrics_lines", at::zeros({}, at::kLong)})) {}
 

@@ -15,7 +15,7 @@ RunningStatistics::Buffer RunningStatistics::gather(const State& state, at::Tens
   std::vector<at::Tensor> tensors;
   int64_t size = 0;
   for (const State::Entry& entry : state.entries()) {
-    if (entry.role != State::Role::statistic || entry.tensor.dtype() != options.dtype()) continue;
+    if (!entry.is_running_statistic() || entry.tensor.dtype() != options.dtype()) continue;
     tensors.push_back(entry.tensor);
     size += padded(entry.tensor.numel());
   }

@@ -125,6 +125,15 @@ formats::Tensors unwrap(const formats::Tensors& all, const Found& chosen,
   return kept;
 }
 
+// DINO's own checkpoints have another name than DINOv2's for the same head.
+void adopt_dino_head(formats::Tensors& tensors) {
+  if (!tensors.contains("head.last_layer.weight_v")) return;
+  formats::Tensors renamed;
+  for (const auto& [name, tensor] : tensors)
+    renamed.emplace(name.starts_with("head.") ? "dino_" + name : name, tensor);
+  tensors = std::move(renamed);
+}
+
 // timm's ViTs and transformers have other names for `fc`, and keep its classes in config.json.
 void adopt_classifier(Weights& weights, const Card& card) {
   for (const std::string module : {"head", "classifier", "classifier.1"}) {
@@ -190,6 +199,7 @@ Weights read_backbone(const fs::path& source, const std::map<std::string, Naming
   }
   weights.family = chosen.family;
   weights.tensors = unwrap(weights.tensors, chosen, found);
+  adopt_dino_head(weights.tensors);
   const Card card =
       weights.is_ours() ? Card() : Card(weights.file, families.at(chosen.family).implemented);
   weights.metadata.merge(card.preprocessing());

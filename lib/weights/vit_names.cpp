@@ -82,7 +82,10 @@ void adapt_vit(Weights& weights, const Card& card) {
   stack_attention(tensors);
   restore_class_position(weights);
   if (auto node = tensors.extract("reg_token")) tensors["register_tokens"] = node.mapped();
-  const bool is_dinov2 = tensors.erase("mask_token") > 0;
+  const auto mask_token = tensors.extract("mask_token");
+  const bool is_dinov2 = !mask_token.empty();
+  if (is_dinov2 && mask_token.mapped().any().item<bool>())
+    tensors.emplace("ibot.mask_token", mask_token.mapped());
 
   formats::Metadata implied;
   if (auto eps = card.number("layer_norm_eps")) implied["layer_norm_eps"] = fmt::to_string(*eps);

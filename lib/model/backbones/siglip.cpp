@@ -84,35 +84,28 @@ class SigLip : public Backbone {
  public:
   SigLip(const nn::Scope& scope, const SigLipOptions& options, int channels)
       : options_(options),
-        patch_embedding_(scope / "patch_embed.proj", channels, options.width, options.patch_size),
-        positions_(scope, {.grid = options.position_grid,
+        patch_embedding_(scope.below(options.depth + 1) / "patch_embed.proj", channels, options.width, options.patch_size),
+        positions_(scope.below(options.depth + 1), {.grid = options.position_grid,
                            .width = options.width,
                            .antialias = options.position_antialias,
                            .has_class_token = false}),
         norm_(scope / "norm", options.width, siglip_eps),
-        pool_(scope / "attn_pool", options.block()) {
-    for (int i = 0; i < options.depth; ++i)
-      blocks_.emplace_back(scope / fmt::format("blocks.{}", i), options.block());
-  }
+        pool_(scope / "attn_pool", options.block()),
+ blocks_(scope, options.block(), options.depth) {}
 
   // The maps are the tokens after each quarter of the blocks, through the final norm. A summary is
   // their mean, or at the end the pooled features.
   Encoded<nn::Value> forward(nn::Value x, nn::Pass& pass, Want want) const override {
     nn::Patches patches = patch_embedding_(x, pass);
     x = std::exchange(patches.tokens, {}) + positions_.of(patches);
-    nn::Tokens tokens{x, blocks_.front().norm1(x)};
     Encoded<nn::Value> found;
-    for (int64_t stage = 1, done = 0; stage <= 4; ++stage) {
-      for (; done * 4 < stage * options_.depth; ++done) {
-        const nn::TransformerBlock* next = done + 1 < options_.depth ? &blocks_[done + 1] : nullptr;
-        tokens = blocks_[done](std::move(tokens), next, /*first_only=*/false, pass);
-      }
-      if (want == Want::pooled && stage < 4) continue;
-      x = norm_(tokens.sum);
-      if (want == Want::maps) found.maps.push_back(patches.as_map(x));
-      if (want == Want::summaries) found.summaries.push_back(global_average(patches.as_map(x)));
-    }
-    found.pooled = pool_(x, pass);
+    x = blocks_(std::move(x), /*first_only=*/false, pass, [&](const nn::Value& tokens) {
+      if (want == Want::pooled) return;
+      const nn::Value map = patches.as_map(norm_(tokens));
+      if (want == Want::maps) found.maps.push_back(map);
+      if (want == Want::summaries) found.summaries.push_back(global_average(map));
+    });
+    found.pooled = pool_(norm_(x), pass);
     if (want == Want::summaries) found.summaries.back() = found.pooled;
     return found;
   }
@@ -147,6 +140,7 @@ class SigLip : public Backbone {
   }
 
   int least_size() const override { return options_.patch_size; }
+  int64_t transformer_blocks() const override { return options_.depth; }
 
   int64_t activations(int64_t size) const override {
     return tokens(size) * options_.depth * options_.block().activations();
@@ -167,9 +161,9 @@ class SigLip : public Backbone {
   SigLipOptions options_;
   nn::PatchEmbedding patch_embedding_;
   nn::PositionTable positions_;
-  std::vector<nn::TransformerBlock> blocks_;
   nn::LayerNorm norm_;
   AttentionPool pool_;
+  nn::Transformer blocks_;
 };
 
 BackboneMaker read_siglip(config::Section section, const std::string& arch) {

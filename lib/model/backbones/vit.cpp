@@ -13,7 +13,6 @@ namespace swav::model {
 namespace {
 
 constexpr int64_t head_width = 64;
-constexpr int64_t vit_stages = 4;
 constexpr int usual_image_size = 224;
 
 constexpr std::pair<std::string_view, int> vit_widths[] = {
@@ -50,20 +49,17 @@ struct VitOptions {
 
 class VisionTransformer : public Backbone {
  public:
-  VisionTransformer(const nn::Scope& scope, const VitOptions& options, int channels)
+  // `input` is the scope of what comes before the blocks.
+  VisionTransformer(const nn::Scope& scope, const nn::Scope& input, const VitOptions& options, int channels)
       : options_(options),
-        class_token_(scope.parameter("cls_token", {1, 1, options.width}, nn::Init::normal(1e-6))),
-        positions_(scope, {options.grid(), options.width, options.position_offset,
+        class_token_(input.parameter("cls_token", {1, 1, options.width}, nn::Init::normal(1e-6))),
+        positions_(input, {options.grid(), options.width, options.position_offset,
                            options.position_antialias}),
         norm_(scope / "norm", options.width, options.layer_norm_eps),
-        patch_embedding_(scope / "patch_embed.proj", channels, options.width, options.patch_size) {
-    if (options.registers > 0) {
-      registers_ = scope.parameter("register_tokens", {1, options.registers, options.width},
-                                   nn::Init::normal(1e-6));
-    }
-    for (int i = 0; i < options.depth; ++i)
-      blocks_.emplace_back(scope / fmt::format("blocks.{}", i), options.block());
-  }
+        patch_embedding_(input / "patch_embed.proj", channels, options.width, options.patch_size),
+        registers_(options.registers == 0 ? at::Tensor() : input.parameter("register_tokens", {1, options.registers, options.width},
+                                   nn::Init::normal(1e-6))),
+        blocks_(scope, options.block(), options.depth) {}
 
   // The maps are the patch tokens after each quarter of the blocks, through the final norm. A
   // summary is the class token there, and the mean of those. Registers have no position.
@@ -72,20 +68,14 @@ class VisionTransformer : public Backbone {
     std::vector<nn::Value> first = {class_token_ + positions_.of_class_token(patches)};
     if (registers_.defined()) first.emplace_back(registers_);
     x = prepend(first, std::exchange(patches.tokens, {}) + positions_.of(patches));
-    nn::Tokens tokens{x, blocks_.front().norm1(x)};
     Encoded<nn::Value> found;
-    for (int64_t stage = 1, done = 0; stage <= vit_stages; ++stage) {
-      for (; done * vit_stages < stage * options_.depth; ++done) {
-        const nn::TransformerBlock* next = done + 1 < options_.depth ? &blocks_[done + 1] : nullptr;
-        tokens = blocks_[done](std::move(tokens), next, want == Want::pooled && !next, pass);
-        x = tokens.sum;
-      }
-      if (want == Want::pooled) continue;
-      const nn::Value normed = norm_(skip(x, 1, 1 + options_.registers));
+    x = blocks_(std::move(x), want == Want::pooled, pass, [&](const nn::Value& tokens) {
+      if (want == Want::pooled) return;
+      const nn::Value normed = norm_(skip(tokens, 1, 1 + options_.registers));
       if (want == Want::maps) found.maps.push_back(patches.as_map(normed));
       if (want == Want::summaries)
-        found.summaries.push_back(nn::cat({norm_(first_token(x)), normed.tensor().mean(1)}, 1));
-    }
+        found.summaries.push_back(nn::cat({norm_(first_token(tokens)), normed.tensor().mean(1)}, 1));
+    });
     found.pooled = norm_(first_token(x));
     return found;
   }
@@ -135,6 +125,7 @@ class VisionTransformer : public Backbone {
   }
 
   int least_size() const override { return options_.patch_size; }
+  int64_t transformer_blocks() const override { return options_.depth; }
 
   int64_t activations(int64_t size) const override {
     const int64_t grid = size / options_.patch_size;
@@ -163,7 +154,7 @@ class VisionTransformer : public Backbone {
   nn::LayerNorm norm_;
   nn::PatchEmbedding patch_embedding_;
   at::Tensor registers_;
-  std::vector<nn::TransformerBlock> blocks_;
+  nn::Transformer blocks_;
 };
 
 BackboneMaker read_vit(config::Section section, const std::string& arch) {
@@ -197,7 +188,7 @@ BackboneMaker read_vit(config::Section section, const std::string& arch) {
                                         options.width, options.head_count()));
   }
   return [options](const nn::Scope& scope, int channels) {
-    return std::make_unique<VisionTransformer>(scope, options, channels);
+    return std::make_unique<VisionTransformer>(scope, scope.below(options.depth + 1), options, channels);
   };
 }
 
