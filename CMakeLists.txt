@@ -24,10 +24,11 @@ set(modules
   lib/base
   kernels
   lib/config
+  lib/launch
+  lib/remote
   lib/image
   lib/dataset
   lib/loader
-  lib/launch
   lib/hub
   lib/gpu
   lib/distributed

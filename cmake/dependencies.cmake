@@ -5,6 +5,7 @@ find_package(yaml-cpp REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(pugixml REQUIRED)
 find_package(CLI11 REQUIRED)
+find_package(ZLIB REQUIRED)
 find_package(CURL 7.87 REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)  # It comes with libcurl.
 
@@ -15,6 +16,23 @@ if(EXISTS ${TORCH_ROOT}/version.py AND EXISTS ${TORCH_ROOT}/include/fmt)
   target_include_directories(pip_fmt SYSTEM PUBLIC ${TORCH_ROOT}/include)
 else()
   find_package(fmt REQUIRED)
+endif()
+
+# A system's GDCM, or the static one of packaging/build-gdcm, whose parts come after their users.
+find_path(GDCM_INCLUDE_DIR gdcmReader.h HINTS ${GDCM_ROOT}/include PATH_SUFFIXES gdcm-3.2 gdcm-3.0
+  CMAKE_FIND_ROOT_PATH_BOTH REQUIRED)
+add_library(swav::gdcm INTERFACE IMPORTED)
+target_include_directories(swav::gdcm INTERFACE ${GDCM_INCLUDE_DIR})
+foreach(part MSFF DICT IOD DSED Common jpeg8 jpeg12 jpeg16 charls uuid)
+  find_library(GDCM_${part}_LIBRARY gdcm${part} HINTS ${GDCM_ROOT}/lib CMAKE_FIND_ROOT_PATH_BOTH)
+  if(GDCM_${part}_LIBRARY)
+    target_link_libraries(swav::gdcm INTERFACE ${GDCM_${part}_LIBRARY})
+  endif()
+endforeach()
+if(GDCM_MSFF_LIBRARY MATCHES "\\.a$")
+  find_library(OPENJPEG_ARCHIVE libopenjp2.a REQUIRED)  # A static GDCM takes no other.
+  find_library(EXPAT_LIBRARY expat REQUIRED)
+  target_link_libraries(swav::gdcm INTERFACE ${OPENJPEG_ARCHIVE} ${EXPAT_LIBRARY} ZLIB::ZLIB)
 endif()
 
 # glibc has iconv built in, but the header of a separate libiconv hides it.

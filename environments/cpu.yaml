@@ -15,6 +15,10 @@ dependencies:
   - libutf8proc=2
   - libcurl=8
   - pugixml=1
+  - unearth # It downloads the source of GDCM.
+  - zlib=1
+  - openjpeg=2
+  - expat=2
   - catch2=3
   - gxx_linux-64=14
   - cmake=4

@@ -22,6 +22,9 @@ dependencies:
   - libutf8proc=2
   - libcurl=8
   - pugixml=1
+  - zlib=1
+  - openjpeg=2
+  - expat=2
   - gxx_linux-64=14
   - cmake=4
   - ninja=1.13

@@ -8,6 +8,8 @@ dependencies:
   - libwebp-base=1
   - libavif=1
   - zlib=1
+  - openjpeg=2
+  - expat=2
   - libhwy=1
   - cli11=2.7
   - yaml-cpp-static=0.8

@@ -9,7 +9,8 @@ source:
 build:
   number: 0
   script:
-    - cmake -B build/conda -G Ninja $CMAKE_ARGS -DCMAKE_INSTALL_PREFIX="$PREFIX"
+    - packaging/build-gdcm "$PWD/build/gdcm" "$PREFIX"
+    - cmake -B build/conda -G Ninja $CMAKE_ARGS -DGDCM_ROOT="$PWD/build/gdcm" -DCMAKE_INSTALL_PREFIX="$PREFIX"
     - cmake --build build/conda --parallel "$CPU_COUNT"
     - cmake --install build/conda
 
@@ -19,6 +20,7 @@ requirements:
     - sysroot_linux-64 2.28.*
     - cmake
     - ninja
+    - unearth
   host:
     - libtorch 2.10.* cpu_mkl*
     - libopencv 4.13.* headless*
@@ -36,6 +38,9 @@ requirements:
     - libcurl 8.*
     - openssl 3.*
     - pugixml 1.*
+    - openjpeg 2.*
+    - expat 2.*
+    - zlib
   run:
     - libopencv * headless*
 

@@ -79,6 +79,19 @@ use_environment() {
   export SWAV_PREFIX PATH=$SWAV_PREFIX/bin:$PATH
 }
 
+create_gdcm() (
+  local libraries
+  libraries=$(install_environment "$3") || exit
+  use_environment "$2"
+  "$root/packaging/build-gdcm" "$1" "$libraries"
+)
+
+# install_gdcm TOOLS LIBRARIES: prints the folder of a GDCM that is built with those environments.
+install_gdcm() {
+  install_once "gdcm-$(fingerprint "$root/packaging/build-gdcm" "$root/environments/$1.yaml" "$root/environments/$2.yaml")" \
+    create_gdcm "$@"
+}
+
 # build_in FOLDER OPTION...: runs the build tool there, once no other is running.
 build_in() (
   flock 9 2>/dev/null || true
@@ -106,8 +119,10 @@ configure_folder() {
 
 # configure_preset PRESET ENVIRONMENT: makes build/PRESET ready to build with that environment.
 configure_preset() {
+  local gdcm
+  gdcm=$(install_gdcm cpu cpu) || exit
   use_environment "$2"
-  configure_folder "$root/build/$1" "$1"
+  configure_folder "$root/build/$1" "$1" -DGDCM_ROOT="$gdcm"
 }
 
 # build_preset PRESET ENVIRONMENT TARGET...: builds those targets in build/PRESET.

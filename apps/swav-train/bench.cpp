@@ -57,6 +57,10 @@ void add_rate(Json& result, const std::string& name, const train::Rate& rate) {
 Json bench_loader(const train::Settings& settings, int workers, train::Sampling sampling) {
   const train::Job job(settings, 1);
   Json result;
+  if (sampling.is_first_epoch) {
+    add_rate(result, "images_per_second", train::time_first_epoch(job, workers));
+    return result;
+  }
   add_rate(result, "images_per_second", train::time_loader(job, workers, false, sampling));
   add_rate(result, "cached_images_per_second", train::time_loader(job, workers, true, sampling));
   return result;
@@ -149,6 +153,8 @@ void add_bench(CLI::App& app) {
   command.add_option("--samples", arguments.sampling.samples, "Timings to take the median of")
       ->check(CLI::PositiveNumber)
       ->capture_default_str();
+  command.add_flag("--first-epoch", arguments.sampling.is_first_epoch,
+                   "Time the loader over one whole epoch from a cold start, as remote images need");
   command.add_option("--seconds", arguments.sampling.seconds, "The least that each lasts")
       ->capture_default_str();
   arguments.launch.add_to(command);

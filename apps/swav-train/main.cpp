@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "base/url.h"
 #include "device/hardware.h"
 #include "ops/threads.h"
 
@@ -25,13 +26,15 @@ constexpr std::string_view footer = R"(Examples:
 
 `swav` is one of `swav-train recipes`. The same command again resumes.
 `swav-train options` lists every config key.
-Exit status: 0 finished, 1 failed, 2 bad usage, config or input, 75 stopped by a signal after saving.)";
+Exit status: 0 finished, 1 failed, 2 bad usage, config or input, 75 stopped after saving,
+by a signal or a server's outage.)";
 
-// A shell leaves `~` alone in quotes, and after `--output=`.
-void take_home_folders(CLI::App& command) {
+// A shell leaves `~` alone in quotes, and after `--output=`. A URL's secrets go no further than
+// here.
+void tidy_paths(CLI::App& command) {
   for (CLI::Option* option : command.get_options())
-    option->transform([](const std::string& value) { return expand_home(value).string(); });
-  for (CLI::App* inner : command.get_subcommands({})) take_home_folders(*inner);
+    option->transform([](const std::string& value) { return hide_secrets(expand_home(value)); });
+  for (CLI::App* inner : command.get_subcommands({})) tidy_paths(*inner);
 }
 
 int run_command(int argc, char** argv) {
@@ -53,7 +56,7 @@ int run_command(int argc, char** argv) {
   // Last, so that the subcommands inherit none of it.
   app::add_train(app);
   app.footer(std::string(footer));
-  take_home_folders(app);
+  tidy_paths(app);
   try {
     app.parse(argc, argv);
   } catch (const CLI::RuntimeError& exit) {
@@ -77,6 +80,8 @@ int run_and_report(int argc, char** argv) {
     return run_command(argc, argv);
   } catch (const Interrupted& stop) {
     return end_with(log::Level::info, stop.what(), exit_status::stopped);
+  } catch (const Unavailable& error) {
+    return end_with(log::Level::error, error.what(), exit_status::stopped);
   } catch (const InputError& error) {
     return end_with(log::Level::error, error.what(), exit_status::bad_input);
   } catch (const c10::Error& error) {

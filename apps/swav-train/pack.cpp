@@ -5,6 +5,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "dataset/annotations/box_formats.h"
+#include "dataset/listing.h"
+#include "dataset/sources/storage.h"
 #include "dataset/survey.h"
 
 namespace swav::app {
@@ -34,10 +36,11 @@ dataset::ImageSet open_with_any_labels(const fs::path& source) {
 
 // Annotations that happen to lie beside the images, and match none of them, are ignored.
 dataset::PackedTargets find_targets(const PackArguments& arguments) {
-  const auto images = dataset::ImageSet::open(arguments.images).read_as(dataset::lenient_reading());
+  const auto images =
+      dataset::ImageSet::open(arguments.images).whole_files().read_as(dataset::lenient_reading());
   const std::optional<fs::path>& given = arguments.targets;
   const bool are_boxes =
-      given && (!fs::is_directory(*given) || !dataset::box_files_below(*given).empty());
+      given && (!dataset::storage::is_folder(*given) || !dataset::box_files_below(*given).empty());
   dataset::PackedTargets found;
   const auto attempt = [&](std::string_view kind, const std::function<void()>& open) {
     try {
@@ -51,7 +54,7 @@ dataset::PackedTargets find_targets(const PackArguments& arguments) {
   if (given ? are_boxes : dataset::has_boxes_beside(images))
     attempt("boxes", [&] { found.boxes = dataset::Boxes::open(images, given, {}); });
   if (given ? !are_boxes : dataset::MaskFiles::are_beside(images))
-    attempt("masks", [&] { found.masks = dataset::MaskFiles::find(images, given); });
+    attempt("masks", [&] { found.masks = dataset::MaskFiles::find_whole(images, given); });
   return found;
 }
 
@@ -67,7 +70,13 @@ void refuse_masks_as_images(const dataset::ImageSet& images) {
 }
 
 void pack(const PackArguments& arguments) {
-  const dataset::ImageSet images = open_with_any_labels(arguments.images);
+  const dataset::ImageSet images = open_with_any_labels(arguments.images).whole_files();
+  if (images.listing().names_slices)
+    throw InputError("{} names single slices, but shards hold whole files; list the volumes",
+                     arguments.images);
+  if (!images.listing().origins.empty())
+    log::warn(
+        "DICOM and NIfTI files are packed as they are, with any patient data in their headers");
   refuse_masks_as_images(images);
   const dataset::PackedTargets targets =
       arguments.has_targets ? find_targets(arguments) : dataset::PackedTargets();

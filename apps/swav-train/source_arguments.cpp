@@ -31,6 +31,7 @@ void add_overrides(CLI::App& command, model::Overrides& overrides) {
   add("channels", 1, "rgb|all|[LIST]", "As data.channels (rgb)");
   add("band_mean", 1, "[LIST]", "As data.band_mean");
   add("band_std", 1, "[LIST]", "As data.band_std");
+  add("windows", 1, "[LIST]", "As data.windows");
   add("value_range", 1, "[LOW,HIGH]", "As data.value_range (measured on the images)");
   add("alpha", 1, "flatten|drop", "As data.alpha (flatten)");
   add("extra_bands", 1, "refuse|drop", "As data.extra_bands (refuse)");

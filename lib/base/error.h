@@ -28,10 +28,16 @@ class InputError : public Error {
   using Error::Error;
 };
 
-// All ranks have found that images which were readable have vanished: exit status 1.
+// Images that were readable have vanished or changed: exit status 1.
 class Outage : public Error {
  public:
   using Error::Error;
+};
+
+// A server has not answered for too long. The same command may succeed later: exit status 75.
+class Unavailable : public Outage {
+ public:
+  using Outage::Outage;
 };
 
 // The ranks agreed to stop for a signal: exit status 75.

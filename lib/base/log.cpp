@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "base/url.h"
 
 namespace swav::log {
 namespace {
@@ -52,7 +53,7 @@ void write(Level level, std::string_view message) {
   if (out.rank != 0 && level < Level::rank_warning) return;
   const std::string line = fmt::format("{}{}{}\n", labels.at(static_cast<size_t>(level)),
                                        out.rank == 0 ? "" : fmt::format("rank {}: ", out.rank),
-                                       printable(message, "\n"));
+                                       printable(without_secrets(message), "\n"));
   print(out.status.empty() ? line : fmt::format("{}{}{}", erase_line, line, out.status));
   if (out.backlog.size() < max_backlog) out.backlog += timestamp() + ' ' + line;
   if (out.file.is_open()) out.file << std::exchange(out.backlog, {}) << std::flush;

@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "base/url.h"
 #include "config/layers.h"
 #include "config/render.h"
 
@@ -83,7 +84,7 @@ std::string Builder::text() const {
       for (const Node& item : value.children) text += fmt::format("    - {}\n", flow_text(item));
     }
   }
-  return text;
+  return without_secrets(text);
 }
 
 }  // namespace swav::config

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/url.h"
 
 namespace swav::config {
 namespace {
@@ -63,7 +64,7 @@ fs::path expand_path(const std::string& text, const Node& node) {
     }
     done = end;
   }
-  return path + written.substr(done);
+  return hide_secrets(path + written.substr(done));
 }
 
 Node as_saved(Node config) {

@@ -261,6 +261,7 @@ template Option& Section::read(Text, std::vector<double>&, Text, Range);
 template Option& Section::read(Text, std::vector<std::string>&, Text, Range);
 template Option& Section::read(Text, std::vector<Duration>&, Text, Range);
 template Option& Section::read(Text, std::array<double, 2>&, Text, Range);
+template Option& Section::read(Text, std::vector<std::array<double, 2>>&, Text, Range);
 template Option& Section::read(Text, std::array<double, 3>&, Text, Range);
 template Option& Section::read(Text, std::map<std::string, double>&, Text, Range);
 

@@ -8,15 +8,13 @@
 #include <fmt/ranges.h>
 
 #include "base/hash.h"
-#include "base/input_file.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "dataset/reader.h"
 #include "dataset/sources/source.h"
-#include "dataset/sources/storage.h"
 #include "dataset/tables/labels.h"
-#include "image/decode.h"
+#include "dataset/volumes.h"
 
 namespace swav::dataset {
 namespace {
@@ -44,18 +42,22 @@ std::string_view bytes_of(std::span<const T> values) {
   return {reinterpret_cast<const char*>(values.data()), values.size_bytes()};
 }
 
+ImageSet open_sliced(const fs::path& source, const fs::path& saved, Labelling labelling) {
+  return ImageSet(source, with_named_slices(list_source(source, saved, labelling))).with_slices();
+}
+
 }  // namespace
 
 ImageSet ImageSet::open(const fs::path& source, const fs::path& saved) {
-  return {source, list_source(source, saved, Labelling::none)};
+  return open_sliced(source, saved, Labelling::none);
 }
 
 ImageSet ImageSet::open_labelled(const fs::path& source, const fs::path& saved) {
-  return ImageSet(source, list_source(source, saved, Labelling::all)).with_labels();
+  return open_sliced(source, saved, Labelling::all).with_labels();
 }
 
 ImageSet ImageSet::open_partly_labelled(const fs::path& source) {
-  return ImageSet(source, list_source(source, {}, Labelling::some)).with_labels();
+  return open_sliced(source, {}, Labelling::some).with_labels();
 }
 
 ImageSet::ImageSet(fs::path source, Listing listing)
@@ -66,6 +68,28 @@ ImageSet::ImageSet(fs::path source, Listing listing)
     throw InputError("{} holds no images; {}{}check the path", source_.string(),
                      fmt::join(notes_, "; "), notes_.empty() ? "" : "; or ");
   }
+  plan_fetching();
+}
+
+ImageSet ImageSet::with_slices() const {
+  std::optional<Listing> sliced = list_slices(*this);
+  return sliced ? ImageSet(source_, std::move(*sliced)) : *this;
+}
+
+ImageSet ImageSet::without_slices() const {
+  ImageSet same = *this;
+  same.shows_slices_ = false;
+  return same;
+}
+
+ImageSet ImageSet::whole_files() const {
+  if (listing_->origins.empty()) return *this;
+  std::set<int64_t> seen;
+  std::vector<int64_t> firsts;
+  for (int64_t image = 0; image < size(); ++image) {
+    if (seen.insert(file_number(image)).second) firsts.push_back(image);
+  }
+  return subset(firsts).without_slices();
 }
 
 ImageSet ImageSet::with_labels() && {
@@ -82,7 +106,8 @@ ImageSet ImageSet::with_labels() && {
 
 void ImageSet::save_listing(const fs::path& file) const {
   const bool has_stamps = !listing_->folders.empty() || !listing_->shards.empty();
-  if (has_stamps && !listing_->is_index) write_atomically(file, serialize(*listing_));
+  if (has_stamps && !listing_->is_index && listing_->origins.empty())
+    write_atomically(file, serialize(*listing_));
 }
 
 int64_t ImageSet::size() const {
@@ -94,9 +119,25 @@ Item ImageSet::item(int64_t image) const {
   return tiles_ ? tiles_->all.at(index(image)) : Item{index(image)};
 }
 
+int64_t ImageSet::file_number(int64_t image) const {
+  return listing_->origins.empty() ? entry(image) : listing_->origins.at(entry(image)).file;
+}
+
+int ImageSet::slice(int64_t image) const {
+  return listing_->origins.empty() || !shows_slices_ ? -1
+                                                     : listing_->origins.at(entry(image)).slice;
+}
+
+std::array<uint64_t, 2> ImageSet::subjects(int64_t image) const {
+  if (listing_->origins.empty()) return {};
+  const Origin& origin = listing_->origins.at(entry(image));
+  return {origin.patient, origin.study};
+}
+
 std::string ImageSet::position(int64_t image) const {
   const Item own = item(image);
-  return own.is_tile() ? fmt::format("#x{}_y{}", own.window.left, own.window.top) : "";
+  return (slice(image) < 0 ? "" : fmt::format("#z{:03}", slice(image))) +
+         (own.is_tile() ? fmt::format("#x{}_y{}", own.window.left, own.window.top) : "");
 }
 
 std::optional<image::Tile> ImageSet::tile(int64_t image) const {
@@ -117,39 +158,6 @@ std::string_view ImageSet::group(int64_t image) const {
   return is_missing_label(name) ? std::string_view() : name;
 }
 
-fs::path ImageSet::file(int64_t image) const {
-  return listing_->members.empty() ? listing_->base / listing_->names[entry(image)] : fs::path();
-}
-
-void ImageSet::open_file(int64_t image,
-                         const std::function<void(const image::FilePart&)>& use) const try {
-  if (listing_->members.empty()) {
-    use(storage::open(file(image)));
-    return;
-  }
-  const Member& member = listing_->members.at(entry(image));
-  use({storage::open(listing_->base / listing_->shards[member.shard].name).read_file, member.offset,
-       member.size});
-} catch (const UnreadableFile& error) {
-  throw image::BrokenImage("{}", error.cause());
-}
-
-void ImageSet::read_whole(int64_t image, std::string& bytes) const {
-  open_file(image, [&](const image::FilePart& part) {
-    if (part.size > image::max_image_bytes)
-      throw image::BrokenImage("the file is over the limit of 2 GiB; for a TIFF, set data.tile");
-    bytes = part.read(0, part.size, std::move(bytes));
-  });
-}
-
-void ImageSet::read(int64_t image, std::string& bytes) const {
-  if (item(image).is_tile()) {
-    open_file(image, [&](const image::FilePart& part) { bytes = part.read(0, 4096); });
-  } else {
-    read_whole(image, bytes);
-  }
-}
-
 ImageSet ImageSet::with_targets(std::shared_ptr<const Targets> targets,
                                 const std::vector<std::string>& more_notes) const {
   ImageSet same = *this;
@@ -158,26 +166,13 @@ ImageSet ImageSet::with_targets(std::shared_ptr<const Targets> targets,
   return same;
 }
 
-uint64_t ImageSet::stamp(int64_t image) const {
-  const uint64_t tile = item(image).is_tile() ? hash(position(image)) : 0;
-  if (listing_->members.empty()) {
-    // Joining with fs::path would take as long as the stat itself.
-    const std::string own = listing_->names[entry(image)];
-    return tile + storage::version_of(own.starts_with('/') || listing_->base.empty()
-                                          ? own
-                                          : listing_->base.native() + '/' + own);
-  }
-  const Member& member = listing_->members.at(entry(image));
-  return tile + storage::version_of(listing_->base / listing_->shards[member.shard].name) +
-         member.offset;
-}
-
 uint64_t ImageSet::fingerprint() const {
   Hasher hasher;
   hasher.add(std::to_string(listing_->names.hash()));
   if (selection_) hasher.add(bytes_of<int64_t>(*selection_));
   if (labels_) hasher.add(bytes_of<int32_t>(*labels_));
   if (tiles_) hasher.add(bytes_of<Item>(tiles_->all));
+  for (const Origin& origin : listing_->origins) hasher.add(fmt::format("{} ", origin.slice));
   if (targets_) hasher.add(std::to_string(targets_->fingerprint()));
   return hasher.value();
 }

@@ -16,6 +16,10 @@ namespace swav::dataset {
 struct Listing;
 struct Tiles;
 
+namespace storage {
+struct Part;
+}
+
 // What a set holds: a file of its listing, and which part of that file.
 struct Item {
   int64_t entry;
@@ -48,6 +52,13 @@ class ImageSet {
   // Without labels. `source` is where the listing came from.
   ImageSet(fs::path source, Listing listing);
 
+  // This whole listing's images once its DICOM and NIfTI files are taken apart, as open() does.
+  ImageSet with_slices() const;
+
+  // The same images, each standing for the whole of its file; and one of those for each file.
+  ImageSet without_slices() const;
+  ImageSet whole_files() const;
+
   // Writes nothing for a list of paths or indexed shards, which are as quick to read again.
   void save_listing(const fs::path& file) const;
 
@@ -61,7 +72,14 @@ class ImageSet {
   // The image's own file; empty for an image in a shard.
   fs::path file(int64_t image) const;
 
-  // Where a tile lies in its file, as `#x512_y256`, which ends its name. Empty for a whole image.
+  // The same for all tiles and slices of one file.
+  int64_t file_number(int64_t image) const;
+
+  // Its number in a volume, or -1.
+  int slice(int64_t image) const;
+
+  // Where a slice or a tile lies in its file, as `#z012` or `#x512_y256`, which ends its name.
+  // Empty for a whole file.
   std::string position(int64_t image) const;
 
   // Nothing for a whole image.
@@ -73,6 +91,12 @@ class ImageSet {
 
   // Calls `use` with the image's file, or its part of a shard. Throws likewise.
   void open_file(int64_t image, const std::function<void(const image::FilePart&)>& use) const;
+
+  // Starts to fetch a remote image. That pays for as many images ahead as the second gives, which
+  // is 0 for local ones.
+  void prefetch(int64_t image) const;
+  int64_t prefetch_distance() const { return prefetch_distance_; }
+  ImageSet without_prefetching() const;
 
   // These images as ImageReader is to decode them. With data.tile, a large one becomes its tiles,
   // which are all read to leave out the empty ones. Deep images in RGB get a value range from a
@@ -104,6 +128,9 @@ class ImageSet {
   // Its value in a table's `group` column; empty without one.
   std::string_view group(int64_t image) const;
 
+  // Numbers for its DICOM patient and study, or 0 where there is none. No output may show them.
+  std::array<uint64_t, 2> subjects(int64_t image) const;
+
   // Renumbers the labels to follow `classes`, those of the training set or of a classifier. Throws
   // an InputError that names the classes found only here. Those absent here are listed in a note.
   void match_classes(const std::vector<std::string>& classes);
@@ -117,6 +144,9 @@ class ImageSet {
   int64_t index(int64_t image) const { return selection_ ? selection_->at(image) : image; }
   Item item(int64_t image) const;
   void read_whole(int64_t image, std::string& bytes) const;
+  storage::Part part_of(int64_t image) const;
+  uint64_t file_stamp(int64_t image) const;
+  void plan_fetching();
   void measure_value_range();
   void cut_into_tiles();
   ImageSet with_labels() &&;
@@ -132,6 +162,9 @@ class ImageSet {
   std::shared_ptr<const std::vector<int32_t>> labels_;  // for each entry of the listing
   std::vector<std::string> classes_;
   std::vector<std::string> notes_;
+  bool shows_slices_ = true;
+  int64_t prefetch_distance_ = 0;
+  bool fetches_members_alone_ = false;
 };
 
 // About `share` of a labelled set: equally many images of each class, at least one, or all that a

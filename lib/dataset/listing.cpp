@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/unicode.h"
+#include "base/url.h"
 #include "dataset/sources/storage.h"
 #include "image/decode.h"
 
@@ -88,8 +89,17 @@ std::string_view checked_body(std::string_view bytes) {
 }  // namespace
 
 Stamp Stamp::of(const fs::path& base, std::string name) {
-  const storage::Status status = storage::status_of(base / name);
-  return {std::move(name), status.kind == storage::Kind::folder ? status.modified : status.size};
+  const fs::path path = path_in(base, name);
+  const storage::Status status = storage::status_of(path);
+  return {std::move(name),
+          status.kind == storage::Kind::folder ? storage::version_of_folder(path) : status.size};
+}
+
+std::pair<std::string_view, int> split_slice(std::string_view name) {
+  const size_t mark = name.rfind("#z");
+  const int slice =
+      mark == std::string_view::npos ? -1 : parse_int(name.substr(mark + 2)).value_or(-1);
+  return slice < 0 ? std::pair(name, -1) : std::pair(name.substr(0, mark), slice);
 }
 
 void Labels::append(const std::string& name) {

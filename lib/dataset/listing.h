@@ -53,7 +53,7 @@ class NameList {
 // How a folder or a shard was when it was listed.
 struct Stamp {
   std::string name;  // relative to the listing's base
-  uint64_t value;    // a folder's time of last change, or a file's size
+  uint64_t value;    // a folder's version, or a file's size
 
   static Stamp of(const fs::path& base, std::string name);
   bool holds(const fs::path& base) const { return of(base, name).value == value; }
@@ -100,6 +100,18 @@ class NameSample {
   std::string first_;
 };
 
+// Where an entry is from, in a listing with DICOM or NIfTI files.
+struct Origin {
+  int64_t listed;        // its place among the files or rows, before volumes were sliced
+  int64_t file;          // the first entry of its file
+  int32_t slice;         // or -1 for a whole image
+  uint64_t patient = 0;  // as in image::Volume
+  uint64_t study = 0;
+};
+
+// A name such as `scan.nii#z012` as its file and its slice, which is -1 if it names none.
+std::pair<std::string_view, int> split_slice(std::string_view name);
+
 // What a source holds.
 struct Listing {
   fs::path base;  // of relative names and of stamps
@@ -117,7 +129,9 @@ struct Listing {
   // name as it is written, if the images had to be searched for.
   std::vector<std::string> undecided;
   NameList written;
-  bool is_index = false;  // read from an index of shards, so not worth saving
+  std::vector<Origin> origins;  // one for each name, or none; such a listing is never saved
+  bool names_slices = false;    // Rows of a table name single ones.
+  bool is_index = false;        // read from an index of shards, so not worth saving
 };
 
 // A versioned, checksummed file: the index of shards, and a run's memory of its folder.

@@ -69,22 +69,29 @@ struct Measurement {
     return images == max_measured || (images >= min_measured && pixels > enough_pixels);
   }
 
-  void add(const image::FilePart& file, const image::Decoding& decoding) {
-    if (!image::has_deep_samples(file)) return;
+  void take(const image::Decoded& decoded) {
+    if (decoded.spread) spread.add(*decoded.spread);
+    pixels += int64_t{decoded.image.width} * decoded.image.height;
+  }
+
+  void add_decoded(std::string_view bytes, const image::Decoding& decoding) {
     ++images;
     image::Decoded decoded;
-    const auto take = [&] {
-      if (decoded.spread) spread.add(*decoded.spread);
-      pixels += int64_t{decoded.image.width} * decoded.image.height;
-    };
+    image::decode(bytes, {}, decoded, decoding);
+    take(decoded);
+  }
+
+  void add(const image::FilePart& file, const image::Decoding& decoding) {
+    if (!image::has_deep_samples(file)) return;
     if (const std::optional<image::Window> whole = image::tiff_extent(file)) {
+      ++images;
+      image::Decoded decoded;
       for (const image::Window& window : windows_to_measure(*whole)) {
         image::decode_tiff_window(file, window, decoding, decoded);
-        take();
+        take(decoded);
       }
     } else if (std::cmp_less_equal(file.size, image::max_image_bytes)) {
-      image::decode(file.read(0, file.size), {}, decoded, decoding);
-      take();
+      add_decoded(file.read(0, file.size), decoding);
     }
   }
 };
@@ -128,7 +135,15 @@ void ImageSet::measure_value_range() {
   Measurement found;
   for (int64_t i = 0; i < std::min(size(), max_sniffed) && !found.is_enough(); ++i) {
     if (image::has_extension(name(order[i]), " jpg jpeg ")) continue;
+    if (const int64_t later = i + std::min<int64_t>(prefetch_distance_, 32); later < size())
+      prefetch(order[later]);
     try {
+      if (slice(order[i]) >= 0) {
+        std::string bytes;
+        read_whole(order[i], bytes);
+        found.add_decoded(bytes, reading_->decoding);
+        continue;
+      }
       open_file(order[i],
                 [&](const image::FilePart& file) { found.add(file, reading_->decoding); });
     } catch (const image::BrokenImage&) {

@@ -142,6 +142,9 @@ void for_each_image(const ImageSet& images, int threads, const ImageWork& work,
     ImageReader reader(images);
     try {
       for (int64_t image = next++; image < images.size(); image = next++) {
+        const int64_t ahead = std::min(image + images.prefetch_distance() + 1, images.size());
+        for (int64_t later = image == 0 ? 1 : ahead - 1; later < ahead; ++later)
+          images.prefetch(later);
         work(image, reader);
         if (shows_progress) progress(image + 1);
       }

@@ -35,20 +35,22 @@ uint64_t digest_of(const image::FilePart& part, Depth depth) {
 std::vector<uint64_t> digests_of(const ImageSet& images, std::span<const int64_t> chosen,
                                  Depth depth) {
   std::vector<uint64_t> digests(images.size(), no_digest);
-  for_each_readable(images.subset(chosen), [&](int64_t i, ImageReader& /*reader*/) {
+  const auto examine = [&](int64_t i, ImageReader& /*reader*/) {
     images.open_file(chosen[i], [&](const image::FilePart& part) {
       digests[chosen[i]] = digest_of(part, depth);
     });
-  });
+  };
+  const ImageSet some = images.subset(chosen);
+  for_each_readable(depth == Depth::size ? some.without_prefetching() : some, examine);
   return digests;
 }
 
-// For each image, the first one of its file: itself, unless it is a tile.
+// For each image, the first one of its file: itself, unless it is a tile or a slice.
 std::vector<int64_t> firsts_of_files(const ImageSet& images) {
   std::unordered_map<int64_t, int64_t> first_of;
   std::vector<int64_t> firsts(images.size());
   for (int64_t image = 0; image < images.size(); ++image)
-    firsts[image] = first_of.try_emplace(images.entry(image), image).first->second;
+    firsts[image] = first_of.try_emplace(images.file_number(image), image).first->second;
   return firsts;
 }
 
@@ -107,10 +109,15 @@ std::vector<int64_t> with_declared_groups(const std::vector<ImageSet>& sets,
                                           std::vector<int64_t> firsts) {
   DisjointSets groups(std::move(firsts));
   std::unordered_map<std::string_view, int64_t> first_named;
+  std::unordered_map<uint64_t, int64_t> first_of_subject;
   for (int64_t number = 0; const ImageSet& set : sets) {
     for (int64_t image = 0; image < set.size(); ++image, ++number) {
       if (const std::string_view name = set.group(image); !name.empty())
         groups.join(number, first_named.try_emplace(name, number).first->second);
+      for (const uint64_t subject : set.subjects(image)) {
+        if (subject != 0)
+          groups.join(number, first_of_subject.try_emplace(subject, number).first->second);
+      }
     }
   }
   return groups.firsts();

@@ -208,6 +208,7 @@ image::Reading measure_bands(const ImageSet& images, image::Reading reading) {
   const ImageSet tried = sample_for_statistics(images.read_as({.channels = {"all"},
                                                                .bands = reading.bands,
                                                                .no_data = reading.no_data,
+                                                               .windows = reading.windows,
                                                                .tile = reading.tile,
                                                                .skips_empty = false,
                                                                .decoding = reading.decoding}));

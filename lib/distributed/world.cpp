@@ -18,7 +18,7 @@ namespace {
 
 // An exception in a form that can travel between ranks.
 struct Failure {
-  enum class Kind : int64_t { none, error, input_error, interrupted };
+  enum class Kind : int64_t { none, error, input_error, interrupted, outage, unavailable };
   Kind kind = Kind::none;
   std::string message;
 
@@ -27,6 +27,10 @@ struct Failure {
     return {};
   } catch (const Interrupted& error) {
     return {Kind::interrupted, error.what()};
+  } catch (const Unavailable& error) {
+    return {Kind::unavailable, error.what()};
+  } catch (const Outage& error) {
+    return {Kind::outage, error.what()};
   } catch (const InputError& error) {
     return {Kind::input_error, error.what()};
   } catch (const c10::Error& error) {
@@ -37,6 +41,8 @@ struct Failure {
 
   [[noreturn]] void raise() const {
     if (kind == Kind::interrupted) throw Interrupted("{}", message);
+    if (kind == Kind::unavailable) throw Unavailable("{}", message);
+    if (kind == Kind::outage) throw Outage("{}", message);
     if (kind == Kind::input_error) throw InputError("{}", message);
     throw Error("{}", message);
   }
@@ -109,10 +115,11 @@ void World::run(const std::function<void()>& work) {
 void World::end_job_on(const std::exception_ptr& exception) const {
   const Failure failure = Failure::of(exception);
   if (!network_ || !exception || failure.kind == Failure::Kind::interrupted) return;
-  const bool is_bad_input = failure.kind == Failure::Kind::input_error;
+  int status = exit_status::failed;
+  if (failure.kind == Failure::Kind::input_error) status = exit_status::bad_input;
+  if (failure.kind == Failure::Kind::unavailable) status = exit_status::stopped;
   // Most errors strike every rank alike, and then rank 0's report is the only one.
-  network_->watchdog().fail(is_bad_input ? exit_status::bad_input : exit_status::failed,
-                            failure.message, std::chrono::seconds(is_lead() ? 0 : 1));
+  network_->watchdog().fail(status, failure.message, std::chrono::seconds(is_lead() ? 0 : 1));
 }
 
 const Group& World::neighbours(int count) const {
@@ -171,6 +178,18 @@ void World::on_lead(const std::function<void()>& work) const {
   failure.message = text_of_rank(host(), 0, failure.message);
   if (exception) std::rethrow_exception(exception);
   failure.raise();
+}
+
+void World::sharing_outages(const std::function<void()>& work) const {
+  Failure own;
+  try {
+    work();
+  } catch (const Outage&) {
+    own = Failure::of(std::current_exception());
+  }
+  const auto kind = static_cast<Failure::Kind>(agree({static_cast<int64_t>(own.kind)}).front());
+  if (kind == Failure::Kind::none) return;
+  Failure{kind, std::ranges::max(gather_text(own.kind == kind ? own.message : ""))}.raise();
 }
 
 std::vector<int64_t> World::agree(std::vector<int64_t> values) const {

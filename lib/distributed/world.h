@@ -68,6 +68,10 @@ class World {
   // takes. What it throws is thrown on every rank, as the same kind of Error.
   void on_lead(const std::function<void()>& work) const;
 
+  // Runs `work`, which makes no collective call, on every rank. An Outage on any is thrown on all,
+  // so that they can still save together.
+  void sharing_outages(const std::function<void()>& work) const;
+
   // An all-reduce with the maximum, in one small collective on the CPU.
   std::vector<int64_t> agree(std::vector<int64_t> values) const;
 

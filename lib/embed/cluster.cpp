@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/url.h"
 #include "embed/embed.h"
 #include "embed/feature_cache.h"
 #include "eval/kmeans.h"
@@ -46,6 +47,8 @@ size_t digits(int64_t largest) { return std::to_string(largest).size(); }
 void check_linkable(const dataset::ImageSet& images, const fs::path& folder) {
   if (images.file(0).empty())
     throw InputError("images in shards have no files to link to; leave out --links");
+  if (is_url(images.file(0).native()) || images.slice(0) >= 0)
+    throw InputError("remote images and slices have no files to link to; leave out --links");
   if (images.reading().tile > 0)
     throw InputError("tiles have no files to link to; leave out --links, or add --tile 0");
   const fs::path way = fs::weakly_canonical(fs::absolute(folder))

@@ -11,6 +11,7 @@
 #include <fmt/ranges.h>
 #include <unistd.h>
 
+#include "base/disk_cache.h"
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -27,14 +28,7 @@ constexpr uintmax_t most_cached_bytes = uintmax_t{20} << 30;
 constexpr std::chrono::hours keep_surplus(1);  // since the same command may need it again
 constexpr size_t most_open_matrices = 200;     // What others hold is embedded again, into one.
 
-fs::path cache_root() {
-  const auto variable = [](const char* name, const fs::path& otherwise) {
-    const char* value = std::getenv(name);
-    return value && *value ? fs::path(value) : otherwise;
-  };
-  return variable("SWAV_FEATURES",
-                  variable("XDG_CACHE_HOME", expand_home("~/.cache")) / "swav-train/features");
-}
+fs::path cache_root() { return cache_folder_for("SWAV_FEATURES", "features"); }
 
 fs::path cache_folder(const eval::Extractor& extractor, const dataset::ImageSet& set) {
   const model::Model& model = extractor.model;

@@ -7,8 +7,10 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "base/url.h"
 #include "dataset/listing.h"
 #include "dataset/related.h"
+#include "dataset/sources/storage.h"
 #include "dataset/tables/dialect.h"
 #include "embed/embed.h"
 #include "embed/feature_cache.h"
@@ -18,7 +20,8 @@ namespace {
 
 // How a table's row names an image of `among`, whatever the spelling of its folder.
 std::string key_of(const dataset::ImageSet& among, const fs::path& base, const std::string& name) {
-  return (among.file(0).empty() ? fs::path(name) : fs::absolute(base / name)).lexically_normal();
+  return (among.file(0).empty() ? fs::path(name) : absolute_path(path_in(base, name)))
+      .lexically_normal();
 }
 
 std::string key_of(const dataset::ImageSet& set, int64_t image) {
@@ -49,8 +52,7 @@ std::vector<int64_t> look_up(const dataset::ImageSet& table, const dataset::Imag
     const int64_t image = found.emplace_back(images[key_of_row(row)]);
     if (image < 0) unknown.add(table.name(row));
     // Files that were packed into the shards may still be there.
-    std::error_code absent;
-    needs_them |= image >= 0 && (was_searched || !fs::exists(table.file(row), absent));
+    needs_them |= image >= 0 && (was_searched || !dataset::storage::exists(table.file(row)));
   }
   if (!needs_them) return {};
   if (unknown.count() == 0) return found;
@@ -90,9 +92,9 @@ std::vector<int64_t> not_yet_labelled(const dataset::ImageSet& all,
   std::ranges::sort(stamps);
   std::vector<int64_t> rest;
   for (int64_t image = 0; image < all.size(); ++image) {
-    // The tiles of a scene are related, and yet each needs its own label.
+    // The tiles of a scene or the slices of a volume are related, and yet each needs its own label.
     if (firsts[labelled.size() + image] >= labelled.size() ||
-        (all.tile(image) &&
+        (!all.position(image).empty() &&
          !std::ranges::binary_search(stamps, static_cast<int64_t>(all.stamp(image)))))
       rest.push_back(image);
   }

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "dataset/reader.h"
+#include "dataset/sources/storage.h"
 #include "embed/embed.h"
 #include "embed/feature_cache.h"
 #include "outputs/gallery.h"
@@ -24,13 +25,13 @@ constexpr int result_side = 200;
 
 // A file, or else an image by the name that the set or the outputs have for it.
 dataset::ImageSet open_query(const fs::path& like, const dataset::ImageSet& images) {
-  if (std::error_code absent; !fs::exists(like, absent)) {
+  if (!dataset::storage::exists(like)) {
     const size_t mark = std::min(like.native().rfind('#'), like.native().size());
     const std::string position = like.native().substr(mark);
     for (int64_t image = 0; image < images.size(); ++image) {
       if (images.name(image) == like || path_of(images, image) == like ||
           (!position.empty() && images.position(image) == position &&
-           fs::equivalent(images.file(image), like.native().substr(0, mark), absent)))
+           dataset::storage::is_same_file(images.file(image), like.native().substr(0, mark))))
         return images.subset(std::array{image});
     }
     throw InputError("--like {} is no file, and no image of {}; check the path", like.string(),

@@ -216,11 +216,13 @@ void for_each_dense(const Extractor& extractor, const DenseReader& head,
   for (int64_t first = 0; first < images.size(); first += world.size()) {
     world.throw_if_stopped();
     const int64_t image = first + world.rank();
-    try {
-      if (image < images.size()) pipeline.next()();
-    } catch (const image::BrokenImage& error) {
-      extractor.leave_out(std::array{dataset::Broken{image, error.what()}}, images);
-    }
+    world.sharing_outages([&] {
+      try {
+        if (image < images.size()) pipeline.next()();
+      } catch (const image::BrokenImage& error) {
+        extractor.leave_out(std::array{dataset::Broken{image, error.what()}}, images);
+      }
+    });
     if (after_round) after_round();
     if (counter) counter->show(std::min(first + world.size(), images.size()));
   }

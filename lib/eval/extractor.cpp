@@ -121,7 +121,8 @@ void Extractor::for_each_batch(const dataset::ImageSet& images, const UseBatch& 
   for (int64_t done = 0; done < images.size(); done += batch_size * world.size()) {
     world.throw_if_stopped();
     FeatureBatch batch{.features = allocate(*this, 0)};
-    const std::optional<device::Batch> loaded = feed.next();
+    std::optional<device::Batch> loaded;
+    world.sharing_outages([&] { loaded = feed.next(); });
     if (loaded) {
       batch = readable_rows(features_of(*this, loaded->views.front(), images, pass), loaded->used);
       leave_out(loaded->broken, images);

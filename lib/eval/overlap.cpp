@@ -89,8 +89,10 @@ Groups find_groups(const std::vector<dataset::ImageSet>& sets,
   int64_t count = 0;
   for (int64_t image = 0; image < total; ++image) count += groups.firsts[image] == image;
   if (count < total) {
-    log::info("{} form {} of copies, repeated shots, tiles of a scene or a table's `group`",
-              count_of(total, "image"), count_of(count, "group"));
+    log::info(
+        "{} form {} of copies, repeated shots, parts of a file, a patient's images or a table's "
+        "`group`",
+        count_of(total, "image"), count_of(count, "group"));
   }
   return groups;
 }

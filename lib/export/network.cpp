@@ -44,6 +44,7 @@ Json Network::record() const {
               {"apply_scale", decoding.applies_scale},
               {"tile", reading.tile},
               {"dense_view", Json::array()}};
+  if (!reading.windows.empty()) all["windows"] = reading.windows;
   if (const auto& dense = dense_view)
     all["dense_view"] = {dense->zoom, dense->area, dense->width, dense->height, dense->unit};
   return all;

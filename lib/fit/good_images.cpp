@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "base/url.h"
 #include "eval/overlap.h"
 #include "tasks/anomaly/truth.h"
 
@@ -43,7 +44,7 @@ dataset::ImageSet only_normal(const dataset::ImageSet& all, const std::string& g
 
 GoodImages open_good_images(const FitRequest& request, image::Reading reading) {
   const fs::path source = tasks::mvtec_part(request.images, "train/good");
-  std::string name = fs::absolute(source / ".").lexically_normal().parent_path().filename();
+  std::string name = absolute_path(source / ".").lexically_normal().parent_path().filename();
   const dataset::ImageSet images =
       only_normal(dataset::ImageSet::open(source), request.normal_class, name);
   reading.most_content_of_empty = 0;  // as in `predict`

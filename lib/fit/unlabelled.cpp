@@ -53,7 +53,7 @@ Unlabelled join_unlabelled(const EmbeddedSet& labelled, const EmbeddedSet& other
   const std::vector<int64_t> open = not_yet_labelled(others.images, labelled.images);
   std::vector<int64_t> rows = eval::numbers_below(known);
   for (const int64_t image : open) {
-    if (groups.objects[known + image] == known + image || others.images.tile(image))
+    if (groups.objects[known + image] == known + image || !others.images.position(image).empty())
       rows.push_back(known + image);
   }
   const int64_t used = std::ssize(rows) - known;

@@ -13,5 +13,5 @@ target_link_libraries(swav::codecs INTERFACE
 
 swav_module(image
   PUBLIC swav::base swav::config swav::image_kernels
-  PRIVATE swav::codecs pugixml::pugixml)
-target_compile_options(swav_image PRIVATE -fopenmp-simd)
+  PRIVATE swav::codecs swav::gdcm pugixml::pugixml ZLIB::ZLIB)
+target_compile_options(swav_image PRIVATE -fopenmp-simd -fno-trapping-math)

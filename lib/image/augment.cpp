@@ -65,7 +65,8 @@ void read_distortion(config::Section section, Distortion& d, bool is_rgb) {
                between(0, 0.5));
   section.read("grayscale", d.grayscale, "Probability of converting to grey", probability);
   section.read("blur", d.blur, "Probability of a Gaussian blur of 0.1 to 2 pixels", probability);
-  section.read("solarize", d.solarize, "Probability of inverting all values from 128 up", probability);
+  section.read("solarize", d.solarize, "Probability of inverting all values from 128 up",
+               probability);
   read_band_distortion(section, d, is_rgb);
 
   const bool sets_strength = section.has("jitter_strength");

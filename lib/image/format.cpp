@@ -28,20 +28,28 @@ constexpr Format jpeg_xl{"JPEG XL", " jxl ", is_jxl};
 constexpr Format jpeg_2000{"JPEG 2000", " jp2 j2k jpf jpx ", is_jp2};
 constexpr Format photoshop{"Photoshop", " psd psb ", is_psd};
 constexpr Format openexr{"OpenEXR", " exr ", is_exr};
-constexpr Format dicom{"DICOM", " dcm "};
 constexpr Format svg{"SVG", " svg "};
 constexpr Format targa{"Targa", " tga "};
 constexpr Format float_map{"PAM, PFM or Radiance", " pam pfm hdr "};
 constexpr Format icon{"Windows icon", " ico "};
 
-// The first signature that matches decides, so AVIF comes before HEIC, whose brands it has too.
-constexpr std::array formats = {&jpeg_format, &png_format, &tiff_format, &webp_format, &bmp_format,
-                                &pnm_format,  &gif_format, &avif_format, &npy_format,  &heic,
-                                &raw,         &jpeg_xl,    &jpeg_2000,   &photoshop,   &openexr,
-                                &dicom,       &svg,        &targa,       &float_map,   &icon};
+// The first signature that matches decides, so AVIF comes before HEIC, whose brands it has too, and
+// DICOM before TIFF, whose header may be its preamble.
+constexpr std::array formats = {
+    &dicom_format, &jpeg_format, &png_format,  &tiff_format, &webp_format,  &bmp_format,
+    &pnm_format,   &gif_format,  &avif_format, &npy_format,  &nifti_format, &slice_format,
+    &heic,         &raw,         &jpeg_xl,     &jpeg_2000,   &photoshop,    &openexr,
+    &svg,          &targa,       &float_map,   &icon};
+
+bool is_gzipped_nifti(std::string_view name) {
+  constexpr std::string_view ending = ".nii.gz";
+  return name.size() > ending.size() &&
+         lowercase(name.substr(name.size() - ending.size())) == ending;
+}
 
 // " ext ", ready to be looked for in a list of extensions.
 std::string extension_key(std::string_view name) {
+  if (is_gzipped_nifti(name)) return " nii ";
   const size_t dot = name.find_last_of("./ ");
   if (dot == std::string_view::npos || name[dot] != '.') return "none";
   return ' ' + lowercase(name.substr(dot + 1)) + ' ';
@@ -69,6 +77,11 @@ const Format* format_of_content(std::string_view start) {
 
 const Format* format_of_name(std::string_view name) { return find_by_extension(name, false); }
 bool has_array_name(std::string_view name) { return find_by_extension(name, true) != nullptr; }
+
+fs::path without_extension(fs::path name) {
+  if (is_gzipped_nifti(name.native())) name.replace_extension();
+  return std::move(name.replace_extension());
+}
 
 bool has_extension(std::string_view name, std::string_view extensions) {
   return extensions.find(extension_key(name)) != std::string_view::npos;

@@ -4,7 +4,8 @@
 #include <span>
 #include <string_view>
 
-#include "image/raster.h"
+#include "base/files.h"
+#include "image/volume.h"
 
 namespace swav::image {
 
@@ -35,6 +36,10 @@ struct Format {
   bool (*may_be_deep)(std::string_view start) = nullptr;  // null if it never is
   bool is_container = false;  // Other formats have its signature too, so an extension outranks it.
 
+  // Only where a file may hold a volume. Each slice is decoded into `out` for `use`.
+  Volume (*describe)(const FilePart& file) = nullptr;
+  void (*decode_slices)(std::string_view bytes, Raster& out, const UseSlice& use) = nullptr;
+
   bool is_readable() const { return decode || decode_raster; }
   bool is_array() const { return decode_raster && !decode; }  // with bands, and no colours
 
@@ -43,7 +48,7 @@ struct Format {
   }
 };
 
-inline constexpr size_t signature_bytes = 64;
+inline constexpr size_t signature_bytes = 512;
 
 std::span<const Format* const> all_formats();
 
@@ -54,6 +59,9 @@ const Format* format_of_content(std::string_view start);
 // arrays are not images.
 const Format* format_of_name(std::string_view name);
 bool has_array_name(std::string_view name);
+
+// `.nii.gz` counts as one.
+fs::path without_extension(fs::path name);
 
 // Whether a name ends in one of `extensions`, which are written as in Format.
 bool has_extension(std::string_view name, std::string_view extensions);

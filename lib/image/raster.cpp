@@ -68,6 +68,38 @@ void require_known_units(const Raster& raster, const Reading& reading,
       least, most, mean, stddev);
 }
 
+void take_true_values(Raster& raster, const Reading& reading) {
+  std::vector<float>& values = raster.values;
+  const size_t bands = raster.bands;
+  if (!raster.no_data && reading.no_data) raster.no_data = static_cast<float>(*reading.no_data);
+  if (!reading.decoding.applies_scale) raster.scales.clear();
+  const bool is_masked = reading.decoding.alpha == Decoding::Alpha::flatten;
+  for (size_t i = 0; i < raster.mask.size() && is_masked; ++i) {
+    if (raster.mask[i] == 0) std::fill_n(&values[i * bands], bands, NAN);
+  }
+  if (!raster.no_data && raster.scales.empty() && !raster.depth.starts_with("float")) return;
+  const float marked = raster.no_data.value_or(NAN);
+  // The ends of the floats, which stand for no data, are often declared with too few digits.
+  for (float& value : values) value = value == marked || std::abs(value) > 3.4e38F ? NAN : value;
+  for (size_t band = 0; const Scale scale : raster.scales) {
+    for (size_t i = band++; i < values.size(); i += bands) values[i] = scale(values[i]);
+  }
+}
+
+void split_into_windows(Raster& raster, std::span<const std::array<double, 2>> windows) {
+  if (raster.bands != 1)
+    throw BrokenImage("it has {} bands, and data.windows is for images with one", raster.bands);
+  const std::vector<float> whole = raster.values;
+  raster.reshape(raster.width, raster.height, std::ssize(windows), "float32");
+  for (size_t band = 0; const auto& [level, width] : windows) {
+    const auto low = static_cast<float>(level - width / 2);
+    const auto high = static_cast<float>(level + width / 2);
+    for (size_t i = 0; i < whole.size(); ++i)
+      raster.values[i * windows.size() + band] = std::clamp(whole[i], low, high);
+    ++band;
+  }
+}
+
 }  // namespace
 
 void Raster::reshape(int64_t new_width, int64_t new_height, int64_t new_bands,
@@ -90,19 +122,13 @@ void Raster::assign(const Image& picture) {
   std::ranges::copy(picture.pixels, values.begin());
 }
 
+void Raster::scale_all(const Scale& scale) {
+  if (scale.factor != 1 || scale.offset != 0) scales.assign(bands, scale);
+}
+
 void Raster::interpret(const Reading& reading) {
-  if (!no_data && reading.no_data) no_data = static_cast<float>(*reading.no_data);
-  if (!reading.decoding.applies_scale) scales.clear();
-  for (size_t i = 0; i < mask.size() && reading.decoding.alpha == Decoding::Alpha::flatten; ++i) {
-    if (mask[i] == 0) std::fill_n(&values[i * bands], bands, NAN);
-  }
-  if (!no_data && scales.empty() && !depth.starts_with("float")) return;
-  const float marked = no_data.value_or(NAN);
-  // The ends of the floats, which stand for no data, are often declared with too few digits.
-  for (float& value : values) value = value == marked || std::abs(value) > 3.4e38F ? NAN : value;
-  for (size_t band = 0; band < scales.size(); ++band) {
-    for (size_t i = band; i < values.size(); i += bands) values[i] = scales[band](values[i]);
-  }
+  take_true_values(*this, reading);
+  if (!reading.windows.empty()) split_into_windows(*this, reading.windows);
 }
 
 uint64_t FilePart::read_into(uint64_t at, std::span<char> into) const {

@@ -37,7 +37,11 @@ struct Raster {
   void reshape(int64_t new_width, int64_t new_height, int64_t new_bands, std::string new_depth);
   void assign(const Image& picture);
 
-  // Makes infinities and what is no data NaN, and applies the scales if the reading does.
+  // Declares one scale for every band, unless it would change nothing.
+  void scale_all(const Scale& scale);
+
+  // Makes infinities and what is no data NaN, and applies the scales and windows if the reading
+  // does.
   void interpret(const Reading& reading);
 };
 

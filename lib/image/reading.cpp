@@ -45,8 +45,9 @@ void read_decoding(config::Section data, Decoding& decoding) {
   data.choose("extra_bands", decoding.extra_bands,
               "Whether a TIFF with bands or pages that data.channels has no room for is refused",
               {"refuse", "drop"});
-  data.read("apply_scale", decoding.applies_scale,
-            "Apply the scale and offset that a GeoTIFF declares for its samples");
+  data.read(
+      "apply_scale", decoding.applies_scale,
+      "Apply the scale and offset that a GeoTIFF, DICOM or NIfTI file declares for its samples");
 }
 
 }  // namespace
@@ -64,6 +65,10 @@ void Reading::read(config::Section data) {
             "the first three",
             band);
   data.read("no_data", no_data, "The value of a missing sample, in files that do not declare one");
+  data.read("windows", windows,
+            "CT windows as [level, width], such as [[40, 400], [-600, 1500]]; each becomes a band");
+  if (std::ranges::any_of(windows, [](const auto& window) { return window[1] <= 0; }))
+    data.reject("windows", "must each be a level and a width above 0, such as [40, 400]");
   data.read("tile", tile, "Cut larger images into tiles with this side; 0 does not",
             config::between(0, 8192));
   data.read("skip_empty", skips_empty, "Leave out tiles that are blank or hold no data");
@@ -76,10 +81,11 @@ void Reading::read(config::Section data) {
                 "must be rgb, all, or a list of 1 to 64 bands counted from 0, such as [3, 2, 1]");
   } else if (!is_rgb()) {
     check_bands(data, *this);
-  } else if (bands || !mean.empty() || !stddev.empty() || !rgb_bands.empty() || no_data) {
+  } else if (bands || !mean.empty() || !stddev.empty() || !rgb_bands.empty() || no_data ||
+             !windows.empty()) {
     data.reject("channels",
-                "is rgb, which has no use for data.bands, band_mean, band_std, rgb_bands or "
-                "no_data; set it to all, or remove those");
+                "is rgb, which has no use for data.bands, band_mean, band_std, rgb_bands, "
+                "no_data or windows; set it to all, or remove those");
   }
 }
 

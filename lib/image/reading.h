@@ -14,8 +14,8 @@ constexpr int max_bands = 64;
 
 // How files become a model's input: the keys of `data` that stay with its weights.
 struct Reading {
-  static constexpr std::array band_keys = {"channels", "bands",     "band_mean",
-                                           "band_std", "rgb_bands", "no_data"};
+  static constexpr std::array band_keys = {"channels",  "bands",   "band_mean", "band_std",
+                                           "rgb_bands", "no_data", "windows"};
   static constexpr std::array tile_keys = {"tile", "skip_empty"};
   static constexpr std::array decoding_keys = {"value_range", "scale_each_image", "alpha",
                                                "extra_bands", "apply_scale"};
@@ -26,6 +26,7 @@ struct Reading {
   std::vector<double> stddev;
   std::vector<int64_t> rgb_bands;
   std::optional<double> no_data;
+  std::vector<std::array<double, 2>> windows;  // each a level and a width, which make a band
   int tile = 0;
   bool skips_empty = true;
   double most_content_of_empty = 0.02;  // a fraction of a tile's pixels; not a config key

@@ -1,6 +1,7 @@
 #include "image/value_range.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "image/codecs/codecs.h"
@@ -27,11 +28,16 @@ std::vector<float> measured_values(std::span<const float> samples, size_t step) 
 // Reorders `some`, which are of the samples.
 ValueSpread spread_of(std::span<const float> samples, std::span<float> some) {
   ValueSpread spread;
+  float least = INFINITY;
+  float most = -INFINITY;
+#pragma omp simd reduction(min : least) reduction(max : most)
   for (const float value : samples) {
-    if (!is_measured(value)) continue;
-    spread.least = std::min<double>(spread.least, value);
-    spread.most = std::max<double>(spread.most, value);
+    const bool counts = is_measured(value);
+    least = std::min(least, counts ? value : INFINITY);
+    most = std::max(most, counts ? value : -INFINITY);
   }
+  spread.least = least;
+  spread.most = most;
   spread.low = spread.least;
   spread.high = spread.most;
   spread.is_widened = std::ranges::all_of(
@@ -154,10 +160,14 @@ ValueSpread scale_to_bytes(std::span<const float> samples, const Decoding& decod
   const std::vector<double>& given = decoding.value_range;
   const auto [low, high] = given.empty() ? spread.range() : std::array{given[0], given[1]};
   if (!given.empty()) require_same_units(spread, some, low, high);
+  const double black = low;
   const double factor = 255 / (high - low);
-  for (const float value : samples) {
-    const double level = std::isnan(value) ? 0 : std::clamp((value - low) * factor, 0.0, 255.0);
-    *out++ = std::lrint(level);
+  constexpr double rounder = 0x1p52;  // Adding it rounds as lrint() does, and can be vectorised.
+#pragma omp simd
+  for (size_t i = 0; i < samples.size(); ++i) {
+    const double level = (samples[i] - black) * factor;
+    const double held = level > 0 ? std::min(level, 255.0) : 0;
+    out[i] = static_cast<uint8_t>(std::bit_cast<uint64_t>(held + rounder));
   }
   return spread;
 }
@@ -192,10 +202,14 @@ std::optional<ValueSpread> to_8_bits(std::span<float> planes, const Decoding& de
     to_8_bits_alone(planes, out, no_data);
     return std::nullopt;
   }
-  for (size_t i = 0; i < planes.size(); ++i) {
-    if (is_no_data(planes[i], no_data.value_or(NAN)) || is_usual_no_data(planes[i]))
-      planes[i] = NAN;
-    if (!scales.empty()) planes[i] = scales[i * scales.size() / planes.size()](planes[i]);
+  const float marked = no_data.value_or(NAN);
+  for (float& value : planes) value = is_usual_no_data(value) || value == marked ? NAN : value;
+  if (std::abs(marked) > 3.4e38F) {
+    for (float& value : planes) value = is_no_data(value, marked) ? NAN : value;
+  }
+  for (size_t plane = 0; const Scale scale : scales) {
+    const size_t area = planes.size() / scales.size();
+    for (float& value : planes.subspan(area * plane++, area)) value = scale(value);
   }
   return scale_to_bytes(planes, decoding, out);
 }

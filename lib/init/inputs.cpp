@@ -96,7 +96,8 @@ image::Reading choose_reading(const Inputs& s, const config::Builder& config,
   reading.read(reader.root().section("data"));
   if (!config.given("data.tile") && !s.task() && are_scenes(set)) reading.tile = usual_tile;
   if (reading.is_rgb()) return reading;
-  if (s.initial && !config.given("data.channels")) {
+  const bool is_given = config.given("data.channels") || !reading.windows.empty();
+  if (s.initial && !is_given) {
     image::Reading followed = s.initial->spec.reading;
     if (!followed.is_rgb() || !followed.decoding.value_range.empty()) {
       log::info("reading images as the initial weights did; data.channels chooses another way");
@@ -104,7 +105,7 @@ image::Reading choose_reading(const Inputs& s, const config::Builder& config,
       return followed;
     }
   }
-  if (!config.given("data.channels")) {
+  if (!is_given) {
     image::Reading tried = dataset::lenient_reading(reading.tile);
     tried.skips_empty = false;
     const dataset::ImageSet few =

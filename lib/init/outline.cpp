@@ -5,6 +5,7 @@
 
 #include <fmt/ranges.h>
 
+#include "base/url.h"
 #include "config/layers.h"
 #include "config/render.h"
 
@@ -15,6 +16,10 @@ constexpr int64_t large_collection = 50'000;  // from it on, a ResNet-50 pays
 constexpr int least_teacher_size = 112;
 constexpr int least_size_to_split = 48;
 constexpr std::array teacher_keys = {"method.teacher", "method.second_teacher"};
+
+std::string full_path(const fs::path& path) {
+  return is_url(path.native()) ? path : fs::absolute(path).lexically_normal();
+}
 
 bool follows_best(const Inputs& s) { return s.has_thumbnails() && s.method == "simclr"; }
 
@@ -92,6 +97,7 @@ void propose_reading(config::Builder& config, const image::Reading& reading) {
              reading.channels.word.empty() ? fmt::to_string(reading.channels.numbers)
                                            : reading.channels.word,
              "at their true values");
+  if (!reading.windows.empty()) config.set("data.windows", fmt::to_string(reading.windows));
   if (reading.bands) config.set("data.bands", *reading.bands);
   if (reading.no_data) config.set("data.no_data", *reading.no_data);
   config.set("data.band_mean", reading.mean);
@@ -173,8 +179,7 @@ void propose_task(config::Builder& config, const Inputs& s, int side) {
   if (!task.is_dense && !s.request.is_any_way_up)
     config.set("augment.flip", 0, "0.5 is better if mirroring cannot change a label");
   if (s.request.labelled)
-    config.set("method.validation",
-               config::quote(fs::absolute(*s.request.labelled).lexically_normal().string()));
+    config.set("method.validation", config::quote(full_path(*s.request.labelled)));
 }
 
 }  // namespace
@@ -188,8 +193,7 @@ const config::Resolved& quick_recipe(const Inputs& s) {
 config::Builder outline(const Inputs& s, const Sizes& sizes) {
   config::Builder config(s.request.keys);
   config.set("output", config::quote(s.request.output.string()));
-  config.set("data.path",
-             config::quote(fs::absolute(s.request.images).lexically_normal().string()));
+  config.set("data.path", config::quote(full_path(s.request.images)));
   if (s.broken_share > loader::DataOptions().max_broken / 2) {
     config.set("data.max_broken", fmt::format("{:.2f}", std::min(2 * s.broken_share + 0.05, 1.0)),
                "some are broken; `swav-train scan` lists them");
@@ -209,7 +213,7 @@ config::Builder outline(const Inputs& s, const Sizes& sizes) {
   }
   propose_teachers(config, s, sizes.teachers);
   if (s.request.labelled)
-    config.set("monitor.knn.images", config::quote(fs::absolute(*s.request.labelled).string()));
+    config.set("monitor.knn.images", config::quote(full_path(*s.request.labelled)));
   if (s.initial && (s.request.labelled || config.given("monitor.knn")))
     config.set("monitor.knn.start_size", s.initial->spec.view.size);
   return config;

@@ -4,29 +4,11 @@
 #include <csignal>
 #include <utility>
 
+#include "base/signals_blocked.h"
 #include "base/stopwatch.h"
 #include "loader/worker.h"
 
 namespace swav::loader {
-namespace {
-
-// Threads inherit the signal mask, so those started meanwhile never take a signal.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
-
- private:
-  sigset_t previous_;
-};
-
-}  // namespace
 
 void read(config::Section section, DataOptions& options) {
   section.read("path", options.path, "A folder of images, a list of paths, or a folder of shards")
@@ -144,7 +126,21 @@ void Loader::release(int slot) {
   std::vector<int64_t> used(rows->images.size());
   jobs_.push_back({.batch = {slot, std::move(*rows), std::move(used)}});
   ++planned_;
+  prefetch();
   row_free_.notify_all();
+}
+
+// Remote images are asked for well before their slot is free, since each takes long to come.
+void Loader::prefetch() {
+  if (images_.prefetch_distance() == 0) return;
+  const image::Detail need = image::detail_for(settings_.views);
+  for (; prefetched_ < planned_ + images_.prefetch_distance() / layout_.images; ++prefetched_) {
+    const std::optional<Rows> rows = plan_(prefetched_);
+    if (!rows) return;
+    for (const int64_t image : rows->images) {
+      if (!settings_.cache || !settings_.cache->find(image, need)) images_.prefetch(image);
+    }
+  }
 }
 
 void Loader::work(const std::stop_token& stop) {

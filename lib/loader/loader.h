@@ -117,6 +117,7 @@ class Loader {
     bool is_done() const { return !has_free_row() && finished == claimed; }
   };
 
+  void prefetch();
   void work(const std::stop_token& stop);
   void fill_row(Job& job, Worker& worker, std::unique_lock<std::mutex>& lock);
 
@@ -134,6 +135,7 @@ class Loader {
   std::condition_variable job_done_;
   std::deque<Job> jobs_;  // in the plan's order, at most one for each slot
   int64_t planned_ = 0;
+  int64_t prefetched_ = 0;             // batches
   std::vector<std::jthread> threads_;  // last, so that they end before what they use
 };
 

@@ -57,7 +57,8 @@ class Balancer {
   at::Tensor targets(const at::Tensor& logits, double temperature) {
     const int64_t rows = logits.size(0);
     if (!center_.defined())
-      return ops::sinkhorn(logits.unsqueeze(0), temperature, dino_sinkhorn_iterations, rows, ranks_)[0];
+      return ops::sinkhorn(logits.unsqueeze(0), temperature, dino_sinkhorn_iterations, rows,
+                           ranks_)[0];
     totals_ = at::cat({logits.sum(0), logits.new_full({1}, rows)});
     return logits.sub(center_).div_(temperature).softmax(1);
   }
@@ -90,11 +91,14 @@ std::string dino_collapse(std::span<const double> metrics, double ln_k) {
                             : "the teacher has given all images to the same few prototypes";
 }
 
-at::Tensor entropy_along_last(const at::Tensor& shares) { return shares.xlogy(shares).sum(-1).neg(); }
+at::Tensor entropy_along_last(const at::Tensor& shares) {
+  return shares.xlogy(shares).sum(-1).neg();
+}
 
 DinoOptions with_automatic_values(DinoOptions options, const Context& context) {
   const uint64_t eighth = std::bit_floor(static_cast<uint64_t>(context.images.size() / 8));
-  if (!options.prototypes) options.prototypes = static_cast<int>(std::clamp<uint64_t>(eighth, 16, 65'536));
+  if (!options.prototypes)
+    options.prototypes = static_cast<int>(std::clamp<uint64_t>(eighth, 16, 65'536));
   if (!options.momentum) options.momentum = 1 - std::clamp(50.0 / context.total_steps, 0.004, 0.2);
   context.setup.summary.push_back(fmt::format("prototypes: {}", *options.prototypes));
   context.setup.summary.push_back(fmt::format("teacher's momentum: {:.4g}", *options.momentum));

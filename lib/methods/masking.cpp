@@ -3,8 +3,6 @@
 #include <cmath>
 #include <numeric>
 
-
-
 #include "methods/patch_masks.h"
 
 namespace swav::methods {
@@ -77,7 +75,8 @@ at::Tensor Masker::draw_patches(const at::Tensor& view, int64_t step) {
 
 at::Tensor Masker::draw_branches(int64_t images, int64_t crops, int64_t step) const {
   const int64_t blocks = context_.model.backbone->transformer_blocks();
-  const at::Tensor scales = device::host_buffer(images * crops * 2 * blocks, at::kFloat, context_.device);
+  const at::Tensor scales =
+      device::host_buffer(images * crops * 2 * blocks, at::kFloat, context_.device);
   auto* scale = scales.data_ptr<float>();
   for (int64_t image = 0; image < images; ++image) {
     const auto position = static_cast<uint64_t>(context_.world.rank() * images + image);
@@ -96,7 +95,8 @@ double Masker::mean_masked_patches() const {
   if (!token_.defined()) return 0;
   const image::CropGroup& first = context_.crops.front();
   int64_t crops = 0;
-  for (const image::CropGroup& group : context_.crops) crops += group.size == first.size ? group.count : 0;
+  for (const image::CropGroup& group : context_.crops)
+    crops += group.size == first.size ? group.count : 0;
   const double patches = std::pow(context_.model.backbone->map_sides(first.size).back(), 2);
   return std::ceil(0.5 * crops) * patches * std::midpoint(options_.ratio[0], options_.ratio[1]);
 }

@@ -21,14 +21,16 @@ const Model& Model::add_network(const std::string& name, Model network, bool sta
   for (const State::Entry& entry : network.state.entries()) {
     entry.tensor.set_requires_grad(false);
     const bool is_tracked = stands_for_model && entry.role == State::Role::statistic;
-    state.add({.name = name + '.' + entry.name, .tensor = entry.tensor,
+    state.add({.name = name + '.' + entry.name,
+               .tensor = entry.tensor,
                .kind = is_tracked ? State::Kind::tracked : State::Kind::other});
   }
   if (stands_for_model) scored_ = name;
   return *(networks_[name] = std::make_unique<Model>(std::move(network)));
 }
 
-Features Model::encode(std::span<const at::Tensor> views, nn::Pass& pass, Want want, std::span<const nn::Masking> masks) const {
+Features Model::encode(std::span<const at::Tensor> views, nn::Pass& pass, Want want,
+                       std::span<const nn::Masking> masks) const {
   Features all;
   std::vector<at::Tensor> pooled;
   for (const at::Tensor& view : views) {

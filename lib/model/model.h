@@ -49,8 +49,8 @@ class Model {
   // Each of `views` is as a device::Batch has it, and goes through the backbone on its
   // own. The pooled features are [images, crops of all views, features]. Any others are the first
   // view's, with an image's crops in consecutive rows. Any masks are one for each view.
-  Features encode(std::span<const at::Tensor> views, nn::Pass& pass,
-                  Want want = Want::pooled, std::span<const nn::Masking> masks = {}) const;
+  Features encode(std::span<const at::Tensor> views, nn::Pass& pass, Want want = Want::pooled,
+                  std::span<const nn::Masking> masks = {}) const;
 
   // Copies the weights in, all but a classifier that was trained on other classes. For bands, RGB
   // filters go to those that stand for red, green and blue, and the others start at 0.

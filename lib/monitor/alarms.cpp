@@ -76,7 +76,8 @@ std::vector<Warning> Alarms::check(int64_t steps_completed, const Health::Readin
   return warnings;
 }
 
-std::optional<std::string> Alarms::find_collapse(const Health::Reading& reading, const methods::AveragedMetrics& own) {
+std::optional<std::string> Alarms::find_collapse(const Health::Reading& reading,
+                                                 const methods::AveragedMetrics& own) {
   auto* memory = memory_.data_ptr<double>();
   if (memory[has_collapsed] != 0) return std::nullopt;
   const double weight = reading.steps / (memory[window_steps] += reading.steps);
@@ -98,8 +99,7 @@ std::optional<std::string> Alarms::find_collapse(const Health::Reading& reading,
     sign = fmt::format("for {} steps two crops of one image have been no more alike than any two",
                        steps);
   } else if (memory[steps_at_ln_k] >= max_flat_steps_) {
-    sign =
-        fmt::format("for {} steps {}", memory[steps_at_ln_k], flatness);
+    sign = fmt::format("for {} steps {}", memory[steps_at_ln_k], flatness);
   } else {
     return std::nullopt;
   }

@@ -25,7 +25,8 @@ class Alarms {
                              const methods::Diagnostics& diagnostics);
 
  private:
-  std::optional<std::string> find_collapse(const Health::Reading& reading, const methods::AveragedMetrics& own);
+  std::optional<std::string> find_collapse(const Health::Reading& reading,
+                                           const methods::AveragedMetrics& own);
   std::optional<std::string> find_queue_rise(int64_t steps_completed,
                                              const Health::Reading& reading, int64_t queue_step);
 

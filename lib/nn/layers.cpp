@@ -246,7 +246,8 @@ Value Linear::operator()(const Value& x, Pass& pass, const Epilogue& epilogue) c
 
 Tokens Linear::add_norm(const Value& x, Pass& pass, const Epilogue& epilogue,
                         const LayerNorm& norm) const {
-  if (x.is_traced() || epilogue.scales.defined() || !ops::fuses_add_norm(epilogue.residual.tensor())) {
+  if (x.is_traced() || epilogue.scales.defined() ||
+      !ops::fuses_add_norm(epilogue.residual.tensor())) {
     const Value sum = (*this)(x, pass, epilogue);
     return {sum, norm(sum)};
   }

@@ -121,7 +121,7 @@ struct Optimiser::Tables {
         .chunk_count = static_cast<int>(chunks.nbytes() / sizeof(kernels::Chunk)),
         .rule = kernel_rule(rule),
         .lr = static_cast<float>(rates.lr),
-.decay_factor = static_cast<float>(rates.decay_factor),
+        .decay_factor = static_cast<float>(rates.decay_factor),
         .loss_scale = floats(loss_scale),
         .veto = floats(veto),
         .arrivals = static_cast<uint32_t*>(arrivals.data_ptr()),
@@ -161,8 +161,9 @@ Optimiser::Optimiser(std::vector<Parameter> parameters, const UpdateRule& rule,
 
 Optimiser::~Optimiser() = default;
 
-at::Tensor Optimiser::step(Rates rates, const std::vector<bool>& frozen, const at::Tensor& loss_scale,
-                           const at::Tensor& veto, const dist::Group& group) {
+at::Tensor Optimiser::step(Rates rates, const std::vector<bool>& frozen,
+                           const at::Tensor& loss_scale, const at::Tensor& veto,
+                           const dist::Group& group) {
   TORCH_CHECK(frozen.empty() || frozen.size() == parameters_.size(), "the optimiser has ",
               parameters_.size(), " parameters, got ", frozen.size(), " frozen flags");
   TORCH_CHECK(!(rates.lr < 0), "the optimiser needs a learning rate of 0 or more, got ", rates.lr);

@@ -93,8 +93,8 @@ struct Active {
 };
 
 // Optimiser::step in stock operations. Sharded parameters come first, and `sharded` counts them.
-at::Tensor reference_step(std::vector<Active> active, int64_t sharded,
-                          const UpdateRule& rule, Rates rates, const at::Tensor& loss_scale,
-                          const at::Tensor& veto, const dist::Group& group);
+at::Tensor reference_step(std::vector<Active> active, int64_t sharded, const UpdateRule& rule,
+                          Rates rates, const at::Tensor& loss_scale, const at::Tensor& veto,
+                          const dist::Group& group);
 
 }  // namespace swav::ops

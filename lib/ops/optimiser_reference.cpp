@@ -71,9 +71,9 @@ void adam(const Active& active, const UpdateRule& rule, double rate, const at::T
 
 }  // namespace
 
-at::Tensor reference_step(std::vector<Active> active, int64_t sharded,
-                          const UpdateRule& rule, Rates rates, const at::Tensor& loss_scale,
-                          const at::Tensor& veto, const dist::Group& group) {
+at::Tensor reference_step(std::vector<Active> active, int64_t sharded, const UpdateRule& rule,
+                          Rates rates, const at::Tensor& loss_scale, const at::Tensor& veto,
+                          const dist::Group& group) {
   std::vector<at::Tensor> gradients;
   std::vector<at::Tensor> sums{veto, veto.new_zeros({})};
   for (Active& each : active) {

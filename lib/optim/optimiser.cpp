@@ -61,7 +61,8 @@ ops::Optimiser make_update(const Options& options, const std::vector<State::Entr
         .first_moment = options.name == Name::muon ? at::zeros_like(entry.tensor)
                                                    : add_moment(is_adam ? "mean" : "momentum"),
         .second_moment = is_adam ? add_moment("square") : at::Tensor(),
-        .lr_multiplier = options.lr_multiplier(entry.name) * std::pow(options.layer_decay, entry.layers_above),
+        .lr_multiplier =
+            options.lr_multiplier(entry.name) * std::pow(options.layer_decay, entry.layers_above),
         .weight_decay = is_matrix || options.decay_norm_and_bias ? options.weight_decay : 0,
         .larc = is_matrix || (options.larc && options.larc->norm_and_bias),
         .sharded = entry.sharding.has_value(),
@@ -78,7 +79,8 @@ ops::Optimiser make_update(const Options& options, const std::vector<State::Entr
 void check_prefixes(const Options& options, const State& state, const config::Resolved& config) {
   const std::vector<State::Entry> learned = learned_parameters(state);
   if (options.layer_decay < 1 && std::ranges::none_of(state.entries(), &State::Entry::layers_above))
-    config.refuse("optim.layer_decay", "is for transformers; use optim.lr_multipliers in its place");
+    config.refuse("optim.layer_decay",
+                  "is for transformers; use optim.lr_multipliers in its place");
   for (const auto& multiplier : options.lr_multipliers) {
     const std::string& prefix = multiplier.first;
     if (std::ranges::any_of(

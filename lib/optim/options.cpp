@@ -31,7 +31,8 @@ void Options::read(config::Section section) {
                at_least(0));
   section.read("layer_decay", layer_decay,
                "Layer-wise learning rate decay: in a transformer, each block has this share of the "
-               "next one's learning rate", {.low = 0, .high = 1, .excludes_low = true});
+               "next one's learning rate",
+               {.low = 0, .high = 1, .excludes_low = true});
   section.read("momentum", momentum, "The momentum of SGD or Muon", config::fraction);
   section.read("nesterov", nesterov, "Use Nesterov momentum");
   section.read("betas", betas, "Adam's decay rates for its two moments", config::fraction);

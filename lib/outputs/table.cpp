@@ -2,13 +2,14 @@
 
 #include <utility>
 
+#include "base/url.h"
 #include "dataset/tables/csv.h"
 
 namespace swav::commands {
 
 std::string path_of(const dataset::ImageSet& images, int64_t image) {
   if (const fs::path file = images.file(image); !file.empty())
-    return fs::absolute(file).string() + images.position(image);
+    return absolute_path(file).string() + images.position(image);
   const std::string name = images.name(image);
   const bool looks_like_formula = name.find_first_of("=+-@\t\r") == 0;
   return looks_like_formula ? "./" + name : name;

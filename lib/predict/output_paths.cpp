@@ -6,7 +6,9 @@
 #include "base/text.h"
 #include "dataset/annotations/boxes.h"
 #include "dataset/listing.h"
+#include "dataset/sources/storage.h"
 #include "dataset/tables/labels.h"
+#include "image/format.h"
 #include "predict/predict.h"
 
 namespace swav::commands {
@@ -25,7 +27,7 @@ void choose_stems(std::vector<eval::OutputPaths>& paths, const dataset::ImageSet
       if (part != ".." && part != ".") plain /= part;
     }
     ++uses[lowercase(
-        names.emplace_back(plain.replace_extension() += position).filename().string())];
+        names.emplace_back(image::without_extension(plain) += position).filename().string())];
   }
   std::set<std::string> taken;
   for (size_t image = 0; image < names.size(); ++image) {
@@ -115,11 +117,10 @@ std::vector<eval::OutputPaths> plan_output_paths(const PredictRequest& request,
     add_georeferencing(paths, images);
     return paths;
   }
-  std::error_code absent;
   const std::vector<std::string>& classes = head.outputs.classes;
   number_images(paths);
   if (request.targets) {
-    if (!fs::is_directory(*request.targets, absent))
+    if (!dataset::storage::is_folder(*request.targets))
       take_ids(paths, images, classes, *request.targets);
   } else if (const std::optional<fs::path> beside = dataset::find_box_list(images)) {
     take_ids(paths, images, classes, *beside);

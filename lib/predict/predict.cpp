@@ -11,6 +11,7 @@
 #include "outputs/table.h"
 #include "predict/evidence.h"
 #include "predict/page.h"
+#include "predict/volume_masks.h"
 
 namespace swav::commands {
 namespace {
@@ -37,8 +38,9 @@ class GroundTruth {
     if (!known_) return;
     // A layout's ground truth may be that of a folder inside the source.
     const auto key = [](const dataset::ImageSet& set, int64_t image) {
-      return set.file(image).empty() ? set.name(image)
-                                     : set.file(image).lexically_normal().string();
+      return set.file(image).empty()
+                 ? set.name(image)
+                 : set.file(image).lexically_normal().string() + set.position(image);
     };
     std::unordered_map<std::string, int64_t> by_name;
     for (int64_t image = 0; image < known_->images.size(); ++image)
@@ -158,6 +160,8 @@ void predict(const PredictRequest& request, const eval::Extractor& extractor) {
   const dataset::ImageSet images = open_images(request.images, extractor);
   std::vector<eval::OutputPaths> paths;
   if (task) paths = plan_output_paths(request, images, *task);
+  const std::vector<VolumeMask> volumes =
+      task ? plan_volume_masks(images, *task, paths) : std::vector<VolumeMask>();
   const GroundTruth truth = task ? GroundTruth(request, *task, images) : GroundTruth();
   std::optional<Outputs> outputs;
   std::optional<Table> table;
@@ -171,6 +175,7 @@ void predict(const PredictRequest& request, const eval::Extractor& extractor) {
       std::ranges::move(task->files_for(paths[image]), std::back_inserter(names));
       if (truth.has(image)) names.push_back(paths[image].name("truth", ".jpg"));
     }
+    for (const VolumeMask& volume : volumes) names.push_back(volume.name);
     outputs.emplace(request.folder, inputs).claim(names, header_of(head.columns()));
     table.emplace(request.folder / "predictions.csv", images, head.columns());
     if (!list_name.empty()) list.emplace(request.folder / list_name).write("[");
@@ -190,6 +195,7 @@ void predict(const PredictRequest& request, const eval::Extractor& extractor) {
     write_atomically(request.folder / "predictions.html",
                      page.html(request.images, extractor.model.file, images));
     table->commit();
+    for (const VolumeMask& volume : volumes) write_volume_mask(volume, images, paths);
     if (!list) return;
     list->write("\n]\n");
     list->commit();

@@ -25,8 +25,8 @@ class State {
 
   enum class Kind {
     other,
-    hidden,  // a hidden layer's matrix or filters
-    output,  // it has a row for each class or cluster
+    hidden,   // a hidden layer's matrix or filters
+    output,   // it has a row for each class or cluster
     tracked,  // an internal entry that is a running statistic of another network
   };
 

@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "base/unicode.h"
+#include "dataset/sources/storage.h"
 #include "dataset/survey.h"
 
 namespace swav::tasks {
@@ -36,9 +37,8 @@ bool has_namesakes(const dataset::ImageSet& training, const fs::path& held_out) 
   const dataset::ImageSet others = dataset::ImageSet::open(held_out);
   for (int64_t image = 0; image < others.size(); ++image) {
     const auto found = by_stem.find(stem(others, image));
-    if (std::error_code absent;
-        found != by_stem.end() &&
-        !fs::equivalent(others.file(image), training.file(found->second), absent))
+    if (found != by_stem.end() &&
+        !dataset::storage::is_same_file(others.file(image), training.file(found->second)))
       return true;
   }
   return false;

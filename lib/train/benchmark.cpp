@@ -9,6 +9,7 @@
 #include "base/stopwatch.h"
 #include "dataset/survey.h"
 #include "device/memory.h"
+#include "launch/signals.h"
 #include "train/learner.h"
 
 namespace swav::train {
@@ -64,6 +65,16 @@ Rate time_loader(const Job& job, int workers, bool cached, Sampling sampling) {
                        job.images.name(batch.broken[0].image), batch.broken[0].reason);
     }
   });
+}
+
+Rate time_first_epoch(const Job& job, int workers) {
+  loader::LoaderSettings settings = job.loader_settings(workers);
+  settings.cache.reset();
+  const Stopwatch watch;
+  device::Feed feed(job.images, job.sampler.plan(0, job.steps_per_epoch), settings, at::kCPU);
+  while (feed.next()) launch::throw_if_stopped();
+  const double rate = job.steps_per_epoch * job.settings.batch_size / watch.seconds();
+  return {rate, rate, rate};
 }
 
 Rate time_steps(const Job& job, const dist::World& world, const device::Hardware& hardware,

@@ -9,6 +9,7 @@ namespace swav::train {
 struct Sampling {
   int samples = 5;
   double seconds = 1;
+  bool is_first_epoch = false;  // of the loader, in place of those
 };
 
 // Images a second.
@@ -20,6 +21,9 @@ struct Rate {
 
 // The loader alone. With `cached`, every image that fits data.cache_gb is decoded beforehand.
 Rate time_loader(const Job& job, int workers, bool cached, Sampling sampling);
+
+// The same over all of one epoch with no warm-up, which for remote images includes fetching them.
+Rate time_first_epoch(const Job& job, int workers);
 
 // Steps on one batch, with no loader running. Throws if they do not update the weights.
 Rate time_steps(const Job& job, const dist::World& world, const device::Hardware& hardware,

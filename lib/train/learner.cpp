@@ -158,10 +158,10 @@ bool Learner::trains_backbone(int64_t step) const {
 }
 
 // For one micro-batch, or for any number of them if the backbone does not learn in this step.
-model::Features Learner::encode_for_head(const Views& views,
-                                         const methods::Step& step) const {
+model::Features Learner::encode_for_head(const Views& views, const methods::Step& step) const {
   if (trains_backbone(step.number)) return encode(model(), views, 0, step.pass);
-  step.pass.sharing = model::share_statistics(job_.settings.model, views.pixels.front().size(0), world_);
+  step.pass.sharing =
+      model::share_statistics(job_.settings.model, views.pixels.front().size(0), world_);
   // A head that warms up sees the batch's statistics, as it will afterwards.
   return encode_in_micro_batches(
       model(), views, job_.settings.model.freeze_backbone ? Mode::evaluate : Mode::recompute);
@@ -186,9 +186,10 @@ at::Tensor Learner::accumulate_gradients(const methods::Step& step) {
   shares.div_(shares.sum().clamp_min(1e-6));
   at::Tensor total = shares.new_zeros({});
   for (int64_t i = 0; const device::Batch& part : parts) {
-    const at::Tensor loss =
-        method.loss(encode_for_head({part.views}, step), {step.number, step.images, part, step.pass, step.apply})
-            .mul(shares[i++]);
+    const at::Tensor loss = method
+                                .loss(encode_for_head({part.views}, step),
+                                      {step.number, step.images, part, step.pass, step.apply})
+                                .mul(shares[i++]);
     if (&part == &parts.back()) optimiser_.gradients().arm();
     const ops::ThreadsApart apart;
     loss.backward(loss_scale_.value());
@@ -258,8 +259,8 @@ monitor::StepResult Learner::step(int64_t number, const device::Batch& batch) {
     return method.is_frozen(name, number) ||
            (!trains_backbone(number) && state().find(name)->part == State::Part::backbone);
   };
-  const at::Tensor accepted =
-      optimiser_.step({job_.lr(number), job_.decay_factor(number)}, is_frozen, loss_scale_.value(), loss);
+  const at::Tensor accepted = optimiser_.step({job_.lr(number), job_.decay_factor(number)},
+                                              is_frozen, loss_scale_.value(), loss);
   statistics_.undo_unless(accepted);
   method.finish(step, accepted);
   return {loss, accepted, loss_scale_.update(accepted).logical_and(loss.isfinite())};
@@ -276,7 +277,7 @@ void Learner::prepare(int64_t step, const std::function<void()>& may_save, bool 
     statistics_.mark();
     try {
       run(first_pass, step);
-    } catch (const Interrupted&) {
+    } catch (const Error&) {
       statistics_.undo();
       throw;
     }
@@ -304,7 +305,9 @@ void Learner::run(const methods::FirstPass& first_pass, int64_t step) {
   const c10::NoGradGuard no_gradients;
   nn::Pass forward = pass(first_pass.mode);
   const at::Tensor nan_flag = statistics_.nan_flag();
-  for (int64_t batch = 0; const std::optional<device::Batch> loaded = batches.next(); ++batch) {
+  for (int64_t batch = 0; batch < first_pass.batches; ++batch) {
+    std::optional<device::Batch> loaded;
+    world_.sharing_outages([&] { loaded = batches.next(); });
     world_.throw_if_stopped();
     std::vector<at::Tensor> crops;
     for (const int64_t crop : first_pass.crops) {

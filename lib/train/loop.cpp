@@ -56,15 +56,18 @@ class Loop {
   Evaluations evaluations_;
   Interval logging_;
   Interval saving_;
-  std::string outage_;  // why this rank has no next batch
-  int64_t step_;        // steps completed
+  std::string outage_;               // why this rank has no next batch
+  std::exception_ptr server_fault_;  // if that is an Outage
+  int64_t step_;                     // steps completed
 };
 
 void Loop::take_steps(int64_t end_step) {
   if (step_ >= end_step) return;
   device::Feed feed = learner_.feed(step_, end_step);
   learner_.prepare(step_, saver());
-  for (std::optional<device::Batch> batch = feed.next(); batch;) {
+  std::optional<device::Batch> batch;
+  world_.sharing_outages([&] { batch = feed.next(); });
+  while (batch) {
     const Stopwatch watch;
     const double waited = feed.seconds_waited();
     const monitor::StepResult result = learner_.step(step_++, *batch);
@@ -84,6 +87,11 @@ void Loop::take_steps(int64_t end_step) {
     if (due.evaluate != 0) evaluations_.run(due.evaluate, step_);
     if (step_ == job_.total_steps) break;
     if (due.stop) throw Interrupted("a signal");
+    if (due.check_images) {
+      world_.sharing_outages([&] {
+        if (server_fault_) std::rethrow_exception(server_fault_);
+      });
+    }
     if (due.check_images || broken_.are_too_many()) check_images();
     if (due.save) save();
     if (batch) prepare();
@@ -158,6 +166,10 @@ Loop::Loop(const Job& job, const dist::World& world, Learner& learner, eval::Eva
 
 std::optional<device::Batch> Loop::fetch(device::Feed& feed) try {
   return feed.next();
+} catch (const Outage& error) {
+  server_fault_ = std::current_exception();
+  outage_ = error.what();
+  return std::nullopt;
 } catch (const InputError& error) {
   outage_ = error.what();
   return std::nullopt;

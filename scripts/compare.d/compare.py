@@ -85,6 +85,31 @@ def loader(args: argparse.Namespace, _: Path) -> Iterator[Row]:
     yield Row("Loader from the cache, one core", "images/s", cached, field(theirs))
 
 
+def sources(*arguments: object) -> list[str]:
+    """sources.py, in the environment that has MinIO and pydicom."""
+    python = Path(os.environ["SWAV_SOURCES"]) / "bin/python"
+    return [str(word) for word in (python, "-B", HERE / "sources.py", *arguments)]
+
+
+def dicom(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
+    run(sources("slices", args.photos, scratch))
+    ours, theirs = loaders(args, scratch)
+    yield Row("Loader from 512-pixel CT slices, one core", "images/s", field(ours), field(theirs))
+
+
+def remote(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
+    """The peer is the same loader on the same shards on disk."""
+    files = [f"{file.resolve()}\n" for file in sorted(args.photos.rglob("*")) if file.is_file()]
+    (scratch / "list.txt").write_text("".join((files * 5000)[:5000]))
+    pack = [*SWAV, "pack", scratch / "list.txt", "-o", scratch / "shards", "--shard-mb=100"]
+    subprocess.run(list(map(str, pack)), check=True, capture_output=True)
+    bench = [*ONE_CORE, *SWAV, "bench", "loader", "--first-epoch", RECIPE, "train.batch_size=32"]
+    (rates,) = in_turn(args.rounds, sources("shards", scratch / "shards", *bench))
+    for name, cache in (("large_cache", "that holds them"), ("small_cache", "of a tenth")):
+        work = f"First epoch of shards from MinIO, 30 ms away, with a cache {cache}"
+        yield Row(work, "images/s", field(rates, name), field(rates, "disk"))
+
+
 def large(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
     """Mosaics of the photos at twice their usual size, about as detailed as a camera's pictures."""
     files = sorted(file for file in args.photos.rglob("*") if file.is_file())
@@ -248,6 +273,8 @@ def kernels(args: argparse.Namespace, _: Path) -> Iterator[Row]:
 PARTS: dict[str, tuple[Callable[[argparse.Namespace, Path], Iterator[Row]], str | None]] = {
     "loader": (loader, "photos"),
     "large": (large, "photos"),
+    "dicom": (dicom, "photos"),
+    "remote": (remote, "photos"),
     "step": (step, None),
     "embed": (embed, "photos"),
     "anomalies": (anomalies, "parts"),

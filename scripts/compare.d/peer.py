@@ -6,6 +6,7 @@ import math
 import os
 import resource
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any
 
 os.environ["LIGHTLY_DID_VERSION_CHECK"] = "True"  # Importing lightly would ask its server.
 
+import numpy as np
 import timm
 import torch
 from lightly.loss import SwaVLoss
@@ -133,13 +135,24 @@ def median_rate(work: Callable[[], int], warm_up: int, samples: int) -> float:
     return statistics.median(rates[warm_up:])
 
 
+def open_slice(file: Path) -> Image.Image:
+    """Hounsfield units on one scale of 8 bits, as swav-train reads them in RGB."""
+    import pydicom
+
+    scan = pydicom.dcmread(file)
+    units = scan.pixel_array * np.float32(scan.RescaleSlope) + np.float32(scan.RescaleIntercept)
+    return Image.fromarray(((units + 1024) * (255 / 2048)).clip(0, 255).astype(np.uint8))
+
+
 def time_loader(args: argparse.Namespace) -> dict[str, float]:
     crops = 2 * [crop(224, (0.14, 1), 1, True)] + 6 * [crop(96, (0.05, 0.14), 1, True)]
     files = sorted(file for file in args.images.rglob("*") if file.is_file())
+    # pydicom is plain Python, so it can be borrowed from another environment.
+    sys.path += map(str, Path(os.environ["SWAV_SOURCES"]).glob("lib/python3.??/site-packages"))
 
     def one_pass() -> int:
         for file in files:
-            image = Image.open(file).convert("RGB")
+            image = (open_slice if file.suffix == ".dcm" else Image.open)(file).convert("RGB")
             for make in crops:
                 make(image)
         return len(files)

@@ -34,13 +34,19 @@ TEST_CASE("a patch mask has exactly the count that was asked for") {
     const int64_t rows = 1 + random.below(16);
     const int64_t columns = 1 + random.below(16);
     const int64_t count = random.below(rows * columns + 1);
-    CHECK(std::ranges::count(methods::draw_patch_mask(rows, columns, count, random), true) == count);
+    CHECK(std::ranges::count(methods::draw_patch_mask(rows, columns, count, random), true) ==
+          count);
   }
 }
 
 TEST_CASE("each image has one of two crops masked, in blocks, and the ratios cover their range") {
-  const methods::PatchMasks masks{
-      .seed = 1, .step = 7, .batch_size = 40, .crops = 2, .rows = 20, .columns = 20, .ratio = {0.1, 0.5}};
+  const methods::PatchMasks masks{.seed = 1,
+                                  .step = 7,
+                                  .batch_size = 40,
+                                  .crops = 2,
+                                  .rows = 20,
+                                  .columns = 20,
+                                  .ratio = {0.1, 0.5}};
   std::vector<int64_t> counts;
   int64_t firsts = 0;
   double joined = 0;
@@ -95,10 +101,13 @@ TEST_CASE("DINO's collapse warning says which way its targets have failed") {
   }));
   const TinyRun tiny;
   // Nothing is learned, so the embeddings stay apart and only the targets can tell.
-  const fs::path run = tiny.train(
-      "run", {"method.name=dino", keys, "augment={crops: [{size: 8, count: 2, scale: [0.9, 1]}], jitter: 0}",
-              "model={hidden_dim: 0, feature_dim: 64}", "optim.lr=0.01", "train={length: 300 steps, log_every: 50 steps}"});
-  CHECK_THAT(read_file(run / "train.log"), ContainsSubstring("collapse") && ContainsSubstring(sign));
+  const fs::path run =
+      tiny.train("run", {"method.name=dino", keys,
+                         "augment={crops: [{size: 8, count: 2, scale: [0.9, 1]}], jitter: 0}",
+                         "model={hidden_dim: 0, feature_dim: 64}", "optim.lr=0.01",
+                         "train={length: 300 steps, log_every: 50 steps}"});
+  CHECK_THAT(read_file(run / "train.log"),
+             ContainsSubstring("collapse") && ContainsSubstring(sign));
 }
 
 TEST_CASE("what only a transformer can do is refused for a ResNet") {

@@ -67,7 +67,9 @@ class Network(torch.nn.Module):
             x = torch.where(patches.view(*x.shape[:3], 1), self.ibot["mask_token"], x)
         x = vit._pos_embed(x)
         scales = torch.ones(len(x), 2 * DEPTH) if scales is None else scales.flatten(0, 1)
-        for block, (first, second) in zip(vit.blocks, scales.t().view(DEPTH, 2, -1, 1, 1), strict=True):
+        for block, (first, second) in zip(
+            vit.blocks, scales.t().view(DEPTH, 2, -1, 1, 1), strict=True
+        ):
             x = x + first * block.attn(block.norm1(x))
             x = x + second * block.mlp(block.norm2(x))
         x = vit.norm(x)
@@ -77,7 +79,9 @@ class Network(torch.nn.Module):
 def balanced(logits, temperature):
     """Logits whose softmax, at that temperature, is Sinkhorn's result."""
     rows = logits.flatten(0, -2)
-    return (sinkhorn(rows.double(), epsilon=temperature).log() * temperature).float().view_as(logits)
+    return (
+        (sinkhorn(rows.double(), epsilon=temperature).log() * temperature).float().view_as(logits)
+    )
 
 
 class Peer:
@@ -111,7 +115,9 @@ class Peer:
         small, _ = self.student(given["view.1"], None, given.get("branch_scales.1"))
 
         def targets(features):
-            logits = self.teacher.dino_head(features.flatten(0, -2)).unflatten(0, features.shape[:-1])
+            logits = self.teacher.dino_head(features.flatten(0, -2)).unflatten(
+                0, features.shape[:-1]
+            )
             return balanced(logits, temperature) if self.uses_sinkhorn else logits
 
         with torch.no_grad():
@@ -202,7 +208,10 @@ class Dino(unittest.TestCase):
 
     def test_the_head_of_dinos_own_checkpoint_is_loaded(self):
         state = Network(small_vit(), is_v2=False).state_dict()
-        teacher = {name.replace("dino_head.layers.", "head.mlp.").replace("dino_head.", "head."): tensor for name, tensor in state.items()}
+        teacher = {
+            name.replace("dino_head.layers.", "head.mlp.").replace("dino_head.", "head."): tensor
+            for name, tensor in state.items()
+        }
         student = {"module." + name: tensor + 1 for name, tensor in teacher.items()}
         torch.save({"student": student, "teacher": teacher}, self.folder / "full.pth")
         run = self.folder / "run"

@@ -42,7 +42,8 @@ void record(const train::Settings& settings) {
       tensors[fmt::format("branch_scales.{}", i)] = masks[i].branch_scales;
     }
     std::erase_if(tensors, [](const auto& entry) { return !entry.second.defined(); });
-    formats::write_safetensors(settings.output / fmt::format("{}.safetensors", number), tensors, {});
+    formats::write_safetensors(settings.output / fmt::format("{}.safetensors", number), tensors,
+                               {});
   }
 }
 

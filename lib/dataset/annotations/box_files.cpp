@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "base/url.h"
 #include "dataset/annotations/box_formats.h"
 #include "dataset/reader.h"
 #include "dataset/sources/shards.h"
@@ -182,7 +183,7 @@ bool names_another_file(std::string listed, const fs::path& image, const fs::pat
   std::ranges::replace(listed, '\\', '/');
   if (image.empty() || !contains(listed, '/') || image.native().ends_with('/' + listed))
     return false;
-  fs::path outer = fs::absolute(image).parent_path();
+  fs::path outer = absolute_path(image).parent_path();
   for (auto levels = std::ranges::count(listed, '/'); levels > 0; --levels)
     outer = outer.parent_path();
   return std::ranges::any_of(
@@ -222,7 +223,7 @@ std::optional<fs::path> find_box_list(const ImageSet& images) {
   if (images.file(0).empty() && storage::exists(images.listing().base / packed_boxes_name))
     return images.listing().base / packed_boxes_name;
   const fs::path own =
-      fs::absolute(images.file(0).empty() ? images.source() : images.file(0)).parent_path();
+      absolute_path(images.file(0).empty() ? images.source() : images.file(0)).parent_path();
   for (const fs::path& folder :
        {own.parent_path() / "annotations", own.parent_path().parent_path() / "annotations", own}) {
     if (const std::optional<fs::path> file = list_in(folder, own.filename())) return file;

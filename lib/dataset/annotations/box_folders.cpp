@@ -6,6 +6,7 @@
 
 #include "base/counter.h"
 #include "base/text.h"
+#include "base/url.h"
 #include "dataset/annotations/box_formats.h"
 #include "dataset/listing.h"
 #include "dataset/sources/storage.h"
@@ -23,7 +24,7 @@ class FolderReader {
  public:
   explicit FolderReader(const std::vector<Place>& places) {
     for (const Place& place : places)
-      roots_.insert((fs::absolute(place.folder) / "").lexically_normal().parent_path());
+      roots_.insert((absolute_path(place.folder) / "").lexically_normal().parent_path());
   }
 
   Annotation read(const fs::path& file) {
@@ -129,7 +130,7 @@ void refuse_doubtful_background(const ImageSet& images, const Pairing& pairing) 
   const auto lone = std::ranges::find(pairing.files, fs::path());
   if (lone == pairing.files.end() || pairing.lone_files.empty()) return;
   const auto folder_of = [](const fs::path& file) {
-    const PathKey key(fs::absolute(file).native(), false);
+    const PathKey key(absolute_path(file).native(), false);
     return key.folders.empty() ? "" : key.folders[0];
   };
   std::set<std::string> folders;

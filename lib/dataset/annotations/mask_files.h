@@ -13,6 +13,9 @@ struct MaskFiles {
   // In `folder`, or else beside the images. Throws InputError.
   static MaskFiles find(const ImageSet& images, const std::optional<fs::path>& folder);
 
+  // The same for files that are not taken apart into slices.
+  static MaskFiles find_whole(const ImageSet& images, const std::optional<fs::path>& folder);
+
   static bool are_beside(const ImageSet& images);
 };
 

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "base/url.h"
 #include "dataset/sources/folder.h"
 #include "dataset/sources/storage.h"
 #include "image/format.h"
@@ -21,8 +22,9 @@ std::vector<std::string> common_suffixes(const std::vector<PathKey>& stems) {
     size_t at = stem.name.size();
     for (int words = 0; words < 2 && at > 0; ++words) {
       at = stem.name.find_last_of("_-. ", at - 1);
-      if (at == std::string::npos ||
-          std::isalpha(static_cast<unsigned char>(stem.name[at + 1])) == 0)
+      if (at == std::string::npos) break;
+      const bool is_first_channel = stem.name.substr(at) == "_0000";  // as nnU-Net names it
+      if (std::isalpha(static_cast<unsigned char>(stem.name[at + 1])) == 0 && !is_first_channel)
         break;
       ++counts[stem.name.substr(at)];
     }
@@ -54,7 +56,7 @@ class FolderPairing {
         image_stems_(path_keys(images, /*keeps_extension=*/false)) {
     std::set<fs::path> stems;
     for (const std::string& name : listed) {
-      if (!stems.insert(fs::path(name).replace_extension()).second) continue;
+      if (!stems.insert(image::without_extension(name)).second) continue;
       names_.push_back(name);
       file_stems_.emplace_back(name, /*keeps_extension=*/false);
     }
@@ -151,6 +153,9 @@ std::vector<fs::path> usual_places(const fs::path& folder,
     const std::string last = folder.filename();
     places.push_back(folder.parent_path() / fmt::format("{}{}", last, name));
     places.push_back(folder.parent_path() / fmt::format("{}_{}", last, name));
+    // As labelsTr is for imagesTr.
+    if (constexpr std::string_view own = "images"; last.starts_with(own))
+      places.push_back(folder.parent_path() / fmt::format("{}{}", name, last.substr(own.size())));
     fs::path outer = folder;
     for (int level = 0; level < 4; ++level, outer = outer.parent_path()) {
       const std::string word = lowercase(outer.filename().native());
@@ -192,7 +197,7 @@ Place place_of_all(const ImageSet& images, fs::path folder) {
 std::vector<Place> places_beside(const ImageSet& images, std::span<const std::string_view> names,
                                  const std::function<bool(const fs::path&)>& has_files) {
   const auto place_for = [&](const fs::path& folder, bool may_be_own) {
-    const fs::path plain = (fs::absolute(folder) / "").lexically_normal().parent_path();
+    const fs::path plain = (absolute_path(folder) / "").lexically_normal().parent_path();
     for (const fs::path& place : usual_places(plain, names)) {
       if ((may_be_own || place != plain) && storage::is_folder(place) && has_files(place))
         return place;
@@ -223,7 +228,7 @@ Pairing pair_files(const ImageSet& images, const std::vector<Place>& places,
   for (const Place& place : places) {
     const ImageSet own = images.subset(place.images);
     const FolderPairing pairing(own, place.folder, list(place.folder));
-    const fs::path folder = fs::absolute(place.folder);
+    const fs::path folder = absolute_path(place.folder);
     for (const std::string& name : pairing.names()) unused.emplace(folder / name, name);
     for (size_t i = 0; const int64_t file : pairing.best(noun)) {
       if (file >= 0) all.files[place.images[i]] = folder / pairing.names()[file];

@@ -6,8 +6,10 @@
 
 #include "base/text.h"
 #include "base/unicode.h"
+#include "base/url.h"
 #include "dataset/annotations/pairing.h"
 #include "dataset/tables/csv.h"
+#include "image/format.h"
 
 namespace swav::dataset {
 namespace {
@@ -68,7 +70,7 @@ PathKey::PathKey(std::string_view path, bool keeps_extension) {
   constexpr size_t max_folders = 16;
   std::vector<std::string> parts = split_words(fold(percent_decode(path)), "/\\");
   if (parts.empty()) return;
-  name = keeps_extension ? parts.back() : fs::path(parts.back()).stem().native();
+  name = keeps_extension ? parts.back() : image::without_extension(parts.back()).native();
   for (auto part = parts.rbegin() + 1; part != parts.rend() && folders.size() < max_folders;
        ++part) {
     if (std::string own = without_kind(*part); !own.empty() && own != "." && own != "..")
@@ -81,7 +83,7 @@ std::vector<PathKey> path_keys(const ImageSet& images, bool keeps_extension) {
   keys.reserve(images.size());
   for (int64_t image = 0; image < images.size(); ++image) {
     const fs::path file = images.file(image);
-    keys.emplace_back(file.empty() ? images.name(image) : fs::absolute(file).native(),
+    keys.emplace_back(file.empty() ? images.name(image) : absolute_path(file).native(),
                       keeps_extension);
   }
   return keys;

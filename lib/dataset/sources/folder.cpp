@@ -5,6 +5,7 @@
 
 #include "base/manifest.h"
 #include "base/text.h"
+#include "base/url.h"
 #include "dataset/sources/shards.h"
 #include "dataset/sources/storage.h"
 #include "dataset/sources/tar.h"
@@ -14,6 +15,13 @@ namespace swav::dataset {
 namespace {
 
 constexpr std::string_view sidecars = " txt json jsonl xml csv tsv xmp aae md yaml yml cls ";
+
+constexpr size_t files_ahead = 32;  // of a remote folder, whose first bytes are on their way
+
+bool needs_first_bytes(std::string_view name) {
+  return !image::format_of_name(name) && !image::has_array_name(name) &&
+         !image::has_extension(name, sidecars);
+}
 
 bool encloses(const fs::path& outer, const fs::path& inner) {
   return std::ranges::mismatch(outer, inner).in1 == outer.end();
@@ -76,7 +84,13 @@ class Walk {
       if (is_file && !is_junk(name, false)) files.push_back(std::move(name));
     }
     std::ranges::sort(files);
-    for (const std::string& file : files) add_file(prefix + file);
+    const bool is_remote = is_url(real.native());
+    for (size_t i = 0; i < files.size(); ++i) {
+      if (const size_t later = i + files_ahead;
+          is_remote && later < files.size() && needs_first_bytes(files[later]))
+        storage::prefetch({.file = real / files[later], .size = 1});
+      add_file(prefix + files[i]);
+    }
 
     std::erase_if(entries, [&](const storage::Entry& entry) {
       return entry.kind != storage::Kind::folder || is_junk(entry.name, true) ||

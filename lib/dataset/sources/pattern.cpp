@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "base/url.h"
 #include "dataset/sources/folder.h"
 #include "dataset/sources/storage.h"
 
@@ -122,15 +123,31 @@ std::vector<std::string> expand_braces(const std::string& pattern) {
 Matches match_pattern(const fs::path& pattern) {
   Matches matches;
   fs::path rest;
-  for (const fs::path& part : fs::absolute(pattern)) {
-    const bool is_leading = rest.empty() && storage::is_folder(matches.base / part);
-    (is_leading ? matches.base : rest) /= part;
+  if (const std::string& url = pattern.native(); is_url(url)) {
+    const size_t end = url.rfind('/', url.find_first_of("*?[{"));
+    matches.base = url.substr(0, end);
+    rest = url.substr(end + 1);
+  } else {
+    for (const fs::path& part : fs::absolute(pattern)) {
+      const bool is_leading = rest.empty() && storage::is_folder(matches.base / part);
+      (is_leading ? matches.base : rest) /= part;
+    }
   }
+  const std::vector<std::string> choices = expand_braces(rest);
+  std::vector<fs::path> paths(choices.size());
+  std::ranges::transform(choices, paths.begin(),
+                         [&](auto& choice) { return matches.base / choice; });
+  storage::expect(paths);
   std::set<std::string> seen;
-  for (const std::string& choice : expand_braces(rest)) {
+  for (const std::string& choice : choices) {
     const fs::path path = choice;
     std::vector<std::string> names;
-    add_matches(matches.base, "", std::vector(path.begin(), path.end()), names);
+    // A web server has files, and no folders on the way to them.
+    if (storage::is_file(matches.base / path)) {
+      names.push_back(choice);
+    } else {
+      add_matches(matches.base, "", std::vector(path.begin(), path.end()), names);
+    }
     if (names.empty() && !has_wildcard(choice) && choice != rest) {
       throw InputError("{} names {}, which is missing; copy it there or change the braces",
                        excerpt(pattern.native()), (matches.base / choice).string());

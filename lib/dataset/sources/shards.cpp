@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "base/unicode.h"
+#include "base/url.h"
 #include "dataset/sources/folder.h"
 #include "dataset/sources/storage.h"
 #include "dataset/sources/tar.h"
@@ -48,7 +49,12 @@ Listing parse_index(const fs::path& folder) {
   const fs::path index = folder / shard_index_name;
   const std::string bytes = storage::read_all(index);
   try {
-    return parse_listing(bytes);
+    Listing listing = parse_listing(bytes);
+    std::vector<fs::path> shards;
+    shards.reserve(listing.shards.size());
+    for (const Stamp& shard : listing.shards) shards.push_back(folder / shard.name);
+    storage::expect(shards);
+    return listing;
   } catch (const InputError& error) {
     throw InputError("cannot use {}: {}; copy it again or pack again", index.string(),
                      error.what());
@@ -71,7 +77,7 @@ class ShardLister {
   }
 
   void add_by_headers(const std::string& file) {
-    const fs::path path = listing_.base / file;
+    const fs::path path = path_in(listing_.base, file);
     const image::FilePart archive = storage::open(path);
     if (const std::string_view compressor = compressor_of(archive.read(0, tar_block), file);
         !compressor.empty()) {
@@ -91,7 +97,7 @@ class ShardLister {
 
   // False if no index has it.
   bool add_by_index(const std::string& file) {
-    const fs::path path = listing_.base / file;
+    const fs::path path = path_in(listing_.base, file);
     const Listing& index = index_of(path.parent_path());
     const auto stamp = std::ranges::find(index.shards, path.filename().native(), &Stamp::name);
     if (stamp == index.shards.end()) return false;

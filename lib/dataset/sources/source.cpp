@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/url.h"
 #include "dataset/sources/folder.h"
 #include "dataset/sources/pattern.h"
 #include "dataset/sources/shards.h"
@@ -96,7 +97,11 @@ Names shards_of_folder(const Names& tars) {
 }
 
 Listing list_any_folder(const fs::path& folder, const fs::path& saved) {
-  if (is_packed(folder)) return among(read_shard_index(folder), list_folder(folder));
+  if (is_packed(folder)) {
+    const bool is_unlisted = is_url(folder.native()) && storage::list(folder).error;
+    return is_unlisted ? read_shard_index(folder)
+                       : among(read_shard_index(folder), list_folder(folder));
+  }
   if (auto listing = load_saved(saved, folder); listing && !listing->folders.empty())
     return std::move(*listing);
   Contents contents = list_folder(folder);
@@ -116,13 +121,13 @@ Listing list_table(const fs::path& file, const fs::path& saved, Labelling labell
       if (listing.names.size() == 0) group = table.column_titled({"group"});
       if (group) listing.groups.append(std::string(table.field(*group)));
       listing.names.append(table.path());
-    } else if (storage::exists(table.base() / table.path())) {
+    } else if (storage::exists(path_in(table.base(), table.path()))) {
       shards.push_back(table.path());
     } else {
       for (std::string& name : expand_braces(table.path())) {
-        if (!storage::exists(table.base() / name)) {
+        if (const fs::path shard = path_in(table.base(), name); !storage::exists(shard)) {
           throw InputError("{}: the shard {} is missing; copy it there or take it off the list",
-                           table.place(), excerpt((table.base() / name).native()));
+                           table.place(), excerpt(shard.native()));
         }
         shards.push_back(std::move(name));
       }
@@ -154,20 +159,22 @@ Listing list_pattern(const fs::path& pattern, const fs::path& saved, Labelling l
 }  // namespace
 
 Listing list_source(const fs::path& source, const fs::path& saved, Labelling labelling) {
-  const auto [kind, size, modified, error] = storage::status_of(source);
+  const auto [kind, size, error] = storage::status_of(source);
   if (error && is_pattern(source)) return list_pattern(source, saved, labelling);
+  if (error && is_url(source.native()))
+    throw InputError("cannot open {}: {}", source.string(), error.message());
   if (error) {
     throw InputError("cannot open {}: {}; give a folder of images, a list of paths or shards",
                      excerpt(source.native()), error.message());
   }
-  const fs::path path = fs::absolute(source);
+  const fs::path path = absolute_path(source);
   if (kind == storage::Kind::folder) return list_any_folder(path, saved);
   if (is_voc_list(path)) return list_voc(path);
   // A pipe can be read only once, so it must be a list.
   const std::string start = kind == storage::Kind::file ? storage::read_start(path) : "";
   if (image::has_extension(path.native(), " tar ") || is_tar(start)) return list_shard(path);
   if (const std::string_view compressor = compressor_of(start, path.native());
-      !compressor.empty()) {
+      !compressor.empty() && !image::format_of_content(start)) {
     throw InputError("{} is compressed with {}; unpack it, and give what it holds", source.string(),
                      compressor);
   }

@@ -7,7 +7,8 @@
 #include "base/unicode.h"
 #include "image/raster.h"
 
-// The byte source. The rest of this module reads a user's data only through these.
+// The byte source, for local paths and URLs. The rest of this module reads a user's data only
+// through these.
 namespace swav::dataset::storage {
 
 enum class Kind { missing, file, folder, other };  // The others are pipes, devices and the like.
@@ -15,7 +16,6 @@ enum class Kind { missing, file, folder, other };  // The others are pipes, devi
 struct Status {
   Kind kind = Kind::missing;
   uint64_t size = UINT64_MAX;
-  uint64_t modified = 0;  // nanoseconds
   std::error_code error;  // why it is missing
 };
 
@@ -24,9 +24,13 @@ Status status_of(const fs::path& path);
 inline bool exists(const fs::path& path) { return status_of(path).kind != Kind::missing; }
 inline bool is_file(const fs::path& path) { return status_of(path).kind == Kind::file; }
 inline bool is_folder(const fs::path& path) { return status_of(path).kind == Kind::folder; }
-inline fs::path real_path(const fs::path& path) { return fs::canonical(path); }
-inline uint64_t version_of(const std::string& file) { return file_stamp(file); }
+fs::path real_path(const fs::path& path);
+uint64_t version_of(const std::string& file);        // as file_stamp()
+uint64_t version_of_folder(const fs::path& folder);  // It changes with the folder's entries.
 bool is_same_file(const fs::path& a, const fs::path& b);
+
+// Asks at once for the status of those that are remote, so that later calls need not wait.
+void expect(std::span<const fs::path> paths);
 
 struct Entry {
   std::string name;
@@ -43,16 +47,27 @@ struct Folder {
 Folder list(const fs::path& folder, bool follows_links = true);
 [[noreturn]] void throw_list_error(const fs::path& folder, std::error_code error);
 
-// Opening and reading throw as InputFile does.
+// Opening and reading throw as InputFile does, or for a URL as remote::Reader does.
 image::FilePart open(const fs::path& file);
+
+// Some bytes of a file. Of a remote one, they are fetched alone, or else with those around them.
+struct Part {
+  fs::path file;
+  uint64_t offset = 0;
+  uint64_t size = UINT64_MAX;
+  bool is_fetched_alone = false;
+};
+
+image::FilePart open(const Part& part);
+
+// Starts to fetch it, if it is remote.
+void prefetch(const Part& part);
 
 // The first bytes, by default enough to tell what a file is. Empty if it is missing or forbidden.
 std::string read_start(const fs::path& file, uint64_t count = 512);
 
 // All of a file, and the same as UTF-8 text. They throw InputError if it is over `limit`.
-inline std::string read_all(const fs::path& file, uint64_t limit = UINT64_MAX) {
-  return read_file(file, limit);
-}
+std::string read_all(const fs::path& file, uint64_t limit = UINT64_MAX);
 inline std::string read_text(const fs::path& file, uint64_t limit) {
   return decode_text(read_all(file, limit), file.native());
 }
@@ -63,12 +78,13 @@ class TextFile {
   explicit TextFile(fs::path path);
 
   const fs::path& path() const { return path_; }
-  bool has_more() const { return file_.good(); }
+  bool has_more() const { return remote_ ? remote_->size > 0 : file_.good(); }
   std::string next();  // may be empty before the end
 
  private:
   fs::path path_;
   std::ifstream file_;
+  std::optional<image::FilePart> remote_;  // in its place: what is left to read
   TextDecoder decoder_;
 };
 

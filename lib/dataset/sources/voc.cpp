@@ -1,6 +1,7 @@
 // Pascal VOC's lists of images.
 
 #include "base/text.h"
+#include "base/url.h"
 #include "dataset/sources/folder.h"
 #include "dataset/sources/source.h"
 #include "dataset/sources/storage.h"
@@ -10,13 +11,14 @@ namespace swav::dataset {
 namespace {
 
 fs::path voc_root(const fs::path& list) {
-  return fs::absolute(list).lexically_normal().parent_path().parent_path().parent_path();
+  return absolute_path(list).lexically_normal().parent_path().parent_path().parent_path();
 }
 
 }  // namespace
 
 bool is_voc_list(const fs::path& file) {
-  if (fs::absolute(file).lexically_normal().parent_path().parent_path().filename() != "ImageSets" ||
+  if (absolute_path(file).lexically_normal().parent_path().parent_path().filename() !=
+          "ImageSets" ||
       !storage::is_file(file) || !storage::is_folder(voc_root(file) / "JPEGImages"))
     return false;
   // One of paths is an ordinary list.

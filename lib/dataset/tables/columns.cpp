@@ -28,6 +28,10 @@ void copy_table(const Listing& listing, Columns& out) {
 Columns::Columns(const ImageSet& images) {
   const Listing& listing = images.listing();
   if (!listing.table.empty()) copy_table(listing, *this);
+  if (!rows.empty() && !listing.origins.empty()) {
+    const auto listed = std::exchange(rows, {});
+    for (const Origin& origin : listing.origins) rows.push_back(listed.at(origin.listed));
+  }
   rows.resize(listing.names.size());
   if (!titles.empty() || images.classes().empty()) return;
   titles = {"label"};

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "base/text.h"
+#include "base/url.h"
 #include "dataset/sources/storage.h"
 #include "dataset/sources/tar.h"
 #include "image/format.h"
@@ -42,7 +43,7 @@ Column tidied(Column column, const Dialect& dialect) {
 }
 
 bool has_image_name(const std::string& path) {
-  return image::format_of_name(path) && !path.starts_with('#');
+  return image::format_of_name(split_slice(path).first) && !path.starts_with('#');
 }
 
 // Greater is better, and all zeros is no sign of a path.
@@ -55,7 +56,11 @@ Score score_paths(const Dialect& dialect, const Column& column) {
   for (const std::string& path : tidied(column, dialect)) {
     const bool exists = dialect.finds(path);
     found += exists;
-    named += !exists && (has_image_name(path) || has_shard_name(path));
+    // A query does not take in the columns after it.
+    const bool is_one_url =
+        is_url(path) && path.find_first_of(",;|\t ", path.find('?')) == std::string::npos;
+    const std::string name = is_one_url ? without_secrets(path) : path;
+    named += !exists && (has_image_name(name) || has_shard_name(name));
   }
   return {found, named, 0};
 }
@@ -115,7 +120,8 @@ struct Choice {
 bool lists_shards(const Choice& choice) {
   return std::ranges::none_of(choice.entries, has_image_name) &&
          std::ranges::any_of(choice.entries, [&](const std::string& path) {
-           if (!choice.dialect.finds(path)) return has_shard_name(path) && !path.starts_with('#');
+           if (!choice.dialect.finds(path))
+             return has_shard_name(without_secrets(path)) && !path.starts_with('#');
            const std::string start = storage::read_start(choice.dialect.base / path);
            return has_shard_name(path) || is_tar(start) || !compressor_of(start, path).empty();
          });
@@ -142,9 +148,12 @@ void Dialect::tidy(std::string& path) const {
 }
 
 bool Dialect::finds(const std::string& path) const {
-  if (path.size() > max_path_bytes) return false;
-  return storage::is_file(base / path) ||
-         (names_tile(path) && storage::is_file(base / path.substr(0, path.rfind('#'))));
+  // A URL is not asked for, since an export's rows often have those of files that are here.
+  if (path.size() > max_path_bytes || is_url(path)) return false;
+  if (storage::is_file(base / path)) return true;
+  const std::string whole = path.substr(0, names_tile(path) ? path.rfind('#') : path.size());
+  const std::string_view file = split_slice(whole).first;
+  return file != path && storage::is_file(base / file);
 }
 
 bool names_tile(const std::string& path) {
@@ -177,7 +186,7 @@ Dialect best_dialect(const fs::path& file, const std::vector<std::string>& lines
     plain.consider(layout, spellings({file.parent_path(), fs::current_path()}), paths, score_paths);
   }
   plain.dialect.lists_shards = paths == 1 && lists_shards(plain);
-  if (std::get<0>(plain.score) > 0 || plain.dialect.lists_shards || !plain.dialect.finds(file)) {
+  if (std::get<0>(plain.score) > 0 || plain.dialect.lists_shards || !storage::is_file(file)) {
     return plain.dialect;
   }
 

@@ -18,7 +18,9 @@ namespace {
 constexpr int levels_searched = 2;
 
 std::string_view without_extension(std::string_view name) {
-  return image::format_of_name(name) ? name.substr(0, name.rfind('.')) : name;
+  return image::format_of_name(name)
+             ? name.substr(0, image::without_extension(name).native().size())
+             : name;
 }
 
 // Such an entry gives its own folder, so it is ignored in choosing one.

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/url.h"
 #include "dataset/sources/folder.h"
 #include "dataset/sources/tar.h"
 #include "dataset/tables/labels.h"
@@ -62,7 +63,7 @@ Table::Table(const fs::path& file, size_t paths_in_row)
     sample_.emplace_back(*line);
     filled += !trim(*line).empty() || sample_.size() > max_preamble_lines;
   }
-  dialect_ = best_dialect(fs::absolute(file), sample_, paths_in_row);
+  dialect_ = best_dialect(absolute_path(file), sample_, paths_in_row);
 }
 
 bool Table::next() {
@@ -184,6 +185,7 @@ bool Table::take_row() {
   for (size_t i = 0; i < paths_.size(); ++i) {
     std::string& path = paths_[i] = field(dialect_.path_columns[i]);
     dialect_.tidy(path);
+    if (!dialect_.finder) path = hide_secrets(std::move(path));
     if (paths_.size() == 1 && is_junk(std::string_view(path).substr(path.rfind('/') + 1), false))
       return false;
     taken += take_path(path);

@@ -8,6 +8,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "base/url.h"
 #include "dataset/sources/source.h"
 #include "dataset/sources/storage.h"
 #include "dataset/tables/cells.h"
@@ -90,7 +91,7 @@ Values from_tags(const Cells& cells) {
 Values from_voc(const fs::path& list, const Listing& listing) {
   std::map<std::string, fs::path> files;
   const std::string ending = '_' + list.filename().string();
-  const fs::path folder = fs::absolute(list).parent_path();
+  const fs::path folder = absolute_path(list).parent_path();
   for (const auto& [name, kind, is_link] : storage::list(folder).entries) {
     if (name.ends_with(ending)) files[name.substr(0, name.size() - ending.size())] = folder / name;
   }

@@ -95,16 +95,16 @@ std::optional<int> decode_tiff_raster(const Request& in, Raster& out) {
 }
 
 bool has_deep_samples(const FilePart& part) {
-  const std::string start = part.read(0, 256);
+  const std::string start = part.read(0, signature_bytes);
   if (!may_be_deep(start)) return false;
-  if (!tiff_format.matches(start)) return !format_of_content(start)->is_array();
+  if (format_of_content(start) != &tiff_format) return !format_of_content(start)->is_array();
   const TiffFile tiff(part);
   return tiff.field(TIFFTAG_BITSPERSAMPLE) > 8 ||
          tiff.field(TIFFTAG_SAMPLEFORMAT) == SAMPLEFORMAT_INT;
 }
 
 std::optional<Window> tiff_extent(const FilePart& part) {
-  if (!tiff_format.matches(part.read(0, signature_bytes))) return std::nullopt;
+  if (format_of_content(part.read(0, signature_bytes)) != &tiff_format) return std::nullopt;
   return TiffFile(part).window();
 }
 

@@ -84,14 +84,15 @@ class SigLip : public Backbone {
  public:
   SigLip(const nn::Scope& scope, const SigLipOptions& options, int channels)
       : options_(options),
-        patch_embedding_(scope.below(options.depth + 1) / "patch_embed.proj", channels, options.width, options.patch_size),
+        patch_embedding_(scope.below(options.depth + 1) / "patch_embed.proj", channels,
+                         options.width, options.patch_size),
         positions_(scope.below(options.depth + 1), {.grid = options.position_grid,
-                           .width = options.width,
-                           .antialias = options.position_antialias,
-                           .has_class_token = false}),
+                                                    .width = options.width,
+                                                    .antialias = options.position_antialias,
+                                                    .has_class_token = false}),
         norm_(scope / "norm", options.width, siglip_eps),
         pool_(scope / "attn_pool", options.block()),
- blocks_(scope, options.block(), options.depth) {}
+        blocks_(scope, options.block(), options.depth) {}
 
   // The maps are the tokens after each quarter of the blocks, through the final norm. A summary is
   // their mean, or at the end the pooled features.

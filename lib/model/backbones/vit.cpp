@@ -50,15 +50,18 @@ struct VitOptions {
 class VisionTransformer : public Backbone {
  public:
   // `input` is the scope of what comes before the blocks.
-  VisionTransformer(const nn::Scope& scope, const nn::Scope& input, const VitOptions& options, int channels)
+  VisionTransformer(const nn::Scope& scope, const nn::Scope& input, const VitOptions& options,
+                    int channels)
       : options_(options),
         class_token_(input.parameter("cls_token", {1, 1, options.width}, nn::Init::normal(1e-6))),
         positions_(input, {options.grid(), options.width, options.position_offset,
                            options.position_antialias}),
         norm_(scope / "norm", options.width, options.layer_norm_eps),
         patch_embedding_(input / "patch_embed.proj", channels, options.width, options.patch_size),
-        registers_(options.registers == 0 ? at::Tensor() : input.parameter("register_tokens", {1, options.registers, options.width},
-                                   nn::Init::normal(1e-6))),
+        registers_(options.registers == 0
+                       ? at::Tensor()
+                       : input.parameter("register_tokens", {1, options.registers, options.width},
+                                         nn::Init::normal(1e-6))),
         blocks_(scope, options.block(), options.depth) {}
 
   // The maps are the patch tokens after each quarter of the blocks, through the final norm. A
@@ -74,7 +77,8 @@ class VisionTransformer : public Backbone {
       const nn::Value normed = norm_(skip(tokens, 1, 1 + options_.registers));
       if (want == Want::maps) found.maps.push_back(patches.as_map(normed));
       if (want == Want::summaries)
-        found.summaries.push_back(nn::cat({norm_(first_token(tokens)), normed.tensor().mean(1)}, 1));
+        found.summaries.push_back(
+            nn::cat({norm_(first_token(tokens)), normed.tensor().mean(1)}, 1));
     });
     found.pooled = norm_(first_token(x));
     return found;
@@ -188,7 +192,8 @@ BackboneMaker read_vit(config::Section section, const std::string& arch) {
                                         options.width, options.head_count()));
   }
   return [options](const nn::Scope& scope, int channels) {
-    return std::make_unique<VisionTransformer>(scope, scope.below(options.depth + 1), options, channels);
+    return std::make_unique<VisionTransformer>(scope, scope.below(options.depth + 1), options,
+                                               channels);
   };
 }
 

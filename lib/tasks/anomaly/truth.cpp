@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/unicode.h"
+#include "base/url.h"
 #include "dataset/annotations/mask_stats.h"
 #include "dataset/listing.h"
 #include "dataset/sources/storage.h"
@@ -60,7 +61,7 @@ void AnomalyTruth::find_masks(std::optional<fs::path> folder) {
   }
   if (places.empty()) return;
   const dataset::ImageSet anomalies = images_.subset(places);
-  const fs::path usual = (fs::absolute(images_.source()) / "../ground_truth").lexically_normal();
+  const fs::path usual = (absolute_path(images_.source()) / "../ground_truth").lexically_normal();
   if (!folder && is_folder(usual)) folder = usual;
   if (!folder && !dataset::MaskFiles::are_beside(anomalies)) return;
   masks_ = dataset::MaskFiles::find(anomalies, folder);

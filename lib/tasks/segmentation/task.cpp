@@ -7,8 +7,10 @@
 #include <ATen/ops/zeros.h>
 
 #include "base/text.h"
+#include "base/url.h"
 #include "config/paths.h"
 #include "config/render.h"
+#include "dataset/sources/storage.h"
 #include "image/drawing.h"
 #include "ops/losses/pixel_loss.h"
 #include "tasks/segmentation/dice_loss.h"
@@ -164,10 +166,10 @@ model::KeyValues deeplab_keys(const config::Node& config) {
 
 std::optional<fs::path> find_class_table(const config::Builder& config, const fs::path& images) {
   const std::optional<std::string> targets = config.given("data.targets");
-  const fs::path near = fs::absolute(targets ? config::expand_path(*targets, {}) : images);
+  const fs::path near = absolute_path(targets ? config::expand_path(*targets, {}) : images);
   for (const char* way : {"classes.txt", "../classes.txt"}) {
     fs::path file = (near / way).lexically_normal();
-    if (std::error_code absent; fs::is_regular_file(file, absent)) return file;
+    if (dataset::storage::is_file(file)) return absolute_path(file);
   }
   return std::nullopt;
 }

@@ -67,9 +67,13 @@ std::string image_list_id(const dataset::ImageSet& images) {
 ImageSample::ImageSample(const dataset::ImageSet& images) : images_(images) {
   const Permutation order(images.size(), Random(0, Purpose::sampling));
   const int64_t count = std::min(images.size(), max_sampled_images);
+  for (int64_t i = 0; i < std::min(count, images.prefetch_distance()); ++i)
+    images.prefetch(order[i]);
   Hasher hasher;
   std::string bytes;
   for (size_t total = 0, i = 0; std::cmp_less(i, count) && total < max_sampled_bytes; ++i) {
+    if (const int64_t later = i + images.prefetch_distance(); later < count)
+      images.prefetch(order[later]);
     try {
       images.read(order[i], bytes);
       hasher.add(bytes);

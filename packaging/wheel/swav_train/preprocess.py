@@ -49,6 +49,7 @@ class Preprocess:
     dense_view: Sequence[
         float
     ]  # a segmenter's zoom, area, width and height, and the unit of a side
+    windows: Sequence[Sequence[float]] = ()  # the level and the width of each band of a CT image
 
     def __call__(self, image: Any) -> Tensor:
         mean, std = (torch.tensor(levels).view(-1, 1, 1) for levels in (self.mean, self.std))
@@ -56,10 +57,13 @@ class Preprocess:
             pixels = rgb_of(image, self).contiguous()
             pixels = self.cut(resize_bytes(pixels, *self.sides(*pixels.shape[1:])))
             return ((pixels / 255 - mean) / std).contiguous()
-        values = bands_of(image, self.bands)
+        values = bands_of(image, [0] if self.windows else self.bands)
         is_missing = ~values.isfinite()
         if self.no_data is not None:
             is_missing |= values == self.no_data
+        if self.windows:
+            levels, widths = torch.tensor(self.windows)[self.bands].T[..., None, None]
+            values = values.clamp(levels - widths / 2, levels + widths / 2)
         values = ((values - mean) / std).masked_fill(is_missing, 0)
         return self.cut(resize_bands(values, *self.sides(*values.shape[1:]))).contiguous()
 

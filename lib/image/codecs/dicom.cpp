@@ -1,0 +1,341 @@
+// DICOM, through GDCM. Stored values become the modality's own units, such as Hounsfield's. The
+// window that a file suggests is not applied, since it would give each file a scale of its own.
+
+#include <algorithm>
+#include <cmath>
+
+#include <gdcmPixmapReader.h>
+
+#include "base/hash.h"
+#include "image/codecs/codecs.h"
+#include "image/codecs/dicom_file.h"
+
+namespace swav::image {
+namespace {
+
+using dicom::Elements;
+using Photometric = gdcm::PhotometricInterpretation;
+
+// No other element is looked at, besides those that GDCM needs for the pixels.
+enum DicomTag : uint32_t {
+  transfer_syntax = 0x00020010,
+  patient_id = 0x00100020,
+  patient_id_issuer = 0x00100021,
+  study_uid = 0x0020000D,
+  frame_count = 0x00280008,
+  image_rows = 0x00280010,
+  image_columns = 0x00280011,
+  bits_stored = 0x00280101,
+  pixel_representation = 0x00280103,
+  padding_value = 0x00280120,
+  padding_limit = 0x00280121,
+  rescale_intercept = 0x00281052,
+  rescale_slope = 0x00281053,
+  modality_lut = 0x00283000,
+  lut_descriptor = 0x00283002,
+  lut_data = 0x00283006,
+  value_transformation = 0x00289145,
+  shared_groups = 0x52009229,
+  frame_groups = 0x52009230,
+  float_pixels = 0x7FE00008,
+  double_pixels = 0x7FE00009,
+  pixel_data = 0x7FE00010,
+};
+
+// A file without the preamble starts with one of the first elements that there are.
+bool is_dicom(std::string_view start) {
+  if (after(start, 128).starts_with("DICM")) return true;
+  return std::ranges::any_of(
+      std::array{std::endian::little, std::endian::big}, [&](std::endian order) {
+        const uint64_t group = number_at(start, 0, 2, order);
+        const bool has_uid = start.find("1.2.840.10008.") != std::string_view::npos;
+        return (group == 2 || group == 8) && number_at(start, 2, 2, order) <= 0x16 && has_uid;
+      });
+}
+
+int frames_in(const Elements& elements) {
+  const double frames = elements.number(frame_count).value_or(1);
+  if (frames < 0 || frames > max_image_side)
+    throw BrokenImage("damaged DICOM file: it claims {} frames", frames);
+  return std::max(static_cast<int>(frames), 1);
+}
+
+Volume describe_dicom(const FilePart& file) {
+  for (uint64_t size = 1 << 14;; size *= 16) {
+    const std::string start = file.read(0, size);
+    dicom::Stream stream(start);
+    gdcm::Reader reader;
+    reader.SetStream(stream);
+    const bool is_read = reader.ReadUpToTag(gdcm::Tag(image_rows));
+    const Elements elements(reader.GetFile().GetDataSet());
+    if (!elements.word(image_rows)) {
+      const bool is_all = size >= file.size;
+      if (is_read && !stream.has_ended_early() && (is_all || stream.good())) return {};
+      if (is_all || size > max_image_bytes / 16)
+        throw BrokenImage("damaged DICOM file: its header cannot be read");
+      continue;
+    }
+    const auto hash_of = [&](uint32_t tag, std::string_view within) {
+      return elements.text(tag).empty() ? 0
+                                        : hash(fmt::format("{}\\{}", within, elements.text(tag)));
+    };
+    const int frames = frames_in(elements);
+    return {.slices = frames,
+            .is_sliced = frames > 1,
+            .patient = hash_of(patient_id, elements.text(patient_id_issuer)),
+            .study = hash_of(study_uid, "study")};
+  }
+}
+
+// All frames' samples, in the machine's byte order.
+struct DicomPixels {
+  std::string bytes;
+  SampleType type;
+  int samples = 1;  // of a pixel
+  bool is_planar = false;
+  Photometric::PIType colours = Photometric::MONOCHROME2;
+};
+
+[[noreturn]] void refuse_syntax(const gdcm::Reader& reader) {
+  const Elements meta(reader.GetFile().GetHeader());
+  std::string_view uid = meta.text(transfer_syntax);
+  uid = uid.substr(0, uid.find_first_not_of("0123456789."));
+  const bool is_known = reader.GetFile().GetHeader().GetDataSetTransferSyntax().IsValid();
+  throw BrokenImage(
+      "its pixels, in the transfer syntax {}, {}; if another tool reads it, save it uncompressed",
+      uid.empty() ? "that it leaves unnamed" : uid,
+      is_known ? "are damaged or of a kind that cannot be decoded" : "cannot be decoded");
+}
+
+void apply_palette(const gdcm::LookupTable& palette, DicomPixels& pixels) {
+  std::string colours(3 * pixels.bytes.size(), '\0');
+  if (palette.GetBitSample() != pixels.type.bits ||
+      !palette.Decode(colours.data(), colours.size(), pixels.bytes.data(), pixels.bytes.size()))
+    throw BrokenImage("damaged DICOM file: its palette cannot be read");
+  if (pixels.type.bits == 16) {
+    for (size_t i = 0; i < colours.size() / 2; ++i) colours[i] = colours[2 * i + 1];
+    colours.resize(colours.size() / 2);
+  }
+  pixels = {std::move(colours), {SampleKind::unsigned_integer, 8}, 3, false, Photometric::RGB};
+}
+
+DicomPixels decompress(const gdcm::PixmapReader& reader, const Elements& elements, int64_t count) {
+  const gdcm::Pixmap& pixmap = reader.GetPixmap();
+  const gdcm::PixelFormat& format = pixmap.GetPixelFormat();
+  const int64_t stored_bits = count * format.GetSamplesPerPixel() * format.GetBitsAllocated();
+  if (stored_bits / 8 > max_image_bytes)
+    throw BrokenImage("its pixels are over the limit of 2 GiB");
+  const std::string_view stored = elements.bytes(pixel_data);
+  const bool shares_chroma = pixmap.GetPhotometricInterpretation() == Photometric::YBR_FULL_422;
+  if (!stored.empty() &&
+      8 * std::ssize(stored) < (shares_chroma ? stored_bits * 2 / 3 : stored_bits))
+    throw BrokenImage("damaged DICOM file: it has fewer pixels than its header says");
+  DicomPixels pixels;
+  if (format.GetBitsAllocated() == 1 && !stored.empty()) {
+    pixels = {std::string(count, '\0'), {SampleKind::unsigned_integer, 8}};
+    for (int64_t i = 0; i < count; ++i)
+      pixels.bytes[i] = static_cast<char>(stored[i / 8] >> i % 8 & 1);
+    return pixels;
+  }
+  // GDCM mixes up the bytes of deep colours in RLE.
+  const gdcm::TransferSyntax& syntax = reader.GetFile().GetHeader().GetDataSetTransferSyntax();
+  if (syntax == gdcm::TransferSyntax::RLELossless && format.GetSamplesPerPixel() > 1 &&
+      format.GetBitsAllocated() > 8)
+    refuse_syntax(reader);
+  pixels.bytes.resize(pixmap.GetBufferLength());
+  if (!pixmap.GetBuffer(pixels.bytes.data())) refuse_syntax(reader);
+  // Decoding corrects what the header has wrong.
+  pixels.type = {elements.word(pixel_representation) == 1 ? SampleKind::signed_integer
+                                                          : SampleKind::unsigned_integer,
+                 static_cast<int>(std::bit_ceil<unsigned>(format.GetBitsAllocated()))};
+  pixels.samples = format.GetSamplesPerPixel();
+  pixels.is_planar = pixmap.GetPlanarConfiguration() == 1;
+  pixels.colours = pixmap.GetPhotometricInterpretation();
+  if (pixels.type.bits < 8 || pixels.type.bits > 64 || (pixels.samples != 1 && pixels.samples != 3))
+    refuse_syntax(reader);
+  // Of wider big-endian samples, it has swapped only the bytes within each 16 bits.
+  if (syntax.GetSwapCode() == gdcm::SwapCode::BigEndian && pixels.type.bits > 16) {
+    const size_t size = pixels.type.bits / 8;
+    for (size_t i = 0; i + size <= pixels.bytes.size(); i += size) {
+      for (size_t j = i; j < i + size; j += 2) std::swap(pixels.bytes[j], pixels.bytes[j + 1]);
+      std::reverse(&pixels.bytes[i], &pixels.bytes[i + size]);
+    }
+  }
+  if (pixels.colours == Photometric::PALETTE_COLOR) apply_palette(pixmap.GetLUT(), pixels);
+  return pixels;
+}
+
+void ycbcr_to_rgb(Raster& frame, int bits) {
+  const float middle = std::exp2(bits - 1.0F);
+  const auto level = [&](float value) {
+    return std::clamp(std::round(value), 0.0F, 2 * middle - 1);
+  };
+  for (size_t i = 0; i < frame.values.size(); i += 3) {
+    const float luma = frame.values[i];
+    const float blue = frame.values[i + 1] - middle;
+    const float red = frame.values[i + 2] - middle;
+    frame.values[i] = level(luma + 1.402F * red);
+    frame.values[i + 1] = level(luma - 0.344136F * blue - 0.714136F * red);
+    frame.values[i + 2] = level(luma + 1.772F * blue);
+  }
+}
+
+// From what a grey frame stores to what that means.
+class Greys {
+ public:
+  Greys(const Elements& elements, const DicomPixels& pixels)
+      : elements_(elements),
+        of_frames_(elements.items(frame_groups)),
+        is_signed_(pixels.type.kind == SampleKind::signed_integer),
+        is_inverted_(pixels.colours == Photometric::MONOCHROME1),
+        bits_(std::clamp(elements.word(bits_stored).value_or(64), 1, pixels.type.bits)),
+        has_spare_bits_(pixels.type.kind != SampleKind::floating && pixels.type.bits <= 16 &&
+                        bits_ < pixels.type.bits) {}
+
+  void interpret(Raster& frame, size_t number) const {
+    if (has_spare_bits_) {
+      const int spare = 32 - bits_;
+      for (float& value : frame.values) {
+        const uint32_t high = static_cast<uint32_t>(static_cast<int32_t>(value)) << spare;
+        value = static_cast<float>(is_signed_ ? static_cast<int32_t>(high) >> spare
+                                              : static_cast<int32_t>(high >> spare));
+      }
+    }
+    mark_padding(frame);
+    // The least and the largest value that could be stored, added up.
+    double ends = is_signed_ ? -1 : std::exp2(bits_) - 1;
+    if (const std::vector<Elements> tables = elements_.items(modality_lut); !tables.empty()) {
+      look_up(tables.front(), frame);
+      ends = std::exp2(std::min(tables.front().word(lut_descriptor, 2).value_or(16), 16)) - 1;
+    } else {
+      frame.scale_all(scale_of(number));
+    }
+    if (!is_inverted_) return;
+    for (float& value : frame.values) value = static_cast<float>(ends - value);
+    if (frame.no_data) frame.no_data = static_cast<float>(ends - *frame.no_data);
+  }
+
+ private:
+  float stored(int word) const {
+    return static_cast<float>(is_signed_ ? static_cast<int16_t>(word) : word);
+  }
+
+  void mark_padding(Raster& frame) const {
+    const std::optional<int> padding = elements_.word(padding_value);
+    if (!padding) return;
+    const float marked = stored(*padding);
+    const float limit = stored(elements_.word(padding_limit).value_or(*padding));
+    frame.no_data = marked;
+    if (limit == marked) return;
+    for (float& value : frame.values)
+      value = (value - marked) * (value - limit) <= 0 ? marked : value;
+  }
+
+  void look_up(const Elements& table, Raster& frame) const {
+    const int length = table.word(lut_descriptor).value_or(0);
+    std::vector<float> outputs(length == 0 ? 1 << 16 : length);
+    const std::string_view data = table.bytes(lut_data);
+    if (data.size() < outputs.size())
+      throw BrokenImage("damaged DICOM file: its modality LUT is cut short");
+    const int size = data.size() < 2 * outputs.size() ? 1 : 2;
+    for (size_t i = 0; i < outputs.size(); ++i)
+      outputs[i] = static_cast<float>(number_at(data, i * size, size, std::endian::native));
+    const float first = stored(table.word(lut_descriptor, 1).value_or(0));
+    const auto last = static_cast<float>(outputs.size() - 1);
+    for (float& value : frame.values) {
+      value = value == frame.no_data || std::isnan(value)
+                  ? NAN
+                  : outputs[static_cast<size_t>(std::clamp(value - first, 0.0F, last))];
+    }
+    frame.depth = "float32";
+    frame.no_data.reset();
+  }
+
+  // An enhanced file has it for each frame, or once for all.
+  Scale scale_of(size_t number) const {
+    std::vector<Elements> places;
+    if (number < of_frames_.size()) places = of_frames_[number].items(value_transformation);
+    for (const Elements& shared : elements_.items(shared_groups)) {
+      if (places.empty()) places = shared.items(value_transformation);
+    }
+    const Elements& place = places.empty() ? elements_ : places.front();
+    const double slope = place.number(rescale_slope).value_or(1);
+    return {slope == 0 ? 1 : slope, place.number(rescale_intercept).value_or(0)};
+  }
+
+  const Elements& elements_;
+  std::vector<Elements> of_frames_;
+  bool is_signed_;
+  bool is_inverted_;
+  int bits_;
+  bool has_spare_bits_;
+};
+
+void decode_frames(std::string_view bytes, Raster& out, const UseSlice& use) {
+  dicom::Stream stream(bytes);
+  gdcm::PixmapReader reader;
+  reader.SetStream(stream);
+  const bool is_read = reader.Read();
+  const gdcm::File& file = reader.GetFile();
+  if (stream.has_ended_early() && !file.GetHeader().GetDataSetTransferSyntax().IsEncoded())
+    throw BrokenImage("damaged DICOM file: it is cut short");
+  const Elements elements(file.GetDataSet());
+  const bool has_floats = elements.has(float_pixels) || elements.has(double_pixels);
+  if (!has_floats && !elements.has(pixel_data))
+    throw BrokenImage("damaged DICOM file: it is cut short, or has no pixels");
+  if (!has_floats && !is_read) refuse_syntax(reader);
+  const int64_t width = elements.word(image_columns).value_or(0);
+  const int64_t height = elements.word(image_rows).value_or(0);
+  check_size(width, height);
+  const int frames = frames_in(elements);
+  const int64_t area = width * height;
+  const bool is_double = elements.has(double_pixels);
+  const DicomPixels pixels =
+      has_floats
+          ? DicomPixels{std::string(elements.bytes(is_double ? double_pixels : float_pixels)),
+                        {SampleKind::floating, is_double ? 64 : 32}}
+          : decompress(reader, elements, area * frames);
+  if (std::ssize(pixels.bytes) < area * frames * pixels.samples * (pixels.type.bits / 8))
+    throw BrokenImage("damaged DICOM file: it has fewer pixels than its header says");
+
+  const Greys greys(elements, pixels);
+  for (int frame = 0; frame < frames; ++frame) {
+    out.reshape(width, height, pixels.samples, pixels.type.name());
+    for (int band = 0; band < out.bands; ++band) {
+      pixels.type.convert({reinterpret_cast<const uint8_t*>(pixels.bytes.data()),
+                           frame * area * out.bands + band * (pixels.is_planar ? area : 1),
+                           pixels.is_planar ? 1 : out.bands, &out.values[band], out.bands, area});
+    }
+    if (out.bands == 1) {
+      greys.interpret(out, frame);
+    } else if (pixels.colours == Photometric::YBR_FULL ||
+               pixels.colours == Photometric::YBR_FULL_422) {
+      ycbcr_to_rgb(out, pixels.type.bits);
+    }
+    if (!use(out)) return;
+  }
+}
+
+// GDCM's exceptions tell of its own source, and not of the file.
+template <auto Function, typename... Arguments>
+auto with_plain_errors(Arguments... arguments) try {
+  return Function(arguments...);
+} catch (const Error&) {
+  throw;
+} catch (const std::exception&) {
+  throw BrokenImage("damaged DICOM file: its elements cannot be read");
+}
+
+}  // namespace
+
+constexpr Format dicom_format{
+    .name = "DICOM",
+    .extensions = " dcm dicom ima ",
+    .matches = is_dicom,
+    .decode = decode_through_raster,
+    .decode_raster = decode_first_slice,
+    .may_be_deep = [](std::string_view) { return true; },
+    .describe = with_plain_errors<describe_dicom, const FilePart&>,
+    .decode_slices = with_plain_errors<decode_frames, std::string_view, Raster&, const UseSlice&>};
+
+}  // namespace swav::image

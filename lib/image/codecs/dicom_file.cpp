@@ -1,0 +1,82 @@
+#include "image/codecs/dicom_file.h"
+
+#include <charconv>
+#include <cmath>
+
+#include <gdcmSequenceOfItems.h>
+#include <gdcmTrace.h>
+
+#include "base/text.h"
+#include "image/codecs/codecs.h"
+
+namespace swav::image::dicom {
+
+Stream::Stream(std::string_view bytes) : std::istream(this) {
+  // Its messages would quote the file.
+  [[maybe_unused]] static const bool is_silent = [] {
+    gdcm::Trace::WarningOff();
+    gdcm::Trace::ErrorOff();
+    return true;
+  }();
+  char* first = const_cast<char*>(bytes.data());  // A stream buffer only reads them.
+  setg(first, first, first + bytes.size());
+}
+
+std::streamsize Stream::xsgetn(char* into, std::streamsize count) {
+  constexpr int tag_bytes = 4;  // It finds the end of a whole file by trying to read another.
+  const std::streamsize got = std::streambuf::xsgetn(into, count);
+  has_ended_early_ = has_ended_early_ || (got < count && count > tag_bytes);
+  return got;
+}
+
+std::streampos Stream::seekoff(std::streamoff offset, seekdir from, openmode /*which*/) {
+  const std::streamoff size = egptr() - eback();
+  if (from != beg) offset += from == end ? size : gptr() - eback();
+  if (offset < 0 || offset > size) return -1;
+  // A long way back, it starts again with another guess at the encoding.
+  constexpr int longest_look_ahead = 64;
+  if (gptr() - eback() - offset > longest_look_ahead) has_ended_early_ = false;
+  setg(eback(), eback() + offset, egptr());
+  return offset;
+}
+
+std::string_view Elements::bytes(uint32_t tag) const {
+  const gdcm::ByteValue* value =
+      has(tag) ? set_.GetDataElement(gdcm::Tag(tag)).GetByteValue() : nullptr;
+  return value && value->GetPointer() ? std::string_view(value->GetPointer(), value->GetLength())
+                                      : "";
+}
+
+std::string_view Elements::text(uint32_t tag) const {
+  const std::string_view all = bytes(tag);
+  return trim(all.substr(0, all.find('\0')));
+}
+
+std::optional<double> Elements::number(uint32_t tag) const {
+  std::string_view digits = text(tag);
+  if (digits.empty()) return std::nullopt;
+  if (digits.starts_with('+')) digits.remove_prefix(1);
+  double value = 0;
+  const auto [rest, error] = std::from_chars(digits.begin(), digits.end(), value);
+  if (error != std::errc() || !std::isfinite(value) ||
+      (rest != digits.end() && *rest != '\\' && *rest != ' '))
+    throw BrokenImage("its element ({:04X},{:04X}) is not a number", tag >> 16, tag & 0xffff);
+  return value;
+}
+
+std::optional<int> Elements::word(uint32_t tag, size_t index) const {
+  const std::string_view all = bytes(tag);
+  if (all.size() < 2 * index + 2) return std::nullopt;
+  return static_cast<int>(number_at(all, 2 * index, 2, std::endian::native));
+}
+
+std::vector<Elements> Elements::items(uint32_t tag) const {
+  std::vector<Elements> found;
+  if (!has(tag)) return found;
+  const auto sequence = set_.GetDataElement(gdcm::Tag(tag)).GetValueAsSQ();
+  for (size_t i = 1; sequence && i <= sequence->GetNumberOfItems(); ++i)
+    found.emplace_back(sequence->GetItem(i).GetNestedDataSet());
+  return found;
+}
+
+}  // namespace swav::image::dicom

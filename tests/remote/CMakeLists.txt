@@ -1,0 +1,1 @@
+swav_test(remote LINK swav::remote)

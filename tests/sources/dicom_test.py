@@ -1,0 +1,249 @@
+"""DICOM files that pydicom writes, against what pydicom reads."""
+
+import csv
+import io
+import os
+import unittest
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pydicom
+from PIL import Image
+from product import TINY, Case
+from pydicom import uid
+from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.encaps import encapsulate
+from pydicom.pixels import apply_color_lut, apply_modality_lut, pixel_array
+
+RANDOM = np.random.default_rng(0)
+GREY = RANDOM.integers(-2048, 2048, (20, 24), np.int16)
+COLOUR = RANDOM.integers(256, size=(20, 24, 3), dtype=np.uint8)
+
+
+def elements(**values):
+    made = Dataset()
+    made.update(values)
+    return made
+
+
+def dicom(pixels=GREY, colours="MONOCHROME2", bits=12, **more):
+    made = elements(SOPClassUID=uid.CTImageStorage, Modality="CT")
+    made.file_meta = FileMetaDataset()
+    made.set_pixel_data(pixels, colours, min(bits, 8 * pixels.itemsize))
+    made.update(more)
+    return made
+
+
+def in_syntax(made, syntax, picture=None, **options):
+    """`picture` is the pixels, if Pillow is to compress them."""
+    made.file_meta.TransferSyntaxUID = syntax
+    if picture is not None:
+        encoded = io.BytesIO()
+        Image.fromarray(picture).save(encoded, **options)
+        made.PixelData = encapsulate([encoded.getvalue()], fragments_per_frame=2)
+        made["PixelData"].VR = "OB"
+    return made
+
+
+def save(made, file):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    made.save_as(file, enforce_file_format=True)
+
+
+def true_values(made):
+    """[frames, height, width, bands], with MONOCHROME1 turned round."""
+    values = pixel_array(made)
+    if made.PhotometricInterpretation == "PALETTE COLOR":
+        values = apply_color_lut(values, made)
+        values = values >> 8 * (values.itemsize - 1) if values.max() > 255 else values
+    elif made.SamplesPerPixel == 1:
+        if made.PhotometricInterpretation == "MONOCHROME1":
+            values = (-1 if made.PixelRepresentation else 2**made.BitsStored - 1) - values.astype(
+                int
+            )
+        values = apply_modality_lut(values, made)
+    return values.reshape(int(made.get("NumberOfFrames") or 1), made.Rows, made.Columns, -1)
+
+
+def rounding(made):
+    """Decoders of lossy JPEG may round in their own ways, and so may a conversion to RGB."""
+    if made.file_meta.TransferSyntaxUID in (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit):
+        return 3
+    return 1 if made.PhotometricInterpretation.startswith("YBR") else 0
+
+
+def variants():
+    unsigned = (GREY + 2048).astype(np.uint16)
+    yield (
+        "signed.dcm",
+        dicom(RescaleSlope=0.5, RescaleIntercept=-1024, WindowCenter=40, WindowWidth=80),
+    )
+    yield "IM0001", in_syntax(dicom(unsigned), uid.ImplicitVRLittleEndian)
+    yield "1.2.840.77", in_syntax(dicom(), uid.DeflatedExplicitVRLittleEndian)
+    yield "big.IMA", in_syntax(dicom(PixelData=GREY.byteswap().tobytes()), uid.ExplicitVRBigEndian)
+    yield "rubbish.dcm", dicom(PixelData=(GREY.view(np.uint16) ^ 0x5000).tobytes())
+    yield "inverted.dcm", dicom(unsigned, "MONOCHROME1", RescaleSlope=2, RescaleIntercept=5)
+    yield "bytes.dcm", dicom(COLOUR[..., 0].copy(), "MONOCHROME1")
+    table = Dataset()
+    table.add_new("LUTDescriptor", "US", [1000, 500, 16])
+    table.add_new("LUTData", "US", [int(n) for n in RANDOM.integers(60000, size=1000)])
+    yield "table.dcm", dicom(unsigned, ModalityLUTSequence=[table])
+    yield "rgb.dcm", dicom(COLOUR, "RGB")
+    yield (
+        "planes.dcm",
+        dicom(COLOUR, "RGB", PlanarConfiguration=1, PixelData=COLOUR.transpose(2, 0, 1).tobytes()),
+    )
+    yield "ybr.dcm", dicom(COLOUR, "YBR_FULL")
+    palette = dicom(COLOUR[..., 0].copy(), "PALETTE COLOR")
+    for colour in ("Red", "Green", "Blue"):
+        palette.add_new(f"{colour}PaletteColorLookupTableDescriptor", "US", [256, 0, 16])
+        palette.add_new(f"{colour}PaletteColorLookupTableData", "OW", RANDOM.bytes(512))
+    yield "palette.dcm", palette
+    yield (
+        "jpeg.dcm",
+        in_syntax(
+            dicom(COLOUR, "YBR_FULL"), uid.JPEGBaseline8Bit, COLOUR, format="JPEG", subsampling=0
+        ),
+    )
+    yield (
+        "2000.dcm",
+        in_syntax(
+            dicom(unsigned, bits=16), uid.JPEG2000Lossless, unsigned, format="JPEG2000", no_jp2=True
+        ),
+    )
+    yield (
+        "frames.dcm",
+        dicom(np.stack([GREY, GREY[::-1], -1 - GREY]), RescaleSlope=1, RescaleIntercept=7),
+    )
+    for name, made in (
+        ("rle.dcm", dicom()),
+        ("cine.dcm", dicom(np.stack([COLOUR, ~COLOUR]), "RGB")),
+    ):
+        made.compress(uid.RLELossless)
+        yield name, made
+
+
+def frames_of(found, name):
+    return [values for key, values in found.items() if key.partition("#z")[0] == name]
+
+
+class Dicom(Case):
+    def test_values(self):
+        for name, made in variants():
+            save(made, self.folder / "all" / name)
+        found = self.values("all")
+        for file in (self.folder / "all").iterdir():
+            made = pydicom.dcmread(file)
+            with self.subTest(file.name):
+                np.testing.assert_allclose(
+                    frames_of(found, file.name), true_values(made), rtol=0, atol=rounding(made)
+                )
+
+    def test_each_frame_has_its_own_scale_and_padding_is_no_data(self):
+        def scale(slope):
+            return elements(
+                PixelValueTransformationSequence=[elements(RescaleSlope=slope, RescaleIntercept=1)]
+            )
+
+        made = dicom(
+            np.stack([GREY, GREY]),
+            SharedFunctionalGroupsSequence=[scale(3)],
+            PerFrameFunctionalGroupsSequence=[scale(2), Dataset()],
+        )
+        made.add_new("PixelPaddingValue", "SS", -2048)
+        made.add_new("PixelPaddingRangeLimit", "SS", -2000)
+        save(made, self.folder / "one.dcm")
+        want = np.where(GREY <= -2000, np.nan, GREY)[..., None]
+        np.testing.assert_array_equal(
+            frames_of(self.values("one.dcm"), "one.dcm"), [2 * want + 1, 3 * want + 1]
+        )
+
+    def test_files_without_pixels_are_counted_and_damaged_ones_are_broken(self):
+        save(dicom(), self.folder / "set/good")
+        plan = elements(SOPClassUID=uid.RTPlanStorage, SOPInstanceUID="1.2", PatientID="p")
+        plan.file_meta = FileMetaDataset()
+        save(in_syntax(plan, uid.ImplicitVRLittleEndian), self.folder / "set/plan.dcm")
+        (self.folder / "set/cut.dcm").write_bytes((self.folder / "set/good").read_bytes()[:-100])
+        save(
+            in_syntax(dicom(COLOUR, "RGB"), uid.MPEG2MPML, COLOUR, format="JPEG"),
+            self.folder / "set/film.dcm",
+        )
+        found = self.values("set")
+        self.assertEqual(list(found), ["cut.dcm", "film.dcm", "good"])
+        self.assertIn("cut short", found["cut.dcm"])
+        self.assertIn(f"transfer syntax {uid.MPEG2MPML}", found["film.dcm"])
+        self.assertIn("left out 1 DICOM file with no pixels: plan.dcm", self.swav("scan", "set"))
+
+    def write_patients(self, patient_of, name="{}"):
+        """The stored values differ more by study than by class, and the physical ones do not."""
+        for number in range(96):
+            study, label = number // 4, number // 8 % 2
+            intercept = -1024 - 200 * (study % 5)
+            pixels = (RANDOM.normal(40 + 80 * label, 20, (32, 32)) - intercept).astype(np.uint16)
+            private = {
+                "PatientName": "Secret^Name",
+                "PatientID": patient_of(study),
+                "StudyInstanceUID": f"1.2.999888777.{study}",
+            }
+            made = dicom(pixels, RescaleSlope=1, RescaleIntercept=intercept, **private)
+            save(made, self.folder / "scans" / ["dark", "light"][label] / name.format(number))
+
+    def groups_in_parts(self, size):
+        tables = [
+            csv.DictReader((self.folder / f"out/parts/{part}.csv").read_text().splitlines())
+            for part in ("train", "test")
+        ]
+        return [{int(Path(row["path"]).stem) // size for row in table} for table in tables]
+
+    def test_from_init_to_predict_by_patient_and_with_no_patient_data(self):
+        self.write_patients(lambda study: f"patient-xq{study // 2}")
+        windows = "data.windows=[[40, 400], [-600, 1500]]"
+        said = self.swav("init", "scans", "-o", "out/made.yaml", windows, "train.length=3steps")
+        self.assertIn("2 bands", said)
+        said += self.swav("out/made.yaml", "output=out/run")
+        said += self.swav("split", "out/run", "scans", "-o", "out/parts", "--test=0.3")
+        train, test = self.groups_in_parts(8)
+        self.assertTrue(test and not train & test)
+        said += self.swav("fit", "out/run", "out/parts/train.csv", "-o", "out/model.safetensors")
+        said += self.swav("predict", "out/model.safetensors", "scans", "-o", "out/predicted")
+        rows = list(
+            csv.DictReader((self.folder / "out/predicted/predictions.csv").read_text().splitlines())
+        )
+        self.assertEqual(
+            [list(row.values())[1] for row in rows], [Path(row["path"]).parent.name for row in rows]
+        )
+        self.assert_nowhere(["Secret", "patient-xq", "999888777"], said, self.folder / "out")
+
+    def test_one_id_for_all_groups_by_study_even_in_shards_and_under_a_pictures_name(self):
+        self.write_patients(lambda _: "anonymous", "{}.png")
+        self.assertIn("patient data", self.swav("pack", "scans", "-o", "shards"))
+        self.swav(TINY, "data.path=shards", "output=run")
+        self.assertIn(
+            "24 studies are the groups", self.swav("split", "run", "scans", "-o", "out/parts")
+        )
+        train, test = self.groups_in_parts(4)
+        self.assertTrue(test and not train & test)
+
+    @unittest.skipUnless("PYDICOM_FILES" in os.environ, "PYDICOM_FILES names no folder of samples")
+    def test_public_samples(self):
+        warnings.simplefilter("ignore")
+        same, refused = 0, {}
+        for file in sorted(Path(os.environ["PYDICOM_FILES"]).glob("*.dcm")):
+            try:
+                made = pydicom.dcmread(file)
+                want = true_values(made)
+            except Exception:  # pydicom cannot decode it.
+                continue
+            got = frames_of(self.values(file), file.name)
+            if isinstance(got[0], str):
+                refused[file.name] = got[0]
+                continue
+            with self.subTest(file.name):
+                np.testing.assert_allclose(
+                    np.where(np.isnan(got), want, got), want, rtol=1e-6, atol=rounding(made) + 1e-3
+                )
+                same += 1
+        print(f"{same} files have the same values, and {len(refused)} are refused: {refused}")
+        self.assertLessEqual(9 * len(refused), same)
+        self.assertTrue(all("transfer syntax 1.2" in reason for reason in refused.values()))
