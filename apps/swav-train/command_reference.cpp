@@ -15,7 +15,7 @@ constexpr std::string_view preamble = R"(# Command reference
 `swav-train` trains a model from a [config](config.md), or resumes its run.
 
 The exit status is 0 on success, 1 after a failure, 2 for bad usage, config or input, and 75 when a
-signal stopped a run that was saved.
+signal or a server's outage stopped it. The same command then resumes.
 )";
 
 // The options of named groups, such as Launching, which are listed once at the end of the page.

@@ -69,7 +69,9 @@ void say_what_to_expect(const init::Inputs& inputs) {
         "nothing is downloaded, so this starts from random weights; on a few thousand images that "
         "can cost 6 points of kNN accuracy or more beside --pretrained, or --from WEIGHTS");
   }
-  if (inputs.is_familiar || inputs.keeps_detail) {
+  if (inputs.is_familiar && inputs.teachers.empty()) {
+    log::info("the weights already tell these images well apart, so expect little gain");
+  } else if (inputs.is_familiar || inputs.keeps_detail) {
     const std::string& teacher = inputs.teachers.front().source;
     log::info(
         "{}, so expect little gain over the download, which `swav-train fit {} IMAGES -o "

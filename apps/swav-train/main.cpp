@@ -32,8 +32,12 @@ by a signal or a server's outage.)";
 // A shell leaves `~` alone in quotes, and after `--output=`. A URL's secrets go no further than
 // here.
 void tidy_paths(CLI::App& command) {
-  for (CLI::Option* option : command.get_options())
-    option->transform([](const std::string& value) { return hide_secrets(expand_home(value)); });
+  for (CLI::Option* option : command.get_options()) {
+    option->transform([is_output = option->check_lname("output")](const std::string& value) {
+      if (is_output) require_local_output(value);
+      return hide_secrets(expand_home(value));
+    });
+  }
   for (CLI::App* inner : command.get_subcommands({})) tidy_paths(*inner);
 }
 

@@ -18,6 +18,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "base/url.h"
 
 namespace swav {
 namespace {
@@ -126,6 +127,13 @@ void reserve_standard_streams() {
 
 void throw_write_error(const fs::path& path, int code) {
   throw Error("cannot write {}: {}; {}", path.string(), errno_text(code), write_remedy(code));
+}
+
+void require_local_output(const fs::path& path) {
+  if (is_url(path.native()))
+    throw InputError(
+        "cannot write to {}, since URLs are only read; choose a local output, and upload it",
+        absolute_path(path).string());
 }
 
 void make_folder(const fs::path& folder) {

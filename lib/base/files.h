@@ -26,6 +26,9 @@ void reserve_standard_streams();
 // Throws the Error for a write to `path` that failed with the errno `code`, with its remedy.
 [[noreturn]] void throw_write_error(const fs::path& path, int code);
 
+// Throws InputError for a URL.
+void require_local_output(const fs::path& path);
+
 // Creates `folder` and its parents.
 void make_folder(const fs::path& folder);
 

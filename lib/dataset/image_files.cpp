@@ -36,7 +36,7 @@ void ImageSet::plan_fetching() {
   for (const fs::path& file : remote)
     bytes += storage::is_file(file) ? storage::status_of(file).size : 0;
   const auto limit = static_cast<double>(DiskCache::of_data().limit());
-  fetches_members_alone_ = bytes > cache_for_shards * limit;
+  outgrows_cache_ = bytes > cache_for_shards * limit;
   prefetch_distance_ = static_cast<int64_t>(
       std::clamp(cache_for_prefetch * limit * size() / bytes, 1.0, most_prefetched));
 }
@@ -47,16 +47,23 @@ ImageSet ImageSet::without_prefetching() const {
   return same;
 }
 
+std::optional<ImageSet> ImageSet::with_starts_alone(uint64_t bytes) const {
+  if (!outgrows_cache_) return std::nullopt;
+  ImageSet same = *this;
+  same.most_bytes_ = bytes;
+  return same;
+}
+
 fs::path ImageSet::file(int64_t image) const {
   return listing_->members.empty() ? path_in(listing_->base, listing_->names[entry(image)])
                                    : fs::path();
 }
 
 storage::Part ImageSet::part_of(int64_t image) const {
-  if (listing_->members.empty()) return {file(image)};
+  if (listing_->members.empty()) return {file(image), 0, most_bytes_, outgrows_cache_};
   const Member& member = listing_->members.at(entry(image));
-  return {path_in(listing_->base, listing_->shards[member.shard].name), member.offset, member.size,
-          fetches_members_alone_};
+  return {path_in(listing_->base, listing_->shards[member.shard].name), member.offset,
+          std::min<uint64_t>(member.size, most_bytes_), outgrows_cache_};
 }
 
 // A tile or a slice needs only a part of its file, or none of it.

@@ -128,7 +128,7 @@ int ImageSet::slice(int64_t image) const {
                                                      : listing_->origins.at(entry(image)).slice;
 }
 
-std::array<uint64_t, 2> ImageSet::subjects(int64_t image) const {
+Subjects ImageSet::subjects(int64_t image) const {
   if (listing_->origins.empty()) return {};
   const Origin& origin = listing_->origins.at(entry(image));
   return {origin.patient, origin.study};

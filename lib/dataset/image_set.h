@@ -28,6 +28,14 @@ struct Item {
   bool is_tile() const { return window.width > 0; }
 };
 
+// Numbers for a DICOM image's patient and study, or 0. No output may show them.
+struct Subjects {
+  uint64_t patient = 0;
+  uint64_t study = 0;
+
+  bool is_known() const { return patient != 0 || study != 0; }
+};
+
 using Progress = std::function<void(int64_t images)>;
 
 struct Broken {
@@ -98,6 +106,9 @@ class ImageSet {
   int64_t prefetch_distance() const { return prefetch_distance_; }
   ImageSet without_prefetching() const;
 
+  // The same images with only the first bytes of their files, if they are too large to fetch twice.
+  std::optional<ImageSet> with_starts_alone(uint64_t bytes) const;
+
   // These images as ImageReader is to decode them. With data.tile, a large one becomes its tiles,
   // which are all read to leave out the empty ones. Deep images in RGB get a value range from a
   // sample, if `how` has none; other sets share it by being read as this one's reading().
@@ -128,8 +139,7 @@ class ImageSet {
   // Its value in a table's `group` column; empty without one.
   std::string_view group(int64_t image) const;
 
-  // Numbers for its DICOM patient and study, or 0 where there is none. No output may show them.
-  std::array<uint64_t, 2> subjects(int64_t image) const;
+  Subjects subjects(int64_t image) const;
 
   // Renumbers the labels to follow `classes`, those of the training set or of a classifier. Throws
   // an InputError that names the classes found only here. Those absent here are listed in a note.
@@ -164,7 +174,8 @@ class ImageSet {
   std::vector<std::string> notes_;
   bool shows_slices_ = true;
   int64_t prefetch_distance_ = 0;
-  bool fetches_members_alone_ = false;
+  bool outgrows_cache_ = false;
+  uint64_t most_bytes_ = UINT64_MAX;  // of a file
 };
 
 // About `share` of a labelled set: equally many images of each class, at least one, or all that a

@@ -102,10 +102,11 @@ class NameSample {
 
 // Where an entry is from, in a listing with DICOM or NIfTI files.
 struct Origin {
-  int64_t listed;        // its place among the files or rows, before volumes were sliced
-  int64_t file;          // the first entry of its file
-  int32_t slice;         // or -1 for a whole image
-  uint64_t patient = 0;  // as in image::Volume
+  int64_t listed;            // its place among the files or rows, before volumes were sliced
+  int64_t file;              // the first entry of its file
+  int32_t slice;             // or -1 for a whole image
+  double decoded_bytes = 0;  // of all its file's slices
+  uint64_t patient = 0;      // as in image::Volume
   uint64_t study = 0;
 };
 

@@ -81,6 +81,8 @@ const image::Raster& ImageReader::raster(int64_t image) {
     const std::shared_ptr<const Scene> scene = scene_of(image, /*as_raster=*/true);
     const image::Raster& whole = scene->raster;
     raster_.reshape(item.window.width, item.window.height, whole.bands, whole.depth);
+    raster_.scales = whole.scales;
+    raster_.no_data = whole.no_data;
     copy_window(whole.values, whole.width, whole.bands, item.window, raster_.values);
   }
   raster_.interpret(images_.reading());

@@ -1,7 +1,7 @@
 #include "dataset/volumes.h"
 
 #include <algorithm>
-#include <numeric>
+#include <cmath>
 #include <set>
 
 #include "base/counter.h"
@@ -16,6 +16,7 @@ namespace swav::dataset {
 namespace {
 
 constexpr int64_t pictures_sniffed = 8;
+constexpr uint64_t usual_header_bytes = 1 << 14;
 
 using Volumes = std::vector<std::optional<image::Volume>>;  // by entry
 
@@ -38,6 +39,23 @@ Volumes describe_all(const ImageSet& set, std::span<const int64_t> chosen) {
   return volumes;
 }
 
+// Most headers are short, so the whole of a remote file is fetched only if its start shows no
+// image.
+Volumes describe_cheaply(const ImageSet& set, std::span<const int64_t> chosen) {
+  const std::optional<ImageSet> starts = set.with_starts_alone(usual_header_bytes);
+  if (!starts) return describe_all(set, chosen);
+  Volumes volumes = describe_all(*starts, chosen);
+  std::vector<size_t> places;
+  std::vector<int64_t> unclear;
+  for (size_t i = 0; i < chosen.size(); ++i) {
+    if (volumes[i].value_or(image::Volume()).slices > 0) continue;
+    places.push_back(i);
+    unclear.push_back(chosen[i]);
+  }
+  for (size_t i = 0; const auto& volume : describe_all(set, unclear)) volumes[places[i++]] = volume;
+  return volumes;
+}
+
 // Files that are named as pictures are taken at their word, unless a sample shows otherwise.
 std::vector<int64_t> entries_to_describe(const ImageSet& set) {
   const ImageSet few = sample(set, pictures_sniffed);
@@ -54,35 +72,25 @@ std::vector<int64_t> entries_to_describe(const ImageSet& set) {
   return chosen;
 }
 
-// The patient, or else the study. An ID that all of several studies have says nothing, as when
-// anonymising has given every patient the same.
-void assign_subjects(Listing& listing, const Volumes& volumes) {
-  std::set<uint64_t> patients;
-  std::set<uint64_t> studies;
-  for (const std::optional<image::Volume>& volume : volumes) {
-    if (volume && volume->patient != 0) patients.insert(volume->patient);
-    if (volume && volume->study != 0) studies.insert(volume->study);
-  }
-  const bool are_alike = patients.size() == 1 && studies.size() > 1;
+// Says where the headers cannot keep a patient's images together.
+void note_subjects(const ImageSet& set, const Volumes& volumes, std::vector<std::string>& notes) {
+  const bool are_alike = have_one_patient_id({&set, 1});
   std::set<uint64_t> by_study;
   int64_t unknown = 0;
-  for (Origin& origin : listing.origins) {
-    const std::optional<image::Volume>& volume = volumes[origin.listed];
-    if (!volume) continue;
-    origin.patient = are_alike ? 0 : volume->patient;
-    origin.study = volume->study;
-    if (origin.patient == 0 && origin.study != 0) by_study.insert(origin.study);
-    unknown += origin.patient == 0 && origin.study == 0 && origin.slice < 0;
+  for (const std::optional<image::Volume>& volume : volumes) {
+    if (!volume || volume->slices == 0 || (volume->patient != 0 && !are_alike)) continue;
+    if (volume->study != 0) by_study.insert(volume->study);
+    unknown += volume->study == 0 && !volume->is_sliced;
   }
   if (!by_study.empty()) {
-    listing.notes.push_back(fmt::format(
+    notes.push_back(fmt::format(
         "{}, so {} studies are the groups for splits and scores; if a patient has several, give a "
         "table with a `group` column",
         are_alike ? "all DICOM files have one patient ID" : "some DICOM files have no patient ID",
         with_commas(std::ssize(by_study))));
   }
   if (unknown > 0) {
-    listing.notes.push_back(
+    notes.push_back(
         fmt::format("no patient or study is named in {}, so splits and scores cannot keep a "
                     "patient's images together; give a table with a `group` column",
                     count_of(unknown, "DICOM file")));
@@ -114,7 +122,7 @@ std::optional<Listing> list_slices(const ImageSet& files) {
   const ImageSet set = files.without_slices();
   const Listing& listed = set.listing();
   const std::vector<int64_t> chosen = entries_to_describe(set);
-  const Volumes described = describe_all(set, chosen);
+  const Volumes described = describe_cheaply(set, chosen);
   if (std::ranges::none_of(described, [](auto& one) { return one.has_value(); }))
     return std::nullopt;
   Volumes volumes(set.size());
@@ -136,7 +144,8 @@ std::optional<Listing> list_slices(const ImageSet& files) {
     const int64_t file = only < 0 ? all.names.size()
                                   : first_of_file.try_emplace(name, all.names.size()).first->second;
     for (int slice = 0; slice < (only < 0 ? volume.slices : 1); ++slice) {
-      all.origins.push_back({entry, file, only < 0 && volume.is_sliced ? slice : only});
+      all.origins.push_back({entry, file, only < 0 && volume.is_sliced ? slice : only,
+                             volume.slice_bytes * volume.slices, volume.patient, volume.study});
       all.names.append(name);
       append_label(listed.labels, entry, all.labels);
       append_label(listed.groups, entry, all.groups);
@@ -146,8 +155,36 @@ std::optional<Listing> list_slices(const ImageSet& files) {
   }
   without_pixels.note(all.notes, "left out {} with no pixels: {}",
                       without_pixels.counted("DICOM file"));
-  assign_subjects(all, volumes);
+  if (all.names.size() > 0) note_subjects(ImageSet(files.source(), all), volumes, all.notes);
   return all;
+}
+
+bool have_one_patient_id(std::span<const ImageSet> sets) {
+  std::set<uint64_t> patients = {0};
+  std::set<uint64_t> studies = {0};
+  for (const ImageSet& set : sets) {
+    for (int64_t image = 0; image < set.size() && !set.listing().origins.empty(); ++image) {
+      patients.insert(set.subjects(image).patient);
+      studies.insert(set.subjects(image).study);
+    }
+  }
+  return patients.size() == 2 && studies.size() > 2;
+}
+
+void require_room_for_slices(const ImageSet& images) {
+  constexpr double margin = 1.15;
+  std::set<int64_t> seen;
+  double bytes = 0;
+  for (int64_t image = 0; image < images.size() && !images.listing().origins.empty(); ++image) {
+    if (images.slice(image) >= 0 && seen.insert(images.file_number(image)).second)
+      bytes += images.listing().origins[images.entry(image)].decoded_bytes;
+  }
+  if (bytes == 0 || margin * bytes <= DiskCache::of_data().limit()) return;
+  throw InputError(
+      "the volumes in {} are decoded into a disk cache, which must hold them all and is limited to "
+      "{:g} GB; set SWAV_DATA_CACHE_GB={:.0f}, and SWAV_DATA_CACHE to a folder with that much room",
+      images.source().string(), DiskCache::of_data().limit() / 1e9,
+      std::ceil(margin * bytes / 1e9));
 }
 
 std::string read_slice(uint64_t stamp, int slice, const std::function<std::string()>& read_file) {

@@ -74,7 +74,7 @@ std::pair<const dataset::ImageSet&, int64_t> locate(const std::vector<dataset::I
 bool are_of_one_file(const std::vector<dataset::ImageSet>& sets, std::pair<int64_t, int64_t> pair) {
   const auto [set, image] = locate(sets, pair.first);
   const auto [other_set, other] = locate(sets, pair.second);
-  return &set == &other_set && set.entry(image) == set.entry(other);
+  return &set == &other_set && set.file_number(image) == set.file_number(other);
 }
 
 // Those of the pairs that are copies.

@@ -56,6 +56,16 @@ bool is_worth_searching(const std::vector<dataset::ImageSet>& sets, int64_t tota
   return false;
 }
 
+// Different patients' scans share their air and the scanner's table, so headers alone group those.
+std::vector<bool> find_scans(const std::vector<dataset::ImageSet>& sets) {
+  std::vector<bool> are_scans;
+  for (const dataset::ImageSet& set : sets) {
+    for (int64_t image = 0; image < set.size(); ++image)
+      are_scans.push_back(set.slice(image) >= 0 || set.subjects(image).is_known());
+  }
+  return are_scans;
+}
+
 void drop_designs(std::vector<Match>& shots, int64_t total) {
   DisjointSets sets(total);
   for (const Match& match : shots) sets.join(match.one, match.other);
@@ -79,8 +89,13 @@ Groups find_groups(const std::vector<dataset::ImageSet>& sets,
   DisjointSets objects(dataset::find_same_files(sets));
   Groups groups{.certain = dataset::with_declared_groups(sets, objects.firsts())};
   const int64_t total = std::ssize(groups.certain);
-  if (search == Search::always || is_worth_searching(sets, total)) {
+  const std::vector<bool> are_scans = find_scans(sets);
+  if (std::ranges::count(are_scans, false) > 0 &&
+      (search == Search::always || is_worth_searching(sets, total))) {
     groups.shots = find_shots(sets, features);
+    std::erase_if(groups.shots, [&](const Match& match) {
+      return are_scans[match.one] && are_scans[match.other];
+    });
     drop_designs(groups.shots, total);
   }
   for (const Match& match : groups.shots) objects.join(match.one, match.other);
@@ -131,6 +146,10 @@ std::string record_of(const std::vector<dataset::ImageSet>& training) {
 
 std::vector<int64_t> unseen_in(const dataset::ImageSet& held_out, const std::string& record,
                                const dist::World& world) {
+  if (held_out.subjects(0).is_known())
+    log::warn(
+        "a model keeps no record of its patients, so this score is too high if these are among "
+        "them; give its training images as --train");
   return places_of_ones(from_lead(held_out, world, [&] {
     std::set<std::string_view> known;
     for (size_t at = 0; at < record.size(); at += digest_length)

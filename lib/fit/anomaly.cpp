@@ -186,7 +186,7 @@ Calibration calibrate(const dataset::ImageSet& images, const GoodPatches& good, 
   const std::vector<double> scores = good.held_out_scores(bank, held_out, 1);
   std::map<int64_t, double> by_file;
   for (size_t i = 0; i < scores.size(); ++i) {
-    double& highest = by_file[images.entry(good.table.images[held_out[i]])];
+    double& highest = by_file[images.file_number(good.table.images[held_out[i]])];
     highest = std::max(highest, scores[i]);
   }
   const auto highest = by_file | std::views::values;

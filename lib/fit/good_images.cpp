@@ -55,7 +55,7 @@ dataset::ImageSet take_whole_files(const dataset::ImageSet& all, int64_t most) {
   if (all.size() <= most) return all;
   std::vector<int64_t> starts;
   for (int64_t image = 0; image < all.size(); ++image) {
-    if (image == 0 || all.entry(image) != all.entry(image - 1)) starts.push_back(image);
+    if (image == 0 || all.file_number(image) != all.file_number(image - 1)) starts.push_back(image);
   }
   const Permutation order(std::ssize(starts), Random(0, Purpose::sampling));
   starts.push_back(all.size());

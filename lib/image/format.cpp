@@ -80,7 +80,9 @@ bool has_array_name(std::string_view name) { return find_by_extension(name, true
 
 fs::path without_extension(fs::path name) {
   if (is_gzipped_nifti(name.native())) name.replace_extension();
-  return std::move(name.replace_extension());
+  if (name.extension().native().find_first_not_of(".0123456789") != std::string::npos)
+    name.replace_extension();
+  return name;
 }
 
 bool has_extension(std::string_view name, std::string_view extensions) {

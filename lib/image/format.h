@@ -60,7 +60,7 @@ const Format* format_of_content(std::string_view start);
 const Format* format_of_name(std::string_view name);
 bool has_array_name(std::string_view name);
 
-// `.nii.gz` counts as one.
+// `.nii.gz` counts as one, and a number, such as the end of a DICOM UID, as none.
 fs::path without_extension(fs::path name);
 
 // Whether a name ends in one of `extensions`, which are written as in Format.

@@ -31,7 +31,8 @@ ValueSpread spread_of(std::span<const float> samples, std::span<float> some) {
   float least = INFINITY;
   float most = -INFINITY;
 #pragma omp simd reduction(min : least) reduction(max : most)
-  for (const float value : samples) {
+  for (size_t i = 0; i < samples.size(); ++i) {  // NOLINT(modernize-loop-convert): OpenMP's form
+    const float value = samples[i];
     const bool counts = is_measured(value);
     least = std::min(least, counts ? value : INFINITY);
     most = std::max(most, counts ? value : -INFINITY);

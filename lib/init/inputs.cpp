@@ -42,6 +42,12 @@ Pretrained summarise_weights(const fs::path& source, const weights::Weights& wei
   if (!model::projection_keys(weights).empty() &&
       weights.extent("prototypes.weight", 2, 1) == found.spec.options.feature_dim)
     found.prototypes = weights.extent("prototypes.weight", 2, 0);
+  if (const std::string last = "dino_head.last_layer.weight_v"; weights.extent(last, 2, 0) > 0) {
+    found.dino_head = {
+        {"method.prototypes", std::to_string(weights.extent(last, 2, 0))},
+        {"model.feature_dim", std::to_string(weights.extent(last, 2, 1))},
+        {"model.hidden_dim", std::to_string(weights.extent("dino_head.mlp.0.weight", 2, 0))}};
+  }
   return found;
 }
 
@@ -61,6 +67,10 @@ bool is_familiar_with(const weights::Weights& weights, const dataset::ImageSet& 
   const auto count = static_cast<double>(points.size(0));
   const double cosines = points.sum(0).square().sum().item<double>() - count;
   return cosines < familiar_cosine * count * (count - 1);
+}
+
+bool is_transformer(const model::Spec& spec) {
+  return model::Model(spec, at::kMeta).backbone->transformer_blocks() > 0;
 }
 
 std::optional<fs::path> given_path(const config::Builder& config, const std::string& key) {
@@ -191,8 +201,9 @@ void download_initial_weights(Inputs& s, const config::Builder& config) {
     return std::ranges::any_of(family.keys,
                                [&](auto& key) { return !!config.given("model." + key); });
   });
-  const std::string name =
-      download_of(lowercase(arch.value_or(s.gpus > 0 ? "resnet50" : "resnet18")));
+  const std::string name = download_of(lowercase(arch.value_or(s.method == "dino" ? "vit_small"
+                                                               : s.gpus > 0       ? "resnet50"
+                                                                                  : "resnet18")));
   if (is_reshaped || name.empty()) {
     log::warn("no download fits the model that was asked for, so it starts from random weights");
     return;
@@ -252,6 +263,11 @@ Inputs Inputs::find(Request request) {
   if (!request.task.empty() ||
       (s.initial && s.initial->spec.reading.is_rgb() && !s.reading.is_rgb()))
     s.needs_low_lr = false;
+  if (s.method == "dino" && s.needs_low_lr && s.reading.is_rgb() &&
+      is_transformer(s.initial->spec)) {
+    s.is_familiar = is_familiar_with(model::read_weights(s.initial->source), images);
+    s.needs_low_lr = s.is_familiar;
+  }
   if (s.teachers.empty()) return s;
   if (const std::optional<fs::path> second = given_path(config, "method.second_teacher")) {
     s.teachers.push_back(look_at(*second));

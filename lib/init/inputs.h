@@ -30,7 +30,8 @@ struct Request {
 struct Pretrained {
   std::string source;  // an absolute path, or a name on the hub with its commit
   model::Spec spec;
-  int64_t prototypes = 0;  // that SwAV can take over
+  int64_t prototypes = 0;      // that SwAV can take over
+  model::KeyValues dino_head;  // the keys under which DINO can take its head over, if it has one
 
   // Whether it has prototypes, and so many images are enough for them.
   bool has_prototypes_for(int64_t images) const {
@@ -57,7 +58,7 @@ struct Inputs {
   std::optional<Pretrained> initial;
   std::vector<Pretrained> teachers;  // one or two, for distill alone
   bool needs_low_lr = false;         // The initial weights have more to lose than to learn.
-  bool is_familiar = false;          // The teacher tells these images well apart.
+  bool is_familiar = false;  // The teacher, or DINO's initial model, tells these images well apart.
 
   // The student is the downloaded teacher, since the images have more detail than that sees whole.
   // A smaller network would have to learn small objects from scratch.
@@ -70,6 +71,9 @@ struct Inputs {
 
   int devices() const { return std::max(gpus, 1); }
   int64_t share_of(int64_t batch) const { return std::max<int64_t>(batch / devices(), 1); }
+
+  // DINO goes on from a transformer, on images that are new to it.
+  bool adapts_with_dino() const { return method == "dino" && initial && !needs_low_lr; }
 
   bool teaches_itself() const {
     return initial && teachers.size() == 1 && teachers.front().source == initial->source;

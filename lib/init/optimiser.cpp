@@ -20,6 +20,8 @@ constexpr int to_keep_pretraining = 40;
 constexpr int for_a_task = 5;
 constexpr int as_a_transformer = 10;  // and by as much again if it is pretrained
 
+constexpr int for_dinos_head = 30;  // per cent of another head's learning rate, as it has no norm
+
 void copy_quick(config::Builder& config, const Inputs& s, const std::string& key,
                 const std::string& comment = "") {
   config.set(key, quick_recipe(s).value(key), comment);
@@ -86,8 +88,10 @@ void propose_prototypes(config::Builder& config, const Inputs& s, const train::S
 void propose_optimisation(config::Builder& config, const Inputs& s, const train::Settings& settings,
                           const Plan& plan) {
   const bool needs_adamw = settings.model.family->needs_adamw;
+  const bool is_dino = s.method == "dino";
   Optimiser name = plan.is_quick ? Optimiser::muon : Optimiser::sgd;
-  if (needs_adamw || !s.teachers.empty() || s.task()) name = Optimiser::adamw;
+  if (needs_adamw || !s.teachers.empty() || s.task() || (is_dino && s.initial))
+    name = Optimiser::adamw;
   if (config.given("optim.name")) name = settings.optim.name;
   double lr = propose_optimiser(config, s, name, plan) * std::sqrt(plan.batch / 256.0);
   if (s.task() && s.task()->lr_factor) lr *= s.task()->lr_factor(s.for_task());
@@ -102,14 +106,16 @@ void propose_optimisation(config::Builder& config, const Inputs& s, const train:
                               : "the learning rate for this batch size");
   if (slower > 1) {
     for (const std::string& head : settings.method.builder.head_modules)
-      config.set("optim.lr_multipliers." + head, slower);
+      config.set("optim.lr_multipliers." + head, is_dino ? slower * for_dinos_head / 100 : slower);
   } else if (name == Optimiser::muon && s.method == "swav") {
     copy_quick(config, s, "optim.lr_multipliers");
   }
   if (protects_weights) {
-    config.set_steps("model.head_warmup", std::min<int64_t>(plan.steps / 6, 500),
+    config.set_steps("model.head_warmup",
+                     std::min<int64_t>(plan.steps / (s.adapts_with_dino() ? 20 : 6), 500),
                      "the head learns alone at first");
   }
+  if (is_dino && name != Optimiser::muon) config.set("optim.clip_gradients", 3);
   config.set_steps("schedule.warmup", std::min<int64_t>(plan.steps / 20, 2000));
   config.set("schedule.final_lr", 0);
 }

@@ -171,6 +171,24 @@ void propose_teachers(config::Builder& config, const Inputs& s, double share) {
   }
 }
 
+// DINOv2's additions suit transformers. On a CPU, iBOT's loss is not worth its time.
+void propose_dino(config::Builder& config, const Inputs& s) {
+  if (s.initial) {
+    for (const auto& [key, yaml] : s.initial->dino_head)
+      config.set(key, yaml, "as in its own head");
+  }
+  if (!s.initial || s.initial->dino_head.empty()) {
+    if (s.initial) config.set("model.hidden_dim", s.gpus > 0 ? 2048 : 1024);
+    config.set("model.feature_dim", 256);
+  }
+  config.set("method.targets", "sinkhorn");
+  config.set("method.freeze_prototypes", "0 steps");
+  const train::Settings settings = train::read_settings(config.node());
+  if (model::Model(settings.spec(), at::kMeta).backbone->transformer_blocks() == 0) return;
+  config.set("method.koleo_weight", 0.1);
+  if (s.gpus > 0) config.set("method.ibot_weight", 1);
+}
+
 void propose_task(config::Builder& config, const Inputs& s, int side) {
   const tasks::Task& task = *s.task();
   config.set("method.head", task.heads.front());
@@ -212,6 +230,7 @@ config::Builder outline(const Inputs& s, const Sizes& sizes) {
     return config;
   }
   propose_teachers(config, s, sizes.teachers);
+  if (s.method == "dino") propose_dino(config, s);
   if (s.request.labelled)
     config.set("monitor.knn.images", config::quote(full_path(*s.request.labelled)));
   if (s.initial && (s.request.labelled || config.given("monitor.knn")))

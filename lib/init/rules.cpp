@@ -195,7 +195,7 @@ Sizes choose_sizes(const Inputs& s, const Budget& budget) {
     if (!s.teaches_itself() && pass > for_larger_teachers * limit_of(s, budget))
       sizes.teachers = share;
   }
-  if (!s.initial || s.keeps_detail) return sizes;
+  if (!s.initial || s.keeps_detail || (s.method == "dino" && s.needs_low_lr)) return sizes;
 
   const double wanted = s.needs_low_lr ? crops_to_continue
                                        : std::clamp(epochs_to_adapt * s.count,
@@ -205,7 +205,8 @@ Sizes choose_sizes(const Inputs& s, const Budget& budget) {
     const train::Settings settings = train::read_settings(config.node());
     const Costs costs = Costs::of(s, settings);
     if (spend(s, budget, config, settings, costs).left >= wanted * costs.student) break;
-    sizes.crop = std::min(sizes.crop, smaller);
+    // DINO would unlearn the detail that it no longer saw.
+    sizes.crop = std::min(sizes.crop, s.adapts_with_dino() ? std::max(smaller, natural) : smaller);
   }
   return sizes;
 }

@@ -111,12 +111,14 @@ uint64_t TeacherTargets::key_of_images() const {
   const dataset::ImageSet& images = context_.images;
   std::vector<int64_t> own;
   for (int64_t image = share_.begin; image < share_.end(); ++image) {
-    if (image == 0 || images.entry(image) != images.entry(image - 1))
+    if (image == 0 || images.file_number(image) != images.file_number(image - 1))
       own.push_back(image);  // a scene once
   }
   uint64_t sum = 0;
-  for (size_t i = 0; const uint64_t digest : dataset::file_digests(images.subset(own)))
-    sum += digest * (2 * own[i++] + 1);
+  context_.world.sharing_outages([&] {
+    for (size_t i = 0; const uint64_t digest : dataset::file_digests(images.subset(own)))
+      sum += digest * (2 * own[i++] + 1);
+  });
   const at::Tensor total = at::full({}, static_cast<int64_t>(sum & half_of_key), at::kLong);
   context_.world.host().sum(total);
   const image::Reading& reading = images.reading();

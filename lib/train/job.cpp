@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "dataset/survey.h"
+#include "dataset/volumes.h"
 
 namespace swav::train {
 namespace {
@@ -54,6 +55,7 @@ Job::Job(Settings job_settings, int rank_count)
       total_steps(settings.length.steps(steps_per_epoch)),
       full_size_step(settings.small_start ? settings.small_start->until.steps(steps_per_epoch)
                                           : 0) {
+  dataset::require_room_for_slices(images);
   settings.take_value_range(images.reading().decoding.value_range);
 }
 

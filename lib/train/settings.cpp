@@ -65,6 +65,7 @@ void read_all(config::Section root, Settings& settings) {
   root.read("seed", settings.seed, "Every random choice follows from it", at_least(0));
   root.read("output", settings.output, "The run's folder; if it holds a run, that is resumed")
       .harmless();
+  require_local_output(settings.output);
   settings.device.read(root);
   read(root.section("data"), settings.data);
   settings.device.workers = settings.data.workers;

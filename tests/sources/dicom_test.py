@@ -225,6 +225,37 @@ class Dicom(Case):
         train, test = self.groups_in_parts(4)
         self.assertTrue(test and not train & test)
 
+    def test_a_file_that_is_cut_anywhere_is_broken_or_has_no_pixels(self):
+        for name, made in variants():
+            if name in ("signed.dcm", "IM0001", "2000.dcm", "rle.dcm", "jpeg.dcm"):
+                save(made, self.folder / "whole")
+                whole = (self.folder / "whole").read_bytes()
+                for size in range(132, len(whole), 3):
+                    (self.folder / f"{name}-{size}.dcm").write_bytes(whole[:size])
+        found = self.values("*.dcm")
+        self.assertEqual([name for name, own in found.items() if not isinstance(own, str)], [])
+
+    def test_numeric_targets_tiles_and_a_test_set_of_one_patient(self):
+        self.write_patients(lambda study: f"p{study // 2}")
+        files = sorted(self.folder.glob("scans/*/*"), key=lambda file: int(file.name))
+        for name, rows in (("train", files[2:]), ("test", files[:2] + files[4:6])):
+            lines = [f"{file},{number}" for number, file in enumerate(rows)]
+            (self.folder / f"{name}.csv").write_text("\n".join(["path,size", *lines]))
+        keys = ["method={name: supervised, head: regression, validation: test.csv}"]
+        self.swav(TINY, "data.path=train.csv", "output=run", *keys, "augment.crops=[{size: 16}]")
+        self.assertIn('"val_overlap_images":4', (self.folder / "run/metrics.jsonl").read_text())
+        scans = [self.json("scan", "scans", *flags)["bands"][0] for flags in ([], ["--tile=16"])]
+        self.assertEqual(*(round(scan["ranges"][0]["mean"], 3) for scan in scans))
+
+    def test_masks_pair_with_files_that_are_named_by_their_uid(self):
+        (self.folder / "masks").mkdir()
+        for number in range(12):
+            save(dicom(), self.folder / f"images/1.2.840.{number}")
+            mask = Image.fromarray((GREY > 0).astype(np.uint8))
+            mask.save(self.folder / f"masks/1.2.840.{number}.png")
+        keys = ["method={name: supervised, head: segmentation}", "augment.crops=[{size: 16}]"]
+        self.assertIn("12 images", self.swav(TINY, "data.path=images", "output=run", *keys))
+
     @unittest.skipUnless("PYDICOM_FILES" in os.environ, "PYDICOM_FILES names no folder of samples")
     def test_public_samples(self):
         warnings.simplefilter("ignore")

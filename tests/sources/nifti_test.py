@@ -79,8 +79,9 @@ class Nifti(Case):
         self.assertEqual(set(broken), {"cut", "flipped"})
 
     def write_cases(self):
-        """Bright blocks, in nnU-Net's layout. Every volume has an empty slice like the others'."""
+        """Bright blocks, in nnU-Net's layout. All volumes end in the same detailed slices."""
         masks = {}
+        table = RANDOM.normal(-300, 90, (32, 32))
         for case, (order, signs) in enumerate(
             [((0, 1, 2), (-1, -1, 1)), ((2, 0, 1), (1, -1, -1))] * 3
         ):
@@ -88,7 +89,7 @@ class Nifti(Case):
             x, y, z = RANDOM.integers(2, 8, 3)
             mask[x : x + 14, y : y + 20, z : z + 16] = 1
             values = (RANDOM.normal(0, 40, mask.shape) + 900.0 * mask - 300).astype(np.int16)
-            values[0] = values[:, 0] = values[:, :, 0] = -300
+            values[0] = values[:, 0] = values[:, :, 0] = table
             image = nibabel.Nifti1Image(values, affine_of(order, signs))
             image.header["descrip"] = b"Secret Name"
             self.save(image, f"imagesTr/case{case}_0000.nii.gz")
@@ -125,6 +126,20 @@ class Nifti(Case):
             self.assertEqual(got.header["descrip"], b"")
             both = got.get_fdata() + mask.get_fdata()
             self.assertGreater((both == 2).sum() / (both > 0).sum(), 0.8)
+
+    def test_a_mask_is_read_with_its_slope(self):
+        mask = self.write_cases()[2]
+        self.save(
+            nibabel.Nifti1Image(2.0 * mask.get_fdata(), mask.affine, mask.header),
+            "labelsTr/case2.nii",
+        )
+        self.assertNotEqual(nibabel.load(self.folder / "labelsTr/case2.nii").dataobj.slope, 1)
+        self.assertIn("3 classes", self.swav(*self.segmenting("imagesTr", "--dry-run")))
+
+    def test_training_needs_a_cache_that_holds_the_volumes(self):
+        self.save(nibabel.Nifti1Image(np.zeros((256, 256, 32), np.int16), np.eye(4)), "big.nii.gz")
+        self.variables["SWAV_DATA_CACHE_GB"] = "0.004"
+        self.assertIn("SWAV_DATA_CACHE_GB=1,", self.swav(TINY, "data.path=big.nii.gz", status=2))
 
     def test_a_mask_that_has_lost_its_affine_is_refused(self):
         masks = self.write_cases()

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from dicom_test import dicom, save
 from PIL import Image
 from product import PROGRAM, TINY, Case
 from safetensors.numpy import load_file
@@ -230,6 +231,23 @@ class Remote(Case):
         )
         _, messages = self.finish(process, 1)
         self.assertRegex(messages, "(?s)saved step.*shard-000000.tar.* has been changed")
+
+    def test_local_images_come_before_their_urls_and_no_output_is_a_url(self):
+        shutil.copytree(self.local / "data/images/two", self.folder / "images")
+        rows = [f"{n},{self.proxy.url}/x/{n + 500}.jpg?w=9,a" for n in range(3, IMAGES, 2)]
+        (self.folder / "table.csv").write_text("\n".join(["id,url,label", *rows]))
+        self.assertEqual(next(iter(self.values("table.csv"))), "images/3.png")
+        self.assertIn("only read", self.swav("pack", "images", "-o", "s3://private/x", status=2))
+        self.assertIn("only read", self.swav(*self.training("images", "s3://private/x"), status=2))
+        self.assertEqual(self.proxy.requests, 0)
+
+    def test_only_the_headers_of_a_large_dicom_set_are_fetched_to_list_it(self):
+        for number in range(12):
+            save(dicom(np.zeros((512, 512), np.int16)), self.folder / f"scans/{number}.dcm")
+        self.minio.upload(self.folder / "scans", "private", "scans")
+        keys = ["data.sample=2", "train.batch_size=2", "--dry-run"]
+        self.swav(*self.training("s3://private/scans", "run", *keys), SWAV_DATA_CACHE_GB="0.004")
+        self.assertLess(self.proxy.bytes, 3 * 2**19)
 
     def test_credentials(self):
         shards = "s3://private/my data/shards"

@@ -76,6 +76,8 @@ StoredMask::StoredMask(const ImageSet& files, int64_t file) try {
   std::string bytes;
   files.read(file, bytes);
   image::decode_raster(bytes, raster, image::Palette::indices);
+  // nibabel stores labels that are floats with a slope.
+  if (files.slice(file) >= 0) raster.interpret({});
   if (raster.bands > 4)
     throw image::BrokenImage("it has {} bands, and not one of classes", raster.bands);
 } catch (const image::BrokenImage& error) {

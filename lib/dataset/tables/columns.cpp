@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/url.h"
 #include "dataset/tables/table.h"
 
 namespace swav::dataset {
@@ -28,6 +29,10 @@ void copy_table(const Listing& listing, Columns& out) {
 Columns::Columns(const ImageSet& images) {
   const Listing& listing = images.listing();
   if (!listing.table.empty()) copy_table(listing, *this);
+  // Beside signed URLs of images there may be those of other files.
+  for (size_t row = 0; row < rows.size() && images.prefetch_distance() > 0; ++row) {
+    for (std::string& cell : rows[row]) cell = without_secrets(cell);
+  }
   if (!rows.empty() && !listing.origins.empty()) {
     const auto listed = std::exchange(rows, {});
     for (const Origin& origin : listing.origins) rows.push_back(listed.at(origin.listed));

@@ -191,12 +191,14 @@ Dialect best_dialect(const fs::path& file, const std::vector<std::string>& lines
   }
 
   const auto finder = std::make_shared<Finder>(file);
+  // Images that are here come before their URLs.
+  const bool has_names = plain.score > Score() && std::ranges::none_of(plain.entries, is_url);
   Choice search;
   for (const Layout& layout : layouts) {
     search.consider(layout, spellings({file.parent_path()}), paths,
                     [&](const Dialect& dialect, const Column& column) {
                       const bool is_beside_names =
-                          plain.score > Score() && std::ranges::none_of(column, has_image_name);
+                          has_names && std::ranges::none_of(column, has_image_name);
                       return is_beside_names ? Score() : score_ids(dialect, column, *finder);
                     });
   }

@@ -13,6 +13,7 @@
 #include "dataset/sources/storage.h"
 #include "dataset/tables/cells.h"
 #include "dataset/tables/labels.h"
+#include "dataset/volumes.h"
 
 namespace swav::dataset {
 namespace {
@@ -133,7 +134,13 @@ Values in_order_of(const std::vector<std::string>& known, const Values& own, flo
 }
 
 ImageSet with_values(const fs::path& file, Listing listing, Values values) {
-  const ImageSet all(file, std::move(listing));
+  const ImageSet all = ImageSet(file, with_named_slices(std::move(listing))).with_slices();
+  if (!all.listing().origins.empty()) {
+    std::vector<float> numbers;
+    for (const Origin& origin : all.listing().origins)
+      std::ranges::copy(values.row(origin.listed), std::back_inserter(numbers));
+    values.numbers = std::move(numbers);
+  }
   std::vector<int64_t> kept;
   NameSample blank;
   for (int64_t image = 0; image < all.size(); ++image) {

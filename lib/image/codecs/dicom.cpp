@@ -22,9 +22,11 @@ enum DicomTag : uint32_t {
   patient_id = 0x00100020,
   patient_id_issuer = 0x00100021,
   study_uid = 0x0020000D,
+  samples_per_pixel = 0x00280002,
   frame_count = 0x00280008,
   image_rows = 0x00280010,
   image_columns = 0x00280011,
+  bits_allocated = 0x00280100,
   bits_stored = 0x00280101,
   pixel_representation = 0x00280103,
   padding_value = 0x00280120,
@@ -66,7 +68,7 @@ Volume describe_dicom(const FilePart& file) {
     dicom::Stream stream(start);
     gdcm::Reader reader;
     reader.SetStream(stream);
-    const bool is_read = reader.ReadUpToTag(gdcm::Tag(image_rows));
+    const bool is_read = reader.ReadUpToTag(gdcm::Tag(bits_allocated));
     const Elements elements(reader.GetFile().GetDataSet());
     if (!elements.word(image_rows)) {
       const bool is_all = size >= file.size;
@@ -82,6 +84,10 @@ Volume describe_dicom(const FilePart& file) {
     const int frames = frames_in(elements);
     return {.slices = frames,
             .is_sliced = frames > 1,
+            .slice_bytes = 1.0 * elements.word(image_rows).value_or(0) *
+                           elements.word(image_columns).value_or(0) *
+                           elements.word(samples_per_pixel).value_or(1) *
+                           elements.word(bits_allocated).value_or(16) / 8,
             .patient = hash_of(patient_id, elements.text(patient_id_issuer)),
             .study = hash_of(study_uid, "study")};
   }
@@ -272,6 +278,8 @@ class Greys {
 };
 
 void decode_frames(std::string_view bytes, Raster& out, const UseSlice& use) {
+  if (!dicom::has_whole_fragments(bytes))
+    throw BrokenImage("damaged DICOM file: its pixels are cut short");
   dicom::Stream stream(bytes);
   gdcm::PixmapReader reader;
   reader.SetStream(stream);
@@ -316,13 +324,13 @@ void decode_frames(std::string_view bytes, Raster& out, const UseSlice& use) {
   }
 }
 
-// GDCM's exceptions tell of its own source, and not of the file.
+// GDCM's exceptions, some of which are plain strings, tell of its own source, and not of the file.
 template <auto Function, typename... Arguments>
 auto with_plain_errors(Arguments... arguments) try {
   return Function(arguments...);
 } catch (const Error&) {
   throw;
-} catch (const std::exception&) {
+} catch (...) {
   throw BrokenImage("damaged DICOM file: its elements cannot be read");
 }
 

@@ -40,6 +40,23 @@ std::streampos Stream::seekoff(std::streamoff offset, seekdir from, openmode /*w
   return offset;
 }
 
+bool has_whole_fragments(std::string_view bytes) {
+  using namespace std::string_view_literals;
+  constexpr size_t header_bytes = 8;
+  for (size_t at = 0; (at = bytes.find("\xe0\x7f\x10\0O"sv, at)) != std::string_view::npos;) {
+    const uint64_t length = number_at(bytes, at + header_bytes, 4, std::endian::little);
+    at += header_bytes + 4;
+    if (length != UINT32_MAX) {
+      at += length;
+      continue;
+    }
+    while (after(bytes, at).starts_with("\xfe\xff\0\xe0"sv))
+      at += header_bytes + number_at(bytes, at + 4, 4, std::endian::little);
+    if (!after(bytes, at).starts_with("\xfe\xff\xdd\xe0\0\0\0\0"sv)) return false;
+  }
+  return true;
+}
+
 std::string_view Elements::bytes(uint32_t tag) const {
   const gdcm::ByteValue* value =
       has(tag) ? set_.GetDataElement(gdcm::Tag(tag)).GetByteValue() : nullptr;

@@ -29,6 +29,10 @@ class Stream : private std::streambuf, public std::istream {
   bool has_ended_early_ = false;
 };
 
+// Whether any compressed pixels end as they should. If not, GDCM would search for their end, and
+// allocate whatever lengths it took the data for.
+bool has_whole_fragments(std::string_view bytes);
+
 // A data set, or an item of a sequence. An element that is absent is empty.
 class Elements {
  public:

@@ -147,6 +147,9 @@ struct Slicing {
     volume = {.slices = static_cast<int>(along.length),
               .is_sliced = true,
               .spacing = std::min({across.spacing, down.spacing, along.spacing})};
+    const int64_t bits = header.integer(header.at->datatype + 2, 2);
+    volume.slice_bytes = 1.0 * across.length * down.length * header.dim(4) * header.dim(5) *
+                         std::clamp<int64_t>(bits / 8, 1, 4);
     for (int i = 0; i < 6; ++i) volume.corners[i] = affine[i % 3][3];
     for (const Direction& way : {across, down, along}) {
       if (way.step < 0) first -= (way.length - 1) * way.step;
