@@ -11,7 +11,7 @@ augment:
     - {size: 224, scale: [0.4, 1.0], blur: 0.1, solarize: 0.2}
     - {size: 96, count: 8, scale: [0.05, 0.4]}
 model: {arch: vit_small, feature_dim: 256, position_offset: 0.1, position_antialias: false}
-method: {name: dino, prototypes: 65536, momentum: 0.996, drop_path: [0, 0.1]}
+method: {name: dino, prototypes: 65536, targets: centering, momentum: 0.996, drop_path: [0, 0.1]}
 optim:
   name: adamw
   larc: null

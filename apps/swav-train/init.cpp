@@ -82,8 +82,9 @@ void say_what_to_expect(const init::Inputs& inputs) {
         teacher.substr(0, teacher.find('@')),
         inputs.is_familiar ? "" : ", which sees them smaller and misses small defects");
   }
-  if (inputs.initial && !inputs.request.labelled)
-    log::info("with a few --labelled images, the run could tell whether it has helped");
+  if (!inputs.initial || inputs.request.labelled) return;
+  log::info("with a few --labelled images, the run could tell whether it has helped{}",
+            inputs.adapts_with_dino() ? "; DINO can also make good weights worse" : "");
 }
 
 void run_init(InitArguments& arguments) {

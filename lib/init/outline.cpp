@@ -181,7 +181,6 @@ void propose_dino(config::Builder& config, const Inputs& s) {
     if (s.initial) config.set("model.hidden_dim", s.gpus > 0 ? 2048 : 1024);
     config.set("model.feature_dim", 256);
   }
-  config.set("method.targets", "sinkhorn");
   config.set("method.freeze_prototypes", "0 steps");
   const train::Settings settings = train::read_settings(config.node());
   if (model::Model(settings.spec(), at::kMeta).backbone->transformer_blocks() == 0) return;

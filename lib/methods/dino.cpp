@@ -36,7 +36,7 @@ struct DinoOptions {
   double start_temperature = 0.04;
   config::Duration temperature_warmup = config::epochs(0);
   config::Auto<double> momentum;
-  Targets targets = Targets::centering;
+  Targets targets = Targets::sinkhorn;
   double center_momentum = 0.9;
   double ibot_weight = 0;
   double koleo_weight = 0;
@@ -127,10 +127,15 @@ class Dino : public Method {
 
   void start() override { teacher_.copy_student(); }
 
-  std::vector<nn::Masking> masks(const Step& step) override { return masker_.draw(step); }
+  void begin(const Step& step) override {
+    masks_ = masker_.draw(step);
+    targets_ = teach(step);
+  }
+
+  std::vector<nn::Masking> masks() const override { return masks_; }
 
   at::Tensor loss(const model::Features& features, const Step& step) override {
-    const auto [targets, patch_targets] = teach(step);
+    const auto [targets, patch_targets] = std::exchange(targets_, {});
     const int64_t taught = targets.size(0);
     std::vector<int64_t> assigned(taught);
     std::iota(assigned.begin(), assigned.end(), 0);
@@ -216,7 +221,7 @@ class Dino : public Method {
                         entropy_along_last(means.slice(0, batch_entropy)).view(1)});
   }
 
-  // The teacher's pass, the targets, and for each masked patch the head's values.
+  // The targets, and for each masked patch the head's values.
   void count_memory() const {
     const image::CropGroup& first = context_.crops.front();
     const model::Options& model = context_.model.spec.options;
@@ -232,8 +237,10 @@ class Dino : public Method {
   MovingTeacher teacher_;
   Balancer balancer_;
   std::optional<Balancer> patch_balancer_;
-  at::Tensor embeddings_;  // this step's: [images, crops, feature_dim]
-  at::Tensor metrics_;     // likewise, by DinoMetric
+  std::vector<nn::Masking> masks_;  // These are the present step's.
+  std::pair<at::Tensor, at::Tensor> targets_;
+  at::Tensor embeddings_;  // [images, crops, feature_dim]
+  at::Tensor metrics_;     // by DinoMetric
 };
 
 Builder read_dino(config::Section section, int crops) {
@@ -257,8 +264,10 @@ Builder read_dino(config::Section section, int crops) {
                "The share of the teacher that a step keeps, which rises to 1 on a cosine; auto is "
                "0.996, or less in a run of under 12,500 steps",
                config::probability);
-  section.choose("targets", options.targets, "What keeps one prototype from taking all images",
-                 {"centering", "sinkhorn"});
+  section.choose(
+      "targets", options.targets,
+      "What keeps one prototype from taking all images; centering is DINO's, and needs a long run",
+      {"centering", "sinkhorn"});
   section.read("center_momentum", options.center_momentum,
                "The share of the centre that a step keeps", config::probability);
   section.read("ibot_weight", options.ibot_weight,

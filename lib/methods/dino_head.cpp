@@ -2,9 +2,15 @@
 
 #include <cmath>
 
-#include "nn/transformer.h"
-
 namespace swav::methods {
+namespace {
+
+// LARC would not scale the first step of a bias of 0, which would then outweigh every image.
+nn::Linear head_layer(const nn::Scope& scope, int64_t inputs, int64_t outputs) {
+  return {scope, inputs, outputs, nn::Init::normal(0.02), nn::Init::normal(1e-6)};
+}
+
+}  // namespace
 
 DinoHead::DinoHead(model::Model& model, const Shape& shape)
     : Head({.embedding = model.spec.options.feature_dim}) {
@@ -12,11 +18,11 @@ DinoHead::DinoHead(model::Model& model, const Shape& shape)
   const int64_t hidden = model.spec.options.hidden_dim;
   const int64_t features = model.backbone->features();
   if (hidden == 0) {
-    layers_ = {nn::block_linear(scope / "mlp", features, outputs.embedding)};
+    layers_ = {head_layer(scope / "mlp", features, outputs.embedding)};
   } else {
-    layers_ = {nn::block_linear(scope / "mlp.0", features, hidden),
-               nn::block_linear(scope / "mlp.2", hidden, hidden),
-               nn::block_linear(scope / "mlp.4", hidden, outputs.embedding)};
+    layers_ = {head_layer(scope / "mlp.0", features, hidden),
+               head_layer(scope / "mlp.2", hidden, hidden),
+               head_layer(scope / "mlp.4", hidden, outputs.embedding)};
   }
   const nn::Scope last = (scope / "last_layer").of(State::Kind::output);
   gains_ = (shape.learns_gains ? last : last.frozen())

@@ -118,9 +118,12 @@ class Method {
   // Interrupted, so it must reach the same result when called again.
   virtual void prepare(int64_t /*step*/, const Preparation& /*preparation*/) {}
 
-  // What the model does not get of each view in this step, if anything. It comes before loss(),
-  // which must then take the whole batch.
-  virtual std::vector<nn::Masking> masks(const Step& /*step*/) { return {}; }
+  // Before the model sees a step's batch, whose activations would be in the way of other work.
+  virtual void begin(const Step& /*step*/) {}
+
+  // What the model does not get of each view in that step, if anything. The loss must then take the
+  // whole batch.
+  virtual std::vector<nn::Masking> masks() const { return {}; }
 
   // The mean loss of this rank's images, from features as Model::encode() gives them. It leaves
   // the state alone, since the step may yet be rejected.

@@ -200,10 +200,11 @@ at::Tensor Learner::accumulate_gradients(const methods::Step& step) {
 
 // Adds the scaled gradients of this rank's loss, and returns that loss.
 at::Tensor Learner::compute_gradients(const methods::Step& step) {
+  objective_.method->begin(step);
   const bool is_split = job_.micro_batch < job_.images_per_rank;
   if (is_split && objective_.accumulates()) return accumulate_gradients(step);
   dist::GradientAverager& gradients = optimiser_.gradients();
-  const Views views{step.batch.views, objective_.method->masks(step)};
+  const Views views{step.batch.views, objective_.method->masks()};
   if (!is_split || !trains_backbone(step.number)) {
     const at::Tensor loss = objective_.method->loss(encode_for_head(views, step), step);
     gradients.arm();

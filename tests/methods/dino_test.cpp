@@ -96,16 +96,17 @@ TEST_CASE("DINOv2 gives one result on any ranks and micro-batches, and resumes e
 TEST_CASE("DINO's collapse warning says which way its targets have failed") {
   const auto [keys, sign] = GENERATE(table<std::string, std::string>({
       {"method={teacher_temperature: 10}", "spread every target evenly"},
-      {"method={center_momentum: 1, teacher_temperature: 0.001, temperature: 0.02}",
+      {"method={targets: centering, center_momentum: 1, prototypes: 2, teacher_temperature: 0.001}",
        "the same few prototypes"},
   }));
   const TinyRun tiny;
-  // Nothing is learned, so the embeddings stay apart and only the targets can tell.
-  const fs::path run =
-      tiny.train("run", {"method.name=dino", keys,
-                         "augment={crops: [{size: 8, count: 2, scale: [0.9, 1]}], jitter: 0}",
-                         "model={hidden_dim: 0, feature_dim: 64}", "optim.lr=0.01",
-                         "train={length: 300 steps, log_every: 50 steps}"});
+  // Nothing is learned, so the embeddings stay apart and only the targets can tell. With this seed,
+  // all are nearer to one of two prototypes.
+  const fs::path run = tiny.train(
+      "run", {"method.name=dino", keys,
+              "augment={crops: [{size: 8, count: 2, scale: [0.9, 1]}], jitter: 0}", "seed=2",
+              "model={hidden_dim: 0, feature_dim: 64, norm: group, norm_groups: 1}", "optim.lr=0",
+              "train={length: 300 steps, log_every: 50 steps}"});
   CHECK_THAT(read_file(run / "train.log"),
              ContainsSubstring("collapse") && ContainsSubstring(sign));
 }

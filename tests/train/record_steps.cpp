@@ -28,11 +28,9 @@ void record(const train::Settings& settings) {
   formats::write_safetensors(settings.output / "start.safetensors", state_of(learner), {});
   device::Feed feed = learner.feed(0, job.total_steps);
   for (int64_t number = 0; const std::optional<device::Batch> batch = feed.next(); ++number) {
-    nn::Pass pass(nn::Mode::train, hardware.type);
-    const std::vector<nn::Masking> masks =
-        learner.objective().method->masks({number, {}, *batch, pass});
     learner.prepare(number);
     const at::Tensor loss = learner.step(number, *batch).loss;
+    const std::vector<nn::Masking> masks = learner.objective().method->masks();
     formats::Tensors tensors = state_of(learner);
     tensors["loss"] = loss;
     for (size_t i = 0; i < batch->views.size(); ++i)
