@@ -185,6 +185,20 @@ std::string lower(const Lowering& l) {
   return l(same.at(op), l.in);
 }
 
+// From one band to the chosen windows of it. What marks missing data stays as it is.
+OnnxValue split_into_windows(const OnnxValue& pixels, const image::Reading& reading) {
+  if (reading.windows.empty()) return pixels;
+  std::vector<std::string> bands;
+  for (const int64_t band : reading.chosen()) {
+    const auto [level, width] = reading.windows.at(band);
+    bands.push_back(pixels.at_least(level - width / 2).at_most(level + width / 2).name);
+  }
+  OnnxValue all{pixels.file, pixels.file->node("Concat", bands, {{"axis", int64_t{1}}})};
+  if (!reading.no_data) return all;
+  return pixels.with("Equal", {pixels.number(*reading.no_data).name})
+      .with("Where", {pixels.name, all.name});
+}
+
 // A program may resize its images itself, and these keys tell it a way that the graph leaves as it
 // is: a center crop then has the margin that the graph cuts off, and a segmenter's zoom is 1.
 formats::Metadata input_metadata(const Network& network) {
@@ -194,7 +208,8 @@ formats::Metadata input_metadata(const Network& network) {
                                 {"resize", std::to_string(own.view.resize)}};
   if (own.view.is_whole() && !network.dense_view) metadata["stretch"] = "true";
   if (network.dense_view) metadata["dense_view"] = "1 0 0 0";
-  if (!own.reading.is_rgb()) metadata["channels"] = json_text(own.reading.chosen());
+  if (!own.reading.is_rgb())
+    metadata["channels"] = own.reading.windows.empty() ? json_text(own.reading.chosen()) : "[0]";
   return metadata;
 }
 
@@ -206,12 +221,15 @@ void export_onnx(const model::Model& model, const fs::path& path) {
   for (const model::Output& output : network.outputs) results.insert(output.value.name());
   network.graph.prune(results);
   OnnxFile file;
-  const OnnxFile::Shape of_input = {"batch", int64_t{model.spec.reading.channel_count()}, "height",
-                                    "width"};
+  const image::Reading& reading = model.spec.reading;
+  const int64_t channels = reading.windows.empty() ? reading.channel_count() : 1;
+  const OnnxFile::Shape of_input = {"batch", channels, "height", "width"};
   const OnnxValue pixels{&file, "pixels"};
   file.input(pixels.name, of_input);
   std::map<std::string, std::string> names = {
-      {nn::Graph::input, preprocess(pixels, network.preprocessing, network.dense_view).name}};
+      {nn::Graph::input,
+       preprocess(split_into_windows(pixels, reading), network.preprocessing, network.dense_view)
+           .name}};
   for (const auto& [name, tensor] : network.graph.tensors())
     names[name] = file.tensor(tensor, name);
   for (const nn::Graph::Step& step : network.graph.steps()) {

@@ -201,9 +201,9 @@ void download_initial_weights(Inputs& s, const config::Builder& config) {
     return std::ranges::any_of(family.keys,
                                [&](auto& key) { return !!config.given("model." + key); });
   });
-  const std::string name = download_of(lowercase(arch.value_or(s.method == "dino" ? "vit_small"
-                                                               : s.gpus > 0       ? "resnet50"
-                                                                                  : "resnet18")));
+  const char* resnet = s.gpus > 0 ? "resnet50" : "resnet18";
+  const std::string name =
+      download_of(lowercase(arch.value_or(s.method == "dino" ? "vit_small" : resnet)));
   if (is_reshaped || name.empty()) {
     log::warn("no download fits the model that was asked for, so it starts from random weights");
     return;

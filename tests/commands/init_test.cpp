@@ -272,6 +272,25 @@ TEST_CASE("init keeps each key, and fits the rest around it") {
   }
 }
 
+TEST_CASE("DINO warms a new head up on a frozen transformer, and takes over one that is there") {
+  const TinyRun tiny;
+  const auto continued = [&](const fs::path& source, const std::string& name) {
+    const fs::path file = tiny / (name + ".yaml");
+    const Outcome outcome =
+        run(swav_train({"init", tiny.images(), "--from", source, "method.name=dino",
+                        "output=" + (tiny / name).string(), "train.length=40steps",
+                        "monitor.report=false", "-o", file}));
+    REQUIRE(run(swav_train({file})).status == 0);
+    return std::pair(read_config(read_file(file)), outcome.err);
+  };
+  const auto [first, said] = continued(tiny.train("start", tiny_variant("vit")), "first");
+  CHECK_THAT(said, ContainsSubstring("fresh"));
+  CHECK(first.model.head_warmup.amount > 0);
+  CHECK(first.config.value("method.koleo_weight") == "0.1");
+  CHECK_THAT(continued(tiny / "first", "second").second,
+             ContainsSubstring("dino_head") && !ContainsSubstring("fresh"));
+}
+
 TEST_CASE("weights without SwAV's head teach themselves, as the user says that they are") {
   const TinyRun tiny;
   const fs::path bare = tiny / "bare.pth";

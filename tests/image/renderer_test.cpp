@@ -70,6 +70,15 @@ TEST_CASE("blur is within 3 levels of Pillow's") {
                            from_pillow(fmt::format("blur/{}-{:g}", size, sigma))) <= 3);
 }
 
+TEST_CASE("solarising inverts the values from 128 up") {
+  const Image image = scramble(20, 20);
+  Crop crop = whole(image, 20);
+  crop.colour.is_solarized = true;
+  Image wanted = image;
+  for (uint8_t& value : wanted.pixels) value = value < 128 ? value : 255 - value;
+  CHECK(largest_difference(render(image, crop), wanted) == 0);
+}
+
 TEST_CASE("flips and rotations give just the orientations they should") {
   const Image image = noise(20, 20);
   const auto seen = [&](const image::Distortion& distortion) {

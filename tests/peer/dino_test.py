@@ -184,6 +184,8 @@ class Dino(unittest.TestCase):
                 for name, tensor in network.state_dict().items():
                     # Against how far it has moved, so that a wrong learning rate or decay shows.
                     own = prefix + ours(name)
+                    if own == "average.ibot.mask_token":  # A teacher sees every patch.
+                        continue
                     self.assert_near(given[own] - before[own], tensor - before[own], own, 5e-3)
 
     def test_dino(self):

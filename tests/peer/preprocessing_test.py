@@ -145,6 +145,20 @@ class Preprocessing(unittest.TestCase):
             assert_alike(run(array), want, 1e-3)
             assert_alike(model(preprocess(array)[None])[0], want, 1e-3)
 
+    def test_ct_windows_of_one_band(self):
+        arrays = []
+        for stem, pixels in self.pictures():
+            arrays.append(pixels[..., :1].astype("int16") * 8 - 1000)
+            arrays[-1][:3] = -2000
+            np.save(stem, arrays[-1][..., 0])
+        keys = "data={channels: all, no_data: -2000, windows: [[40, 400], [-600, 1500]]}"
+        source = self.train(RESNET, keys)
+        run, _ = self.session(source)
+        model, preprocess = load(source)
+        for want, array in zip(embed(source, self.images, self.out)[0], arrays, strict=True):
+            assert_alike(run(array), want, 1e-3)
+            assert_alike(model(preprocess(array)[None])[0], want, 1e-3)
+
     def test_python_reads_depth_and_transparency_by_the_record(self):
         for number, (stem, pixels) in enumerate(self.pictures()):
             if number % 3 == 0:

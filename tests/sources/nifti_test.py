@@ -134,7 +134,7 @@ class Nifti(Case):
             "labelsTr/case2.nii",
         )
         self.assertNotEqual(nibabel.load(self.folder / "labelsTr/case2.nii").dataobj.slope, 1)
-        self.assertIn("3 classes", self.swav(*self.segmenting("imagesTr", "--dry-run")))
+        self.assertIn("classes: 3", self.swav(*self.segmenting("imagesTr", "--dry-run")))
 
     def test_training_needs_a_cache_that_holds_the_volumes(self):
         self.save(nibabel.Nifti1Image(np.zeros((256, 256, 32), np.int16), np.eye(4)), "big.nii.gz")

@@ -245,7 +245,7 @@ class Remote(Case):
         for number in range(12):
             save(dicom(np.zeros((512, 512), np.int16)), self.folder / f"scans/{number}.dcm")
         self.minio.upload(self.folder / "scans", "private", "scans")
-        keys = ["data.sample=2", "train.batch_size=2", "--dry-run"]
+        keys = ["data={sample: 2, value_range: [0, 1]}", "train.batch_size=2", "--dry-run"]
         self.swav(*self.training("s3://private/scans", "run", *keys), SWAV_DATA_CACHE_GB="0.004")
         self.assertLess(self.proxy.bytes, 3 * 2**19)
 

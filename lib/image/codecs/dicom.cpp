@@ -1,5 +1,4 @@
-// DICOM, through GDCM. Stored values become the modality's own units, such as Hounsfield's. The
-// window that a file suggests is not applied, since it would give each file a scale of its own.
+// DICOM, through GDCM.
 
 #include <algorithm>
 #include <cmath>
@@ -8,41 +7,13 @@
 
 #include "base/hash.h"
 #include "image/codecs/codecs.h"
-#include "image/codecs/dicom_file.h"
+#include "image/codecs/dicom_greys.h"
 
 namespace swav::image {
+namespace dicom {
 namespace {
 
-using dicom::Elements;
 using Photometric = gdcm::PhotometricInterpretation;
-
-// No other element is looked at, besides those that GDCM needs for the pixels.
-enum DicomTag : uint32_t {
-  transfer_syntax = 0x00020010,
-  patient_id = 0x00100020,
-  patient_id_issuer = 0x00100021,
-  study_uid = 0x0020000D,
-  samples_per_pixel = 0x00280002,
-  frame_count = 0x00280008,
-  image_rows = 0x00280010,
-  image_columns = 0x00280011,
-  bits_allocated = 0x00280100,
-  bits_stored = 0x00280101,
-  pixel_representation = 0x00280103,
-  padding_value = 0x00280120,
-  padding_limit = 0x00280121,
-  rescale_intercept = 0x00281052,
-  rescale_slope = 0x00281053,
-  modality_lut = 0x00283000,
-  lut_descriptor = 0x00283002,
-  lut_data = 0x00283006,
-  value_transformation = 0x00289145,
-  shared_groups = 0x52009229,
-  frame_groups = 0x52009230,
-  float_pixels = 0x7FE00008,
-  double_pixels = 0x7FE00009,
-  pixel_data = 0x7FE00010,
-};
 
 // A file without the preamble starts with one of the first elements that there are.
 bool is_dicom(std::string_view start) {
@@ -65,7 +36,7 @@ int frames_in(const Elements& elements) {
 Volume describe_dicom(const FilePart& file) {
   for (uint64_t size = 1 << 14;; size *= 16) {
     const std::string start = file.read(0, size);
-    dicom::Stream stream(start);
+    Stream stream(start);
     gdcm::Reader reader;
     reader.SetStream(stream);
     const bool is_read = reader.ReadUpToTag(gdcm::Tag(bits_allocated));
@@ -186,101 +157,10 @@ void ycbcr_to_rgb(Raster& frame, int bits) {
   }
 }
 
-// From what a grey frame stores to what that means.
-class Greys {
- public:
-  Greys(const Elements& elements, const DicomPixels& pixels)
-      : elements_(elements),
-        of_frames_(elements.items(frame_groups)),
-        is_signed_(pixels.type.kind == SampleKind::signed_integer),
-        is_inverted_(pixels.colours == Photometric::MONOCHROME1),
-        bits_(std::clamp(elements.word(bits_stored).value_or(64), 1, pixels.type.bits)),
-        has_spare_bits_(pixels.type.kind != SampleKind::floating && pixels.type.bits <= 16 &&
-                        bits_ < pixels.type.bits) {}
-
-  void interpret(Raster& frame, size_t number) const {
-    if (has_spare_bits_) {
-      const int spare = 32 - bits_;
-      for (float& value : frame.values) {
-        const uint32_t high = static_cast<uint32_t>(static_cast<int32_t>(value)) << spare;
-        value = static_cast<float>(is_signed_ ? static_cast<int32_t>(high) >> spare
-                                              : static_cast<int32_t>(high >> spare));
-      }
-    }
-    mark_padding(frame);
-    // The least and the largest value that could be stored, added up.
-    double ends = is_signed_ ? -1 : std::exp2(bits_) - 1;
-    if (const std::vector<Elements> tables = elements_.items(modality_lut); !tables.empty()) {
-      look_up(tables.front(), frame);
-      ends = std::exp2(std::min(tables.front().word(lut_descriptor, 2).value_or(16), 16)) - 1;
-    } else {
-      frame.scale_all(scale_of(number));
-    }
-    if (!is_inverted_) return;
-    for (float& value : frame.values) value = static_cast<float>(ends - value);
-    if (frame.no_data) frame.no_data = static_cast<float>(ends - *frame.no_data);
-  }
-
- private:
-  float stored(int word) const {
-    return static_cast<float>(is_signed_ ? static_cast<int16_t>(word) : word);
-  }
-
-  void mark_padding(Raster& frame) const {
-    const std::optional<int> padding = elements_.word(padding_value);
-    if (!padding) return;
-    const float marked = stored(*padding);
-    const float limit = stored(elements_.word(padding_limit).value_or(*padding));
-    frame.no_data = marked;
-    if (limit == marked) return;
-    for (float& value : frame.values)
-      value = (value - marked) * (value - limit) <= 0 ? marked : value;
-  }
-
-  void look_up(const Elements& table, Raster& frame) const {
-    const int length = table.word(lut_descriptor).value_or(0);
-    std::vector<float> outputs(length == 0 ? 1 << 16 : length);
-    const std::string_view data = table.bytes(lut_data);
-    if (data.size() < outputs.size())
-      throw BrokenImage("damaged DICOM file: its modality LUT is cut short");
-    const int size = data.size() < 2 * outputs.size() ? 1 : 2;
-    for (size_t i = 0; i < outputs.size(); ++i)
-      outputs[i] = static_cast<float>(number_at(data, i * size, size, std::endian::native));
-    const float first = stored(table.word(lut_descriptor, 1).value_or(0));
-    const auto last = static_cast<float>(outputs.size() - 1);
-    for (float& value : frame.values) {
-      value = value == frame.no_data || std::isnan(value)
-                  ? NAN
-                  : outputs[static_cast<size_t>(std::clamp(value - first, 0.0F, last))];
-    }
-    frame.depth = "float32";
-    frame.no_data.reset();
-  }
-
-  // An enhanced file has it for each frame, or once for all.
-  Scale scale_of(size_t number) const {
-    std::vector<Elements> places;
-    if (number < of_frames_.size()) places = of_frames_[number].items(value_transformation);
-    for (const Elements& shared : elements_.items(shared_groups)) {
-      if (places.empty()) places = shared.items(value_transformation);
-    }
-    const Elements& place = places.empty() ? elements_ : places.front();
-    const double slope = place.number(rescale_slope).value_or(1);
-    return {slope == 0 ? 1 : slope, place.number(rescale_intercept).value_or(0)};
-  }
-
-  const Elements& elements_;
-  std::vector<Elements> of_frames_;
-  bool is_signed_;
-  bool is_inverted_;
-  int bits_;
-  bool has_spare_bits_;
-};
-
 void decode_frames(std::string_view bytes, Raster& out, const UseSlice& use) {
-  if (!dicom::has_whole_fragments(bytes))
+  if (!has_whole_fragments(bytes))
     throw BrokenImage("damaged DICOM file: its pixels are cut short");
-  dicom::Stream stream(bytes);
+  Stream stream(bytes);
   gdcm::PixmapReader reader;
   reader.SetStream(stream);
   const bool is_read = reader.Read();
@@ -306,7 +186,7 @@ void decode_frames(std::string_view bytes, Raster& out, const UseSlice& use) {
   if (std::ssize(pixels.bytes) < area * frames * pixels.samples * (pixels.type.bits / 8))
     throw BrokenImage("damaged DICOM file: it has fewer pixels than its header says");
 
-  const Greys greys(elements, pixels);
+  const Greys greys(elements, pixels.type, pixels.colours == Photometric::MONOCHROME1);
   for (int frame = 0; frame < frames; ++frame) {
     out.reshape(width, height, pixels.samples, pixels.type.name());
     for (int band = 0; band < out.bands; ++band) {
@@ -335,15 +215,17 @@ auto with_plain_errors(Arguments... arguments) try {
 }
 
 }  // namespace
+}  // namespace dicom
 
 constexpr Format dicom_format{
     .name = "DICOM",
     .extensions = " dcm dicom ima ",
-    .matches = is_dicom,
+    .matches = dicom::is_dicom,
     .decode = decode_through_raster,
     .decode_raster = decode_first_slice,
     .may_be_deep = [](std::string_view) { return true; },
-    .describe = with_plain_errors<describe_dicom, const FilePart&>,
-    .decode_slices = with_plain_errors<decode_frames, std::string_view, Raster&, const UseSlice&>};
+    .describe = dicom::with_plain_errors<dicom::describe_dicom, const FilePart&>,
+    .decode_slices =
+        dicom::with_plain_errors<dicom::decode_frames, std::string_view, Raster&, const UseSlice&>};
 
 }  // namespace swav::image

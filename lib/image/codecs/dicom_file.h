@@ -11,6 +11,34 @@
 // What the DICOM codec needs to read a file's elements with GDCM.
 namespace swav::image::dicom {
 
+// No other element is looked at, besides those that GDCM needs for the pixels.
+enum DicomTag : uint32_t {
+  transfer_syntax = 0x00020010,
+  patient_id = 0x00100020,
+  patient_id_issuer = 0x00100021,
+  study_uid = 0x0020000D,
+  samples_per_pixel = 0x00280002,
+  frame_count = 0x00280008,
+  image_rows = 0x00280010,
+  image_columns = 0x00280011,
+  bits_allocated = 0x00280100,
+  bits_stored = 0x00280101,
+  pixel_representation = 0x00280103,
+  padding_value = 0x00280120,
+  padding_limit = 0x00280121,
+  rescale_intercept = 0x00281052,
+  rescale_slope = 0x00281053,
+  modality_lut = 0x00283000,
+  lut_descriptor = 0x00283002,
+  lut_data = 0x00283006,
+  value_transformation = 0x00289145,
+  shared_groups = 0x52009229,
+  frame_groups = 0x52009230,
+  float_pixels = 0x7FE00008,
+  double_pixels = 0x7FE00009,
+  pixel_data = 0x7FE00010,
+};
+
 // Bytes as GDCM takes them. It fills what is missing at the end of a file with zeros, so this
 // tells.
 class Stream : private std::streambuf, public std::istream {
