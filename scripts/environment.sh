@@ -80,10 +80,10 @@ use_environment() {
 }
 
 create_gdcm() (
-  local libraries
-  libraries=$(install_environment "$3") || exit
+  local dependencies
+  dependencies=$(install_environment "$3") || exit
   use_environment "$2"
-  "$root/packaging/build-gdcm" "$1" "$libraries"
+  "$root/packaging/build-gdcm" "$1" "$dependencies"
 )
 
 # install_gdcm TOOLS LIBRARIES: prints the folder of a GDCM that is built with those environments.

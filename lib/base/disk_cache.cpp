@@ -1,6 +1,7 @@
 #include "base/disk_cache.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <mutex>
 #include <vector>
@@ -39,7 +40,7 @@ uint64_t limit_from_environment() {
   if (!text || !*text) return static_cast<uint64_t>(usual_gigabytes * 1e9);
   char* end = nullptr;
   const double gigabytes = std::strtod(text, &end);
-  if (*end || !(gigabytes >= least_gigabytes && gigabytes < 1e9)) {
+  if (*end || std::isnan(gigabytes) || gigabytes < least_gigabytes || gigabytes > 1e9) {
     throw InputError("SWAV_DATA_CACHE_GB must be a number from {}, got {} ({} is the default)",
                      least_gigabytes, text, usual_gigabytes);
   }

@@ -86,11 +86,10 @@ std::string encode_slice(const Raster& slice) {
   slice.depth.copy(header.depth.data(), header.depth.size());
   std::string bytes(slice_signature);
   bytes.append(reinterpret_cast<const char*>(&header), sizeof(header));
-  const auto [kind, bits] = stored_type(slice.depth);
-  const auto append = kind == SampleKind::floating         ? append_as<float>
-                      : kind == SampleKind::signed_integer ? append_as<int16_t>
-                      : bits == 16                         ? append_as<uint16_t>
-                                                           : append_as<uint8_t>;
+  auto* append = append_as<float>;
+  if (slice.depth == "uint8") append = append_as<uint8_t>;
+  if (slice.depth == "uint16") append = append_as<uint16_t>;
+  if (slice.depth == "int16") append = append_as<int16_t>;
   append(bytes, slice.values);
   return bytes;
 }
@@ -121,8 +120,10 @@ Extras decode_through_raster(const Request& in, Decoded& out) {
     extras.spread = to_8_bits(values, in.decoding, levels, raster.no_data, scales);
   }
   // The grey levels lie in the last third, and are never overtaken.
-  for (size_t i = 0; kept == 1 && i < pixels; ++i)
-    std::fill_n(&bytes[3 * i], 3, uint8_t{levels[i]});
+  for (size_t i = 0; kept == 1 && i < pixels; ++i) {
+    const uint8_t level = levels[i];
+    std::fill_n(&bytes[3 * i], 3, level);
+  }
   return extras;
 }
 

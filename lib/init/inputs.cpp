@@ -69,8 +69,13 @@ bool is_familiar_with(const weights::Weights& weights, const dataset::ImageSet& 
   return cosines < familiar_cosine * count * (count - 1);
 }
 
-bool is_transformer(const model::Spec& spec) {
-  return model::Model(spec, at::kMeta).backbone->transformer_blocks() > 0;
+// A transformer may learn more quickly from images that are new to it.
+void choose_dinos_pace(Inputs& s, const dataset::ImageSet& images) {
+  if (!s.initial || !s.needs_low_lr || !s.reading.is_rgb() ||
+      model::Model(s.initial->spec, at::kMeta).backbone->transformer_blocks() == 0)
+    return;
+  s.is_familiar = is_familiar_with(model::read_weights(s.initial->source), images);
+  s.needs_low_lr = s.is_familiar;
 }
 
 std::optional<fs::path> given_path(const config::Builder& config, const std::string& key) {
@@ -263,11 +268,7 @@ Inputs Inputs::find(Request request) {
   if (!request.task.empty() ||
       (s.initial && s.initial->spec.reading.is_rgb() && !s.reading.is_rgb()))
     s.needs_low_lr = false;
-  if (s.method == "dino" && s.needs_low_lr && s.reading.is_rgb() &&
-      is_transformer(s.initial->spec)) {
-    s.is_familiar = is_familiar_with(model::read_weights(s.initial->source), images);
-    s.needs_low_lr = s.is_familiar;
-  }
+  if (s.method == "dino") choose_dinos_pace(s, images);
   if (s.teachers.empty()) return s;
   if (const std::optional<fs::path> second = given_path(config, "method.second_teacher")) {
     s.teachers.push_back(look_at(*second));

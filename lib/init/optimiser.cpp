@@ -35,6 +35,12 @@ int64_t count_prototypes(const Inputs& s, const Plan& plan) {
   return std::clamp<int64_t>(root, 2, std::max<int64_t>(s.gpus > 0 ? 3000 : 2 * plan.batch, 2));
 }
 
+Optimiser choose_optimiser(const Inputs& s, bool needs_adamw, const Plan& plan) {
+  if (needs_adamw || !s.teachers.empty() || s.task() || (s.method == "dino" && s.initial))
+    return Optimiser::adamw;
+  return plan.is_quick ? Optimiser::muon : Optimiser::sgd;
+}
+
 // Returns its learning rate for a batch of 256.
 double propose_optimiser(config::Builder& config, const Inputs& s, Optimiser name,
                          const Plan& plan) {
@@ -89,10 +95,8 @@ void propose_optimisation(config::Builder& config, const Inputs& s, const train:
                           const Plan& plan) {
   const bool needs_adamw = settings.model.family->needs_adamw;
   const bool is_dino = s.method == "dino";
-  Optimiser name = plan.is_quick ? Optimiser::muon : Optimiser::sgd;
-  if (needs_adamw || !s.teachers.empty() || s.task() || (is_dino && s.initial))
-    name = Optimiser::adamw;
-  if (config.given("optim.name")) name = settings.optim.name;
+  const Optimiser name =
+      config.given("optim.name") ? settings.optim.name : choose_optimiser(s, needs_adamw, plan);
   double lr = propose_optimiser(config, s, name, plan) * std::sqrt(plan.batch / 256.0);
   if (s.task() && s.task()->lr_factor) lr *= s.task()->lr_factor(s.for_task());
   if (name == Optimiser::sgd) lr = std::min(lr, highest_sgd_lr);
@@ -105,8 +109,9 @@ void propose_optimisation(config::Builder& config, const Inputs& s, const train:
              protects_weights ? "a low learning rate, to keep what the weights know"
                               : "the learning rate for this batch size");
   if (slower > 1) {
+    const int faster = is_dino ? slower * for_dinos_head / 100 : slower;
     for (const std::string& head : settings.method.builder.head_modules)
-      config.set("optim.lr_multipliers." + head, is_dino ? slower * for_dinos_head / 100 : slower);
+      config.set("optim.lr_multipliers." + head, faster);
   } else if (name == Optimiser::muon && s.method == "swav") {
     copy_quick(config, s, "optim.lr_multipliers");
   }

@@ -132,6 +132,7 @@ model::Features Learner::encode(const model::Model& network, const Views& views,
   std::vector<at::Tensor> part;
   for (const at::Tensor& view : views.pixels) part.push_back(view.slice(0, first, end));
   std::vector<nn::Masking> masks;
+  masks.reserve(views.masks.size());
   for (const nn::Masking& all : views.masks) masks.push_back(all.of_images(first, end));
   pass.sharing = model::share_statistics(job_.settings.model, part.front().size(0), world_);
   return network.encode(part, pass, job_.settings.method.builder.want, masks);

@@ -20,9 +20,11 @@ using Catch::Matchers::ContainsSubstring;
 
 Arguments tiny_dinov2(const std::string& targets) {
   return tiny_variant("vit") +
-         Arguments{"model.layer_scale=false", "optim.lr=0.02", "train.length=6steps",
-                   "method={name: dino, ibot_weight: 1, koleo_weight: 0.1, drop_path: [0.1, 0.3], "
-                   "freeze_prototypes: 1 step}",
+         Arguments{"model.layer_scale=false",
+                   "optim.lr=0.02",
+                   "train.length=6steps",
+                   "method={name: dino, ibot_weight: 1, koleo_weight: 0.1, drop_path: [0.1, 0.3]}",
+                   "method.freeze_prototypes=1step",
                    "method.targets=" + targets};
 }
 

@@ -36,14 +36,15 @@ int frames_in(const Elements& elements) {
 Volume describe_dicom(const FilePart& file) {
   for (uint64_t size = 1 << 14;; size *= 16) {
     const std::string start = file.read(0, size);
-    Stream stream(start);
+    Bytes source(start);
+    std::istream stream(&source);
     gdcm::Reader reader;
     reader.SetStream(stream);
     const bool is_read = reader.ReadUpToTag(gdcm::Tag(bits_allocated));
     const Elements elements(reader.GetFile().GetDataSet());
     if (!elements.word(image_rows)) {
       const bool is_all = size >= file.size;
-      if (is_read && !stream.has_ended_early() && (is_all || stream.good())) return {};
+      if (is_read && !source.has_ended_early() && (is_all || stream.good())) return {};
       if (is_all || size > max_image_bytes / 16)
         throw BrokenImage("damaged DICOM file: its header cannot be read");
       continue;
@@ -142,6 +143,13 @@ DicomPixels decompress(const gdcm::PixmapReader& reader, const Elements& element
   return pixels;
 }
 
+// GDCM does not take these for pixels.
+DicomPixels floats_of(const Elements& elements) {
+  if (elements.has(double_pixels))
+    return {std::string(elements.bytes(double_pixels)), {SampleKind::floating, 64}};
+  return {std::string(elements.bytes(float_pixels)), {SampleKind::floating, 32}};
+}
+
 void ycbcr_to_rgb(Raster& frame, int bits) {
   const float middle = std::exp2(bits - 1.0F);
   const auto level = [&](float value) {
@@ -160,12 +168,13 @@ void ycbcr_to_rgb(Raster& frame, int bits) {
 void decode_frames(std::string_view bytes, Raster& out, const UseSlice& use) {
   if (!has_whole_fragments(bytes))
     throw BrokenImage("damaged DICOM file: its pixels are cut short");
-  Stream stream(bytes);
+  Bytes source(bytes);
+  std::istream stream(&source);
   gdcm::PixmapReader reader;
   reader.SetStream(stream);
   const bool is_read = reader.Read();
   const gdcm::File& file = reader.GetFile();
-  if (stream.has_ended_early() && !file.GetHeader().GetDataSetTransferSyntax().IsEncoded())
+  if (source.has_ended_early() && !file.GetHeader().GetDataSetTransferSyntax().IsEncoded())
     throw BrokenImage("damaged DICOM file: it is cut short");
   const Elements elements(file.GetDataSet());
   const bool has_floats = elements.has(float_pixels) || elements.has(double_pixels);
@@ -177,12 +186,8 @@ void decode_frames(std::string_view bytes, Raster& out, const UseSlice& use) {
   check_size(width, height);
   const int frames = frames_in(elements);
   const int64_t area = width * height;
-  const bool is_double = elements.has(double_pixels);
   const DicomPixels pixels =
-      has_floats
-          ? DicomPixels{std::string(elements.bytes(is_double ? double_pixels : float_pixels)),
-                        {SampleKind::floating, is_double ? 64 : 32}}
-          : decompress(reader, elements, area * frames);
+      has_floats ? floats_of(elements) : decompress(reader, elements, area * frames);
   if (std::ssize(pixels.bytes) < area * frames * pixels.samples * (pixels.type.bits / 8))
     throw BrokenImage("damaged DICOM file: it has fewer pixels than its header says");
 

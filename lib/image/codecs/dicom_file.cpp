@@ -11,7 +11,7 @@
 
 namespace swav::image::dicom {
 
-Stream::Stream(std::string_view bytes) : std::istream(this) {
+Bytes::Bytes(std::string_view bytes) {
   // Its messages would quote the file.
   [[maybe_unused]] static const bool is_silent = [] {
     gdcm::Trace::WarningOff();
@@ -22,16 +22,17 @@ Stream::Stream(std::string_view bytes) : std::istream(this) {
   setg(first, first, first + bytes.size());
 }
 
-std::streamsize Stream::xsgetn(char* into, std::streamsize count) {
+std::streamsize Bytes::xsgetn(char* into, std::streamsize count) {
   constexpr int tag_bytes = 4;  // It finds the end of a whole file by trying to read another.
   const std::streamsize got = std::streambuf::xsgetn(into, count);
   has_ended_early_ = has_ended_early_ || (got < count && count > tag_bytes);
   return got;
 }
 
-std::streampos Stream::seekoff(std::streamoff offset, seekdir from, openmode /*which*/) {
+std::streampos Bytes::seekoff(std::streamoff offset, std::ios::seekdir from,
+                              std::ios::openmode /*which*/) {
   const std::streamoff size = egptr() - eback();
-  if (from != beg) offset += from == end ? size : gptr() - eback();
+  if (from != std::ios::beg) offset += from == std::ios::end ? size : gptr() - eback();
   if (offset < 0 || offset > size) return -1;
   // A long way back, it starts again with another guess at the encoding.
   constexpr int longest_look_ahead = 64;

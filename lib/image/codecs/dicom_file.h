@@ -41,17 +41,18 @@ enum DicomTag : uint32_t {
 
 // Bytes as GDCM takes them. It fills what is missing at the end of a file with zeros, so this
 // tells.
-class Stream : private std::streambuf, public std::istream {
+class Bytes : public std::streambuf {
  public:
-  explicit Stream(std::string_view bytes);
+  explicit Bytes(std::string_view bytes);
 
   bool has_ended_early() const { return has_ended_early_; }
 
  private:
   std::streamsize xsgetn(char* into, std::streamsize count) override;
-  std::streampos seekoff(std::streamoff offset, seekdir from, openmode which) override;
-  std::streampos seekpos(std::streampos place, openmode which) override {
-    return seekoff(place, beg, which);
+  std::streampos seekoff(std::streamoff offset, std::ios::seekdir from,
+                         std::ios::openmode which) override;
+  std::streampos seekpos(std::streampos place, std::ios::openmode which) override {
+    return seekoff(place, std::ios::beg, which);
   }
 
   bool has_ended_early_ = false;
@@ -64,7 +65,7 @@ bool has_whole_fragments(std::string_view bytes);
 // A data set, or an item of a sequence. An element that is absent is empty.
 class Elements {
  public:
-  explicit Elements(gdcm::DataSet set) : set_(std::move(set)) {}
+  explicit Elements(const gdcm::DataSet& set) : set_(set) {}
 
   // A tag is written as 0xGGGGEEEE.
   bool has(uint32_t tag) const { return set_.FindDataElement(gdcm::Tag(tag)); }

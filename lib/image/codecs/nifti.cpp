@@ -106,7 +106,7 @@ std::array<Direction, 3> anatomical_axes(const NiftiHeader& header, VoxelToWorld
   std::array<double, 3> spacings{};
   for (int axis = 0; axis < 3; ++axis) {
     spacings[axis] = std::hypot(affine[0][axis], affine[1][axis], affine[2][axis]);
-    if (!(spacings[axis] > 0 && spacings[axis] < INFINITY))
+    if (!std::isnormal(spacings[axis]))
       throw BrokenImage("its affine has an axis of no length; mend its sform or qform");
   }
   std::array axes = {0, 1, 2};
