@@ -199,7 +199,6 @@ std::string read_slice(uint64_t stamp, int slice, const std::function<std::strin
       const std::string encoded = image::encode_slice(raster);
       cache.write(key_of(number), encoded);
       if (number++ == slice) found = encoded;
-      return true;
     });
   }
   if (!found) throw image::BrokenImage("the volume has no slice {}", slice);

@@ -94,8 +94,12 @@ std::string encode_slice(const Raster& slice) {
   return bytes;
 }
 
-std::optional<int> decode_first_slice(const Request& in, Raster& out) {
-  format_of_content(in.bytes)->decode_slices(in.bytes, out, [](Raster&) { return false; });
+std::optional<int> decode_only_slice(const Request& in, Raster& out) {
+  int slices = 0;
+  format_of_content(in.bytes)->decode_slices(in.bytes, out, [&](const Raster& /*slice*/) {
+    if (++slices > 1)
+      throw BrokenImage("it is a volume, where one image is needed; save a slice to a file");
+  });
   return 1;
 }
 

@@ -28,8 +28,8 @@ struct Volume {
 // Nothing for a file of another format.
 std::optional<Volume> describe_volume(const FilePart& file);
 
-// Gives each slice in turn, and goes on while it returns true.
-using UseSlice = std::function<bool(Raster& slice)>;
+// Gives each slice in turn.
+using UseSlice = std::function<void(const Raster& slice)>;
 void decode_slices(std::string_view bytes, const UseSlice& use);
 
 // A slice as the bytes of an image file, which decode() and decode_raster() take.

@@ -25,10 +25,9 @@ void parse(std::string_view input) try {
     require(std::ranges::equal(slice.values, again.values, are_same),
             "a cached slice keeps its values");
     masks.emplace_back(slice.values.size() / slice.bands);
-    return true;
   });
   image::encode_nifti_mask(file, [&](int slice) { return masks.at(slice); });
-  image::decode(input);
+  if (masks.size() == 1) image::decode(input);
 } catch (const image::BrokenImage& error) {
   throw InputError("{}", error.what());
 }

@@ -22,7 +22,7 @@ extern const Format jpeg_format, png_format, tiff_format, pnm_format, bmp_format
     webp_format, avif_format, npy_format, dicom_format, nifti_format, slice_format;
 
 // The decoders of a format that has only decode_slices(), and of one that has decode_raster().
-std::optional<int> decode_first_slice(const Request& in, Raster& out);
+std::optional<int> decode_only_slice(const Request& in, Raster& out);
 Extras decode_through_raster(const Request& in, Decoded& out);
 
 // The decoder of a format that has only a header reader of its own.

@@ -205,7 +205,7 @@ void decode_frames(std::string_view bytes, Raster& out, const UseSlice& use) {
                pixels.colours == Photometric::YBR_FULL_422) {
       ycbcr_to_rgb(out, pixels.type.bits);
     }
-    if (!use(out)) return;
+    use(out);
   }
 }
 
@@ -227,7 +227,7 @@ constexpr Format dicom_format{
     .extensions = " dcm dicom ima ",
     .matches = dicom::is_dicom,
     .decode = decode_through_raster,
-    .decode_raster = decode_first_slice,
+    .decode_raster = decode_only_slice,
     .may_be_deep = [](std::string_view) { return true; },
     .describe = dicom::with_plain_errors<dicom::describe_dicom, const FilePart&>,
     .decode_slices =

@@ -47,7 +47,7 @@ class Bytes : public std::streambuf {
 
   bool has_ended_early() const { return has_ended_early_; }
 
- private:
+ protected:
   std::streamsize xsgetn(char* into, std::streamsize count) override;
   std::streampos seekoff(std::streamoff offset, std::ios::seekdir from,
                          std::ios::openmode which) override;
@@ -55,6 +55,7 @@ class Bytes : public std::streambuf {
     return seekoff(place, std::ios::beg, which);
   }
 
+ private:
   bool has_ended_early_ = false;
 };
 

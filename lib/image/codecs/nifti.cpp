@@ -234,7 +234,7 @@ void decode_nifti(std::string_view bytes, Raster& out, const UseSlice& use) {
     }
     if (samples == 1 && scale.factor != 0 && std::isfinite(scale.factor + scale.offset))
       out.scale_all(scale);
-    if (!use(out)) return;
+    use(out);
   }
 }
 
@@ -247,7 +247,7 @@ constexpr Format nifti_format{
     .extensions = " nii ",
     .matches = [](std::string_view start) { return NiftiHeader(start).at != nullptr; },
     .decode = decode_through_raster,
-    .decode_raster = decode_first_slice,
+    .decode_raster = decode_only_slice,
     .may_be_deep = [](std::string_view) { return true; },
     .describe = [](const FilePart& file) { return Slicing(start_of(file)).volume; },
     .decode_slices = decode_nifti};
