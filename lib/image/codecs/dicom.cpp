@@ -36,7 +36,8 @@ int frames_in(const Elements& elements) {
 Volume describe_dicom(const FilePart& file) {
   for (uint64_t size = 1 << 14;; size *= 16) {
     const std::string start = file.read(0, size);
-    Bytes source(start);
+    const std::string_view sound = sound_part(start);
+    Bytes source(sound);
     std::istream stream(&source);
     gdcm::Reader reader;
     reader.SetStream(stream);
@@ -44,7 +45,8 @@ Volume describe_dicom(const FilePart& file) {
     const Elements elements(reader.GetFile().GetDataSet());
     if (!elements.word(image_rows)) {
       const bool is_all = size >= file.size;
-      if (is_read && !source.has_ended_early() && (is_all || stream.good())) return {};
+      if (is_read && !source.has_ended_early() && (sound.size() == file.size || stream.good()))
+        return {};
       if (is_all || size > max_image_bytes / 16)
         throw BrokenImage("damaged DICOM file: its header cannot be read");
       continue;
@@ -166,9 +168,7 @@ void ycbcr_to_rgb(Raster& frame, int bits) {
 }
 
 void decode_frames(std::string_view bytes, Raster& out, const UseSlice& use) {
-  if (!has_whole_fragments(bytes))
-    throw BrokenImage("damaged DICOM file: its pixels are cut short");
-  Bytes source(bytes);
+  Bytes source(sound_part(bytes));
   std::istream stream(&source);
   gdcm::PixmapReader reader;
   reader.SetStream(stream);

@@ -1,5 +1,6 @@
 #include "image/codecs/dicom_file.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 
@@ -10,6 +11,73 @@
 #include "image/codecs/codecs.h"
 
 namespace swav::image::dicom {
+namespace {
+
+constexpr uint64_t preamble_bytes = 128;
+
+// Steps over elements, and into sequences, by their lengths alone.
+struct Walk {
+  std::string_view bytes;
+  uint64_t at;
+  std::endian order = std::endian::little;
+  bool is_explicit = true;
+  int depth = 0;              // of open sequences with no length
+  int unknown_depth = 0;      // of one whose type is UN, so that its elements have none; or 0
+  uint64_t sequence_end = 0;  // of those that have a length
+  bool is_in_pixels = false;  // whose items are fragments
+
+  bool has_type_among(std::string_view types) const {
+    const std::string_view type = after(bytes, at + 4).substr(0, 2);
+    return type.size() == 2 && type[0] != ' ' && type[1] != ' ' &&
+           types.find(type) != std::string_view::npos;
+  }
+  bool has_long_type() const { return has_type_among("OB OD OF OL OV OW SQ SV UC UN UR UT UV"); }
+  bool has_type() const {
+    return has_long_type() ||
+           has_type_among("AE AS AT CS DA DS DT FD FL IS LO LT PN SH SL SS ST TM UI UL US");
+  }
+
+  bool step_over_item(uint64_t tag) {
+    const uint64_t length = number_at(bytes, at + 4, 4, order);
+    at += 8;
+    if (tag == 0xFFFEE0DD) {
+      if (depth == unknown_depth) unknown_depth = 0;
+      is_in_pixels = false;
+      return depth-- > 0 && length == 0;
+    }
+    if (length == UINT32_MAX) return !is_in_pixels;
+    if (at + length > bytes.size()) return false;
+    at += is_in_pixels ? length : 0;
+    return true;
+  }
+
+  // False at the end, or at a fault.
+  bool step() {
+    if (at + 8 > bytes.size()) return false;
+    const uint64_t tag = number_at(bytes, at, 2, order) << 16 | number_at(bytes, at + 2, 2, order);
+    if (tag >> 16 == 0xFFFE) return step_over_item(tag);
+    const bool is_typed = is_explicit && unknown_depth == 0;
+    if (is_in_pixels || (is_typed && !has_type())) return false;
+    const bool is_sequence = is_typed && has_type_among("SQ");
+    const bool is_unknown = is_typed && has_type_among("UN");
+    const bool is_short = is_typed && !has_long_type();
+    at += is_typed && !is_short ? 12 : 8;
+    const uint64_t length =
+        is_short ? number_at(bytes, at - 2, 2, order) : number_at(bytes, at - 4, 4, order);
+    if (length == UINT32_MAX) {
+      ++depth;
+      is_in_pixels = tag == pixel_data;
+      if (is_unknown) unknown_depth = depth;
+      return true;
+    }
+    if (at + length > bytes.size()) return false;
+    if (is_sequence) sequence_end = std::max(sequence_end, at + length);
+    at += is_sequence ? 0 : length;
+    return true;
+  }
+};
+
+}  // namespace
 
 Bytes::Bytes(std::string_view bytes) {
   // Its messages would quote the file.
@@ -41,21 +109,23 @@ std::streampos Bytes::seekoff(std::streamoff offset, std::ios::seekdir from,
   return offset;
 }
 
-bool has_whole_fragments(std::string_view bytes) {
-  using namespace std::string_view_literals;
-  constexpr size_t header_bytes = 8;
-  for (size_t at = 0; (at = bytes.find("\xe0\x7f\x10\0O"sv, at)) != std::string_view::npos;) {
-    const uint64_t length = number_at(bytes, at + header_bytes, 4, std::endian::little);
-    at += header_bytes + 4;
-    if (length != UINT32_MAX) {
-      at += length;
-      continue;
-    }
-    while (after(bytes, at).starts_with("\xfe\xff\0\xe0"sv))
-      at += header_bytes + number_at(bytes, at + 4, 4, std::endian::little);
-    if (!after(bytes, at).starts_with("\xfe\xff\xdd\xe0\0\0\0\0"sv)) return false;
+std::string_view sound_part(std::string_view bytes) {
+  Walk walk{bytes, after(bytes, preamble_bytes).starts_with("DICM") ? preamble_bytes + 4 : 0};
+  std::string_view syntax;
+  while (number_at(bytes, walk.at, 2, std::endian::little) == 2) {
+    const uint64_t start = walk.at;
+    if (!walk.step()) return bytes.substr(0, start);
+    if (number_at(bytes, start + 2, 2, std::endian::little) == 0x10)
+      syntax = bytes.substr(start + 8, walk.at - start - 8);
   }
-  return true;
+  if (syntax.starts_with("1.2.840.10008.1.2.1.99")) return bytes;  // It is deflated.
+  if (number_at(bytes, walk.at, 1) == 0) walk.order = std::endian::big;
+  walk.is_explicit = walk.has_type();
+  uint64_t sound = walk.at;
+  while (walk.step()) {
+    if (walk.depth == 0 && walk.at >= walk.sequence_end) sound = walk.at;
+  }
+  return bytes.substr(0, sound);
 }
 
 std::string_view Elements::bytes(uint32_t tag) const {

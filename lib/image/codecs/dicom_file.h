@@ -59,9 +59,9 @@ class Bytes : public std::streambuf {
   bool has_ended_early_ = false;
 };
 
-// Whether any compressed pixels end as they should. If not, GDCM would search for their end, and
-// allocate whatever lengths it took the data for.
-bool has_whole_fragments(std::string_view bytes);
+// The start of a file, as far as its elements are whole and well formed. GDCM must see no more,
+// since it allocates whatever a damaged length says, and then guesses at other encodings.
+std::string_view sound_part(std::string_view bytes);
 
 // A data set, or an item of a sequence. An element that is absent is empty.
 class Elements {
