@@ -179,7 +179,7 @@ void decode_frames(std::string_view bytes, Raster& out, const UseSlice& use) {
   const Elements elements(file.GetDataSet());
   const bool has_floats = elements.has(float_pixels) || elements.has(double_pixels);
   if (!has_floats && !elements.has(pixel_data))
-    throw BrokenImage("damaged DICOM file: it is cut short, or has no pixels");
+    throw BrokenImage("damaged DICOM file: it is cut short or malformed, or has no pixels");
   if (!has_floats && !is_read) refuse_syntax(reader);
   const int64_t width = elements.word(image_columns).value_or(0);
   const int64_t height = elements.word(image_rows).value_or(0);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <utility>
 
 #include <gdcmSequenceOfItems.h>
 #include <gdcmTrace.h>
@@ -15,6 +16,25 @@ namespace {
 
 constexpr uint64_t preamble_bytes = 128;
 
+// GDCM follows the lengths of a JPEG 2000 stream's markers without checking them.
+bool has_sound_markers(std::string_view stream) {
+  constexpr uint64_t start_of_data = 0xFF93;
+  if (after(stream, 4).starts_with("jP  ")) {
+    for (uint64_t size = 0; !after(stream, 4).starts_with("jp2c"); stream = after(stream, size)) {
+      size = number_at(stream, 0, 4);
+      if (size < 8 || size >= stream.size()) return false;
+    }
+    stream = after(stream, 8);
+  }
+  if (!stream.starts_with("\xff\x4f")) return false;
+  uint64_t at = 2;
+  for (; number_at(stream, at, 2) != start_of_data; at += 2 + number_at(stream, at + 2, 2)) {
+    const uint64_t marker = number_at(stream, at, 2);
+    if (marker < 0xFF50 || marker > 0xFF90 || number_at(stream, at + 2, 2) < 2) return false;
+  }
+  return true;
+}
+
 // Steps over elements, and into sequences, by their lengths alone.
 struct Walk {
   std::string_view bytes;
@@ -25,6 +45,8 @@ struct Walk {
   int unknown_depth = 0;      // of one whose type is UN, so that its elements have none; or 0
   uint64_t sequence_end = 0;  // of those that have a length
   bool is_in_pixels = false;  // whose items are fragments
+  int64_t fragments = 0;
+  bool is_jpeg_2000 = false;
 
   bool has_type_among(std::string_view types) const {
     const std::string_view type = after(bytes, at + 4).substr(0, 2);
@@ -47,8 +69,11 @@ struct Walk {
     }
     if (length == UINT32_MAX) return !is_in_pixels;
     if (at + length > bytes.size()) return false;
-    at += is_in_pixels ? length : 0;
-    return true;
+    if (!is_in_pixels) return true;
+    const std::string_view fragment = bytes.substr(std::exchange(at, at + length), length);
+    // The first item is a table of offsets.
+    const bool starts_frame = ++fragments == 2 || fragment.starts_with("\xff\x4f\xff\x51");
+    return !is_jpeg_2000 || !starts_frame || has_sound_markers(fragment);
   }
 
   // False at the end, or at a fault.
@@ -67,6 +92,7 @@ struct Walk {
     if (length == UINT32_MAX) {
       ++depth;
       is_in_pixels = tag == pixel_data;
+      fragments = 0;
       if (is_unknown) unknown_depth = depth;
       return true;
     }
@@ -120,6 +146,8 @@ std::string_view sound_part(std::string_view bytes) {
   }
   if (syntax.starts_with("1.2.840.10008.1.2.1.99")) return bytes;  // It is deflated.
   if (number_at(bytes, walk.at, 1) == 0) walk.order = std::endian::big;
+  walk.is_jpeg_2000 =
+      syntax.starts_with("1.2.840.10008.1.2.4.9") || syntax.starts_with("1.2.840.10008.1.2.4.20");
   walk.is_explicit = walk.has_type();
   uint64_t sound = walk.at;
   while (walk.step()) {
