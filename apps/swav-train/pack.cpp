@@ -70,7 +70,8 @@ void refuse_masks_as_images(const dataset::ImageSet& images) {
 }
 
 void pack(const PackArguments& arguments) {
-  const dataset::ImageSet images = open_with_any_labels(arguments.images).whole_files();
+  const dataset::ImageSet sliced = open_with_any_labels(arguments.images);
+  const dataset::ImageSet images = sliced.whole_files();
   if (images.listing().names_slices)
     throw InputError("{} names single slices, but shards hold whole files; list the volumes",
                      arguments.images);
@@ -81,7 +82,7 @@ void pack(const PackArguments& arguments) {
   const dataset::PackedTargets targets =
       arguments.has_targets ? find_targets(arguments) : dataset::PackedTargets();
   for (const std::string& note : images.notes()) log::warn("{}", note);
-  dataset::require_readable(images.read_as(dataset::lenient_reading()));
+  dataset::require_readable(sliced.read_as(dataset::lenient_reading()));
   const dataset::Packed packed =
       dataset::pack(images, arguments.output, static_cast<int64_t>(arguments.shard_mb * 1e6),
                     Counter("packing", images.size()).listener(), targets);
