@@ -63,10 +63,13 @@ def read_arguments() -> argparse.Namespace:
     add("--only", nargs="+", action="extend", choices=PARTS, help="default: all but compile")
     add("--cpu", action="store_true", help="the same checks on the CPU, with tiny batches")
     add("--build-only", action="store_true", help="build a wheel if need be, and see it start")
-    add("--seconds", type=float, default=570, help="the total time limit (default: %(default)s)")
+    add("--seconds", type=float, help="the total time limit (default: 570, or 3600 with --cpu)")
     add("--jobs", type=int, help="tiny runs at once (default: by CPUs and memory, up to 16)")
     add("--json", type=Path, metavar="FILE", help="default: build/gpu-check.json")
     arguments = cli.parse_args()
+    if arguments.seconds is None:
+        # Ten minutes are for a card. On a CPU of any speed, the limit only ends a run that hangs.
+        arguments.seconds = 3600 if arguments.cpu else 570
     if not arguments.seconds > WINDING_UP_SECONDS:
         cli.error(f"--seconds must be above {WINDING_UP_SECONDS}, got {arguments.seconds:g}")
     if arguments.jobs is not None and arguments.jobs < 1:
