@@ -1,3 +1,3 @@
 swav_module(hub
   PUBLIC swav::base
-  PRIVATE swav::launch CURL::libcurl OpenSSL::Crypto)
+  PRIVATE swav::remote CURL::libcurl OpenSSL::Crypto)

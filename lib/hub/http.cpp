@@ -8,7 +8,6 @@
 #include <memory>
 #include <thread>
 
-#include <curl/curl.h>
 #include <fmt/ranges.h>
 #include <openssl/evp.h>
 
@@ -19,6 +18,7 @@
 #include "base/text.h"
 #include "launch/placement.h"
 #include "launch/signals.h"
+#include "remote/curl.h"
 
 namespace swav::hub {
 namespace {
@@ -115,34 +115,22 @@ struct Exchange {
 
   Reply perform(const Request& request) {
     std::array<char, CURL_ERROR_SIZE> detail{};
-    const std::unique_ptr<CURL, void (*)(CURL*)> curl(curl_easy_init(), curl_easy_cleanup);
-    if (!curl) throw Error("cannot start libcurl");
-    const auto set = [&](CURLoption key, auto value) { curl_easy_setopt(curl.get(), key, value); };
-    const auto set_text = [&](CURLoption key, const std::string& text) {
-      if (!text.empty()) set(key, text.c_str());
-    };
-    set_text(CURLOPT_URL, request.url);
-    set_text(CURLOPT_PROTOCOLS_STR, request.url.starts_with("https:") ? "https" : "http,https");
-    set_text(CURLOPT_USERAGENT, "swav-train");
-    set_text(CURLOPT_CAINFO, variable({"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"}));
-    set_text(CURLOPT_CAPATH, variable({"SSL_CERT_DIR"}));
-    set_text(CURLOPT_XOAUTH2_BEARER, request.token);
-    if (!request.token.empty()) set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-    if (offset > 0) set_text(CURLOPT_RANGE, fmt::format("{}-", offset));
-    set(CURLOPT_NOBODY, sink ? 0L : 1L);
-    set(CURLOPT_FOLLOWLOCATION, 1L);
-    set(CURLOPT_MAXREDIRS, 10L);
-    set(CURLOPT_CONNECTTIMEOUT, connect_limit);
-    set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
-    set(CURLOPT_NOSIGNAL, 1L);
-    set(CURLOPT_QUICK_EXIT, 1L);  // Otherwise it waits for a name server that does not answer.
-    set(CURLOPT_ERRORBUFFER, detail.data());
-    set(CURLOPT_HEADERFUNCTION, on_header);
-    set(CURLOPT_WRITEFUNCTION, on_body);
-    set(CURLOPT_XFERINFOFUNCTION, on_tick);
-    set(CURLOPT_NOPROGRESS, 0L);
+    const remote::Curl curl;
+    curl.aim_at(request.url);
+    curl.set_text(CURLOPT_XOAUTH2_BEARER, request.token);
+    if (!request.token.empty()) curl.set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+    if (offset > 0) curl.set_text(CURLOPT_RANGE, fmt::format("{}-", offset));
+    curl.set(CURLOPT_NOBODY, sink ? 0L : 1L);
+    curl.set(CURLOPT_FOLLOWLOCATION, 1L);
+    curl.set(CURLOPT_MAXREDIRS, 10L);
+    curl.set(CURLOPT_CONNECTTIMEOUT, connect_limit);
+    curl.set(CURLOPT_ERRORBUFFER, detail.data());
+    curl.set(CURLOPT_HEADERFUNCTION, on_header);
+    curl.set(CURLOPT_WRITEFUNCTION, on_body);
+    curl.set(CURLOPT_XFERINFOFUNCTION, on_tick);
+    curl.set(CURLOPT_NOPROGRESS, 0L);
     for (const auto key : {CURLOPT_HEADERDATA, CURLOPT_WRITEDATA, CURLOPT_XFERINFODATA})
-      set(key, this);
+      curl.set(key, this);
 
     const CURLcode code = curl_easy_perform(curl.get());
     if (thrown) std::rethrow_exception(thrown);
