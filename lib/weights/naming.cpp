@@ -180,8 +180,8 @@ Weights read_backbone(const fs::path& source, const std::map<std::string, Naming
     // It names the architecture, if there is one.
     const Card card(weights.file, {});
     throw InputError(
-        "{} has no backbone{}; it must hold one of {} under the names of torchvision, "
-        "timm, transformers, DINOv2 or nn.Sequential",
+        "{} has no backbone{}; it must hold one of {} under the names of timm, "
+        "transformers or DINOv2, or a ResNet under those of torchvision or nn.Sequential",
         weights.file.string(),
         weights.tensors.empty() ? ", nor any other tensor"
                                 : ", only names such as " + weights.tensors.begin()->first,

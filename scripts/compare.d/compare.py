@@ -31,6 +31,8 @@ DOWNLOADS = {
     "convnext_tiny": "hf:timm/convnext_tiny.fb_in22k_ft_in1k",
     "mobilenetv3_large_100": "hf:timm/mobilenetv3_large_100.ra_in1k",
     "efficientnet_b0": "hf:timm/efficientnet_b0.ra_in1k",
+    "siglip_base": "hf:google/siglip-base-patch16-224",
+    "vit_large": "hf:facebook/dinov2-large",
 }
 Result = dict[str, Any]
 

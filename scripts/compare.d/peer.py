@@ -26,6 +26,11 @@ from torch.utils.data import DataLoader
 from torchvision import datasets, models, transforms
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.228, 0.224, 0.225)
+ANY_SIZE = {"dynamic_img_size": True}
+IN_TIMM = {
+    "siglip_base": ("vit_base_patch16_siglip_224", ANY_SIZE),
+    "vit_large": ("vit_large_patch16_224", ANY_SIZE),
+}
 Transform = Callable[[Any], Any]
 
 
@@ -64,7 +69,8 @@ class Swav:
         elif args.arch == "resnet50":
             self.backbone, sizes = models.resnet50(), (2048, 2048, 3000)
         else:
-            self.backbone = timm.create_model(args.arch, num_classes=0)
+            name, keys = IN_TIMM.get(args.arch, (args.arch, {}))
+            self.backbone = timm.create_model(name, num_classes=0, **keys)
             sizes = (self.backbone.head_hidden_size, 2048, 3000)
         self.backbone.fc = torch.nn.Identity()
         self.head = SwaVProjectionHead(sizes[0], sizes[1], 128)

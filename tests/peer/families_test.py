@@ -177,6 +177,13 @@ class Families(unittest.TestCase):
                 pixels = normalize(self.pixels[SIZE], MEAN, STD)
                 self.assert_close(again.eval()(pixels).pooler_output, want)
 
+    def test_a_siglip_classifier_of_the_mean_patch_is_left_out(self):
+        tiny = {"hidden_size": 48, "num_hidden_layers": 1, "num_attention_heads": 2}
+        config = transformers.SiglipConfig(vision_config=tiny | {"image_size": SIZE}, num_labels=3)
+        transformers.SiglipForImageClassification(config).save_pretrained(self.folder / "tuned")
+        words = ["predict", self.folder / "tuned", self.folder / str(SIZE), "-o", self.folder / "p"]
+        self.assertIn("mean of the patches", swav_train(*words, status=2))
+
     def test_other_variants_are_refused_by_name(self):
         for name in (
             "convnext_atto_ols",

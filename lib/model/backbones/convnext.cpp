@@ -191,7 +191,7 @@ BackboneMaker read_convnext(config::Section section, const std::string& arch) {
       arch.starts_with("convnextv2")};
   section.read("patch_size", options.patch_size,
                "The stem's stride; an image needs 8 times as many pixels a side",
-               config::between(1, 32));
+               config::between(1, 7));  // From 8 on, timm dilates the last stage.
   section.read("final_norm_eps", options.final_norm_eps,
                "Added to the variance of the pooled features; transformers has 1e-12",
                config::above(0));

@@ -7,6 +7,7 @@
 #include <ATen/ops/cat.h>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/unicode.h"
 #include "model/family.h"
 #include "nn/transformer.h"
@@ -259,6 +260,12 @@ void adapt_siglip_from_transformers(weights::Weights& weights, const weights::Ca
   formats::Tensors& tensors = weights.tensors;
   weights::stack_attention(tensors);
   tensors.erase("embeddings.position_ids");
+  if (tensors.erase("classifier.weight") + tensors.erase("classifier.bias") > 0) {
+    log::info(
+        "{}: its classifier takes the mean of the patches, which is not implemented, so it is left "
+        "out",
+        weights.file.string());
+  }
   if (weights.extent("pos_embed", 2, 0) > 0)
     tensors["pos_embed"] = tensors["pos_embed"].unsqueeze(0);
   for (const std::string kind : {"weight", "bias"}) {
