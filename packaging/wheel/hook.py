@@ -9,12 +9,12 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 
-def installed_minors() -> list[str]:
-    """That of the torch beside which pip is installing, if there is one."""
+def installed_torch() -> str:
+    """The folder of the torch beside which pip is installing. Empty if there is none."""
     # -I ignores PYTHONPATH, with which pip hides the installed packages from a build.
-    question = "from importlib.metadata import version; print(version('torch'))"
+    question = "from importlib.util import find_spec; print(find_spec('torch').origin, end='')"
     answer = subprocess.run([sys.executable, "-I", "-c", question], capture_output=True, text=True)
-    return [".".join(answer.stdout.split(".")[:2])] if answer.returncode == 0 else []
+    return os.path.dirname(answer.stdout)
 
 
 class Hook(BuildHookInterface):  # type: ignore[misc]
@@ -22,8 +22,8 @@ class Hook(BuildHookInterface):  # type: ignore[misc]
         if version == "editable":
             sys.exit("error: swav-train cannot be installed with -e; use scripts/build")
         root = Path(self.root)
-        minors = os.environ.get("SWAV_TORCH", "").split() or installed_minors()
-        if status := subprocess.run([root / "packaging/wheel/stage", *minors]).returncode:
+        torches = os.environ.get("SWAV_TORCH", "").split() or filter(None, [installed_torch()])
+        if status := subprocess.run([root / "packaging/wheel/stage", *torches]).returncode:
             sys.exit(status)
         stage = root / "build/wheel/stage"
         build_data["force_include"][str(stage / "package")] = "swav_train"
