@@ -52,8 +52,9 @@ std::optional<int64_t> check_config(const init::Inputs& inputs, const std::strin
 
 void say_what_to_expect(const init::Inputs& inputs) {
   if (!inputs.reading.is_rgb())
-    log::info("the images are read as {} at their true values. {}",
-              count_of(inputs.reading.channel_count(), "band"), inputs.reading.false_colour_note());
+    log::info("the images are read as {} {}. {}", count_of(inputs.reading.channel_count(), "band"),
+              inputs.reading.has_z_scores ? "of z-scores" : "at their true values",
+              inputs.reading.false_colour_note());
   if (inputs.task()) {
     if (!inputs.initial && !inputs.request.may_download)
       log::info(

@@ -32,6 +32,7 @@ void add_overrides(CLI::App& command, model::Overrides& overrides) {
   add("band_mean", 1, "[LIST]", "As data.band_mean");
   add("band_std", 1, "[LIST]", "As data.band_std");
   add("windows", 1, "[LIST]", "As data.windows");
+  add("z_score", 1, "true|false", "As data.z_score (false)");
   add("value_range", 1, "[LOW,HIGH]", "As data.value_range (measured on the images)");
   add("alpha", 1, "flatten|drop", "As data.alpha (flatten)");
   add("extra_bands", 1, "refuse|drop", "As data.extra_bands (refuse)");
@@ -46,6 +47,7 @@ void add_overrides(CLI::App& command, model::Overrides& overrides) {
   add("layer_norm_eps", 1, "NUMBER", "As its model.layer_norm_eps (by the file's names)");
   add("position_offset", 1, "NUMBER", "As its model.position_offset (likewise)");
   add("position_antialias", 1, "true|false", "As its model.position_antialias (likewise)");
+  add("tanh_gelu", 1, "true|false", "As a SigLIP's model.tanh_gelu (true)");
 }
 
 void DeviceArguments::add_to(CLI::App& command) {

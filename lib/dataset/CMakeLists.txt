@@ -1,1 +1,1 @@
-swav_module(dataset PUBLIC swav::image PRIVATE swav::remote pugixml::pugixml)
+swav_module(dataset PUBLIC swav::image PRIVATE swav::remote OpenSSL::Crypto pugixml::pugixml)

@@ -22,14 +22,15 @@ constexpr double most_prefetched = 512;     // images
 // each block before its other images were used, so every image is fetched on its own.
 void ImageSet::plan_fetching() {
   std::vector<fs::path> remote;
+  const bool has_remote_base = is_url(listing_->base.native());
   const auto add = [&](const std::string& name) {
-    if (is_url(name) || (is_url(listing_->base.native()) && !name.starts_with('/')))
+    if (is_url(name) || (has_remote_base && !name.starts_with('/')))
       remote.push_back(path_in(listing_->base, name));
   };
   for (const Stamp& shard : listing_->shards) add(shard.name);
-  const bool is_local_folder = !listing_->folders.empty() && !is_url(listing_->base.native());
-  for (int64_t entry = 0; entry < size() && listing_->members.empty() && !is_local_folder; ++entry)
-    add(listing_->names[entry]);
+  const bool is_local_folder = !listing_->folders.empty() && !has_remote_base;
+  if (listing_->members.empty() && !is_local_folder)
+    listing_->names.for_each([&](int64_t /*entry*/, const std::string& name) { add(name); });
   if (remote.empty()) return;
   storage::expect(remote);
   double bytes = 1;

@@ -128,10 +128,11 @@ int ImageSet::slice(int64_t image) const {
                                                      : listing_->origins.at(entry(image)).slice;
 }
 
-Subjects ImageSet::subjects(int64_t image) const {
-  if (listing_->origins.empty()) return {};
-  const Origin& origin = listing_->origins.at(entry(image));
-  return {origin.patient, origin.study};
+const image::Volume& ImageSet::volume(int64_t image) const {
+  static const image::Volume picture{.slices = 1};
+  if (listing_->volumes.empty()) return picture;
+  const auto found = listing_->volumes.find(listing_->origins.at(entry(image)).listed);
+  return found == listing_->volumes.end() ? picture : found->second;
 }
 
 std::string ImageSet::position(int64_t image) const {

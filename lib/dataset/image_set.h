@@ -9,7 +9,7 @@
 
 #include "base/files.h"
 #include "dataset/targets.h"
-#include "image/raster.h"
+#include "image/volume.h"
 
 namespace swav::dataset {
 
@@ -26,14 +26,6 @@ struct Item {
   image::Window window;  // of a tile; empty for a whole image
 
   bool is_tile() const { return window.width > 0; }
-};
-
-// Numbers for a DICOM image's patient and study, or 0. No output may show them.
-struct Subjects {
-  uint64_t patient = 0;
-  uint64_t study = 0;
-
-  bool is_known() const { return patient != 0 || study != 0; }
 };
 
 using Progress = std::function<void(int64_t images)>;
@@ -139,7 +131,8 @@ class ImageSet {
   // Its value in a table's `group` column; empty without one.
   std::string_view group(int64_t image) const;
 
-  Subjects subjects(int64_t image) const;
+  // What its file's header told when it was listed. Any other file counts as one slice.
+  const image::Volume& volume(int64_t image) const;
 
   // Renumbers the labels to follow `classes`, those of the training set or of a classifier. Throws
   // an InputError that names the classes found only here. Those absent here are listed in a note.

@@ -177,6 +177,16 @@ std::string NameList::operator[](int64_t index) const {
   return name;
 }
 
+void NameList::for_each(const std::function<void(int64_t, const std::string&)>& use) const {
+  std::string name;
+  for (int64_t index = 0; std::string_view block : blocks_) {
+    while (!block.empty()) {
+      advance(name, block);
+      use(index++, name);
+    }
+  }
+}
+
 void NameList::append(std::string_view name) {
   if (size_++ % block_size == 0) {
     if (!blocks_.empty()) blocks_.back().shrink_to_fit();

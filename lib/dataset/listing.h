@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -12,6 +13,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "image/volume.h"
 
 namespace swav::dataset {
 
@@ -33,6 +35,9 @@ class NameList {
   int64_t size() const { return size_; }
   std::string operator[](int64_t index) const;
   void append(std::string_view name);
+
+  // In order, which is many times faster than asking for each.
+  void for_each(const std::function<void(int64_t index, const std::string& name)>& use) const;
 
   // Of the names in order.
   uint64_t hash() const { return hash_; }
@@ -102,12 +107,9 @@ class NameSample {
 
 // Where an entry is from, in a listing with DICOM or NIfTI files.
 struct Origin {
-  int64_t listed;            // its place among the files or rows, before volumes were sliced
-  int64_t file;              // the first entry of its file
-  int32_t slice;             // or -1 for a whole image
-  double decoded_bytes = 0;  // of all its file's slices
-  uint64_t patient = 0;      // as in image::Volume
-  uint64_t study = 0;
+  int64_t listed;  // its place among the files or rows, before volumes were sliced
+  int64_t file;    // the first entry of its file
+  int32_t slice;   // or -1 for a whole image
 };
 
 // A name such as `scan.nii#z012` as its file and its slice, which is -1 if it names none.
@@ -131,8 +133,9 @@ struct Listing {
   std::vector<std::string> undecided;
   NameList written;
   std::vector<Origin> origins;  // one for each name, or none; such a listing is never saved
-  bool names_slices = false;    // Rows of a table name single ones.
-  bool is_index = false;        // read from an index of shards, so not worth saving
+  std::unordered_map<int64_t, image::Volume> volumes;  // by Origin::listed
+  bool names_slices = false;                           // Rows of a table name single ones.
+  bool is_index = false;  // read from an index of shards, so not worth saving
 };
 
 // A versioned, checksummed file: the index of shards, and a run's memory of its folder.

@@ -7,7 +7,6 @@
 #include "base/disjoint_sets.h"
 #include "base/hash.h"
 #include "dataset/reader.h"
-#include "dataset/volumes.h"
 
 namespace swav::dataset {
 namespace {
@@ -107,17 +106,16 @@ std::vector<int64_t> find_same_files(const std::vector<ImageSet>& sets) {
 }
 
 std::vector<int64_t> with_declared_groups(const std::vector<ImageSet>& sets,
+                                          std::span<const Subjects> subjects,
                                           std::vector<int64_t> firsts) {
   DisjointSets groups(std::move(firsts));
   std::unordered_map<std::string_view, int64_t> first_named;
   std::unordered_map<uint64_t, int64_t> first_of_subject;
-  const bool patients_tell = !have_one_patient_id(sets);
   for (int64_t number = 0; const ImageSet& set : sets) {
     for (int64_t image = 0; image < set.size(); ++image, ++number) {
       if (const std::string_view name = set.group(image); !name.empty())
         groups.join(number, first_named.try_emplace(name, number).first->second);
-      const auto [patient, study] = set.subjects(image);
-      for (const uint64_t subject : {patients_tell ? patient : 0, study}) {
+      for (const uint64_t subject : {subjects[number].patient, subjects[number].study}) {
         if (subject != 0)
           groups.join(number, first_of_subject.try_emplace(subject, number).first->second);
       }

@@ -197,7 +197,7 @@ Survey survey(const ImageSet& images, int threads, const Progress& progress) {
       found.broken.push_back({image, error.what()});
     }
     const std::scoped_lock lock(mutex);
-    if (images.position(image).empty()) found.bytes += std::ssize(bytes);
+    if (!images.tile(image)) found.bytes += std::ssize(bytes);
   };
   for_each_image(images, threads, examine, progress);
   std::ranges::sort(found.broken, {}, &Broken::image);
@@ -234,6 +234,7 @@ image::Reading measure_bands(const ImageSet& images, image::Reading reading) {
     reading.no_data = marker;
     return measure_bands(images, reading);
   }
+  if (reading.has_z_scores) reading.take_z_scores();
   if (reading.mean.empty()) reading.mean = means;
   if (reading.stddev.empty()) reading.stddev = stddevs;
   return reading;

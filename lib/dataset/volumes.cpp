@@ -8,9 +8,9 @@
 #include "base/disk_cache.h"
 #include "base/hash.h"
 #include "dataset/reader.h"
+#include "dataset/subjects.h"
 #include "dataset/survey.h"
 #include "image/format.h"
-#include "image/volume.h"
 
 namespace swav::dataset {
 namespace {
@@ -18,16 +18,15 @@ namespace {
 constexpr int64_t pictures_sniffed = 8;
 constexpr uint64_t usual_header_bytes = 1 << 14;
 
-using Volumes = std::vector<std::optional<image::Volume>>;  // by entry
-
 bool may_be_volume(const std::string& name) {
   const image::Format* format = image::format_of_name(name);
   return format ? format->describe != nullptr : !image::has_array_name(name);
 }
 
-// A file that cannot be described is reported when it is read.
-Volumes describe_all(const ImageSet& set, std::span<const int64_t> chosen) {
-  Volumes volumes(chosen.size());
+// `if_broken` stands for a file that cannot be described.
+Volumes describe_all(const ImageSet& set, std::span<const int64_t> chosen,
+                     const std::optional<image::Volume>& if_broken) {
+  Volumes volumes(chosen.size(), if_broken);
   for_each_readable(
       set.subset(chosen),
       [&](int64_t i, ImageReader& /*reader*/) {
@@ -39,23 +38,6 @@ Volumes describe_all(const ImageSet& set, std::span<const int64_t> chosen) {
   return volumes;
 }
 
-// Most headers are short, so the whole of a remote file is fetched only if its start shows no
-// image.
-Volumes describe_cheaply(const ImageSet& set, std::span<const int64_t> chosen) {
-  const std::optional<ImageSet> starts = set.with_starts_alone(usual_header_bytes);
-  if (!starts) return describe_all(set, chosen);
-  Volumes volumes = describe_all(*starts, chosen);
-  std::vector<size_t> places;
-  std::vector<int64_t> unclear;
-  for (size_t i = 0; i < chosen.size(); ++i) {
-    if (volumes[i].value_or(image::Volume()).slices > 0) continue;
-    places.push_back(i);
-    unclear.push_back(chosen[i]);
-  }
-  for (size_t i = 0; const auto& volume : describe_all(set, unclear)) volumes[places[i++]] = volume;
-  return volumes;
-}
-
 // Files that are named as pictures are taken at their word, unless a sample shows otherwise.
 std::vector<int64_t> entries_to_describe(const ImageSet& set) {
   const ImageSet few = sample(set, pictures_sniffed);
@@ -64,37 +46,18 @@ std::vector<int64_t> entries_to_describe(const ImageSet& set) {
     if (!may_be_volume(few.name(i))) chosen.push_back(few.entry(i));
   }
   const bool are_misnamed =
-      std::ranges::any_of(describe_all(set, chosen), [](auto& one) { return one.has_value(); });
+      std::ranges::any_of(describe_all(set, chosen, std::nullopt), &Volumes::value_type::has_value);
   chosen.clear();
-  for (int64_t entry = 0; entry < set.size(); ++entry) {
-    if (are_misnamed || may_be_volume(set.name(entry))) chosen.push_back(entry);
-  }
+  std::string plain_ending = "/";  // the last extension that was no volume's
+  set.listing().names.for_each([&](int64_t entry, const std::string& name) {
+    if (name.ends_with(plain_ending)) return;
+    if (are_misnamed || may_be_volume(name)) {
+      chosen.push_back(entry);
+    } else {
+      plain_ending = name.substr(name.rfind('.'));
+    }
+  });
   return chosen;
-}
-
-// Says where the headers cannot keep a patient's images together.
-void note_subjects(const ImageSet& set, const Volumes& volumes, std::vector<std::string>& notes) {
-  const bool are_alike = have_one_patient_id({&set, 1});
-  std::set<uint64_t> by_study;
-  int64_t unknown = 0;
-  for (const std::optional<image::Volume>& volume : volumes) {
-    if (!volume || volume->slices == 0 || (volume->patient != 0 && !are_alike)) continue;
-    if (volume->study != 0) by_study.insert(volume->study);
-    unknown += volume->study == 0 && !volume->is_sliced;
-  }
-  if (!by_study.empty()) {
-    notes.push_back(fmt::format(
-        "{}, so {} studies are the groups for splits and scores; if a patient has several, give a "
-        "table with a `group` column",
-        are_alike ? "all DICOM files have one patient ID" : "some DICOM files have no patient ID",
-        with_commas(std::ssize(by_study))));
-  }
-  if (unknown > 0) {
-    notes.push_back(
-        fmt::format("no patient or study is named in {}, so splits and scores cannot keep a "
-                    "patient's images together; give a table with a `group` column",
-                    count_of(unknown, "DICOM file")));
-  }
 }
 
 void append_label(const Labels& from, int64_t entry, Labels& to) {
@@ -103,10 +66,29 @@ void append_label(const Labels& from, int64_t entry, Labels& to) {
 
 }  // namespace
 
+// Most headers are short, so the whole of a remote file is fetched only if its start is of a volume
+// and shows no image.
+Volumes read_headers(const ImageSet& set, std::span<const int64_t> chosen) {
+  const std::optional<ImageSet> starts = set.with_starts_alone(usual_header_bytes);
+  if (!starts) return describe_all(set, chosen, std::nullopt);
+  Volumes volumes = describe_all(*starts, chosen, image::Volume());
+  std::vector<size_t> places;
+  std::vector<int64_t> unclear;
+  for (size_t i = 0; i < chosen.size(); ++i) {
+    if (volumes[i].value_or(image::Volume{.slices = 1}).slices > 0) continue;
+    places.push_back(i);
+    unclear.push_back(chosen[i]);
+  }
+  for (size_t i = 0; const auto& volume : describe_all(set, unclear, std::nullopt))
+    volumes[places[i++]] = volume;
+  return volumes;
+}
+
 Listing with_named_slices(Listing listing) {
   if (listing.table.empty()) return listing;
-  for (int64_t entry = 0; entry < listing.names.size() && !listing.names_slices; ++entry)
-    listing.names_slices = split_slice(listing.names[entry]).second >= 0;
+  listing.names.for_each([&](int64_t /*entry*/, const std::string& name) {
+    if (contains(name, '#') && split_slice(name).second >= 0) listing.names_slices = true;
+  });
   if (!listing.names_slices) return listing;
   const NameList named = std::exchange(listing.names, {});
   for (int64_t entry = 0; entry < named.size(); ++entry) {
@@ -122,11 +104,11 @@ std::optional<Listing> list_slices(const ImageSet& files) {
   const ImageSet set = files.without_slices();
   const Listing& listed = set.listing();
   const std::vector<int64_t> chosen = entries_to_describe(set);
-  const Volumes described = describe_cheaply(set, chosen);
-  if (std::ranges::none_of(described, [](auto& one) { return one.has_value(); }))
-    return std::nullopt;
-  Volumes volumes(set.size());
-  for (size_t i = 0; i < chosen.size(); ++i) volumes[chosen[i]] = described[i];
+  std::unordered_map<int64_t, image::Volume> volumes;
+  for (size_t i = 0; const std::optional<image::Volume>& volume : read_headers(set, chosen)) {
+    if (const int64_t entry = chosen[i++]; volume) volumes[entry] = *volume;
+  }
+  if (volumes.empty()) return std::nullopt;
 
   Listing all = listed;
   all.names = all.written = {};
@@ -137,15 +119,14 @@ std::optional<Listing> list_slices(const ImageSet& files) {
   std::unordered_map<std::string, int64_t> first_of_file;
   for (int64_t entry = 0; entry < set.size(); ++entry) {
     const std::string name = listed.names[entry];
-    const image::Volume volume = volumes[entry].value_or(image::Volume{.slices = 1});
+    const image::Volume volume = volumes.contains(entry) ? volumes[entry] : set.volume(entry);
     const int only = files.slice(entry);
     if (volume.slices == 0) without_pixels.add(name);
     // Shards may repeat a name for different files.
     const int64_t file = only < 0 ? all.names.size()
                                   : first_of_file.try_emplace(name, all.names.size()).first->second;
     for (int slice = 0; slice < (only < 0 ? volume.slices : 1); ++slice) {
-      all.origins.push_back({entry, file, only < 0 && volume.is_sliced ? slice : only,
-                             volume.slice_bytes * volume.slices, volume.patient, volume.study});
+      all.origins.push_back({entry, file, only < 0 && volume.is_sliced ? slice : only});
       all.names.append(name);
       append_label(listed.labels, entry, all.labels);
       append_label(listed.groups, entry, all.groups);
@@ -155,20 +136,9 @@ std::optional<Listing> list_slices(const ImageSet& files) {
   }
   without_pixels.note(all.notes, "left out {} with no pixels: {}",
                       without_pixels.counted("DICOM file"));
-  if (all.names.size() > 0) note_subjects(ImageSet(files.source(), all), volumes, all.notes);
+  note_missing_subjects(volumes, all.notes);
+  all.volumes = std::move(volumes);
   return all;
-}
-
-bool have_one_patient_id(std::span<const ImageSet> sets) {
-  std::set<uint64_t> patients = {0};
-  std::set<uint64_t> studies = {0};
-  for (const ImageSet& set : sets) {
-    for (int64_t image = 0; image < set.size() && !set.listing().origins.empty(); ++image) {
-      patients.insert(set.subjects(image).patient);
-      studies.insert(set.subjects(image).study);
-    }
-  }
-  return patients.size() == 2 && studies.size() > 2;
 }
 
 void require_room_for_slices(const ImageSet& images) {
@@ -177,7 +147,7 @@ void require_room_for_slices(const ImageSet& images) {
   double bytes = 0;
   for (int64_t image = 0; image < images.size() && !images.listing().origins.empty(); ++image) {
     if (images.slice(image) >= 0 && seen.insert(images.file_number(image)).second)
-      bytes += images.listing().origins[images.entry(image)].decoded_bytes;
+      bytes += images.volume(image).slices * images.volume(image).slice_bytes;
   }
   if (bytes == 0 || margin * bytes <= DiskCache::of_data().limit()) return;
   throw InputError(

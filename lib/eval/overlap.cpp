@@ -1,6 +1,7 @@
 #include "eval/overlap.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include <fmt/ranges.h>
@@ -20,6 +21,7 @@ constexpr int64_t most_shots_of_an_object = 64;
 
 constexpr size_t most_recorded = 100'000;
 constexpr size_t digest_length = 16;  // in hexadecimal
+constexpr uint64_t key_mark = 0;  // A record with its pseudonym has patients under this user's key.
 
 // `find` gives a number for each image.
 std::vector<int64_t> from_lead(const dataset::ImageSet& images, const dist::World& world,
@@ -57,11 +59,12 @@ bool is_worth_searching(const std::vector<dataset::ImageSet>& sets, int64_t tota
 }
 
 // Different patients' scans share their air and the scanner's table, so headers alone group those.
-std::vector<bool> find_scans(const std::vector<dataset::ImageSet>& sets) {
+std::vector<bool> find_scans(const std::vector<dataset::ImageSet>& sets,
+                             std::span<const dataset::Subjects> subjects) {
   std::vector<bool> are_scans;
   for (const dataset::ImageSet& set : sets) {
     for (int64_t image = 0; image < set.size(); ++image)
-      are_scans.push_back(set.slice(image) >= 0 || set.subjects(image).is_known());
+      are_scans.push_back(set.slice(image) >= 0 || subjects[are_scans.size()].is_known());
   }
   return are_scans;
 }
@@ -87,9 +90,11 @@ void drop_designs(std::vector<Match>& shots, int64_t total) {
 Groups find_groups(const std::vector<dataset::ImageSet>& sets,
                    const std::optional<Points>& features, Search search) {
   DisjointSets objects(dataset::find_same_files(sets));
-  Groups groups{.certain = dataset::with_declared_groups(sets, objects.firsts())};
+  std::vector<dataset::Subjects> subjects = dataset::read_subjects(sets);
+  dataset::forget_shared_patient(subjects);
+  Groups groups{.certain = dataset::with_declared_groups(sets, subjects, objects.firsts())};
   const int64_t total = std::ssize(groups.certain);
-  const std::vector<bool> are_scans = find_scans(sets);
+  const std::vector<bool> are_scans = find_scans(sets, subjects);
   if (std::ranges::count(are_scans, false) > 0 &&
       (search == Search::always || is_worth_searching(sets, total))) {
     groups.shots = find_shots(sets, features);
@@ -100,7 +105,7 @@ Groups find_groups(const std::vector<dataset::ImageSet>& sets,
   }
   for (const Match& match : groups.shots) objects.join(match.one, match.other);
   groups.objects = objects.firsts();
-  groups.firsts = dataset::with_declared_groups(sets, groups.objects);
+  groups.firsts = dataset::with_declared_groups(sets, subjects, groups.objects);
   int64_t count = 0;
   for (int64_t image = 0; image < total; ++image) count += groups.firsts[image] == image;
   if (count < total) {
@@ -135,28 +140,46 @@ std::vector<int64_t> unseen_in(const dataset::ImageSet& held_out, const dataset:
 }
 
 std::string record_of(const std::vector<dataset::ImageSet>& training) {
-  std::set<std::string> sorted;
+  std::set<uint64_t> sorted;
   for (const dataset::ImageSet& set : training) {
     for (const uint64_t digest : dataset::file_digests(set)) {
-      if (digest != 0 && sorted.size() <= most_recorded) sorted.insert(digest_text(digest));
+      if (digest != 0 && sorted.size() <= most_recorded) sorted.insert(digest);
     }
   }
-  return sorted.size() > most_recorded ? "" : fmt::to_string(fmt::join(sorted, ""));
+  if (sorted.size() > most_recorded) sorted.clear();
+
+  std::vector<dataset::Subjects> subjects = dataset::read_subjects(training);
+  dataset::forget_shared_patient(subjects);
+  std::set<uint64_t> patients = {key_mark};
+  for (const auto& [patient, study] : subjects) patients.insert(patient != 0 ? patient : study);
+  if (patients.size() > 1 && patients.size() <= most_recorded) {
+    for (const uint64_t patient : patients) sorted.insert(dataset::pseudonym_of(patient));
+  }
+  return fmt::to_string(fmt::join(sorted | std::views::transform(digest_text), ""));
 }
 
 std::vector<int64_t> unseen_in(const dataset::ImageSet& held_out, const std::string& record,
                                const dist::World& world) {
-  if (held_out.subjects(0).is_known())
-    log::warn(
-        "a model keeps no record of its patients, so this score is too high if these are among "
-        "them; give its training images as --train");
   return places_of_ones(from_lead(held_out, world, [&] {
     std::set<std::string_view> known;
     for (size_t at = 0; at < record.size(); at += digest_length)
       known.insert(std::string_view(record).substr(at, digest_length));
+    const auto has = [&](uint64_t digest) { return known.contains(digest_text(digest)); };
+    const auto has_subject = [&](uint64_t subject) {
+      return subject != 0 && has(dataset::pseudonym_of(subject));
+    };
+    const std::vector<dataset::Subjects> subjects = dataset::read_subjects({&held_out, 1});
+    if (std::ranges::any_of(subjects, &dataset::Subjects::is_known) &&
+        !has(dataset::pseudonym_of(key_mark))) {
+      log::warn(
+          "this model has no patients under your key, so these cannot be compared with its own; if "
+          "they may overlap, give its training images as --train, or its key in SWAV_PATIENT_KEY");
+    }
     std::vector<int64_t> are_unseen;
-    for (const uint64_t digest : dataset::file_digests(held_out))
-      are_unseen.push_back(!known.contains(digest_text(digest)));
+    for (const uint64_t digest : dataset::file_digests(held_out)) {
+      const auto [patient, study] = subjects[are_unseen.size()];
+      are_unseen.push_back(!has(digest) && !has_subject(patient) && !has_subject(study));
+    }
     return are_unseen;
   }));
 }

@@ -41,11 +41,12 @@ std::vector<int64_t> groups_of(const dataset::ImageSet& images, const dist::Worl
 std::vector<int64_t> unseen_in(const dataset::ImageSet& held_out, const dataset::ImageSet& training,
                                const dist::World& world);
 
-// What a model's file keeps of its training images: a hash of each file, as text. It is empty for
-// more than a file's header has room for.
+// What a model's file keeps of its training images: a hash of each file, and a pseudonym of each
+// patient, or failing that of the study, as text. Either kind is left out if a file's header has no
+// room for all of them.
 std::string record_of(const std::vector<dataset::ImageSet>& training);
 
-// The images of `held_out` whose files are not in such a record.
+// The images of `held_out` whose files and patients are not in such a record.
 std::vector<int64_t> unseen_in(const dataset::ImageSet& held_out, const std::string& record,
                                const dist::World& world);
 

@@ -45,6 +45,7 @@ Json Network::record() const {
               {"tile", reading.tile},
               {"dense_view", Json::array()}};
   if (!reading.windows.empty()) all["windows"] = reading.windows;
+  if (reading.has_z_scores) all["z_score"] = true;
   if (const auto& dense = dense_view)
     all["dense_view"] = {dense->zoom, dense->area, dense->width, dense->height, dense->unit};
   return all;

@@ -1,5 +1,7 @@
 #include "export/onnx_resize.h"
 
+#include <cfloat>
+
 #include <ATen/ops/arange.h>
 #include <ATen/ops/eye.h>
 #include <ATen/ops/tensor.h>
@@ -113,6 +115,18 @@ OnnxValue position_matrix(const PositionTable& table, const OnnxValue& cells,
   return cubic(apart, -0.75).with("MatMul", {file.tensor(border)});
 }
 
+// Of each band of each image. Taking off the largest value first leaves a flat band exactly 0.
+OnnxValue z_scores(const OnnxValue& pixels, const OnnxValue& is_missing) {
+  const auto known = [&](const OnnxValue& x, double otherwise) {
+    return is_missing.with("Where", {x.number(otherwise).name, x.name});
+  };
+  const auto mean_of = [&](const OnnxValue& x) { return known(x, 0).with("GlobalAveragePool"); };
+  const OnnxValue share = mean_of(pixels.number(1));
+  const OnnxValue below = pixels - known(pixels, -FLT_MAX).with("GlobalMaxPool");
+  const OnnxValue centred = below - mean_of(below) / share;
+  return centred / (mean_of(centred * centred) / share).with("Sqrt").at_least(FLT_MIN);
+}
+
 }  // namespace
 
 OnnxValue preprocess(const OnnxValue& pixels, const model::Preprocessing& preprocessing,
@@ -135,7 +149,9 @@ OnnxValue preprocess(const OnnxValue& pixels, const model::Preprocessing& prepro
   OnnxValue is_missing = pixels.with("IsNaN").with("Or", {pixels.with("IsInf").name});
   if (const std::optional<double> no_data = preprocessing.reading.no_data)
     is_missing = is_missing.with("Or", {pixels.with("Equal", {levels({*no_data}).name}).name});
-  return apply_view(is_missing.with("Where", {levels({0}).name, normalise(pixels).name}), axes,
+  const OnnxValue values =
+      preprocessing.reading.has_z_scores ? z_scores(pixels, is_missing) : pixels;
+  return apply_view(is_missing.with("Where", {levels({0}).name, normalise(values).name}), axes,
                     /*is_rgb=*/false);
 }
 

@@ -100,6 +100,28 @@ void split_into_windows(Raster& raster, std::span<const std::array<double, 2>> w
   }
 }
 
+// A band with one value becomes 0.
+void convert_to_z_scores(Raster& raster) {
+  for (int band = 0; band < raster.bands; ++band) {
+    const auto for_each_value = [&](auto use) {
+      for (size_t i = band; i < raster.values.size(); i += raster.bands) {
+        if (!std::isnan(raster.values[i])) use(raster.values[i]);
+      }
+    };
+    double count = 0;
+    double mean = 0;
+    double squares = 0;
+    for_each_value([&](double value) {
+      ++count;
+      mean += value;
+    });
+    mean /= count;
+    for_each_value([&](double value) { squares += (value - mean) * (value - mean); });
+    const double factor = squares > 0 ? std::sqrt(count / squares) : 0;
+    for_each_value([&](float& value) { value = static_cast<float>((value - mean) * factor); });
+  }
+}
+
 }  // namespace
 
 void Raster::reshape(int64_t new_width, int64_t new_height, int64_t new_bands,
@@ -129,6 +151,7 @@ void Raster::scale_all(const Scale& scale) {
 void Raster::interpret(const Reading& reading) {
   take_true_values(*this, reading);
   if (!reading.windows.empty()) split_into_windows(*this, reading.windows);
+  if (reading.has_z_scores) convert_to_z_scores(*this);
 }
 
 uint64_t FilePart::read_into(uint64_t at, std::span<char> into) const {

@@ -40,8 +40,8 @@ struct Raster {
   // Declares one scale for every band, unless it would change nothing.
   void scale_all(const Scale& scale);
 
-  // Makes infinities and what is no data NaN, and applies the scales and windows if the reading
-  // does.
+  // Makes infinities and what is no data NaN, and applies the scales, windows and z-scores if the
+  // reading does.
   void interpret(const Reading& reading);
 };
 

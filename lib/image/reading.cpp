@@ -1,6 +1,7 @@
 #include "image/reading.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include <fmt/format.h>
@@ -23,6 +24,13 @@ void check_bands(config::Section data, const Reading& reading) {
         key,
         fmt::format("has {} numbers for {} channels; give one for each, or [] to estimate them",
                     values->size(), chosen.size()));
+  }
+  const auto is_large = [](double statistic) { return std::abs(statistic) > 2; };
+  if (reading.has_z_scores && (std::ranges::any_of(reading.mean, is_large) ||
+                               std::ranges::any_of(reading.stddev, is_large))) {
+    data.reject("z_score",
+                "removes the unit that data.band_mean and data.band_std are in; for a new run, set "
+                "those to [], or give data.z_score to `swav-train init`");
   }
   const auto is_chosen = [&](int64_t band) { return std::ranges::count(chosen, band) > 0; };
   if (!reading.rgb_bands.empty() &&
@@ -69,6 +77,9 @@ void Reading::read(config::Section data) {
             "CT windows as [level, width], such as [[40, 400], [-600, 1500]]; each becomes a band");
   if (std::ranges::any_of(windows, [](const auto& window) { return window[1] <= 0; }))
     data.reject("windows", "must each be a level and a width above 0, such as [40, 400]");
+  data.read("z_score", has_z_scores,
+            "First bring each band of each image to a mean of 0 and a standard deviation of 1, for "
+            "values with no common unit, such as MRI's");
   data.read("tile", tile, "Cut larger images into tiles with this side; 0 does not",
             config::between(0, 8192));
   data.read("skip_empty", skips_empty, "Leave out tiles that are blank or hold no data");
@@ -82,11 +93,17 @@ void Reading::read(config::Section data) {
   } else if (!is_rgb()) {
     check_bands(data, *this);
   } else if (bands || !mean.empty() || !stddev.empty() || !rgb_bands.empty() || no_data ||
-             !windows.empty()) {
+             !windows.empty() || has_z_scores) {
     data.reject("channels",
                 "is rgb, which has no use for data.bands, band_mean, band_std, rgb_bands, "
-                "no_data or windows; set it to all, or remove those");
+                "no_data, windows or z_score; set it to all, or remove those");
   }
+}
+
+void Reading::take_z_scores() {
+  has_z_scores = true;
+  mean.assign(channel_count(), 0);
+  stddev.assign(mean.size(), 1);
 }
 
 std::vector<int64_t> Reading::chosen() const {

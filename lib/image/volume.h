@@ -13,6 +13,7 @@ namespace swav::image {
 struct Volume {
   int slices = 0;
   bool is_sliced = false;  // Its slices are named by their numbers, even if there is one.
+  bool is_mri = false;     // by DICOM's modality
   double slice_bytes = 0;  // about, as encode_slice() gives them
   // Hashes of DICOM's identifiers, or 0. They must reach no output, since a short ID can be
   // guessed.

@@ -7,19 +7,16 @@
 #include "base/text.h"
 #include "config/builder.h"
 #include "config/paths.h"
-#include "dataset/reader.h"
 #include "dataset/survey.h"
 #include "device/memory.h"
 #include "eval/extractor.h"
 #include "gpu/gpu.h"
+#include "init/reading.h"
 
 namespace swav::init {
 namespace {
 
 constexpr int64_t images_looked_at = 100;
-constexpr int usual_tile = 256;
-constexpr int least_scene = 6500;  // pixels on the short side
-constexpr int64_t few_scenes = 8;
 
 constexpr double detailed_side = 270;  // pixels, of which a teacher at 224 loses a third
 
@@ -90,51 +87,6 @@ void merge_key(std::optional<fs::path>& source, std::string_view flag,
   if (!config.given(key)) return;
   if (source) throw InputError("{} and {}= say the same; give one of them", flag, key);
   source = given_path(config, key);
-}
-
-// Scenes are far larger than photos, or else too few to learn from whole.
-bool are_scenes(const dataset::ImageSet& set) try {
-  const image::Window extent = dataset::ImageReader(set).extent(set.size() / 2);
-  return std::min(extent.width, extent.height) >=
-         (set.size() < few_scenes ? 4 * usual_tile : least_scene);
-} catch (const image::BrokenImage&) {
-  return false;
-}
-
-// What the user typed, then what the initial weights were trained on, then what the images need.
-image::Reading choose_reading(const Inputs& s, const config::Builder& config,
-                              const dataset::ImageSet& set) {
-  config::Builder own = config;
-  own.set("data.channels", "all");
-  config::Reader reader(own.node());
-  image::Reading reading;
-  reading.read(reader.root().section("data"));
-  if (!config.given("data.tile") && !s.task() && are_scenes(set)) reading.tile = usual_tile;
-  if (reading.is_rgb()) return reading;
-  const bool is_given = config.given("data.channels") || !reading.windows.empty();
-  if (s.initial && !is_given) {
-    image::Reading followed = s.initial->spec.reading;
-    if (!followed.is_rgb() || !followed.decoding.value_range.empty()) {
-      log::info("reading images as the initial weights did; data.channels chooses another way");
-      followed.tile = reading.tile;
-      return followed;
-    }
-  }
-  if (!is_given) {
-    image::Reading tried = dataset::lenient_reading(reading.tile);
-    tried.skips_empty = false;
-    const dataset::ImageSet few =
-        dataset::sample(set, reading.tile > 0 ? 1 : images_compared).read_as(tried);
-    const dataset::Survey found = dataset::survey(dataset::sample(few, images_compared), 4);
-    if (2 * found.richer <= found.readable || config.given("data.value_range"))
-      return {
-          .tile = reading.tile, .skips_empty = reading.skips_empty, .decoding = reading.decoding};
-  }
-  reading = dataset::measure_bands(set, reading);
-  constexpr int sentinel_2 = 13;
-  if (reading.rgb_bands.empty() && reading.channels.word == "all" && reading.bands == sentinel_2)
-    reading.rgb_bands = {3, 2, 1};
-  return reading;
 }
 
 void look_at_images(Inputs& s, const dataset::ImageSet& set) {

@@ -15,6 +15,7 @@ namespace {
 constexpr int64_t large_collection = 50'000;  // from it on, a ResNet-50 pays
 constexpr int least_teacher_size = 112;
 constexpr int least_size_to_split = 48;
+constexpr double first_blocks_lr = 0.07;  // as a share of the last one's, when DINO continues
 constexpr std::array teacher_keys = {"method.teacher", "method.second_teacher"};
 
 std::string full_path(const fs::path& path) {
@@ -96,7 +97,8 @@ void propose_reading(config::Builder& config, const image::Reading& reading) {
   config.set("data.channels",
              reading.channels.word.empty() ? fmt::to_string(reading.channels.numbers)
                                            : reading.channels.word,
-             "at their true values");
+             reading.has_z_scores ? "" : "at their true values");
+  if (reading.has_z_scores) config.set("data.z_score", true, "the scans have no common unit");
   if (!reading.windows.empty()) config.set("data.windows", fmt::to_string(reading.windows));
   if (reading.bands) config.set("data.bands", *reading.bands);
   if (reading.no_data) config.set("data.no_data", *reading.no_data);
@@ -178,12 +180,18 @@ void propose_dino(config::Builder& config, const Inputs& s) {
       config.set(key, yaml, "as in its own head");
   }
   if (!s.initial || s.initial->dino_head.empty()) {
-    if (s.initial) config.set("model.hidden_dim", s.gpus > 0 ? 2048 : 1024);
+    // The targets of a new head with hidden layers are noise, from which the backbone would learn.
+    if (s.initial) config.set("model.hidden_dim", 0, "a linear head keeps the features' geometry");
     config.set("model.feature_dim", 256);
   }
   config.set("method.freeze_prototypes", "0 steps");
   const train::Settings settings = train::read_settings(config.node());
-  if (model::Model(settings.spec(), at::kMeta).backbone->transformer_blocks() == 0) return;
+  const auto blocks = model::Model(settings.spec(), at::kMeta).backbone->transformer_blocks();
+  if (blocks == 0) return;
+  if (s.initial) {
+    config.set("optim.layer_decay", fmt::format("{:.2f}", std::pow(first_blocks_lr, 1.0 / blocks)),
+               "the first blocks change least");
+  }
   config.set("method.koleo_weight", 0.1);
   if (s.gpus > 0) config.set("method.ibot_weight", 1);
 }

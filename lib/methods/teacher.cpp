@@ -52,6 +52,13 @@ Teacher::Teacher(const TeacherOptions& options, const Context& context)
         fmt::format("takes the bands {}; set data.channels to those, or use an RGB teacher",
                     model_.spec.reading.chosen()));
   }
+  if (!model_.spec.reading.is_rgb() && !model_.spec.reading.has_units_of(reading_)) {
+    context.config.refuse(
+        "method." + options.key(),
+        fmt::format("was trained with data.windows={} and data.z_score={}; set those, or use an "
+                    "RGB teacher",
+                    model_.spec.reading.windows, model_.spec.reading.has_z_scores));
+  }
   if (model_.spec.view.size < model_.backbone->least_size()) {
     context.config.refuse(
         fmt::format("method.{}_size", options.key()),

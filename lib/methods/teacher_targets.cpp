@@ -122,9 +122,11 @@ uint64_t TeacherTargets::key_of_images() const {
   const at::Tensor total = at::full({}, static_cast<int64_t>(sum & half_of_key), at::kLong);
   context_.world.host().sum(total);
   const image::Reading& reading = images.reading();
+  const std::string units =
+      reading.has_units_of({}) ? "" : fmt::format("{} {}", reading.windows, reading.has_z_scores);
   return total.item<int64_t>() +
-         hash(fmt::format("{} {} {} {} {}", context_.model.spec.input_metadata(), reading.chosen(),
-                          reading.mean, reading.stddev, reading.rgb_bands));
+         hash(fmt::format("{}{} {} {} {} {}", units, context_.model.spec.input_metadata(),
+                          reading.chosen(), reading.mean, reading.stddev, reading.rgb_bands));
 }
 
 void TeacherTargets::fill(const Preparation& preparation) {

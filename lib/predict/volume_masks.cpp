@@ -7,20 +7,6 @@
 #include "image/volume.h"
 
 namespace swav::commands {
-namespace {
-
-// 0 if it cannot be read, of which the prediction pass warns.
-int slices_in_file(const dataset::ImageSet& images, int64_t image) try {
-  int slices = 0;
-  images.open_file(image, [&](const image::FilePart& file) {
-    slices = image::describe_volume(file).value_or(image::Volume()).slices;
-  });
-  return slices;
-} catch (const image::BrokenImage&) {
-  return 0;
-}
-
-}  // namespace
 
 std::vector<VolumeMask> plan_volume_masks(const dataset::ImageSet& images,
                                           const eval::DenseHead& head,
@@ -37,7 +23,7 @@ std::vector<VolumeMask> plan_volume_masks(const dataset::ImageSet& images,
     while (first + slices < images.size() && images.slice(first + slices) == slices &&
            images.file_number(first + slices) == images.file_number(first))
       ++slices;
-    if (slices != slices_in_file(images, first)) continue;
+    if (slices != images.volume(first).slices) continue;
     const std::string position = images.position(first);
     name.erase(name.rfind(position), position.size());
     masks.push_back({fs::path(name).replace_extension(".nii.gz"), first, slices});

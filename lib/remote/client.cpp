@@ -147,8 +147,9 @@ void pause_after(const std::string& url, const std::string& fault, int failures,
   const auto must_stop = [] { return session().has_given_up || launch::stop_requested(); };
   if (since_first.seconds() >= patience || must_stop()) {
     session().has_given_up = true;
-    throw Unavailable("cannot read {} ({}); check the server, then run the same command again",
-                      identity_of(url), fault);
+    throw Unavailable(
+        "cannot read {} ({}); check the address and the server, then run the same command again",
+        identity_of(url), fault);
   }
   if (since_first.seconds() > 2 && !session().has_warned.exchange(true)) {
     log::write(log::Level::rank_warning,
@@ -206,6 +207,8 @@ std::string explain_refusal(const std::string& url, const Response& response) {
                          ? "the request was anonymous, so set AWS_PROFILE or AWS_ACCESS_KEY_ID"
                          : "the credentials need the rights s3:GetObject and s3:ListBucket");
 }
+
+bool has_had_answer() { return session().has_had_answer; }
 
 std::string identity_of(const std::string& url) {
   if (!is_s3(url) || aws().endpoint.empty()) return url;

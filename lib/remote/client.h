@@ -31,4 +31,7 @@ std::string identity_of(const std::string& url);
 
 inline bool is_s3(std::string_view url) { return url.starts_with("s3:"); }
 
+// Whether any request of this process has succeeded.
+bool has_had_answer();
+
 }  // namespace swav::remote

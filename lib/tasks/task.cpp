@@ -74,6 +74,11 @@ dataset::ImageSet open_whole_images(const LabelledImages& data) {
 
 dataset::ImageSet cut_for_training(const dataset::ImageSet& annotated, const LabelledImages& data) {
   if (data.reading.tile == 0) return annotated;
+  if (data.reading.has_z_scores) {
+    throw InputError(
+        "data.z_score would scale each tile in training, and the whole image in prediction; set "
+        "data.tile to 0");
+  }
   image::Reading tiled = annotated.reading();
   tiled.tile = data.reading.tile;
   tiled.skips_empty = false;

@@ -15,6 +15,7 @@
 #include "train/interval.h"
 #include "train/learner.h"
 #include "train/logger.h"
+#include "train/start.h"
 
 namespace swav::train {
 namespace {
@@ -246,6 +247,9 @@ void train(const Settings& settings, const ResumeFlags& flags, const dist::World
     if (world.is_lead()) warn_about_settings(job, learner.objective());
     loop.run();
   });
+} catch (const Unavailable& error) {
+  refuse_unknown_server(settings.output, error);
+  throw;
 } catch (const InputError& error) {
   // A restart during an outage is no mistake of the user's.
   if (has_lost_images(settings)) throw Error("the run's images have vanished: {}", error.what());

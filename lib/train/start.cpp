@@ -10,7 +10,9 @@
 #include "config/render.h"
 #include "dataset/survey.h"
 #include "formats/safetensors.h"
+#include "launch/signals.h"
 #include "model/spec.h"
+#include "remote/client.h"
 #include "tasks/task.h"
 #include "train/settings.h"
 
@@ -62,8 +64,10 @@ model::KeyValues keys_of_source(const fs::path& init, const std::string& place) 
 // were trained with.
 image::Reading find_statistics(const config::Node& config, const Settings& settings) {
   const image::Reading& wanted = settings.data.reading;
+  const bool names_units = config.value_at("data.windows") || config.value_at("data.z_score");
   const auto suits = [&](const image::Reading& other) {
-    return other.has_statistics() && other.channels.word == wanted.channels.word &&
+    return other.has_statistics() && (!names_units || other.has_units_of(wanted)) &&
+           other.channels.word == wanted.channels.word &&
            other.channels.numbers == wanted.channels.numbers;
   };
   if (const std::optional<Settings> earlier = earlier_settings(config);
@@ -73,12 +77,23 @@ image::Reading find_statistics(const config::Node& config, const Settings& setti
     const model::Spec start = model::spec_of(model::read_weights(*settings.model.init));
     if (suits(start.reading)) return start.reading;
   }
-  return settings.config.blaming("data.channels", [&] {
-    return dataset::measure_bands(dataset::ImageSet::open(*settings.data.path), wanted);
-  });
+  try {
+    return settings.config.blaming("data.channels", [&] {
+      return dataset::measure_bands(dataset::ImageSet::open(*settings.data.path), wanted);
+    });
+  } catch (const Unavailable& error) {
+    refuse_unknown_server(settings.output, error);
+    throw;
+  }
 }
 
 }  // namespace
+
+void refuse_unknown_server(const fs::path& run, const Unavailable& error) {
+  if (!remote::has_had_answer() && !launch::stop_requested() &&
+      checkpoint::saved_steps(run).empty())
+    throw Error("{}", error.what());
+}
 
 config::Node follow_folder(config::Node config, const fs::path& file) try {
   const fs::path folder = fs::absolute(file).parent_path().lexically_normal();
@@ -128,6 +143,10 @@ config::Node follow_bands(config::Node config) {
   };
   if (found.bands) fill("data.bands", !given.bands, *found.bands);
   if (found.no_data) fill("data.no_data", !given.no_data, *found.no_data);
+  if (!found.has_units_of(given)) {
+    fill("data.windows", true, found.windows);
+    fill("data.z_score", true, found.has_z_scores);
+  }
   fill("data.band_mean", given.mean.empty(), found.mean);
   fill("data.band_std", given.stddev.empty(), found.stddev);
   if (found.decoding.applies_scale != given.decoding.applies_scale)

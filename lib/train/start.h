@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/error.h"
 #include "base/files.h"
 #include "config/node.h"
 
@@ -19,5 +20,9 @@ config::Node follow_init(config::Node config);
 // For data.channels other than rgb, fills in the count of bands and their statistics: from the run
 // that it resumes, from model.init, or else from a sample of the images.
 config::Node follow_bands(config::Node config);
+
+// Makes it a plain failure if a new run's server has never answered. Slurm would otherwise requeue
+// a job with a mistyped address for ever.
+void refuse_unknown_server(const fs::path& run, const Unavailable& error);
 
 }  // namespace swav::train

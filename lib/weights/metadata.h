@@ -48,8 +48,9 @@ inline const Key<std::string> stretch("stretch", "Only read: without `view`, it 
 inline const Key<std::string> network("network", "The named network that stands for the model");
 inline const Key<std::string> task("task", "`method.head`, unless the head is a classifier");
 inline const Key<Lines> classes("classes", "The names of the head's classes or targets");
-inline const Key<std::string> training_record("training_record",
-                                              "Hashes of the files that `fit` learned from");
+inline const Key<std::string> training_record(
+    "training_record",
+    "Hashes of the files that `fit` learned from, and keyed ones of their patients");
 
 }  // namespace keys
 }  // namespace swav::weights

@@ -286,6 +286,8 @@ TEST_CASE("DINO warms a new head up on a frozen transformer, and takes over one 
   const auto [first, said] = continued(tiny.train("start", tiny_variant("vit")), "first");
   CHECK_THAT(said, ContainsSubstring("fresh"));
   CHECK(first.model.head_warmup.amount > 0);
+  CHECK(first.model.hidden_dim == 0);
+  CHECK(first.optim.layer_decay < 1);
   CHECK(first.config.value("method.koleo_weight") == "0.1");
   CHECK_THAT(continued(tiny / "first", "second").second,
              ContainsSubstring("dino_head") && !ContainsSubstring("fresh"));

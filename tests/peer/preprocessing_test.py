@@ -159,6 +159,20 @@ class Preprocessing(unittest.TestCase):
             assert_alike(run(array), want, 1e-3)
             assert_alike(model(preprocess(array)[None])[0], want, 1e-3)
 
+    def test_z_scores_forget_the_unit(self):
+        arrays = []
+        for number, (stem, pixels) in enumerate(self.pictures()):
+            arrays.append(pixels[..., :2].astype("float32") * 10 ** (number % 5) + 7)
+            arrays[-1][:3] = np.nan
+            arrays[-1][3:, :, 1] = 0.1 if number % 2 else arrays[-1][3:, :, 1]
+            np.save(stem, arrays[-1])
+        source = self.train(RESNET, "data={channels: all, z_score: true}")
+        run, _ = self.session(source)
+        model, preprocess = load(source)
+        for want, array in zip(embed(source, self.images, self.out)[0], arrays, strict=True):
+            assert_alike(run(array / 64), want, 1e-3)
+            assert_alike(model(preprocess(array / 64)[None])[0], want, 1e-3)
+
     def test_python_reads_depth_and_transparency_by_the_record(self):
         for number, (stem, pixels) in enumerate(self.pictures()):
             if number % 3 == 0:

@@ -215,6 +215,14 @@ class Dicom(Case):
         )
         self.assert_nowhere(["Secret", "patient-xq", "999888777"], said, self.folder / "out")
 
+    def test_init_gives_mri_z_scores_and_leaves_ct_its_unit(self):
+        for modality in ("CT", "MR"):
+            for number in range(16):
+                save(dicom(Modality=modality), self.folder / modality / str(number))
+            self.swav("init", modality, "-o", f"{modality}.yaml")
+            config = (self.folder / f"{modality}.yaml").read_text()
+            self.assertEqual("z_score: true" in config, modality == "MR")
+
     def test_one_id_for_all_groups_by_study_even_in_shards_and_under_a_pictures_name(self):
         self.write_patients(lambda _: "anonymous", "{}.png")
         self.assertIn("patient data", self.swav("pack", "scans", "-o", "shards"))
@@ -225,12 +233,56 @@ class Dicom(Case):
         train, test = self.groups_in_parts(4)
         self.assertTrue(test and not train & test)
 
+    def test_a_few_scans_among_pictures_are_still_grouped_by_patient(self):
+        for number in range(400):
+            file = self.folder / "mixed" / f"{number}.png"
+            if number % 100 == 37:
+                save(dicom(RANDOM.permutation(GREY), PatientID="one"), file)
+            else:
+                file.parent.mkdir(exist_ok=True)
+                Image.fromarray(RANDOM.integers(256, size=(8, 8), dtype=np.uint8)).save(file)
+        self.swav(TINY, "data.path=mixed", "output=run", "train.length=1step")
+        self.assertIn("form 397 groups", self.swav("split", "run", "mixed", "-o", "parts"))
+
+    def test_a_classifier_knows_its_patients_only_under_its_owners_key(self):
+        self.write_patients(lambda study: f"p{study // 2}")
+        files = sorted(self.folder.glob("scans/*/*"), key=lambda file: int(file.name))
+        # Of the first eight patients, each has one study on either side.
+        trained = [file for file in files[:64] if int(file.name) // 4 % 2]
+        for name, rows in (("train", trained), ("test", set(files) - set(trained))):
+            lines = [f"{file},{file.parent.name}" for file in rows]
+            (self.folder / f"{name}.csv").write_text("\n".join(["path,label", *lines]))
+        self.swav(TINY, "data.path=scans", "output=run", "train.length=1step")
+        self.swav("fit", "run", "train.csv", "-o", "model.safetensors")
+        scoring = ["eval", "model.safetensors", "--test", "test.csv"]
+        self.assertEqual(self.json(*scoring)["overlap_images"], 32)
+        self.assertNotIn("--train", self.swav(*scoring))
+        key = self.folder / "home/.cache/swav-train/patient-key"
+        self.assertEqual(key.stat().st_mode & 0o777, 0o600)
+        key.unlink()
+        self.assertEqual(self.json(*scoring)["overlap_images"], 0)
+        self.assertIn("--train", self.swav(*scoring))
+
+    def test_a_jpeg_stream_that_ends_early_is_broken(self):
+        encoded = io.BytesIO()
+        Image.fromarray(COLOUR).save(encoded, format="JPEG")
+        whole = encoded.getvalue()
+        made = in_syntax(dicom(COLOUR, "YBR_FULL_422", NumberOfFrames=2), uid.JPEGBaseline8Bit)
+        for name, second in (("whole.dcm", whole), ("short.dcm", whole[:-100] + whole[-2:])):
+            made.PixelData = encapsulate([whole, second], fragments_per_frame=2)
+            made["PixelData"].VR = "OB"
+            save(made, self.folder / "set" / name)
+        found = self.values("set")
+        self.assertEqual(np.shape(frames_of(found, "whole.dcm")), (2, *COLOUR.shape))
+        self.assertIn("ends before the picture", found["short.dcm#z001"])
+
     def test_a_file_that_is_cut_anywhere_is_broken_or_has_no_pixels(self):
         for name, made in variants():
-            if name in ("signed.dcm", "IM0001", "2000.dcm", "rle.dcm", "jpeg.dcm"):
+            if name in ("signed.dcm", "IM0001", "1.2.840.77", "2000.dcm", "rle.dcm", "jpeg.dcm"):
                 save(made, self.folder / "whole")
                 whole = (self.folder / "whole").read_bytes()
-                for size in range(132, len(whole), 3):
+                end = len(whole) - 4 * (name == "1.2.840.77")  # Deflate's last bits hold no pixel.
+                for size in range(132, end, 3):
                     (self.folder / f"{name}-{size}.dcm").write_bytes(whole[:size])
         found = self.values("*.dcm")
         self.assertEqual([name for name, own in found.items() if not isinstance(own, str)], [])

@@ -64,6 +64,34 @@ class Nifti(Case):
         got = self.slices(self.values("sagittal.nii.gz"), "sagittal.nii.gz")
         np.testing.assert_array_equal(got, values[:, ::-1, ::-1].transpose(0, 2, 1)[..., None])
 
+    def test_init_takes_z_scores_only_of_volumes_in_different_units(self):
+        for name, gains in (("alike", [1, 1.5]), ("unlike", [1, 1000])):
+            for number in range(12):
+                values = RANDOM.uniform(0, 400 * gains[number % 2], (16, 16, 4)).astype("f4")
+                self.save(nibabel.Nifti1Image(values, np.eye(4)), f"{name}/{number}.nii")
+            self.swav("init", name, "-o", f"{name}.yaml")
+            config = (self.folder / f"{name}.yaml").read_text()
+            self.assertEqual("z_score: true" in config, name == "unlike")
+
+    def test_z_scores_stay_with_the_weights_and_leave_padding_out(self):
+        for number in range(12):
+            values = RANDOM.uniform(0, 400, (16, 16, 4)).astype("f4")
+            values[: 4 * (number % 2)] = -32768
+            self.save(nibabel.Nifti1Image(values, np.eye(4)), f"scans/{number}.nii")
+        self.swav("init", "scans", "-o", "padded.yaml")
+        self.assertNotIn("z_score", (self.folder / "padded.yaml").read_text())
+        self.assertIn("removes the unit", self.swav("padded.yaml", "data.z_score=true", status=2))
+
+        job = [TINY, "data.path=scans", "train.length=1step"]
+        self.swav(*job, "data={channels: all, z_score: true}", "output=first")
+        self.swav(*job, "model.init=first", "data.channels=all", "output=second")
+        for run in ("first", "second"):
+            config = (self.folder / run / "config.yaml").read_text()
+            self.assertIn("z_score: true", config)
+            self.assertIn("no_data: -32768", config)
+        taught = ["method={name: distill, teacher: first}", "data.channels=all", "output=third"]
+        self.assertIn("data.z_score=true", self.swav(*job, *taught, status=2))
+
     def test_a_damaged_volume_gives_no_slice(self):
         self.save(nibabel.Nifti1Image(RANDOM.normal(size=(9, 9, 2)), np.eye(4)), "set/good.nii.gz")
         whole = (self.folder / "set/good.nii.gz").read_bytes()

@@ -211,6 +211,8 @@ class Remote(Case):
         self.minio.stop()
         process.communicate()
         self.finish(self.start_long_run(images, "remote", "--nproc=2"), 75)
+        self.finish(self.start_long_run(images, "never-saved", "--nproc=2"), 1)
+        self.finish(self.start_long_run(images, "never-saved", "data.channels=all"), 1)
         self.minio.start()
         process = self.start_long_run(images, "remote", "--nproc=2")
         self.wait_for_step("remote", 60)

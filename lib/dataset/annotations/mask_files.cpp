@@ -8,7 +8,6 @@
 #include "dataset/annotations/pairing.h"
 #include "dataset/sources/shards.h"
 #include "dataset/sources/storage.h"
-#include "image/volume.h"
 
 namespace swav::dataset {
 namespace {
@@ -35,20 +34,10 @@ std::vector<Place> mask_places(const ImageSet& images) {
                        [](const fs::path& folder) { return !masks_below(folder).empty(); });
 }
 
-// A file that is no volume, or is broken, counts as one slice with no place.
-image::Volume volume_of(const ImageSet& files, int64_t file) try {
-  std::optional<image::Volume> volume;
-  files.open_file(file,
-                  [&](const image::FilePart& part) { volume = image::describe_volume(part); });
-  return volume.value_or(image::Volume{.slices = 1});
-} catch (const image::BrokenImage&) {
-  return {.slices = 1};
-}
-
 // Each is turned by its own affine, so a mask with another would be mirrored or shifted.
 void require_same_grid(const ImageSet& images, int64_t image, const ImageSet& masks, int64_t mask) {
-  const image::Volume own = volume_of(images, image);
-  const image::Volume other = volume_of(masks, mask);
+  const image::Volume& own = images.volume(image);
+  const image::Volume& other = masks.volume(mask);
   if (own.has_same_grid(other)) return;
   throw InputError(
       "the mask {} does not lie where {} does: {}; save it with the image's shape and affine",
@@ -63,7 +52,7 @@ void require_same_grid(const ImageSet& images, int64_t image, const ImageSet& ma
 MaskFiles MaskFiles::find(const ImageSet& images, const std::optional<fs::path>& folder) {
   const ImageSet whole = images.whole_files();
   MaskFiles found = find_whole(whole, folder);
-  const ImageSet masks = std::exchange(found.files, found.files.with_slices());
+  const ImageSet listed = std::exchange(found.files, found.files.with_slices());
   if (images.listing().origins.empty() && found.files.listing().origins.empty()) return found;
 
   std::map<int64_t, int64_t> first_slices;  // by the mask's file
@@ -71,11 +60,14 @@ MaskFiles MaskFiles::find(const ImageSet& images, const std::optional<fs::path>&
     const std::vector<Origin>& origins = found.files.listing().origins;
     first_slices[origins.empty() ? mask : origins[mask].listed] = mask;
   }
+  const ImageSet masks = found.files.without_slices();
   std::map<int64_t, int64_t> by_file;  // the first slice of its mask
   for (int64_t file = 0; file < whole.size(); ++file) {
     const int64_t mask = found.of_image[file];
     if (mask < 0) continue;
-    require_same_grid(whole, file, masks, mask);
+    if (!first_slices.contains(mask))
+      throw InputError("the mask {} has no pixels; save it as an image", listed.name(mask));
+    require_same_grid(whole, file, masks, first_slices.at(mask));
     by_file[whole.file_number(file)] = first_slices.at(mask);
   }
   found.of_image.assign(images.size(), -1);

@@ -25,6 +25,10 @@ extern const Format jpeg_format, png_format, tiff_format, pnm_format, bmp_format
 std::optional<int> decode_only_slice(const Request& in, Raster& out);
 Extras decode_through_raster(const Request& in, Decoded& out);
 
+// Throws BrokenImage for the damage that decoding a JPEG file finds, at any depth and with or
+// without loss. A stream whose header libjpeg does not understand passes.
+void require_whole_jpeg(std::string_view bytes);
+
 // The decoder of a format that has only a header reader of its own.
 Extras decode_with_opencv(const Request& in, Decoded& out);
 

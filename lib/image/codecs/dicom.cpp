@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include <gdcmJPEGCodec.h>
 #include <gdcmPixmapReader.h>
+#include <gdcmSequenceOfFragments.h>
 
 #include "base/hash.h"
 #include "image/codecs/codecs.h"
@@ -36,8 +38,7 @@ int frames_in(const Elements& elements) {
 Volume describe_dicom(const FilePart& file) {
   for (uint64_t size = 1 << 14;; size *= 16) {
     const std::string start = file.read(0, size);
-    const std::string_view sound = sound_part(start);
-    Bytes source(sound);
+    SoundPart source(start, 16 * size);
     std::istream stream(&source);
     gdcm::Reader reader;
     reader.SetStream(stream);
@@ -45,9 +46,8 @@ Volume describe_dicom(const FilePart& file) {
     const Elements elements(reader.GetFile().GetDataSet());
     if (!elements.word(image_rows)) {
       const bool is_all = size >= file.size;
-      if (is_read && !source.has_ended_early() && (sound.size() == file.size || stream.good()))
-        return {};
-      if (is_all || size > max_image_bytes / 16)
+      if (is_read && ((is_all && source.is_everything()) || stream.good())) return {};
+      if ((is_all && !source.is_cut_off()) || size > max_image_bytes / 16)
         throw BrokenImage("damaged DICOM file: its header cannot be read");
       continue;
     }
@@ -58,6 +58,7 @@ Volume describe_dicom(const FilePart& file) {
     const int frames = frames_in(elements);
     return {.slices = frames,
             .is_sliced = frames > 1,
+            .is_mri = elements.text(modality) == "MR",
             .slice_bytes = 1.0 * elements.word(image_rows).value_or(0) *
                            elements.word(image_columns).value_or(0) *
                            elements.word(samples_per_pixel).value_or(1) *
@@ -99,8 +100,27 @@ void apply_palette(const gdcm::LookupTable& palette, DicomPixels& pixels) {
   pixels = {std::move(colours), {SampleKind::unsigned_integer, 8}, 3, false, Photometric::RGB};
 }
 
-DicomPixels decompress(const gdcm::PixmapReader& reader, const Elements& elements, int64_t count) {
-  const gdcm::Pixmap& pixmap = reader.GetPixmap();
+// Checks each frame, and gives it one fragment. GDCM makes up the pixels that a damaged stream
+// lacks, and fails on a frame with subsampled colours that spans several.
+void prepare_jpegs(const Elements& elements, gdcm::Pixmap& pixmap) {
+  std::vector<std::string> frames;
+  for (const std::string_view fragment : elements.fragments(pixel_data)) {
+    if (jpeg_format.matches(fragment)) frames.emplace_back();
+    if (!frames.empty()) frames.back() += fragment;
+  }
+  if (frames.empty()) return;
+  const gdcm::SmartPointer<gdcm::SequenceOfFragments> joined = new gdcm::SequenceOfFragments;
+  for (const std::string& frame : frames) {
+    require_whole_jpeg(frame);
+    gdcm::Fragment fragment;
+    fragment.SetByteValue(frame.data(), static_cast<uint32_t>(frame.size()));
+    joined->AddFragment(fragment);
+  }
+  pixmap.GetDataElement().SetValue(*joined);
+}
+
+DicomPixels decompress(gdcm::PixmapReader& reader, const Elements& elements, int64_t count) {
+  gdcm::Pixmap& pixmap = reader.GetPixmap();
   const gdcm::PixelFormat& format = pixmap.GetPixelFormat();
   const int64_t stored_bits = count * format.GetSamplesPerPixel() * format.GetBitsAllocated();
   if (stored_bits / 8 > max_image_bytes)
@@ -122,6 +142,7 @@ DicomPixels decompress(const gdcm::PixmapReader& reader, const Elements& element
   if (syntax == gdcm::TransferSyntax::RLELossless && format.GetSamplesPerPixel() > 1 &&
       format.GetBitsAllocated() > 8)
     refuse_syntax(reader);
+  if (gdcm::JPEGCodec().CanDecode(syntax)) prepare_jpegs(elements, pixmap);
   pixels.bytes.resize(pixmap.GetBufferLength());
   if (!pixmap.GetBuffer(pixels.bytes.data())) refuse_syntax(reader);
   // Decoding corrects what the header has wrong.
@@ -168,14 +189,12 @@ void ycbcr_to_rgb(Raster& frame, int bits) {
 }
 
 void decode_frames(std::string_view bytes, Raster& out, const UseSlice& use) {
-  Bytes source(sound_part(bytes));
+  SoundPart source(bytes, max_image_bytes);
   std::istream stream(&source);
   gdcm::PixmapReader reader;
   reader.SetStream(stream);
   const bool is_read = reader.Read();
   const gdcm::File& file = reader.GetFile();
-  if (source.has_ended_early() && !file.GetHeader().GetDataSetTransferSyntax().IsEncoded())
-    throw BrokenImage("damaged DICOM file: it is cut short");
   const Elements elements(file.GetDataSet());
   const bool has_floats = elements.has(float_pixels) || elements.has(double_pixels);
   if (!has_floats && !elements.has(pixel_data))

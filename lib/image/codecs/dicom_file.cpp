@@ -5,16 +5,25 @@
 #include <cmath>
 #include <utility>
 
+#include <gdcmSequenceOfFragments.h>
 #include <gdcmSequenceOfItems.h>
 #include <gdcmTrace.h>
 
 #include "base/text.h"
 #include "image/codecs/codecs.h"
+#include "image/codecs/gzip.h"
 
 namespace swav::image::dicom {
 namespace {
 
 constexpr uint64_t preamble_bytes = 128;
+constexpr std::string_view explicit_syntax = "1.2.840.10008.1.2.1";
+constexpr std::string_view deflated_syntax = "1.2.840.10008.1.2.1.99";
+
+std::string_view bytes_of(const gdcm::ByteValue* value) {
+  return value && value->GetPointer() ? std::string_view(value->GetPointer(), value->GetLength())
+                                      : "";
+}
 
 // GDCM follows the lengths of a JPEG 2000 stream's markers without checking them.
 bool has_sound_markers(std::string_view stream) {
@@ -103,49 +112,24 @@ struct Walk {
   }
 };
 
-}  // namespace
-
-Bytes::Bytes(std::string_view bytes) {
-  // Its messages would quote the file.
-  [[maybe_unused]] static const bool is_silent = [] {
-    gdcm::Trace::WarningOff();
-    gdcm::Trace::ErrorOff();
-    return true;
-  }();
-  char* first = const_cast<char*>(bytes.data());  // A stream buffer only reads them.
-  setg(first, first, first + bytes.size());
-}
-
-std::streamsize Bytes::xsgetn(char* into, std::streamsize count) {
-  constexpr int tag_bytes = 4;  // It finds the end of a whole file by trying to read another.
-  const std::streamsize got = std::streambuf::xsgetn(into, count);
-  has_ended_early_ = has_ended_early_ || (got < count && count > tag_bytes);
-  return got;
-}
-
-std::streampos Bytes::seekoff(std::streamoff offset, std::ios::seekdir from,
-                              std::ios::openmode /*which*/) {
-  const std::streamoff size = egptr() - eback();
-  if (from != std::ios::beg) offset += from == std::ios::end ? size : gptr() - eback();
-  if (offset < 0 || offset > size) return -1;
-  // A long way back, it starts again with another guess at the encoding.
-  constexpr int longest_look_ahead = 64;
-  if (gptr() - eback() - offset > longest_look_ahead) has_ended_early_ = false;
-  setg(eback(), eback() + offset, egptr());
-  return offset;
-}
-
-std::string_view sound_part(std::string_view bytes) {
+// The length of the sound part. `inflated` gets the file as if it had not been deflated, if it was.
+uint64_t measure_sound_part(std::string_view bytes, uint64_t most, std::string& inflated) {
   Walk walk{bytes, after(bytes, preamble_bytes).starts_with("DICM") ? preamble_bytes + 4 : 0};
   std::string_view syntax;
   while (number_at(bytes, walk.at, 2, std::endian::little) == 2) {
     const uint64_t start = walk.at;
-    if (!walk.step()) return bytes.substr(0, start);
+    if (!walk.step()) return start;
     if (number_at(bytes, start + 2, 2, std::endian::little) == 0x10)
       syntax = bytes.substr(start + 8, walk.at - start - 8);
   }
-  if (syntax.starts_with("1.2.840.10008.1.2.1.99")) return bytes;  // It is deflated.
-  if (number_at(bytes, walk.at, 1) == 0) walk.order = std::endian::big;
+  if (syntax.starts_with(deflated_syntax)) {
+    const std::string elements = inflate_raw(after(bytes, walk.at), most);
+    inflated = std::string(bytes.substr(0, walk.at)) + elements;
+    std::fill_n(&inflated[syntax.data() - bytes.data() + explicit_syntax.size()],
+                syntax.size() - explicit_syntax.size(), '\0');
+    walk.bytes = inflated;
+  }
+  if (number_at(walk.bytes, walk.at, 1) == 0) walk.order = std::endian::big;
   walk.is_jpeg_2000 =
       syntax.starts_with("1.2.840.10008.1.2.4.9") || syntax.starts_with("1.2.840.10008.1.2.4.20");
   walk.is_explicit = walk.has_type();
@@ -153,14 +137,46 @@ std::string_view sound_part(std::string_view bytes) {
   while (walk.step()) {
     if (walk.depth == 0 && walk.at >= walk.sequence_end) sound = walk.at;
   }
-  return bytes.substr(0, sound);
+  return sound;
+}
+
+}  // namespace
+
+SoundPart::SoundPart(std::string_view bytes, uint64_t most) {
+  // Its messages would quote the file.
+  [[maybe_unused]] static const bool is_silent = [] {
+    gdcm::Trace::WarningOff();
+    gdcm::Trace::ErrorOff();
+    return true;
+  }();
+  const uint64_t size = measure_sound_part(bytes, most, inflated_);
+  if (!inflated_.empty()) bytes = inflated_;
+  is_cut_off_ = inflated_.size() >= most;
+  is_everything_ = size == bytes.size() && !is_cut_off_;
+  char* first = const_cast<char*>(bytes.data());  // A stream buffer only reads them.
+  setg(first, first, first + size);
+}
+
+std::streampos SoundPart::seekoff(std::streamoff offset, std::ios::seekdir from,
+                                  std::ios::openmode /*which*/) {
+  const std::streamoff size = egptr() - eback();
+  if (from != std::ios::beg) offset += from == std::ios::end ? size : gptr() - eback();
+  if (offset < 0 || offset > size) return -1;
+  setg(eback(), eback() + offset, egptr());
+  return offset;
 }
 
 std::string_view Elements::bytes(uint32_t tag) const {
-  const gdcm::ByteValue* value =
-      has(tag) ? set_.GetDataElement(gdcm::Tag(tag)).GetByteValue() : nullptr;
-  return value && value->GetPointer() ? std::string_view(value->GetPointer(), value->GetLength())
-                                      : "";
+  return has(tag) ? bytes_of(set_.GetDataElement(gdcm::Tag(tag)).GetByteValue()) : "";
+}
+
+std::vector<std::string_view> Elements::fragments(uint32_t tag) const {
+  std::vector<std::string_view> found;
+  const gdcm::SequenceOfFragments* all =
+      has(tag) ? set_.GetDataElement(gdcm::Tag(tag)).GetSequenceOfFragments() : nullptr;
+  for (size_t i = 0; all && i < all->GetNumberOfFragments(); ++i)
+    found.push_back(bytes_of(all->GetFragment(i).GetByteValue()));
+  return found;
 }
 
 std::string_view Elements::text(uint32_t tag) const {

@@ -14,6 +14,7 @@ namespace swav::image::dicom {
 // No other element is looked at, besides those that GDCM needs for the pixels.
 enum DicomTag : uint32_t {
   transfer_syntax = 0x00020010,
+  modality = 0x00080060,
   patient_id = 0x00100020,
   patient_id_issuer = 0x00100021,
   study_uid = 0x0020000D,
@@ -39,16 +40,17 @@ enum DicomTag : uint32_t {
   pixel_data = 0x7FE00010,
 };
 
-// Bytes as GDCM takes them. It fills what is missing at the end of a file with zeros, so this
-// tells.
-class Bytes : public std::streambuf {
+// The start of a file, as far as its elements are whole and well formed, as a stream. GDCM must see
+// no more, since it allocates whatever a damaged length says, fills what is missing with zeros, and
+// guesses at other encodings. A deflated file is inflated first, to at most `most` bytes.
+class SoundPart : public std::streambuf {
  public:
-  explicit Bytes(std::string_view bytes);
+  SoundPart(std::string_view bytes, uint64_t most);
 
-  bool has_ended_early() const { return has_ended_early_; }
+  bool is_everything() const { return is_everything_; }
+  bool is_cut_off() const { return is_cut_off_; }  // by `most`
 
  protected:
-  std::streamsize xsgetn(char* into, std::streamsize count) override;
   std::streampos seekoff(std::streamoff offset, std::ios::seekdir from,
                          std::ios::openmode which) override;
   std::streampos seekpos(std::streampos place, std::ios::openmode which) override {
@@ -56,12 +58,10 @@ class Bytes : public std::streambuf {
   }
 
  private:
-  bool has_ended_early_ = false;
+  std::string inflated_;
+  bool is_everything_ = false;
+  bool is_cut_off_ = false;
 };
-
-// The start of a file, as far as its elements are whole and well formed. GDCM must see no more,
-// since it allocates whatever a damaged length says, and then guesses at other encodings.
-std::string_view sound_part(std::string_view bytes);
 
 // A data set, or an item of a sequence. An element that is absent is empty.
 class Elements {
@@ -75,6 +75,7 @@ class Elements {
   std::optional<double> number(uint32_t tag) const;               // the first of a DS or an IS
   std::optional<int> word(uint32_t tag, size_t index = 0) const;  // of a US, or an SS's bits
   std::vector<Elements> items(uint32_t tag) const;
+  std::vector<std::string_view> fragments(uint32_t tag) const;  // of compressed pixels
 
  private:
   gdcm::DataSet set_;

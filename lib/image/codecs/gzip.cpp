@@ -31,21 +31,30 @@ std::string pump(z_stream& stream, std::string_view input, uint64_t most, const 
   return output;
 }
 
-}  // namespace
-
-std::string gunzip(std::string_view bytes, uint64_t most) {
+std::string inflate_with(int window, std::string_view bytes, uint64_t most) {
   z_stream stream{};
-  if (inflateInit2(&stream, gzip_window) != Z_OK) throw Error("cannot start zlib");
+  if (inflateInit2(&stream, window) != Z_OK) throw Error("cannot start zlib");
   bool is_damaged = false;
   std::string output = pump(stream, bytes, most, [&](bool /*is_last*/) {
     const int code = inflate(&stream, Z_NO_FLUSH);
     is_damaged = code == Z_DATA_ERROR && stream.total_out > 0;
     // Parallel compressors write several members.
-    return code == Z_OK || (code == Z_STREAM_END && inflateReset(&stream) == Z_OK);
+    return code == Z_OK ||
+           (code == Z_STREAM_END && window == gzip_window && inflateReset(&stream) == Z_OK);
   });
   inflateEnd(&stream);
   if (is_damaged) output.clear();
   return output;
+}
+
+}  // namespace
+
+std::string gunzip(std::string_view bytes, uint64_t most) {
+  return inflate_with(gzip_window, bytes, most);
+}
+
+std::string inflate_raw(std::string_view bytes, uint64_t most) {
+  return inflate_with(-MAX_WBITS, bytes, most);
 }
 
 std::string gzip(std::string_view bytes) {

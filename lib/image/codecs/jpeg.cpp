@@ -90,16 +90,36 @@ void read_cmyk(jpeg_decompress_struct& jpeg, Image& out) {
   }
 }
 
-Extras decode_jpeg(const Request& in, Decoded& out) {
-  jpeg_error_mgr errors;
+// libjpeg's state, which throws BrokenImage.
+class Decompressor {
+ public:
+  explicit Decompressor(std::string_view bytes) {
+    jpeg.err = jpeg_std_error(&errors_);
+    errors_.error_exit = fail_jpeg;
+    errors_.emit_message = handle_warning;
+    jpeg_create_decompress(&jpeg);
+    owner_.reset(&jpeg);
+    jpeg_mem_src(&jpeg, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+  }
+
   jpeg_decompress_struct jpeg{};
-  jpeg.err = jpeg_std_error(&errors);
-  errors.error_exit = fail_jpeg;
-  errors.emit_message = handle_warning;
-  jpeg_create_decompress(&jpeg);
-  const std::unique_ptr<jpeg_decompress_struct, void (*)(j_decompress_ptr)> owner(
-      &jpeg, jpeg_destroy_decompress);
-  jpeg_mem_src(&jpeg, reinterpret_cast<const unsigned char*>(in.bytes.data()), in.bytes.size());
+
+ private:
+  jpeg_error_mgr errors_{};
+  std::unique_ptr<jpeg_decompress_struct, void (*)(j_decompress_ptr)> owner_{
+      nullptr, jpeg_destroy_decompress};
+};
+
+template <typename Sample>
+void discard_rows(jpeg_decompress_struct& jpeg, auto read) {
+  std::vector<Sample> row(size_t{jpeg.output_width} * jpeg.output_components);
+  for (Sample* start = row.data(); jpeg.output_scanline < jpeg.output_height;)
+    read(&jpeg, &start, 1);
+}
+
+Extras decode_jpeg(const Request& in, Decoded& out) {
+  Decompressor decompressor(in.bytes);
+  jpeg_decompress_struct& jpeg = decompressor.jpeg;
   jpeg_save_markers(&jpeg, JPEG_APP0 + 1, 0xffff);
   jpeg_save_markers(&jpeg, JPEG_APP0 + 2, 1024);  // enough for the index of pictures
   jpeg_read_header(&jpeg, TRUE);
@@ -127,6 +147,25 @@ Extras decode_jpeg(const Request& in, Decoded& out) {
 bool is_jpeg(std::string_view start) { return start.starts_with("\xff\xd8\xff"); }
 
 }  // namespace
+
+void require_whole_jpeg(std::string_view bytes) {
+  Decompressor decompressor(bytes);
+  jpeg_decompress_struct& jpeg = decompressor.jpeg;
+  try {
+    jpeg_read_header(&jpeg, TRUE);
+  } catch (const BrokenImage&) {
+    return;
+  }
+  check_size(jpeg.image_width, jpeg.image_height);
+  jpeg.out_color_space = jpeg.jpeg_color_space;
+  jpeg.scale_denom = 8;  // The least work. Lossless streams ignore it.
+  jpeg_start_decompress(&jpeg);
+#if LIBJPEG_TURBO_VERSION_NUMBER >= 3000000
+  if (jpeg.data_precision > 12) return discard_rows<J16SAMPLE>(jpeg, jpeg16_read_scanlines);
+  if (jpeg.data_precision > 8) return discard_rows<J12SAMPLE>(jpeg, jpeg12_read_scanlines);
+#endif
+  discard_rows<JSAMPLE>(jpeg, jpeg_read_scanlines);
+}
 
 constexpr Format jpeg_format{.name = "JPEG",
                              .extensions = " jpg jpeg jpe jfif jif mpo ",

@@ -50,6 +50,7 @@ class Preprocess:
         float
     ]  # a segmenter's zoom, area, width and height, and the unit of a side
     windows: Sequence[Sequence[float]] = ()  # the level and the width of each band of a CT image
+    z_score: bool = False
 
     def __call__(self, image: Any) -> Tensor:
         mean, std = (torch.tensor(levels).view(-1, 1, 1) for levels in (self.mean, self.std))
@@ -64,6 +65,12 @@ class Preprocess:
         if self.windows:
             levels, widths = torch.tensor(self.windows)[self.bands].T[..., None, None]
             values = values.clamp(levels - widths / 2, levels + widths / 2)
+        if self.z_score:
+            known = values.double().masked_fill(is_missing, torch.nan)
+            known = known - known.nanmean((1, 2), keepdim=True)
+            values = (
+                (known / known.square().nanmean((1, 2), keepdim=True).sqrt()).nan_to_num().float()
+            )
         values = ((values - mean) / std).masked_fill(is_missing, 0)
         return self.cut(resize_bands(values, *self.sides(*values.shape[1:]))).contiguous()
 
