@@ -84,8 +84,7 @@ void say_what_to_expect(const init::Inputs& inputs) {
         inputs.is_familiar ? "" : ", which sees them smaller and misses small defects");
   }
   if (!inputs.initial || inputs.request.labelled) return;
-  log::info("with a few --labelled images, the run could tell whether it has helped{}",
-            inputs.adapts_with_dino() ? "; DINO can also make good weights worse" : "");
+  log::info("with a few --labelled images, the run could tell whether it has helped");
 }
 
 void run_init(InitArguments& arguments) {

@@ -150,6 +150,10 @@ void propose_distortions(config::Builder& config, const Inputs& s, int size) {
   if (size <= largest_small_crop || !compares_crops) config.set("augment.blur", 0);
 }
 
+void keep_statistics(config::Builder& config, const Pretrained& initial) {
+  if (initial.spec.metadata()["norm"] == "batch") config.set("model.norm", "frozen");
+}
+
 void propose_teachers(config::Builder& config, const Inputs& s, double share) {
   for (size_t i = 0; const Pretrained& teacher : s.teachers) {
     const std::string key = teacher_keys.at(i++);
@@ -169,7 +173,7 @@ void propose_teachers(config::Builder& config, const Inputs& s, double share) {
   } else if (s.teaches_itself()) {
     config.set("method.stages", "[3, 4]", "close to the features that it has already");
     config.set("method.whitening", 0.5);
-    if (s.initial->spec.metadata()["norm"] == "batch") config.set("model.norm", "frozen");
+    keep_statistics(config, *s.initial);
   }
 }
 
@@ -178,6 +182,7 @@ void propose_dino(config::Builder& config, const Inputs& s) {
   if (s.initial) {
     for (const auto& [key, yaml] : s.initial->dino_head)
       config.set(key, yaml, "as in its own head");
+    if (s.needs_low_lr && s.initial->dino_head.empty()) keep_statistics(config, *s.initial);
   }
   if (!s.initial || s.initial->dino_head.empty()) {
     // The targets of a new head with hidden layers are noise, from which the backbone would learn.
@@ -236,12 +241,12 @@ config::Builder outline(const Inputs& s, const Sizes& sizes) {
     propose_task(config, s, s.is_dense() ? sizes.crop : size);
     return config;
   }
-  propose_teachers(config, s, sizes.teachers);
-  if (s.method == "dino") propose_dino(config, s);
+  if (!s.teachers.empty()) propose_teachers(config, s, sizes.teachers);
   if (s.request.labelled)
     config.set("monitor.knn.images", config::quote(full_path(*s.request.labelled)));
   if (s.initial && (s.request.labelled || config.given("monitor.knn")))
     config.set("monitor.knn.start_size", s.initial->spec.view.size);
+  if (s.method == "dino") propose_dino(config, s);
   return config;
 }
 

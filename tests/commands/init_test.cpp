@@ -276,10 +276,10 @@ TEST_CASE("DINO warms a new head up on a frozen transformer, and takes over one 
   const TinyRun tiny;
   const auto continued = [&](const fs::path& source, const std::string& name) {
     const fs::path file = tiny / (name + ".yaml");
-    const Outcome outcome =
-        run(swav_train({"init", tiny.images(), "--from", source, "method.name=dino",
-                        "output=" + (tiny / name).string(), "train.length=40steps",
-                        "monitor.report=false", "-o", file}));
+    const Outcome outcome = run(
+        swav_train({"init", tiny.images(), "--from", source, "method.name=dino", "--labelled",
+                    tiny.images(), "monitor.knn.every=40steps", "output=" + (tiny / name).string(),
+                    "train.length=40steps", "monitor.report=false", "-o", file}));
     REQUIRE(run(swav_train({file})).status == 0);
     return std::pair(read_config(read_file(file)), outcome.err);
   };
@@ -291,6 +291,19 @@ TEST_CASE("DINO warms a new head up on a frozen transformer, and takes over one 
   CHECK(first.config.value("method.koleo_weight") == "0.1");
   CHECK_THAT(continued(tiny / "first", "second").second,
              ContainsSubstring("dino_head") && !ContainsSubstring("fresh"));
+}
+
+TEST_CASE("DINO gets a lower learning rate on images that its initial weights know") {
+  const TinyRun tiny;
+  init::Inputs inputs = init::Inputs::find({.images = tiny.images(),
+                                            .output = tiny / "run",
+                                            .initial = tiny.train("start", tiny_variant("vit")),
+                                            .keys = {"method.name=dino"}});
+  const auto lr_if = [&](bool is_familiar) {
+    inputs.is_familiar = inputs.needs_low_lr = is_familiar;
+    return read_config(config_for(inputs)).optim.lr;
+  };
+  CHECK(lr_if(true) < lr_if(false) / 2);
 }
 
 TEST_CASE("weights without SwAV's head teach themselves, as the user says that they are") {
