@@ -60,6 +60,16 @@ std::vector<int64_t> entries_to_describe(const ImageSet& set) {
   return chosen;
 }
 
+// By entry.
+std::unordered_map<int64_t, image::Volume> find_volumes(const ImageSet& set) {
+  const std::vector<int64_t> chosen = entries_to_describe(set);
+  std::unordered_map<int64_t, image::Volume> volumes;
+  for (size_t i = 0; const std::optional<image::Volume>& volume : read_headers(set, chosen)) {
+    if (const int64_t entry = chosen[i++]; volume) volumes[entry] = *volume;
+  }
+  return volumes;
+}
+
 void append_label(const Labels& from, int64_t entry, Labels& to) {
   if (!from.numbers().empty()) to.append(from.classes()[from.numbers()[entry]]);
 }
@@ -103,11 +113,7 @@ Listing with_named_slices(Listing listing) {
 std::optional<Listing> list_slices(const ImageSet& files) {
   const ImageSet set = files.without_slices();
   const Listing& listed = set.listing();
-  const std::vector<int64_t> chosen = entries_to_describe(set);
-  std::unordered_map<int64_t, image::Volume> volumes;
-  for (size_t i = 0; const std::optional<image::Volume>& volume : read_headers(set, chosen)) {
-    if (const int64_t entry = chosen[i++]; volume) volumes[entry] = *volume;
-  }
+  std::unordered_map<int64_t, image::Volume> volumes = find_volumes(set);
   if (volumes.empty()) return std::nullopt;
 
   Listing all = listed;

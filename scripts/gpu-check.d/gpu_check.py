@@ -31,8 +31,8 @@ class Part(NamedTuple):
 PARTS = {
     "kernels": Part(speed.kernels, 4),
     "parity": Part(correctness.parity, 4),
-    "methods": Part(training.methods, 16),
-    "defaults": Part(training.defaults, 16),
+    "methods": Part(training.methods, 28),
+    "defaults": Part(training.defaults, 32),
     "commands": Part(commands.every_command, 10),
     "nccl": Part(correctness.nccl, 7),
     "learning": Part(correctness.learning, 4),

@@ -158,6 +158,9 @@ class Dino(unittest.TestCase):
         self.images = self.folder / "images"
         self.images.mkdir()
         torch.manual_seed(0)
+        # With AVX2, oneDNN overruns a buffer for a narrow, strided 1x1 filter's gradient.
+        self.addCleanup(setattr, torch.backends.mkldnn, "enabled", torch.backends.mkldnn.enabled)
+        torch.backends.mkldnn.enabled = False
         for index in range(2 * BATCH):
             pixels = torch.randint(256, (5, 5, 3), dtype=torch.uint8).numpy()
             Image.fromarray(pixels).resize((48, 48)).save(self.images / f"{index}.png")

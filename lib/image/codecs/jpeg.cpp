@@ -161,10 +161,13 @@ void require_whole_jpeg(std::string_view bytes) {
   jpeg.scale_denom = 8;  // The least work. Lossless streams ignore it.
   jpeg_start_decompress(&jpeg);
 #if LIBJPEG_TURBO_VERSION_NUMBER >= 3000000
-  if (jpeg.data_precision > 12) return discard_rows<J16SAMPLE>(jpeg, jpeg16_read_scanlines);
-  if (jpeg.data_precision > 8) return discard_rows<J12SAMPLE>(jpeg, jpeg12_read_scanlines);
+  if (jpeg.data_precision > 12) {
+    discard_rows<J16SAMPLE>(jpeg, jpeg16_read_scanlines);
+  } else if (jpeg.data_precision > 8) {
+    discard_rows<J12SAMPLE>(jpeg, jpeg12_read_scanlines);
+  }
 #endif
-  discard_rows<JSAMPLE>(jpeg, jpeg_read_scanlines);
+  if (jpeg.data_precision <= 8) discard_rows<JSAMPLE>(jpeg, jpeg_read_scanlines);
 }
 
 constexpr Format jpeg_format{.name = "JPEG",
