@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/add_norm/add_norm.h"
+#include "kernels/attention/attention.h"
 #include "kernels/batch_norm/batch_norm.h"
 #include "kernels/convolution/convolution.h"
 #include "kernels/max_pool/max_pool.h"
@@ -23,6 +24,7 @@ struct Bodies {
   PixelLossBody pixel_loss;
   decltype(&choose_convolver) convolver = nullptr;  // A GPU has cuDNN's.
   AddNormBody add_norm{};                           // The CPU has none.
+  AttentionBody attention{};                        // A GPU has LibTorch's flash attention.
 };
 
 // For the widest SIMD that this processor has. Link swav::cpu_kernels.

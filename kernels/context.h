@@ -10,6 +10,8 @@
 #define SWAV_PORTABLE inline
 #endif
 
+#define SWAV_UNROLL _Pragma("GCC unroll 16")
+
 namespace swav::kernels {
 
 // The element type behind a `void*` of activations. Arithmetic is always in float32.

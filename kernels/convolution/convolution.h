@@ -4,8 +4,6 @@
 
 #include "kernels/context.h"
 
-#define SWAV_UNROLL _Pragma("GCC unroll 16")
-
 // Convolution with float32 sums, for x86 processors on which it beats oneDNN. It multiplies nothing
 // by padding and transposes nothing, which is where oneDNN loses time on small maps and in the
 // weights' gradient. Activations are [images, height, width, channels].
@@ -41,7 +39,8 @@ struct Convolution {
 
 enum class Direction { forward, backward };
 
-enum class Activation { none, relu, gelu, hard_swish, silu };  // The last three need float32.
+// Those after ReLU need float32.
+enum class Activation { none, relu, gelu, tanh_gelu, hard_swish, silu };
 
 // What happens to each sum before it is stored: activation(sum · scale + shift + residual).
 struct Epilogue {

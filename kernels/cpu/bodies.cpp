@@ -6,6 +6,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/bodies.cpp"
 #include <hwy/foreach_target.h>
 // Only after foreach_target.h, which compiles this file once for each instruction set.
+#include "kernels/attention/cpu-inl.h"
 #include "kernels/batch_norm/cpu-inl.h"
 #include "kernels/max_pool/cpu-inl.h"
 #include "kernels/normalise/cpu-inl.h"
@@ -19,8 +20,16 @@ namespace swav::kernels::HWY_NAMESPACE {
 namespace {
 
 Bodies bodies() {
-  return {sinkhorn::body(), swapped_loss::body(), optimiser::body(), batch_norm::body(),
-          pool::body(),     normalise::body(),    pixels::of_batch,  choose_convolver};
+  return {sinkhorn::body(),
+          swapped_loss::body(),
+          optimiser::body(),
+          batch_norm::body(),
+          pool::body(),
+          normalise::body(),
+          pixels::of_batch,
+          choose_convolver,
+          {},
+          {attention::forward, attention::backward}};
 }
 
 }  // namespace

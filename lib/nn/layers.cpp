@@ -30,6 +30,14 @@ Value activated(const Value& x, const Epilogue& epilogue) {
   return epilogue.activation ? epilogue.activation(x) : x;
 }
 
+// The same in a float32 convolution's epilogue, or `none` if that lacks it.
+ops::Activation fused(Activation activation) {
+  if (activation == gelu) return ops::Activation::gelu;
+  if (activation == tanh_gelu) return ops::Activation::tanh_gelu;
+  if (activation == silu) return ops::Activation::silu;
+  return activation == hard_swish ? ops::Activation::hard_swish : ops::Activation::none;
+}
+
 at::Tensor tokens_as_maps(const at::Tensor& tokens) {
   return tokens.defined() ? tokens.unsqueeze(1).movedim(-1, 1) : tokens;
 }
@@ -172,9 +180,8 @@ at::Tensor Norm::operator()(const at::Tensor& x, ops::Filter& filter, Pass& pass
   const auto& folded = pass.epilogue(tensors_.weight, [&] { return ops::fold(tensors_); });
   ops::Filter::Epilogue in_kernel = rest.after(folded);
   if (x.scalar_type() == at::kFloat && !rest.relu && !rest.pool &&
-      (epilogue.activation == silu || epilogue.activation == hard_swish)) {
-    in_kernel.activation =
-        epilogue.activation == silu ? ops::Activation::silu : ops::Activation::hard_swish;
+      fused(epilogue.activation) != ops::Activation::none) {
+    in_kernel.activation = fused(epilogue.activation);
     return filter.convolve(x, in_kernel);
   }
   const at::Tensor y = filter.convolve(x, in_kernel);
@@ -218,7 +225,7 @@ Value Linear::operator()(const Value& x, const Pass& pass) const {
 }
 
 Value Linear::operator()(const Value& x, Pass& pass, const Epilogue& epilogue) const {
-  const auto& [gamma, residual, has_gelu, scales] = epilogue;
+  const auto& [gamma, residual, activation, scales] = epilogue;
   if (!x.is_traced() && !scales.defined() && x.tensor().is_cpu() && pass.type == at::kFloat &&
       !ops::wants_gradient({x.tensor(), weight_, bias_, gamma, residual.tensor()}) &&
       pass.filter(weight_).has_kernel(tokens_as_maps(x.tensor()))) {
@@ -227,11 +234,10 @@ Value Linear::operator()(const Value& x, Pass& pass, const Epilogue& epilogue) c
       return {epilogue.gamma, bias_.mul(epilogue.gamma)};
     });
     rest.residual = tokens_as_maps(residual.tensor());
-    if (has_gelu) rest.activation = ops::Activation::gelu;
-    return pass.filter(weight_)
-        .convolve(tokens_as_maps(x.tensor()), rest)
-        .movedim(1, -1)
-        .squeeze(1);
+    rest.activation = fused(activation);
+    const Value y =
+        pass.filter(weight_).convolve(tokens_as_maps(x.tensor()), rest).movedim(1, -1).squeeze(1);
+    return activation && rest.activation == ops::Activation::none ? activation(y) : y;
   }
   Value y = (*this)(x, pass);
   if (scales.defined()) y = y * scales;
@@ -241,7 +247,7 @@ Value Linear::operator()(const Value& x, Pass& pass, const Epilogue& epilogue) c
   } else if (residual.defined()) {
     y = residual + y;
   }
-  return has_gelu ? gelu(y) : y;
+  return activation ? activation(y) : y;
 }
 
 Tokens Linear::add_norm(const Value& x, Pass& pass, const Epilogue& epilogue,

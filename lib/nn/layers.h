@@ -136,7 +136,7 @@ class Linear {
   struct Epilogue {
     at::Tensor gamma;  // if defined; only with a residual
     Value residual;    // if defined; float32, as the result then is
-    bool gelu = false;
+    Activation activation = nullptr;
     at::Tensor scales;  // if defined; [images, 1, 1], which multiply all but the residual
   };
 

@@ -6,10 +6,11 @@
 #include <ATen/ops/_upsample_bicubic2d_aa.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/eye.h>
-#include <ATen/ops/scaled_dot_product_attention.h>
 #include <ATen/ops/upsample_bicubic2d.h>
 #include <ATen/ops/where.h>
 #include <fmt/format.h>
+
+#include "ops/attention.h"
 
 namespace swav::nn {
 
@@ -114,9 +115,9 @@ Mlp::Mlp(const Scope& scope, int64_t width, int64_t hidden_width, Kind kind)
       kind_(kind) {}
 
 Value Mlp::hidden(const Value& x, Pass& pass) const {
-  Value y = fc1(x, pass, {.gelu = kind_ == Kind::gelu});
-  if (kind_ == Kind::gelu) return y;
-  if (kind_ == Kind::tanh_gelu) return tanh_gelu(y);
+  if (kind_ != Kind::swiglu)
+    return fc1(x, pass, {.activation = kind_ == Kind::gelu ? gelu : tanh_gelu});
+  const Value y = fc1(x, pass, {});
   return silu(narrow(y, 2, 0, hidden_width_)) * skip(y, 2, hidden_width_);
 }
 
@@ -140,11 +141,7 @@ Value TransformerBlock::attend(const Value& qkv, bool first_only) const {
         {{"heads", shape_.heads}, {"scale", 1 / std::sqrt(shape_.width / shape_.heads)}});
     return first_only ? narrow(mixed, 1, 0, 1) : mixed;
   }
-  // Split before they are transposed, so that their gradients join in the layer's own order.
-  std::vector<at::Tensor> parts = qkv.tensor().unflatten(2, {3, shape_.heads, -1}).unbind(2);
-  if (first_only) parts[0] = parts[0].slice(1, 0, 1);
-  for (at::Tensor& each : parts) each = each.transpose(1, 2);  // [images, heads, tokens, width]
-  return at::scaled_dot_product_attention(parts[0], parts[1], parts[2]).transpose(1, 2).flatten(2);
+  return ops::attention(qkv.tensor(), shape_.heads, first_only);
 }
 
 Tokens TransformerBlock::operator()(Tokens x, const TransformerBlock* next, bool first_only,

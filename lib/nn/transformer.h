@@ -41,6 +41,7 @@ class PositionTable {
   };
 
   PositionTable(const Scope& scope, const Shape& shape);
+  PositionTable(at::Tensor values, const Shape& shape) : table(std::move(values)), shape_(shape) {}
 
   Value of_class_token(const Patches& patches) const {
     return narrow(patches.grid.lift(table), 1, 0, 1);

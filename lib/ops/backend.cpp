@@ -24,14 +24,15 @@ auto built_in_backends() {
 
 bool has_body(const kernels::Bodies& bodies, Kernel kernel) {
   if (kernel == Kernel::convolution) return bodies.convolver != nullptr;
+  if (kernel == Kernel::attention) return bodies.attention.forward != nullptr;
   return kernel != Kernel::add_norm || bodies.add_norm.forward != nullptr;
 }
 
 }  // namespace
 
 const char* name_of(Kernel kernel) {
-  constexpr std::array names{"sinkhorn",  "swapped_loss", "optimiser",   "batch_norm",
-                             "normalise", "pixel_loss",   "convolution", "add_norm"};
+  constexpr std::array names{"sinkhorn",   "swapped_loss", "optimiser", "batch_norm", "normalise",
+                             "pixel_loss", "convolution",  "add_norm",  "attention"};
   static_assert(names.size() == all_kernels.size());
   return names.at(static_cast<size_t>(kernel));
 }

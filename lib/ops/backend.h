@@ -21,11 +21,13 @@ enum class Kernel {
   normalise,
   pixel_loss,
   convolution,
-  add_norm
+  add_norm,
+  attention
 };
 inline constexpr std::array all_kernels{
-    Kernel::sinkhorn,  Kernel::swapped_loss, Kernel::optimiser,   Kernel::batch_norm,
-    Kernel::normalise, Kernel::pixel_loss,   Kernel::convolution, Kernel::add_norm};
+    Kernel::sinkhorn,    Kernel::swapped_loss, Kernel::optimiser,
+    Kernel::batch_norm,  Kernel::normalise,    Kernel::pixel_loss,
+    Kernel::convolution, Kernel::add_norm,     Kernel::attention};
 
 const char* name_of(Kernel kernel);
 

@@ -1,6 +1,6 @@
 add_library(kernel_cases OBJECT
-  each_body.cpp add_norm_test.cpp batch_norm_test.cpp normalise_test.cpp optimiser_test.cpp
-  pixel_loss_test.cpp sinkhorn_test.cpp swapped_loss_test.cpp trials_test.cpp)
+  each_body.cpp add_norm_test.cpp attention_test.cpp batch_norm_test.cpp normalise_test.cpp
+  optimiser_test.cpp pixel_loss_test.cpp sinkhorn_test.cpp swapped_loss_test.cpp trials_test.cpp)
 target_link_libraries(kernel_cases PUBLIC swav::ops swav::thread_ranks Catch2::Catch2WithMain)
 
 swav_test(ops SOURCES convolution_test.cpp cpu_candidates.cpp kernel_choice_test.cpp threads_test.cpp

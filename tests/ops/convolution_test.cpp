@@ -90,6 +90,7 @@ const kernels::Convolver* fp32_convolver(const kernels::Convolution& shape) {
 at::Tensor activated(const at::Tensor& x, Activation activation) {
   if (activation == Activation::relu) return x.relu();
   if (activation == Activation::gelu) return at::gelu(x);
+  if (activation == Activation::tanh_gelu) return at::gelu(x, "tanh");
   if (activation == Activation::hard_swish) return x.mul(x.add(3).clamp(0, 6)).div(6);
   return activation == Activation::silu ? x.mul(x.sigmoid()) : x;
 }
@@ -277,8 +278,9 @@ TEST_CASE("a strided filter's gradient is right on maps that are smaller than it
 TEST_CASE("the float32 convolution's epilogue equals the separate operations") {
   const Widest widest(GENERATE(as<int64_t>(), 1, HWY_AVX2));
   if (!has_target(HWY_AVX2)) SKIP("it needs AVX2");
-  check_epilogue(at::kFloat, GENERATE(Activation::none, Activation::relu, Activation::gelu,
-                                      Activation::hard_swish, Activation::silu));
+  check_epilogue(at::kFloat,
+                 GENERATE(Activation::none, Activation::relu, Activation::gelu,
+                          Activation::tanh_gelu, Activation::hard_swish, Activation::silu));
 }
 
 TEST_CASE("a widening filter and its batch norm equal PyTorch's, with no map between them") {

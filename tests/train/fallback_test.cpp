@@ -65,6 +65,9 @@ Arguments spoil(ops::Kernel kernel, kernels::Bodies& bodies, const TinyRun& tiny
         SKIP("it needs AVX2");
       bodies.convolver = choose_wrongly;
       return {"model.width=16"};
+    case ops::Kernel::attention:
+      bodies.attention.forward = refuse_launch;
+      return tiny_variant("vit");
     case ops::Kernel::add_norm:
       break;
   }

@@ -32,8 +32,15 @@ HWY_INLINE Vector activated(Vector y, Activation activation) {
     const Vector line = hn::MulAdd(y, hn::Set(tag, 1.0F / 6), hn::Set(tag, 0.5F));
     return hn::Mul(y, hn::Clamp(line, hn::Zero(tag), one));
   }
+  // Both of the others are y · sigmoid(gate), since (1 + tanh(x)) / 2 = sigmoid(2x).
+  Vector gate = y;
+  if (activation == Activation::tanh_gelu) {
+    constexpr float slope = 2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
+    gate =
+        hn::Mul(y, hn::MulAdd(hn::Mul(y, y), hn::Set(tag, 0.044715F * slope), hn::Set(tag, slope)));
+  }
   return hn::Div(
-      y, hn::Add(one, hn::Exp(tag, hn::Clamp(hn::Neg(y), hn::Set(tag, -60), hn::Set(tag, 60)))));
+      y, hn::Add(one, hn::Exp(tag, hn::Clamp(hn::Neg(gate), hn::Set(tag, -60), hn::Set(tag, 60)))));
 }
 
 // Stores a `part` of the channels of the pixel that starts at `place` in the `output`.

@@ -61,7 +61,7 @@ class ConvNextBlock {
 
   nn::Value operator()(const nn::Value& x, const nn::Patches& patches, nn::Pass& pass) const {
     const nn::Value mixed = cells_of(depthwise_(patches.as_map(x.to(pass.type))));
-    nn::Value hidden = fc1_(norm_(mixed.to(at::kFloat)), pass, {.gelu = true});
+    nn::Value hidden = fc1_(norm_(mixed.to(at::kFloat)), pass, {.activation = nn::gelu});
     if (gain_.defined()) {
       const nn::Value sizes = permute(length(permute(hidden, {0, 2, 1})), {0, 2, 1}).to(at::kFloat);
       const nn::Value scale = sizes / (mean(sizes, 2) + 1e-6) * gain_ + 1;

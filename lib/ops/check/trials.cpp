@@ -11,6 +11,7 @@
 #include <torch/csrc/autograd/autograd.h>
 
 #include "ops/add_norm.h"
+#include "ops/attention.h"
 #include "ops/batch_norm.h"
 #include "ops/losses/pixel_loss.h"
 #include "ops/losses/sinkhorn.h"
@@ -232,6 +233,20 @@ Trial add_norm_trial(at::IntArrayRef sizes, at::ScalarType type, bool has_gamma,
           }};
 }
 
+// `sizes` are [images, tokens, heads, a head's width].
+Trial attention_trial(at::IntArrayRef sizes, c10::Device device) {
+  Noise noise;
+  const int64_t heads = sizes[2];
+  const at::Tensor incoming = noise({sizes[0], sizes[1], heads * sizes[3]}).to(device);
+  const at::Tensor qkv =
+      noise({sizes[0], sizes[1], 3 * heads * sizes[3]}, -2, 2).to(device).requires_grad_();
+  return {format_sizes(sizes), 3 * bytes_of(qkv) + 2 * bytes_of(incoming), tolerance_of(at::kFloat),
+          [=] {
+            const at::Tensor output = attention(qkv, heads);
+            return Tensors{output, torch::autograd::grad({output}, {qkv}, {incoming})[0]};
+          }};
+}
+
 // For the kernels that have a form for each precision.
 void add_typed_trials(std::vector<Trial>& trials, Kernel kernel, int64_t width, bool ragged,
                       c10::Device device) {
@@ -293,6 +308,7 @@ std::vector<Trial> small_trials(Kernel kernel, c10::Device device) {
       trials.push_back(swapped_loss_trial({3, 2, 23 * width}, device));
     if (kernel == Kernel::pixel_loss)
       trials.push_back(pixel_loss_trial({2, 5, 4, width}, 19, ragged, device));
+    if (kernel == Kernel::attention) trials.push_back(attention_trial({2, 53, 2, width}, device));
     if (kernel == Kernel::optimiser) {
       const auto kind = ragged ? UpdateRule::Kind::adamw : UpdateRule::Kind::sgd;
       trials.push_back(optimiser_trial({width, 20'001}, kind, device));
@@ -321,6 +337,8 @@ Trial full_trial(Kernel kernel, c10::Device device) {
       return convolution_trial({images, 28, 28, 128, 128, 3, 1}, at::kFloat, device);
     case Kernel::add_norm:
       return add_norm_trial({2 * images, 257, 384}, at::kBFloat16, true, device);
+    case Kernel::attention:
+      return attention_trial({images, 257, 6, 64}, device);
     case Kernel::normalise:
       break;
   }

@@ -1,0 +1,171 @@
+// A part of cpu/bodies.cpp, included once for each instruction set.
+#include <algorithm>
+#include <numbers>
+
+#include "kernels/attention/attention.h"
+#include "kernels/cpu/lanes-inl.h"
+// Only after the lanes.
+#include "kernels/attention/matrix-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace swav::kernels::HWY_NAMESPACE::attention {
+
+constexpr int64_t queries_in_a_block = 8 * tile_rows;
+constexpr int64_t blocks_in_a_task = 8;  // of the forward pass
+
+// 2^x for x ≤ 0, to 2e-7. Its floor keeps products clear of subnormal numbers, and passes NaN on.
+HWY_INLINE Vector power_of_two(Vector x) {
+  const hn::RebindToSigned<Floats> integers;
+  x = hn::IfThenElse(hn::Lt(x, splat(-60)), splat(-60), x);
+  const Vector rounder = splat(0x1.8p23F + 127);  // It leaves a biased exponent in the low bits.
+  const Vector rounded = hn::Add(x, rounder);
+  const Vector rest = hn::Sub(x, hn::Sub(rounded, rounder));
+  Vector sum = splat(0.00132647273F);
+  SWAV_UNROLL for (const float factor :
+                   {0.00967151305F, 0.0555073375F, 0.240222421F, 0.693146978F, 1.0F}) {
+    sum = hn::MulAdd(sum, rest, splat(factor));
+  }
+  return hn::Mul(sum, hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::BitCast(integers, rounded))));
+}
+
+// Replaces `count` scores with 2^(score - shift), and returns their sum.
+HWY_INLINE float exponentiate_row(float* scores, int64_t count, float shift) {
+  Vector sums = splat(0);
+  for_lanes(count, [&](auto lanes) HWY_ATTR {
+    const Vector powers = power_of_two(hn::Sub(lanes.pad(lanes.load(scores), shift), splat(shift)));
+    lanes.store(powers, scores);
+    sums = hn::Add(sums, lanes.pad(powers, 0));
+  });
+  return hn::ReduceSum(Floats(), sums);
+}
+
+HWY_INLINE float largest_of(const float* scores, int64_t count) {
+  Vector peaks = splat(-INFINITY);
+  for_lanes(count, [&](auto lanes) HWY_ATTR {
+    peaks = hn::Max(peaks, lanes.pad(lanes.load(scores), -INFINITY));
+  });
+  return hn::ReduceMax(Floats(), peaks);
+}
+
+// Where one head of one image is.
+struct Head {
+  enum Part { queries, keys, values };
+
+  Head(const Attention& of, int64_t index)
+      : job(of),
+        pitch(job.heads * job.width),
+        in_qkv(index / job.heads * job.tokens * 3 * pitch + index % job.heads * job.width),
+        in_output(index / job.heads * job.queries * pitch + index % job.heads * job.width),
+        log_sums(job.log_sums + index * job.queries),
+        scale(1 / std::sqrt(static_cast<float>(job.width))) {}
+
+  int64_t place(Part part, int64_t token) const { return in_qkv + (3 * token + part) * pitch; }
+  Strided rows(Part part, int64_t first = 0) const {
+    return {job.qkv + place(part, first), 3 * pitch, 1};
+  }
+
+  // A query times this gives its scores, as powers of two.
+  Matrix scaled_keys() const {
+    Matrix transposed(job.width, job.tokens);
+    transposed.copy(rows(keys).transposed(), job.width, scale * std::numbers::log2e_v<float>);
+    return transposed;
+  }
+
+  const Attention& job;
+  int64_t pitch;  // of the output
+  int64_t in_qkv;
+  int64_t in_output;
+  float* log_sums;
+  float scale;
+};
+
+inline void attend(const Head& head, int64_t begin, int64_t end) {
+  const Attention& job = head.job;
+  const Matrix keys = head.scaled_keys();
+  Matrix values(job.tokens, job.width);
+  values.copy(head.rows(Head::values), job.tokens);
+  Matrix scores(queries_in_a_block, job.tokens);
+  Matrix mixed(queries_in_a_block, job.width);
+  for (int64_t first = begin; first < end; first += queries_in_a_block) {
+    const int64_t count = std::min(queries_in_a_block, end - first);
+    scores.set_product(head.rows(Head::queries, first), keys, count, job.width);
+    float sums[queries_in_a_block];
+    for (int64_t row = 0; row < count; ++row) {
+      const float largest = largest_of(scores[row], job.tokens);
+      sums[row] = exponentiate_row(scores[row], job.tokens, largest);
+      head.log_sums[first + row] = largest + std::log2(sums[row]);
+    }
+    mixed.set_product(scores.strided(), values, count, job.tokens);
+    for (int64_t row = 0; row < count; ++row)
+      mixed.write_row(row, job.output + head.in_output + (first + row) * head.pitch, 1 / sums[row]);
+  }
+}
+
+inline void forward(Context& context, const Attention& job) {
+  const int64_t step = blocks_in_a_task * queries_in_a_block;
+  const int64_t parts = divide_up(job.queries, step);
+  context.parallel(job.images * job.heads * parts, [&](int64_t task) {
+    const int64_t begin = task % parts * step;
+    attend({job, task / parts}, begin, std::min(begin + step, job.queries));
+  });
+}
+
+// Turns a query's gradient for its `shares` into that for its scores.
+HWY_INLINE void through_softmax(const float* shares, float* gradients, int64_t count) {
+  Vector sums = splat(0);
+  for_lanes(count, [&](auto lanes) HWY_ATTR {
+    sums = hn::MulAdd(lanes.load(shares), lanes.load(gradients), sums);
+  });
+  const Vector mean = hn::SumOfLanes(Floats(), sums);
+  for_lanes(count, [&](auto lanes) HWY_ATTR {
+    lanes.store(hn::Mul(lanes.load(shares), hn::Sub(lanes.load(gradients), mean)), gradients);
+  });
+}
+
+inline void differentiate(const Head& head, const float* output_gradient, float* qkv_gradient) {
+  const Attention& job = head.job;
+  const Matrix scaled_keys = head.scaled_keys();
+  Matrix keys(job.tokens, job.width);
+  keys.copy(head.rows(Head::keys), job.tokens);
+  Matrix values(job.width, job.tokens);
+  values.copy(head.rows(Head::values).transposed(), job.width);
+  Matrix of_keys(job.tokens, job.width);
+  Matrix of_values(job.tokens, job.width);
+  Matrix queries(queries_in_a_block, job.width);
+  Matrix of_queries(queries_in_a_block, job.width);
+  Matrix incoming(queries_in_a_block, job.width);
+  Matrix shares(queries_in_a_block, job.tokens);
+  Matrix of_scores(queries_in_a_block, job.tokens);
+  for (int64_t first = 0; first < job.queries; first += queries_in_a_block) {
+    const int64_t count = std::min(queries_in_a_block, job.queries - first);
+    queries.copy(head.rows(Head::queries, first), count);
+    incoming.copy({output_gradient + head.in_output + first * head.pitch, head.pitch, 1}, count);
+    shares.set_product(queries.strided(), scaled_keys, count, job.width);
+    of_scores.set_product(incoming.strided(), values, count, job.width);
+    for (int64_t row = 0; row < count; ++row) {
+      exponentiate_row(shares[row], job.tokens, head.log_sums[first + row]);
+      through_softmax(shares[row], of_scores[row], job.tokens);
+    }
+    of_values.add_product(shares.strided().transposed(), incoming, job.tokens, count);
+    of_keys.add_product(of_scores.strided().transposed(), queries, job.tokens, count);
+    of_queries.set_product(of_scores.strided(), keys, count, job.tokens);
+    for (int64_t row = 0; row < count; ++row)
+      of_queries.write_row(row, qkv_gradient + head.place(Head::queries, first + row), head.scale);
+  }
+  for (int64_t token = 0; token < job.tokens; ++token) {
+    if (token >= job.queries)
+      std::fill_n(qkv_gradient + head.place(Head::queries, token), job.width, 0.0F);
+    of_keys.write_row(token, qkv_gradient + head.place(Head::keys, token), head.scale);
+    of_values.write_row(token, qkv_gradient + head.place(Head::values, token), 1);
+  }
+}
+
+inline void backward(Context& context, const Attention& job, const float* output_gradient,
+                     float* qkv_gradient) {
+  context.parallel(job.images * job.heads, [&](int64_t task) {
+    differentiate({job, task}, output_gradient, qkv_gradient);
+  });
+}
+
+}  // namespace swav::kernels::HWY_NAMESPACE::attention
+HWY_AFTER_NAMESPACE();
