@@ -23,6 +23,11 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffile-prefix-map=${PROJECT_SOURC
 
 add_compile_options(
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers>")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64")
+  # Bytes and roundings as on x86, so that a run's crops are the same on both. -Wno-psabi drops a
+  # note about GCC 10.
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fsigned-char;-ffp-contract=off;-Wno-psabi>")
+endif()
 if(SWAV_SANITIZE)
   # Instrumented code takes several times as long to compile if it is also optimised.
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=${SWAV_SANITIZE};-fno-sanitize-recover=all;-g1;-O0>")

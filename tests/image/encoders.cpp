@@ -175,9 +175,11 @@ std::string opencv_file(const image::Image& image, const std::string& extension,
   if (exif.empty()) {
     cv::imencode(extension, picture, bytes, settings);
   } else {
+#if CV_VERSION_MINOR >= 12
     const std::vector<std::vector<uint8_t>> blocks = {{exif.begin(), exif.end()}};
     cv::imencodeWithMetadata(extension, picture, {cv::IMAGE_METADATA_EXIF}, blocks, bytes,
                              settings);
+#endif
   }
   return {bytes.begin(), bytes.end()};
 }

@@ -122,11 +122,12 @@ class Page {
     const std::string picture = html::picture(set, question.image, side_, " loading=\"lazy\"");
     pictures_ += picture.empty() ? "<img alt=\"This image is no longer readable\">" : picture;
     counter_.show(std::ssize(items_));
-    return items_.emplace_back(Json{{"before", before_label(set, question.image)},
-                                    {"after", after_label(group)},
-                                    {"label", nullptr},
-                                    {"suggestion", question.suggestion},
-                                    {"similar", Json::array()}});
+    return items_.emplace_back(
+        Json{{"before", before_label(set, question.image)},
+             {"after", after_label(group)},
+             {"label", nullptr},
+             {"suggestion", question.suggestion ? Json(*question.suggestion) : Json()},
+             {"similar", Json::array()}});
   }
 
   const LabellingRound& round_;
