@@ -1,6 +1,7 @@
 """Times swav-train and a PyTorch peer in turn, and prints a table of their ratios."""
 
 import argparse
+import importlib.util
 import json
 import os
 import statistics
@@ -25,6 +26,7 @@ PEER = [sys.executable, str(HERE / "peer.py")]
 RECIPE, CIFAR = str(ROOT / "configs/swav.yaml"), str(ROOT / "configs/cifar10/swav.yaml")
 ONE_CORE = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
 KEEP_FREED_MEMORY = ["env", "MALLOC_MMAP_MAX_=0", f"MALLOC_TRIM_THRESHOLD_={1 << 40}"]
+EMBED_PEER = [*KEEP_FREED_MEMORY, sys.executable, str(HERE / "embed.py")]
 DOWNLOADS = {
     "resnet50": "hf:timm/resnet50.a1_in1k",
     "dinov2_small": "hf:facebook/dinov2-small",
@@ -127,8 +129,7 @@ def large(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
 
 def step(args: argparse.Namespace, _: Path) -> Iterator[Row]:
     for arch in args.models:
-        if not arch.startswith("dinov2"):
-            yield from step_of(arch, args)
+        yield from step_of("vit_small" if arch == "dinov2_small" else arch, args)
 
 
 def step_of(arch: str, args: argparse.Namespace) -> Iterator[Row]:
@@ -147,29 +148,57 @@ def step_of(arch: str, args: argparse.Namespace) -> Iterator[Row]:
             yield Row(f"Its peak memory against {name}", "GB", memory[0], memory[1])
 
 
+def link_photos(args: argparse.Namespace, folder: Path, count: int) -> int:
+    files = sorted(file.resolve() for file in args.photos.rglob("*") if file.is_file())[:count]
+    (folder / "photos").mkdir(parents=True)
+    for number, file in enumerate(files):
+        (folder / f"photos/{number}{file.suffix}").symlink_to(file)
+    return len(files)
+
+
+def onnx_runtimes() -> dict[str, str]:
+    if importlib.util.find_spec("openvino"):
+        return {"ONNX Runtime": "onnx", "OpenVINO": "openvino"}
+    print("skipped OpenVINO, which needs pip's openvino", file=sys.stderr)
+    return {"ONNX Runtime": "onnx"}
+
+
 def embed(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
     """Neither side's start-up counts: ours is what a folder of one photo takes."""
-    files = sorted(file.resolve() for file in args.photos.rglob("*") if file.is_file())[:96]
-    for folder, chosen in {"all": files, "one": files[:1]}.items():
-        (scratch / folder / "photos").mkdir(parents=True)
-        for number, file in enumerate(chosen):
-            (scratch / folder / f"photos/{number}{file.suffix}").symlink_to(file)
+    count = link_photos(args, scratch / "all", 96)
+    link_photos(args, scratch / "one", 1)
     for name in args.models:
-        source, exports = DOWNLOADS[name], scratch / name
-        run([*SWAV, "export", source, "--no-head", "--hub", "-o", str(exports / "hub")])
-        run([*SWAV, "export", source, "--no-head", "-o", str(exports / "model.onnx")])
-        own = [*SWAV, "embed", source, "--device", "cpu", "--precision", "fp32", "-o", str(exports)]
-        own += ["--resize", "256"]
-        peer = [*KEEP_FREED_MEMORY, sys.executable, str(HERE / "embed.py")]
+        source, hub, onnx = DOWNLOADS[name], str(scratch / name), str(scratch / f"{name}.onnx")
+        run([*SWAV, "export", source, "--no-head", "--hub", "-o", hub])
+        run([*SWAV, "export", source, "--no-head", "-o", onnx])
+        own = [*SWAV, "embed", source, "--device", "cpu", "--precision", "fp32"]
+        own += ["--resize", "256", "-o", str(scratch / "out")]
+        peers = {title: [runtime, onnx] for title, runtime in onnx_runtimes().items()}
+        peers["PyTorch"] = ["pytorch", hub]
         total, start_up, *theirs = in_turn(
             args.rounds,
             *([*own, str(scratch / folder)] for folder in ("all", "one")),
-            *([*peer, each, str(exports), str(scratch / "all")] for each in ("onnx", "pytorch")),
+            *([*EMBED_PEER, *each, str(scratch / "all")] for each in peers.values()),
         )
         pairs = zip(field(total, "seconds"), field(start_up, "seconds"), strict=True)
-        ours = [(len(files) - 1) / (longer - shorter) for longer, shorter in pairs]
-        for runtime, results in zip(("ONNX Runtime", "PyTorch"), theirs, strict=True):
+        ours = [(count - 1) / (longer - shorter) for longer, shorter in pairs]
+        for runtime, results in zip(peers, theirs, strict=True):
             yield Row(f"embed with {name} against {runtime}", "images/s", ours, field(results))
+
+
+def int8(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
+    """The peer is the float32 export in the same runtime."""
+    link_photos(args, scratch / "all", 96)
+    files = [str(scratch / "int8.onnx"), str(scratch / "float32.onnx")]
+    for name in args.models:
+        export = [*SWAV, "export", DOWNLOADS[name], "--no-head", "-o"]
+        subprocess.run([*export, files[0], "--int8", args.photos], check=True, stdout=sys.stderr)
+        run([*export, files[1]])
+        for title, runtime in onnx_runtimes().items():
+            ours, theirs = in_turn(
+                args.rounds, *([*EMBED_PEER, runtime, file, str(scratch / "all")] for file in files)
+            )
+            yield Row(f"int8 {name} in {title}", "images/s", field(ours), field(theirs))
 
 
 def anomalies(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
@@ -279,6 +308,7 @@ PARTS: dict[str, tuple[Callable[[argparse.Namespace, Path], Iterator[Row]], str 
     "remote": (remote, "photos"),
     "step": (step, None),
     "embed": (embed, "photos"),
+    "int8": (int8, "photos"),
     "anomalies": (anomalies, "parts"),
     "bands": (bands, None),
     "dense": (dense, None),
@@ -296,7 +326,7 @@ def main() -> None:
         nargs="+",
         choices=DOWNLOADS,
         default=list(DOWNLOADS)[:2],
-        help="for step and embed",
+        help="for step, embed and int8",
     )
     cli.add_argument("--photos", type=Path, help="a folder of JPEGs, for the loader and embed")
     cli.add_argument("--parts", type=Path, help="a folder of good parts; needs pip's anomalib")

@@ -1,4 +1,4 @@
-"""Times the embedding of a folder of photos in PyTorch or ONNX Runtime, decoding included."""
+"""Times the embedding of a folder of photos in another runtime, decoding included."""
 
 import argparse
 import json
@@ -19,24 +19,39 @@ from torchvision import datasets, transforms
 BATCH = 4
 
 
-def in_onnx_runtime(exports: Path) -> Callable[[Tensor], Any]:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = len(os.sched_getaffinity(0))
-    # The loader has resized the images, so the graph starts after its own resizing.
-    model = onnx.load(exports / "model.onnx")
+def without_resizing(file: Path) -> bytes:
+    """The loader has resized the images, so the graph starts after its own resizing."""
+    model = onnx.load(file)
     shape = ["batch", 3, 224, 224]
     model.graph.value_info.append(
         onnx.helper.make_tensor_value_info("resized", onnx.TensorProto.FLOAT, shape)
     )
     network = onnx.utils.Extractor(model).extract_model(["resized"], ["features"])
-    session = onnxruntime.InferenceSession(network.SerializeToString(), options)
+    return bytes(network.SerializeToString())
+
+
+def in_onnx_runtime(file: Path) -> Callable[[Tensor], Any]:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = len(os.sched_getaffinity(0))
+    session = onnxruntime.InferenceSession(without_resizing(file), options)
     name = session.get_inputs()[0].name
     return lambda pixels: session.run(None, {name: pixels.numpy()})
 
 
-def in_pytorch(exports: Path) -> Callable[[Tensor], Any]:
+def in_openvino(file: Path) -> Callable[[Tensor], Any]:
+    """With a fixed shape, and at the precision of the others."""
+    import openvino
+
+    core = openvino.Core()
+    model = core.read_model(without_resizing(file))
+    model.reshape([BATCH, 3, 224, 224])
+    compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    return lambda pixels: compiled(pixels.numpy())
+
+
+def in_pytorch(folder: Path) -> Callable[[Tensor], Any]:
     """Frozen, which folds batch norm, and with a ResNet's weights packed for oneDNN."""
-    model = timm.create_model(f"local-dir:{exports / 'hub'}", pretrained=True).eval()
+    model = timm.create_model(f"local-dir:{folder}", pretrained=True).eval()
     normalise = transforms.Normalize(model.pretrained_cfg["mean"], model.pretrained_cfg["std"])
     frozen = torch.jit.freeze(torch.jit.trace(model, torch.zeros(BATCH, 3, 224, 224)))
     if isinstance(model, timm.models.ResNet):
@@ -45,24 +60,27 @@ def in_pytorch(exports: Path) -> Callable[[Tensor], Any]:
 
 
 def main() -> None:
-    runtimes = {"onnx": in_onnx_runtime, "pytorch": in_pytorch}
+    runtimes = {"onnx": in_onnx_runtime, "openvino": in_openvino, "pytorch": in_pytorch}
     cli = argparse.ArgumentParser(description=__doc__)
     cli.add_argument("runtime", choices=runtimes)
-    cli.add_argument("exports", type=Path, help="a folder with model.onnx and hub/")
+    cli.add_argument("model", type=Path, help="an ONNX file, or for PyTorch a folder of --hub")
     cli.add_argument("photos", type=Path)
     args = cli.parse_args()
     torch.set_grad_enabled(False)
-    embed = runtimes[args.runtime](args.exports)
+    embed = runtimes[args.runtime](args.model)
     view = transforms.Compose(
         [transforms.Resize(256), transforms.CenterCrop(224), transforms.ToTensor()]
     )
     photos = datasets.ImageFolder(args.photos, view)
+    batches = DataLoader(
+        photos, BATCH, num_workers=1, drop_last=True, multiprocessing_context="fork"
+    )
     for _ in range(3):
         embed(torch.zeros(BATCH, 3, 224, 224))
     start = time.perf_counter()
-    for pixels, _ in DataLoader(photos, BATCH, num_workers=1, multiprocessing_context="fork"):
+    for pixels, _ in batches:
         embed(pixels)
-    print(json.dumps({"images_per_second": len(photos) / (time.perf_counter() - start)}))
+    print(json.dumps({"images_per_second": len(batches) * BATCH / (time.perf_counter() - start)}))
 
 
 if __name__ == "__main__":

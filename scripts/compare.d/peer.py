@@ -29,6 +29,7 @@ MEAN, STD = (0.485, 0.456, 0.406), (0.228, 0.224, 0.225)
 ANY_SIZE = {"dynamic_img_size": True}
 IN_TIMM = {
     "siglip_base": ("vit_base_patch16_siglip_224", ANY_SIZE),
+    "vit_small": ("vit_small_patch16_224", ANY_SIZE),
     "vit_large": ("vit_large_patch16_224", ANY_SIZE),
 }
 Transform = Callable[[Any], Any]
