@@ -53,6 +53,7 @@ set(modules
   lib/monitor
   lib/train
   lib/score
+  lib/quantise
   lib/report
   lib/init
   apps/swav-train)
@@ -64,7 +65,7 @@ endforeach()
 # their slow copies of std::string's functions.
 if(NOT SWAV_SANITIZE)
   foreach(glue IN ITEMS config launch hub distributed checkpoint nn weights model outputs embed
-      predict fit curate export monitor train score report init)
+      predict fit curate export monitor train score quantise report init)
     target_compile_options(swav_${glue} PRIVATE -O1)
   endforeach()
   target_compile_options(swav-train PRIVATE -O1)
@@ -73,7 +74,7 @@ endif()
 # All that the program runs.
 add_library(swav::commands INTERFACE IMPORTED GLOBAL)
 target_link_libraries(swav::commands INTERFACE
-  swav::curate swav::export swav::fit swav::init swav::report swav::score)
+  swav::curate swav::export swav::fit swav::init swav::quantise swav::report swav::score)
 
 include(cmake/install.cmake)
 

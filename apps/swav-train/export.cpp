@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "outputs/outputs.h"
+#include "quantise/quantise.h"
 #include "tasks/task.h"
 
 namespace swav::app {
@@ -20,6 +21,7 @@ struct ExportArguments {
   bool prints_graph = false;
   weights::Library library = weights::Library::timm;
   model::Overrides overrides;
+  commands::Int8Request int8;
 };
 
 // Unless the user says otherwise, a head stays if it was trained with labels.
@@ -45,10 +47,37 @@ void export_tensors(const ExportArguments& arguments) {
                            arguments.library);
 }
 
+void write_onnx(const ExportArguments& arguments, model::Model& model) {
+  const commands::OutputFile claimed(arguments.output, {model.file});
+  if (arguments.int8.images.empty()) {
+    commands::export_onnx(model, arguments.output);
+    return;
+  }
+  const dist::World world;
+  const device::Hardware hardware =
+      device::set_up({.precision = device::Precision::fp32}, at::kCPU, world.cpus());
+  const std::string report = commands::convert_to_int8(arguments.int8, model, hardware, world);
+  commands::export_onnx(model, arguments.output);
+  fmt::print("{}", report);
+}
+
+void add_int8(CLI::App& command, commands::Int8Request& request) {
+  CLI::Option* int8 =
+      command.add_option("--int8", request.images, "Quantise an ONNX file, calibrated on these")
+          ->type_name("IMAGES");
+  add_number(command, "--min-r2", request.least_r2, 0.0, 1.0,
+             "Keep layers in float32 until the outputs have this R² with float32's")
+      ->needs(int8);
+  add_test_set(command, request.scoring, "Score float32 and int8 on these, as eval does")
+      ->needs(int8);
+}
+
 void run_export(const ExportArguments& arguments) {
   const fs::path output = arguments.output;
-  if (!arguments.for_hub && !arguments.prints_graph &&
-      lowercase(output.extension().string()) != ".onnx") {
+  const bool is_onnx = !arguments.for_hub && lowercase(output.extension().string()) == ".onnx";
+  if (!is_onnx && !arguments.int8.images.empty())
+    throw InputError("--int8 is for ONNX files; give -o a name that ends in .onnx, without --hub");
+  if (!is_onnx && !arguments.for_hub && !arguments.prints_graph) {
     export_tensors(arguments);
     return;
   }
@@ -65,7 +94,11 @@ void run_export(const ExportArguments& arguments) {
     throw InputError("{} has no head; leave out --with-head, or make one with `swav-train fit`",
                      model.file.string());
   if (!keeps_head(arguments, model)) model.head.reset();
-  (arguments.for_hub ? commands::export_hub_folder : commands::export_onnx)(model, output);
+  if (is_onnx) {
+    write_onnx(arguments, model);
+  } else {
+    commands::export_hub_folder(model, output);
+  }
   log::info("wrote {}", output.string());
 }
 
@@ -82,6 +115,7 @@ void add_export(CLI::App& app) {
   command.add_flag("--graph", arguments.prints_graph)->group("");  // for swav_train.load
   add_choice(command, "--names", arguments.library, {"timm", "transformers", "dinov2"},
              "The library that is to load a ViT");
+  add_int8(command, arguments.int8);
   add_overrides(command, arguments.overrides);
 }
 

@@ -50,29 +50,16 @@ void require_test_or_pairs(const commands::ScoreRequest& request) {
     throw InputError("eval has nothing to score; give --test or --pairs");
 }
 
-CLI::Option* add_normal(CLI::App& command, std::string& name) {
-  return command
-      .add_option("--normal", name,
-                  "For anomalies: the class of the good images, unless it is good, normal or ok")
-      ->type_name("CLASS");
-}
-
 void add_eval(CLI::App& app) {
   auto [command, request] = add_model_command(
       app, "eval", "Score a backbone by kNN and a quick linear probe, or a trained head",
       commands::score, require_test_or_pairs);
-  CLI::Option* test = command.add_option("--test", request.test,
-                                         "Class folders, a path,label list, or a task's images");
-  test->type_name("IMAGES");
-  command.add_option("--train", request.train, "The same, for kNN and the probe to learn from")
+  CLI::Option* test =
+      add_test_set(command, request, "Class folders, a path,label list, or a task's images");
+  command
+      .add_option("--train", request.train, "Labelled images, for kNN and the probe to learn from")
       ->type_name("IMAGES")
       ->needs(test);
-  command
-      .add_option("--targets", request.targets,
-                  "Their masks or boxes; by default those beside them")
-      ->type_name("PATH")
-      ->needs(test);
-  add_normal(command, request.normal_class)->needs(test);
   add_number(command, "--neighbours", request.rule.neighbours, 1, 10'000, "How many vote in kNN");
   command.add_option("--pairs", request.pairs, "A list of path,path,same, where same is 1 or 0")
       ->type_name("FILE");

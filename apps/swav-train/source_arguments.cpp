@@ -50,6 +50,25 @@ void add_overrides(CLI::App& command, model::Overrides& overrides) {
   add("tanh_gelu", 1, "true|false", "As a SigLIP's model.tanh_gelu (true)");
 }
 
+CLI::Option* add_normal(CLI::App& command, std::string& name) {
+  return command
+      .add_option("--normal", name,
+                  "For anomalies: the class of the good images, unless it is good, normal or ok")
+      ->type_name("CLASS");
+}
+
+CLI::Option* add_test_set(CLI::App& command, commands::ScoreRequest& request,
+                          const std::string& description) {
+  CLI::Option* test = command.add_option("--test", request.test, description)->type_name("IMAGES");
+  command
+      .add_option("--targets", request.targets,
+                  "Their masks or boxes; by default those beside them")
+      ->type_name("PATH")
+      ->needs(test);
+  add_normal(command, request.normal_class)->needs(test);
+  return test;
+}
+
 void DeviceArguments::add_to(CLI::App& command) {
   add_choice(command, "--device", options.kind, {"auto", "cpu", "cuda"}, "Where to compute")
       ->group("Computing");

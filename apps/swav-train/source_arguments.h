@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "apps/swav-train/arguments.h"
-#include "eval/extractor.h"
+#include "score/score.h"
 
 // Arguments of the subcommands that apply a trained model.
 namespace swav::app {
@@ -26,6 +26,12 @@ CLI::Option* add_choice(CLI::App& command, const std::string& name, Enum& field,
 
 // --image-size and its companions.
 void add_overrides(CLI::App& command, model::Overrides& overrides);
+
+CLI::Option* add_normal(CLI::App& command, std::string& name);
+
+// --test and its companions.
+CLI::Option* add_test_set(CLI::App& command, commands::ScoreRequest& request,
+                          const std::string& description);
 
 // --device and its companions. Features are float32 unless they ask otherwise.
 struct DeviceArguments {

@@ -72,14 +72,8 @@ class Pipeline {
   Loaded load(int64_t index) const try {
     Loaded loaded{{index, dataset::ImageReader(images_)(index, head_.detail())}};
     const image::Image& picture = loaded.image.source.image;
-    image::Renderer renderer;
-    for (const image::Geometry& window : head_.windows(picture)) {
-      const at::Tensor& view = loaded.views.emplace_back(
-          at::empty({1, 1, window.y.count, window.x.count, picture.channels()},
-                    picture.levels.empty() ? at::kByte : at::kFloat));
-      renderer.render(picture, {window}, extractor_.model.spec.reading,
-                      static_cast<uint8_t*>(view.data_ptr()));
-    }
+    for (const image::Geometry& window : head_.windows(picture))
+      loaded.views.push_back(render_window(picture, window, extractor_.model.spec.reading));
     loaded.image.outputs.resize(loaded.views.size());
     return loaded;
   } catch (const image::BrokenImage&) {
@@ -196,6 +190,14 @@ std::string OutputPaths::show_heat(const at::Tensor& map, image::Image picture) 
           image::encode_mask(heat, picture.width, picture.height, image::heat_colour));
   image::draw_heat(picture, heat);
   return show(picture);
+}
+
+at::Tensor render_window(const image::Image& picture, const image::Geometry& window,
+                         const image::Reading& reading) {
+  at::Tensor view = at::empty({1, 1, window.y.count, window.x.count, picture.channels()},
+                              picture.levels.empty() ? at::kByte : at::kFloat);
+  image::Renderer().render(picture, {window}, reading, static_cast<uint8_t*>(view.data_ptr()));
+  return view;
 }
 
 at::Tensor heat_levels(const at::Tensor& map, int height, int width) {

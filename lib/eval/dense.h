@@ -105,6 +105,10 @@ class DenseHead : public TaskHead, public DenseReader {
                                    const OutputPaths& paths) const = 0;
 };
 
+// A view of one crop, as a device::Batch has it, on the CPU.
+at::Tensor render_window(const image::Image& picture, const image::Geometry& window,
+                         const image::Reading& reading);
+
 // uint8 [height, width] on the CPU: such a map's levels on the fixed scale of heat maps.
 at::Tensor heat_levels(const at::Tensor& map, int height, int width);
 

@@ -23,7 +23,8 @@ struct Network {
   Json record() const;
 };
 
-// It takes float32 NCHW images of any size: pixels from 0 to 1, or bands in their own units.
+// It takes float32 NCHW images of any size: pixels from 0 to 1, or bands in their own units. The
+// caller claims the file.
 void export_onnx(const model::Model& model, const fs::path& path);
 
 // A folder that timm loads, with a model card. Of heads it takes only a linear classifier.

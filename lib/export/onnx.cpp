@@ -8,7 +8,6 @@
 #include "base/json.h"
 #include "export/onnx_resize.h"
 #include "formats/onnx_file.h"
-#include "outputs/outputs.h"
 
 namespace swav::commands {
 namespace {
@@ -132,6 +131,12 @@ std::string lower_cell_middles(const Lowering& l) {
   return l("Concat", {(across + down * 0).name, (down + across * 0).name}, {{"axis", 1}});
 }
 
+std::string lower_round_to_bytes(const Lowering& l) {
+  const std::string scale = l.number(l.get<double>("scale"));
+  const std::string zero = l.file.tensor(at::full({}, l.get("zero"), at::kByte));
+  return l("DequantizeLinear", {l("QuantizeLinear", {l.in[0], scale, zero}), scale, zero});
+}
+
 std::string lower(const Lowering& l) {
   static const std::map<std::string, std::string> same = {
       {"add", "Add"},         {"sub", "Sub"},
@@ -150,6 +155,7 @@ std::string lower(const Lowering& l) {
       {"prepend", lower_prepend},
       {"resize", lower_resize},
       {"resize_positions", lower_resize_positions},
+      {"round_to_bytes", lower_round_to_bytes},
       {"tanh_gelu", lower_tanh_gelu},
   };
   const std::string& op = l.step.op;
@@ -166,6 +172,7 @@ std::string lower(const Lowering& l) {
               {"group", l.get("groups")},
               {"pads", Integers(4, l.get("padding"))}});
   if (op == "cat") return l("Concat", l.in, {{"axis", l.get("dim")}});
+  if (op == "dequantise") return l("DequantizeLinear", l.in, {{"axis", l.get("dim")}});
   if (op == "softmax") return l("Softmax", l.in, {{"axis", l.get("dim")}});
   if (op == "average") return l("Flatten", {l("GlobalAveragePool", l.in)});
   if (op == "layer_norm") return l("LayerNormalization", l.in, {{"epsilon", l.get<double>("eps")}});
@@ -250,7 +257,6 @@ void export_onnx(const model::Model& model, const fs::path& path) {
   formats::Metadata metadata = input_metadata(network);
   if (model.head && !model.head->outputs.classes.empty() && model.head->outputs.has_names)
     metadata["classes"] = json_text(model.head->outputs.classes, {.is_ascii = true});
-  const OutputFile output(path, {model.file});
   file.write(path, metadata);
 }
 

@@ -37,7 +37,15 @@ enum AttributeField {
 };
 enum AttributeType { of_float = 1, of_int = 2, of_text = 3, of_ints = 7 };
 enum TensorField { tensor_dims = 1, tensor_type = 2, tensor_name = 8, tensor_bytes = 9 };
-enum DataType { onnx_float = OnnxFile::float_type, onnx_int64 = 7 };
+
+int64_t data_type(at::ScalarType type) {
+  static const std::map<at::ScalarType, int64_t> numbers = {{at::kFloat, OnnxFile::float_type},
+                                                            {at::kByte, 2},
+                                                            {at::kChar, 3},
+                                                            {at::kInt, 6},
+                                                            {at::kLong, 7}};
+  return numbers.at(type);
+}
 
 std::string attribute(int64_t value) {
   return integer(attribute_int, value) + integer(attribute_type, of_int);
@@ -61,7 +69,7 @@ std::string value_info(const std::string& name, const OnnxFile::Shape& shape) {
     const auto* number = std::get_if<int64_t>(&extent);
     dims += nested(1, number ? integer(1, *number) : nested(2, std::get<std::string>(extent)));
   }
-  return nested(1, name) + nested(2, nested(1, integer(1, onnx_float) + nested(2, dims)));
+  return nested(1, name) + nested(2, nested(1, integer(1, OnnxFile::float_type) + nested(2, dims)));
 }
 
 }  // namespace
@@ -93,8 +101,7 @@ std::string OnnxFile::tensor(const at::Tensor& values, std::string name) {
   name = fresh(std::move(name));
   std::string bytes;
   for (const int64_t extent : values.sizes()) bytes += integer(tensor_dims, extent);
-  bytes += integer(tensor_type, values.is_floating_point() ? onnx_float : onnx_int64) +
-           nested(tensor_name, name);
+  bytes += integer(tensor_type, data_type(values.scalar_type())) + nested(tensor_name, name);
   graph_ += nested(graph_initializer, bytes + nested(tensor_bytes, bytes_of(compact_copy(values))));
   return name;
 }

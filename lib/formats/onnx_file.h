@@ -29,7 +29,7 @@ class OnnxFile {
   std::string node(const std::string& op, const std::vector<std::string>& inputs,
                    const Attributes& attributes = {}, std::string name = "",
                    int unused_results = 0);
-  std::string tensor(const at::Tensor& values, std::string name = "");  // float32 or int64
+  std::string tensor(const at::Tensor& values, std::string name = "");  // float32 or integers
   std::string integers(const Integers& values);
 
   // Throws InputError for a model over the format's limit of 2 GB.

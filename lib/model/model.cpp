@@ -29,6 +29,12 @@ const Model& Model::add_network(const std::string& name, Model network, bool sta
   return *(networks_[name] = std::make_unique<Model>(std::move(network)));
 }
 
+at::Tensor Model::input_of(const at::Tensor& view, at::ScalarType type) const {
+  const at::Tensor crops = view.flatten(0, 1);
+  return spec.reading.is_rgb() ? ops::normalise(crops, spec.mean, spec.stddev, type)
+                               : crops.to(type).permute({0, 3, 1, 2});
+}
+
 Features Model::encode(std::span<const at::Tensor> views, nn::Pass& pass, Want want,
                        std::span<const nn::Masking> masks) const {
   Features all;
@@ -40,12 +46,9 @@ Features Model::encode(std::span<const at::Tensor> views, nn::Pass& pass, Want w
           "their size in augment.crops, or --image-size",
           view.size(2), backbone->least_size());
     }
-    const at::Tensor crops = view.flatten(0, 1);
     if (!masks.empty()) pass.masking = masks[pooled.size()];
     const Features own =
-        (*backbone)(spec.reading.is_rgb() ? ops::normalise(crops, spec.mean, spec.stddev, pass.type)
-                                          : crops.to(pass.type).permute({0, 3, 1, 2}),
-                    pass, pooled.empty() ? want : Want::pooled);
+        (*backbone)(input_of(view, pass.type), pass, pooled.empty() ? want : Want::pooled);
     if (pooled.empty()) all = own;
     pooled.push_back(own.pooled.unflatten(0, {view.size(0), view.size(1)}));
   }

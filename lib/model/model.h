@@ -46,6 +46,9 @@ class Model {
            (!scored_.empty() && entry.name.starts_with(scored_ + '.'));
   }
 
+  // What the backbone is given for a view, as a device::Batch has it.
+  at::Tensor input_of(const at::Tensor& view, at::ScalarType type) const;
+
   // Each of `views` is as a device::Batch has it, and goes through the backbone on its
   // own. The pooled features are [images, crops of all views, features]. Any others are the first
   // view's, with an image's crops in consecutive rows. Any masks are one for each view.

@@ -167,6 +167,17 @@ Value cat(const std::vector<Value>& parts, int64_t dim) {
   return at::cat(tensors, dim);
 }
 
+Value round_to_bytes(const Value& x, double scale, int64_t zero) {
+  if (x.is_traced())
+    return Value::record("round_to_bytes", {x}, {{"scale", scale}, {"zero", zero}});
+  return x.tensor().div(scale).round_().clamp_(-zero, UINT8_MAX - zero).mul_(scale);
+}
+
+Value dequantise(const Value& levels, const at::Tensor& scales, int64_t dim) {
+  if (levels.is_traced()) return Value::record("dequantise", {levels, scales}, {{"dim", dim}});
+  return levels.tensor().to(at::kFloat).movedim(dim, -1).mul_(scales).movedim(-1, dim);
+}
+
 Value max_pool(const Value& maps) {
   return maps.is_traced() ? Value::record("max_pool", {maps}) : ops::max_pool(maps.tensor());
 }

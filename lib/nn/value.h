@@ -8,8 +8,8 @@
 
 // Networks are written once, over values. An operation on tensors computes its result, and one on a
 // traced value adds a step to that value's graph. Only these operations and the leaf layers have
-// both bodies. Each step has a lowering in export/onnx.cpp and a function in the wheel's
-// network.py.
+// both bodies. Each step has a line in replay.cpp, a lowering in export/onnx.cpp and a function in
+// the wheel's network.py.
 namespace swav::nn {
 
 class Value {
@@ -84,6 +84,14 @@ Value permute(const Value& x, const Graph::Integers& dims);
 Value narrow(const Value& x, int64_t dim, int64_t start, int64_t count);
 Value skip(const Value& x, int64_t dim, int64_t count);  // all but the first `count`
 Value cat(const std::vector<Value>& parts, int64_t dim);
+
+// The next two are for int8 exports, which the wheel does not load.
+
+// float32, at the nearest (level - zero) · scale of the levels 0 to 255.
+Value round_to_bytes(const Value& x, double scale, int64_t zero);
+
+// float32, from integers and a scale for each place along `dim`.
+Value dequantise(const Value& levels, const at::Tensor& scales, int64_t dim);
 
 // On channels-last [images, channels, height, width].
 

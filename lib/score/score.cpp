@@ -51,7 +51,7 @@ eval::Metrics measure(eval::Evaluator& evaluator, const eval::Extractor& extract
   extractor.world.require_same("test image list", std::to_string(evaluator.fingerprint()));
   for (const std::string& note : evaluator.notes()) log::warn("{}", note);
   dataset::require_readable(evaluator.images());
-  eval::Metrics metrics = evaluator.run(with_cache(extractor));
+  eval::Metrics metrics = evaluator.run(extractor);
   for (const auto& [name, value] : metrics) {
     if (std::isfinite(value)) continue;
     throw Error("the scores of {} are not finite; try --precision fp32",
@@ -92,7 +92,7 @@ std::optional<dataset::ImageSet> find_training_images(const model::Model& model)
 
 // Leaves out what the head has seen, as far as the weights tell, and any of `train`.
 void leave_out_seen(eval::Evaluator& evaluator, const eval::Extractor& extractor,
-                    const fs::path& train) {
+                    const ScoreRequest& request) {
   const model::Model& model = extractor.model;
   const dataset::ImageSet& test = evaluator.images();
   std::vector<std::vector<int64_t>> unseen;
@@ -100,15 +100,18 @@ void leave_out_seen(eval::Evaluator& evaluator, const eval::Extractor& extractor
     unseen.push_back(eval::unseen_in(test, model.training_record, extractor.world));
   if (const std::optional<dataset::ImageSet> own = find_training_images(model))
     unseen.push_back(eval::unseen_in(test, *own, extractor.world));
-  if (!train.empty()) {
-    const dataset::ImageSet named = dataset::ImageSet::open_labelled(train).read_as(test.reading());
+  if (!request.train.empty()) {
+    const dataset::ImageSet named =
+        dataset::ImageSet::open_labelled(request.train).read_as(test.reading());
     unseen.push_back(eval::unseen_in(test, named, extractor.world));
   }
   if (unseen.empty()) {
     log::info("the images that {} was trained on are not known, so none is left out of the score",
               model.file.string());
-    return;
   }
+  if (request.calibration)
+    unseen.push_back(eval::unseen_in(test, *request.calibration, extractor.world));
+  if (unseen.empty()) return;
   for (const std::vector<int64_t>& others : std::span(unseen).subspan(1)) {
     std::erase_if(unseen.front(),
                   [&](int64_t image) { return !std::ranges::binary_search(others, image); });
@@ -155,9 +158,8 @@ void add_pairs(Results& results, const Scores& scores, double false_accept_rate)
       false_accept_rate);
 }
 
-}  // namespace
-
-std::string score(const ScoreRequest& request, const eval::Extractor& extractor) {
+Results results_of(const ScoreRequest& request, const eval::Extractor& uncached) {
+  const eval::Extractor extractor = request.uses_cache ? with_cache(uncached) : uncached;
   const model::Model& model = extractor.model;
   const eval::TaskHead* task = eval::task_head(model);
   if (request.targets && (!task || !task->dense()))
@@ -188,7 +190,7 @@ std::string score(const ScoreRequest& request, const eval::Extractor& extractor)
     if (request.train.empty()) throw;  // Or else the backbone's scores are enough.
   }
   if (evaluator) {
-    leave_out_seen(*evaluator, extractor, request.train);
+    leave_out_seen(*evaluator, extractor, request);
     if (task->is_classifier()) {
       add_classifier(results, evaluate(*evaluator, extractor), std::ssize(task->outputs.classes));
       results.add_confusion(evaluator->confusion().value());
@@ -198,7 +200,18 @@ std::string score(const ScoreRequest& request, const eval::Extractor& extractor)
   }
   if (!request.test.empty()) results.fields.emplace("overlap_images", nullptr);
   if (!of_pairs.empty()) add_pairs(results, of_pairs, request.false_accept_rate);
+  return results;
+}
+
+}  // namespace
+
+std::string score(const ScoreRequest& request, const eval::Extractor& extractor) {
+  const Results results = results_of(request, extractor);
   return request.json ? json_text(results.fields) + '\n' : results.table + results.by_class;
+}
+
+Json score_fields(const ScoreRequest& request, const eval::Extractor& extractor) {
+  return results_of(request, extractor).fields;
 }
 
 }  // namespace swav::commands

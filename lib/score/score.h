@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "base/json.h"
 #include "eval/evaluator.h"
 
 namespace swav::commands {
@@ -16,9 +17,14 @@ struct ScoreRequest {
   eval::KnnRule rule;
   std::string normal_class;
   bool json = false;
+  std::optional<dataset::ImageSet> calibration;  // An int8 head is not scored on these either.
+  bool uses_cache = true;
 };
 
 // Scores the backbone, and any classifier. Every rank gets the table, or the line of JSON.
 std::string score(const ScoreRequest& request, const eval::Extractor& extractor);
+
+// The fields of that JSON.
+Json score_fields(const ScoreRequest& request, const eval::Extractor& extractor);
 
 }  // namespace swav::commands

@@ -1,0 +1,1 @@
+swav_module(quantise PUBLIC swav::export swav::score)
