@@ -22,8 +22,8 @@ struct Bodies {
   MaxPoolBody max_pool;  // It is chosen and checked as a part of batch norm.
   NormaliseBody normalise;
   PixelLossBody pixel_loss;
+  AddNormBody add_norm;
   decltype(&choose_convolver) convolver = nullptr;  // A GPU has cuDNN's.
-  AddNormBody add_norm{};                           // The CPU has none.
   AttentionBody attention{};                        // A GPU has LibTorch's flash attention.
 };
 
@@ -33,8 +33,7 @@ Bodies cpu_bodies();
 // They are in libswav-cuda.so.
 inline Bodies cuda_bodies() {
   return {cuda_sinkhorn(), cuda_swapped_loss(), cuda_optimiser(),  cuda_batch_norm(),
-          cuda_max_pool(), cuda_normalise(),    cuda_pixel_loss(), nullptr,
-          cuda_add_norm()};
+          cuda_max_pool(), cuda_normalise(),    cuda_pixel_loss(), cuda_add_norm()};
 }
 
 }  // namespace swav::kernels

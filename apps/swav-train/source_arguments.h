@@ -33,9 +33,10 @@ CLI::Option* add_normal(CLI::App& command, std::string& name);
 CLI::Option* add_test_set(CLI::App& command, commands::ScoreRequest& request,
                           const std::string& description);
 
-// --device and its companions. Features are float32 unless they ask otherwise.
+// --device and its companions.
 struct DeviceArguments {
   device::Options options{.precision = device::Precision::fp32, .tf32 = false};
+  bool has_precision = false;  // from the command line
 
   void add_to(CLI::App& command);
 };

@@ -47,10 +47,11 @@ HWY_INLINE float largest_of(const float* scores, int64_t count) {
   return hn::ReduceMax(Floats(), peaks);
 }
 
-// Where one head of one image is.
-struct Head {
-  enum Part { queries, keys, values };
+enum class Part { queries, keys, values };
 
+// Where one head of one image is.
+template <typename T>
+struct Head {
   Head(const Attention& of, int64_t index)
       : job(of),
         pitch(job.heads * job.width),
@@ -59,17 +60,28 @@ struct Head {
         log_sums(job.log_sums + index * job.queries),
         scale(1 / std::sqrt(static_cast<float>(job.width))) {}
 
-  int64_t place(Part part, int64_t token) const { return in_qkv + (3 * token + part) * pitch; }
-  Strided rows(Part part, int64_t first = 0) const {
-    return {job.qkv + place(part, first), 3 * pitch, 1};
+  int64_t place(Part part, int64_t token) const {
+    return in_qkv + (3 * token + static_cast<int>(part)) * pitch;
+  }
+
+  void copy(Matrix& to, Part part, int64_t first, int64_t count) const {
+    to.copy(static_cast<const T*>(job.qkv) + place(part, first), 3 * pitch, count);
+  }
+
+  Matrix rows(Part part) const {
+    Matrix all(job.tokens, job.width);
+    copy(all, part, 0, job.tokens);
+    return all;
+  }
+
+  Matrix columns(Part part, float factor = 1) const {
+    Matrix all(job.width, job.tokens);
+    all.copy_transposed(static_cast<const T*>(job.qkv) + place(part, 0), 3 * pitch, job.width, factor);
+    return all;
   }
 
   // A query times this gives its scores, as powers of two.
-  Matrix scaled_keys() const {
-    Matrix transposed(job.width, job.tokens);
-    transposed.copy(rows(keys).transposed(), job.width, scale * std::numbers::log2e_v<float>);
-    return transposed;
-  }
+  Matrix scaled_keys() const { return columns(Part::keys, scale * std::numbers::log2e_v<float>); }
 
   const Attention& job;
   int64_t pitch;  // of the output
@@ -79,16 +91,18 @@ struct Head {
   float scale;
 };
 
-inline void attend(const Head& head, int64_t begin, int64_t end) {
+template <typename T>
+void attend(const Head<T>& head, int64_t begin, int64_t end) {
   const Attention& job = head.job;
   const Matrix keys = head.scaled_keys();
-  Matrix values(job.tokens, job.width);
-  values.copy(head.rows(Head::values), job.tokens);
+  const Matrix values = head.rows(Part::values);
+  Matrix queries(queries_in_a_block, job.width);
   Matrix scores(queries_in_a_block, job.tokens);
   Matrix mixed(queries_in_a_block, job.width);
   for (int64_t first = begin; first < end; first += queries_in_a_block) {
     const int64_t count = std::min(queries_in_a_block, end - first);
-    scores.set_product(head.rows(Head::queries, first), keys, count, job.width);
+    head.copy(queries, Part::queries, first, count);
+    scores.set_product(queries.strided(), keys, count, job.width);
     float sums[queries_in_a_block];
     for (int64_t row = 0; row < count; ++row) {
       const float largest = largest_of(scores[row], job.tokens);
@@ -96,17 +110,20 @@ inline void attend(const Head& head, int64_t begin, int64_t end) {
       head.log_sums[first + row] = largest + std::log2(sums[row]);
     }
     mixed.set_product(scores.strided(), values, count, job.tokens);
+    T* output = static_cast<T*>(job.output) + head.in_output + first * head.pitch;
     for (int64_t row = 0; row < count; ++row)
-      mixed.write_row(row, job.output + head.in_output + (first + row) * head.pitch, 1 / sums[row]);
+      mixed.write_row(row, output + row * head.pitch, 1 / sums[row]);
   }
 }
 
 inline void forward(Context& context, const Attention& job) {
   const int64_t step = blocks_in_a_task * queries_in_a_block;
   const int64_t parts = divide_up(job.queries, step);
+  with_type(job.type, [&]<typename T>(T) {
   context.parallel(job.images * job.heads * parts, [&](int64_t task) {
     const int64_t begin = task % parts * step;
-    attend({job, task / parts}, begin, std::min(begin + step, job.queries));
+    attend<T>({job, task / parts}, begin, std::min(begin + step, job.queries));
+  });
   });
 }
 
@@ -122,13 +139,12 @@ HWY_INLINE void through_softmax(const float* shares, float* gradients, int64_t c
   });
 }
 
-inline void differentiate(const Head& head, const float* output_gradient, float* qkv_gradient) {
+template <typename T>
+void differentiate(const Head<T>& head, const T* output_gradient, T* qkv_gradient) {
   const Attention& job = head.job;
   const Matrix scaled_keys = head.scaled_keys();
-  Matrix keys(job.tokens, job.width);
-  keys.copy(head.rows(Head::keys), job.tokens);
-  Matrix values(job.width, job.tokens);
-  values.copy(head.rows(Head::values).transposed(), job.width);
+  const Matrix keys = head.rows(Part::keys);
+  const Matrix values = head.columns(Part::values);
   Matrix of_keys(job.tokens, job.width);
   Matrix of_values(job.tokens, job.width);
   Matrix queries(queries_in_a_block, job.width);
@@ -138,8 +154,8 @@ inline void differentiate(const Head& head, const float* output_gradient, float*
   Matrix of_scores(queries_in_a_block, job.tokens);
   for (int64_t first = 0; first < job.queries; first += queries_in_a_block) {
     const int64_t count = std::min(queries_in_a_block, job.queries - first);
-    queries.copy(head.rows(Head::queries, first), count);
-    incoming.copy({output_gradient + head.in_output + first * head.pitch, head.pitch, 1}, count);
+    head.copy(queries, Part::queries, first, count);
+    incoming.copy(output_gradient + head.in_output + first * head.pitch, head.pitch, count);
     shares.set_product(queries.strided(), scaled_keys, count, job.width);
     of_scores.set_product(incoming.strided(), values, count, job.width);
     for (int64_t row = 0; row < count; ++row) {
@@ -150,20 +166,22 @@ inline void differentiate(const Head& head, const float* output_gradient, float*
     of_keys.add_product(of_scores.strided().transposed(), queries, job.tokens, count);
     of_queries.set_product(of_scores.strided(), keys, count, job.tokens);
     for (int64_t row = 0; row < count; ++row)
-      of_queries.write_row(row, qkv_gradient + head.place(Head::queries, first + row), head.scale);
+      of_queries.write_row(row, qkv_gradient + head.place(Part::queries, first + row), head.scale);
   }
   for (int64_t token = 0; token < job.tokens; ++token) {
     if (token >= job.queries)
-      std::fill_n(qkv_gradient + head.place(Head::queries, token), job.width, 0.0F);
-    of_keys.write_row(token, qkv_gradient + head.place(Head::keys, token), head.scale);
-    of_values.write_row(token, qkv_gradient + head.place(Head::values, token), 1);
+      std::fill_n(qkv_gradient + head.place(Part::queries, token), job.width, T{});
+    of_keys.write_row(token, qkv_gradient + head.place(Part::keys, token), head.scale);
+    of_values.write_row(token, qkv_gradient + head.place(Part::values, token), 1);
   }
 }
 
-inline void backward(Context& context, const Attention& job, const float* output_gradient,
-                     float* qkv_gradient) {
+inline void backward(Context& context, const Attention& job, const void* output_gradient,
+                     void* qkv_gradient) {
+  with_type(job.type, [&]<typename T>(T) {
   context.parallel(job.images * job.heads, [&](int64_t task) {
-    differentiate({job, task}, output_gradient, qkv_gradient);
+    differentiate({job, task}, static_cast<const T*>(output_gradient), static_cast<T*>(qkv_gradient));
+  });
   });
 }
 

@@ -12,7 +12,7 @@ constexpr int tile_rows = 6;
 constexpr int tile_vectors = HWY_MAX_BYTES == 64 ? 4 : 2;
 constexpr int64_t vector_width = hn::MaxLanes(Floats());
 
-// A matrix in the caller's memory.
+// A view of a matrix.
 struct Strided {
   const float* first;
   int64_t row_step;
@@ -36,21 +36,23 @@ class Matrix {
   float* operator[](int64_t row) const { return values_.get() + row * pitch_; }
   Strided strided() const { return {values_.get(), pitch_, 1}; }
 
-  // Sets the first `rows` to those of `from`, times `factor`.
-  void copy(const Strided& from, int64_t rows, float factor = 1) {
-    if (from.column_step == 1) {
+  // Sets the first `rows` to those that lie `pitch` apart.
+  template <typename T>
+  void copy(const T* from, int64_t pitch, int64_t rows) {
+    for (int64_t row = 0; row < rows; ++row) scale_row(from + row * pitch, (*this)[row], 1);
+  }
+
+  // The same for every column, with `rows` values each, times `factor`.
+  template <typename T>
+  void copy_transposed(const T* from, int64_t pitch, int64_t rows, float factor = 1) {
+    for (int64_t column = 0; column < columns_; ++column, from += pitch) {
       for (int64_t row = 0; row < rows; ++row)
-        scale_row(from.first + row * from.row_step, (*this)[row], factor);
-      return;
-    }
-    for (int64_t column = 0; column < columns_; ++column) {
-      const float* source = from.first + column * from.column_step;
-      for (int64_t row = 0; row < rows; ++row)
-        (*this)[row][column] = factor * source[row * from.row_step];
+        (*this)[row][column] = factor * hwy::ConvertScalarTo<float>(from[row]);
     }
   }
 
-  void write_row(int64_t row, float* to, float factor) const {
+  template <typename T>
+  void write_row(int64_t row, T* to, float factor) const {
     scale_row((*this)[row], to, factor);
   }
 
@@ -63,7 +65,8 @@ class Matrix {
   }
 
  private:
-  void scale_row(const float* from, float* to, float factor) const {
+  template <typename From, typename To>
+  void scale_row(const From* from, To* to, float factor) const {
     for_lanes(columns_, [&](auto lanes) HWY_ATTR {
       lanes.store(hn::Mul(lanes.load(from), splat(factor)), to);
     });

@@ -12,12 +12,6 @@ namespace {
 
 constexpr int64_t picture_channels = 3;
 
-bool has_amx() {
-  std::array<unsigned, 4> registers{};
-  auto& [eax, ebx, ecx, edx] = registers;
-  return __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && (edx >> 22 & 1);
-}
-
 // By multiplications for each pair of channels, with the transforms counted as some more.
 bool suits_winograd(const Convolution& shape) {
   if (shape.kernel != 3 || shape.stride != 1) return false;
@@ -29,6 +23,15 @@ bool suits_winograd(const Convolution& shape) {
 }
 
 }  // namespace
+
+bool has_amx() {
+  static const bool found = [] {
+    std::array<unsigned, 4> registers{};
+    auto& [eax, ebx, ecx, edx] = registers;
+    return __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && (edx >> 22 & 1);
+  }();
+  return found;
+}
 
 const Convolver* choose_convolver(const Convolution& shape, Type type, bool goes_backward) {
   const fp32::Convolvers own = fp32::convolvers();
@@ -45,8 +48,7 @@ const Convolver* choose_convolver(const Convolution& shape, Type type, bool goes
     return own.pointwise;
   if (!has_whole_outputs) return nullptr;
   if (type == Type::bfloat16) {
-    // AMX is faster, and oneDNN uses it.
-    static const bool suits_processor = __builtin_cpu_supports("avx512bf16") && !has_amx();
+    const bool suits_processor = __builtin_cpu_supports("avx512bf16") && !has_amx();
     return suits_processor && has_whole_inputs ? &direct_bf16 : nullptr;
   }
   if (type != Type::float32) return nullptr;
@@ -57,6 +59,8 @@ const Convolver* choose_convolver(const Convolution& shape, Type type, bool goes
 }  // namespace swav::kernels
 
 #else
+
+bool swav::kernels::has_amx() { return false; }
 
 const swav::kernels::Convolver* swav::kernels::choose_convolver(const Convolution&, Type, bool) {
   return nullptr;

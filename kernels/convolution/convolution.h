@@ -39,7 +39,6 @@ struct Convolution {
 
 enum class Direction { forward, backward };
 
-// Those after ReLU need float32.
 enum class Activation { none, relu, gelu, tanh_gelu, hard_swish, silu };
 
 // What happens to each sum before it is stored: activation(sum · scale + shift + residual).
@@ -71,6 +70,9 @@ struct Convolver {
 };
 
 extern const Convolver direct_bf16;  // for AVX-512 BF16
+
+// Whether this processor has AMX, with which LibTorch multiplies bfloat16 faster than these kernels.
+bool has_amx();
 
 // The fastest for this processor, or null where that is oneDNN. Without `goes_backward`, the
 // input's gradient is never asked for.

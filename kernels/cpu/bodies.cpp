@@ -6,6 +6,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/bodies.cpp"
 #include <hwy/foreach_target.h>
 // Only after foreach_target.h, which compiles this file once for each instruction set.
+#include "kernels/add_norm/cpu-inl.h"
 #include "kernels/attention/cpu-inl.h"
 #include "kernels/batch_norm/cpu-inl.h"
 #include "kernels/max_pool/cpu-inl.h"
@@ -27,8 +28,8 @@ Bodies bodies() {
           pool::body(),
           normalise::body(),
           pixels::of_batch,
+          {add_norm::forward, add_norm::backward},
           choose_convolver,
-          {},
           {attention::forward, attention::backward}};
 }
 

@@ -44,12 +44,7 @@ bool cpu_has_bfloat16() {
 c10::ScalarType choose_type(Precision precision, c10::Device device) {
   if (precision == Precision::fp32) return c10::kFloat;
   if (precision == Precision::bf16) return c10::kBFloat16;
-  if (precision == Precision::fp16) return c10::kHalf;
-  if (device.is_cuda()) {
-    return gpu::cuda().properties(device.index()).compute_capability >= 80 ? c10::kBFloat16
-                                                                           : c10::kHalf;
-  }
-  return device.is_cpu() && cpu_has_bfloat16() ? c10::kBFloat16 : c10::kFloat;
+  return precision == Precision::fp16 ? c10::kHalf : fastest_type(device);
 }
 
 void tune_gpu(const Options& options) {
@@ -130,6 +125,14 @@ c10::Device choose_device(Kind kind, const launch::Placement& placement) {
   }
   if (gpu::has_driver()) log::warn("using the CPU, since no GPU is usable: {}", gpu::why_none());
   return c10::kCPU;
+}
+
+c10::ScalarType fastest_type(c10::Device device) {
+  if (device.is_cuda()) {
+    return gpu::cuda().properties(device.index()).compute_capability >= 80 ? c10::kBFloat16
+                                                                           : c10::kHalf;
+  }
+  return device.is_cpu() && cpu_has_bfloat16() ? c10::kBFloat16 : c10::kFloat;
 }
 
 Hardware set_up(const Options& options, c10::Device device, int cpus) {

@@ -46,6 +46,9 @@ void choose_spinning();
 // This rank's device, made current. Throws InputError if a GPU is expected and unusable.
 c10::Device choose_device(Kind kind, const launch::Placement& placement);
 
+// The fastest type of activations on this device.
+c10::ScalarType fastest_type(c10::Device device);
+
 // Resolves each `auto`, and sets this process up for it: threads, allocator, cuDNN and kernels.
 Hardware set_up(const Options& options, c10::Device device, int cpus);
 

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "device/feed.h"
+#include "eval/precision_check.h"
 
 namespace swav::eval {
 namespace {
@@ -88,6 +89,12 @@ Labelled FeatureBatch::labelled(const dataset::ImageSet& set) const {
   return {features, device::upload(labels, features.device())};
 }
 
+Extractor Extractor::with_fixed_precision() const {
+  Extractor same = *this;
+  same.tries_bfloat16 = false;
+  return same;
+}
+
 Extractor Extractor::for_head() const {
   if (!model.head || model.head->pooled_columns() == 0) return *this;
   Extractor same = *this;
@@ -104,6 +111,8 @@ void Extractor::for_each_batch(const dataset::ImageSet& images, const UseBatch& 
     replay(*this, images, use);
     return;
   }
+  const bool rounds =
+      tries_bfloat16 && !summarise && !view && keeps_features_in_bfloat16(*this, images);
   const loader::Plan whole = loader::in_order(0, images.size(), batch_size);
   const loader::Plan own = [whole, rank = world.rank(), ranks = world.size()](int64_t round) {
     return whole(round * ranks + rank);
@@ -116,7 +125,7 @@ void Extractor::for_each_batch(const dataset::ImageSet& images, const UseBatch& 
                     hardware.device);
   std::optional<Counter> counter;
   if (shows_progress) counter.emplace(activity, images.size());
-  nn::Pass pass(nn::Mode::evaluate, hardware.type);
+  nn::Pass pass(nn::Mode::evaluate, rounds ? at::kBFloat16 : hardware.type);
   std::vector<int64_t> read;  // the first image and the latest
   for (int64_t done = 0; done < images.size(); done += batch_size * world.size()) {
     world.throw_if_stopped();

@@ -38,6 +38,8 @@ struct Extractor {
   bool shows_progress = false;
   bool names_broken = true;     // from whichever rank meets one
   int64_t* left_out = nullptr;  // counts those that this rank meets
+  // The pooled features may be computed in bfloat16, where a sample shows that it keeps them.
+  bool tries_bfloat16 = false;
   // In place of the pooled features: `columns` numbers for each image of the views.
   std::function<at::Tensor(const at::Tensor&, nn::Pass&)> summarise;
   std::optional<int64_t> columns;
@@ -47,6 +49,9 @@ struct Extractor {
   void (*replay)(Extractor, const dataset::ImageSet&, const UseBatch&) = nullptr;
 
   int64_t width() const { return columns.value_or(model.backbone->features()); }
+
+  // The same, at the hardware's precision whatever the images. A head's predictions need that.
+  Extractor with_fixed_precision() const;
 
   // The same, with the features that the model's head scores.
   Extractor for_head() const;

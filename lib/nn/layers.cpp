@@ -30,7 +30,7 @@ Value activated(const Value& x, const Epilogue& epilogue) {
   return epilogue.activation ? epilogue.activation(x) : x;
 }
 
-// The same in a float32 convolution's epilogue, or `none` if that lacks it.
+// The same in a convolution's epilogue, or `none` if that lacks it.
 ops::Activation fused(Activation activation) {
   if (activation == gelu) return ops::Activation::gelu;
   if (activation == tanh_gelu) return ops::Activation::tanh_gelu;
@@ -41,6 +41,8 @@ ops::Activation fused(Activation activation) {
 at::Tensor tokens_as_maps(const at::Tensor& tokens) {
   return tokens.defined() ? tokens.unsqueeze(1).movedim(-1, 1) : tokens;
 }
+
+at::Tensor maps_as_tokens(const at::Tensor& maps) { return maps.movedim(1, -1).squeeze(1); }
 
 }  // namespace
 
@@ -179,8 +181,7 @@ at::Tensor Norm::operator()(const at::Tensor& x, ops::Filter& filter, Pass& pass
     return (*this)(filter.convolve(x), pass, epilogue).tensor();
   const auto& folded = pass.epilogue(tensors_.weight, [&] { return ops::fold(tensors_); });
   ops::Filter::Epilogue in_kernel = rest.after(folded);
-  if (x.scalar_type() == at::kFloat && !rest.relu && !rest.pool &&
-      fused(epilogue.activation) != ops::Activation::none) {
+  if (!rest.relu && !rest.pool && fused(epilogue.activation) != ops::Activation::none) {
     in_kernel.activation = fused(epilogue.activation);
     return filter.convolve(x, in_kernel);
   }
@@ -224,9 +225,20 @@ Value Linear::operator()(const Value& x, const Pass& pass) const {
   return linear(x.to(pass.type), weight_.to(pass.type), bias_.to(pass.type));
 }
 
-Value Linear::operator()(const Value& x, Pass& pass, const Epilogue& epilogue) const {
+// In float32, MKL is as fast as the convolution unless the packed weight is used again.
+at::Tensor Linear::products(const at::Tensor& tokens, Pass& pass) const {
+  const at::Tensor x = tokens.to(pass.type);
+  if (x.is_cpu() && (pass.type != at::kFloat || !ops::wants_gradient({x, weight_})) &&
+      pass.filter(weight_).has_kernel(tokens_as_maps(x)))
+    return maps_as_tokens(pass.filter(weight_).convolve(tokens_as_maps(x)));
+  return at::linear(x, weight_.to(pass.type));
+}
+
+Value Linear::operator()(const Value& input, Pass& pass, const Epilogue& epilogue) const {
   const auto& [gamma, residual, activation, scales] = epilogue;
-  if (!x.is_traced() && !scales.defined() && x.tensor().is_cpu() && pass.type == at::kFloat &&
+  const Value x = input.to(pass.type);
+  if (!x.is_traced() && !scales.defined() && x.tensor().is_cpu() &&
+      (pass.type == at::kFloat || !residual.defined()) &&
       !ops::wants_gradient({x.tensor(), weight_, bias_, gamma, residual.tensor()}) &&
       pass.filter(weight_).has_kernel(tokens_as_maps(x.tensor()))) {
     ops::Filter::Epilogue rest = pass.epilogue(weight_, [&]() -> ops::Filter::Epilogue {
@@ -236,7 +248,7 @@ Value Linear::operator()(const Value& x, Pass& pass, const Epilogue& epilogue) c
     rest.residual = tokens_as_maps(residual.tensor());
     rest.activation = fused(activation);
     const Value y =
-        pass.filter(weight_).convolve(tokens_as_maps(x.tensor()), rest).movedim(1, -1).squeeze(1);
+        maps_as_tokens(pass.filter(weight_).convolve(tokens_as_maps(x.tensor()), rest));
     return activation && rest.activation == ops::Activation::none ? activation(y) : y;
   }
   Value y = (*this)(x, pass);
@@ -257,9 +269,8 @@ Tokens Linear::add_norm(const Value& x, Pass& pass, const Epilogue& epilogue,
     const Value sum = (*this)(x, pass, epilogue);
     return {sum, norm(sum)};
   }
-  const at::Tensor products = at::linear(x.tensor().to(pass.type), weight_.to(pass.type));
   const ops::Tokens both =
-      ops::add_norm(epilogue.residual.tensor(), {products, bias_, epilogue.gamma}, norm.tensors);
+      ops::add_norm(epilogue.residual.tensor(), {products(x.tensor(), pass), bias_, epilogue.gamma}, norm.tensors);
   return {both.sum, both.normed};
 }
 

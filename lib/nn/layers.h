@@ -148,6 +148,8 @@ class Linear {
                   const LayerNorm& norm) const;
 
  private:
+  at::Tensor products(const at::Tensor& tokens, Pass& pass) const;  // without the bias
+
   at::Tensor weight_;
   at::Tensor bias_;
 };

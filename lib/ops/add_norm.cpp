@@ -11,7 +11,8 @@
 namespace swav::ops {
 namespace {
 
-constexpr int64_t max_gradient_parts = 1024;  // Enough blocks for the largest GPUs.
+// Enough for the cores of a large processor, or the blocks of the largest GPUs.
+int64_t max_gradient_parts(c10::Device device) { return device.is_cpu() ? 128 : 1024; }
 
 // A copy, unless the kernel can read it 16 bytes at a time.
 at::Tensor packed(const at::Tensor& tensor) {
@@ -65,7 +66,7 @@ struct FusedAddNorm : torch::autograd::Function<FusedAddNorm> {
     const kernels::AddNorm job = job_of(kept, of_normed);
     const at::Tensor of_residual = of_sum.new_empty(of_sum.sizes());
     const at::Tensor of_branch = of_normed.new_empty(of_normed.sizes());
-    const int64_t count = std::min(kernels::divide_up(job.rows, 16), max_gradient_parts);
+    const int64_t count = std::min(kernels::divide_up(job.rows, 16), max_gradient_parts(of_sum.device()));
     const at::Tensor parts = of_sum.new_empty({count, Job::parameters, job.width});
     Launch launch(of_sum.device());
     bodies_for(of_sum).add_norm.backward(

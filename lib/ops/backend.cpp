@@ -24,8 +24,7 @@ auto built_in_backends() {
 
 bool has_body(const kernels::Bodies& bodies, Kernel kernel) {
   if (kernel == Kernel::convolution) return bodies.convolver != nullptr;
-  if (kernel == Kernel::attention) return bodies.attention.forward != nullptr;
-  return kernel != Kernel::add_norm || bodies.add_norm.forward != nullptr;
+  return kernel != Kernel::attention || bodies.attention.forward != nullptr;
 }
 
 }  // namespace

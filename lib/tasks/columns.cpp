@@ -32,7 +32,7 @@ ScoredColumns score_columns(const eval::Extractor& extractor, const dataset::Ima
   const at::Tensor all =
       at::zeros({images.size(), 1 + columns}, at::kFloat);  // The first says that it was read.
   nn::Pass pass(nn::Mode::evaluate, extractor.hardware.type);
-  extractor.for_each_batch(images, [&](const eval::FeatureBatch& batch) {
+  extractor.with_fixed_precision().for_each_batch(images, [&](const eval::FeatureBatch& batch) {
     if (batch.images.empty()) return;
     const at::Tensor rows = device::upload(batch.images, at::kCPU);
     all.select(1, 0).index_fill_(0, rows, 1);

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib.util
+import itertools
 import json
 import os
 import statistics
@@ -148,12 +149,11 @@ def step_of(arch: str, args: argparse.Namespace) -> Iterator[Row]:
             yield Row(f"Its peak memory against {name}", "GB", memory[0], memory[1])
 
 
-def link_photos(args: argparse.Namespace, folder: Path, count: int) -> int:
-    files = sorted(file.resolve() for file in args.photos.rglob("*") if file.is_file())[:count]
+def link_photos(args: argparse.Namespace, folder: Path, count: int) -> None:
+    files = sorted(file.resolve() for file in args.photos.rglob("*") if file.is_file())
     (folder / "photos").mkdir(parents=True)
-    for number, file in enumerate(files):
+    for number, file in zip(range(count), itertools.cycle(files)):
         (folder / f"photos/{number}{file.suffix}").symlink_to(file)
-    return len(files)
 
 
 def onnx_runtimes() -> dict[str, str]:
@@ -164,24 +164,27 @@ def onnx_runtimes() -> dict[str, str]:
 
 
 def embed(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
-    """Neither side's start-up counts: ours is what a folder of one photo takes."""
-    count = link_photos(args, scratch / "all", 96)
-    link_photos(args, scratch / "one", 1)
+    """Neither side's start-up counts: we are timed on the photos that a second folder adds."""
+    first, added = 100, 200  # Our default keeps to float32 on fewer than the first.
+    for folder, count in {"first": first, "added": added, "all": first + added}.items():
+        link_photos(args, scratch / folder, count)
     for name in args.models:
         source, hub, onnx = DOWNLOADS[name], str(scratch / name), str(scratch / f"{name}.onnx")
         run([*SWAV, "export", source, "--no-head", "--hub", "-o", hub])
         run([*SWAV, "export", source, "--no-head", "-o", onnx])
-        own = [*SWAV, "embed", source, "--device", "cpu", "--precision", "fp32"]
-        own += ["--resize", "256", "-o", str(scratch / "out")]
+        own = [*SWAV, "embed", source, "--device", "cpu", "--resize", "256"]
+        own += ["-o", str(scratch / "out")]
+        own += ["--precision", "fp32"] if args.precision == "fp32" else []
+        peer = [*EMBED_PEER, "--precision", args.precision]
         peers = {title: [runtime, onnx] for title, runtime in onnx_runtimes().items()}
         peers["PyTorch"] = ["pytorch", hub]
         total, start_up, *theirs = in_turn(
             args.rounds,
-            *([*own, str(scratch / folder)] for folder in ("all", "one")),
-            *([*EMBED_PEER, *each, str(scratch / "all")] for each in peers.values()),
+            *([*own, str(scratch / folder)] for folder in ("all", "first")),
+            *([*peer, *each, str(scratch / "added")] for each in peers.values()),
         )
         pairs = zip(field(total, "seconds"), field(start_up, "seconds"), strict=True)
-        ours = [(count - 1) / (longer - shorter) for longer, shorter in pairs]
+        ours = [added / (longer - shorter) for longer, shorter in pairs]
         for runtime, results in zip(peers, theirs, strict=True):
             yield Row(f"embed with {name} against {runtime}", "images/s", ours, field(results))
 
@@ -332,7 +335,7 @@ def main() -> None:
     cli.add_argument("--parts", type=Path, help="a folder of good parts; needs pip's anomalib")
     cli.add_argument("--cifar", type=Path, help="a folder with CIFAR-10's train/ and test/")
     cli.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    cli.add_argument("--precision", choices=["auto", "fp32"], default="auto", help="of the steps")
+    cli.add_argument("--precision", choices=["auto", "fp32"], default="auto")
     cli.add_argument("--rounds", type=int, default=3)
     cli.add_argument("--batch", type=int, default=16, help="of the step")
     cli.add_argument("--epochs", type=int, default=10, help="of the CIFAR-10 job")

@@ -30,7 +30,8 @@ def without_resizing(file: Path) -> bytes:
     return bytes(network.SerializeToString())
 
 
-def in_onnx_runtime(file: Path) -> Callable[[Tensor], Any]:
+def in_onnx_runtime(file: Path, _: torch.dtype) -> Callable[[Tensor], Any]:
+    """It has no bfloat16 on a CPU."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = len(os.sched_getaffinity(0))
     session = onnxruntime.InferenceSession(without_resizing(file), options)
@@ -38,25 +39,29 @@ def in_onnx_runtime(file: Path) -> Callable[[Tensor], Any]:
     return lambda pixels: session.run(None, {name: pixels.numpy()})
 
 
-def in_openvino(file: Path) -> Callable[[Tensor], Any]:
-    """With a fixed shape, and at the precision of the others."""
+def in_openvino(file: Path, dtype: torch.dtype) -> Callable[[Tensor], Any]:
+    """With a fixed shape."""
     import openvino
 
     core = openvino.Core()
     model = core.read_model(without_resizing(file))
     model.reshape([BATCH, 3, 224, 224])
-    compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    precision = "f32" if dtype == torch.float32 else "bf16"
+    compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": precision})
     return lambda pixels: compiled(pixels.numpy())
 
 
-def in_pytorch(folder: Path) -> Callable[[Tensor], Any]:
+def in_pytorch(folder: Path, dtype: torch.dtype) -> Callable[[Tensor], Any]:
     """Frozen, which folds batch norm, and with a ResNet's weights packed for oneDNN."""
     model = timm.create_model(f"local-dir:{folder}", pretrained=True).eval()
     normalise = transforms.Normalize(model.pretrained_cfg["mean"], model.pretrained_cfg["std"])
-    frozen = torch.jit.freeze(torch.jit.trace(model, torch.zeros(BATCH, 3, 224, 224)))
-    if isinstance(model, timm.models.ResNet):
+    is_exact = dtype == torch.float32
+    layout = torch.contiguous_format if is_exact else torch.channels_last
+    example = torch.zeros(BATCH, 3, 224, 224).to(dtype, memory_format=layout)
+    frozen = torch.jit.freeze(torch.jit.trace(model.to(dtype, memory_format=layout), example))
+    if is_exact and isinstance(model, timm.models.ResNet):
         frozen = torch.jit.optimize_for_inference(frozen)
-    return lambda pixels: frozen(normalise(pixels))
+    return lambda pixels: frozen(normalise(pixels).to(dtype, memory_format=layout))
 
 
 def main() -> None:
@@ -65,9 +70,11 @@ def main() -> None:
     cli.add_argument("runtime", choices=runtimes)
     cli.add_argument("model", type=Path, help="an ONNX file, or for PyTorch a folder of --hub")
     cli.add_argument("photos", type=Path)
+    cli.add_argument("--precision", choices=["auto", "fp32"], default="fp32")
     args = cli.parse_args()
     torch.set_grad_enabled(False)
-    embed = runtimes[args.runtime](args.model)
+    rounds = args.precision == "auto" and "avx512_bf16" in Path("/proc/cpuinfo").read_text()
+    embed = runtimes[args.runtime](args.model, torch.bfloat16 if rounds else torch.float32)
     view = transforms.Compose(
         [transforms.Resize(256), transforms.CenterCrop(224), transforms.ToTensor()]
     )

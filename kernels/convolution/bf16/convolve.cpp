@@ -3,6 +3,7 @@
 
 #include "kernels/convolution/bf16/filter_gradient.h"
 #include "kernels/convolution/bf16/tile.h"
+#include "kernels/convolution/fp32/bodies.h"
 #include "kernels/convolution/product.h"
 
 namespace swav::kernels::bf16 {
@@ -31,6 +32,8 @@ SWAV_BF16 void multiply(const Product& product, const Region& region, int64_t sh
                         const Pair* panel, const Half* from, Half* output, int64_t begin,
                         const Epilogue epilogue, std::span<Prefetcher> queue) {
   Half* to = output + begin;
+  // Activations other than ReLU need the registers that hold the tile.
+  const auto activate = epilogue.activation > Activation::relu ? fp32::convolvers().activate : nullptr;
   std::array<const Half*, Rows> reads;
   std::array<Half*, Rows> writes;
   for (PixelRows<Rows> rows(product, region, share, shares); rows.next(from, to, reads, writes);) {
@@ -48,10 +51,20 @@ SWAV_BF16 void multiply(const Product& product, const Region& region, int64_t sh
       });
     }
     due = ahead;
+    alignas(64) float values[Rows][Vectors * lanes];
     tile.for_each([&](__m512& sum, int row, int64_t column) SWAV_BF16 {
       Half* place = writes[row] + column;
       if (epilogue.scale) sum = finish(sum, epilogue, begin + column, place - output);
-      _mm256_storeu_epi16(place, to_halves(sum));
+      if (activate) {
+        _mm512_store_ps(values[row] + column, sum);
+      } else {
+        _mm256_storeu_epi16(place, to_halves(sum));
+      }
+    });
+    if (!activate) continue;
+    activate(values[0], Rows * Vectors * lanes, epilogue.activation);
+    tile.for_each([&](__m512&, int row, int64_t column) SWAV_BF16 {
+      _mm256_storeu_epi16(writes[row] + column, to_halves(_mm512_load_ps(values[row] + column)));
     });
   }
 }

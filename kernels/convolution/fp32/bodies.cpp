@@ -38,7 +38,7 @@ namespace swav::kernels::fp32::HWY_NAMESPACE {
 namespace {
 Convolvers bodies() {
   return {&direct::convolver, &winograd::convolver, &pointwise::convolver,
-          &depthwise::convolver<float>, &depthwise::convolver<hwy::bfloat16_t>};
+          &depthwise::convolver<float>, &depthwise::convolver<hwy::bfloat16_t>, activate};
 }
 }  // namespace
 }  // namespace swav::kernels::fp32::HWY_NAMESPACE

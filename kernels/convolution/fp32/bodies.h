@@ -10,6 +10,8 @@ struct Convolvers {
   const Convolver* pointwise = nullptr;
   const Convolver* depthwise = nullptr;
   const Convolver* depthwise_bf16 = nullptr;
+  // In place, on a multiple of 16 values.
+  void (*activate)(float* values, int64_t count, Activation activation) = nullptr;
 };
 
 // For the widest SIMD that this processor has, or that a test leaves it. All are null below AVX2.

@@ -43,6 +43,11 @@ HWY_INLINE Vector activated(Vector y, Activation activation) {
       y, hn::Add(one, hn::Exp(tag, hn::Clamp(hn::Neg(gate), hn::Set(tag, -60), hn::Set(tag, 60)))));
 }
 
+inline void activate(float* values, int64_t count, Activation activation) {
+  for (int64_t i = 0; i < count; i += lanes)
+    hn::StoreU(activated(hn::LoadU(Floats(), values + i), activation), Floats(), values + i);
+}
+
 // Stores a `part` of the channels of the pixel that starts at `place` in the `output`.
 template <typename T>
 HWY_INLINE void finish(const Epilogue& epilogue, Vector sum, auto part, T* output, int64_t place) {

@@ -58,7 +58,7 @@ class ClassifierEvaluator : public Evaluator {
     const at::Tensor sums = at::zeros({2}, at::kDouble);
     std::vector<Outcome> outcomes;
     const int64_t rows = std::min(extractor.batch_size, head.images_at_once());
-    extractor.for_head().for_each_batch(images(), [&](const FeatureBatch& batch) {
+    extractor.with_fixed_precision().for_head().for_each_batch(images(), [&](const FeatureBatch& batch) {
       const Labelled own = batch.labelled(images());
       for (int64_t first = 0; first < extractor.batch_size; first += rows) {
         const Labelled part{own.features.slice(0, first, first + rows),

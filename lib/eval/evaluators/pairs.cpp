@@ -86,7 +86,7 @@ class PairEvaluator : public Evaluator {
         head.outputs.embedding > 0 ? head.outputs.embedding : extractor.model.backbone->features();
     nn::Pass pass(nn::Mode::evaluate, extractor.hardware.type);
     const at::Tensor all = at::zeros({list_.images.size(), 1 + columns}, at::kFloat);
-    extractor.for_each_batch(list_.images, [&](const FeatureBatch& batch) {
+    extractor.with_fixed_precision().for_each_batch(list_.images, [&](const FeatureBatch& batch) {
       if (batch.images.empty()) return;
       const at::Tensor rows = device::upload(batch.images, at::kCPU);
       all.select(1, 0).index_fill_(0, rows, 1);

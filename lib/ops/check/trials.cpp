@@ -234,13 +234,13 @@ Trial add_norm_trial(at::IntArrayRef sizes, at::ScalarType type, bool has_gamma,
 }
 
 // `sizes` are [images, tokens, heads, a head's width].
-Trial attention_trial(at::IntArrayRef sizes, c10::Device device) {
+Trial attention_trial(at::IntArrayRef sizes, at::ScalarType type, c10::Device device) {
   Noise noise;
   const int64_t heads = sizes[2];
-  const at::Tensor incoming = noise({sizes[0], sizes[1], heads * sizes[3]}).to(device);
+  const at::Tensor incoming = noise({sizes[0], sizes[1], heads * sizes[3]}).to(device, type);
   const at::Tensor qkv =
-      noise({sizes[0], sizes[1], 3 * heads * sizes[3]}, -2, 2).to(device).requires_grad_();
-  return {format_sizes(sizes), 3 * bytes_of(qkv) + 2 * bytes_of(incoming), tolerance_of(at::kFloat),
+      noise({sizes[0], sizes[1], 3 * heads * sizes[3]}, -2, 2).to(device, type).requires_grad_();
+  return {c10::str(format_sizes(sizes), ", ", type), 3 * bytes_of(qkv) + 2 * bytes_of(incoming), tolerance_of(type),
           [=] {
             const at::Tensor output = attention(qkv, heads);
             return Tensors{output, torch::autograd::grad({output}, {qkv}, {incoming})[0]};
@@ -255,6 +255,7 @@ void add_typed_trials(std::vector<Trial>& trials, Kernel kernel, int64_t width, 
       trials.push_back(normalise_trial({1, 9, width, 3}, type, device));
     if (kernel == Kernel::add_norm)
       trials.push_back(add_norm_trial({3, 7, 8 * width}, type, ragged, device));
+    if (kernel == Kernel::attention) trials.push_back(attention_trial({1, 53, 2, width}, type, device));
     if (kernel == Kernel::batch_norm) {
       trials.push_back(
           batch_norm_trial({5, width, 9, 7}, type, ragged == (type == at::kHalf), device));
@@ -308,7 +309,6 @@ std::vector<Trial> small_trials(Kernel kernel, c10::Device device) {
       trials.push_back(swapped_loss_trial({3, 2, 23 * width}, device));
     if (kernel == Kernel::pixel_loss)
       trials.push_back(pixel_loss_trial({2, 5, 4, width}, 19, ragged, device));
-    if (kernel == Kernel::attention) trials.push_back(attention_trial({2, 53, 2, width}, device));
     if (kernel == Kernel::optimiser) {
       const auto kind = ragged ? UpdateRule::Kind::adamw : UpdateRule::Kind::sgd;
       trials.push_back(optimiser_trial({width, 20'001}, kind, device));
@@ -338,7 +338,7 @@ Trial full_trial(Kernel kernel, c10::Device device) {
     case Kernel::add_norm:
       return add_norm_trial({2 * images, 257, 384}, at::kBFloat16, true, device);
     case Kernel::attention:
-      return attention_trial({images, 257, 6, 64}, device);
+      return attention_trial({images, 257, 6, 64}, at::kFloat, device);
     case Kernel::normalise:
       break;
   }
