@@ -73,7 +73,8 @@ void DeviceArguments::add_to(CLI::App& command) {
   add_choice(command, "--device", options.kind, {"auto", "cpu", "cuda"}, "Where to compute")
       ->group("Computing");
   add_choice(command, "--precision", options.precision, {"auto", "fp32", "bf16", "fp16"},
-             "auto is the hardware's fastest. By default, features are bf16 where that is faster and a sample shows no harm, and predictions are fp32")
+             "auto is the hardware's fastest. By default, features are bf16 where that is faster "
+             "and a sample shows no harm, and predictions are fp32")
       ->each([this](const std::string&) { has_precision = true; })
       ->default_str("")
       ->group("Computing");
@@ -107,9 +108,14 @@ void SourceArguments::run(const std::function<void(const eval::Extractor&)>& wor
       world.require_same("weight file", weights.file.string());
       return model::load_model(weights, overrides, tasks::recognise_head, chosen);
     }();
-    const bool has_bfloat16 = device::fastest_type(chosen) == at::kBFloat16;
-    work({.model = model, .hardware = hardware, .world = world, .batch_size = batch_size.value_or(eval::inference_batch(model, chosen)),
-          .shows_progress = true, .tries_bfloat16 = !device.has_precision && world.agree({!has_bfloat16})[0] == 0});
+    using Bfloat16 = eval::Extractor::Bfloat16;
+    const bool keeps_type = device.has_precision || device::fastest_type(chosen) != at::kBFloat16;
+    work({.model = model,
+          .hardware = hardware,
+          .world = world,
+          .batch_size = batch_size.value_or(eval::inference_batch(model, chosen)),
+          .shows_progress = true,
+          .bfloat16 = world.agree({keeps_type})[0] != 0 ? Bfloat16::off : Bfloat16::checked});
   });
 }
 

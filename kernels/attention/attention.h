@@ -14,10 +14,10 @@ struct Attention {
   int64_t tokens;
   int64_t queries;  // Only that many of the first tokens attend.
   int64_t heads;
-  int64_t width;     // of a head
+  int64_t width;    // of a head
   const void* qkv;  // [images, tokens, 3, heads, width]
   void* output;     // [images, queries, heads, width]
-  float* log_sums;   // [images, heads, queries]: the base-2 logarithm of each softmax's divisor
+  float* log_sums;  // [images, heads, queries]: the base-2 logarithm of each softmax's divisor
 };
 
 struct AttentionBody {

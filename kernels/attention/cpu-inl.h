@@ -76,7 +76,8 @@ struct Head {
 
   Matrix columns(Part part, float factor = 1) const {
     Matrix all(job.width, job.tokens);
-    all.copy_transposed(static_cast<const T*>(job.qkv) + place(part, 0), 3 * pitch, job.width, factor);
+    all.copy_transposed(static_cast<const T*>(job.qkv) + place(part, 0), 3 * pitch, job.width,
+                        factor);
     return all;
   }
 
@@ -120,10 +121,10 @@ inline void forward(Context& context, const Attention& job) {
   const int64_t step = blocks_in_a_task * queries_in_a_block;
   const int64_t parts = divide_up(job.queries, step);
   with_type(job.type, [&]<typename T>(T) {
-  context.parallel(job.images * job.heads * parts, [&](int64_t task) {
-    const int64_t begin = task % parts * step;
-    attend<T>({job, task / parts}, begin, std::min(begin + step, job.queries));
-  });
+    context.parallel(job.images * job.heads * parts, [&](int64_t task) {
+      const int64_t begin = task % parts * step;
+      attend<T>({job, task / parts}, begin, std::min(begin + step, job.queries));
+    });
   });
 }
 
@@ -179,9 +180,10 @@ void differentiate(const Head<T>& head, const T* output_gradient, T* qkv_gradien
 inline void backward(Context& context, const Attention& job, const void* output_gradient,
                      void* qkv_gradient) {
   with_type(job.type, [&]<typename T>(T) {
-  context.parallel(job.images * job.heads, [&](int64_t task) {
-    differentiate({job, task}, static_cast<const T*>(output_gradient), static_cast<T*>(qkv_gradient));
-  });
+    context.parallel(job.images * job.heads, [&](int64_t task) {
+      differentiate({job, task}, static_cast<const T*>(output_gradient),
+                    static_cast<T*>(qkv_gradient));
+    });
   });
 }
 

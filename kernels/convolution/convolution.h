@@ -71,7 +71,8 @@ struct Convolver {
 
 extern const Convolver direct_bf16;  // for AVX-512 BF16
 
-// Whether this processor has AMX, with which LibTorch multiplies bfloat16 faster than these kernels.
+// Whether this processor has AMX, with which LibTorch multiplies bfloat16 faster than these
+// kernels.
 bool has_amx();
 
 // The fastest for this processor, or null where that is oneDNN. Without `goes_backward`, the

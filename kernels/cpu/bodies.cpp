@@ -21,16 +21,11 @@ namespace swav::kernels::HWY_NAMESPACE {
 namespace {
 
 Bodies bodies() {
-  return {sinkhorn::body(),
-          swapped_loss::body(),
-          optimiser::body(),
-          batch_norm::body(),
-          pool::body(),
-          normalise::body(),
-          pixels::of_batch,
-          {add_norm::forward, add_norm::backward},
-          choose_convolver,
-          {attention::forward, attention::backward}};
+  return {sinkhorn::body(),  swapped_loss::body(),
+          optimiser::body(), batch_norm::body(),
+          pool::body(),      normalise::body(),
+          pixels::of_batch,  {add_norm::forward, add_norm::backward},
+          choose_convolver,  {attention::forward, attention::backward}};
 }
 
 }  // namespace

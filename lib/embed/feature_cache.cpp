@@ -35,7 +35,9 @@ fs::path cache_folder(const eval::Extractor& extractor, const dataset::ImageSet&
   Hasher hasher;
   hasher.add(fmt::format("{} {} {} {} {}", features_version, model.spec.metadata(),
                          set.reading().decoding.value_range, model.spec.view.resize,
-                         extractor.tries_bfloat16 ? "checked" : c10::toString(extractor.hardware.type)));
+                         extractor.bfloat16 != eval::Extractor::Bfloat16::off
+                             ? "checked"
+                             : c10::toString(extractor.hardware.type)));
   for (const auto& [name, tensor] : model.backbone_tensors())
     hasher.add(formats::bytes_of(
         (tensor.dim() == 4 ? tensor.permute({0, 2, 3, 1}) : tensor).cpu().contiguous()));

@@ -91,7 +91,7 @@ Labelled FeatureBatch::labelled(const dataset::ImageSet& set) const {
 
 Extractor Extractor::with_fixed_precision() const {
   Extractor same = *this;
-  same.tries_bfloat16 = false;
+  same.bfloat16 = Bfloat16::off;
   return same;
 }
 
@@ -111,8 +111,9 @@ void Extractor::for_each_batch(const dataset::ImageSet& images, const UseBatch& 
     replay(*this, images, use);
     return;
   }
-  const bool rounds =
-      tries_bfloat16 && !summarise && !view && keeps_features_in_bfloat16(*this, images);
+  const bool is_mixed =
+      bfloat16 == Bfloat16::on || (bfloat16 == Bfloat16::checked && !summarise && !view &&
+                                   keeps_features_in_bfloat16(*this, images));
   const loader::Plan whole = loader::in_order(0, images.size(), batch_size);
   const loader::Plan own = [whole, rank = world.rank(), ranks = world.size()](int64_t round) {
     return whole(round * ranks + rank);
@@ -125,7 +126,7 @@ void Extractor::for_each_batch(const dataset::ImageSet& images, const UseBatch& 
                     hardware.device);
   std::optional<Counter> counter;
   if (shows_progress) counter.emplace(activity, images.size());
-  nn::Pass pass(nn::Mode::evaluate, rounds ? at::kBFloat16 : hardware.type);
+  nn::Pass pass = is_mixed ? nn::Pass::mixed() : nn::Pass(nn::Mode::evaluate, hardware.type);
   std::vector<int64_t> read;  // the first image and the latest
   for (int64_t done = 0; done < images.size(); done += batch_size * world.size()) {
     world.throw_if_stopped();

@@ -38,8 +38,9 @@ struct Extractor {
   bool shows_progress = false;
   bool names_broken = true;     // from whichever rank meets one
   int64_t* left_out = nullptr;  // counts those that this rank meets
-  // The pooled features may be computed in bfloat16, where a sample shows that it keeps them.
-  bool tries_bfloat16 = false;
+  // Whether nn::Pass::mixed() replaces the hardware's type. `checked` is for pooled features
+  // alone, where a sample shows that it keeps them.
+  enum class Bfloat16 { off, checked, on } bfloat16 = Bfloat16::off;
   // In place of the pooled features: `columns` numbers for each image of the views.
   std::function<at::Tensor(const at::Tensor&, nn::Pass&)> summarise;
   std::optional<int64_t> columns;

@@ -15,15 +15,15 @@ constexpr double least_cosine = 0.9997;
 // Images that are much alike pass the first test whatever happens to the differences between them.
 constexpr double least_centred_cosine = 0.995;
 
-at::Tensor features_in(c10::ScalarType type, const Extractor& of, const dataset::ImageSet& images) {
-  device::Hardware hardware = of.hardware;
-  hardware.type = type;
+at::Tensor features_with(Extractor::Bfloat16 bfloat16, const Extractor& of,
+                         const dataset::ImageSet& images) {
   const dist::World alone;
   const Extractor extractor{.model = of.model,
-                            .hardware = hardware,
+                            .hardware = of.hardware,
                             .world = alone,
                             .batch_size = std::min(of.batch_size, images.size()),
-                            .names_broken = false};
+                            .names_broken = false,
+                            .bfloat16 = bfloat16};
   return extractor.all(images).features.cpu().to(at::kDouble);
 }
 
@@ -32,8 +32,8 @@ double lowest_cosine(const at::Tensor& a, const at::Tensor& b) {
 }
 
 bool keeps_features(const Extractor& extractor, const dataset::ImageSet& sample) {
-  const at::Tensor exact = features_in(at::kFloat, extractor, sample);
-  const at::Tensor rounded = features_in(at::kBFloat16, extractor, sample);
+  const at::Tensor exact = features_with(Extractor::Bfloat16::off, extractor, sample);
+  const at::Tensor rounded = features_with(Extractor::Bfloat16::on, extractor, sample);
   if (exact.size(0) < images_checked / 2 || rounded.sizes() != exact.sizes()) return false;
   const at::Tensor mean = exact.mean(0);
   const double cosine = lowest_cosine(exact, rounded);

@@ -129,9 +129,10 @@ class MobileNetwork : public Backbone {
 
   Encoded<nn::Value> forward(nn::Value x, nn::Pass& pass, Want want) const override {
     Encoded<nn::Value> found;
-    x = activated(stem_, x, pass, layout().activation);
+    x = activated(stem_, x, pass.first_stage(), layout().activation);
     for (const std::vector<InvertedResidual>& quarter : quarters_) {
-      for (const InvertedResidual& block : quarter) x = block(x, layout(), pass);
+      nn::Pass& own = &quarter == &quarters_.front() ? pass.first_stage() : pass;
+      for (const InvertedResidual& block : quarter) x = block(x.to(own.type), layout(), own);
       if (&quarter == &quarters_.back()) x = activated(last_, x, pass, layout().activation);
       if (want == Want::maps) found.maps.push_back(x);
       if (want == Want::summaries) found.summaries.push_back(global_average(x));

@@ -47,8 +47,8 @@ Features Model::encode(std::span<const at::Tensor> views, nn::Pass& pass, Want w
           view.size(2), backbone->least_size());
     }
     if (!masks.empty()) pass.masking = masks[pooled.size()];
-    const Features own =
-        (*backbone)(input_of(view, pass.type), pass, pooled.empty() ? want : Want::pooled);
+    const Features own = (*backbone)(input_of(view, pass.first_stage().type), pass,
+                                     pooled.empty() ? want : Want::pooled);
     if (pooled.empty()) all = own;
     pooled.push_back(own.pooled.unflatten(0, {view.size(0), view.size(1)}));
   }

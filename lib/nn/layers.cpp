@@ -247,8 +247,7 @@ Value Linear::operator()(const Value& input, Pass& pass, const Epilogue& epilogu
     });
     rest.residual = tokens_as_maps(residual.tensor());
     rest.activation = fused(activation);
-    const Value y =
-        maps_as_tokens(pass.filter(weight_).convolve(tokens_as_maps(x.tensor()), rest));
+    const Value y = maps_as_tokens(pass.filter(weight_).convolve(tokens_as_maps(x.tensor()), rest));
     return activation && rest.activation == ops::Activation::none ? activation(y) : y;
   }
   Value y = (*this)(x, pass);
@@ -270,7 +269,8 @@ Tokens Linear::add_norm(const Value& x, Pass& pass, const Epilogue& epilogue,
     return {sum, norm(sum)};
   }
   const ops::Tokens both =
-      ops::add_norm(epilogue.residual.tensor(), {products(x.tensor(), pass), bias_, epilogue.gamma}, norm.tensors);
+      ops::add_norm(epilogue.residual.tensor(), {products(x.tensor(), pass), bias_, epilogue.gamma},
+                    norm.tensors);
   return {both.sum, both.normed};
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <unordered_map>
 
 #include <ATen/core/Tensor.h>
@@ -37,6 +38,17 @@ class Pass {
  public:
   Pass(Mode pass_mode, at::ScalarType activations) : mode(pass_mode), type(activations) {}
 
+  // For inference in bfloat16 that stays close to float32. A trained network magnifies the rounding
+  // of its pixels and its first stage far more than that of the rest, so those keep float32.
+  static Pass mixed() {
+    Pass pass(Mode::evaluate, at::kBFloat16);
+    pass.first_stage_ = std::make_unique<Pass>(Mode::evaluate, at::kFloat);
+    return pass;
+  }
+
+  // The pass for a backbone's input and the layers up to a stride of 4, or its patch embedding.
+  Pass& first_stage() { return first_stage_ ? *first_stage_ : *this; }
+
   // The layer with that weight, converted once however many crop sizes and micro-batches use it.
   ops::Filter& filter(const at::Tensor& weight, int64_t stride = 1, int64_t dilation = 1) {
     const at::Tensor square = weight.dim() == 2 ? weight.unsqueeze(2).unsqueeze(3) : weight;
@@ -57,6 +69,7 @@ class Pass {
   Masking masking;  // of the crops that are going through
 
  private:
+  std::unique_ptr<Pass> first_stage_;
   std::unordered_map<const c10::TensorImpl*, ops::Filter> filters_;
   std::unordered_map<const c10::TensorImpl*, ops::Filter::Epilogue> epilogues_;
 };

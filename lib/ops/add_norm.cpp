@@ -66,7 +66,8 @@ struct FusedAddNorm : torch::autograd::Function<FusedAddNorm> {
     const kernels::AddNorm job = job_of(kept, of_normed);
     const at::Tensor of_residual = of_sum.new_empty(of_sum.sizes());
     const at::Tensor of_branch = of_normed.new_empty(of_normed.sizes());
-    const int64_t count = std::min(kernels::divide_up(job.rows, 16), max_gradient_parts(of_sum.device()));
+    const int64_t count =
+        std::min(kernels::divide_up(job.rows, 16), max_gradient_parts(of_sum.device()));
     const at::Tensor parts = of_sum.new_empty({count, Job::parameters, job.width});
     Launch launch(of_sum.device());
     bodies_for(of_sum).add_norm.backward(

@@ -12,7 +12,8 @@ struct FusedAttention : torch::autograd::Function<FusedAttention> {
   using Tensors = torch::autograd::variable_list;
 
   static kernels::Attention job_of(const at::Tensor& qkv, const at::Tensor& log_sums) {
-    return {.type = *kernel_type(qkv.scalar_type()), .images = qkv.size(0),
+    return {.type = *kernel_type(qkv.scalar_type()),
+            .images = qkv.size(0),
             .tokens = qkv.size(1),
             .queries = log_sums.size(2),
             .heads = log_sums.size(1),

@@ -102,11 +102,12 @@ void for_each_prediction(const eval::Extractor& extractor, const eval::TaskHead&
                          const GroundTruth& truth, const UsePrediction& use) {
   if (!task.dense()) {
     nn::Pass pass(nn::Mode::evaluate, extractor.hardware.type);
-    extractor.with_fixed_precision().for_head().stream_to_lead(images, [&](const eval::FeatureBatch& batch) {
-      for (size_t row = 0; const eval::Prediction& prediction :
-                           task.predict(batch.features.to(extractor.hardware.device), pass))
-        use(batch.images[row++], prediction);
-    });
+    extractor.with_fixed_precision().for_head().stream_to_lead(
+        images, [&](const eval::FeatureBatch& batch) {
+          for (size_t row = 0; const eval::Prediction& prediction :
+                               task.predict(batch.features.to(extractor.hardware.device), pass))
+            use(batch.images[row++], prediction);
+        });
     return;
   }
   const eval::DenseHead& head = *task.dense();

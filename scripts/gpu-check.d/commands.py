@@ -11,7 +11,9 @@ from jobs import Jobs
 from registry import Argument, Registry, arguments_of, commands
 from rig import Check, Failure, Finding, Rig, Row, column, require, setting
 
-MAX_FEATURE_ERROR = 1e-4  # as a share of their length
+MAX_FEATURE_ERROR = 1e-4  # as a share of their length, in float32
+MAX_DEFAULT_ERROR = 0.045  # a cosine of 0.999
+ONLY_ON_A_CPU = {"export": ["--int8", "--test"]}
 # Optional arguments that make one quicker, or take it to the device.
 OWN_ARGUMENTS = {"bench": ["--samples", "1", "--seconds", "0"], "curate": ["--select", "5"]}
 
@@ -71,9 +73,11 @@ def check_command(rig: Rig, name: str, arguments: list[Argument], samples: Sampl
     require(not differing, f"two runs differ in {', '.join(differing)}")
     if "features.npy" not in first:
         return "two runs give the same bytes", {}
-    got, want = (floats_of(each["features.npy"]) for each in (first, results_on("--device", "cpu")))
-    error = math.dist(got, want) / math.hypot(*want)
+    in_float32 = [results_on("--device", each, "--precision=fp32") for each in (rig.device, "cpu")]
+    default, got, want = (floats_of(each["features.npy"]) for each in (first, *in_float32))
+    error, rounding = (math.dist(each, want) / math.hypot(*want) for each in (got, default))
     require(error < MAX_FEATURE_ERROR, f"the features are off a CPU's by {error:.0e}")
+    require(rounding < MAX_DEFAULT_ERROR, f"the default features are off by {rounding:.0e}")
     return f"two runs give the same bytes, off a CPU's by {error:.0e}", {"error": error}
 
 
@@ -92,7 +96,8 @@ def every_command(rig: Rig) -> Iterator[Row]:
     samples = {arch: Samples(rig, jobs, usual + jobs.family(arch)) for arch in registry.families}
     checks: dict[str, Check] = {"init --time": partial(init_and_train, rig, jobs.images)}
     for name in commands(rig):
-        arguments = arguments_of(rig, name)
+        left_out = ONLY_ON_A_CPU.get(name, [])
+        arguments = [each for each in arguments_of(rig, name) if each.flag not in left_out]
         takes_model = any(argument.kind in ("SOURCE", "RUN") for argument in arguments)
         for arch in registry.families if takes_model else registry.families[:1]:
             label = f"{name} with {arch}" if takes_model else name

@@ -17,24 +17,29 @@ TEST_CASE("attention and its gradient equal the formula in float64") {
   const auto [tokens, width] = GENERATE(
       table<int64_t, int64_t>({{1, 4}, {7, 3}, {48, 64}, {49, 72}, {83, 40}, {101, 24}, {391, 8}}));
   const bool first_only = GENERATE(false, true);
-  const double spread = GENERATE(1, 12);  // The second gives scores of over a hundred.
-  CAPTURE(tokens, width, first_only, spread);
+  // The larger spread gives scores of over a hundred.
+  const auto [type, spread, rounding] =
+      GENERATE(table<at::ScalarType, double, double>({{at::kFloat, 1, 2e-6},
+                                                      {at::kFloat, 12, 2e-6},
+                                                      {at::kBFloat16, 1, 1e-2},
+                                                      {at::kHalf, 1, 2e-3}}));
+  CAPTURE(tokens, width, first_only, type, spread);
   constexpr int64_t heads = 3;
 
-  const at::Tensor drawn = uniform({2, tokens, 3 * heads * width}, -spread, spread).to(at::kFloat);
+  const at::Tensor drawn = uniform({2, tokens, 3 * heads * width}, -spread, spread).to(type);
   const at::Tensor exact = drawn.to(at::kDouble).requires_grad_();
   const at::Tensor parts = exact.view({2, tokens, 3, heads, width}).permute({2, 0, 3, 1, 4});
   const at::Tensor shares = parts[0].matmul(parts[1].mT()).div(std::sqrt(width)).softmax(-1);
   const at::Tensor want =
       shares.matmul(parts[2]).transpose(1, 2).flatten(2).slice(1, 0, first_only ? 1 : tokens);
-  const at::Tensor incoming = uniform(want.sizes());
+  const at::Tensor incoming = uniform(want.sizes()).to(type);
 
   const at::Tensor own = body.place(drawn, /*offset=*/1).requires_grad_();
   const at::Tensor got = ops::attention(own, heads, first_only);
-  CHECK(relative_error(got, want) < 1e-6 * spread * spread + 2e-6);
-  CHECK(relative_error(
-            torch::autograd::grad({got}, {own}, {body.place(incoming.to(at::kFloat))})[0],
-            torch::autograd::grad({want}, {exact}, {incoming})[0]) < 1e-5 * spread * spread);
+  CHECK(relative_error(got, want) < 1e-6 * spread * spread + rounding);
+  CHECK(relative_error(torch::autograd::grad({got}, {own}, {body.place(incoming)})[0],
+                       torch::autograd::grad({want}, {exact}, {incoming.to(at::kDouble)})[0]) <
+        1e-5 * spread * spread + 2 * rounding);
 }
 
 TEST_CASE("a key that is NaN reaches its head's output, and no other") {

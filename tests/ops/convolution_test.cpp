@@ -187,10 +187,11 @@ TEST_CASE(
   if (!kernels::choose_convolver({1, 1, 1, 16, 16, 1, 1}, kernels::Type::bfloat16, true))
     SKIP("it needs AVX-512 BF16 without AMX");
   check_ragged_shapes(at::kBFloat16);
-  for (const bool relu : {false, true}) {
-    check_epilogue(at::kBFloat16, relu ? Activation::relu : Activation::none);
-    check_gram(at::kBFloat16, 1, relu);
-  }
+  for (const Activation activation :
+       {Activation::none, Activation::relu, Activation::gelu, Activation::tanh_gelu,
+        Activation::hard_swish, Activation::silu})
+    check_epilogue(at::kBFloat16, activation);
+  for (const bool ends_block : {false, true}) check_gram(at::kBFloat16, 1, ends_block);
 }
 
 TEST_CASE(

@@ -33,7 +33,8 @@ SWAV_BF16 void multiply(const Product& product, const Region& region, int64_t sh
                         const Epilogue epilogue, std::span<Prefetcher> queue) {
   Half* to = output + begin;
   // Activations other than ReLU need the registers that hold the tile.
-  const auto activate = epilogue.activation > Activation::relu ? fp32::convolvers().activate : nullptr;
+  const auto activate =
+      epilogue.activation > Activation::relu ? fp32::convolvers().activate : nullptr;
   std::array<const Half*, Rows> reads;
   std::array<Half*, Rows> writes;
   for (PixelRows<Rows> rows(product, region, share, shares); rows.next(from, to, reads, writes);) {

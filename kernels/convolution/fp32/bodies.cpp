@@ -37,8 +37,12 @@ using N_AVX3::bodies;
 namespace swav::kernels::fp32::HWY_NAMESPACE {
 namespace {
 Convolvers bodies() {
-  return {&direct::convolver, &winograd::convolver, &pointwise::convolver,
-          &depthwise::convolver<float>, &depthwise::convolver<hwy::bfloat16_t>, activate};
+  return {&direct::convolver,
+          &winograd::convolver,
+          &pointwise::convolver,
+          &depthwise::convolver<float>,
+          &depthwise::convolver<hwy::bfloat16_t>,
+          activate};
 }
 }  // namespace
 }  // namespace swav::kernels::fp32::HWY_NAMESPACE

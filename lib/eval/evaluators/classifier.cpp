@@ -58,19 +58,20 @@ class ClassifierEvaluator : public Evaluator {
     const at::Tensor sums = at::zeros({2}, at::kDouble);
     std::vector<Outcome> outcomes;
     const int64_t rows = std::min(extractor.batch_size, head.images_at_once());
-    extractor.with_fixed_precision().for_head().for_each_batch(images(), [&](const FeatureBatch& batch) {
-      const Labelled own = batch.labelled(images());
-      for (int64_t first = 0; first < extractor.batch_size; first += rows) {
-        const Labelled part{own.features.slice(0, first, first + rows),
-                            own.labels.slice(0, first, first + rows)};
-        const at::Tensor scored = score_rows(head, part, rows, classes, pass);
-        sums.add_(scored.slice(0, 0, 2).sum(1));
-        for (int64_t row = 0; row < scored.size(1); ++row) {
-          const int64_t image = batch.images[first + row];
-          outcomes.push_back({image, images().label(image), scored[2][row].item<int64_t>()});
-        }
-      }
-    });
+    extractor.with_fixed_precision().for_head().for_each_batch(
+        images(), [&](const FeatureBatch& batch) {
+          const Labelled own = batch.labelled(images());
+          for (int64_t first = 0; first < extractor.batch_size; first += rows) {
+            const Labelled part{own.features.slice(0, first, first + rows),
+                                own.labels.slice(0, first, first + rows)};
+            const at::Tensor scored = score_rows(head, part, rows, classes, pass);
+            sums.add_(scored.slice(0, 0, 2).sum(1));
+            for (int64_t row = 0; row < scored.size(1); ++row) {
+              const int64_t image = batch.images[first + row];
+              outcomes.push_back({image, images().label(image), scored[2][row].item<int64_t>()});
+            }
+          }
+        });
     extractor.world.host().sum(sums);
     const Confusion& confusion = note_outcomes(outcomes, extractor.world);
     const auto count = static_cast<double>(confusion.images());

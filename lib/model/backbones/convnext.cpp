@@ -113,10 +113,11 @@ class ConvNext : public Backbone {
     nn::Patches patches;
     for (const ConvNextStage& stage : stages_) {
       const bool is_stem = &stage == &stages_.front();
-      patches = stage.downsample(is_stem ? x : patches.as_map(stage.norm(x).to(pass.type)), pass);
+      nn::Pass& own = is_stem ? pass.first_stage() : pass;
+      patches = stage.downsample(is_stem ? x : patches.as_map(stage.norm(x).to(own.type)), own);
       x = std::exchange(patches.tokens, {}).to(at::kFloat);
       if (is_stem) x = stage.norm(x);
-      for (const ConvNextBlock& block : stage.blocks) x = block(x, patches, pass);
+      for (const ConvNextBlock& block : stage.blocks) x = block(x, patches, own);
       if (want == Want::maps) found.maps.push_back(patches.as_map(x));
       if (want == Want::summaries) found.summaries.push_back(global_average(patches.as_map(x)));
     }

@@ -121,9 +121,10 @@ class ResNet : public Backbone {
 
   Encoded<nn::Value> forward(nn::Value x, nn::Pass& pass, Want want) const override {
     Encoded<nn::Value> found;
-    x = stem_(x, pass, {.relu = true, .pool = options_.has_pool()});
+    x = stem_(x, pass.first_stage(), {.relu = true, .pool = options_.has_pool()});
     for (const std::vector<ResidualBlock>& stage : stages_) {
-      for (const ResidualBlock& block : stage) x = block(x, pass);
+      nn::Pass& own = &stage == &stages_.front() ? pass.first_stage() : pass;
+      for (const ResidualBlock& block : stage) x = block(x.to(own.type), own);
       if (want == Want::maps) found.maps.push_back(x);
       if (want == Want::summaries) found.summaries.push_back(global_average(x));
     }

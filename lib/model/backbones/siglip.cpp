@@ -98,7 +98,7 @@ class SigLip : public Backbone {
   // The maps are the tokens after each quarter of the blocks, through the final norm. A summary is
   // their mean, or at the end the pooled features.
   Encoded<nn::Value> forward(nn::Value x, nn::Pass& pass, Want want) const override {
-    nn::Patches patches = patch_embedding_(x, pass);
+    nn::Patches patches = patch_embedding_(x, pass.first_stage());
     x = std::exchange(patches.tokens, {}) + positions_.of(patches);
     Encoded<nn::Value> found;
     x = blocks_(std::move(x), /*first_only=*/false, pass, [&](const nn::Value& tokens) {

@@ -67,7 +67,7 @@ class VisionTransformer : public Backbone {
   // The maps are the patch tokens after each quarter of the blocks, through the final norm. A
   // summary is the class token there, and the mean of those. Registers have no position.
   Encoded<nn::Value> forward(nn::Value x, nn::Pass& pass, Want want) const override {
-    nn::Patches patches = patch_embedding_(x, pass);
+    nn::Patches patches = patch_embedding_(x, pass.first_stage());
     std::vector<nn::Value> first = {class_token_ + positions_.of_class_token(patches)};
     if (registers_.defined()) first.emplace_back(registers_);
     x = prepend(first, std::exchange(patches.tokens, {}) + positions_.of(patches));

@@ -240,8 +240,8 @@ Trial attention_trial(at::IntArrayRef sizes, at::ScalarType type, c10::Device de
   const at::Tensor incoming = noise({sizes[0], sizes[1], heads * sizes[3]}).to(device, type);
   const at::Tensor qkv =
       noise({sizes[0], sizes[1], 3 * heads * sizes[3]}, -2, 2).to(device, type).requires_grad_();
-  return {c10::str(format_sizes(sizes), ", ", type), 3 * bytes_of(qkv) + 2 * bytes_of(incoming), tolerance_of(type),
-          [=] {
+  return {c10::str(format_sizes(sizes), ", ", type), 3 * bytes_of(qkv) + 2 * bytes_of(incoming),
+          tolerance_of(type), [=] {
             const at::Tensor output = attention(qkv, heads);
             return Tensors{output, torch::autograd::grad({output}, {qkv}, {incoming})[0]};
           }};
@@ -255,7 +255,8 @@ void add_typed_trials(std::vector<Trial>& trials, Kernel kernel, int64_t width, 
       trials.push_back(normalise_trial({1, 9, width, 3}, type, device));
     if (kernel == Kernel::add_norm)
       trials.push_back(add_norm_trial({3, 7, 8 * width}, type, ragged, device));
-    if (kernel == Kernel::attention) trials.push_back(attention_trial({1, 53, 2, width}, type, device));
+    if (kernel == Kernel::attention)
+      trials.push_back(attention_trial({1, 53, 2, width}, type, device));
     if (kernel == Kernel::batch_norm) {
       trials.push_back(
           batch_norm_trial({5, width, 9, 7}, type, ragged == (type == at::kHalf), device));
