@@ -1,5 +1,6 @@
 // A part of cpu/bodies.cpp, included once for each instruction set.
 #include <algorithm>
+#include <cstring>
 #include <numbers>
 
 #include "kernels/attention/attention.h"
@@ -28,12 +29,15 @@ HWY_INLINE Vector power_of_two(Vector x) {
   return hn::Mul(sum, hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::BitCast(integers, rounded))));
 }
 
-// Replaces `count` scores with 2^(score - shift), and returns their sum.
-HWY_INLINE float exponentiate_row(float* scores, int64_t count, float shift) {
+// Writes 2^(factor · score - shift) for `count` scores, and returns the sum of those powers.
+template <typename T>
+HWY_INLINE float exponentiate_row(const float* scores, int64_t count, float factor, float shift,
+                                  T* to) {
   Vector sums = splat(0);
   for_lanes(count, [&](auto lanes) HWY_ATTR {
-    const Vector powers = power_of_two(hn::Sub(lanes.pad(lanes.load(scores), shift), splat(shift)));
-    lanes.store(powers, scores);
+    const Vector powers =
+        power_of_two(lanes.pad(hn::MulSub(lanes.load(scores), splat(factor), splat(shift)), 0));
+    lanes.store(powers, to);
     sums = hn::Add(sums, lanes.pad(powers, 0));
   });
   return hn::ReduceSum(Floats(), sums);
@@ -84,6 +88,13 @@ struct Head {
   // A query times this gives its scores, as powers of two.
   Matrix scaled_keys() const { return columns(Part::keys, scale * std::numbers::log2e_v<float>); }
 
+  // The outputs of `count` queries from the `first`, each divided by its sum.
+  void write(const Matrix& mixed, int64_t first, int64_t count, const float* sums) const {
+    T* output = static_cast<T*>(job.output) + in_output + first * pitch;
+    for (int64_t row = 0; row < count; ++row)
+      mixed.write_row(row, output + row * pitch, 1 / sums[row]);
+  }
+
   const Attention& job;
   int64_t pitch;  // of the output
   int64_t in_qkv;
@@ -107,13 +118,55 @@ void attend(const Head<T>& head, int64_t begin, int64_t end) {
     float sums[queries_in_a_block];
     for (int64_t row = 0; row < count; ++row) {
       const float largest = largest_of(scores[row], job.tokens);
-      sums[row] = exponentiate_row(scores[row], job.tokens, largest);
+      sums[row] = exponentiate_row(scores[row], job.tokens, 1, largest, scores[row]);
       head.log_sums[first + row] = largest + std::log2(sums[row]);
     }
     mixed.set_product(scores.strided(), values, count, job.tokens);
-    T* output = static_cast<T*>(job.output) + head.in_output + first * head.pitch;
+    head.write(mixed, first, count, sums);
+  }
+}
+
+// The same without widening to float32, for a head of an even width.
+inline void attend_in_pairs(const Head<hwy::bfloat16_t>& head, int64_t begin, int64_t end) {
+  using Half = hwy::bfloat16_t;
+  const Attention& job = head.job;
+  const auto row_of = [&](Part part, int64_t token) {
+    return static_cast<const Half*>(job.qkv) + head.place(part, token);
+  };
+  const int64_t depth = job.width / 2;
+  const int64_t couples = divide_up(job.tokens, 2);
+  Matrix keys(depth, job.tokens);
+  Matrix values(couples, job.width);
+  for (int64_t token = 0; token < job.tokens; ++token) {
+    const Half* key = row_of(Part::keys, token);
+    for (int64_t i = 0; i < depth; ++i) std::memcpy(keys[i] + token, key + 2 * i, sizeof(float));
+    for_lanes(job.width, [&](auto lanes) HWY_ATTR {
+      const auto bits =
+          hn::BitCast(hn::RebindToUnsigned<Floats>(), lanes.load(row_of(Part::values, token)));
+      const Vector placed =
+          hn::BitCast(Floats(), hn::ShiftRightSame(bits, token % 2 == 0 ? 16 : 0));
+      lanes.store(hn::Or(placed, lanes.load(values[token / 2])), values[token / 2]);
+    });
+  }
+  Matrix queries(queries_in_a_block, depth);
+  Matrix scores(queries_in_a_block, job.tokens);
+  Matrix shares(queries_in_a_block, couples);
+  Matrix mixed(queries_in_a_block, job.width);
+  const float factor = head.scale * std::numbers::log2e_v<float>;
+  for (int64_t first = begin; first < end; first += queries_in_a_block) {
+    const int64_t count = std::min(queries_in_a_block, end - first);
     for (int64_t row = 0; row < count; ++row)
-      mixed.write_row(row, output + row * head.pitch, 1 / sums[row]);
+      std::memcpy(queries[row], row_of(Part::queries, first + row), depth * sizeof(float));
+    scores.set_product<true>(queries.strided(), keys, count, depth);
+    float sums[queries_in_a_block];
+    for (int64_t row = 0; row < count; ++row) {
+      const float largest = factor * largest_of(scores[row], job.tokens);
+      sums[row] = exponentiate_row(scores[row], job.tokens, factor, largest,
+                                   reinterpret_cast<Half*>(shares[row]));
+      head.log_sums[first + row] = largest + std::log2(sums[row]);
+    }
+    mixed.set_product<true>(shares.strided(), values, count, couples);
+    head.write(mixed, first, count, sums);
   }
 }
 
@@ -123,7 +176,12 @@ inline void forward(Context& context, const Attention& job) {
   with_type(job.type, [&]<typename T>(T) {
     context.parallel(job.images * job.heads * parts, [&](int64_t task) {
       const int64_t begin = task % parts * step;
-      attend<T>({job, task / parts}, begin, std::min(begin + step, job.queries));
+      const int64_t end = std::min(begin + step, job.queries);
+      if (has_pairs && job.type == Type::bfloat16 && job.width % 2 == 0) {
+        attend_in_pairs({job, task / parts}, begin, end);
+      } else {
+        attend<T>({job, task / parts}, begin, end);
+      }
     });
   });
 }
@@ -160,7 +218,7 @@ void differentiate(const Head<T>& head, const T* output_gradient, T* qkv_gradien
     shares.set_product(queries.strided(), scaled_keys, count, job.width);
     of_scores.set_product(incoming.strided(), values, count, job.width);
     for (int64_t row = 0; row < count; ++row) {
-      exponentiate_row(shares[row], job.tokens, head.log_sums[first + row]);
+      exponentiate_row(shares[row], job.tokens, 1, head.log_sums[first + row], shares[row]);
       through_softmax(shares[row], of_scores[row], job.tokens);
     }
     of_values.add_product(shares.strided().transposed(), incoming, job.tokens, count);

@@ -12,6 +12,18 @@ constexpr int tile_rows = 6;
 constexpr int tile_vectors = HWY_MAX_BYTES == 64 ? 4 : 2;
 constexpr int64_t vector_width = hn::MaxLanes(Floats());
 
+// Whether one instruction does add_pairs(), which is then twice as fast as float32.
+constexpr bool has_pairs = HWY_TARGET == HWY_AVX3_ZEN4;
+
+// Adds to each lane the products of the two bfloat16 values that it holds in `a` and in `b`.
+HWY_INLINE Vector add_pairs(Vector a, Vector b, Vector sums) {
+  const hn::Repartition<hwy::bfloat16_t, Floats> halves;
+  Vector others = splat(0);
+  sums = hn::ReorderWidenMulAccumulate(Floats(), hn::BitCast(halves, a), hn::BitCast(halves, b),
+                                       sums, others);
+  return hn::RearrangeToOddPlusEven(sums, others);
+}
+
 // A view of a matrix.
 struct Strided {
   const float* first;
@@ -56,12 +68,14 @@ class Matrix {
     scale_row((*this)[row], to, factor);
   }
 
-  // Of `left` [rows, depth] and `right` [depth, these columns].
+  // Of `left` [rows, depth] and `right` [depth, these columns]. With `Paired`, each of their
+  // elements holds two bfloat16 values, which are neighbours in depth.
+  template <bool Paired = false>
   void set_product(const Strided& left, const Matrix& right, int64_t rows, int64_t depth) {
-    multiply<false>(left, right, rows, depth);
+    multiply<false, Paired>(left, right, rows, depth);
   }
   void add_product(const Strided& left, const Matrix& right, int64_t rows, int64_t depth) {
-    multiply<true>(left, right, rows, depth);
+    multiply<true, false>(left, right, rows, depth);
   }
 
  private:
@@ -73,21 +87,22 @@ class Matrix {
   }
 
   // A strip of `right` stays in the L1 cache while the rows of `left` pass.
-  template <bool Adds, int Vectors = tile_vectors>
+  template <bool Adds, bool Paired, int Vectors = tile_vectors>
   HWY_NOINLINE void multiply(const Strided& left, const Matrix& right, int64_t rows, int64_t depth,
                              int64_t column = 0) {
     for (; column + (Vectors - 1) * vector_width < columns_; column += Vectors * vector_width) {
       for (int64_t first = 0; first < rows; first += tile_rows) {
         const Strided own{left.first + first * left.row_step, left.row_step, left.column_step};
-        multiply_tile<Adds, Vectors>(own, rows - first, right[0] + column, depth,
-                                     (*this)[first] + column);
+        multiply_tile<Adds, Paired, Vectors>(own, rows - first, right[0] + column, depth,
+                                             (*this)[first] + column);
       }
     }
-    if constexpr (Vectors > 1) multiply<Adds, Vectors - 1>(left, right, rows, depth, column);
+    if constexpr (Vectors > 1)
+      multiply<Adds, Paired, Vectors - 1>(left, right, rows, depth, column);
   }
 
   // Beyond its `rows` it repeats the last.
-  template <bool Adds, int Vectors>
+  template <bool Adds, bool Paired, int Vectors>
   HWY_INLINE void multiply_tile(const Strided left, int64_t rows, const float* right, int64_t depth,
                                 float* result) const {
     const int64_t pitch = pitch_;
@@ -108,7 +123,8 @@ class Matrix {
       SWAV_UNROLL for (int row = 0; row < tile_rows; ++row) {
         const Vector factor = splat(lefts[row][at]);
         SWAV_UNROLL for (int v = 0; v < Vectors; ++v) {
-          sums[row][v] = hn::MulAdd(factor, values[v], sums[row][v]);
+          sums[row][v] = Paired ? add_pairs(factor, values[v], sums[row][v])
+                                : hn::MulAdd(factor, values[v], sums[row][v]);
         }
       }
     }
