@@ -76,7 +76,8 @@ void embed(const EmbedRequest& request, const eval::Extractor& extractor) {
   });
   int64_t rows = 0;
   nn::Pass pass(nn::Mode::evaluate, extractor.hardware.type);
-  extractor.for_head().stream_to_lead(images, [&](const eval::FeatureBatch& batch) {
+  const eval::Extractor chosen = extractor.for_head().with_precision_for(images);
+  chosen.stream_to_lead(images, [&](const eval::FeatureBatch& batch) {
     const at::Tensor features = batch.features.to(extractor.hardware.device);
     matrix->append(request.with_head ? head->embed(features, pass).tensor().cpu()
                                      : batch.features.slice(1, 0, columns).contiguous());
@@ -95,7 +96,7 @@ void embed(const EmbedRequest& request, const eval::Extractor& extractor) {
     matrix->commit();
     table->commit();
     if (!request.with_head)
-      remember_features(extractor, images, matrix_path, std::span(stamps).first(rows));
+      remember_features(chosen, images, matrix_path, std::span(stamps).first(rows));
   });
   log::info("wrote {} features for each of {} to {}, and their paths to {}", columns,
             count_of(rows, "image"), matrix_path.string(), table_path.string());

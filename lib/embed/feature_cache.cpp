@@ -30,18 +30,27 @@ constexpr size_t most_open_matrices = 200;     // What others hold is embedded a
 
 fs::path cache_root() { return cache_folder_for("SWAV_FEATURES", "features"); }
 
-fs::path cache_folder(const eval::Extractor& extractor, const dataset::ImageSet& set) {
+// The features that a model gives in the hardware's type, and those of nn::Pass::mixed().
+struct CacheFolders {
+  fs::path plain;
+  fs::path mixed;
+
+  const fs::path& of(const eval::Extractor& extractor) const {
+    return extractor.bfloat16 == eval::Extractor::Bfloat16::off ? plain : mixed;
+  }
+};
+
+CacheFolders cache_folders(const eval::Extractor& extractor, const dataset::ImageSet& set) {
   const model::Model& model = extractor.model;
   Hasher hasher;
   hasher.add(fmt::format("{} {} {} {} {}", features_version, model.spec.metadata(),
                          set.reading().decoding.value_range, model.spec.view.resize,
-                         extractor.bfloat16 != eval::Extractor::Bfloat16::off
-                             ? "checked"
-                             : c10::toString(extractor.hardware.type)));
+                         c10::toString(extractor.hardware.type)));
   for (const auto& [name, tensor] : model.backbone_tensors())
     hasher.add(formats::bytes_of(
         (tensor.dim() == 4 ? tensor.permute({0, 2, 3, 1}) : tensor).cpu().contiguous()));
-  return cache_root() / fmt::format("{:016x}", hasher.value());
+  const auto folder = [](uint64_t key) { return cache_root() / fmt::format("{:016x}", key); };
+  return {folder(hasher.value()), folder(~hasher.value())};
 }
 
 fs::path index_of(fs::path own_matrix) { return own_matrix.replace_extension(".index"); }
@@ -252,7 +261,7 @@ std::vector<int64_t> stamps_of(const dataset::ImageSet& images) {
 
 void remember_features(const eval::Extractor& extractor, const dataset::ImageSet& set,
                        const fs::path& matrix, std::span<const int64_t> stamps) try {
-  const fs::path folder = cache_folder(extractor, set);
+  const fs::path folder = cache_folders(extractor, set).of(extractor);
   make_folder(folder);
   write_index(folder / fmt::format("{:016x}.index", hash(fs::canonical(matrix).native())), matrix,
               stamps);
@@ -262,14 +271,15 @@ void remember_features(const eval::Extractor& extractor, const dataset::ImageSet
 
 StoredFeatures features_of(const eval::Extractor& extractor, const dataset::ImageSet& set) {
   const dist::World& world = extractor.world;
-  fs::path folder;
+  CacheFolders folders;
   std::vector<int64_t> stamps;
   std::optional<Known> known;
   std::vector<int64_t> missing;
   world.on_lead([&] {
-    folder = cache_folder(extractor, set);
+    folders = cache_folders(extractor, set);
     stamps = stamps_of(set);
-    known.emplace(stamps).look_in(folder, extractor.width());
+    known.emplace(stamps).look_in(folders.plain, extractor.width());
+    if (folders.of(extractor) != folders.plain) known->look_in(folders.mixed, extractor.width());
     for (int64_t image = 0; image < set.size(); ++image) {
       if (!known->rows[image].matrix) missing.push_back(image);
     }
@@ -279,7 +289,8 @@ StoredFeatures features_of(const eval::Extractor& extractor, const dataset::Imag
     log::info("reusing the features of {}", count_of(set.size() - std::ssize(missing), "image"));
   if (!missing.empty()) {
     world.host().broadcast(at::from_blob(missing.data(), {std::ssize(missing)}, at::kLong), 0);
-    if (const auto found = embed_missing(extractor, set, missing, stamps, folder))
+    const eval::Extractor chosen = extractor.with_precision_for(set.subset(missing));
+    if (const auto found = embed_missing(chosen, set, missing, stamps, folders.of(chosen)))
       known->add(*found);
   }
   std::vector<int64_t> images;

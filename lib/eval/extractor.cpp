@@ -95,6 +95,14 @@ Extractor Extractor::with_fixed_precision() const {
   return same;
 }
 
+Extractor Extractor::with_precision_for(const dataset::ImageSet& images) const {
+  if (bfloat16 != Bfloat16::checked) return *this;
+  Extractor same = with_fixed_precision();
+  if (!summarise && !view && keeps_features_in_bfloat16(*this, images))
+    same.bfloat16 = Bfloat16::on;
+  return same;
+}
+
 Extractor Extractor::for_head() const {
   if (!model.head || model.head->pooled_columns() == 0) return *this;
   Extractor same = *this;
@@ -111,9 +119,7 @@ void Extractor::for_each_batch(const dataset::ImageSet& images, const UseBatch& 
     replay(*this, images, use);
     return;
   }
-  const bool is_mixed =
-      bfloat16 == Bfloat16::on || (bfloat16 == Bfloat16::checked && !summarise && !view &&
-                                   keeps_features_in_bfloat16(*this, images));
+  const bool is_mixed = with_precision_for(images).bfloat16 == Bfloat16::on;
   const loader::Plan whole = loader::in_order(0, images.size(), batch_size);
   const loader::Plan own = [whole, rank = world.rank(), ranks = world.size()](int64_t round) {
     return whole(round * ranks + rank);

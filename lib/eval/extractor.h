@@ -54,6 +54,9 @@ struct Extractor {
   // The same, at the hardware's precision whatever the images. A head's predictions need that.
   Extractor with_fixed_precision() const;
 
+  // The same, with `checked` decided for these images. All ranks call it.
+  Extractor with_precision_for(const dataset::ImageSet& images) const;
+
   // The same, with the features that the model's head scores.
   Extractor for_head() const;
 

@@ -56,6 +56,23 @@ TEST_CASE("features are in bfloat16 by default, on any ranks, and predictions ar
   CHECK(predictions({}) != predictions({"--precision", "auto"}));
 }
 
+TEST_CASE("cached float32 features serve the default, and bfloat16's never serve float32") {
+  needs_bfloat16();
+  const TinyRun tiny(image_count);
+  const Arguments cluster{"cluster", tiny.train("run"), tiny.images(), "-k", "3",
+                          "-o",      tiny / "out"};
+  const Arguments exact = cluster + Arguments{"--precision", "fp32"};
+  const auto embeds = [&](const Arguments& command, const std::string& cache) {
+    return occurrences(succeed(command, {"SWAV_FEATURES=" + (tiny / cache).string()}).err,
+                       "embedded 100 images") == 1;
+  };
+  CHECK(embeds(cluster, "first"));
+  CHECK(!embeds(cluster, "first"));
+  CHECK(embeds(exact, "first"));
+  CHECK(embeds(exact, "second"));
+  CHECK(!embeds(cluster, "second"));
+}
+
 TEST_CASE("features stay in float32 if bfloat16 would round away the differences between images") {
   needs_bfloat16();
   const TinyRun tiny(image_count);
