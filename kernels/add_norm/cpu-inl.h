@@ -58,8 +58,8 @@ HWY_INLINE void backward_row(const AddNormBackward job, int64_t row, float* tota
     const Vector of_standard = hn::Mul(lanes.load(incoming), lanes.load(job.weight));
     plain = hn::Add(plain, of_standard);
     weighted = hn::MulAdd(of_standard, standard(lanes), weighted);
-    accumulate(lanes, job.of_bias, lanes.load(incoming));
-    accumulate(lanes, job.of_weight, hn::Mul(lanes.load(incoming), standard(lanes)));
+    accumulate(lanes, AddNormBackward::of_bias, lanes.load(incoming));
+    accumulate(lanes, AddNormBackward::of_weight, hn::Mul(lanes.load(incoming), standard(lanes)));
   });
   plain = splat(hn::ReduceSum(Floats(), plain) / job.width);
   weighted = splat(hn::ReduceSum(Floats(), weighted) / job.width);
@@ -72,10 +72,10 @@ HWY_INLINE void backward_row(const AddNormBackward job, int64_t row, float* tota
     if (job.gamma) {
       const Vector added = hn::Add(lanes.load(static_cast<const T*>(job.branch) + start),
                                    lanes.load(job.branch_bias));
-      accumulate(lanes, job.of_gamma, hn::Mul(gradient, added));
+      accumulate(lanes, AddNormBackward::of_gamma, hn::Mul(gradient, added));
       gradient = hn::Mul(gradient, lanes.load(job.gamma));
     }
-    accumulate(lanes, job.of_branch_bias, gradient);
+    accumulate(lanes, AddNormBackward::of_branch_bias, gradient);
     lanes.store(gradient, static_cast<T*>(job.branch_gradient) + start);
   });
 }

@@ -14,7 +14,7 @@ namespace swav::kernels::HWY_NAMESPACE::attention {
 constexpr int64_t queries_in_a_block = 8 * tile_rows;
 constexpr int64_t blocks_in_a_task = 8;  // of the forward pass
 
-// 2^x for x ≤ 0, to 2e-7. Its floor keeps products clear of subnormal numbers, and passes NaN on.
+// 2^x for x ≤ 0, to 4e-7. Its floor keeps products clear of subnormal numbers, and passes NaN on.
 HWY_INLINE Vector power_of_two(Vector x) {
   const hn::RebindToSigned<Floats> integers;
   x = hn::IfThenElse(hn::Lt(x, splat(-60)), splat(-60), x);
@@ -22,8 +22,8 @@ HWY_INLINE Vector power_of_two(Vector x) {
   const Vector rounded = hn::Add(x, rounder);
   const Vector rest = hn::Sub(x, hn::Sub(rounded, rounder));
   Vector sum = splat(0.00132647273F);
-  SWAV_UNROLL for (const float factor :
-                   {0.00967151305F, 0.0555073375F, 0.240222421F, 0.693146978F, 1.0F}) {
+  SWAV_UNROLL for (const float factor : {0.00967151305F, 0.0555073375F, 0.240222421F,
+                                         std::numbers::ln2_v<float>, 1.0F}) {
     sum = hn::MulAdd(sum, rest, splat(factor));
   }
   return hn::Mul(sum, hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::BitCast(integers, rounded))));

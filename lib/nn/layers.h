@@ -141,7 +141,7 @@ class Linear {
   };
 
   // On [images, tokens, inputs].
-  Value operator()(const Value& x, Pass& pass, const Epilogue& epilogue) const;
+  Value operator()(const Value& input, Pass& pass, const Epilogue& epilogue) const;
 
   // The same with a residual, and the norm of the result.
   Tokens add_norm(const Value& x, Pass& pass, const Epilogue& epilogue,
