@@ -15,6 +15,12 @@
 namespace swav::test {
 namespace {
 
+// A distribution's OpenCV may be built without these.
+bool lacks_codec(const fs::path& name) {
+  return (name.extension() == ".gif" || name.extension() == ".avif") &&
+         opencv_file(slopes(8, 8), name.extension()).empty();
+}
+
 using namespace std::string_literals;
 using Catch::Matchers::ContainsSubstring;
 using image::BrokenImage;
@@ -79,12 +85,17 @@ TEST_CASE("a 16-bit PNG's colour key sets no scale") {
 
 TEST_CASE("files come out as Pillow reads them, and tell what they lose") {
   int files = 0;
+  int skipped = 0;
   for (const fs::path& path :
        fs::directory_iterator(source_dir() / "tests/fixtures/pillow/decode")) {
     const std::string name = path.filename();
     if (path.stem().has_extension()) continue;
     CAPTURE(name);
     ++files;
+    if (lacks_codec(name)) {
+      ++skipped;
+      continue;
+    }
     image::Decoded decoded;
     decode(read_file(path), {}, decoded, unrecorded);
     // Builds of libavif round differently, and so do conversions of Lab.
@@ -97,6 +108,7 @@ TEST_CASE("files come out as Pillow reads them, and tell what they lose") {
     CHECK((decoded.omitted.alpha == Alpha::dropped) == name.starts_with("alpha"));
   }
   CHECK(files == 35);
+  if (skipped > 0) SKIP("this OpenCV has no codec for " << skipped << " of the files");
 }
 
 TEST_CASE("ink that exists only in alpha is drawn") {
@@ -104,6 +116,11 @@ TEST_CASE("ink that exists only in alpha is drawn") {
       GENERATE("rgb.png", "grey.png", "palette.png", "palette.gif", "rgb.tif", "grey.tif",
                "palette.tif", "lossless.webp", "lossy.webp", "rgb.avif", "grey.avif");
   CAPTURE(name);
+  if (lacks_codec(name)) {
+    CHECK_THROWS_WITH(decode(pillow_file("ink/" + name)),
+                      Catch::Matchers::ContainsSubstring("OpenCV has no"));
+    SKIP("this OpenCV has no codec for it");
+  }
   image::Decoded decoded;
   decode(pillow_file("ink/" + name), {}, decoded, GENERATE(image::Decoding(), unrecorded));
   CHECK(largest_difference(decoded.image, from_pillow("ink")) == 0);

@@ -78,6 +78,8 @@ Extras decode_with_opencv(const Request& in, Decoded& out) {
   cv::Mat stored = decode_colours(in.bytes, header, extras.alpha);
   if (stored.empty() && header.extract_plane)
     stored = decode_planes(in.bytes, header, extras.alpha);
+  if (stored.empty() && !cv::haveImageWriter(fmt::format(".{}", format.name)))
+    throw BrokenImage("this build's OpenCV has no {} codec; convert the file to PNG", format.name);
   if (stored.empty()) throw BrokenImage("damaged or unusual {}", format.name);
   if (header.ignores_zero_alpha && std::ranges::none_of(extras.alpha, std::identity()))
     extras.alpha.clear();
