@@ -15,8 +15,10 @@
 namespace swav::test {
 namespace {
 
-// A distribution's OpenCV may be built without these.
+// A distribution's OpenCV may be built without these. Animated WebP came in the same release as
+// GIF.
 bool lacks_codec(const fs::path& name) {
+  if (name == "frames.webp") return lacks_codec("any.gif");
   return (name.extension() == ".gif" || name.extension() == ".avif") &&
          opencv_file(slopes(8, 8), name.extension()).empty();
 }
