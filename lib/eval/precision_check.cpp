@@ -10,7 +10,8 @@ namespace {
 
 constexpr int64_t least_images_to_check = 100;
 constexpr int64_t images_checked = 8;
-// The aim is 0.999 for every image, and the worst of a set is further off than that of a sample.
+// The aim is 0.999 for every image. The worst of a set is often three times as far off as a
+// sample's.
 constexpr double least_cosine = 0.9997;
 // Images that are much alike pass the first test whatever happens to the differences between them.
 constexpr double least_centred_cosine = 0.995;
