@@ -39,7 +39,7 @@ TEST_CASE("attention and its gradient equal the formula in float64") {
   CHECK(relative_error(got, want) < 1e-6 * spread * spread + rounding);
   CHECK(relative_error(torch::autograd::grad({got}, {own}, {body.place(incoming)})[0],
                        torch::autograd::grad({want}, {exact}, {incoming.to(at::kDouble)})[0]) <
-        1e-5 * spread * spread + 2 * rounding);
+        1e-5 * spread * spread + (type == at::kFloat ? 0 : 2 * rounding));
 }
 
 TEST_CASE("a key that is NaN reaches its head's output, and no other") {
