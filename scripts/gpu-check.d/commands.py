@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from jobs import Jobs
+from jobs import SIDE, Jobs
 from registry import Argument, Registry, arguments_of, commands
 from rig import Check, Failure, Finding, Rig, Row, column, require, setting
 
 MAX_FEATURE_ERROR = 1e-4  # as a share of their length, in float32
 MAX_DEFAULT_ERROR = 0.045  # a cosine of 0.999
+LEAST_FOR_BFLOAT16 = 100  # On fewer images, the default keeps to float32.
 ONLY_ON_A_CPU = {"export": ["--int8", "--test"]}
 # Optional arguments that make one quicker, or take it to the device.
 OWN_ARGUMENTS = {"bench": ["--samples", "1", "--seconds", "0"], "curate": ["--select", "5"]}
@@ -28,7 +29,7 @@ class Samples:
         self.values: dict[str, list[object]] = {
             "CONFIG": [*config, *rig.hardware],
             "SOURCE": [classifier],
-            "IMAGES": [jobs.images],
+            "IMAGES": [rig.shapes(LEAST_FOR_BFLOAT16, 8, SIDE) / "train"],
             "IMAGE": [min(jobs.images.glob("*/*"))],
             "INT": [3],
         }

@@ -256,7 +256,7 @@ void add_typed_trials(std::vector<Trial>& trials, Kernel kernel, int64_t width, 
     if (kernel == Kernel::add_norm)
       trials.push_back(add_norm_trial({3, 7, 8 * width}, type, ragged, device));
     if (kernel == Kernel::attention)
-      trials.push_back(attention_trial({1, 53, 2, width}, type, device));
+      trials.push_back(attention_trial({2, 53, 2, width}, type, device));
     if (kernel == Kernel::batch_norm) {
       trials.push_back(
           batch_norm_trial({5, width, 9, 7}, type, ragged == (type == at::kHalf), device));
