@@ -66,7 +66,7 @@ __global__ void __launch_bounds__(block_size)
 }
 
 // One block, with a thread a tensor.
-__global__ void __launch_bounds__(block_size)
+__global__ void __launch_bounds__(block_size, 1)
     decide_all(const __grid_constant__ OptimiserStep step) {
   float all = 0;
   for (int i = threadIdx.x; i < step.slot_count; i += block_size) all += gradient_squares(step, i);
