@@ -24,6 +24,8 @@ bool suits_winograd(const Convolution& shape) {
 
 }  // namespace
 
+bool has_bfloat16() { return __builtin_cpu_supports("avx512bf16"); }
+
 bool has_amx() {
   static const bool found = [] {
     std::array<unsigned, 4> registers{};
@@ -47,10 +49,8 @@ const Convolver* choose_convolver(const Convolution& shape, Type type, bool goes
       std::min(shape.inputs, shape.outputs) >= channel_multiple)
     return own.pointwise;
   if (!has_whole_outputs) return nullptr;
-  if (type == Type::bfloat16) {
-    const bool suits_processor = __builtin_cpu_supports("avx512bf16") && !has_amx();
-    return suits_processor && has_whole_inputs ? &direct_bf16 : nullptr;
-  }
+  if (type == Type::bfloat16)
+    return has_bfloat16() && !has_amx() && has_whole_inputs ? &direct_bf16 : nullptr;
   if (type != Type::float32) return nullptr;
   if (has_whole_inputs) return suits_winograd(shape) ? own.winograd : own.direct;
   return shape.inputs == picture_channels && !goes_backward ? own.direct : nullptr;
@@ -59,6 +59,8 @@ const Convolver* choose_convolver(const Convolution& shape, Type type, bool goes
 }  // namespace swav::kernels
 
 #else
+
+bool swav::kernels::has_bfloat16() { return false; }
 
 bool swav::kernels::has_amx() { return false; }
 

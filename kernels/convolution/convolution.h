@@ -71,7 +71,9 @@ struct Convolver {
 
 extern const Convolver direct_bf16;  // for AVX-512 BF16
 
-// Whether this processor has AMX, with which LibTorch multiplies bfloat16 faster than these
+bool has_bfloat16();  // Whether this processor has AVX-512 BF16.
+
+// Whether it has AMX, with which LibTorch multiplies bfloat16 faster than these
 // kernels.
 bool has_amx();
 

@@ -16,6 +16,7 @@
 #include "base/text.h"
 #include "device/memory.h"
 #include "gpu/gpu.h"
+#include "kernels/convolution/convolution.h"
 #include "ops/kernel_choice.h"
 
 namespace swav::device {
@@ -31,14 +32,6 @@ bool has_busy_neighbour() {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
   return true;
-}
-
-bool cpu_has_bfloat16() {
-#ifdef __x86_64__
-  return __builtin_cpu_supports("avx512bf16");
-#else
-  return false;
-#endif
 }
 
 c10::ScalarType choose_type(Precision precision, c10::Device device) {
@@ -132,7 +125,7 @@ c10::ScalarType fastest_type(c10::Device device) {
     return gpu::cuda().properties(device.index()).compute_capability >= 80 ? c10::kBFloat16
                                                                            : c10::kHalf;
   }
-  return device.is_cpu() && cpu_has_bfloat16() ? c10::kBFloat16 : c10::kFloat;
+  return device.is_cpu() && kernels::has_bfloat16() ? c10::kBFloat16 : c10::kFloat;
 }
 
 Hardware set_up(const Options& options, c10::Device device, int cpus) {

@@ -38,13 +38,13 @@ ops::Activation fused(Activation activation) {
   return activation == hard_swish ? ops::Activation::hard_swish : ops::Activation::none;
 }
 
+}  // namespace
+
 at::Tensor tokens_as_maps(const at::Tensor& tokens) {
   return tokens.defined() ? tokens.unsqueeze(1).movedim(-1, 1) : tokens;
 }
 
 at::Tensor maps_as_tokens(const at::Tensor& maps) { return maps.movedim(1, -1).squeeze(1); }
-
-}  // namespace
 
 Convolution::Convolution(const Scope& scope, const Shape& layout, Init weight)
     : shape(layout),
@@ -176,12 +176,13 @@ at::Tensor Norm::operator()(const at::Tensor& x, ops::Filter& filter, Pass& pass
   if (uses_batch(pass))
     return activated(ops::batch_norm(x, filter, tensors_in(pass), rest, pass.sharing), epilogue)
         .tensor();
-  if (kind_ == NormKind::group || !filter.has_kernel(x) ||
+  if (kind_ == NormKind::group || !filter.has_epilogue(x) ||
       ops::wants_gradient({x, filter.weight(), tensors_.weight, tensors_.bias, rest.residual}))
     return (*this)(filter.convolve(x), pass, epilogue).tensor();
   const auto& folded = pass.epilogue(tensors_.weight, [&] { return ops::fold(tensors_); });
   ops::Filter::Epilogue in_kernel = rest.after(folded);
-  if (!rest.relu && !rest.pool && fused(epilogue.activation) != ops::Activation::none) {
+  if (!rest.relu && !rest.pool && !rest.residual.defined() &&
+      fused(epilogue.activation) != ops::Activation::none) {
     in_kernel.activation = fused(epilogue.activation);
     return filter.convolve(x, in_kernel);
   }
@@ -228,9 +229,14 @@ Value Linear::operator()(const Value& x, const Pass& pass) const {
 // In float32, MKL is as fast as the convolution unless the packed weight is used again.
 at::Tensor Linear::products(const at::Tensor& tokens, Pass& pass) const {
   const at::Tensor x = tokens.to(pass.type);
-  if (x.is_cpu() && (pass.type != at::kFloat || !ops::wants_gradient({x, weight_})) &&
-      pass.filter(weight_).has_kernel(tokens_as_maps(x)))
-    return maps_as_tokens(pass.filter(weight_).convolve(tokens_as_maps(x)));
+  if (x.is_cpu()) {
+    ops::Filter& filter = pass.filter(weight_);
+    const at::Tensor maps = tokens_as_maps(x);
+    if (!ops::wants_gradient({x, weight_}) && filter.has_epilogue(maps))
+      return maps_as_tokens(filter.convolve(maps, {}));
+    if (pass.type != at::kFloat && filter.has_kernel(maps))
+      return maps_as_tokens(filter.convolve(maps));
+  }
   return at::linear(x, weight_.to(pass.type));
 }
 
@@ -240,7 +246,7 @@ Value Linear::operator()(const Value& input, Pass& pass, const Epilogue& epilogu
   if (!x.is_traced() && !scales.defined() && x.tensor().is_cpu() &&
       (pass.type == at::kFloat || !residual.defined()) &&
       !ops::wants_gradient({x.tensor(), weight_, bias_, gamma, residual.tensor()}) &&
-      pass.filter(weight_).has_kernel(tokens_as_maps(x.tensor()))) {
+      pass.filter(weight_).has_epilogue(tokens_as_maps(x.tensor()))) {
     ops::Filter::Epilogue rest = pass.epilogue(weight_, [&]() -> ops::Filter::Epilogue {
       if (!epilogue.gamma.defined()) return {at::ones_like(bias_), bias_};
       return {epilogue.gamma, bias_.mul(epilogue.gamma)};

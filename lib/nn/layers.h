@@ -124,6 +124,11 @@ struct Tokens {
   Value normed;
 };
 
+// Views between [images, tokens, width] and maps of one row, on which a 1x1 filter is a linear
+// layer.
+at::Tensor tokens_as_maps(const at::Tensor& tokens);
+at::Tensor maps_as_tokens(const at::Tensor& maps);
+
 // A hidden layer, which computes in the pass's type.
 class Linear {
  public:

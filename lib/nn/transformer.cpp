@@ -47,11 +47,10 @@ Patches PatchEmbedding::operator()(const Value& pixels, const Pass& pass) const 
                               .reshape({x.size(0), rows * columns, -1});
   const at::Tensor weight = weight_.permute({0, 2, 3, 1}).flatten(1);
   ops::Filter filter(weight.unsqueeze(2).unsqueeze(3), 1);
-  const at::Tensor maps = flat.unsqueeze(1).movedim(-1, 1);
-  Value tokens =
-      !ops::wants_gradient({flat, weight_, bias_}) && filter.has_kernel(maps)
-          ? filter.convolve(maps, {at::ones_like(bias_), bias_}).movedim(1, -1).squeeze(1)
-          : nn::linear(flat, weight.to(pass.type), bias_.to(pass.type));
+  const at::Tensor maps = tokens_as_maps(flat);
+  Value tokens = !ops::wants_gradient({flat, weight_, bias_}) && filter.has_epilogue(maps)
+                     ? maps_as_tokens(filter.convolve(maps, {at::ones_like(bias_), bias_}))
+                     : nn::linear(flat, weight.to(pass.type), bias_.to(pass.type));
   if (const Masking& masking = pass.masking; masking.patches.defined())
     tokens = at::where(masking.patches.unsqueeze(2), masking.token, tokens.tensor().to(at::kFloat));
   return {tokens, x.new_empty({0, 0, rows, columns})};

@@ -81,22 +81,6 @@ struct BatchNormCall : torch::CustomClassHolder {
   std::array<at::Tensor, 2> source;
 };
 
-// For one slice.
-at::Tensor affine(const kernels::Bodies& bodies, const at::Tensor& input,
-                  const Filter::Epilogue& job) {
-  const at::Tensor rows = to_rows(input);
-  const at::Tensor output = rows.new_empty(rows.sizes());
-  Launch launch(input.device());
-  bodies.batch_norm.affine(launch, {.shape = NormPass().shape_of(rows),
-                                    .input = memory(rows),
-                                    .residual = memory(to_rows(job.residual)),
-                                    .output = memory(output),
-                                    .scale = floats(job.scale),
-                                    .shift = floats(job.shift),
-                                    .relu = job.activation == Activation::relu});
-  return from_rows(output);
-}
-
 // It has two outputs of the same memory. The second is for branch().
 struct SlicedBatchNorm : torch::autograd::Function<SlicedBatchNorm> {
   using Optional = std::optional<at::Tensor>;
@@ -129,10 +113,9 @@ struct SlicedBatchNorm : torch::autograd::Function<SlicedBatchNorm> {
     const auto& call = static_cast<const BatchNormCall&>(*held);
     const variable_list saved = context->get_saved_variables();
     NormPass pass = call.pass;
-    pass.input =
-        to_rows(saved[6].defined() ? affine(*pass.bodies, saved[0],
-                                            {saved[6][0], saved[6][1], {}, Activation::relu})
-                                   : saved[0]);
+    pass.input = to_rows(saved[6].defined()
+                             ? affine(saved[0], {saved[6][0], saved[6][1], {}, Activation::relu})
+                             : saved[0]);
     pass.filter = saved[1];
     pass.statistics = saved[2];
     pass.extras = {saved[3], saved[4]};
@@ -245,10 +228,10 @@ at::Tensor branch(const at::Tensor& output) {
 at::Tensor batch_norm_inference(const at::Tensor& input, const BatchNorm& layer,
                                 const Epilogue& epilogue) {
   check(input, input.sizes(), layer, epilogue, /*needs_running=*/true);
-  const kernels::Bodies* bodies = fused(Kernel::batch_norm, input.device());
-  if (!bodies || wants_gradient({input, layer.weight, layer.bias, epilogue.residual}))
+  if (!fused(Kernel::batch_norm, input.device()) ||
+      wants_gradient({input, layer.weight, layer.bias, epilogue.residual}))
     return stock(input, layer, epilogue, /*training=*/false);
-  const at::Tensor output = affine(*bodies, input, epilogue.after(fold(layer)));
+  const at::Tensor output = affine(input, epilogue.after(fold(layer)));
   return epilogue.pool ? max_pool(output) : output;
 }
 

@@ -1,6 +1,7 @@
 #include "ops/convolution.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include <ATen/ops/arange.h>
 #include <ATen/ops/constant_pad_nd.h>
@@ -164,29 +165,80 @@ at::Tensor Filter::convolve(const at::Tensor& input) {
                          ConvolutionCall(shape_of(input), convolver));
 }
 
+bool Filter::has_epilogue(const at::Tensor& input) const {
+  return has_kernel(input) ||
+         (input.is_cpu() && input.scalar_type() == at::kBFloat16 && kernels::has_bfloat16() &&
+          fused(Kernel::convolution, at::kCPU) && fused(Kernel::batch_norm, at::kCPU));
+}
+
+// With a residual, oneDNN would take the shift only in bfloat16, and is slower than a second pass.
+at::Tensor Filter::by_onednn(const at::Tensor& input, const Epilogue& epilogue) {
+  const bool has_residual = epilogue.residual.defined();
+  const at::Tensor scale = has_residual ? at::Tensor() : epilogue.scale;
+  if (!onednn_ || !scale.is_same(onednn_scale_)) {
+    onednn_.emplace(scale.defined() ? weight_.mul(scale.view({-1, 1, 1, 1})) : weight_, stride_,
+                    dilation_, input);
+    onednn_scale_ = scale;
+  }
+  if (has_residual) return affine((*onednn_)(input, {}, Activation::none), epilogue);
+  return (*onednn_)(input, epilogue.shift, epilogue.activation);
+}
+
 at::Tensor Filter::convolve(const at::Tensor& input, const Epilogue& epilogue) {
-  const ConvolutionCall call(shape_of(input), choose(input));
-  at::Tensor& packed = packed_[call.convolver];
-  if (!packed.defined()) packed = call.pack(weight_, Direction::forward);
+  const kernels::Convolution shape = shape_of(input);
   at::Tensor residual = epilogue.residual;
   if (residual.defined()) {
-    TORCH_CHECK(residual.numel() == call.shape.output_pixels() * call.shape.outputs &&
+    TORCH_CHECK(residual.numel() == shape.output_pixels() * shape.outputs &&
                     residual.dtype() == input.dtype(),
                 "a convolution needs a residual like its output, got ", residual.sizes());
     residual = residual.contiguous(channels_last);
   }
+  if (!has_kernel(input)) return by_onednn(input.contiguous(channels_last), epilogue);
+  const ConvolutionCall call(shape, choose(input));
+  at::Tensor& packed = packed_[call.convolver];
+  if (!packed.defined()) packed = call.pack(weight_, Direction::forward);
   return call.forward(
       packed, input.contiguous(channels_last),
       {floats(epilogue.scale), floats(epilogue.shift), memory(residual), epilogue.activation});
 }
 
+at::Tensor affine(const at::Tensor& input, const Filter::Epilogue& epilogue) {
+  TORCH_CHECK(epilogue.activation <= Activation::relu, "only ReLU may follow a residual");
+  const auto rows_of = [](const at::Tensor& x) {
+    return x.defined() ? x.movedim(1, -1).contiguous() : x;
+  };
+  const at::Tensor rows = rows_of(input);
+  const at::Tensor output = rows.new_empty(rows.sizes());
+  const int64_t channels = input.size(1);
+  Launch launch(input.device());
+  bodies_for(input).batch_norm.affine(
+      launch, {.shape = {*kernel_type(input.scalar_type()), 1, input.numel() / channels, channels},
+               .input = memory(rows),
+               .residual = memory(rows_of(epilogue.residual)),
+               .output = memory(output),
+               .scale = floats(epilogue.scale),
+               .shift = floats(epilogue.shift),
+               .relu = epilogue.activation == Activation::relu});
+  return output.movedim(-1, 1).variable_data();
+}
+
 at::Tensor outer_products(const at::Tensor& left, const at::Tensor& right) {
   const kernels::Convolution shape{
       right.size(0), right.size(2), right.size(3), right.size(1), left.size(1), 1, 1};
-  const ConvolutionCall call(
-      shape, kernels::choose_convolver(shape, *kernel_type(right.scalar_type()), true));
-  return call.filter_gradient(right.contiguous(channels_last), left.contiguous(channels_last))
-      .flatten(1);
+  const at::Tensor x = right.contiguous(channels_last);
+  const at::Tensor y = left.contiguous(channels_last);
+  if (const Convolver* own = bodies_for(x).convolver(shape, *kernel_type(x.scalar_type()), true))
+    return ConvolutionCall(shape, own).filter_gradient(x, y).flatten(1);
+  // oneDNN rounds its sums to bfloat16, which is too coarse once their means are taken out. So it
+  // gives how far each of several parts is from the first.
+  const int64_t parts = std::gcd(shape.output_pixels(), 8);
+  const auto split = [&](const at::Tensor& maps) {
+    return maps.movedim(1, -1).reshape({parts, -1, maps.size(1)});
+  };
+  const at::Tensor rows = split(y).transpose(1, 2);
+  const at::Tensor columns = split(x);
+  const at::Tensor first = rows[0].mm(columns[0]);
+  return first.baddbmm(rows, columns, -1).sum(0, false, at::kFloat).add_(first, parts);
 }
 
 bool wants_gradient(std::initializer_list<at::Tensor> tensors) {

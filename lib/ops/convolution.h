@@ -2,10 +2,12 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 
 #include <ATen/core/Tensor.h>
 
 #include "kernels/convolution/convolution.h"
+#include "ops/onednn.h"
 
 // The backbone's spatial operations, on channels-last [images, channels, height, width]. The CPU
 // has kernels of its own for convolution; their reference is ATen's, which is cuDNN on a GPU.
@@ -22,7 +24,7 @@ class Filter {
   struct Epilogue {
     at::Tensor scale;
     at::Tensor shift;
-    at::Tensor residual;  // if defined
+    at::Tensor residual;  // If it is defined, the activation is ReLU or none.
     Activation activation = Activation::none;
   };
 
@@ -31,8 +33,11 @@ class Filter {
 
   at::Tensor convolve(const at::Tensor& input);
 
-  // Whether the CPU's kernels take it. They alone have an epilogue, which gives no gradient.
+  // Whether the CPU's own kernels take it.
   bool has_kernel(const at::Tensor& input) const { return choose(input) != nullptr; }
+
+  // They have an epilogue, and so has oneDNN in bfloat16. It gives no gradient.
+  bool has_epilogue(const at::Tensor& input) const;
   at::Tensor convolve(const at::Tensor& input, const Epilogue& epilogue);
 
   const at::Tensor& weight() const { return weight_; }
@@ -45,16 +50,22 @@ class Filter {
   kernels::Convolution shape_of(const at::Tensor& input) const;
   const kernels::Convolver* choose(const at::Tensor& input) const;
   at::Tensor stock(at::Tensor input);
+  at::Tensor by_onednn(const at::Tensor& input, const Epilogue& epilogue);
 
   at::Tensor weight_;
   int64_t stride_;
   int64_t dilation_;
   at::Tensor cast_;
   std::map<const kernels::Convolver*, at::Tensor> packed_;
+  std::optional<OneDnnFilter> onednn_;
+  at::Tensor onednn_scale_;  // what its weight was multiplied by
 };
 
+// An epilogue with ReLU or no activation, as a pass of its own over [N, C] or [N, C, H, W].
+at::Tensor affine(const at::Tensor& input, const Filter::Epilogue& epilogue);
+
 // Σ over pixels of left ⊗ right: float32 [left's channels, right's]. It is the gradient of a
-// pointwise Filter from `right` to `left`, which must have a kernel.
+// pointwise Filter from `right` to `left`, which must have an epilogue.
 at::Tensor outer_products(const at::Tensor& left, const at::Tensor& right);
 
 // Whether autograd would record an operation on these, which may be undefined.

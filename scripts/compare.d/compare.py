@@ -174,7 +174,7 @@ def embed(args: argparse.Namespace, scratch: Path) -> Iterator[Row]:
         run([*SWAV, "export", source, "--no-head", "-o", onnx])
         own = [*SWAV, "embed", source, "--device", "cpu", "--resize", "256"]
         own += ["-o", str(scratch / "out")]
-        own += ["--precision", "fp32"] if args.precision == "fp32" else []
+        own += ["--precision", args.precision] if args.precision == "fp32" or args.unchecked else []
         peer = [*EMBED_PEER, "--precision", args.precision]
         peers = {title: [runtime, onnx] for title, runtime in onnx_runtimes().items()}
         peers["PyTorch"] = ["pytorch", hub]
@@ -336,6 +336,9 @@ def main() -> None:
     cli.add_argument("--cifar", type=Path, help="a folder with CIFAR-10's train/ and test/")
     cli.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     cli.add_argument("--precision", choices=["auto", "fp32"], default="auto")
+    cli.add_argument(
+        "--unchecked", action="store_true", help="embed wholly in bfloat16, as the peers do"
+    )
     cli.add_argument("--rounds", type=int, default=3)
     cli.add_argument("--batch", type=int, default=16, help="of the step")
     cli.add_argument("--epochs", type=int, default=10, help="of the CIFAR-10 job")

@@ -95,6 +95,20 @@ at::Tensor activated(const at::Tensor& x, Activation activation) {
   return activation == Activation::silu ? x.mul(x.sigmoid()) : x;
 }
 
+// As on a processor with AMX, while it lives.
+struct WithoutOwnConvolution {
+  kernels::Bodies& bodies = *ops::backend(at::kCPU).bodies;
+  decltype(bodies.convolver) own =
+      std::exchange(bodies.convolver,
+                    [](const kernels::Convolution&, kernels::Type,
+                       bool) -> const kernels::Convolver* { return nullptr; });
+
+  WithoutOwnConvolution() = default;
+  WithoutOwnConvolution(const WithoutOwnConvolution&) = delete;
+  WithoutOwnConvolution& operator=(const WithoutOwnConvolution&) = delete;
+  ~WithoutOwnConvolution() { bodies.convolver = own; }
+};
+
 void check_epilogue(at::ScalarType type, Activation activation) {
   at::manual_seed(1);
   for (const kernels::Convolution& shape :
@@ -111,16 +125,20 @@ void check_epilogue(at::ScalarType type, Activation activation) {
     const at::Tensor plain =
         at::conv2d(input.to(at::kDouble), weight.to(at::kDouble), {}, shape.stride,
                    shape.kernel / 2, 1, shape.inputs / shape.inputs_read());
+    const bool has_residual = shape.stride == 1 && activation <= Activation::relu;
     const ops::Filter::Epilogue epilogue{
         uniform(shape.outputs, -0.05, 0.05).to(at::kFloat), uniform(shape.outputs).to(at::kFloat),
-        shape.stride == 1 ? integers(plain.sizes(), type) : at::Tensor(), activation};
+        has_residual ? integers(plain.sizes(), type) : at::Tensor(), activation};
     at::Tensor want =
         plain.mul(epilogue.scale.view({-1, 1, 1})).add(epilogue.shift.view({-1, 1, 1}));
-    if (shape.stride == 1) want.add_(epilogue.residual);
+    if (has_residual) want.add_(epilogue.residual);
     want = activated(want, activation);
     const double tolerance = shape.images > 3 ? 1e-5 : 5e-7;
+    // oneDNN rounds once more: the scaled weights, or the sums before a residual.
+    const double of_bfloat16 = filter.has_kernel(input) ? 4e-3 : 8e-3;
+    REQUIRE(filter.has_epilogue(input));
     CHECK(relative_error(filter.convolve(input, epilogue), want) <
-          (type == at::kFloat ? tolerance : 4e-3));
+          (type == at::kFloat ? tolerance : of_bfloat16));
 
     (shape.is_depthwise ? input : input.select(1, 0)).fill_(NAN);
     CHECK(filter.convolve(input, epilogue).isnan().all().item<bool>());
@@ -141,7 +159,13 @@ void check_gram(at::ScalarType type, int rank_count, bool ends_block) {
   const at::Tensor variance = incoming.new_ones(80, at::kDouble);
   at::Tensor want = at::batch_norm(at::conv2d(leaves[0], leaves[2]), leaves[3], leaves[4],
                                    variance.mul(0), variance, true, 0.1, 1e-5, false);
-  if (ends_block) want = want.add(leaves[1].to(type)).relu();
+  if (ends_block) {
+    want = want.add(leaves[1].to(type));
+    // oneDNN rounds before the residual is added, so a sum near 0 may fall on either side of it.
+    if (!ops::Filter(leaves[2]).has_kernel(maps(16).to(type)))
+      incoming.masked_fill_(want.abs().lt(0.03), 0);
+    want = want.relu();
+  }
   want.backward(incoming);
 
   std::vector<std::vector<at::Tensor>> ranks(rank_count);
@@ -180,6 +204,14 @@ void check_gram(at::ScalarType type, int rank_count, bool ends_block) {
   }
 }
 
+void check_bfloat16_fusions() {
+  for (const Activation activation :
+       {Activation::none, Activation::relu, Activation::gelu, Activation::tanh_gelu,
+        Activation::hard_swish, Activation::silu})
+    check_epilogue(at::kBFloat16, activation);
+  for (const bool ends_block : {false, true}) check_gram(at::kBFloat16, 1, ends_block);
+}
+
 }  // namespace
 
 TEST_CASE(
@@ -187,11 +219,13 @@ TEST_CASE(
   if (!kernels::choose_convolver({1, 1, 1, 16, 16, 1, 1}, kernels::Type::bfloat16, true))
     SKIP("it needs AVX-512 BF16 without AMX");
   check_ragged_shapes(at::kBFloat16);
-  for (const Activation activation :
-       {Activation::none, Activation::relu, Activation::gelu, Activation::tanh_gelu,
-        Activation::hard_swish, Activation::silu})
-    check_epilogue(at::kBFloat16, activation);
-  for (const bool ends_block : {false, true}) check_gram(at::kBFloat16, 1, ends_block);
+  check_bfloat16_fusions();
+}
+
+TEST_CASE("the epilogues and the Gram matrix's fusion apply where oneDNN does the convolution") {
+  if (!kernels::has_bfloat16()) SKIP("it needs AVX-512 BF16");
+  const WithoutOwnConvolution as_with_amx;
+  check_bfloat16_fusions();
 }
 
 TEST_CASE(

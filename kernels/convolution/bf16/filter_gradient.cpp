@@ -131,8 +131,13 @@ class Accumulator {
       const Pair* right = &inputs_[input / panel * input_pitch];
       for (int64_t output = 0; output < task_.outputs.count; output += Rows) {
         const Pair* left = &outputs_[output / lanes * output_pitch + output % lanes];
+        float* corner = task_.gradient + (task_.outputs.begin + output) * pitch +
+                        tap * shape_.inputs + task_.inputs.begin + input;
         Tile<Rows, Vectors> tile;
-        tile.for_each([](__m512& sum, int, int64_t) SWAV_BF16 { sum = _mm512_setzero_ps(); });
+        tile.for_each([&](__m512& sum, int row, int64_t column) SWAV_BF16 {
+          sum = _mm512_setzero_ps();
+          __builtin_prefetch(corner + row * pitch + column, 1);
+        });
         Prefetcher& due = first_due(queue);
         Prefetcher ahead = due;  // A copy stays in registers.
         inner_loop(count, ahead, [&](int64_t i) __attribute__((always_inline)) SWAV_BF16 {
@@ -140,8 +145,6 @@ class Accumulator {
           tile.add([&](int row) { return column + row; }, right + i * panel);
         });
         due = ahead;
-        float* corner = task_.gradient + (task_.outputs.begin + output) * pitch +
-                        tap * shape_.inputs + task_.inputs.begin + input;
         tile.for_each([&](__m512& sum, int row, int64_t column) SWAV_BF16 {
           float* total = corner + row * pitch + column;
           _mm512_storeu_ps(total, sum + _mm512_loadu_ps(total));
@@ -183,7 +186,9 @@ void filter_gradient(Context& context, const Convolution& shape, const void* inp
                                    .pairs = block.rows,
                                    .inputs = block.inputs,
                                    .outputs = block.outputs};
-                   if (shape.inputs % (2 * lanes) == 0) {
+                   if (shape.inputs % (4 * lanes) == 0) {
+                     Accumulator<4, 4>(task).run();
+                   } else if (shape.inputs % (2 * lanes) == 0) {
                      Accumulator<8, 2>(task).run();
                    } else {
                      Accumulator<16, 1>(task).run();

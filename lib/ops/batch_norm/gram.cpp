@@ -31,7 +31,7 @@ at::Tensor matrix_of(const NormPass& call) {
 }  // namespace
 
 bool suits_gram(const at::Tensor& maps, const Filter& filter) {
-  if (!filter.is_pointwise() || !filter.has_kernel(maps)) return false;
+  if (!filter.is_pointwise() || !filter.has_epilogue(maps)) return false;
   const int64_t inputs = maps.size(1);
   return inputs % kernels::channel_multiple == 0 &&
          filter.weight().size(0) % kernels::channel_multiple == 0 &&
