@@ -27,7 +27,6 @@ constexpr int64_t scorings = 4;  // besides the one before the first step
 // The crops that a student must have time for at a size, or else it takes a smaller one.
 constexpr double crops_to_continue = 2'000;
 constexpr double epochs_to_adapt = 25;
-constexpr double images_for_a_dense_task = 5000;              // whole ones
 constexpr std::array crops_to_adapt = {25'000.0, 100'000.0};  // the least and the most
 
 // A run that has no time for these epochs does better on more steps with crops of half the size.
@@ -157,8 +156,7 @@ void propose_scoring(config::Builder& config, const Inputs& s, const Plan& plan,
 }
 
 // The sides at which a dense task's model may see a whole image, the largest first.
-std::vector<int> dense_sides(const Inputs& s) {
-  const auto [least, most] = s.task()->sides(s.for_task());
+std::vector<int> dense_sides(double least, double most) {
   double side = std::max(least, most);
   std::vector<int> sides;
   while (sides.empty() || side >= std::max(least, 128.0)) {
@@ -170,13 +168,14 @@ std::vector<int> dense_sides(const Inputs& s) {
 }
 
 Sizes choose_dense_sizes(const Inputs& s, const Budget& budget) {
+  const auto [least, most, images] = s.task()->sides(s.for_task());
   Sizes sizes;
-  for (const int side : dense_sides(s)) {
+  for (const int side : dense_sides(least, most)) {
     sizes.crop = side;
     const train::Settings settings = train::read_settings(outline(s, sizes).node());
     const double whole =
         Costs::of(s, settings).student * std::pow(1.0 * side / settings.augment.largest_size(), 2);
-    if (limit_of(s, budget) >= images_for_a_dense_task * whole) break;
+    if (limit_of(s, budget) >= images * whole) break;
   }
   return sizes;
 }

@@ -20,6 +20,8 @@ struct AnnotationSurvey {
   // side of an object in a mask is its thickness.
   std::vector<double> object_sides;
   std::vector<double> object_ratios;
+  // In the same shares, the length that a quarter of some class's boxes reach.
+  double long_boxes = 0;
 
   static double quantile(const std::vector<double>& sorted, double share) {
     return sorted.at(static_cast<size_t>(share * (sorted.size() - 1)));
@@ -35,12 +37,15 @@ struct InitInputs {
   int patch_size;             // of the pretrained weights; 1 without any patches
   bool has_batch_statistics;  // those weights
   std::string head;           // the value of method.head
+
+  int in_patches(int size) const { return std::max(size / patch_size, 1) * patch_size; }
 };
 
 // The sides at which a dense task's model may see a whole image: as large as there is time for.
 struct SideRange {
   double least;
   double most;
+  double images = 5000;  // the whole ones that there must be time for
 };
 
 // All that the program knows of a task. Each task's file registers one.

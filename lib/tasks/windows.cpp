@@ -98,18 +98,22 @@ void FramingOptions::read(config::Section section) {
     section.reject("view", "must be a width and a height, such as [1024, 512]");
 }
 
-void propose_parts(config::Builder& config, const InitInputs& inputs, int side,
-                   double object_crops) {
-  const int patch = inputs.patch_size;
-  int crop = std::min(in_cells(0.6 * side), inputs.has_gpu ? 512 : 224);
-  crop = std::max(crop / patch, 1) * patch;
+int part_size(const InitInputs& inputs, int side) {
+  return inputs.in_patches(std::min(in_cells(0.6 * side), inputs.has_gpu ? 512 : 224));
+}
+
+void propose_parts(config::Builder& config, const InitInputs& inputs, int side) {
+  const int crop = part_size(inputs, side);
   const double share = std::min(std::pow(1.0 * crop / side, 2), 2 / 3.0);
   config.set("augment.crops",
              fmt::format("[{{size: {}, scale: [{:.3g}, {:.3g}]}}]", crop, 0.5 * share, 1.5 * share),
              "`swav-train preview` shows them");
   config.set("augment.ratio", "[0.9, 1.1]");
+}
+
+void propose_object_crops(config::Builder& config, const InitInputs& inputs, double share) {
   if (!inputs.annotations.are_objects_rare) return;
-  config.set("method.object_crops", object_crops, "few random crops would show an object");
+  config.set("method.object_crops", share, "few random crops would show an object");
   if (inputs.has_batch_statistics)
     config.set("model.norm", "frozen", "such batches are unlike the images as a whole");
 }

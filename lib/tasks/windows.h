@@ -42,9 +42,11 @@ void store_view(const image::DenseView& view, formats::Metadata& metadata);
 std::optional<image::DenseView> stored_view(const weights::Weights& weights,
                                             const model::Model& model);
 
-// Crops at the scale of seeing an image whole at `side`, and the share of them that go to rare
-// objects.
-void propose_parts(config::Builder& config, const InitInputs& inputs, int side,
-                   double object_crops);
+// Crops of a part of an image, at the scale of seeing it whole at `side`, and their size.
+void propose_parts(config::Builder& config, const InitInputs& inputs, int side);
+int part_size(const InitInputs& inputs, int side);
+
+// If objects are rare, that share of the crops goes to them.
+void propose_object_crops(config::Builder& config, const InitInputs& inputs, double share);
 
 }  // namespace swav::tasks

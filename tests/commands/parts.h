@@ -19,10 +19,11 @@ struct Part {
   int width = 96;
   int height = 48;
   double variation = 4;  // of its brightness and of its grain, in levels
+  int defect_width = defect_side;
 
   Part& with_defect() {
     Random random(seed, Purpose::sampling);
-    defect = {static_cast<int>(random.below(width - defect_side)),
+    defect = {static_cast<int>(random.below(width - defect_width)),
               static_cast<int>(random.below(height - defect_side))};
     return *this;
   }
@@ -30,7 +31,7 @@ struct Part {
   bool is_defect(int x, int y, int margin = 0) const {
     if (!defect) return false;
     const auto [left, top] = *defect;
-    return x >= left - margin && x < left + defect_side + margin && y >= top - margin &&
+    return x >= left - margin && x < left + defect_width + margin && y >= top - margin &&
            y < top + defect_side + margin;
   }
 
@@ -58,8 +59,8 @@ struct Part {
   std::string boxes() const {
     if (!defect) return "";
     const auto [left, top] = *defect;
-    return fmt::format("0 {} {} {} {}\n", (left + defect_side / 2.0) / width,
-                       (top + defect_side / 2.0) / height, 1.0 * defect_side / width,
+    return fmt::format("0 {} {} {} {}\n", (left + defect_width / 2.0) / width,
+                       (top + defect_side / 2.0) / height, 1.0 * defect_width / width,
                        1.0 * defect_side / height);
   }
 };

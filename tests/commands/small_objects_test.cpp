@@ -103,4 +103,23 @@ TEST_CASE("init's config learns specks in tiles, and finds them all over a long 
   CHECK_FALSE(fs::exists(tiny / "new/truth"));
 }
 
+TEST_CASE("init's detector finds a scratch that spans the image as one box") {
+  const TinyRun tiny;
+  for (int i = 0; i < 24; ++i) {
+    Part part{.seed = i, .width = 64, .height = 48, .defect_width = 58};
+    write_annotated(tiny, i < 16 ? "train" : "test", part.with_defect(), "detection");
+  }
+  const fs::path config = tiny / "run.yaml";
+  REQUIRE(
+      run(swav_train({"init", tiny / "train/images", "--task", "detection", "-o", config,
+                      "model={arch: resnet10, width: 8}", "train.length=200steps", "optim.lr=0.005",
+                      "monitor.report=false", "output=" + (tiny / "run").string()}))
+          .status == 0);
+  REQUIRE(run(swav_train({config, "train.threads=1", "precision=fp32"})).status == 0);
+  const std::string scores =
+      succeed({"eval", tiny / "run", "--test", tiny / "test/images", "--json"}).out;
+  CAPTURE(scores);
+  CHECK(json_number(scores, "map75") > 70);
+}
+
 }  // namespace swav::test

@@ -1,6 +1,9 @@
 // A box and a class for each object: the choice of a detector, and what `init` measures for it.
 
 #include <cmath>
+#include <map>
+
+#include <fmt/ranges.h>
 
 #include "base/text.h"
 #include "dataset/annotations/boxes.h"
@@ -13,8 +16,9 @@ namespace {
 
 constexpr int64_t images_surveyed = 200;  // with a box
 constexpr double wanted_box_pixels = 20;
-constexpr double least_box_pixels = 8;  // two cells of the anchor-free head's map
-constexpr double rare_cover = 0.1;      // Boxes that cover less of the images than this are rare.
+constexpr double least_box_pixels = 8;   // two cells of the anchor-free head's map
+constexpr double rare_cover = 0.1;       // Boxes that cover less of the images than this are rare.
+constexpr int largest_whole_side = 768;  // Beyond it, whole images are too slow to train on.
 
 Builder read_detection(config::Section section, std::string_view head) {
   return head == "ssd" ? read_ssd(section) : read_anchor_free(section);
@@ -44,6 +48,7 @@ AnnotationSurvey survey_boxes(const config::Builder& /*config*/, const LabelledI
   AnnotationSurvey found{.images = images.size()};
   dataset::ImageReader reader(images);
   double cover = 0;
+  std::map<int, std::vector<double>> lengths;  // by class
   for (const int64_t place : Random(0, Purpose::sampling).distinct(tried, boxed)) {
     try {
       const int64_t image = with_objects[place];
@@ -54,6 +59,8 @@ AnnotationSurvey survey_boxes(const config::Builder& /*config*/, const LabelledI
         if (box.is_crowd || width * height == 0) continue;
         found.object_sides.push_back(std::sqrt(width * height));
         found.object_ratios.push_back(std::max(width / height, height / width));
+        lengths[box.label].push_back(std::max<double>(box.width, box.height) /
+                                     std::sqrt(1.0 * source.full_width * source.full_height));
         cover += width * height;
       }
     } catch (const image::BrokenImage&) {
@@ -66,7 +73,17 @@ AnnotationSurvey survey_boxes(const config::Builder& /*config*/, const LabelledI
   found.are_objects_rare = cover / tried * boxed < rare_cover * images.size();
   std::ranges::sort(found.object_sides);
   std::ranges::sort(found.object_ratios);
+  for (auto& [label, own] : lengths) {
+    std::ranges::sort(own);
+    found.long_boxes = std::max(found.long_boxes, AnnotationSurvey::quantile(own, 0.75));
+  }
   return found;
+}
+
+// A detector never predicts a box that is longer than its crops: it finds such an object in pieces.
+bool needs_whole_images(const InitInputs& inputs, int side) {
+  return side <= largest_whole_side &&
+         inputs.annotations.long_boxes * side > part_size(inputs, side);
 }
 
 // SSD takes an image whole, so it cannot afford the size that a few pixels of a large one need.
@@ -75,15 +92,28 @@ SideRange detected_sides(const InitInputs& inputs) {
   const double most =
       std::min(std::clamp(wanted_box_pixels / small, 256.0, inputs.has_gpu ? 768.0 : 512.0),
                2 * inputs.side);
-  return {inputs.head == "ssd" ? 0 : std::min(least_box_pixels / small, inputs.side), most};
+  if (inputs.head == "ssd") return {0, most};
+  SideRange range{std::min(least_box_pixels / small, inputs.side), most};
+  // Whole images give fewer steps than parts do in the same time.
+  if (needs_whole_images(inputs, in_cells(most))) range.images *= 2;
+  return range;
+}
+
+void propose_anchor_free(config::Builder& config, const InitInputs& inputs, int side) {
+  if (needs_whole_images(inputs, side) && !config.given("data.tile") &&
+      !config.given("augment.crops")) {
+    const int crop = inputs.in_patches(in_cells(0.85 * side));
+    const int view = inputs.in_patches(side);
+    propose_stretched_crops(config, crop, 0.5, 4 / 3.0);
+    config.set("method.view", std::vector{view, view}, "some boxes span most of an image");
+  } else {
+    propose_parts(config, inputs, side);
+  }
+  propose_object_crops(config, inputs, 0.75);
 }
 
 void propose_detection(config::Builder& config, const InitInputs& inputs, int side) {
-  if (inputs.head == "ssd") {
-    propose_ssd(config, inputs, side);
-  } else {
-    propose_parts(config, inputs, side, /*object_crops=*/0.75);
-  }
+  (inputs.head == "ssd" ? propose_ssd : propose_anchor_free)(config, inputs, side);
 }
 
 double detection_lr_factor(const InitInputs& inputs) { return inputs.head == "ssd" ? 1 : 2.5; }

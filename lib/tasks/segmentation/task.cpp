@@ -225,7 +225,8 @@ SideRange segmented_sides(const InitInputs& inputs) {
 }
 
 void propose_segmentation(config::Builder& config, const InitInputs& inputs, int side) {
-  propose_parts(config, inputs, side, /*object_crops=*/0.5);
+  propose_parts(config, inputs, side);
+  propose_object_crops(config, inputs, 0.5);
   const bool are_rare = inputs.annotations.are_objects_rare;
   // Their own crops and the Dice loss already favour rare objects.
   config.set("method.class_balance", are_rare ? 0.15 : 0.3, "rare classes count for more");
