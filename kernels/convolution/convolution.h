@@ -73,8 +73,7 @@ extern const Convolver direct_bf16;  // for AVX-512 BF16
 
 bool has_bfloat16();  // Whether this processor has AVX-512 BF16.
 
-// Whether it has AMX, with which LibTorch multiplies bfloat16 faster than these
-// kernels.
+// Whether it has AMX, with which LibTorch multiplies bfloat16 faster than these kernels.
 bool has_amx();
 
 // The fastest for this processor, or null where that is oneDNN. Without `goes_backward`, the

@@ -226,6 +226,19 @@ TEST_CASE("the epilogues and the Gram matrix's fusion apply where oneDNN does th
   if (!kernels::has_bfloat16()) SKIP("it needs AVX-512 BF16");
   const WithoutOwnConvolution as_with_amx;
   check_bfloat16_fusions();
+
+  // The weight is packed for the first size, and must serve the others.
+  for (const auto& [inputs, stride, dilation] : {std::array{3, 2, 1}, {40, 1, 2}, {64, 2, 1}}) {
+    const at::Tensor weight = integers({72, inputs, 3, 3}, at::kFloat);
+    ops::Filter filter(weight, stride, dilation);
+    for (const int64_t side : {33, 1, 7, 120}) {
+      CAPTURE(inputs, side);
+      const at::Tensor input = integers({1 + side % 3, inputs, side, side + 1}, at::kBFloat16);
+      const at::Tensor want =
+          at::conv2d(input.to(at::kDouble), weight.to(at::kDouble), {}, stride, dilation, dilation);
+      CHECK(relative_error(filter.convolve(input, {}), want.to(at::kBFloat16)) == 0);
+    }
+  }
 }
 
 TEST_CASE(
