@@ -80,6 +80,14 @@ class Launch final : public kernels::Context {
   std::vector<at::Tensor> scratch_;
 };
 
+// Contiguous, with the channels last: a view, if they are there in memory.
+inline at::Tensor to_rows(const at::Tensor& tensor) {
+  return tensor.defined() ? tensor.movedim(1, -1).contiguous() : tensor;
+}
+
+// The reverse. Autograd does not take the result for a view, so it may be changed in place.
+inline at::Tensor from_rows(const at::Tensor& rows) { return rows.movedim(-1, 1).variable_data(); }
+
 // The memory of a float32 tensor, or null if it is undefined.
 inline float* floats(const at::Tensor& tensor) {
   return tensor.defined() ? tensor.data_ptr<float>() : nullptr;

@@ -45,14 +45,6 @@ void check(const at::Tensor& input, at::IntArrayRef sizes, const BatchNorm& laye
               "batch_norm pools only feature maps without a residual");
 }
 
-// Contiguous, with the channels last: a view, if they are there in memory.
-at::Tensor to_rows(const at::Tensor& tensor) {
-  return tensor.defined() ? tensor.movedim(1, -1).contiguous() : tensor;
-}
-
-// The reverse. Autograd does not take the result for a view, so it may be changed in place.
-at::Tensor from_rows(const at::Tensor& rows) { return rows.movedim(-1, 1).variable_data(); }
-
 at::Tensor stock(const at::Tensor& input, const BatchNorm& layer, const Epilogue& epilogue,
                  bool training) {
   at::Tensor output =

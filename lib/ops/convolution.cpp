@@ -193,8 +193,9 @@ at::Tensor Filter::convolve(const at::Tensor& input, const Epilogue& epilogue) {
                 "a convolution needs a residual like its output, got ", residual.sizes());
     residual = residual.contiguous(channels_last);
   }
-  if (!has_kernel(input)) return by_onednn(input.contiguous(channels_last), epilogue);
-  const ConvolutionCall call(shape, choose(input));
+  const Convolver* convolver = choose(input);
+  if (!convolver) return by_onednn(input.contiguous(channels_last), epilogue);
+  const ConvolutionCall call(shape, convolver);
   at::Tensor& packed = packed_[call.convolver];
   if (!packed.defined()) packed = call.pack(weight_, Direction::forward);
   return call.forward(
@@ -204,22 +205,19 @@ at::Tensor Filter::convolve(const at::Tensor& input, const Epilogue& epilogue) {
 
 at::Tensor affine(const at::Tensor& input, const Filter::Epilogue& epilogue) {
   TORCH_CHECK(epilogue.activation <= Activation::relu, "only ReLU may follow a residual");
-  const auto rows_of = [](const at::Tensor& x) {
-    return x.defined() ? x.movedim(1, -1).contiguous() : x;
-  };
-  const at::Tensor rows = rows_of(input);
+  const at::Tensor rows = to_rows(input);
   const at::Tensor output = rows.new_empty(rows.sizes());
   const int64_t channels = input.size(1);
   Launch launch(input.device());
   bodies_for(input).batch_norm.affine(
       launch, {.shape = {*kernel_type(input.scalar_type()), 1, input.numel() / channels, channels},
                .input = memory(rows),
-               .residual = memory(rows_of(epilogue.residual)),
+               .residual = memory(to_rows(epilogue.residual)),
                .output = memory(output),
                .scale = floats(epilogue.scale),
                .shift = floats(epilogue.shift),
                .relu = epilogue.activation == Activation::relu});
-  return output.movedim(-1, 1).variable_data();
+  return from_rows(output);
 }
 
 at::Tensor outer_products(const at::Tensor& left, const at::Tensor& right) {
@@ -233,7 +231,7 @@ at::Tensor outer_products(const at::Tensor& left, const at::Tensor& right) {
   // gives how far each of several parts is from the first.
   const int64_t parts = std::gcd(shape.output_pixels(), 8);
   const auto split = [&](const at::Tensor& maps) {
-    return maps.movedim(1, -1).reshape({parts, -1, maps.size(1)});
+    return to_rows(maps).view({parts, -1, maps.size(1)});
   };
   const at::Tensor rows = split(y).transpose(1, 2);
   const at::Tensor columns = split(x);

@@ -24,7 +24,7 @@ class Filter {
   struct Epilogue {
     at::Tensor scale;
     at::Tensor shift;
-    at::Tensor residual;  // If it is defined, the activation is ReLU or none.
+    at::Tensor residual;  // If it is defined, oneDNN takes no activation but ReLU.
     Activation activation = Activation::none;
   };
 

@@ -125,7 +125,8 @@ void check_epilogue(at::ScalarType type, Activation activation) {
     const at::Tensor plain =
         at::conv2d(input.to(at::kDouble), weight.to(at::kDouble), {}, shape.stride,
                    shape.kernel / 2, 1, shape.inputs / shape.inputs_read());
-    const bool has_residual = shape.stride == 1 && activation <= Activation::relu;
+    const bool has_residual =
+        shape.stride == 1 && (filter.has_kernel(input) || activation <= Activation::relu);
     const ops::Filter::Epilogue epilogue{
         uniform(shape.outputs, -0.05, 0.05).to(at::kFloat), uniform(shape.outputs).to(at::kFloat),
         has_residual ? integers(plain.sizes(), type) : at::Tensor(), activation};
