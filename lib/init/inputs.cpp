@@ -68,9 +68,7 @@ bool is_familiar_with(const weights::Weights& weights, const dataset::ImageSet& 
 
 // A transformer may learn more quickly from images that are new to it.
 void choose_dinos_pace(Inputs& s, const dataset::ImageSet& images) {
-  if (!s.initial || !s.needs_low_lr || !s.reading.is_rgb() ||
-      model::Model(s.initial->spec, at::kMeta).backbone->transformer_blocks() == 0)
-    return;
+  if (!s.initial || !s.needs_low_lr || !s.reading.is_rgb() || !s.initial->is_transformer()) return;
   s.is_familiar = is_familiar_with(model::read_weights(s.initial->source), images);
   s.needs_low_lr = s.is_familiar;
 }
@@ -152,15 +150,22 @@ void choose_teacher(Inputs& s, const dataset::ImageSet& images) {
   }
 }
 
+std::string default_arch(const Inputs& s, const config::Builder& config) {
+  if (s.method == "dino") return "vit_small";
+  if (s.gpus > 0) return "resnet50";
+  // A ConvNeXt learns masks and boxes from fewer objects, but some heads reshape a ResNet.
+  const auto implied_keys = s.is_dense() ? s.task()->implied_keys : nullptr;
+  const bool reshapes = implied_keys && !implied_keys(config.node()).empty();
+  return s.is_dense() && !reshapes ? "convnext_atto" : "resnet18";
+}
+
 void download_initial_weights(Inputs& s, const config::Builder& config) {
   const std::optional<std::string> arch = config.given("model.arch");
   const bool is_reshaped = std::ranges::any_of(model::families(), [&](const model::Family& family) {
     return std::ranges::any_of(family.keys,
                                [&](auto& key) { return !!config.given("model." + key); });
   });
-  const char* resnet = s.gpus > 0 ? "resnet50" : "resnet18";
-  const std::string name =
-      download_of(lowercase(arch.value_or(s.method == "dino" ? "vit_small" : resnet)));
+  const std::string name = download_of(lowercase(arch.value_or(default_arch(s, config))));
   if (is_reshaped || name.empty()) {
     log::warn("no download fits the model that was asked for, so it starts from random weights");
     return;
@@ -178,7 +183,9 @@ void download_initial_weights(Inputs& s, const config::Builder& config) {
 tasks::InitInputs Inputs::for_task() const {
   const int patch = initial ? model::Model(initial->spec, at::kMeta).backbone->least_size() : 1;
   const bool has_statistics = initial && initial->spec.metadata()["norm"] == "batch";
-  return {request.images, side, annotations, gpus > 0, patch, has_statistics, head};
+  const bool may_see_whole =
+      reading.tile == 0 && !config::Builder(request.keys).given("augment.crops");
+  return {request.images, side, annotations, gpus > 0, patch, has_statistics, head, may_see_whole};
 }
 
 Inputs Inputs::find(Request request) {

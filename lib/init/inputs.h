@@ -33,6 +33,10 @@ struct Pretrained {
   int64_t prototypes = 0;      // that SwAV can take over
   model::KeyValues dino_head;  // the keys under which DINO can take its head over, if it has one
 
+  bool is_transformer() const {
+    return model::Model(spec, at::kMeta).backbone->transformer_blocks() > 0;
+  }
+
   // Whether it has prototypes, and so many images are enough for them.
   bool has_prototypes_for(int64_t images) const {
     constexpr int64_t images_for_a_prototype = 10;

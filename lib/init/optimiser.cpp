@@ -18,7 +18,8 @@ constexpr double adam_lr = 0.01;
 // By how much a backbone learns more slowly than a head.
 constexpr int to_keep_pretraining = 40;
 constexpr int for_a_task = 5;
-constexpr int as_a_transformer = 10;  // and by as much again if it is pretrained
+// A ConvNeXt is as sensitive. Pretrained weights may be slowed by as much again.
+constexpr int as_a_transformer = 10;
 
 constexpr int for_dinos_head = 30;  // per cent of another head's learning rate, as it has no norm
 
@@ -98,13 +99,22 @@ void propose_optimisation(config::Builder& config, const Inputs& s, const train:
   const Optimiser name =
       config.given("optim.name") ? settings.optim.name : choose_optimiser(s, needs_adamw, plan);
   double lr = propose_optimiser(config, s, name, plan) * std::sqrt(plan.batch / 256.0);
-  if (s.task() && s.task()->lr_factor) lr *= s.task()->lr_factor(s.for_task());
+  const double for_task = s.task() && s.task()->lr_factor ? s.task()->lr_factor(s.for_task()) : 1;
+  lr *= for_task;
   if (name == Optimiser::sgd) lr = std::min(lr, highest_sgd_lr);
 
-  const bool protects_weights = s.needs_low_lr || (s.initial && needs_adamw);
+  const bool fine_tunes = s.task() && s.initial;
+  const bool fine_tunes_convolutions = fine_tunes && !s.initial->is_transformer();
+  const bool protects_weights =
+      s.needs_low_lr || (s.initial && needs_adamw && !fine_tunes_convolutions);
   int slower = needs_adamw ? as_a_transformer : 1;
   if (protects_weights) slower *= s.needs_low_lr ? to_keep_pretraining : as_a_transformer;
-  if (s.task() && s.initial) slower *= for_a_task;
+  if (fine_tunes_convolutions) {
+    // A task's factor is for its head.
+    slower = std::max(static_cast<int>(slower * for_task), for_a_task);
+  } else if (fine_tunes) {
+    slower *= for_a_task;
+  }
   config.set("optim.lr", fmt::format("{:.2g}", lr / slower),
              protects_weights ? "a low learning rate, to keep what the weights know"
                               : "the learning rate for this batch size");

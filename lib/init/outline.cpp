@@ -141,6 +141,10 @@ void propose_distortions(config::Builder& config, const Inputs& s, int size) {
     config.set("augment.jitter_strength", 0.4, "colour matters");
     config.set("augment.saturation", 0.4);
     config.set("augment.hue", 0.06);
+  } else if (s.annotations.are_objects_rare) {
+    config.set("augment.jitter_strength", 0.6, "a few objects must stand for every exposure");
+    config.set("augment.saturation", 0.27, "colours change little; see --colour-matters");
+    config.set("augment.hue", 0.067);
   } else if (!compares_crops || s.gpus == 0 || size <= largest_small_crop) {
     config.set("augment.jitter_strength",
                compares_crops ? quick_recipe(s).value("augment.jitter_strength") : "0.2",

@@ -37,6 +37,7 @@ struct InitInputs {
   int patch_size;             // of the pretrained weights; 1 without any patches
   bool has_batch_statistics;  // those weights
   std::string head;           // the value of method.head
+  bool may_see_whole;         // Neither tiles nor the user's own crops rule out whole images.
 
   int in_patches(int size) const { return std::max(size / patch_size, 1) * patch_size; }
 };

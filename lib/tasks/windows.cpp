@@ -114,6 +114,7 @@ void propose_parts(config::Builder& config, const InitInputs& inputs, int side) 
 void propose_object_crops(config::Builder& config, const InitInputs& inputs, double share) {
   if (!inputs.annotations.are_objects_rare) return;
   config.set("method.object_crops", share, "few random crops would show an object");
+  config.set("augment.ratio", "[0.6, 1.67]", "a few objects must stand for every shape");
   if (inputs.has_batch_statistics)
     config.set("model.norm", "frozen", "such batches are unlike the images as a whole");
 }

@@ -46,7 +46,7 @@ std::optional<image::DenseView> stored_view(const weights::Weights& weights,
 void propose_parts(config::Builder& config, const InitInputs& inputs, int side);
 int part_size(const InitInputs& inputs, int side);
 
-// If objects are rare, that share of the crops goes to them.
+// If objects are rare, that share of the crops goes to them, and the crops vary more in shape.
 void propose_object_crops(config::Builder& config, const InitInputs& inputs, double share);
 
 }  // namespace swav::tasks

@@ -160,8 +160,10 @@ std::optional<std::array<double, 2>> Boxes::point_on(int label, int64_t entry,
   std::erase_if(boxes, [&](const Box& box) { return box.is_crowd || box.label != label; });
   if (boxes.empty()) return std::nullopt;
   const Box& box = boxes[random.below(std::ssize(boxes))];
-  return std::array{(box.left + box.width / 2) / decoded.reduction,
-                    (box.top + box.height / 2) / decoded.reduction};
+  // Crops around its middle would never show the ends of a long one.
+  const double x = random.uniform(box.left, box.left + box.width);
+  const double y = random.uniform(box.top, box.top + box.height);
+  return std::array{x / decoded.reduction, y / decoded.reduction};
 }
 
 // Liu et al.'s crops, as in NVIDIA's MLPerf entry.

@@ -32,12 +32,42 @@ struct CellTarget {
   std::array<float, 4> distances = {1, 1, 1, 1};
 };
 
-// The targets of the cells of one crop.
+// An object along one axis of a crop, in shares of that.
+struct Extent {
+  double start;
+  double length;
+  bool is_in_pieces;
+
+  // One that is longer than a part of an image keeps its true ends, so that a cell's targets do not
+  // depend on where the crop cuts it. Any other is clipped.
+  static Extent of(double start, double length, bool is_part) {
+    const double first = std::max(start, 0.0);
+    if (is_part && length > 1) return {start, length, true};
+    return {first, std::min(start + length, 1.0) - first, false};
+  }
+
+  // A cell's distances to both ends, or in a piece at most half a crop. Nothing if it is outside.
+  std::optional<std::array<double, 2>> from(int64_t cell, int64_t cells) const {
+    const double before = cell + 0.5 - start * cells + AnchorFreeHead::margin;
+    const double after = length * cells + 2 * AnchorFreeHead::margin - before;
+    if (before <= 0 || after <= 0) return std::nullopt;
+    const double reach = is_in_pieces ? cells / 2.0 : INFINITY;
+    return std::array{std::min(before, reach), std::min(after, reach)};
+  }
+};
+
+// The targets of the cells of one crop. Boxes are in shares of it, and may reach beyond it.
 class CellGrid {
  public:
-  CellGrid(CellTarget* cells, int64_t columns, int64_t rows)
-      : cells_(cells, columns * rows), columns_(columns), rows_(rows) {
+  CellGrid(CellTarget* cells, int64_t columns, int64_t rows, bool is_part)
+      : cells_(cells, columns * rows), columns_(columns), rows_(rows), is_part_(is_part) {
     std::ranges::fill(cells_, CellTarget());
+  }
+
+  // The share of the object, or of one of its pieces, that is in the crop.
+  double visible(const dataset::Box& box) const {
+    const double most = is_part_ ? 1 : INFINITY;
+    return box.intersection({0, 0, 1, 1}) / std::min(box.width, most) / std::min(box.height, most);
   }
 
   void ignore(const dataset::Box& box) {
@@ -61,26 +91,24 @@ class CellGrid {
   }
 
  private:
-  // `box` is in shares of the crop.
   void for_each_in(const dataset::Box& box, const auto& use) {
-    const double left = box.left * columns_ - AnchorFreeHead::margin;
-    const double top = box.top * rows_ - AnchorFreeHead::margin;
-    const double width = box.width * columns_ + 2 * AnchorFreeHead::margin;
-    const double height = box.height * rows_ + 2 * AnchorFreeHead::margin;
-    const auto first = [](double edge) { return std::max<int64_t>(std::llround(edge), 0); };
-    for (int64_t row = first(top); row < rows_ && row + 0.5 < top + height; ++row) {
-      for (int64_t column = first(left); column < columns_ && column + 0.5 < left + width;
-           ++column) {
-        const double x = column + 0.5 - left;
-        const double y = row + 0.5 - top;
-        const double deviations =
-            sides_per_deviation * std::hypot(x / width - 0.5, y / height - 0.5);
+    const Extent across = Extent::of(box.left, box.width, is_part_);
+    const Extent down = Extent::of(box.top, box.height, is_part_);
+    const auto off_centre = [](const std::array<double, 2>& ends) {
+      return ends[0] / (ends[0] + ends[1]) - 0.5;
+    };
+    for (int64_t row = 0; row < rows_; ++row) {
+      const auto y = down.from(row, rows_);
+      for (int64_t column = 0; y && column < columns_; ++column) {
+        const auto x = across.from(column, columns_);
+        if (!x) continue;
+        const double deviations = sides_per_deviation * std::hypot(off_centre(*x), off_centre(*y));
         use(cells_[row * columns_ + column],
             CellTarget{
                 .label = static_cast<float>(box.label),
                 .score = static_cast<float>(std::exp(-deviations * deviations / 2)),
-                .distances = {static_cast<float>(x), static_cast<float>(y),
-                              static_cast<float>(width - x), static_cast<float>(height - y)}});
+                .distances = {static_cast<float>(x->front()), static_cast<float>(y->front()),
+                              static_cast<float>(x->back()), static_cast<float>(y->back())}});
       }
     }
   }
@@ -88,13 +116,14 @@ class CellGrid {
   std::span<CellTarget> cells_;
   int64_t columns_;
   int64_t rows_;
+  bool is_part_;
 };
 
 // The loader's workers write the cells' targets, so a step's shapes are fixed.
 class CellBoxes : public dataset::Boxes {
  public:
-  CellBoxes(const Boxes& boxes, const model::Backbone& backbone)
-      : Boxes(boxes), backbone_(backbone) {}
+  CellBoxes(const Boxes& boxes, const model::Backbone& backbone, bool has_parts)
+      : Boxes(boxes), backbone_(backbone), has_parts_(has_parts) {}
 
   int64_t bytes(int width, int height) const override {
     return cells_along(width) * cells_along(height) * int64_t{sizeof(CellTarget)};
@@ -103,12 +132,11 @@ class CellBoxes : public dataset::Boxes {
   void write(int64_t entry, const image::Decoded& decoded, const image::Geometry& geometry,
              uint8_t* out) const override {
     CellGrid grid(reinterpret_cast<CellTarget*>(out), cells_along(geometry.x.count),
-                  cells_along(geometry.y.count));
+                  cells_along(geometry.y.count), has_parts_);
     std::vector<dataset::Box> objects;
-    for (const dataset::Box& whole : around_crop(entry, decoded, geometry)) {
-      const dataset::Box box = whole.clipped(1, 1);
-      const double visible = box.width * box.height / (whole.width * whole.height);
-      if (visible == 0) continue;
+    for (const dataset::Box& box : around_crop(entry, decoded, geometry)) {
+      const double visible = grid.visible(box);
+      if (!(visible > 0)) continue;
       if (box.is_crowd || visible < least_visible) {
         grid.ignore(box);
       } else {
@@ -122,6 +150,7 @@ class CellBoxes : public dataset::Boxes {
   int64_t cells_along(int pixels) const { return backbone_.map_sides(pixels).front(); }
 
   const model::Backbone& backbone_;
+  bool has_parts_;
 };
 
 // Rezatofighi et al.'s generalised IoU, of boxes that are given by their distances [images, 4,
@@ -150,16 +179,24 @@ std::vector<int64_t> sorted_areas(const dataset::ImageSet& images) {
   return areas;
 }
 
+// The width and height of the crops, unless some may show a whole image.
+std::vector<double> part_of(const Context& context) {
+  const image::CropGroup& group = only_group(context);
+  if (group.scale[1] >= 1 && context.images.reading().tile == 0) return {};
+  return {1.0 * group.columns(), 1.0 * group.size};
+}
+
 class AnchorFree : public methods::Method {
  public:
   AnchorFree(const AnchorFreeOptions& options, const Context& context)
       : ranks_(context.world.all()),
         head_(context.model.attach(std::make_unique<AnchorFreeHead>(
             context.model, dataset::Boxes::of(context.images).categories, options.width,
-            options.framing.choose_view(context, sorted_areas(context.images))))) {
+            options.framing.choose_view(context, sorted_areas(context.images)),
+            part_of(context)))) {
     const model::Backbone& backbone = *context.model.backbone;
-    context.setup.targets =
-        std::make_shared<CellBoxes>(dataset::Boxes::of(context.images), backbone);
+    context.setup.targets = std::make_shared<CellBoxes>(dataset::Boxes::of(context.images),
+                                                        backbone, !part_of(context).empty());
     const image::CropGroup& group = only_group(context);
     const double cells = 1.0 * group.count * backbone.map_sides(group.size).front() *
                          backbone.map_sides(group.columns()).front();

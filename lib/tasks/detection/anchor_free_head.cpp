@@ -1,6 +1,7 @@
 #include "tasks/detection/anchor_free_head.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "tasks/detection/heads.h"
 #include "tasks/detection/suppression.h"
@@ -16,6 +17,12 @@ constexpr double prior_log_distance = 1.4;
 constexpr double least_cell_score = 0.02;
 constexpr size_t most_cells_compared = 10'000;
 
+// Every cell along a long object scores highly, and all of them would crowd out other objects.
+constexpr double cells_used_along_a_piece = 12;
+
+const weights::Key<weights::Numbers> part_key(
+    "part_size", "The width and height of a detector's crops, if they were parts of images");
+
 // [images, 4, rows, columns], as shares of the input.
 nn::Value corners_of(const nn::Value& distances) {
   const nn::Value middles = cell_middles(distances);
@@ -27,7 +34,7 @@ nn::Value corners_of(const nn::Value& distances) {
 
 // Those of the cells in the part of a window that is kept, as shares of the image.
 std::vector<eval::Detection> decode_window(const at::Tensor& window, const Span& y, const Span& x,
-                                           const image::Image& image) {
+                                           const image::Image& image, const Pieces& pieces) {
   const auto cells = window.accessor<float, 3>();
   const auto is_kept = [](const Span& span, int64_t cell, int64_t count) {
     const double middle = span.start + (cell + 0.5) * span.length / count;
@@ -47,12 +54,18 @@ std::vector<eval::Detection> decode_window(const at::Tensor& window, const Span&
           return std::array{place(x, cells[first][row][column], image.width),
                             place(y, cells[first + 1][row][column], image.height)};
         };
-        found.push_back(
-            {dataset::Box{.label = label}.spanning(corner(0), corner(2)).clipped(1, 1), score});
+        const dataset::Box box = dataset::Box{.label = label}.spanning(corner(0), corner(2));
+        const auto is_used = [&](int axis, int64_t cell) {
+          const double share = cells[axis + 2][row][column] - cells[axis][row][column];
+          const double spacing = share * window.size(2 - axis) / cells_used_along_a_piece;
+          return !pieces.may_be_one(box, axis) || std::fmod(cell, spacing) < 1;
+        };
+        if (is_used(0, column) && is_used(1, row)) found.push_back({box.clipped(1, 1), score});
       }
     }
   }
   keep_best(found, most_cells_compared);
+  pieces.join(found);
   suppress_overlaps(found, most_detections);
   return found;
 }
@@ -61,9 +74,10 @@ std::vector<eval::Detection> decode_window(const at::Tensor& window, const Span&
 
 AnchorFreeHead::AnchorFreeHead(model::Model& model,
                                const std::vector<dataset::Category>& categories, int64_t width,
-                               const image::DenseView& view)
+                               const image::DenseView& view, std::vector<double> part)
     : Detector("anchor_free", categories),
       view_(fitted_to(*model.backbone, view)),
+      part_(std::move(part)),
       pyramid_(model.head_scope() / "detector.lateral", model.backbone->stage_channels(), width),
       class_tower_(model.head_scope() / "detector.class_tower.0", {width, width},
                    model.head_scope() / "detector.class_tower.1"),
@@ -108,16 +122,25 @@ std::vector<model::Output> AnchorFreeHead::exported(const nn::Value& /*input*/,
 formats::Metadata AnchorFreeHead::metadata() const {
   formats::Metadata stored = Detector::metadata();
   store_view(view_, stored);
+  if (!part_.empty()) part_key.set(stored, part_);
   return stored;
+}
+
+Pieces AnchorFreeHead::pieces_in(const image::Image& image) const {
+  if (part_.size() != 2) return {INFINITY, INFINITY};
+  const auto [across, down] = view_.zooms(image.width, image.height);
+  return {part_[0] / across / image.width, part_[1] / down / image.height};
 }
 
 std::vector<eval::Detection> AnchorFreeHead::decode(std::span<const at::Tensor> window_outputs,
                                                     const image::Image& image) const {
+  const Pieces pieces = pieces_in(image);
   std::vector<eval::Detection> found;
   for (size_t window = 0; const auto& [y, x] : cut_windows(view_, image))
-    std::ranges::copy(decode_window(window_outputs[window++][0], y, x, image),
+    std::ranges::copy(decode_window(window_outputs[window++][0], y, x, image, pieces),
                       std::back_inserter(found));
   keep_best(found, found.size());
+  pieces.join(found);
   suppress_overlaps(found, found.size());
   return found;
 }
@@ -127,7 +150,8 @@ void recognise_anchor_free(const weights::Weights& weights, model::Model& model)
   const std::optional<image::DenseView> view = stored_view(weights, model);
   if (width == 0 || !view) return;
   model.attach(
-      std::make_unique<AnchorFreeHead>(model, Detector::stored_categories(weights), width, *view));
+      std::make_unique<AnchorFreeHead>(model, Detector::stored_categories(weights), width, *view,
+                                       part_key.in(weights.metadata).value_or(weights::Numbers())));
 }
 
 }  // namespace swav::tasks

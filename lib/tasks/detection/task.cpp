@@ -80,9 +80,9 @@ AnnotationSurvey survey_boxes(const config::Builder& /*config*/, const LabelledI
   return found;
 }
 
-// A detector never predicts a box that is longer than its crops: it finds such an object in pieces.
+// A box that is longer than the crops has to be joined from pieces, which is less exact.
 bool needs_whole_images(const InitInputs& inputs, int side) {
-  return side <= largest_whole_side &&
+  return inputs.may_see_whole && side <= largest_whole_side &&
          inputs.annotations.long_boxes * side > part_size(inputs, side);
 }
 
@@ -100,11 +100,10 @@ SideRange detected_sides(const InitInputs& inputs) {
 }
 
 void propose_anchor_free(config::Builder& config, const InitInputs& inputs, int side) {
-  if (needs_whole_images(inputs, side) && !config.given("data.tile") &&
-      !config.given("augment.crops")) {
+  if (needs_whole_images(inputs, side)) {
     const int crop = inputs.in_patches(in_cells(0.85 * side));
     const int view = inputs.in_patches(side);
-    propose_stretched_crops(config, crop, 0.5, 4 / 3.0);
+    propose_stretched_crops(config, crop, inputs.annotations.are_objects_rare ? 0.3 : 0.5, 4 / 3.0);
     config.set("method.view", std::vector{view, view}, "some boxes span most of an image");
   } else {
     propose_parts(config, inputs, side);

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "eval/metrics/coco.h"
+
+namespace swav::tasks {
+
+// A detector that has learned from parts of images gives an object that is longer than its crops as
+// a chain of overlapping boxes, each about as long as a crop. These are its pieces.
+class Pieces {
+ public:
+  // Those of a crop, in the boxes' units. Nothing is a piece if they are infinite.
+  Pieces(double width, double height) : crop_{width, height} {}
+
+  // Whether the box is long enough to be one, across (0) or down (1).
+  bool may_be_one(const dataset::Box& box, int axis) const;
+
+  // Makes one detection of each chain, with its best score. They are sorted, and stay so.
+  void join(std::vector<eval::Detection>& found) const;
+
+ private:
+  // If `piece` belongs to `whole`, lengthens that by it and returns true.
+  bool absorb(eval::Detection& whole, const eval::Detection& piece) const;
+
+  std::array<double, 2> crop_;
+};
+
+}  // namespace swav::tasks
