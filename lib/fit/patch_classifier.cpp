@@ -21,7 +21,7 @@ constexpr int64_t patches_for_each_pooled = 200;
 constexpr int64_t patches_at_once = 1 << 14;
 constexpr int steps = 40;
 constexpr double learning_rate = 0.02;
-constexpr double penalty_for_each_image = 0.1;
+constexpr double penalty_for_each_image = 0.4;
 constexpr int fits = eval::fold_count + 1;  // The last has all the images.
 
 // A parameter, with its gradient and the moments of Kingma and Ba's Adam.

@@ -143,6 +143,59 @@ TEST_CASE("init fits a detector to the boxes, and its config trains") {
   CHECK(run(swav_train({tiny.scratch().write("run.yaml", made.out)})).status == 0);
 }
 
+TEST_CASE("long boxes cost a detector no resolution where it cannot see whole images anyway") {
+  init::Inputs inputs{.request = {.images = "images", .output = "run", .task = "detection"},
+                      .count = 300,
+                      .short_side = 512,
+                      .side = 512,
+                      .annotations = {300, false, {0.04}, {1}},
+                      .memory = 8'000'000'000,
+                      .method = "supervised",
+                      .head = "anchor_free"};
+  const auto side_with = [&](double long_boxes) {
+    inputs.annotations.long_boxes = long_boxes;
+    return init::choose_sizes(inputs, {3e10}).crop;
+  };
+  CHECK(side_with(1) < side_with(0.1));
+  inputs.reading.tile = 512;
+  CHECK(side_with(1) == side_with(0.1));
+}
+
+TEST_CASE("a dense task downloads a ConvNeXt on a CPU, unless its head reshapes a ResNet") {
+  const auto [variant, task, head, name] =
+      GENERATE(table<std::string, std::string, std::string, std::string>(
+          {{"light", "segmentation", "method.decoder=light", "convnext_atto"},
+           {"deeplab", "segmentation", "method.decoder=deeplab", "resnet18"},
+           {"anchor_free", "detection", "method.head=anchor_free", "convnext_atto"},
+           {"ssd", "detection", "method.head=ssd", "resnet18"}}));
+  const TinyRun tiny;
+  const Arguments keys = TinyTask(tiny, variant).arguments;
+  const std::string targets = *std::ranges::find_if(
+      keys, [](const std::string& key) { return key.starts_with("data.targets"); });
+  const Outcome outcome = run(swav_train({"init", tiny.images(), "--task", task, "--pretrained",
+                                          "device=cpu", head, targets}),
+                              {"HF_HUB_OFFLINE=1", "HF_HUB_CACHE=" + (tiny / "hub").string()});
+  CHECK_THAT(outcome.err, ContainsSubstring("timm/" + name));
+}
+
+TEST_CASE("a task fine-tunes a ConvNeXt at a higher learning rate than a transformer") {
+  const auto lr_of = [](const std::string& arch, const std::string& task) {
+    const init::Pretrained initial{arch, model::parse_spec("model: {arch: " + arch + "}")};
+    return read_config(config_for({.request = {.images = "images", .output = "run", .task = task},
+                                   .count = 300,
+                                   .short_side = 200,
+                                   .side = 200,
+                                   .annotations = {300, false, {0.1}, {1}},
+                                   .memory = 8'000'000'000,
+                                   .method = "supervised",
+                                   .initial = initial}))
+        .optim.lr;
+  };
+  const std::string task = GENERATE("segmentation", "detection");
+  CHECK(lr_of("convnext_atto", task) == 1.8e-4);
+  CHECK(lr_of("vit_small", task) < 1e-5);
+}
+
 TEST_CASE("init's config for a CPU starts with small crops only when time is short") {
   const init::Inputs cifar{.request = {.images = "images", .output = "run"},
                            .count = 50'000,

@@ -25,6 +25,18 @@ void write_annotated(const TinyRun& tiny, const std::string& folder, const Part&
   }
 }
 
+// Of a detector that `init` has set up with these keys.
+std::string detection_scores(const TinyRun& tiny, const Arguments& keys) {
+  const fs::path config = tiny / "run.yaml";
+  const Arguments init = {"init", tiny / "train/images", "--task", "detection", "-o", config};
+  const Arguments small = {"model={arch: resnet10, width: 8}", "train.length=200steps",
+                           "optim.lr=0.005", "monitor.report=false",
+                           "output=" + (tiny / "run").string()};
+  REQUIRE(run(swav_train(init + small + keys)).status == 0);
+  REQUIRE(run(swav_train({config, "train.threads=1", "precision=fp32"})).status == 0);
+  return succeed({"eval", tiny / "run", "--test", tiny / "test/images", "--json"}).out;
+}
+
 }  // namespace
 
 TEST_CASE("fit pools the highest patch scores where the mean drowns a defect") {
@@ -109,15 +121,22 @@ TEST_CASE("init's detector finds a scratch that spans the image as one box") {
     Part part{.seed = i, .width = 64, .height = 48, .defect_width = 58};
     write_annotated(tiny, i < 16 ? "train" : "test", part.with_defect(), "detection");
   }
-  const fs::path config = tiny / "run.yaml";
-  REQUIRE(
-      run(swav_train({"init", tiny / "train/images", "--task", "detection", "-o", config,
-                      "model={arch: resnet10, width: 8}", "train.length=200steps", "optim.lr=0.005",
-                      "monitor.report=false", "output=" + (tiny / "run").string()}))
-          .status == 0);
-  REQUIRE(run(swav_train({config, "train.threads=1", "precision=fp32"})).status == 0);
-  const std::string scores =
-      succeed({"eval", tiny / "run", "--test", tiny / "test/images", "--json"}).out;
+  const std::string scores = detection_scores(tiny, {});
+  CAPTURE(scores);
+  CHECK(json_number(scores, "map75") > 70);
+}
+
+TEST_CASE("a detector that learns from tiles finds a scratch of many tiles as one box") {
+  const TinyRun tiny;
+  for (int i = 0; i < 16; ++i) {
+    Part part{.seed = i, .width = 320, .height = 64, .defect_width = 100 + 10 * i};
+    write_annotated(tiny, "train", part.with_defect(), "detection");
+  }
+  // The last two cross from one window to the next.
+  for (int seed = 100; const auto [left, length] : {std::pair(5, 120), {900, 500}, {500, 2500}}) {
+    write_annotated(tiny, "test", {seed++, std::array{left, 30}, 3200, 64, 4, length}, "detection");
+  }
+  const std::string scores = detection_scores(tiny, {"data.tile=64"});
   CAPTURE(scores);
   CHECK(json_number(scores, "map75") > 70);
 }

@@ -15,6 +15,7 @@ from vit_test import ClassToken
 MODELS = (
     "timm/resnet18.a1_in1k",
     "timm/resnet50.a1_in1k",
+    "timm/convnext_atto.d2_in1k",
     "timm/convnext_tiny.fb_in22k_ft_in1k",
     "timm/mobilenetv3_large_100.ra_in1k",
     "timm/efficientnet_b0.ra_in1k",
