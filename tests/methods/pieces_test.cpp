@@ -7,14 +7,21 @@
 namespace swav::test {
 namespace {
 
-using Corners = std::vector<std::array<double, 4>>;
+using Corners = std::vector<std::vector<double>>;
+
+Corners corners_of(const std::vector<eval::Detection>& found) {
+  Corners all;
+  for (const eval::Detection& each : found) {
+    const std::array<double, 4> own = each.box.corners();
+    all.emplace_back(own.begin(), own.end());
+  }
+  return all;
+}
 
 // For crops of 100 pixels.
 Corners joined(std::vector<eval::Detection> found, double crop = 100) {
   tasks::Pieces(crop, crop).join(found);
-  Corners corners;
-  for (const eval::Detection& each : found) corners.push_back(each.box.corners());
-  return corners;
+  return corners_of(found);
 }
 
 }  // namespace
@@ -44,9 +51,7 @@ TEST_CASE("other objects stay apart from a chain") {
       {{20, 50, 20, 8}, 0.8},     // a small one on it
       {{30, 50, 100, 8, 1}, 0.8}  // of another class
   };
-  Corners all;
-  for (const eval::Detection& each : found) all.push_back(each.box.corners());
-  CHECK(joined(found) == all);
+  CHECK(joined(found) == corners_of(found));
 }
 
 }  // namespace swav::test
