@@ -64,6 +64,21 @@ double propose_optimiser(config::Builder& config, const Inputs& s, Optimiser nam
   return adam_lr;
 }
 
+struct Pace {
+  int slower;  // than the head
+  bool protects_weights;
+};
+
+// `for_task` multiplies the head's learning rate, which a pretrained ConvNeXt does not follow.
+Pace pace_of_backbone(const Inputs& s, bool needs_adamw, double for_task) {
+  const int usual = needs_adamw ? as_a_transformer : 1;
+  if (!s.initial) return {usual, false};
+  if (s.needs_low_lr) return {usual * to_keep_pretraining, true};
+  if (s.task() && !s.initial->is_transformer())
+    return {std::max(static_cast<int>(usual * for_task), for_a_task), false};
+  return {usual * usual * (s.task() ? for_a_task : 1), needs_adamw};
+}
+
 }  // namespace
 
 void propose_prototypes(config::Builder& config, const Inputs& s, const train::Settings& settings,
@@ -103,18 +118,7 @@ void propose_optimisation(config::Builder& config, const Inputs& s, const train:
   lr *= for_task;
   if (name == Optimiser::sgd) lr = std::min(lr, highest_sgd_lr);
 
-  const bool fine_tunes = s.task() && s.initial;
-  const bool fine_tunes_convolutions = fine_tunes && !s.initial->is_transformer();
-  const bool protects_weights =
-      s.needs_low_lr || (s.initial && needs_adamw && !fine_tunes_convolutions);
-  int slower = needs_adamw ? as_a_transformer : 1;
-  if (protects_weights) slower *= s.needs_low_lr ? to_keep_pretraining : as_a_transformer;
-  if (fine_tunes_convolutions) {
-    // A task's factor is for its head.
-    slower = std::max(static_cast<int>(slower * for_task), for_a_task);
-  } else if (fine_tunes) {
-    slower *= for_a_task;
-  }
+  const auto [slower, protects_weights] = pace_of_backbone(s, needs_adamw, for_task);
   config.set("optim.lr", fmt::format("{:.2g}", lr / slower),
              protects_weights ? "a low learning rate, to keep what the weights know"
                               : "the learning rate for this batch size");
