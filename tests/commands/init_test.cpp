@@ -5,7 +5,8 @@
 #include "formats/pytorch_file.h"
 #include "init/rules.h"
 #include "init/timing.h"
-#include "tests/support/tiny_tasks.h"
+#include "tests/commands/init_config.h"
+#include "tests/support/tiny_run.h"
 
 namespace swav::test {
 namespace {
@@ -13,10 +14,6 @@ namespace {
 using Catch::Matchers::ContainsSubstring;
 
 using init::read_config;
-
-std::string config_for(const init::Inputs& inputs, const init::Budget& budget = {}) {
-  return init::write_config(inputs, init::choose_sizes(inputs, budget), budget);
-}
 
 train::Settings init(const TinyRun& tiny, const Arguments& arguments,
                      const Arguments& environment = {}) {
@@ -102,98 +99,6 @@ TEST_CASE("each GPU gets a batch and a budget of its own") {
   CHECK(settings.batch_size == 8 * batch);
   CHECK(settings.optim.lr <= 4.8);
   CHECK(values_within(inputs, 3600, 1000, 1e7) > 7 * values);
-}
-
-TEST_CASE("a task's config fits any images, boxes and machine") {
-  const std::string task = GENERATE(from_range(tasks::trained_names()));
-  const int side = GENERATE(8, 200, 4000);
-  const double box = GENERATE(0.002, 0.1, 1.0);
-  const int gpus = GENERATE(0, 2);
-  const std::string yaml = config_for(
-      {.request = {.images = "images", .output = "run", .task = task, .labelled = "held-out"},
-       .count = 300,
-       .short_side = side,
-       .side = 1.0 * side,
-       .annotations = {300, box < 0.1, {box}, {1}},
-       .labelled_count = 50,
-       .gpus = gpus,
-       .memory = 8'000'000'000,
-       .method = "supervised"});
-  CAPTURE(yaml);
-  const train::Settings settings = read_config(yaml);
-  CHECK(settings.config.value("method.validation") != "null");
-  CHECK((settings.config.value("augment.flip") != "0") ==
-        Registry<tasks::Task>::find(task)->is_dense);
-  CHECK((settings.method.builder.want == model::Want::maps) ==
-        Registry<tasks::Task>::find(task)->is_dense);
-  CHECK(settings.length.steps(300 / settings.batch_size) >= 100);
-}
-
-TEST_CASE("init fits a detector to the boxes, and its config trains") {
-  const TinyRun tiny;
-  const Arguments keys = TinyTask(tiny, "ssd").arguments;
-  const std::string targets = *std::ranges::find_if(
-      keys, [](const std::string& key) { return key.starts_with("data.targets"); });
-  const Outcome made = run(
-      swav_train({"init", tiny.images(), "--task", "detection", targets, "model.width=8",
-                  "method.head=ssd", "train.length=2steps", "output=" + (tiny / "run").string()}));
-  CAPTURE(made.err);
-  // The boxes have a side of 0.49 of the images, which are seen at 64 pixels.
-  CHECK_THAT(made.out, ContainsSubstring("box_sizes: [31, "));
-  CHECK(run(swav_train({tiny.scratch().write("run.yaml", made.out)})).status == 0);
-}
-
-TEST_CASE("long boxes cost a detector no resolution where it cannot see whole images anyway") {
-  init::Inputs inputs{.request = {.images = "images", .output = "run", .task = "detection"},
-                      .count = 300,
-                      .short_side = 512,
-                      .side = 512,
-                      .annotations = {300, false, {0.04}, {1}},
-                      .memory = 8'000'000'000,
-                      .method = "supervised",
-                      .head = "anchor_free"};
-  const auto side_with = [&](double long_boxes) {
-    inputs.annotations.long_boxes = long_boxes;
-    return init::choose_sizes(inputs, {3e10}).crop;
-  };
-  CHECK(side_with(1) < side_with(0.1));
-  inputs.reading.tile = 512;
-  CHECK(side_with(1) == side_with(0.1));
-}
-
-TEST_CASE("a dense task downloads a ConvNeXt on a CPU, unless its head reshapes a ResNet") {
-  const auto [variant, task, head, name] =
-      GENERATE(table<std::string, std::string, std::string, std::string>(
-          {{"light", "segmentation", "method.decoder=light", "convnext_atto"},
-           {"deeplab", "segmentation", "method.decoder=deeplab", "resnet18"},
-           {"anchor_free", "detection", "method.head=anchor_free", "convnext_atto"},
-           {"ssd", "detection", "method.head=ssd", "resnet18"}}));
-  const TinyRun tiny;
-  const Arguments keys = TinyTask(tiny, variant).arguments;
-  const std::string targets = *std::ranges::find_if(
-      keys, [](const std::string& key) { return key.starts_with("data.targets"); });
-  const Outcome outcome = run(swav_train({"init", tiny.images(), "--task", task, "--pretrained",
-                                          "device=cpu", head, targets}),
-                              {"HF_HUB_OFFLINE=1", "HF_HUB_CACHE=" + (tiny / "hub").string()});
-  CHECK_THAT(outcome.err, ContainsSubstring("timm/" + name));
-}
-
-TEST_CASE("a task fine-tunes a ConvNeXt at a higher learning rate than a transformer") {
-  const auto lr_of = [](const std::string& arch, const std::string& task) {
-    const init::Pretrained initial{arch, model::parse_spec("model: {arch: " + arch + "}")};
-    return read_config(config_for({.request = {.images = "images", .output = "run", .task = task},
-                                   .count = 300,
-                                   .short_side = 200,
-                                   .side = 200,
-                                   .annotations = {300, false, {0.1}, {1}},
-                                   .memory = 8'000'000'000,
-                                   .method = "supervised",
-                                   .initial = initial}))
-        .optim.lr;
-  };
-  const std::string task = GENERATE("segmentation", "detection");
-  CHECK(lr_of("convnext_atto", task) == 1.8e-4);
-  CHECK(lr_of("vit_small", task) < 1e-5);
 }
 
 TEST_CASE("init's config for a CPU starts with small crops only when time is short") {

@@ -25,15 +25,17 @@ void write_annotated(const TinyRun& tiny, const std::string& folder, const Part&
   }
 }
 
-// Of a detector that `init` has set up with these keys.
-std::string detection_scores(const TinyRun& tiny, const Arguments& keys) {
+// Trains what `init` proposes with these keys, and scores it on the test images.
+std::string train_and_score(const TinyRun& tiny, const std::string& task, const Arguments& keys) {
   const fs::path config = tiny / "run.yaml";
-  const Arguments init = {"init", tiny / "train/images", "--task", "detection", "-o", config};
+  const Arguments init = {"init", tiny / "train/images", "--task", task, "-o", config};
   const Arguments small = {"model={arch: resnet10, width: 8}", "train.length=200steps",
                            "optim.lr=0.005", "monitor.report=false",
                            "output=" + (tiny / "run").string()};
   REQUIRE(run(swav_train(init + small + keys)).status == 0);
-  REQUIRE(run(swav_train({config, "train.threads=1", "precision=fp32"})).status == 0);
+  const Outcome trained = run(swav_train({config, "train.threads=1", "precision=fp32"}));
+  CAPTURE(trained.err);
+  REQUIRE(trained.status == 0);
   return succeed({"eval", tiny / "run", "--test", tiny / "test/images", "--json"}).out;
 }
 
@@ -87,19 +89,8 @@ TEST_CASE("init's config learns specks in tiles, and finds them all over a long 
   // Two lie where windows meet.
   for (int seed = 100; const int left : {5, 1149, 2301, 3190})
     write_annotated(tiny, "test", {seed++, std::array{left, 30}, 3200, 64}, task);
-  const fs::path config = tiny / "run.yaml";
-  REQUIRE(
-      run(swav_train({"init", tiny / "train/images", "--task", task, "-o", config, "data.tile=64",
-                      "model={arch: resnet10, width: 8}", "train.length=200steps", "optim.lr=0.005",
-                      "monitor.report=false", "output=" + (tiny / "run").string()}))
-          .status == 0);
-  CHECK_THAT(read_file(config), ContainsSubstring("object_crops: 0."));
-  const Outcome trained = run(swav_train({config, "train.threads=1", "precision=fp32"}));
-  CAPTURE(trained.err);
-  REQUIRE(trained.status == 0);
-
-  const std::string scores =
-      succeed({"eval", tiny / "run", "--test", tiny / "test/images", "--json"}).out;
+  const std::string scores = train_and_score(tiny, task, {"data.tile=64"});
+  CHECK_THAT(read_file(tiny / "run.yaml"), ContainsSubstring("object_crops: 0."));
   CAPTURE(scores);
   CHECK(json_number(scores, "images") == 4);
   CHECK(json_number(scores, task == "detection" ? "map50" : "iou/1") > 70);
@@ -121,7 +112,7 @@ TEST_CASE("init's detector finds a scratch that spans the image as one box") {
     Part part{.seed = i, .width = 64, .height = 48, .defect_width = 58};
     write_annotated(tiny, i < 16 ? "train" : "test", part.with_defect(), "detection");
   }
-  const std::string scores = detection_scores(tiny, {});
+  const std::string scores = train_and_score(tiny, "detection", {});
   CAPTURE(scores);
   CHECK(json_number(scores, "map75") > 70);
 }
@@ -136,7 +127,7 @@ TEST_CASE("a detector that learns from tiles finds a scratch of many tiles as on
   for (int seed = 100; const auto [left, length] : {std::pair(5, 120), {900, 500}, {500, 2500}}) {
     write_annotated(tiny, "test", {seed++, std::array{left, 30}, 3200, 64, 4, length}, "detection");
   }
-  const std::string scores = detection_scores(tiny, {"data.tile=64"});
+  const std::string scores = train_and_score(tiny, "detection", {"data.tile=64"});
   CAPTURE(scores);
   CHECK(json_number(scores, "map75") > 70);
 }
