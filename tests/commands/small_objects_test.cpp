@@ -132,4 +132,28 @@ TEST_CASE("a detector that learns from tiles finds a scratch of many tiles as on
   CHECK(json_number(scores, "map75") > 70);
 }
 
+TEST_CASE("a detector that learns from tiles keeps apart two objects that overlap") {
+  const TinyRun tiny;
+  constexpr double side = 52;
+  for (int seed = 0; seed < 24; ++seed) {
+    image::Image picture = image::decode(Part{.seed = seed, .width = 128, .height = 128}.png());
+    std::string boxes;
+    for (const double shift : {0, 20}) {
+      const double left = 2 + 2 * seed + shift;
+      const double top = 2 + 7 * seed % 48 + shift;
+      image::draw_box(picture, {left, top, left + side, top + side}, 0);
+      boxes += fmt::format("0 {0} {1} {2} {2}\n", (left + side / 2) / 128, (top + side / 2) / 128,
+                           side / 128);
+    }
+    const std::string_view folder = seed % 6 == 0 ? "test" : "train";
+    tiny.scratch().write(fmt::format("{}/images/{}.png", folder, seed),
+                         image::encode(picture, ".png"));
+    tiny.scratch().write(fmt::format("{}/labels/{}.txt", folder, seed), boxes);
+  }
+  const std::string scores = train_and_score(
+      tiny, "detection", {"data.tile=128", "augment.crops=[{size: 64, scale: [0.25, 0.25]}]"});
+  CAPTURE(scores);
+  CHECK(json_number(scores, "map50") > 70);
+}
+
 }  // namespace swav::test

@@ -1,7 +1,5 @@
 #include "tasks/detection/pieces.h"
 
-#include <cmath>
-
 #include <catch2/catch_test_macros.hpp>
 
 namespace swav::test {
@@ -19,8 +17,8 @@ Corners corners_of(const std::vector<eval::Detection>& found) {
 }
 
 // For crops of 100 pixels.
-Corners joined(std::vector<eval::Detection> found, double crop = 100) {
-  tasks::Pieces(crop, crop).join(found);
+Corners joined(std::vector<eval::Detection> found, std::set<int> labels = {0, 1}) {
+  tasks::Pieces({100, 100}, std::move(labels)).join(found);
   return corners_of(found);
 }
 
@@ -30,7 +28,7 @@ TEST_CASE("a chain of pieces becomes one box, though its two ends score best") {
   std::vector<eval::Detection> found = {{{0, 10, 100, 8}, 0.9}, {{400, 11, 100, 8}, 0.8}};
   for (int left = 25; left < 400; left += 25) found.push_back({{1.0 * left, 12, 100, 8}, 0.7});
   CHECK(joined(found) == Corners{{0, 10, 500, 18}});
-  CHECK(joined(found, INFINITY).size() == found.size());
+  CHECK(joined(found, {1}).size() == found.size());
 }
 
 TEST_CASE("pieces join down and across an area") {

@@ -179,24 +179,27 @@ std::vector<int64_t> sorted_areas(const dataset::ImageSet& images) {
   return areas;
 }
 
-// The width and height of the crops, unless some may show a whole image.
-std::vector<double> part_of(const Context& context) {
+// False if some crops may show a whole image.
+bool has_parts(const Context& context) {
+  return only_group(context).scale[1] < 1 || context.images.reading().tile > 0;
+}
+
+const AnchorFreeHead& attach_head(const AnchorFreeOptions& options, const Context& context) {
+  const image::DenseView view = options.framing.choose_view(context, sorted_areas(context.images));
   const image::CropGroup& group = only_group(context);
-  if (group.scale[1] >= 1 && context.images.reading().tile == 0) return {};
-  return {1.0 * group.columns(), 1.0 * group.size};
+  return context.model.attach(std::make_unique<AnchorFreeHead>(
+      context.model, dataset::Boxes::of(context.images).categories, options.width, view,
+      has_parts(context) ? Joining(context.images, view, {1.0 * group.columns(), 1.0 * group.size})
+                         : Joining()));
 }
 
 class AnchorFree : public methods::Method {
  public:
   AnchorFree(const AnchorFreeOptions& options, const Context& context)
-      : ranks_(context.world.all()),
-        head_(context.model.attach(std::make_unique<AnchorFreeHead>(
-            context.model, dataset::Boxes::of(context.images).categories, options.width,
-            options.framing.choose_view(context, sorted_areas(context.images)),
-            part_of(context)))) {
+      : ranks_(context.world.all()), head_(attach_head(options, context)) {
     const model::Backbone& backbone = *context.model.backbone;
     context.setup.targets = std::make_shared<CellBoxes>(dataset::Boxes::of(context.images),
-                                                        backbone, !part_of(context).empty());
+                                                        backbone, has_parts(context));
     const image::CropGroup& group = only_group(context);
     const double cells = 1.0 * group.count * backbone.map_sides(group.size).front() *
                          backbone.map_sides(group.columns()).front();

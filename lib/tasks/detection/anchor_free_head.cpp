@@ -20,9 +20,6 @@ constexpr size_t most_cells_compared = 10'000;
 // Every cell along a long object scores highly, and all of them would crowd out other objects.
 constexpr double cells_used_along_a_piece = 12;
 
-const weights::Key<weights::Numbers> part_key(
-    "part_size", "The width and height of a detector's crops, if they were parts of images");
-
 // [images, 4, rows, columns], as shares of the input.
 nn::Value corners_of(const nn::Value& distances) {
   const nn::Value middles = cell_middles(distances);
@@ -74,10 +71,10 @@ std::vector<eval::Detection> decode_window(const at::Tensor& window, const Span&
 
 AnchorFreeHead::AnchorFreeHead(model::Model& model,
                                const std::vector<dataset::Category>& categories, int64_t width,
-                               const image::DenseView& view, std::vector<double> part)
+                               const image::DenseView& view, Joining joining)
     : Detector("anchor_free", categories),
       view_(fitted_to(*model.backbone, view)),
-      part_(std::move(part)),
+      joining_(std::move(joining)),
       pyramid_(model.head_scope() / "detector.lateral", model.backbone->stage_channels(), width),
       class_tower_(model.head_scope() / "detector.class_tower.0", {width, width},
                    model.head_scope() / "detector.class_tower.1"),
@@ -122,19 +119,13 @@ std::vector<model::Output> AnchorFreeHead::exported(const nn::Value& /*input*/,
 formats::Metadata AnchorFreeHead::metadata() const {
   formats::Metadata stored = Detector::metadata();
   store_view(view_, stored);
-  if (!part_.empty()) part_key.set(stored, part_);
+  joining_.store(stored);
   return stored;
-}
-
-Pieces AnchorFreeHead::pieces_in(const image::Image& image) const {
-  if (part_.size() != 2) return {INFINITY, INFINITY};
-  const auto [across, down] = view_.zooms(image.width, image.height);
-  return {part_[0] / across / image.width, part_[1] / down / image.height};
 }
 
 std::vector<eval::Detection> AnchorFreeHead::decode(std::span<const at::Tensor> window_outputs,
                                                     const image::Image& image) const {
-  const Pieces pieces = pieces_in(image);
+  const Pieces pieces = joining_.pieces_in(view_, image.width, image.height);
   std::vector<eval::Detection> found;
   for (size_t window = 0; const auto& [y, x] : cut_windows(view_, image))
     std::ranges::copy(decode_window(window_outputs[window++][0], y, x, image, pieces),
@@ -149,9 +140,8 @@ void recognise_anchor_free(const weights::Weights& weights, model::Model& model)
   const int64_t width = weights.extent("detector.classes.weight", 4, 1);
   const std::optional<image::DenseView> view = stored_view(weights, model);
   if (width == 0 || !view) return;
-  model.attach(
-      std::make_unique<AnchorFreeHead>(model, Detector::stored_categories(weights), width, *view,
-                                       part_key.in(weights.metadata).value_or(weights::Numbers())));
+  model.attach(std::make_unique<AnchorFreeHead>(model, Detector::stored_categories(weights), width,
+                                                *view, Joining(weights.metadata)));
 }
 
 }  // namespace swav::tasks

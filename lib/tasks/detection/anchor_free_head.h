@@ -1,7 +1,7 @@
 #pragma once
 
 #include "tasks/detection/detector.h"
-#include "tasks/detection/pieces.h"
+#include "tasks/detection/joining.h"
 
 namespace swav::tasks {
 
@@ -13,9 +13,8 @@ class AnchorFreeHead : public Detector {
   // has the middle of a cell inside it.
   static constexpr double margin = 0.5;
 
-  // `part` is the width and height of its crops if they are parts of images, and else empty.
   AnchorFreeHead(model::Model& model, const std::vector<dataset::Category>& categories,
-                 int64_t width, const image::DenseView& view, std::vector<double> part);
+                 int64_t width, const image::DenseView& view, Joining joining);
 
   struct Cells {
     nn::Value logits;     // float32 [images, classes, rows, columns]
@@ -39,11 +38,8 @@ class AnchorFreeHead : public Detector {
   std::vector<eval::Detection> decode(std::span<const at::Tensor> window_outputs,
                                       const image::Image& image) const override;
 
-  // For boxes that are shares of that image.
-  Pieces pieces_in(const image::Image& image) const;
-
   image::DenseView view_;
-  std::vector<double> part_;
+  Joining joining_;
   nn::FeaturePyramid pyramid_;
   nn::ConvNorm class_tower_;
   nn::ConvNorm box_tower_;

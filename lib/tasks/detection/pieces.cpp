@@ -9,6 +9,7 @@ namespace {
 // Shares of a crop. At an object's end, a piece is only half as long as elsewhere.
 constexpr double least_first_piece = 0.75;
 constexpr double least_end_piece = 0.5;
+constexpr double longest_in_one_piece = 4 / 3.0;  // with which a piece has an IoU of 0.75
 
 constexpr double least_overlap = 0.5;  // of the shorter box or of a crop, along each axis
 
@@ -20,7 +21,11 @@ double length(const dataset::Box& box, int axis) { return axis == 0 ? box.width 
 }  // namespace
 
 bool Pieces::may_be_one(const dataset::Box& box, int axis) const {
-  return length(box, axis) >= least_first_piece * crop_.at(axis);
+  return length(box, axis) >= least_first_piece * crop_.at(axis) && labels_.contains(box.label);
+}
+
+bool Pieces::takes_several(const dataset::Box& object) const {
+  return std::max(object.width / crop_[0], object.height / crop_[1]) > longest_in_one_piece;
 }
 
 bool Pieces::absorb(eval::Detection& whole, const eval::Detection& piece) const {
