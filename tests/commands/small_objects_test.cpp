@@ -134,16 +134,18 @@ TEST_CASE("a detector that learns from tiles finds a scratch of many tiles as on
 
 TEST_CASE("a detector that learns from tiles keeps apart two objects that overlap") {
   const TinyRun tiny;
-  constexpr double side = 52;
+  constexpr int side = 60;
   for (int seed = 0; seed < 24; ++seed) {
     image::Image picture = image::decode(Part{.seed = seed, .width = 128, .height = 128}.png());
     std::string boxes;
-    for (const double shift : {0, 20}) {
-      const double left = 2 + 2 * seed + shift;
-      const double top = 2 + 7 * seed % 48 + shift;
-      image::draw_box(picture, {left, top, left + side, top + side}, 0);
-      boxes += fmt::format("0 {0} {1} {2} {2}\n", (left + side / 2) / 128, (top + side / 2) / 128,
-                           side / 128);
+    // A translucent red square and a green one, which have an IoU of 0.25.
+    for (const int channel : {0, 1}) {
+      const int left = 2 * seed + 22 * channel;
+      const int top = 7 * seed % 46 + 22 * channel;
+      for (int i = 0; i < side * side; ++i)
+        picture.pixels[3 * (128 * (top + i / side) + left + i % side) + channel] = 220;
+      boxes += fmt::format("0 {0} {1} {2} {2}\n", (left + side / 2.0) / 128,
+                           (top + side / 2.0) / 128, side / 128.0);
     }
     const std::string_view folder = seed % 6 == 0 ? "test" : "train";
     tiny.scratch().write(fmt::format("{}/images/{}.png", folder, seed),
