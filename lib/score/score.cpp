@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/url.h"
 #include "config/node.h"
 #include "dataset/survey.h"
 #include "embed/feature_cache.h"
@@ -84,9 +85,19 @@ const eval::TaskHead& labelled_head(const model::Model& model) {
 // The images that a head was trained on, if it is of a checkpoint and they are still there.
 std::optional<dataset::ImageSet> find_training_images(const model::Model& model) try {
   if (!model.run_config) return std::nullopt;
-  return train::open_images(
-      train::read_saved_settings(config::parse_yaml(*model.run_config, model.file.string())));
-} catch (const InputError&) {
+  train::Settings settings =
+      train::read_saved_settings(config::parse_yaml(*model.run_config, model.file.string()));
+  // If the run's working directory is gone, the project has probably moved here.
+  if (std::error_code gone; fs::is_directory(model.run_directory, gone)) {
+    for (std::optional<fs::path>* path : {&settings.data.path, &settings.data.targets}) {
+      if (*path) *path = path_in(model.run_directory, **path);
+    }
+  }
+  return train::open_images(settings);
+} catch (const InputError& error) {
+  log::warn(
+      "cannot look for training images among the test images, so the score may be too high: {}",
+      error.what());
   return std::nullopt;
 }
 

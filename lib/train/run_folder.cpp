@@ -136,6 +136,8 @@ checkpoint::RunInfo RunFolder::run_info(const model::Model& model, int64_t step)
   metadata.insert(environment_.begin(), environment_.end());
   images_key.set(metadata, image_list_id(job_.images));
   method_key.set(metadata, job_.settings.method.name);
+  std::error_code gone;
+  weights::keys::working_directory.set(metadata, percent_encode(fs::current_path(gone).native()));
   return {step, job_.settings.config.yaml(), std::move(metadata)};
 }
 

@@ -51,6 +51,8 @@ inline const Key<Lines> classes("classes", "The names of the head's classes or t
 inline const Key<std::string> training_record(
     "training_record",
     "Hashes of the files that `fit` learned from, and keyed ones of their patients");
+inline const Key<std::string> working_directory(
+    "working_directory", "Where a checkpoint's relative paths start from; exports leave it out");
 
 }  // namespace keys
 }  // namespace swav::weights

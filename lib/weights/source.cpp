@@ -20,6 +20,9 @@ Weights weights_of(const Checkpoint& checkpoint) {
   const config::Node run = config::parse_yaml(*weights.config, weights.file.string());
   if (const config::Node* start = run.value_at("model.init"))
     initial_weights_key.set(weights.metadata, percent_encode(start->text));
+  weights.working_directory =
+      percent_decode(keys::working_directory.in(weights.metadata).value_or(""));
+  weights.metadata.erase(keys::working_directory.name);
   if (const std::optional<std::string> network = keys::network.in(weights.metadata)) {
     for (auto& [name, tensor] : checkpoint.tensors_under(*network + '.'))
       weights.tensors[name] = tensor;

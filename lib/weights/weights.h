@@ -18,6 +18,7 @@ struct Weights {
   formats::Tensors tensors;
   formats::Metadata metadata;         // a checkpoint's RunInfo::metadata, or a file's own
   std::optional<std::string> config;  // of the run, if the file is a checkpoint
+  fs::path working_directory;         // of that run; empty if unknown
   std::string family;                 // of its backbone
   std::string source;                 // as it was named; from the hub, with its commit
 
