@@ -10,7 +10,10 @@
 namespace swav::commands {
 namespace {
 
-constexpr double standard_errors = 1.5;
+// With 5 or 15 labels a class, any margin from 0 to 1.5 did as well on three sets of ordinary
+// images. Rare defects have few groups, so that a larger one than this ignores a lead of several
+// points.
+constexpr double standard_errors = 0.5;
 
 // What each group adds to the balanced accuracy.
 std::map<int64_t, double> shares_of_groups(const HeldOut& held_out, const Guesses& guesses) {

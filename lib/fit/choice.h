@@ -18,8 +18,8 @@ struct HeldOut {
   // The mean of the classes' recalls, from 0 to 1; NaN if no image was held out.
   double balanced_accuracy(const Guesses& guesses) const;
 
-  // The one with the best balanced accuracy. To be clearly better is to lead by 1.5 standard
-  // errors, for which a group counts once. Spreading wins unless it trails, but where it
+  // The one with the best balanced accuracy. To be clearly better is to lead by half a standard
+  // error, for which a group counts once. Spreading wins unless it trails, but where it
   // is poor, the classes are no clusters, and it must lead by one standard error and lose no top-1
   // accuracy.
   size_t choose(const std::vector<Guesses>& candidates) const;

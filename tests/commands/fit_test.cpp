@@ -72,9 +72,11 @@ TEST_CASE("another classifier must be clearly better, and its own luck is not re
   }
   CHECK(unequal.choose({commands::Guesses(100), torn}) == 0);
 
-  // Three shots of one object are one piece of evidence.
-  held_out.groups[1] = held_out.groups[2] = 0;
-  CHECK(held_out.choose(lucky) == 0);
+  // Four shots of one object are one piece of evidence.
+  const std::vector<commands::Guesses> close = {wrong_on({0, 1, 2, 3}), wrong_on({10, 15})};
+  CHECK(held_out.choose(close) == 1);
+  held_out.groups[1] = held_out.groups[2] = held_out.groups[3] = 0;
+  CHECK(held_out.choose(close) == 0);
 }
 
 }  // namespace swav::test
