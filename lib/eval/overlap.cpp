@@ -7,8 +7,11 @@
 #include <fmt/ranges.h>
 
 #include "base/disjoint_sets.h"
+#include "base/disk_cache.h"
+#include "base/hash.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/url.h"
 #include "dataset/related.h"
 
 namespace swav::eval {
@@ -85,6 +88,34 @@ void drop_designs(std::vector<Match>& shots, int64_t total) {
   });
 }
 
+// 1 for each image of `held_out` that belongs with none of `training`.
+std::vector<int64_t> flag_unrelated(const dataset::ImageSet& held_out,
+                                    const dataset::ImageSet& training) {
+  std::vector<int64_t> firsts = find_groups({training, held_out}).firsts;
+  firsts.erase(firsts.begin(), firsts.begin() + training.size());
+  for (int64_t& first : firsts) first = first >= training.size();
+  return firsts;
+}
+
+fs::path source_note(const std::string& record) {
+  return cache_folder_for("SWAV_FEATURES", "features") / "sources" / digest_text(hash(record));
+}
+
+// Those of the record's source whose files it has. A folder or a table may have changed since.
+std::optional<dataset::ImageSet> recall_images(const std::string& record,
+                                               const std::predicate<uint64_t> auto& has) try {
+  const dataset::ImageSet all = dataset::ImageSet::open(read_file(source_note(record)));
+  std::vector<int64_t> are_known;
+  for (const uint64_t digest : dataset::file_digests(all)) are_known.push_back(has(digest));
+  const std::vector<int64_t> known = places_of_ones(are_known);
+  if (known.empty()) return std::nullopt;
+  return all.subset(known);
+} catch (const InputError&) {
+  return std::nullopt;
+} catch (const Outage&) {
+  return std::nullopt;
+}
+
 }  // namespace
 
 Groups find_groups(const std::vector<dataset::ImageSet>& sets,
@@ -131,12 +162,8 @@ std::vector<int64_t> groups_of(const dataset::ImageSet& images, const dist::Worl
 
 std::vector<int64_t> unseen_in(const dataset::ImageSet& held_out, const dataset::ImageSet& training,
                                const dist::World& world) {
-  return places_of_ones(from_lead(held_out, world, [&] {
-    std::vector<int64_t> firsts = find_groups({training, held_out}).firsts;
-    firsts.erase(firsts.begin(), firsts.begin() + training.size());
-    for (int64_t& first : firsts) first = first >= training.size();
-    return firsts;
-  }));
+  return places_of_ones(
+      from_lead(held_out, world, [&] { return flag_unrelated(held_out, training); }));
 }
 
 std::string record_of(const std::vector<dataset::ImageSet>& training) {
@@ -158,8 +185,15 @@ std::string record_of(const std::vector<dataset::ImageSet>& training) {
   return fmt::to_string(fmt::join(sorted | std::views::transform(digest_text), ""));
 }
 
+void remember_source(const std::string& record, const dataset::ImageSet& training) try {
+  make_folder(source_note(record).parent_path());
+  write_atomically(source_note(record), absolute_path(training.source()).native());
+} catch (const Error& error) {
+  log::info("eval will not find these training images: {}", error.what());
+}
+
 std::vector<int64_t> unseen_in(const dataset::ImageSet& held_out, const std::string& record,
-                               const dist::World& world) {
+                               bool warns, const dist::World& world) {
   return places_of_ones(from_lead(held_out, world, [&] {
     std::set<std::string_view> known;
     for (size_t at = 0; at < record.size(); at += digest_length)
@@ -175,10 +209,18 @@ std::vector<int64_t> unseen_in(const dataset::ImageSet& held_out, const std::str
           "this model has no patients under your key, so these cannot be compared with its own; if "
           "they may overlap, give its training images as --train, or its key in SWAV_PATIENT_KEY");
     }
-    std::vector<int64_t> are_unseen;
-    for (const uint64_t digest : dataset::file_digests(held_out)) {
-      const auto [patient, study] = subjects[are_unseen.size()];
-      are_unseen.push_back(!has(digest) && !has_subject(patient) && !has_subject(study));
+    std::vector<int64_t> are_unseen(held_out.size(), 1);
+    if (const std::optional<dataset::ImageSet> training = recall_images(record, has)) {
+      are_unseen = flag_unrelated(held_out, training->read_as(held_out.reading()));
+    } else if (warns) {
+      log::warn(
+          "the images that this model was fitted on are not at hand, so only exact copies of them "
+          "are left out; `swav-train curate --against` finds other shots and edited copies");
+    }
+    for (int64_t image = 0; const uint64_t digest : dataset::file_digests(held_out)) {
+      const auto [patient, study] = subjects[image];
+      if (has(digest) || has_subject(patient) || has_subject(study)) are_unseen[image] = 0;
+      ++image;
     }
     return are_unseen;
   }));

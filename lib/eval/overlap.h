@@ -46,8 +46,13 @@ std::vector<int64_t> unseen_in(const dataset::ImageSet& held_out, const dataset:
 // room for all of them.
 std::string record_of(const std::vector<dataset::ImageSet>& training);
 
-// The images of `held_out` whose files and patients are not in such a record.
+// Notes in the user's cache where the images of a record are. A model's file is shared, so it holds
+// no paths.
+void remember_source(const std::string& record, const dataset::ImageSet& training);
+
+// The images of `held_out` whose files and patients are not in such a record, and which belong with
+// none of its images that are still in the remembered source. With `warns`, it says if none is.
 std::vector<int64_t> unseen_in(const dataset::ImageSet& held_out, const std::string& record,
-                               const dist::World& world);
+                               bool warns, const dist::World& world);
 
 }  // namespace swav::eval

@@ -43,7 +43,9 @@ std::string fit(const FitRequest& request, const eval::Extractor& extractor) {
     metadata.erase(weights::keys::resize.name);
     if (!head.view.is_whole()) weights::keys::resize.set(metadata, head.view.resize);
     metadata["value_range"] = fmt::to_string(images.reading().decoding.value_range);
-    weights::keys::training_record.set(metadata, eval::record_of(head.images));
+    const std::string record = eval::record_of(head.images);
+    weights::keys::training_record.set(metadata, record);
+    eval::remember_source(record, images);
     head.tensors.merge(model.backbone_tensors());
     weights::write_weights(request.file, head.tensors, metadata);
     log::info("wrote {}: {}", request.file.string(), head.summary);

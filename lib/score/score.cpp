@@ -108,7 +108,8 @@ void leave_out_seen(eval::Evaluator& evaluator, const eval::Extractor& extractor
   const dataset::ImageSet& test = evaluator.images();
   std::vector<std::vector<int64_t>> unseen;
   if (!model.training_record.empty())
-    unseen.push_back(eval::unseen_in(test, model.training_record, extractor.world));
+    unseen.push_back(eval::unseen_in(test, model.training_record, /*warns=*/request.train.empty(),
+                                     extractor.world));
   if (const std::optional<dataset::ImageSet> own = find_training_images(model))
     unseen.push_back(eval::unseen_in(test, *own, extractor.world));
   if (!request.train.empty()) {

@@ -149,7 +149,7 @@ TEST_CASE("test images that training has seen are left out of every score, and c
   CHECK(counts({"eval", folder, "--test", test}) == std::pair(6, 5));
   CHECK(counts({"eval", tiny.train("plain"), "--train", train, "--test", test}) == std::pair(6, 5));
   succeed({"fit", folder, train, "-o", tiny / "fit"});
-  CHECK(counts({"eval", tiny / "fit", "--test", test}) == std::pair(10, 1));  // It knows the files.
+  CHECK(counts({"eval", tiny / "fit", "--test", test}) == std::pair(10, 1));  // in a new cache
   const Outcome own = succeed({"eval", folder, "--test", train, "--json"});
   CHECK_THAT(own.err, ContainsSubstring("are the training images"));
   CHECK(json_number(own.out, "overlap_images") == 12);
@@ -176,6 +176,22 @@ TEST_CASE("eval finds a run's training images from any working directory") {
   fs::rename(tiny / "project", tiny / "moved");
   CHECK(json_number(run_in("moved", score).out, "overlap_images") == 4);
   CHECK_THAT(run_in("test", score).err, ContainsSubstring("the score may be too high"));
+}
+
+TEST_CASE("eval leaves out other shots of the images that fit learned from") {
+  const TinyRun tiny;
+  const fs::path train = write_shots(tiny.scratch(), "train", 0, 12, 0, 1);
+  const fs::path test = write_shots(tiny.scratch(), "test", 8, 10, 1, 1);  // 4 other shots, 6 new
+  const fs::path file = tiny / "fit.safetensors";
+  const Arguments cache = {"SWAV_FEATURES=" + (tiny / "cache").string()};
+  succeed({"fit", tiny.train("run", {"train.length=1step"}), train, "-o", file}, cache);
+  CHECK_THAT(read_file(file), !ContainsSubstring(train.string()));
+  // The model has not seen what joins the folder later.
+  write_shots(tiny.scratch(), "train", 12, 2, 0, 1);
+  const Arguments score = {"eval", file, "--test", test, "--json", "--nproc", GENERATE("1", "2")};
+  CHECK(json_number(succeed(score, cache).out, "overlap_images") == 4);
+  fs::remove_all(train);
+  CHECK_THAT(succeed(score, cache).err, ContainsSubstring("only exact copies"));
 }
 
 TEST_CASE("split keeps objects whole and classes in proportion, and curate lists the leaks") {
