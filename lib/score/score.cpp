@@ -83,21 +83,25 @@ const eval::TaskHead& labelled_head(const model::Model& model) {
 }
 
 // The images that a head was trained on, if it is of a checkpoint and they are still there.
-std::optional<dataset::ImageSet> find_training_images(const model::Model& model) try {
+// Relative paths start from the run's working directory, or from this one if the project has moved.
+std::optional<dataset::ImageSet> find_training_images(const model::Model& model) {
   if (!model.run_config) return std::nullopt;
-  train::Settings settings =
-      train::read_saved_settings(config::parse_yaml(*model.run_config, model.file.string()));
-  // If the run's working directory is gone, the project has probably moved here.
-  if (std::error_code gone; fs::is_directory(model.run_directory, gone)) {
-    for (std::optional<fs::path>* path : {&settings.data.path, &settings.data.targets}) {
-      if (*path) *path = path_in(model.run_directory, **path);
+  std::string failure;
+  for (const fs::path& start : {model.run_directory, fs::path()}) {
+    try {
+      train::Settings settings =
+          train::read_saved_settings(config::parse_yaml(*model.run_config, model.file.string()));
+      for (std::optional<fs::path>* path : {&settings.data.path, &settings.data.targets}) {
+        if (*path) *path = path_in(start, **path);
+      }
+      return train::open_images(settings);
+    } catch (const InputError& error) {
+      if (failure.empty()) failure = error.what();
     }
   }
-  return train::open_images(settings);
-} catch (const InputError& error) {
   log::warn(
       "cannot look for training images among the test images, so the score may be too high: {}",
-      error.what());
+      failure);
   return std::nullopt;
 }
 
