@@ -15,11 +15,20 @@ std::string metric_of_class(std::string_view metric, std::string_view name) {
 }
 
 void Evaluator::keep_unseen(std::span<const int64_t> unseen) {
-  const int64_t seen = images_.size() - std::ssize(unseen);
+  std::vector<int64_t> kept;
+  dataset::NameSample names;
+  for (int64_t image = 0; image < images_.size(); ++image) {
+    if (!may_leak(image) || std::ranges::binary_search(unseen, image)) {
+      kept.push_back(image);
+    } else {
+      names.add(images_.name(image));
+    }
+  }
+  const int64_t seen = names.count();
   overlap_ = {{"overlap_images", seen}};
   if (seen == 0) return;
   const std::string source = images_.source().string();
-  if (unseen.empty()) {
+  if (std::ranges::none_of(kept, [&](int64_t image) { return may_leak(image); })) {
     overlap_.emplace_back("all_seen", 1);
     log::warn(
         "the images of {} are the training images, or share a group with them, so the scores say "
@@ -27,11 +36,7 @@ void Evaluator::keep_unseen(std::span<const int64_t> unseen) {
         source);
     return;
   }
-  dataset::NameSample names;
-  for (int64_t image = 0; image < images_.size(); ++image) {
-    if (!std::ranges::binary_search(unseen, image)) names.add(images_.name(image));
-  }
-  images_ = images_.subset(unseen);
+  images_ = images_.subset(kept);
   log::warn(
       "the scores leave out {} of {} that training has too, as a copy, as another shot or by their "
       "group: {}",

@@ -29,9 +29,9 @@ class Evaluator {
   explicit Evaluator(dataset::ImageSet images) : images_(std::move(images)) {}
   virtual ~Evaluator() = default;
 
-  // Leaves out all but the `unseen` images, and counts those in the metric `overlap_images`. If
-  // none is unseen, the user has asked for a score on the training images, and the metric
-  // `all_seen` marks it as one.
+  // Leaves out the images that may leak and are not `unseen`, and counts them in the metric
+  // `overlap_images`. If those are all that may leak, the user has asked for a score on the
+  // training images, and the metric `all_seen` marks it as one.
   void keep_unseen(std::span<const int64_t> unseen);
 
   // Whether images may be left out so. A list of pairs is a protocol of its own.
@@ -59,6 +59,9 @@ class Evaluator {
   const Confusion& note_outcomes(std::span<const Outcome> own, const dist::World& world);
 
  private:
+  // Whether the image's score would be too good if training had one like it.
+  virtual bool may_leak(int64_t /*image*/) const { return true; }
+
   virtual Metrics score(const Extractor& extractor) = 0;
 
   dataset::ImageSet images_;

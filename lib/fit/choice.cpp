@@ -11,8 +11,7 @@ namespace swav::commands {
 namespace {
 
 // With 5 or 15 labels a class, any margin from 0 to 1.5 did as well on three sets of ordinary
-// images. Rare defects have few groups, so that a larger one than this ignores a lead of several
-// points.
+// images. Rare defects have few groups, so a wide margin would ignore a lead of several points.
 constexpr double standard_errors = 0.5;
 
 // What each group adds to the balanced accuracy.

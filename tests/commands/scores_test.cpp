@@ -194,6 +194,36 @@ TEST_CASE("eval leaves out other shots of the images that fit learned from") {
   CHECK_THAT(succeed(score, cache).err, ContainsSubstring("only exact copies"));
 }
 
+TEST_CASE("eval keeps the anomalies that look like a good training image") {
+  const TinyRun tiny;
+  const auto write = [&](std::string_view folder, int object, int shot) {
+    tiny.scratch().write(fmt::format("{}/{}.png", folder, object),
+                         image::encode(shot_of(object, shot), ".png"));
+  };
+  for (int object = 0; object < 6; ++object) {
+    write("train/good", object, 0);
+    write(object < 2 ? "test/good" : "test/bad", object, 1);
+  }
+  write("test/good", 9, 0);
+  const fs::path file = tiny / "detector.safetensors";
+  const Arguments cache = {"SWAV_FEATURES=" + (tiny / "cache").string()};
+  succeed(
+      {"fit", tiny.train("run", {"train.length=1step"}), tiny / "train", "-o", file, "--anomaly"},
+      cache);
+  const auto score = [&] {
+    return nlohmann::json::parse(
+        succeed({"eval", file, "--test", tiny / "test", "--json"}, cache).out);
+  };
+  nlohmann::json scores = score();
+  CHECK(scores["anomalies"] == 4);
+  CHECK(scores["images"] == 5);
+  // With no new good image, all are scored, and the result is marked.
+  fs::remove(tiny / "test/good/9.png");
+  scores = score();
+  CHECK(scores["images"] == 6);
+  CHECK(scores["all_seen"] == 1);
+}
+
 TEST_CASE("split keeps objects whole and classes in proportion, and curate lists the leaks") {
   const TinyRun tiny;
   const fs::path source = tiny.train("run", {"train.length=1step"});

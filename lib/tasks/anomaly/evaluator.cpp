@@ -9,7 +9,6 @@
 #include "base/log.h"
 #include "eval/metrics/auroc.h"
 #include "ops/convolution.h"
-#include "tasks/validation.h"
 
 namespace swav::tasks {
 namespace {
@@ -114,6 +113,23 @@ eval::Metrics score_anomalies(const eval::DenseHead& head, const AnomalyTruth& t
   return metrics;
 }
 
+class AnomalyEvaluator : public eval::Evaluator {
+ public:
+  AnomalyEvaluator(const eval::DenseHead& head, AnomalyTruth truth)
+      : Evaluator(truth.images()), head_(head), truth_(std::move(truth)) {}
+
+ private:
+  // The anomalies that look like a good training image are the hardest, so they must stay.
+  bool may_leak(int64_t image) const override { return !truth_.is_anomaly(images().label(image)); }
+
+  eval::Metrics score(const eval::Extractor& extractor) override {
+    return score_anomalies(head_, truth_, extractor, images());
+  }
+
+  const eval::DenseHead& head_;
+  AnomalyTruth truth_;
+};
+
 }  // namespace
 
 // Upwards, so that what is over the threshold stays so.
@@ -123,9 +139,7 @@ double anomaly_score(const eval::DenseImage& image) {
 
 std::unique_ptr<eval::Evaluator> anomaly_evaluator(const eval::DenseHead& head,
                                                    AnomalyTruth truth) {
-  const dataset::ImageSet images = truth.images();
-  return make_evaluator(images,
-                        std::bind_front(score_anomalies, std::cref(head), std::move(truth)));
+  return std::make_unique<AnomalyEvaluator>(head, std::move(truth));
 }
 
 }  // namespace swav::tasks
