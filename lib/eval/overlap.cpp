@@ -203,14 +203,15 @@ std::vector<int64_t> unseen_in(const dataset::ImageSet& held_out, const std::str
       return subject != 0 && has(dataset::pseudonym_of(subject));
     };
     const std::vector<dataset::Subjects> subjects = dataset::read_subjects({&held_out, 1});
-    if (std::ranges::any_of(subjects, &dataset::Subjects::is_known) &&
+    const std::optional<dataset::ImageSet> training = recall_images(record, has);
+    if (!training && std::ranges::any_of(subjects, &dataset::Subjects::is_known) &&
         !has(dataset::pseudonym_of(key_mark))) {
       log::warn(
           "this model has no patients under your key, so these cannot be compared with its own; if "
           "they may overlap, give its training images as --train, or its key in SWAV_PATIENT_KEY");
     }
     std::vector<int64_t> are_unseen(held_out.size(), 1);
-    if (const std::optional<dataset::ImageSet> training = recall_images(record, has)) {
+    if (training) {
       are_unseen = flag_unrelated(held_out, training->read_as(held_out.reading()));
     } else if (warns) {
       log::warn(

@@ -254,6 +254,8 @@ class Dicom(Case):
             (self.folder / f"{name}.csv").write_text("\n".join(["path,label", *lines]))
         self.swav(TINY, "data.path=scans", "output=run", "train.length=1step")
         self.swav("fit", "run", "train.csv", "-o", "model.safetensors")
+        # Where the training images are found, no key is needed.
+        (self.folder / "train.csv").unlink()
         scoring = ["eval", "model.safetensors", "--test", "test.csv"]
         self.assertEqual(self.json(*scoring)["overlap_images"], 32)
         self.assertNotIn("--train", self.swav(*scoring))
