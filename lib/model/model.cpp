@@ -166,7 +166,7 @@ Model load_model(const weights::Weights& weights, const Overrides& overrides,
   Model model(std::move(spec), device, std::nullopt);
   model.file = weights.file;
   model.run_config = weights.config;
-  model.run_directory = weights.working_directory;
+  model.working_directory = weights.working_directory;
   model.training_record = weights::keys::training_record.in(weights.metadata).value_or("");
   model.origin = weights::origin_in(weights.metadata);
   recognise(weights, model);

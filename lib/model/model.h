@@ -79,7 +79,7 @@ class Model {
   formats::Metadata origin;               // of loaded weights, as origin.h has it
   fs::path file;                          // that they were in
   std::optional<std::string> run_config;  // if that was a checkpoint
-  fs::path run_directory;                 // that its relative paths start from; empty if unknown
+  fs::path working_directory;             // that its relative paths start from; empty if unknown
   std::string training_record;  // the files that `fit` learned from; see eval::record_of()
 
  private:

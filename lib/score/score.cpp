@@ -87,7 +87,7 @@ const eval::TaskHead& labelled_head(const model::Model& model) {
 std::optional<dataset::ImageSet> find_training_images(const model::Model& model) {
   if (!model.run_config) return std::nullopt;
   std::string failure;
-  for (const fs::path& start : {model.run_directory, fs::path()}) {
+  for (const fs::path& start : {model.working_directory, fs::path()}) {
     try {
       train::Settings settings =
           train::read_saved_settings(config::parse_yaml(*model.run_config, model.file.string()));

@@ -25,13 +25,14 @@ dataset::ImageSet sample_by_class(const dataset::ImageSet& images) {
   std::vector<int64_t> wanted(
       classes, std::clamp<int64_t>(images_for_all_classes / classes, 1, most_images_of_a_class));
   std::vector<int64_t> chosen;
-  std::set<int64_t> entries;
+  std::vector<bool> was_seen(boxes.annotations->size());  // by file
   const Permutation order(images.size(), Random(0, Purpose::sampling));
   for (int64_t i = 0; i < images.size(); ++i) {
     const int64_t entry = images.entry(order[i]);
+    if (was_seen[entry]) continue;
+    was_seen[entry] = true;
     const std::vector<int> own = boxes.classes_in(entry, std::nullopt);
     if (std::ranges::none_of(own, [&](int label) { return wanted[label] > 0; })) continue;
-    if (!entries.insert(entry).second) continue;
     for (const int label : own) --wanted[label];
     chosen.push_back(order[i]);
   }
@@ -67,7 +68,7 @@ Joining::Joining(const dataset::ImageSet& images, const image::DenseView& view,
     : crop_(crop) {
   const dataset::Boxes& boxes = dataset::Boxes::of(images);
   for (int label = 0; label < std::ssize(boxes.categories); ++label) labels_.insert(label);
-  std::vector<int64_t> gains(labels_.size());
+  std::vector<int64_t> gains(labels_.size());  // by class: the objects mended, less those merged
   std::mutex mutex;
   const dataset::ImageSet tried = sample_by_class(images);
   dataset::for_each_readable(tried, [&](int64_t image, dataset::ImageReader& reader) {
