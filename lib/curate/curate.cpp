@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "curate/labelling/round.h"
 #include "embed/embed.h"
-#include "eval/overlap.h"
+#include "eval/groups/overlap.h"
 #include "outputs/gallery.h"
 #include "outputs/html.h"
 #include "outputs/outputs.h"

@@ -11,7 +11,7 @@
 #include "base/counter.h"
 #include "base/hash.h"
 #include "curate/analysis.h"
-#include "eval/edited_copies.h"
+#include "eval/groups/edited_copies.h"
 #include "launch/signals.h"
 
 namespace swav::commands {

@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "curate/analysis.h"
-#include "eval/overlap.h"
+#include "eval/groups/overlap.h"
 #include "outputs/gallery.h"
 #include "outputs/html.h"
 

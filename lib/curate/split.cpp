@@ -12,7 +12,7 @@
 #include "dataset/tables/table.h"
 #include "embed/embed.h"
 #include "embed/feature_cache.h"
-#include "eval/overlap.h"
+#include "eval/groups/overlap.h"
 #include "outputs/table.h"
 
 namespace swav::commands {

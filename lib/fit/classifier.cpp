@@ -13,7 +13,7 @@
 #include "embed/embed.h"
 #include "embed/labelled_set.h"
 #include "eval/few_shot.h"
-#include "eval/overlap.h"
+#include "eval/groups/overlap.h"
 #include "fit/choice.h"
 #include "fit/cross_validation.h"
 #include "fit/heads.h"

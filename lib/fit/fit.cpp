@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "eval/overlap.h"
+#include "eval/groups/overlap.h"
 #include "fit/heads.h"
 #include "outputs/outputs.h"
 

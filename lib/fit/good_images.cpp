@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/url.h"
-#include "eval/overlap.h"
+#include "eval/groups/overlap.h"
 #include "tasks/anomaly/truth.h"
 
 namespace swav::commands {

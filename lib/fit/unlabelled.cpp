@@ -8,7 +8,7 @@
 #include "dataset/survey.h"
 #include "device/feed.h"
 #include "embed/labelled_set.h"
-#include "eval/overlap.h"
+#include "eval/groups/overlap.h"
 #include "eval/shortlists.h"
 #include "eval/spreading.h"
 

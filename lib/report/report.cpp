@@ -12,7 +12,7 @@
 #include "config/render.h"
 #include "dataset/survey.h"
 #include "embed/cluster.h"
-#include "eval/overlap.h"
+#include "eval/groups/overlap.h"
 #include "outputs/gallery.h"
 #include "outputs/html.h"
 #include "predict/predict.h"

@@ -11,7 +11,7 @@
 #include "base/log.h"
 #include "checkpoint/checkpoint.h"
 #include "dataset/survey.h"
-#include "eval/overlap.h"
+#include "eval/groups/overlap.h"
 
 namespace swav::train {
 namespace {

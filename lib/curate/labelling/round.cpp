@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "dataset/tables/labels.h"
 #include "device/feed.h"
-#include "eval/overlap.h"
+#include "eval/groups/overlap.h"
 #include "eval/shortlists.h"
 #include "eval/task_head.h"
 #include "outputs/gallery.h"

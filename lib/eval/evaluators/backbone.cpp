@@ -8,7 +8,7 @@
 #include "dataset/survey.h"
 #include "device/feed.h"
 #include "eval/evaluator.h"
-#include "eval/overlap.h"
+#include "eval/groups/overlap.h"
 #include "eval/probe.h"
 
 namespace swav::eval {

@@ -9,7 +9,7 @@
 
 #include "base/hash.h"
 #include "image/codecs/codecs.h"
-#include "image/codecs/dicom_greys.h"
+#include "image/codecs/medical/dicom_greys.h"
 
 namespace swav::image {
 namespace dicom {

@@ -1,4 +1,4 @@
-#include "eval/overlap.h"
+#include "eval/groups/overlap.h"
 
 #include <algorithm>
 #include <ranges>

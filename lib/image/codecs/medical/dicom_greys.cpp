@@ -1,4 +1,4 @@
-#include "image/codecs/dicom_greys.h"
+#include "image/codecs/medical/dicom_greys.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "base/disjoint_sets.h"
+#include "eval/groups/shots.h"
 #include "eval/neighbours.h"
-#include "eval/shots.h"
 
 namespace swav::eval {
 

@@ -6,7 +6,7 @@
 
 #include "dataset/image_set.h"
 #include "distributed/world.h"
-#include "eval/shots.h"
+#include "eval/groups/shots.h"
 
 // Which images belong together, and so what a held-out set has in common with training. Every score
 // goes through here.

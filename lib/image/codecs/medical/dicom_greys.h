@@ -1,7 +1,7 @@
 #pragma once
 
 #include "image/codecs/codecs.h"
-#include "image/codecs/dicom_file.h"
+#include "image/codecs/medical/dicom_file.h"
 
 namespace swav::image::dicom {
 

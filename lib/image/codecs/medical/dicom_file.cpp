@@ -1,4 +1,4 @@
-#include "image/codecs/dicom_file.h"
+#include "image/codecs/medical/dicom_file.h"
 
 #include <algorithm>
 #include <charconv>

@@ -2,7 +2,7 @@
 // Phase correlation weighs every spatial frequency alike, so it has a sharp peak for those and is
 // noise for anything else, whatever the shift and the exposure (Kuglin and Hines, 1975).
 
-#include "eval/shots.h"
+#include "eval/groups/shots.h"
 
 #include <algorithm>
 #include <cmath>
@@ -22,7 +22,7 @@
 #include "base/counter.h"
 #include "base/random.h"
 #include "dataset/reader.h"
-#include "eval/edited_copies.h"
+#include "eval/groups/edited_copies.h"
 #include "image/renderer.h"
 #include "launch/signals.h"
 

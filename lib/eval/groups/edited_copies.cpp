@@ -1,7 +1,7 @@
 // Comparing two images' pixels takes milliseconds, so it is done for the likeliest pairs first, and
 // only while it keeps finding copies.
 
-#include "eval/edited_copies.h"
+#include "eval/groups/edited_copies.h"
 
 #include <algorithm>
 #include <cmath>
