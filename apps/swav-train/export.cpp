@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "outputs/outputs.h"
 #include "quantise/quantise.h"
+#include "score/training_images.h"
 #include "tasks/task.h"
 
 namespace swav::app {
@@ -45,6 +46,7 @@ void export_tensors(const ExportArguments& arguments) {
   const model::Model model = outline(weights, arguments.overrides, with_head);
   commands::export_tensors(weights, model, arguments.overrides, arguments.output,
                            arguments.library);
+  if (eval::task_head(model)) commands::remember_run(weights, arguments.output);
 }
 
 void write_onnx(const ExportArguments& arguments, model::Model& model) {
@@ -83,8 +85,9 @@ void run_export(const ExportArguments& arguments) {
   }
   if (arguments.library != weights::Library::timm)
     throw InputError("--names is for .safetensors and .pth files; leave it out");
-  model::Model model = model::load_model(model::read_weights(arguments.source), arguments.overrides,
-                                         tasks::recognise_head, at::kCPU);
+  const weights::Weights weights = model::read_weights(arguments.source);
+  model::Model model =
+      model::load_model(weights, arguments.overrides, tasks::recognise_head, at::kCPU);
   if (arguments.prints_graph) {
     const commands::OutputFile claimed(output, {model.file});
     fmt::print("{}", commands::export_graph(model, output));
@@ -98,6 +101,7 @@ void run_export(const ExportArguments& arguments) {
     write_onnx(arguments, model);
   } else {
     commands::export_hub_folder(model, output);
+    if (eval::task_head(model)) commands::remember_run(weights, output / "model.safetensors");
   }
   log::info("wrote {}", output.string());
 }

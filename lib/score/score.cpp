@@ -8,13 +8,11 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "base/url.h"
-#include "config/node.h"
 #include "dataset/survey.h"
 #include "embed/feature_cache.h"
-#include "eval/overlap.h"
+#include "eval/groups/overlap.h"
 #include "eval/task_head.h"
-#include "train/job.h"
+#include "score/training_images.h"
 
 namespace swav::commands {
 namespace {
@@ -82,40 +80,18 @@ const eval::TaskHead& labelled_head(const model::Model& model) {
       "to score the backbone, or make a classifier with `swav-train fit`");
 }
 
-// The images that a head was trained on, if it is of a checkpoint and they are still there.
-// Relative paths start from the run's working directory, or from this one if the project has moved.
-std::optional<dataset::ImageSet> find_training_images(const model::Model& model) {
-  if (!model.run_config) return std::nullopt;
-  std::string failure;
-  for (const fs::path& start : {model.working_directory, fs::path()}) {
-    try {
-      train::Settings settings =
-          train::read_saved_settings(config::parse_yaml(*model.run_config, model.file.string()));
-      for (std::optional<fs::path>* path : {&settings.data.path, &settings.data.targets}) {
-        if (*path) *path = path_in(start, **path);
-      }
-      return train::open_images(settings);
-    } catch (const InputError& error) {
-      if (failure.empty()) failure = error.what();
-    }
-  }
-  log::warn(
-      "cannot look for training images among the test images, so the score may be too high: {}",
-      failure);
-  return std::nullopt;
-}
-
 // Leaves out what the head has seen, as far as the weights tell, and any of `train`.
 void leave_out_seen(eval::Evaluator& evaluator, const eval::Extractor& extractor,
                     const ScoreRequest& request) {
   const model::Model& model = extractor.model;
   const dataset::ImageSet& test = evaluator.images();
   std::vector<std::vector<int64_t>> unseen;
-  if (!model.training_record.empty())
-    unseen.push_back(eval::unseen_in(test, model.training_record, /*warns=*/request.train.empty(),
-                                     extractor.world));
-  if (const std::optional<dataset::ImageSet> own = find_training_images(model))
+  const bool warns = request.train.empty();
+  if (!model.training_record.empty()) {
+    unseen.push_back(eval::unseen_in(test, model.training_record, warns, extractor.world));
+  } else if (const auto own = find_training_images(model, warns, extractor.world)) {
     unseen.push_back(eval::unseen_in(test, *own, extractor.world));
+  }
   if (!request.train.empty()) {
     const dataset::ImageSet named =
         dataset::ImageSet::open_labelled(request.train).read_as(test.reading());

@@ -8,8 +8,8 @@
 
 #include "base/random.h"
 #include "checkpoint/format.h"
+#include "eval/groups/overlap.h"
 #include "eval/metrics/confusion.h"
-#include "eval/overlap.h"
 #include "image/decode.h"
 #include "image/drawing.h"
 #include "tests/commands/commands.h"
@@ -176,6 +176,34 @@ TEST_CASE("eval finds a run's training images from any working directory") {
   fs::rename(tiny / "project", tiny / "moved");
   CHECK(json_number(run_in("moved", score).out, "overlap_images") == 4);
   CHECK_THAT(run_in("test", score).err, ContainsSubstring("the score may be too high"));
+  CHECK_THAT(run_in("test", score + Arguments{"--train", tiny / "moved/train"}).err,
+             !ContainsSubstring("the score may be too high"));
+}
+
+TEST_CASE("eval finds the training images of an export, which holds no paths") {
+  const TinyRun tiny;
+  const fs::path train = write_shots(tiny.scratch(), "train", 0, 12, 0, 1);
+  const fs::path test = write_shots(tiny.scratch(), "test", 8, 10, 1, 1);  // 4 other shots, 6 new
+  const fs::path folder =
+      tiny.train("run", {"method.name=supervised", "data.path=" + train.string(),
+                         "train.length=2steps", "model={arch: resnet18, stem: imagenet}"});
+  const Arguments cache = {"SWAV_FEATURES=" + (tiny / "cache").string()};
+  const auto export_as = [&](const Arguments& arguments) {
+    REQUIRE(run(swav_train(Arguments{"export"} + arguments), cache).status == 0);
+  };
+  export_as({folder, "-o", tiny / "first.safetensors"});
+  export_as({folder, "-o", tiny / "hub", "--hub"});
+  fs::remove_all(folder);
+  fs::rename(tiny / "first.safetensors", tiny / "renamed.safetensors");
+  export_as({tiny / "renamed.safetensors", "-o", tiny / "second.pth"});
+  for (const char* name : {"renamed.safetensors", "second.pth", "hub"}) {
+    CAPTURE(name);
+    const Outcome scored = succeed({"eval", tiny / name, "--test", test, "--json"}, cache);
+    CHECK(json_number(scored.out, "overlap_images") == 4);
+  }
+  const Arguments score = {"eval", tiny / "second.pth", "--test", test, "--json"};
+  CHECK(json_number(succeed(score + Arguments{"--nproc", "2"}, cache).out, "overlap_images") == 4);
+  CHECK_THAT(succeed(score).err, ContainsSubstring("are not known"));
 }
 
 TEST_CASE("eval leaves out other shots of the images that fit learned from") {

@@ -1,0 +1,69 @@
+#include "score/training_images.h"
+
+#include "base/disk_cache.h"
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/log.h"
+#include "base/url.h"
+#include "config/node.h"
+#include "train/job.h"
+
+namespace swav::commands {
+namespace {
+
+// It goes by the file's bytes, so the file may be moved or renamed.
+fs::path run_note(const fs::path& exported) {
+  return cache_folder_for("SWAV_FEATURES", "features") / "runs" /
+         fmt::format("{:016x}", hash(read_file(exported)));
+}
+
+// The run's working directory, a zero byte, and its config. It is empty if they are unknown.
+std::string run_of(const fs::path& file, const std::optional<std::string>& config,
+                   const fs::path& working_directory) try {
+  return config ? working_directory.native() + '\0' + *config : read_file(run_note(file));
+} catch (const Error&) {
+  return "";
+}
+
+}  // namespace
+
+void remember_run(const weights::Weights& source, const fs::path& exported) try {
+  const std::string run = run_of(source.file, source.config, source.working_directory);
+  if (run.empty()) return;
+  const fs::path note = run_note(exported);
+  make_folder(note.parent_path());
+  write_atomically(note, run);
+} catch (const Error& error) {
+  log::info("eval will not find this model's training images: {}", error.what());
+}
+
+// Relative paths start from the run's working directory, or from this one if the project has moved.
+std::optional<dataset::ImageSet> find_training_images(const model::Model& model, bool warns,
+                                                      const dist::World& world) {
+  std::string run;
+  world.on_lead([&] { run = run_of(model.file, model.run_config, model.working_directory); });
+  run = world.gather_text(run).front();
+  const size_t gap = run.find('\0');
+  if (gap == std::string::npos) return std::nullopt;
+  std::string failure;
+  for (const fs::path& start : {fs::path(run.substr(0, gap)), fs::path()}) {
+    try {
+      train::Settings settings =
+          train::read_saved_settings(config::parse_yaml(run.substr(gap + 1), model.file.string()));
+      for (std::optional<fs::path>* path : {&settings.data.path, &settings.data.targets}) {
+        if (*path) *path = path_in(start, **path);
+      }
+      return train::open_images(settings);
+    } catch (const InputError& error) {
+      if (failure.empty()) failure = error.what();
+    }
+  }
+  if (warns) {
+    log::warn(
+        "cannot look for training images among the test images, so the score may be too high: {}",
+        failure);
+  }
+  return std::nullopt;
+}
+
+}  // namespace swav::commands
