@@ -14,7 +14,8 @@ namespace {
 
 using Contours = std::vector<std::vector<cv::Point>>;
 
-constexpr size_t longest_label = 32;  // characters
+constexpr size_t longest_label = 32;         // characters
+constexpr double largest_kept_clear = 0.25;  // of an image's area
 
 cv::Mat canvas_of(Image& image) {
   return {image.height, image.width, CV_8UC3, image.pixels.data()};
@@ -44,22 +45,58 @@ Contours draw_outlines(Image& image, cv::Mat region, const std::array<uint8_t, 3
   return contours;
 }
 
-// Above `object` if there is room, and else below it.
-void draw_label(Image& image, const cv::Rect& object, const std::string& text, int number) {
+struct Label {
+  cv::Rect object;
+  std::string text;
+  int number;
+};
+
+// Of the places that touch `object`, the first that covers the fewest pixels of `taken`.
+cv::Rect place_beside(const cv::Rect& object, cv::Size size, const cv::Mat& taken) {
+  const cv::Point before = object.tl() - cv::Point(size);
+  const cv::Point after = object.br();
+  const cv::Point flush = after - cv::Point(size);
+  std::array<cv::Point, 8> places = {{{object.x, before.y},
+                                      {object.x, after.y},
+                                      {flush.x, before.y},
+                                      {flush.x, after.y},
+                                      {after.x, object.y},
+                                      {before.x, object.y},
+                                      {after.x, flush.y},
+                                      {before.x, flush.y}}};
+  for (cv::Point& place : places) {
+    place = {std::max(std::min(place.x, taken.cols - size.width), 0),
+             std::max(std::min(place.y, taken.rows - size.height), 0)};
+  }
+  const auto plate_at = [&](cv::Point place) {
+    return cv::Rect(place, size) & cv::Rect({}, taken.size());
+  };
+  return plate_at(std::ranges::min(
+      places, {}, [&](cv::Point place) { return cv::countNonZero(taken(plate_at(place))); }));
+}
+
+void draw_labels(Image& image, std::span<const Label> labels) {
   const double scale = std::max(0.3, std::max(image.width, image.height) / 800.0);
   const int weight = std::max<int>(1, std::lround(1.5 * scale));
-  int descent = 0;
-  const cv::Size size = cv::getTextSize(text, cv::FONT_HERSHEY_SIMPLEX, scale, weight, &descent);
-  cv::Rect plate(0, object.y - size.height - descent - 2, size.width + 2,
-                 size.height + descent + 2);
-  plate.x = std::max(std::min(object.x, image.width - plate.width), 0);
-  if (plate.y < 0) plate.y = object.br().y + plate.height <= image.height ? object.br().y : 0;
-  const cv::Scalar colour = ink(class_colour(number));
-  const bool is_light = colour.dot({0.3, 0.59, 0.11}) > 140;
   cv::Mat canvas = canvas_of(image);
-  cv::rectangle(canvas, plate, colour, cv::FILLED);
-  cv::putText(canvas, text, {plate.x + 1, plate.y + size.height + 1}, cv::FONT_HERSHEY_SIMPLEX,
-              scale, cv::Scalar::all(is_light ? 0 : 255), weight, cv::LINE_AA);
+  cv::Mat taken = cv::Mat::zeros(canvas.size(), CV_8U);
+  // A label may lie in an object that is much larger, or there would be no room around small ones.
+  for (const Label& label : labels) {
+    if (label.object.area() < largest_kept_clear * canvas.total())
+      cv::rectangle(taken, label.object, 1, cv::FILLED);
+  }
+  for (const auto& [object, text, number] : labels) {
+    if (text.empty()) continue;
+    int descent = 0;
+    const cv::Size size = cv::getTextSize(text, cv::FONT_HERSHEY_SIMPLEX, scale, weight, &descent);
+    const cv::Rect plate = place_beside(object, size + cv::Size(2, descent + 2), taken);
+    const cv::Scalar colour = ink(class_colour(number));
+    const bool is_light = colour.dot({0.3, 0.59, 0.11}) > 140;
+    taken(plate) = 1;
+    canvas(plate) = colour;
+    cv::putText(canvas, text, {plate.x + 1, plate.y + size.height + 1}, cv::FONT_HERSHEY_SIMPLEX,
+                scale, cv::Scalar::all(is_light ? 0 : 255), weight, cv::LINE_AA);
+  }
 }
 
 }  // namespace
@@ -92,39 +129,37 @@ void draw_regions(Image& image, std::span<const uint8_t> classes,
   if (!has_background) tint(image, classes);
   std::array<bool, no_class + 1> is_present{};
   for (const uint8_t number : classes) is_present.at(number) = true;
-  std::vector<std::pair<int, cv::Rect>> largest;
+  std::vector<Label> labels;
   for (int number = 0; number < std::ssize(names); ++number) {
     if (number == background || !is_present.at(number)) continue;
     const Contours contours = draw_outlines(image, plane_of(classes, image) == number,
                                             class_colour(number), has_background);
     const cv::Rect box = cv::boundingRect(*std::ranges::max_element(
         contours, {}, [](const auto& contour) { return cv::contourArea(contour); }));
-    largest.emplace_back(number,
-                         has_background ? box : cv::Rect((box.tl() + box.br()) / 2, cv::Size()));
+    labels.push_back({has_background ? box : cv::Rect((box.tl() + box.br()) / 2, cv::Size()),
+                      label_of(names[number], number), number});
   }
-  for (const auto& [number, box] : largest)
-    draw_label(image, box, label_of(names[number], number), number);
+  draw_labels(image, labels);
 }
 
-void draw_box(Image& image, const std::array<double, 4>& corners, int number,
-              const std::string& label) {
-  const auto within = [](double value, int size) {
-    return std::clamp<int64_t>(std::llround(value), 0, size);
+void draw_boxes(Image& image, std::span<const DrawnBox> boxes) {
+  const auto within = [&](double x, double y) {
+    return cv::Point(std::lround(std::clamp<double>(x, 0, image.width)),
+                     std::lround(std::clamp<double>(y, 0, image.height)));
   };
-  const int64_t left = within(corners[0], image.width);
-  const int64_t top = within(corners[1], image.height);
-  const int64_t right = within(corners[2], image.width);
-  const int64_t bottom = within(corners[3], image.height);
-  const int thickness = line_width(image);
-  const std::array<uint8_t, 3> colour = class_colour(number);
-  for (int64_t y = top; y < bottom; ++y) {
-    for (int64_t x = left; x < right; ++x) {
-      if (std::min({x - left, right - 1 - x, y - top, bottom - 1 - y}) < thickness)
-        std::ranges::copy(colour, &image.pixels[(y * image.width + x) * 3]);
+  cv::Mat canvas = canvas_of(image);
+  std::vector<Label> labels;
+  for (const auto& [corners, number, text] : boxes) {
+    const cv::Rect box(within(corners[0], corners[1]), within(corners[2], corners[3]));
+    cv::Rect ring = box;
+    for (int inset = 0; inset < line_width(image) && !ring.empty(); ++inset) {
+      cv::rectangle(canvas, ring, ink(class_colour(number)));
+      ring += cv::Point(1, 1);
+      ring -= cv::Size(2, 2);
     }
+    labels.push_back({box, text, number});
   }
-  if (!label.empty())
-    draw_label(image, cv::Rect(left, top, right - left, bottom - top), label, number);
+  draw_labels(image, labels);
 }
 
 std::string label_of(const std::string& name, int number) {
@@ -145,7 +180,9 @@ std::array<uint8_t, 3> heat_colour(int level) {
 }
 
 void draw_heat(Image& image, std::span<const uint8_t> heat) {
-  constexpr double faintest = 0.75 * heat_threshold;
+  // The median patch of a good part has three quarters of the threshold, and few have more than
+  // this.
+  constexpr double faintest = 0.9 * heat_threshold;
   constexpr double opacity = 0.4;  // from the threshold on
   for (size_t i = 0; i < heat.size(); ++i) {
     if (heat[i] <= faintest) continue;

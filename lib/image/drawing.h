@@ -23,9 +23,14 @@ void tint(Image& image, std::span<const uint8_t> classes);
 void draw_regions(Image& image, std::span<const uint8_t> classes,
                   std::span<const std::string> names, int background);
 
-// Left, top, right and bottom, in pixels.
-void draw_box(Image& image, const std::array<double, 4>& corners, int number,
-              const std::string& label = "");
+struct DrawnBox {
+  std::array<double, 4> corners;  // left, top, right and bottom, in pixels
+  int number;                     // of its class
+  std::string label;
+};
+
+// Each label goes where it hides the least of the boxes and of the labels before it.
+void draw_boxes(Image& image, std::span<const DrawnBox> boxes);
 
 // What an overlay calls a class: its name, or its number if the font lacks a letter of that.
 std::string label_of(const std::string& name, int number);

@@ -211,9 +211,10 @@ void Boxes::draw(const uint8_t* written, image::Image& crop) const {
   std::memcpy(rows.data(), written, sizeof rows);
   const double width = crop.width;
   const double height = crop.height;
+  std::vector<image::DrawnBox> boxes;
   for (const auto& [x0, y0, x1, y1, label] : rows)
-    image::draw_box(crop, {x0 * width, y0 * height, x1 * width, y1 * height},
-                    static_cast<int>(label));
+    boxes.push_back({{x0 * width, y0 * height, x1 * width, y1 * height}, static_cast<int>(label)});
+  image::draw_boxes(crop, boxes);
 }
 
 uint64_t Boxes::fingerprint() const {

@@ -61,11 +61,10 @@ eval::Findings match(std::span<const eval::Detection> found, std::vector<dataset
   return findings;
 }
 
-void draw_in(image::Image& overlay, const dataset::Box& box, int reduction,
-             const std::string& label) {
+image::DrawnBox to_draw(const dataset::Box& box, int reduction, std::string label) {
   std::array<double, 4> corners = box.corners();
   for (double& place : corners) place /= reduction;
-  image::draw_box(overlay, corners, box.label, label);
+  return {corners, box.label, std::move(label)};
 }
 
 }  // namespace
@@ -133,9 +132,13 @@ eval::Prediction Detector::predict_beside(
   const image::Decoded& source = image.source;
   const auto found = detect(image);
   if (!found) throw Error("the boxes of {} are not finite; try --precision fp32", paths.file_name);
-  image::Image overlay = image::false_colour(source.image, model.spec.reading);
+  std::vector<image::DrawnBox> drawn;
+  const auto overlay = [&] {
+    image::Image picture = image::false_colour(source.image, model.spec.reading);
+    image::draw_boxes(picture, drawn);
+    return picture;
+  };
   eval::Prediction prediction;
-  int64_t drawn = 0;
   for (const auto& [box, score] : *found) {
     const dataset::Category& category = categories_[box.label];
     const std::string& id =
@@ -147,19 +150,20 @@ eval::Prediction Detector::predict_beside(
     prediction.certainty -= std::pow(score * (1 - score), 2);
     prediction.findings.right.push_back(score);
     if (score <= least_score_drawn) continue;
-    draw_in(overlay, box, source.reduction,
-            fmt::format("{} {:.2f}", image::label_of(category.name, box.label), score));
-    ++drawn;
+    drawn.push_back(
+        to_draw(box, source.reduction,
+                fmt::format("{} {:.2f}", image::label_of(category.name, box.label), score)));
   }
-  prediction.cells = {std::to_string(drawn)};
-  prediction.caption = count_of(drawn, "object");
-  prediction.picture = paths.show(overlay);
+  prediction.cells = {std::to_string(drawn.size())};
+  prediction.caption = count_of(std::ssize(drawn), "object");
+  prediction.picture = paths.show(overlay());
   if (!truth) return prediction;
 
-  overlay = image::false_colour(source.image, model.spec.reading);
+  drawn.clear();
   for (const dataset::Box& box : *truth)
-    draw_in(overlay, box, source.reduction, image::label_of(outputs.classes[box.label], box.label));
-  prediction.truth = paths.show(overlay, "truth");
+    drawn.push_back(
+        to_draw(box, source.reduction, image::label_of(outputs.classes[box.label], box.label)));
+  prediction.truth = paths.show(overlay(), "truth");
   prediction.findings = match(*found, *truth);
   const auto is_drawn = [](double score) { return score > least_score_drawn; };
   const int64_t misses =
