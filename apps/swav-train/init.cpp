@@ -3,6 +3,9 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/url.h"
+#include "config/builder.h"
+#include "config/render.h"
 #include "init/rules.h"
 #include "init/timing.h"
 #include "train/learner.h"
@@ -15,6 +18,7 @@ constexpr int64_t few_steps = 30;
 struct InitArguments {
   init::Request request;
   fs::path file;
+  std::optional<fs::path> targets;
   std::string time;
   bool force = false;
 };
@@ -93,6 +97,12 @@ void run_init(InitArguments& arguments) {
     throw InputError("{} exists; choose another name, or add --force", file.string());
   const std::optional<double> seconds = read_seconds(arguments.time);
   arguments.request.output = "runs" / (file.empty() ? "swav" : file.stem());
+  if (const auto& targets = arguments.targets) {
+    std::vector<std::string>& keys = arguments.request.keys;
+    if (config::Builder(keys).given("data.targets"))
+      throw InputError("give --targets or data.targets=, and not both");
+    keys.push_back("data.targets=" + config::quote(absolute_path(*targets).native()));
+  }
   const auto inputs = init::Inputs::find(arguments.request);
   auto [sizes, budget] =
       seconds ? time_plan(inputs, *seconds) : init::TimedPlan{choose_sizes(inputs, {})};
@@ -119,8 +129,14 @@ void add_init(CLI::App& app) {
       ->type_name("[key=value ...]");
   command.add_option("-o,--output", arguments.file, "The config; without it, standard output")
       ->type_name("FILE");
-  command.add_option("--task", request.task, "Learn from labels, in place of pretraining")
-      ->check(CLI::IsMember(tasks::trained_names()));
+  CLI::Option* task =
+      command.add_option("--task", request.task, "Learn from labels, in place of pretraining")
+          ->check(CLI::IsMember(tasks::trained_names()));
+  command
+      .add_option("--targets", arguments.targets,
+                  "Their masks or boxes; by default those beside them")
+      ->type_name("PATH")
+      ->needs(task);
   command.add_flag(
       "--pretrained", request.may_download,
       "Download a teacher and pretrained weights, which is usually best for few images");

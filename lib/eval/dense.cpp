@@ -1,6 +1,7 @@
 #include "eval/dense.h"
 
 #include <algorithm>
+#include <cmath>
 #include <deque>
 #include <future>
 #include <map>
@@ -162,6 +163,16 @@ class Pipeline {
 };
 
 }  // namespace
+
+std::string DenseHead::own_view() const {
+  const std::optional<image::DenseView> view = dense_view();
+  if (!view) return {};
+  if (view->width > 0) return fmt::format("at {} x {} pixels", view->width, view->height);
+  if (view->area > 0)
+    return fmt::format("in its own shape, with the area of {0:.0f} x {0:.0f} pixels",
+                       std::sqrt(view->area));
+  return fmt::format("at {:.0f}% of its size", 100 * view->zoom);
+}
 
 std::string OutputPaths::name(std::string_view kind, std::string_view extension) const {
   return fmt::format("{}/{}{}", kind, stem.string(), extension);

@@ -80,6 +80,7 @@ class DenseHead : public TaskHead, public DenseReader {
 
   // The size at which it sees a whole image. Without one it takes the model's size alone.
   virtual std::optional<image::DenseView> dense_view() const { return std::nullopt; }
+  std::string own_view() const override;
 
   // The files that it writes for an image, by their paths from the folder.
   virtual std::vector<std::string> files_for(const OutputPaths& paths) const {

@@ -57,6 +57,9 @@ class Head {
   // The ranks that share the classes out, on the device.
   virtual const dist::Group& holders() const { return dist::alone(); }
 
+  // How it sees an image, as in "at 45% of its size", if not by the model's view.
+  virtual std::string own_view() const { return {}; }
+
   // What a reader of the weights needs to know of it.
   virtual formats::Metadata metadata() const { return {}; }
 

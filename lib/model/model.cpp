@@ -181,9 +181,12 @@ Model load_model(const weights::Weights& weights, const Overrides& overrides,
     shape += fmt::format(", {} {}", key, stored.at(key));
   const bool is_rgb = model.spec.reading.is_rgb();
   const image::View& view = model.spec.view;
-  log::info("{}; on {}{} with mean {} and std {}", shape,
-            view.is_whole() ? fmt::format("the whole image at {} pixels", view.size)
-                            : fmt::format("the center {} of {} pixels", view.size, view.resize),
+  std::string seen = view.is_whole()
+                         ? fmt::format("the whole image at {} pixels", view.size)
+                         : fmt::format("the center {} of {} pixels", view.size, view.resize);
+  if (const std::string own = model.head ? model.head->own_view() : ""; !own.empty())
+    seen = fmt::format("the whole image {} (for embeddings, {})", own, seen);
+  log::info("{}; on {}{} with mean {} and std {}", shape, seen,
             is_rgb ? "" : " in the bands " + stored.at("channels"),
             stored.at(is_rgb ? "mean" : "band_mean"), stored.at(is_rgb ? "std" : "band_std"));
   return model;

@@ -68,6 +68,25 @@ TEST_CASE("init fits a detector to the boxes, and its config trains") {
   CHECK(run(swav_train({tiny.scratch().write("run.yaml", made.out)})).status == 0);
 }
 
+TEST_CASE("init takes --targets as eval does, and writes a path that holds in any folder") {
+  const TinyRun tiny;
+  const std::string key = write_targets(tiny, "anchor_free");
+  const fs::path given = key.substr(key.find('=') + 1);
+  const std::string name = "a: #b" + given.extension().string();
+  fs::rename(given, tiny / name);
+  const Arguments init =
+      Arguments{"env", "-C", tiny / "."} +
+      swav_train({"init", tiny.images(), "--task", "detection", "--targets", name, "model.width=8",
+                  "train.length=2steps", "output=" + (tiny / "run").string()});
+  const Outcome made = run(init);
+  CAPTURE(made.err);
+  REQUIRE(made.status == 0);
+  CHECK(run(swav_train({tiny.scratch().write("run.yaml", made.out)})).status == 0);
+  CHECK_THAT(run(init + Arguments{key}).err, ContainsSubstring("and not both"));
+  CHECK_THAT(run(swav_train({"predict", tiny / "run", tiny.images(), "-o", tiny / "out"})).err,
+             ContainsSubstring("on the whole image at 64 x 64 pixels (for embeddings, "));
+}
+
 TEST_CASE("long boxes cost a detector no resolution where it cannot see whole images anyway") {
   init::Inputs inputs = task_inputs("detection", 512, 0.04);
   inputs.head = "anchor_free";
