@@ -18,6 +18,8 @@ constexpr int most_patches_across = 32;
 constexpr int64_t kept_components = 192;
 constexpr int64_t mixed_components = 64;
 constexpr double variance_floor = 0.1;  // a share of the mean variance of those that are kept
+// The end of a ViT sees so much around a patch that it takes an unfamiliar layout for a defect.
+constexpr double last_stage_variance = 0.5;
 
 class PatchReader : public eval::DenseReader {
  public:
@@ -84,15 +86,16 @@ struct Moments {
   }
 };
 
-// Both stages get a variance of 1 in all. The main components are then kept as they are. A defect
-// is new, so it may lie in any of the others, which are mixed at random into a few.
-void fit_whitening(const Moments& moments, int64_t later_channels, PatchTable& table) {
+// Each stage gets a variance of 1 in all, but the last of more than two gets less. The main
+// components are then kept as they are. A defect is new, so it may lie in any of the others, which
+// are mixed at random into a few.
+void fit_whitening(const Moments& moments, at::IntArrayRef channels, PatchTable& table) {
   const at::Tensor mean = moments.sum.div(moments.count);
   const at::Tensor covariance = moments.products.div(moments.count).sub(mean.outer(mean));
   const at::Tensor scales = covariance.diagonal().clone();
-  for (const at::Tensor& stage :
-       {scales.slice(0, 0, -later_channels), scales.slice(0, -later_channels)})
+  for (const at::Tensor& stage : scales.split_with_sizes(channels))
     stage.fill_(stage.sum().clamp_min(1e-12).rsqrt());
+  if (channels.size() > 2) scales.slice(0, -channels.back()).mul_(std::sqrt(last_stage_variance));
   auto [variances, components] = at::linalg_eigh(covariance.mul(scales.outer(scales)));
   variances = variances.flip(0).clamp_min(0);
   const double floor =
@@ -147,8 +150,7 @@ std::vector<PatchTable> collect_patches(const eval::Extractor& extractor,
     moments[table].add(patches);
   });
   for (size_t table = 0; table < tables.size(); ++table)
-    fit_whitening(moments[table],
-                  extractor.model.backbone->stages().at(choices[table].last).channels,
+    fit_whitening(moments[table], choices[table].channels_of_each(*extractor.model.backbone),
                   tables[table]);
 
   own.shows_progress = extractor.shows_progress;

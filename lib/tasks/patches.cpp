@@ -1,6 +1,7 @@
 #include "tasks/patches.h"
 
 #include <cmath>
+#include <numeric>
 
 namespace swav::tasks {
 namespace {
@@ -8,7 +9,7 @@ namespace {
 constexpr int widest_patch = 16;  // pixels
 
 const weights::Key<double> stage_key("patch_stage",
-                                     "The later of the two stages that give its patches, from 1");
+                                     "The last of the stages that give its patches, from 1");
 
 // A backbone may have been cut short.
 int64_t count_maps(const model::Model& model) {
@@ -17,35 +18,52 @@ int64_t count_maps(const model::Model& model) {
   return std::ssize(model.backbone->forward(nn::Value::input(graph), pass, model::Want::maps).maps);
 }
 
+PatchStages pair_ending_with(int64_t last) { return {std::max<int64_t>(last - 1, 0), last}; }
+
 }  // namespace
 
 PatchStages PatchStages::usual(const model::Model& model) {
-  const model::Backbone& backbone = *model.backbone;
-  const int widest = std::max(widest_patch, PatchStages{1}.stride(backbone));
-  PatchStages stages{count_maps(model) - 1};
-  while (stages.stride(backbone) > widest) --stages.last;
+  const auto stride_of = [&](int64_t stage) {
+    return PatchStages{stage, stage}.stride(*model.backbone);
+  };
+  int64_t last = count_maps(model) - 1;
+  while (stride_of(last) > std::max(widest_patch, stride_of(1))) --last;
+  PatchStages stages = pair_ending_with(last);
+  while (stages.first > 0 && 2 * stride_of(stages.first - 1) >= stride_of(last)) --stages.first;
   return stages;
 }
 
 std::vector<PatchStages> PatchStages::choices(const model::Model& model) {
-  const PatchStages first = usual(model);
-  if (first.last + 1 < count_maps(model)) return {first, {first.last + 1}};
-  if (first.last > 1) return {first, {first.last - 1}};
-  return {first};
+  const int64_t last = usual(model).last;
+  std::vector<PatchStages> pairs = {pair_ending_with(last)};
+  if (last + 1 < count_maps(model)) {
+    pairs.push_back(pair_ending_with(last + 1));
+  } else if (last > 1) {
+    pairs.push_back(pair_ending_with(last - 1));
+  }
+  return pairs;
 }
 
 std::optional<PatchStages> PatchStages::stored(const weights::Weights& weights,
                                                const model::Model& model) {
   const double number = stage_key.in(weights.metadata).value_or(0);
-  if (number >= 1 && number <= count_maps(model)) return PatchStages{std::llround(number) - 1};
-  return std::nullopt;
+  if (number < 1 || number > count_maps(model)) return std::nullopt;
+  const int64_t joined = weights.extent(fmt::format("{}.weight", PatchFeatures::module), 2, 1);
+  PatchStages stages = pair_ending_with(std::llround(number) - 1);
+  while (stages.first > 0 && stages.channels(*model.backbone) < joined) --stages.first;
+  return stages;
 }
 
 void PatchStages::store(formats::Metadata& metadata) const { stage_key.set(metadata, last + 1); }
 
+std::vector<int64_t> PatchStages::channels_of_each(const model::Backbone& backbone) const {
+  const std::vector<int64_t> all = backbone.stage_channels();
+  return {all.begin() + first, all.begin() + last + 1};
+}
+
 int64_t PatchStages::channels(const model::Backbone& backbone) const {
-  return backbone.stages().at(std::max<int64_t>(last - 1, 0)).channels +
-         backbone.stages().at(last).channels;
+  const std::vector<int64_t> each = channels_of_each(backbone);
+  return std::reduce(each.begin(), each.end());
 }
 
 int64_t PatchStages::patches(const model::Backbone& backbone, int size) const {
@@ -59,13 +77,17 @@ int PatchStages::stride(const model::Backbone& backbone) const {
 }
 
 std::string PatchStages::text() const {
-  return fmt::format("stages {} and {}", std::max<int64_t>(last, 1), last + 1);
+  if (first == last) return fmt::format("stage {}", last + 1);
+  return fmt::format("stages {} {} {}", first + 1, last == first + 1 ? "and" : "to", last + 1);
 }
 
 nn::Value PatchStages::join(const std::vector<nn::Value>& maps) const {
-  const nn::Value later = maps.at(last).to(at::kFloat);
-  const nn::Value earlier = resize(maps.at(std::max<int64_t>(last - 1, 0)).to(at::kFloat), later);
-  return nn::cat({cells_of(earlier), cells_of(later)}, 2);
+  const nn::Value deepest = maps.at(last).to(at::kFloat);
+  std::vector<nn::Value> cells;
+  for (int64_t stage = first; stage < last; ++stage)
+    cells.push_back(cells_of(resize(maps.at(stage).to(at::kFloat), deepest)));
+  cells.push_back(cells_of(deepest));
+  return nn::cat(cells, 2);
 }
 
 PatchFeatures::PatchFeatures(model::Model& model, PatchStages own_stages, int64_t width)

@@ -5,15 +5,16 @@
 // The features of an image's patches, for the heads that look for something small.
 namespace swav::tasks {
 
-// Two consecutive stages of a backbone, by the number of the later one, counting from 0. Its map
-// has a cell for each patch.
+// Consecutive stages of a backbone, counting from 0. The last one's map has a cell for each patch.
 struct PatchStages {
+  int64_t first;
   int64_t last;
 
-  // The deepest that still have a cell for 16 pixels, or else the finest that the backbone has.
+  // They end with the deepest that still has a cell for 16 pixels, or else with the second, and
+  // start with the first whose cells are at least half as wide. That is all of a ViT's.
   static PatchStages usual(const model::Model& model);
 
-  // The usual ones, and the pair next to them.
+  // The pair that ends as those do, and the pair next to it.
   static std::vector<PatchStages> choices(const model::Model& model);
 
   // Nothing unless the weights name stages that the backbone has.
@@ -21,12 +22,13 @@ struct PatchStages {
                                            const model::Model& model);
   void store(formats::Metadata& metadata) const;
 
+  std::vector<int64_t> channels_of_each(const model::Backbone& backbone) const;
   int64_t channels(const model::Backbone& backbone) const;
   int64_t patches(const model::Backbone& backbone, int size) const;
   int stride(const model::Backbone& backbone) const;  // in pixels
   std::string text() const;
 
-  // float32 [images, patches, channels]: both maps' cells.
+  // float32 [images, patches, channels]: the maps' cells, side by side.
   nn::Value join(const std::vector<nn::Value>& maps) const;
 };
 

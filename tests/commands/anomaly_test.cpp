@@ -59,6 +59,27 @@ TEST_CASE("an anomaly detector keeps its false-alarm rate, and eval reads MVTec'
   CHECK((rate > 20 && rate < 55));
 }
 
+TEST_CASE("with a ViT, an anomaly detector joins all four stages, and a classifier two") {
+  const TinyRun tiny;
+  const fs::path parts = write_category(tiny, 40, 20);
+  const fs::path backbone =
+      tiny.train("vit", Arguments{"train.length=1step", "optim.lr=0",
+                                  "augment.crops=[{size: 64, count: 2}]", "method.queue_length=0"} +
+                            tiny_variant("vit"));
+  const fs::path file = tiny / "detector.safetensors";
+  CHECK_THAT(succeed({"fit", backbone, parts, "-o", file, "--anomaly"}).err,
+             ContainsSubstring("by stages 1 to 4"));
+  const nlohmann::json scores = printed_json({"eval", file, "--test", parts});
+  CHECK(scores["auroc"] > 99);
+  CHECK(scores["false_alarm_rate"] < 25);
+
+  const fs::path classifier = tiny / "classifier.safetensors";
+  succeed({"fit", backbone, parts / "test", "-o", classifier, "--pooling", "patches"});
+  CHECK(model::read_weights(file).extent("patches.weight", 2, 1) ==
+        2 * model::read_weights(classifier).extent("patches.weight", 2, 1));
+  CHECK(printed_json({"eval", classifier, "--test", parts / "test"})["classifier_top1"] > 90);
+}
+
 TEST_CASE("a heat map has its image's size, agrees with the verdict, and finds a corner") {
   const TinyRun tiny;
   const fs::path parts = write_category(tiny, 40, 20);
