@@ -97,7 +97,7 @@ void read_all(config::Section root, Settings& settings) {
   }
   if (settings.data.targets && !is_dense)
     root.reject("data.targets",
-                "is for method.head: segmentation or ssd; other labels come from data.path");
+                "is for segmentation and detection; other labels come from data.path");
 
   const int64_t group = settings.model.batch_norm_images.value_or(settings.batch_size);
   if (group < settings.batch_size && settings.batch_size % group != 0) {
