@@ -22,6 +22,7 @@ include(cmake/module.cmake)
 # A module uses only modules listed before it.
 set(modules
   lib/base
+  lib/storage
   kernels
   lib/config
   lib/launch

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "base/disk_cache.h"
 #include "base/hash.h"
-#include "base/input_file.h"
 #include "base/url.h"
 #include "dataset/sources/storage.h"
 #include "dataset/volumes.h"
+#include "storage/disk_cache.h"
+#include "storage/input_file.h"
 
 namespace swav::dataset {
 namespace {

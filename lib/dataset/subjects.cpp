@@ -7,11 +7,11 @@
 #include <openssl/hmac.h>
 #include <openssl/rand.h>
 
-#include "base/disk_cache.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "dataset/sources/storage.h"
 #include "dataset/volumes.h"
+#include "storage/disk_cache.h"
 
 namespace swav::dataset {
 namespace {

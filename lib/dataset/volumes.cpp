@@ -5,12 +5,12 @@
 #include <set>
 
 #include "base/counter.h"
-#include "base/disk_cache.h"
 #include "base/hash.h"
 #include "dataset/reader.h"
 #include "dataset/subjects.h"
 #include "dataset/survey.h"
 #include "image/format.h"
+#include "storage/disk_cache.h"
 
 namespace swav::dataset {
 namespace {

@@ -11,13 +11,13 @@
 #include <fmt/ranges.h>
 #include <unistd.h>
 
-#include "base/disk_cache.h"
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "device/feed.h"
 #include "formats/npy_file.h"
 #include "formats/safetensors.h"
+#include "storage/cache_note.h"
 
 namespace swav::commands {
 namespace {
@@ -27,8 +27,6 @@ constexpr std::chrono::days keep_unused(30);
 constexpr uintmax_t most_cached_bytes = uintmax_t{20} << 30;
 constexpr std::chrono::hours keep_surplus(1);  // since the same command may need it again
 constexpr size_t most_open_matrices = 200;     // What others hold is embedded again, into one.
-
-fs::path cache_root() { return cache_folder_for("SWAV_FEATURES", "features"); }
 
 // The features that a model gives in the hardware's type, and those of nn::Pass::mixed().
 struct CacheFolders {
@@ -49,7 +47,9 @@ CacheFolders cache_folders(const eval::Extractor& extractor, const dataset::Imag
   for (const auto& [name, tensor] : model.backbone_tensors())
     hasher.add(formats::bytes_of(
         (tensor.dim() == 4 ? tensor.permute({0, 2, 3, 1}) : tensor).cpu().contiguous()));
-  const auto folder = [](uint64_t key) { return cache_root() / fmt::format("{:016x}", key); };
+  const auto folder = [](uint64_t key) {
+    return feature_cache_folder() / fmt::format("{:016x}", key);
+  };
   return {folder(hasher.value()), folder(~hasher.value())};
 }
 
@@ -61,7 +61,7 @@ void remove_unused() {
   const std::regex own_folder("[0-9a-f]{16}");
   const std::regex own_file(R"([0-9a-f]{16}\.index|\d{15,}-\d+\.(npy|index)(\.\d+\.partial)?)");
   std::multimap<fs::file_time_type, fs::path, std::greater<>> files;
-  for (const fs::path& folder : fs::directory_iterator(cache_root(), ignored)) {
+  for (const fs::path& folder : fs::directory_iterator(feature_cache_folder(), ignored)) {
     if (!std::regex_match(folder.filename().native(), own_folder)) continue;
     for (const fs::path& file : fs::directory_iterator(folder, ignored)) {
       if (std::regex_match(file.filename().native(), own_file))

@@ -1,2 +1,2 @@
 swav_module(formats
-  PUBLIC swav::base swav::torch)
+  PUBLIC swav::storage swav::torch)

@@ -4,7 +4,7 @@
 
 #include <ATen/core/Tensor.h>
 
-#include "base/input_file.h"
+#include "storage/input_file.h"
 
 namespace swav::formats {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "base/manifest.h"
+#include "storage/manifest.h"
 
 namespace swav::commands {
 

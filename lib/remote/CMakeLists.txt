@@ -1,3 +1,3 @@
 swav_module(remote
-  PUBLIC swav::base swav::launch
+  PUBLIC swav::launch swav::storage
   PRIVATE CURL::libcurl OpenSSL::Crypto pugixml::pugixml)

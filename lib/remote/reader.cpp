@@ -9,13 +9,13 @@
 #include <thread>
 #include <unordered_set>
 
-#include "base/disk_cache.h"
 #include "base/hash.h"
-#include "base/input_file.h"
 #include "base/signals_blocked.h"
 #include "remote/catalogue.h"
 #include "remote/client.h"
 #include "remote/ranges.h"
+#include "storage/disk_cache.h"
+#include "storage/input_file.h"
 
 namespace swav::remote {
 namespace {

@@ -1,26 +1,23 @@
 #include "score/training_images.h"
 
-#include "base/disk_cache.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/url.h"
 #include "config/node.h"
+#include "storage/cache_note.h"
 #include "train/job.h"
 
 namespace swav::commands {
 namespace {
 
 // It goes by the file's bytes, so the file may be moved or renamed.
-fs::path run_note(const fs::path& exported) {
-  return cache_folder_for("SWAV_FEATURES", "features") / "runs" /
-         fmt::format("{:016x}", hash(read_file(exported)));
-}
+CacheNote run_note(const fs::path& exported) { return {"runs", hash(read_file(exported))}; }
 
 // The run's working directory, a zero byte, and its config. It is empty if they are unknown.
 std::string run_of(const fs::path& file, const std::optional<std::string>& config,
                    const fs::path& working_directory) try {
-  return config ? working_directory.native() + '\0' + *config : read_file(run_note(file));
+  return config ? working_directory.native() + '\0' + *config : run_note(file).read();
 } catch (const Error&) {
   return "";
 }
@@ -29,10 +26,7 @@ std::string run_of(const fs::path& file, const std::optional<std::string>& confi
 
 void remember_run(const weights::Weights& source, const fs::path& exported) try {
   const std::string run = run_of(source.file, source.config, source.working_directory);
-  if (run.empty()) return;
-  const fs::path note = run_note(exported);
-  make_folder(note.parent_path());
-  write_atomically(note, run);
+  if (!run.empty()) run_note(exported).write(run);
 } catch (const Error& error) {
   log::info("eval will not find this model's training images: {}", error.what());
 }

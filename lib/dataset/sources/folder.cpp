@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <set>
 
-#include "base/manifest.h"
 #include "base/text.h"
 #include "base/url.h"
 #include "dataset/sources/shards.h"
 #include "dataset/sources/storage.h"
 #include "dataset/sources/tar.h"
 #include "image/format.h"
+#include "storage/manifest.h"
 
 namespace swav::dataset {
 namespace {

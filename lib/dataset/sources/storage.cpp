@@ -7,10 +7,10 @@
 #include <sys/stat.h>
 
 #include "base/hash.h"
-#include "base/input_file.h"
 #include "base/url.h"
 #include "remote/catalogue.h"
 #include "remote/reader.h"
+#include "storage/input_file.h"
 
 namespace swav::dataset::storage {
 namespace {

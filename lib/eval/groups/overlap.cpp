@@ -7,12 +7,12 @@
 #include <fmt/ranges.h>
 
 #include "base/disjoint_sets.h"
-#include "base/disk_cache.h"
 #include "base/hash.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "base/url.h"
 #include "dataset/related.h"
+#include "storage/cache_note.h"
 
 namespace swav::eval {
 namespace {
@@ -97,14 +97,12 @@ std::vector<int64_t> flag_unrelated(const dataset::ImageSet& held_out,
   return firsts;
 }
 
-fs::path source_note(const std::string& record) {
-  return cache_folder_for("SWAV_FEATURES", "features") / "sources" / digest_text(hash(record));
-}
+CacheNote source_note(const std::string& record) { return {"sources", hash(record)}; }
 
 // Those of the record's source whose files it has. A folder or a table may have changed since.
 std::optional<dataset::ImageSet> recall_images(const std::string& record,
                                                const std::predicate<uint64_t> auto& has) try {
-  const dataset::ImageSet all = dataset::ImageSet::open(read_file(source_note(record)));
+  const dataset::ImageSet all = dataset::ImageSet::open(source_note(record).read());
   std::vector<int64_t> are_known;
   for (const uint64_t digest : dataset::file_digests(all)) are_known.push_back(has(digest));
   const std::vector<int64_t> known = places_of_ones(are_known);
@@ -186,8 +184,7 @@ std::string record_of(const std::vector<dataset::ImageSet>& training) {
 }
 
 void remember_source(const std::string& record, const dataset::ImageSet& training) try {
-  make_folder(source_note(record).parent_path());
-  write_atomically(source_note(record), absolute_path(training.source()).native());
+  source_note(record).write(absolute_path(training.source()).native());
 } catch (const Error& error) {
   log::info("eval will not find these training images: {}", error.what());
 }

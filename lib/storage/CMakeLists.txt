@@ -1,0 +1,1 @@
+swav_module(storage PUBLIC swav::base)

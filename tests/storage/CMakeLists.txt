@@ -1,0 +1,1 @@
+swav_test(storage LINK swav::storage)
