@@ -96,6 +96,29 @@ TEST_CASE("a background that all the images share does not join them") {
   CHECK(eval::find_groups({dataset::ImageSet::open(scratch / "all")}).shots.empty());
 }
 
+TEST_CASE("parts that share a symmetric design form a group only if they share their grain too") {
+  const Scratch scratch;
+  write_shots(scratch, "all", 0, 40, 0, 1);
+  const bool has_upright_axis = GENERATE(false, true);
+  const image::Image design = shot_of(99, 0);
+  const auto at = [&](int x, int y) { return 3 * (int64_t{y} * design.width + x); };
+  const auto folded = [&](int place) { return std::min(place, design.width - 1 - place); };
+  for (const auto& [name, object] : {std::pair("a", 50), {"b", 50}, {"c", 51}, {"d", 52}}) {
+    image::Image part = shot_of(object, 0);
+    for (int y = 0; y < part.height; ++y) {
+      for (int x = 0; x < part.width; ++x) {
+        const int shared = design.pixels[has_upright_axis ? at(folded(x), y) : at(x, folded(y))];
+        uint8_t* pixel = &part.pixels[at(x, y)];
+        std::fill_n(pixel, 3, (*pixel + shared) / 2 + (name[0] - 'a'));
+      }
+    }
+    scratch.write(fmt::format("all/parts/{}.png", name), image::encode(part, ".png"));
+  }
+  const std::vector<int64_t> firsts =
+      eval::find_groups({dataset::ImageSet::open(scratch / "all")}).firsts;
+  CHECK(std::vector(firsts.begin() + 40, firsts.end()) == std::vector<int64_t>{40, 40, 42, 43});
+}
+
 TEST_CASE("fit and the kNN monitor keep related images out of each other's scores") {
   const TinyRun tiny;
   const fs::path source = tiny.train("run", {"model.width=16", "train.length=1step"});

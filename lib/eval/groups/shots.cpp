@@ -14,6 +14,7 @@
 #include <ATen/ops/fft_irfft2.h>
 #include <ATen/ops/fft_rfft2.h>
 #include <ATen/ops/fft_rfftfreq.h>
+#include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
 #include <ATen/ops/view_as_complex.h>
 #include <ATen/ops/view_as_real.h>
@@ -43,6 +44,10 @@ constexpr int64_t window_count = 2;
 // reaches 18 among blood cells, which share a sharp outline. The whole image has more such
 // outlines.
 constexpr std::array<double, window_count> least_peaks = {20, 32};
+
+// Outlines and designs are often symmetric, but grain is not. So a match must be this much stronger
+// than with the mirrored image. It is about 1.1 for round look-alikes, and over 4 for real shots.
+constexpr double least_lead_over_mirrored = 1.5;
 
 // 1 for the frequencies that are compared. Those on the axes are the window's own edges, and
 // streaks; the highest are mostly noise.
@@ -143,14 +148,22 @@ struct Signatures {
         .copy_(at::view_as_real(spectra).mul(gains.unsqueeze(-1)).round());
   }
 
-  // float32 [others, windows]: the highest correlation with each at any shift.
-  at::Tensor correlate(int64_t row, const at::Tensor& others) const {
-    const auto spectra = [](const at::Tensor& stored) {
-      return at::view_as_complex(stored.to(at::kFloat));
-    };
-    const at::Tensor products =
-        spectra(phases.index_select(0, others)).mul(spectra(phases[row]).conj());
-    return at::fft_irfft2(products).amax({2, 3}).div(INT8_MAX * INT8_MAX * band_share);
+  // complex [rows, windows, frequencies down, frequencies across]
+  at::Tensor spectra_of(const at::Tensor& rows) const {
+    return at::view_as_complex(phases.index_select(0, rows).to(at::kFloat));
+  }
+
+  // float32 [..., windows]: the highest correlation of two spectra at any shift.
+  at::Tensor correlate(const at::Tensor& one, const at::Tensor& other) const {
+    return at::fft_irfft2(other.mul(one.conj()))
+        .amax({-2, -1})
+        .div(INT8_MAX * INT8_MAX * band_share);
+  }
+
+  // The same with the best of the first one's mirror images: about either axis, or about both.
+  at::Tensor correlate_mirrored(const at::Tensor& one, const at::Tensor& other) const {
+    const at::Tensor flipped = one.flip(-2).roll(1, -2);
+    return correlate(at::stack({flipped, flipped.conj(), one.conj()}), other).amax(0);
   }
 
   double band_share = 2 * band.sum().item<double>() / (window_side * window_side);
@@ -185,7 +198,10 @@ at::Tensor usual_correlation(const Signatures& signatures, int64_t row) {
   std::vector<int64_t> others =
       Random(0, Purpose::sampling, {static_cast<uint64_t>(row)}).distinct(strangers, total - 1);
   for (int64_t& other : others) other += other >= row;
-  return std::get<0>(signatures.correlate(row, at::tensor(others)).median(0));
+  return std::get<0>(signatures
+                         .correlate(signatures.spectra_of(at::tensor({row})),
+                                    signatures.spectra_of(at::tensor(others)))
+                         .median(0));
 }
 
 }  // namespace
@@ -214,9 +230,13 @@ std::vector<Match> find_shots(const std::vector<dataset::ImageSet>& sets,
     const at::Tensor pixels =
         signatures.pixels.index_select(0, others).minimum(signatures.pixels[row]);
     const at::Tensor needed = least.div(pixels.mul(signatures.band_share).sqrt());
-    const at::Tensor found = signatures.correlate(row, others);
+    const at::Tensor own = signatures.spectra_of(at::tensor({row}));
+    const at::Tensor theirs = signatures.spectra_of(others);
+    const at::Tensor found = signatures.correlate(own, theirs);
     if (!found.gt(needed).any().item<bool>()) continue;
-    const at::Tensor bar = needed.maximum(usual_correlation(signatures, row).mul(2));
+    const at::Tensor bar =
+        needed.maximum(usual_correlation(signatures, row).mul(2))
+            .maximum(signatures.correlate_mirrored(own, theirs).mul(least_lead_over_mirrored));
     const at::Tensor scores = found.mul(found.gt(bar)).amax(1);
     for (int64_t i = 0; i < others.size(0); ++i) {
       if (const float score = scores.const_data_ptr<float>()[i]; score > 0)
