@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <numeric>
-#include <ranges>
 #include <set>
 
 #include <ATen/ops/linear.h>
@@ -40,6 +39,11 @@ constexpr int64_t density_neighbour = 8;
 constexpr double fence = 3;  // interquartile ranges above the third quartile, as Tukey's far out
 constexpr int64_t least_groups_for_suspects = 8;
 
+// Files that follow each other tend to come from one lot or one day, and vouch for each other as no
+// good image will for a new lot. Scores without them tell the user so. They do not set the
+// threshold, since one that passes any new lot misses far more defects.
+constexpr double reach_of_a_lot = 0.1;  // as a share of the images, on either side
+
 int64_t count_distinct(std::span<const int64_t> groups) {
   return std::ssize(std::set(groups.begin(), groups.end()));
 }
@@ -59,12 +63,17 @@ std::vector<int64_t> choose_whitening_images(std::span<const int64_t> groups,
   return chosen;
 }
 
-// Good patches, each with the group of its image.
+// Good patches, each with the place of its image.
 struct Bank {
   at::Tensor rows;
-  std::vector<int64_t> groups;
+  std::vector<int64_t> places;
 
   at::Tensor bias() const { return rows.square().sum(1).mul(-0.5); }
+};
+
+struct HeldOutScore {
+  double as_new_object = 0;
+  double as_new_lot = 0;
 };
 
 // Images are numbered by their places in the table.
@@ -88,42 +97,65 @@ class GoodPatches {
     std::vector<std::array<int64_t, 2>> all;
     for (const int64_t place : places) {
       for (int64_t row = table.starts[place]; row < table.starts[place + 1]; ++row)
-        all.push_back({row, group(place)});
+        all.push_back({row, place});
     }
     Bank bank;
     std::vector<int64_t> rows;
     const Permutation order(std::ssize(all), Random(0, Purpose::sampling));
     for (int64_t i = 0; i < std::min(most, std::ssize(all)); ++i) {
       rows.push_back(all[order[i]][0]);
-      bank.groups.push_back(all[order[i]][1]);
+      bank.places.push_back(all[order[i]][1]);
     }
     bank.rows = table.features.index_select(0, device::upload(rows, at::kCPU)).to(device_);
     return bank;
   }
 
-  // Each image's score by the patches of other groups, and by that nearest one among them.
-  std::vector<double> held_out_scores(const Bank& bank, std::span<const int64_t> places,
-                                      int64_t neighbour) const {
-    const at::Tensor owners = device::upload(bank.groups, device_);
-    const at::Tensor bias = bank.bias();
-    Counter counter("scoring", std::ssize(places));
+  // Each image's score by that nearest patch of other groups.
+  std::vector<double> sparseness(const Bank& bank, std::span<const int64_t> places,
+                                 int64_t neighbour) const {
     std::vector<double> scores;
-    for (const int64_t place : places) {
-      launch::throw_if_stopped();
-      const at::Tensor features = table.of(place).to(device_);
-      at::Tensor products =
-          at::linear(features, bank.rows, bias.masked_fill(owners.eq(group(place)), -INFINITY));
-      if (neighbour > 1) products = std::get<0>(products.topk(neighbour)).slice(1, -1);
-      const nn::Value distances = tasks::nearest_distances(features, products);
-      scores.push_back(mean_of_largest(reshape(distances, {-1}), scored_).tensor().item<double>());
-      counter.show(std::ssize(scores));
-    }
+    compare_with_others(bank, places, [&](int64_t place, const at::Tensor& products) {
+      scores.push_back(score(place, std::get<0>(products.topk(neighbour)).slice(1, -1)));
+    });
+    return scores;
+  }
+
+  std::vector<HeldOutScore> held_out_scores(const Bank& bank,
+                                            std::span<const int64_t> places) const {
+    const at::Tensor owners = device::upload(bank.places, device_);
+    const double reach = reach_of_a_lot * std::ssize(groups_);
+    std::vector<HeldOutScore> scores;
+    compare_with_others(bank, places, [&](int64_t place, const at::Tensor& products) {
+      const double as_new_object = score(place, products);
+      products.masked_fill_(owners.sub(place).abs().le(reach), -INFINITY);
+      scores.push_back({as_new_object, score(place, products)});
+    });
     return scores;
   }
 
   const PatchTable table;
 
  private:
+  double score(int64_t place, const at::Tensor& products) const {
+    const nn::Value distances = tasks::nearest_distances(table.of(place).to(device_), products);
+    return mean_of_largest(reshape(distances, {-1}), scored_).tensor().item<double>();
+  }
+
+  // `use` gets each image's place, and the products of its patches with those of other groups.
+  void compare_with_others(const Bank& bank, std::span<const int64_t> places,
+                           const std::function<void(int64_t, const at::Tensor&)>& use) const {
+    const at::Tensor groups =
+        device::upload(groups_, device_).take(device::upload(bank.places, device_));
+    const at::Tensor bias = bank.bias();
+    Counter counter("scoring", std::ssize(places));
+    for (int64_t done = 0; const int64_t place : places) {
+      launch::throw_if_stopped();
+      const at::Tensor of_others = bias.masked_fill(groups.eq(group(place)), -INFINITY);
+      use(place, at::linear(table.of(place).to(device_), bank.rows, of_others));
+      counter.show(++done);
+    }
+  }
+
   std::vector<int64_t> groups_;
   int64_t scored_;
   at::Device device_;
@@ -141,7 +173,7 @@ std::vector<int64_t> remove_suspects(const GoodPatches& good, std::vector<int64_
   if (good.count_groups(places) < least_groups_for_suspects) return {};
   const Bank sample = good.sample(places, density_rows);
   const int64_t neighbour = std::clamp<int64_t>(sample.rows.size(0) / 64, 1, density_neighbour);
-  const std::vector<double> scores = good.held_out_scores(sample, places, neighbour);
+  const std::vector<double> scores = good.sparseness(sample, places, neighbour);
   const double upper = score_at(scores, 0.75);
   const double limit = upper + fence * (upper - score_at(scores, 0.25));
   std::vector<int64_t> suspects;
@@ -157,13 +189,14 @@ Bank choose_bank(const GoodPatches& good, std::span<const int64_t> places) {
   const Bank candidates = good.sample(places, bank_candidates);
   const std::vector<int64_t> chosen = farthest_first(candidates.rows, bank_rows);
   Bank bank{candidates.rows.index_select(0, device::upload(chosen, candidates.rows.device()))};
-  for (const int64_t row : chosen) bank.groups.push_back(candidates.groups[row]);
+  for (const int64_t row : chosen) bank.places.push_back(candidates.places[row]);
   return bank;
 }
 
 struct Calibration {
   double threshold;
   double false_alarm_rate;  // to expect
+  double rate_for_new_lot;
   int64_t images;
   int64_t groups;
 };
@@ -183,21 +216,27 @@ Calibration calibrate(const dataset::ImageSet& images, const GoodPatches& good, 
                   (groups_for_each_that_whitens - 1)));
   }
   // A file is flagged if any of its tiles is.
-  const std::vector<double> scores = good.held_out_scores(bank, held_out, 1);
-  std::map<int64_t, double> by_file;
-  for (size_t i = 0; i < scores.size(); ++i) {
-    double& highest = by_file[images.file_number(good.table.images[held_out[i]])];
-    highest = std::max(highest, scores[i]);
+  std::map<int64_t, HeldOutScore> by_file;
+  for (size_t i = 0;
+       const auto [as_new_object, as_new_lot] : good.held_out_scores(bank, held_out)) {
+    HeldOutScore& highest = by_file[images.file_number(good.table.images[held_out[i++]])];
+    highest = {std::max(highest.as_new_object, as_new_object),
+               std::max(highest.as_new_lot, as_new_lot)};
   }
-  const auto highest = by_file | std::views::values;
-  const double share = (1 - rate) * (groups + 1) / groups;
-  return {score_at({highest.begin(), highest.end()}, share), rate, std::ssize(by_file), groups};
+  std::vector<double> scores;
+  for (const auto& [file, highest] : by_file) scores.push_back(highest.as_new_object);
+  const double threshold = score_at(scores, (1 - rate) * (groups + 1) / groups);
+  const auto flagged_in_new_lot = std::ranges::count_if(
+      by_file, [&](const auto& file) { return file.second.as_new_lot > threshold; });
+  const int64_t files = std::ssize(by_file);
+  return {threshold, rate, std::max(rate, 1.0 * flagged_in_new_lot / files), files, groups};
 }
 
 std::string describe_detector(const Calibration& found, int64_t images,
                               const std::vector<std::string>& suspects, bool as_json) {
   if (as_json) {
     return json_text(Json{{"expected_false_alarm_rate", 100 * found.false_alarm_rate},
+                          {"new_lot_false_alarm_rate", 100 * found.rate_for_new_lot},
                           {"train_images", images},
                           {"held_out_images", found.images},
                           {"held_out_groups", found.groups},
@@ -208,6 +247,12 @@ std::string describe_detector(const Calibration& found, int64_t images,
       "expected false alarms: {:.3g}% of good images score over 1, by {} held out in {}\n",
       100 * found.false_alarm_rate, count_of(found.images, "image"),
       count_of(found.groups, "group"));
+  if (found.rate_for_new_lot >= 2 * found.false_alarm_rate) {
+    text += fmt::format(
+        "a new lot may raise more: {:.0f}% score over 1 without the files near them in the order; "
+        "add good images of each new lot, or lower --false-alarm-rate\n",
+        100 * found.rate_for_new_lot);
+  }
   if (suspects.empty()) return text;
   text += fmt::format(
       "left out {} as unlike the rest; if they are good, expect up to {:.1f}% more false alarms:\n",
@@ -254,7 +299,7 @@ FittedHead fit_detector(const FitRequest& request, const eval::Extractor& extrac
     suspects.push_back(images.name(good.table.images[place]));
   Bank bank = choose_bank(good, places);
   std::erase_if(places, [&](int64_t place) { return whitened.contains(good.group(place)); });
-  if (places.empty() || count_distinct(bank.groups) < 2) refuse_one_object(images);
+  if (places.empty() || good.count_groups(bank.places) < 2) refuse_one_object(images);
   const Calibration found = calibrate(images, good, bank, places, request.false_alarm_rate);
 
   // Below this, a distance is rounding error.

@@ -59,6 +59,28 @@ TEST_CASE("an anomaly detector keeps its false-alarm rate, and eval reads MVTec'
   CHECK((rate > 20 && rate < 55));
 }
 
+TEST_CASE("fit says when a new lot will raise more false alarms") {
+  const TinyRun tiny;
+  // Each lot has a colour cast of its own.
+  const auto write = [&](std::string_view folder, int seed, int lot) {
+    Part part{seed};
+    Random random(lot, Purpose::sampling);
+    for (int& level : part.cast) level = static_cast<int>(random.below(49)) - 24;
+    tiny.scratch().write(fmt::format("{}/{:04}.png", folder, seed), part.png());
+  };
+  for (int i = 0; i < 120; ++i) write("lots/train/good", i, i / 10);
+  for (int i = 1000; i < 1200; ++i) write("lots/test/good", i, i);
+  tiny.scratch().write("lots/test/spot/0.png", Part{2000}.with_defect().png());
+  const fs::path file = tiny / "detector.safetensors";
+  const Arguments fit = {"fit", small_backbone(tiny), "-o", file, "--anomaly"};
+  CHECK_THAT(succeed(fit + Arguments{tiny / "lots"}).out, ContainsSubstring("a new lot may raise"));
+  CHECK(printed_json(fit + Arguments{tiny / "lots"})["new_lot_false_alarm_rate"] > 10);
+  CHECK(printed_json({"eval", file, "--test", tiny / "lots"})["false_alarm_rate"] > 10);
+
+  CHECK_THAT(succeed(fit + Arguments{write_category(tiny, 120, 0)}).out,
+             !ContainsSubstring("new lot"));
+}
+
 TEST_CASE("with a ViT, an anomaly detector joins all four stages, and a classifier two") {
   const TinyRun tiny;
   const fs::path parts = write_category(tiny, 40, 20);

@@ -20,6 +20,7 @@ struct Part {
   int height = 48;
   double variation = 4;  // of its brightness and of its grain, in levels
   int defect_width = defect_side;
+  std::array<int, 3> cast{};  // levels that are added to red, green and blue
 
   Part& with_defect() {
     Random random(seed, Purpose::sampling);
@@ -43,8 +44,8 @@ struct Part {
     for (int64_t i = 0; i < int64_t{width} * height; ++i) {
       const auto grey = static_cast<uint8_t>(level + random.uniform(-variation, variation));
       const bool is_red = is_defect(static_cast<int>(i % width), static_cast<int>(i / width));
-      picture.pixels[3 * i] = is_red ? 220 : grey;
-      picture.pixels[3 * i + 1] = picture.pixels[3 * i + 2] = is_red ? 40 : grey;
+      for (int band = 0; band < 3; ++band)
+        picture.pixels[3 * i + band] = !is_red ? grey + cast.at(band) : band == 0 ? 220 : 40;
     }
     return image::encode(picture, ".png");
   }
