@@ -85,9 +85,10 @@ void run_export(const ExportArguments& arguments) {
   }
   if (arguments.library != weights::Library::timm)
     throw InputError("--names is for .safetensors and .pth files; leave it out");
-  const weights::Weights weights = model::read_weights(arguments.source);
+  weights::Weights weights = model::read_weights(arguments.source);
   model::Model model =
       model::load_model(weights, arguments.overrides, tasks::recognise_head, at::kCPU);
+  weights.tensors.clear();  // The model has its own.
   if (arguments.prints_graph) {
     const commands::OutputFile claimed(output, {model.file});
     fmt::print("{}", commands::export_graph(model, output));
