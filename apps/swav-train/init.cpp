@@ -3,9 +3,6 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "base/url.h"
-#include "config/builder.h"
-#include "config/render.h"
 #include "init/rules.h"
 #include "init/timing.h"
 #include "train/learner.h"
@@ -18,7 +15,6 @@ constexpr int64_t few_steps = 30;
 struct InitArguments {
   init::Request request;
   fs::path file;
-  std::optional<fs::path> targets;
   std::string time;
   bool force = false;
 };
@@ -97,12 +93,6 @@ void run_init(InitArguments& arguments) {
     throw InputError("{} exists; choose another name, or add --force", file.string());
   const std::optional<double> seconds = read_seconds(arguments.time);
   arguments.request.output = "runs" / (file.empty() ? "swav" : file.stem());
-  if (const auto& targets = arguments.targets) {
-    std::vector<std::string>& keys = arguments.request.keys;
-    if (config::Builder(keys).given("data.targets"))
-      throw InputError("give --targets or data.targets=, and not both");
-    keys.push_back("data.targets=" + config::quote(absolute_path(*targets).native()));
-  }
   const auto inputs = init::Inputs::find(arguments.request);
   auto [sizes, budget] =
       seconds ? time_plan(inputs, *seconds) : init::TimedPlan{choose_sizes(inputs, {})};
@@ -133,7 +123,7 @@ void add_init(CLI::App& app) {
       command.add_option("--task", request.task, "Learn from labels, in place of pretraining")
           ->check(CLI::IsMember(tasks::trained_names()));
   command
-      .add_option("--targets", arguments.targets,
+      .add_option("--targets", request.targets,
                   "Their masks or boxes; by default those beside them")
       ->type_name("PATH")
       ->needs(task);

@@ -4,7 +4,7 @@
 #include "base/counter.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "dataset/annotations/box_formats.h"
+#include "dataset/annotations/boxes/box_formats.h"
 #include "dataset/listing.h"
 #include "dataset/sources/storage.h"
 #include "dataset/survey.h"
@@ -52,7 +52,8 @@ dataset::PackedTargets find_targets(const PackArguments& arguments) {
     }
   };
   if (given ? are_boxes : dataset::has_boxes_beside(images))
-    attempt("boxes", [&] { found.boxes = dataset::Boxes::open(images, given, {}); });
+    attempt("boxes",
+            [&] { found.boxes = dataset::Boxes::open(images, given, {.keeps_outlines = true}); });
   if (given ? !are_boxes : dataset::MaskFiles::are_beside(images))
     attempt("masks", [&] { found.masks = dataset::MaskFiles::find_whole(images, given); });
   return found;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string_view>
 
 struct XXH3_state_s;
@@ -11,7 +12,12 @@ namespace swav {
 // XXH3-64, whose values are fixed by its specification, so files may store them.
 uint64_t hash(std::string_view bytes);
 
-// The same for bytes that arrive in chunks.
+template <typename T>
+std::string_view bytes_of(std::span<const T> values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size_bytes()};
+}
+
+// The same hash for bytes that arrive in chunks.
 class Hasher {
  public:
   Hasher();

@@ -37,11 +37,6 @@ bool is_split_name(const std::string& folder) {
       });
 }
 
-template <typename T>
-std::string_view bytes_of(std::span<const T> values) {
-  return {reinterpret_cast<const char*>(values.data()), values.size_bytes()};
-}
-
 ImageSet open_sliced(const fs::path& source, const fs::path& saved, Labelling labelling) {
   return ImageSet(source, with_named_slices(list_source(source, saved, labelling))).with_slices();
 }

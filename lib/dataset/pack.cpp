@@ -2,7 +2,7 @@
 
 #include <regex>
 
-#include "dataset/annotations/box_formats.h"
+#include "dataset/annotations/boxes/box_formats.h"
 #include "dataset/sources/shards.h"
 #include "dataset/sources/tar.h"
 #include "dataset/tables/columns.h"

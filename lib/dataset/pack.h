@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "dataset/annotations/mask_files.h"
+#include "dataset/annotations/masks/mask_files.h"
 
 namespace swav::dataset {
 

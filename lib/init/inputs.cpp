@@ -115,8 +115,7 @@ void survey_annotations(Inputs& s, const config::Builder& config, const image::R
   const tasks::Task& task = *s.task();
   s.head = lowercase(config.given("method.head").value_or(task.heads.front()));
   if (!task.survey) return;
-  s.annotations =
-      task.survey(config, {s.request.images, given_path(config, "data.targets"), reading});
+  s.annotations = task.survey(config, {s.request.images, s.request.targets, reading});
   s.count = s.annotations.images;
 }
 
@@ -185,12 +184,13 @@ tasks::InitInputs Inputs::for_task() const {
   const bool has_statistics = initial && initial->spec.metadata()["norm"] == "batch";
   const bool may_see_whole =
       reading.tile == 0 && !config::Builder(request.keys).given("augment.crops");
-  return {request.images, side, annotations, gpus > 0, patch, has_statistics, head, may_see_whole};
+  return {side, annotations, gpus > 0, patch, has_statistics, head, may_see_whole};
 }
 
 Inputs Inputs::find(Request request) {
   const config::Builder config(request.keys);
   if (config.given("data.path")) throw InputError("the images come first; leave data.path= out");
+  merge_key(request.targets, "--targets", config, "data.targets");
   merge_key(request.initial, "--from", config, "model.init");
   merge_key(request.teacher, "--teacher", config, "method.teacher");
   if (!request.task.empty()) merge_key(request.labelled, "--labelled", config, "method.validation");

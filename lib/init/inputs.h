@@ -21,6 +21,7 @@ struct Request {
   bool colour_matters = false;
   std::optional<fs::path> initial;
   std::optional<fs::path> teacher;
+  std::optional<fs::path> targets;
   std::optional<fs::path> labelled;
   model::Overrides overrides;     // for the initial weights
   std::vector<std::string> keys;  // each `key=value`

@@ -228,6 +228,7 @@ config::Builder outline(const Inputs& s, const Sizes& sizes) {
   config::Builder config(s.request.keys);
   config.set("output", config::quote(s.request.output.string()));
   config.set("data.path", config::quote(full_path(s.request.images)));
+  if (s.request.targets) config.set("data.targets", config::quote(full_path(*s.request.targets)));
   if (s.broken_share > loader::DataOptions().max_broken / 2) {
     config.set("data.max_broken", fmt::format("{:.2f}", std::min(2 * s.broken_share + 0.05, 1.0)),
                "some are broken; `swav-train scan` lists them");

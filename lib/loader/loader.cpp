@@ -15,7 +15,8 @@ void read(config::Section section, DataOptions& options) {
       .harmless();
   section
       .read("targets", options.targets,
-            "For a task: a folder of masks, a COCO file, or a folder of VOC or YOLO files; null "
+            "For a task: a folder of masks, or boxes or polygons in COCO, CVAT, VOC, labelme or "
+            "YOLO files; null "
             "looks beside the images")
       .harmless();
   options.reading.read(section);

@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "dataset/annotations/boxes.h"
+#include "dataset/annotations/boxes/boxes.h"
 #include "dataset/listing.h"
 #include "dataset/sources/storage.h"
 #include "dataset/tables/labels.h"

@@ -22,6 +22,7 @@ struct AnnotationSurvey {
   std::vector<double> object_ratios;
   // In the same shares, the length that a quarter of some class's boxes reach.
   double long_boxes = 0;
+  std::optional<fs::path> class_table;  // that lies beside the masks
 
   static double quantile(const std::vector<double>& sorted, double share) {
     return sorted.at(static_cast<size_t>(share * (sorted.size() - 1)));
@@ -30,7 +31,6 @@ struct AnnotationSurvey {
 
 // What `init` fits a task's config to.
 struct InitInputs {
-  fs::path images;
   double side;  // of a square with their median area
   const AnnotationSurvey& annotations;
   bool has_gpu;

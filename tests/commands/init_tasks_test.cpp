@@ -5,6 +5,7 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "init/timing.h"
+#include "tests/commands/commands.h"
 #include "tests/commands/init_config.h"
 #include "tests/support/tiny_tasks.h"
 
@@ -82,9 +83,33 @@ TEST_CASE("init takes --targets as eval does, and writes a path that holds in an
   CAPTURE(made.err);
   REQUIRE(made.status == 0);
   CHECK(run(swav_train({tiny.scratch().write("run.yaml", made.out)})).status == 0);
-  CHECK_THAT(run(init + Arguments{key}).err, ContainsSubstring("and not both"));
+  CHECK_THAT(run(init + Arguments{key}).err, ContainsSubstring("give one of them"));
   CHECK_THAT(run(swav_train({"predict", tiny / "run", tiny.images(), "-o", tiny / "out"})).err,
              ContainsSubstring("on the whole image at 64 x 64 pixels (for embeddings, "));
+}
+
+TEST_CASE(
+    "init finds the names of classes beside --targets, and a segmenter learns from polygons") {
+  const TinyRun tiny;
+  tiny.scratch().write("export/classes.txt", "crack\n");
+  const dataset::ImageSet images = dataset::ImageSet::open(tiny.images());
+  for (int64_t image = 0; image < images.size(); ++image) {
+    tiny.scratch().write("export/labels" / fs::path(images.name(image)).replace_extension(".txt"),
+                         "0 0.5 0.5 0.52 0.5 0.52 0.52\n");
+  }
+  const Arguments targets = {"--targets", tiny / "export/labels"};
+  const Outcome made =
+      run(swav_train(Arguments{"init", tiny.images(), "--task", "segmentation", "model.width=8",
+                               "train.length=2steps", "output=" + (tiny / "run").string()} +
+                     targets));
+  CAPTURE(made.err);
+  CHECK_THAT(made.out, ContainsSubstring("export/classes.txt"));
+  CHECK_THAT(made.err,
+             ContainsSubstring("their pixels: background 99.") && ContainsSubstring("crack 0."));
+  REQUIRE(run(swav_train({tiny.scratch().write("run.yaml", made.out)})).status == 0);
+  CHECK_THAT(
+      succeed(Arguments{"predict", tiny / "run", tiny.images(), "-o", tiny / "out"} + targets).err,
+      ContainsSubstring("have ground truth"));
 }
 
 TEST_CASE("long boxes cost a detector no resolution where it cannot see whole images anyway") {

@@ -4,7 +4,7 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <fmt/ranges.h>
 
-#include "dataset/annotations/boxes.h"
+#include "dataset/annotations/boxes/boxes.h"
 #include "dataset/pack.h"
 #include "dataset/reader.h"
 #include "tests/dataset/folders.h"

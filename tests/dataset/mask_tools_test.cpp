@@ -3,7 +3,7 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "dataset/annotations/masks.h"
+#include "dataset/annotations/masks/masks.h"
 #include "dataset/pack.h"
 #include "image/drawing.h"
 #include "image/geotiff.h"

@@ -4,8 +4,8 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <fmt/ranges.h>
 
-#include "dataset/annotations/boxes.h"
-#include "dataset/annotations/masks.h"
+#include "dataset/annotations/boxes/boxes.h"
+#include "dataset/annotations/masks/masks.h"
 #include "dataset/reader.h"
 #include "dataset/tables/values.h"
 #include "dataset/tables/words.h"

@@ -1,8 +1,8 @@
 // The files that hold a task's annotations. The first byte chooses the reader.
 #include <cmath>
 
-#include "dataset/annotations/box_formats.h"
-#include "dataset/annotations/mask_code.h"
+#include "dataset/annotations/boxes/box_formats.h"
+#include "dataset/annotations/masks/mask_code.h"
 #include "dataset/tables/values.h"
 #include "dataset/tables/words.h"
 #include "tests/fuzz/target.h"
@@ -14,6 +14,10 @@ void require_sound(const dataset::Annotation& own, size_t classes) {
   for (const dataset::Box& box : own.boxes) {
     require(std::isfinite(box.left + box.top + box.width + box.height), "a box is finite");
     require(box.label >= 0 && std::cmp_less(box.label, classes), "a box has a known class");
+    if (!box.outline) continue;
+    std::array<uint8_t, 35> pixels{};
+    for (const image::Polygon& polygon : box.outline->polygons)
+      image::fill_polygon(pixels, 7, polygon, box.outline->coverage, 1);
   }
 }
 
@@ -24,7 +28,8 @@ void parse(std::string_view input) {
   const char kind = input[0];
   const fs::path file = as_file(input.substr(1), "annotations.csv");
   if (kind == 'c' || kind == 'x') {
-    const dataset::Annotations all = (kind == 'c' ? dataset::read_coco : dataset::read_cvat)(file);
+    const dataset::Annotations all =
+        kind == 'c' ? dataset::read_coco(file, /*keeps_outlines=*/true) : dataset::read_cvat(file);
     for (const dataset::Annotation& own : all.images) require_sound(own, all.categories.size());
   } else if (kind == 'v' || kind == 'l') {
     dataset::ClassNames classes;
@@ -62,6 +67,8 @@ std::vector<std::string> seeds() {
       R"(c{"images": [{"id": 1, "file_name": "a.png"}], "categories": [{"id": 1, "name": "cat"}], "annotations": [{"image_id": 1, "category_id": 1, "bbox": [1, 2, 3, 4], "bbox_mode": 0, "attributes": {"rotation": 30}}, {"image_id": 1, "category_id": 1, "bbox": [], "segmentation": [[1, 1, 4, 1, 2, 5]]}]})",
       R"(x<annotations><image name="a.png" width="9" height="9"><box label="cat" xtl="1" ytl="2" xbr="3" ybr="4" rotation="10"/><polygon label="dog" points="1,1;4,1;2,5"/><ellipse label="dog" cx="4" cy="4" rx="1" ry="2"/></image></annotations>)",
       R"(l{"imageWidth": 9, "shapes": [{"label": "cat", "shape_type": "circle", "points": [[4, 4], [5, 5]]}, {"label": "dog", "points": [[1, 1], [4, 1], [2, 5]]}]})",
+      R"(c{"images": [{"id": 1, "file_name": "a.png"}], "categories": [{"id": 1, "name": "cat"}], "annotations": [{"image_id": 1, "category_id": 1, "bbox": [1, 2, 3, 4], "segmentation": {"size": [4, 8], "counts": "922000;"}}, {"image_id": 1, "category_id": 1, "bbox": [1, 2, 3, 4], "segmentation": {"size": [3, 4], "counts": [1, 9, 2]}}]})",
+      R"(x<annotations><image name="a.png"><mask label="cat" rle="1, 9, 2" left="1" top="1" width="3" height="4"/></image></annotations>)",
       "unames:\n  0: cat\n  1: dog\nkpt_shape: [2, 3]\n",
       "k0 0.5 0.5 0.2 0.2 0.4 0.4 0.6 0.6\n",
       "tpath,tags\na.png,\"['cat', 'big dog']\"\nb.png,{'dog'}\n",

@@ -18,6 +18,7 @@ import timm
 import torch
 from PIL import Image
 from program import embed, swav_train
+from pycocotools import mask as coco_mask
 from safetensors.torch import load_file
 from sklearn import metrics
 from torch.nn import functional
@@ -302,6 +303,37 @@ class Tasks(unittest.TestCase):
             for own in boxes
         ]
         self.assert_near(logged["loss"], peer.train().loss(pixels, torch.stack(coded)))
+
+    def test_coco_outlines_give_the_masks_of_pycocotools(self):
+        pixels = self.pictures(4, 96)
+        images = [
+            {"id": n, "file_name": f"{n:02}.png", "width": 96, "height": 96} for n in range(4)
+        ]
+        runs, polygons = [], []
+        for number in range(4):
+            points = self.random.uniform(-10, 106, 14).round(2).tolist()
+            (code,) = coco_mask.frPyObjects([points], 96, 96)
+            self.save(f"drawn/{number:02}.png", coco_mask.decode(code))
+            own = {"image_id": number, "category_id": 1, "bbox": coco_mask.toBbox(code).tolist()}
+            runs.append(own | {"segmentation": code | {"counts": code["counts"].decode()}})
+            polygons.append(own | {"segmentation": [points]})
+        for name, objects in {"runs.json": runs, "polygons.json": polygons}.items():
+            file = {
+                "images": images,
+                "categories": [{"id": 1, "name": "a"}],
+                "annotations": objects,
+            }
+            (self.folder / name).write_text(json.dumps(file))
+
+        def loss_with(targets):
+            self.run_folder = self.folder / f"run-{targets}"
+            keys = [SMALL, "method.head=segmentation", f"data.targets={self.folder / targets}"]
+            return self.train(pixels, "images", *keys)[0]["loss"]
+
+        loss = loss_with("drawn")
+        self.assertEqual(loss_with("runs.json"), loss)
+        # pycocotools rounds the corners to a fifth of a pixel.
+        self.assertAlmostEqual(loss_with("polygons.json"), loss, delta=1e-3)
 
     def test_coco_figures_are_pycocotools(self):
         program = Path(os.environ["SWAV_TRAIN"]).with_name("coco-scores")

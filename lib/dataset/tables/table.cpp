@@ -141,7 +141,7 @@ std::vector<std::string> Table::notes() const {
   if (rows_ == 0 && !preamble_.empty()) {
     notes.push_back(fmt::format(
         "no line of {} has the path of an image, or the name of one up to two folders below it; "
-        "give plain text or CSV, not JSON or XML",
+        "give the folder of the images, or plain text or CSV, not YAML, JSON or XML",
         file));
   }
   NameSample folders;

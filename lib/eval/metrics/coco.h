@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "dataset/annotations/boxes.h"
+#include "dataset/annotations/boxes/boxes.h"
 
 namespace swav::eval {
 

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/url.h"
-#include "dataset/annotations/mask_stats.h"
+#include "dataset/annotations/masks/mask_stats.h"
 #include "dataset/listing.h"
 #include "dataset/sources/storage.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "dataset/annotations/mask_files.h"
+#include "dataset/annotations/masks/mask_files.h"
 #include "eval/task_head.h"
 
 namespace swav::tasks {

@@ -6,7 +6,7 @@
 #include <fmt/ranges.h>
 
 #include "base/text.h"
-#include "dataset/annotations/boxes.h"
+#include "dataset/annotations/boxes/boxes.h"
 #include "dataset/reader.h"
 #include "tasks/detection/heads.h"
 #include "tasks/windows.h"

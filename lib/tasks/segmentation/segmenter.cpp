@@ -6,7 +6,6 @@
 #include <ATen/ops/zeros.h>
 
 #include "base/log.h"
-#include "dataset/annotations/mask_files.h"
 #include "dataset/listing.h"
 #include "image/drawing.h"
 #include "tasks/validation.h"
@@ -64,7 +63,7 @@ class Segmenter : public eval::DenseHead {
   }
 
   std::optional<eval::Truth> find_truth(const LabelledImages& data) const override {
-    if (!data.annotations && !dataset::MaskFiles::are_beside(dataset::ImageSet::open(data.images)))
+    if (!data.annotations && !dataset::Masks::may_be_beside(dataset::ImageSet::open(data.images)))
       return std::nullopt;
     const dataset::ImageSet images = open_masks(data);
     return eval::Truth{

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "dataset/annotations/masks.h"
+#include "dataset/annotations/masks/masks.h"
 #include "eval/dense.h"
 #include "tasks/segmentation/decoders.h"
 

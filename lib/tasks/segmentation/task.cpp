@@ -8,7 +8,6 @@
 
 #include "base/text.h"
 #include "base/url.h"
-#include "config/paths.h"
 #include "config/render.h"
 #include "dataset/sources/storage.h"
 #include "image/drawing.h"
@@ -50,7 +49,8 @@ std::string format_shares(const dataset::Masks& masks) {
   double rest = 100;
   for (size_t i = 0; i < masks.class_pixels.size(); ++i) {
     const double share = 100 * masks.class_pixels[i] / all;
-    text += fmt::format("{} {:.2g}%, ", printable(masks.code.classes[i]), share);
+    text +=
+        fmt::format("{} {:.{}g}%, ", printable(masks.code.classes[i]), share, share < 99 ? 2 : 4);
     rest -= share;
   }
   return text + fmt::format("ignored {:.1f}%", std::abs(rest));
@@ -164,9 +164,8 @@ model::KeyValues deeplab_keys(const config::Node& config) {
   return {{"output_stride", "8"}};
 }
 
-std::optional<fs::path> find_class_table(const config::Builder& config, const fs::path& images) {
-  const std::optional<std::string> targets = config.given("data.targets");
-  const fs::path near = absolute_path(targets ? config::expand_path(*targets, {}) : images);
+std::optional<fs::path> find_class_table(const LabelledImages& data) {
+  const fs::path near = absolute_path(data.annotations.value_or(data.images));
   for (const char* way : {"classes.txt", "../classes.txt"}) {
     fs::path file = (near / way).lexically_normal();
     if (dataset::storage::is_file(file)) return absolute_path(file);
@@ -195,12 +194,13 @@ void add_thicknesses(const dataset::Mask& mask, int background, std::vector<doub
 }
 
 AnnotationSurvey survey_masks(const config::Builder& config, const LabelledImages& data) {
-  dataset::MaskOptions options{.table = find_class_table(config, data.images)};
+  AnnotationSurvey found{.class_table = find_class_table(data)};
+  dataset::MaskOptions options{.table = found.class_table};
   config::Reader reader(config.node());
   read_mask_options(reader.root().section("method"), options);
   const dataset::ImageSet images = open_training_masks(data, options);
   const dataset::Masks& masks = dataset::Masks::of(images);
-  AnnotationSurvey found{.images = images.size()};
+  found.images = images.size();
   const int background = masks.commonest();
   const int64_t all = std::reduce(masks.class_pixels.begin(), masks.class_pixels.end());
   if (masks.class_pixels[background] <= (1 - rare_pixels) * all) return found;
@@ -231,7 +231,7 @@ void propose_segmentation(config::Builder& config, const InitInputs& inputs, int
   // Their own crops and the Dice loss already favour rare objects.
   config.set("method.class_balance", are_rare ? 0.15 : 0.3, "rare classes count for more");
   if (are_rare) config.set("method.dice_weight", 1, "the objects have few of the pixels");
-  if (const std::optional<fs::path> table = find_class_table(config, inputs.images))
+  if (const std::optional<fs::path>& table = inputs.annotations.class_table)
     config.set("method.class_table", config::quote(table->string()), "found beside the data");
 }
 

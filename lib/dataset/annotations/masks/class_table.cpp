@@ -7,7 +7,7 @@
 #include <fmt/ranges.h>
 
 #include "base/text.h"
-#include "dataset/annotations/mask_code.h"
+#include "dataset/annotations/masks/mask_code.h"
 #include "dataset/tables/labels.h"
 #include "image/drawing.h"
 
@@ -78,10 +78,6 @@ struct ClassLine {
   std::string name() const { return fmt::to_string(fmt::join(words, " ")); }
 };
 
-bool is_void(const std::string& name) {
-  return is_one_of(fold(name), {"void", "__ignore__", "ignore", "unlabelled", "unlabeled"});
-}
-
 // A header that has a column of names. Below it, text in the other columns is no part of a name.
 struct NamedColumns {
   char delimiter;
@@ -120,7 +116,7 @@ struct NamedColumns {
     }
     ClassLine own(values, false, order);
     own.words = {name};
-    if (!own.has_value() || is_void(name)) return own;
+    if (!own.has_value() || names_void(name)) return own;
     const std::pair shape(own.numbers.size(), own.colour.has_value());
     if (first_shape.value_or(shape) != shape)
       throw InputError(
@@ -160,11 +156,15 @@ std::vector<ClassLine> read_class_lines(const fs::path& file, bool names_end_in_
 bool has_numbered_names(const std::vector<ClassLine>& lines) {
   std::set<std::string> names;
   return std::ranges::any_of(lines, [&](const ClassLine& line) {
-    return !line.words.empty() && !is_void(line.name()) && !names.insert(line.name()).second;
+    return !line.words.empty() && !names_void(line.name()) && !names.insert(line.name()).second;
   });
 }
 
 }  // namespace
+
+bool names_void(const std::string& name) {
+  return is_one_of(fold(name), {"void", "__ignore__", "ignore", "unlabelled", "unlabeled"});
+}
 
 MaskCode MaskCode::from_table(const fs::path& file, std::optional<int64_t> ignore) {
   std::vector<ClassLine> lines = read_class_lines(file, /*names_end_in_numbers=*/false);
@@ -181,7 +181,7 @@ MaskCode MaskCode::from_table(const fs::path& file, std::optional<int64_t> ignor
     const std::string name =
         line.words.empty() ? value_name(line.colour.value_or(plain)) : line.name();
     auto number = std::ranges::find(code.classes, name) - code.classes.begin();
-    if (is_void(name) || plain == ignore) {
+    if (names_void(name) || plain == ignore) {
       number = image::no_class;
     } else if (number == std::ssize(code.classes)) {
       code.classes.push_back(name);

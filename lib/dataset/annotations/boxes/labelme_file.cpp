@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/unicode.h"
-#include "dataset/annotations/box_formats.h"
+#include "dataset/annotations/boxes/box_formats.h"
 #include "dataset/listing.h"
 #include "dataset/sources/storage.h"
 
@@ -24,15 +24,22 @@ Box labelme_box(const nlohmann::json& shape, const fs::path& file) {
   const auto type = shape.find("shape_type");
   const std::string kind =
       type == shape.end() || type->is_null() ? "polygon" : type->get<std::string>();
+  Outline outline{.coverage = image::Coverage::with_edge};
   if (kind == "circle" && points.size() == 4) {
     const double radius = std::hypot(points[2] - points[0], points[3] - points[1]);
-    return {points[0] - radius, points[1] - radius, 2 * radius, 2 * radius};
+    outline.add_ellipse(points[0], points[1], radius, radius);
+    return outlined({points[0] - radius, points[1] - radius, 2 * radius, 2 * radius}, outline);
   }
-  const bool has_area =
-      is_one_of(kind, {"rectangle", "polygon", "mask", "rotation", "oriented_rectangle"});
-  if (has_area && points.size() >= 4) return bounds_of(points);
+  if (kind == "rectangle" && points.size() == 4) {
+    outline.add_rectangle(points[0], points[1], points[2], points[3]);
+    return outlined(bounds_of(points), outline);
+  }
+  if (kind == "mask" && points.size() >= 4) return bounds_of(points);
+  const bool has_area = is_one_of(kind, {"rectangle", "polygon", "rotation", "oriented_rectangle"});
+  if (has_area && points.size() >= 4) return polygon_box(points, outline.coverage);
   throw InputError(
-      "{}: a shape of the type `{}` gives no box; turn it into a rectangle, or remove it",
+      "{}: a shape of the type `{}` gives no box; turn it into a rectangle or a polygon, or remove "
+      "it",
       file.string(), excerpt(kind));
 }
 

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "config/node.h"
-#include "dataset/annotations/box_formats.h"
+#include "dataset/annotations/boxes/box_formats.h"
 #include "dataset/sources/storage.h"
 #include "dataset/tables/labels.h"
 #include "image/format.h"
@@ -37,7 +37,7 @@ std::optional<Box> yolo_box(const std::vector<std::string>& words, bool has_keyp
   if (count < 5 || (count > 6 && count % 2 == 0) || numbers[0] < 0 ||
       numbers[0] != std::floor(numbers[0]))
     return std::nullopt;
-  Box box = count > 6 ? bounds_of(std::span(numbers).subspan(1))
+  Box box = count > 6 ? polygon_box(std::span(numbers).subspan(1), image::Coverage::with_edge)
                       : Box{numbers[1] - numbers[3] / 2, numbers[2] - numbers[4] / 2, numbers[3],
                             numbers[4]};
   box.label = static_cast<int>(numbers[0]);

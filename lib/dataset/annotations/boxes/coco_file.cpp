@@ -1,16 +1,18 @@
-// COCO's JSON, read as a stream, since most of its bulk is outlines that are of no use here.
+// COCO's JSON, read as a stream, since most of its bulk is outlines that a detector has no use for.
 
 #include <algorithm>
 #include <cmath>
 #include <map>
 #include <numeric>
+#include <set>
 
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
 #include "base/json.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "dataset/annotations/box_formats.h"
+#include "dataset/annotations/boxes/box_formats.h"
 #include "dataset/sources/storage.h"
 #include "dataset/tables/labels.h"
 
@@ -39,11 +41,36 @@ class DecodedFile : public std::streambuf {
   std::string text_;
 };
 
+// An object's `segmentation`: polygons, or the `size` and the `counts` of a run-length mask.
+struct Segmentation {
+  std::vector<std::vector<double>> polygons;
+  std::vector<double> size;  // the height and the width
+  std::vector<double> counts;
+
+  // The two corners around the polygons, if there are any.
+  json bounds() const {
+    std::vector<double> points;
+    for (const std::vector<double>& polygon : polygons)
+      points.insert(points.end(), polygon.begin(), polygon.end());
+    return points.size() < 6 ? json::array() : json(bounds_of(points).corners());
+  }
+
+  Outline outline() const {
+    if (size.size() == 2)
+      return RunLengths{
+          .counts = counts, .width = size[1], .height = size[0], .goes_down_columns = true}
+          .outline();
+    Outline outline;
+    for (const std::vector<double>& polygon : polygons) outline.add_polygon(polygon);
+    return outline;
+  }
+};
+
 // Hands on each object in a list at the top, with its plain members, its `bbox`, the rotation among
-// its `attributes`, and as `outline` two corners around the polygons of its `segmentation`.
+// its `attributes`, and its `segmentation`.
 class CocoItems {
  public:
-  using Use = std::function<void(const std::string& list, const json& item)>;
+  using Use = std::function<void(const std::string& list, const json& item, const Segmentation&)>;
 
   explicit CocoItems(Use use) : use_(std::move(use)) {}
 
@@ -55,7 +82,11 @@ class CocoItems {
   bool string(std::string& value) { return add(value); }
   static bool binary(json::binary_t& /*value*/) { return true; }
   bool start_object(size_t /*size*/) { return enter(); }
-  bool start_array(size_t /*size*/) { return enter(); }
+  bool start_array(size_t /*size*/) {
+    if (member_ == "segmentation" && (depth_ == 3 || depth_ == 4))
+      segmentation_.polygons.emplace_back();
+    return enter();
+  }
   bool end_object() { return leave(); }
   bool end_array() { return leave(); }
 
@@ -80,17 +111,19 @@ class CocoItems {
     if (depth_ == 3 && item_.size() < max_item_values) item_[member_] = value;
     if (depth_ == 4 && member_ == "bbox" && box_.size() < max_item_values) box_.push_back(value);
     if (depth_ == 4 && member_ == "attributes" && inner_ == "rotation") item_[inner_] = value;
-    if constexpr (std::is_arithmetic_v<T>) {
-      if (depth_ == 5 && member_ == "segmentation" && inner_.empty())
-        extend_outline(static_cast<double>(value));
-    }
+    if (depth_ >= 4 && member_ == "segmentation") add_to_segmentation(value);
     return true;
   }
 
-  void extend_outline(double value) {
-    const size_t axis = coordinates_++ % 2;
-    outline_.at(axis) = coordinates_ <= 2 ? value : std::min(outline_.at(axis), value);
-    outline_.at(axis + 2) = coordinates_ <= 2 ? value : std::max(outline_.at(axis + 2), value);
+  void add_to_segmentation(const std::string& text) {
+    if (inner_ == "counts") segmentation_.counts = RunLengths::unpack(text);
+  }
+
+  void add_to_segmentation(double number) {
+    if (inner_ == "counts") segmentation_.counts.push_back(number);
+    if (inner_ == "size") segmentation_.size.push_back(number);
+    if (inner_.empty() && !segmentation_.polygons.empty())
+      segmentation_.polygons.back().push_back(number);
   }
 
   bool enter() {
@@ -103,9 +136,8 @@ class CocoItems {
   bool leave() {
     if (depth_ == 4) inner_.clear();
     if (depth_-- != 3) return true;
-    if (std::exchange(coordinates_, 0) >= 6) item_["outline"] = outline_;
     item_["bbox"] = std::exchange(box_, json::array());
-    use_(list_, item_);
+    use_(list_, item_, std::exchange(segmentation_, {}));
     item_.clear();
     return true;
   }
@@ -115,8 +147,7 @@ class CocoItems {
   std::string list_;
   std::string member_;
   std::string inner_;
-  std::array<double, 4> outline_{};
-  size_t coordinates_ = 0;
+  Segmentation segmentation_;
   json item_ = json::object();
   json box_ = json::array();
 };
@@ -149,10 +180,10 @@ struct ById {
 
 // The bounds of what an annotation declares. Its bbox may be Detectron2's, with corners or an
 // angle.
-Box coco_box(const json& item) {
+Box coco_box(const json& item, const Segmentation& segmentation) {
   const bool has_box = !item.at("bbox").empty();
   std::vector<double> numbers;
-  for (const json& each : has_box ? item.at("bbox") : item.value("outline", json::array()))
+  for (const json& each : has_box ? item.at("bbox") : segmentation.bounds())
     numbers.push_back(std::clamp(number_in(each).value_or(NAN), -1e9, 1e9));
   const auto number = [&](const char* member, double otherwise) {
     return item.contains(member) ? number_in(item.at(member)).value_or(NAN) : otherwise;
@@ -175,10 +206,12 @@ Box coco_box(const json& item) {
 }
 
 struct CocoReader {
+  bool keeps_outlines;
   ById<Annotation> images;
   ById<Category> categories;
+  std::set<std::pair<int, std::vector<double>>> mask_sizes;  // with the place of the image
 
-  void add(const std::string& list, const json& item) {
+  void add(const std::string& list, const json& item, const Segmentation& segmentation) {
     const auto number = [&](const char* member, double otherwise) {
       return item.contains(member) ? number_in(item.at(member)).value_or(otherwise) : otherwise;
     };
@@ -199,13 +232,20 @@ struct CocoReader {
       const int place = categories.place_of(item, "id");
       categories.things[place] = {text("name"), item.at("id").dump()};
     } else if (list == "annotations") {
-      Box box = coco_box(item);
+      Box box = coco_box(item, segmentation);
+      if (keeps_outlines) {
+        Outline outline = segmentation.outline();
+        if (number("with_edge", 0) != 0) outline.coverage = image::Coverage::with_edge;
+        box = outlined(box, std::move(outline));
+      }
       box.label = categories.place_of(item, "category_id");
       box.area = number("area", -1);
       box.is_crowd = number("iscrowd", 0) != 0;
       box.is_difficult = number("difficult", 0) != 0;
       const int place = images.place_of(item, "image_id");
       images.things[place].boxes.push_back(box);
+      if (box.outline && segmentation.size.size() == 2)
+        mask_sizes.emplace(place, segmentation.size);
     }
     if (categories.things.size() > max_box_classes)
       throw InputError("it has over the limit of {} classes; join some",
@@ -219,6 +259,11 @@ struct CocoReader {
       if (categories.things[place].id.empty())
         throw InputError("it has boxes of the category {}, which `categories` lacks; add it there",
                          excerpt(id));
+    }
+    // Nothing says where a mask of another size than its image's lies.
+    for (const auto& [place, size] : mask_sizes) {
+      Annotation& own = images.things[place];
+      if (own.width > 0 && size != std::vector{own.height, own.width}) drop_outlines(own);
     }
     all.categories = categories.things;
     std::ranges::sort(all.categories, {},
@@ -248,14 +293,26 @@ struct CocoReader {
   }
 };
 
+// COCO has no member for how polygons are filled, so `with_edge` is our own.
+std::string outline_text(const Outline& outline) {
+  std::vector<std::string> polygons;
+  for (const image::Polygon& polygon : outline.polygons) {
+    std::vector<float> points;
+    for (const auto& corner : polygon) points.insert(points.end(), corner.begin(), corner.end());
+    polygons.push_back(fmt::format("[{}]", fmt::join(points, ",")));
+  }
+  return fmt::format(R"(,"segmentation":[{}],"with_edge":{})", fmt::join(polygons, ","),
+                     outline.coverage == image::Coverage::with_edge);
+}
+
 }  // namespace
 
-Annotations read_coco(const fs::path& file) {
+Annotations read_coco(const fs::path& file, bool keeps_outlines) {
   if (storage::open(file).size > max_coco_bytes)
     throw InputError("{} is over the limit of 8 GiB; split it", file.string());
   try {
-    CocoReader reader;
-    CocoItems items([&](const std::string& list, const json& item) { reader.add(list, item); });
+    CocoReader reader{keeps_outlines};
+    CocoItems items(std::bind_front(&CocoReader::add, &reader));
     DecodedFile text(file);
     std::istream stream(&text);
     json::sax_parse(stream, &items);
@@ -277,9 +334,9 @@ std::string coco_text(const Annotations& all) {
     for (const Box& box : own.boxes) {
       annotations += fmt::format(
           ",\n{{\"id\":{},\"image_id\":{},\"category_id\":{},\"bbox\":[{},{},{},{}],\"area\":{},"
-          "\"iscrowd\":{:d},\"difficult\":{:d}}}",
+          "\"iscrowd\":{:d},\"difficult\":{:d}{}}}",
           ++count, own.id, all.categories[box.label].id, box.left, box.top, box.width, box.height,
-          box.area, box.is_crowd, box.is_difficult);
+          box.area, box.is_crowd, box.is_difficult, box.outline ? outline_text(*box.outline) : "");
     }
   }
   for (std::string& list : lists) list.erase(0, 1);

@@ -1,6 +1,6 @@
 // What the readers of box files share.
 
-#include "dataset/annotations/box_formats.h"
+#include "dataset/annotations/boxes/box_formats.h"
 
 #include <algorithm>
 #include <cmath>
@@ -47,6 +47,21 @@ Box bounds_of(std::span<const double> points) {
     most.at(i % 2) = std::max(most.at(i % 2), points[i]);
   }
   return Box{}.spanning(least, most);
+}
+
+Box outlined(Box box, Outline outline) {
+  if (!outline.polygons.empty()) box.outline = std::make_shared<Outline>(std::move(outline));
+  return box;
+}
+
+Box polygon_box(std::span<const double> points, image::Coverage coverage) {
+  Outline outline{.coverage = coverage};
+  outline.add_polygon(points);
+  return outlined(bounds_of(points), std::move(outline));
+}
+
+void drop_outlines(Annotation& own) {
+  for (Box& box : own.boxes) box.outline.reset();
 }
 
 Box rotated(Box box, double degrees) {

@@ -1,4 +1,4 @@
-#include "dataset/annotations/mask_files.h"
+#include "dataset/annotations/masks/mask_files.h"
 
 #include <algorithm>
 #include <map>
@@ -82,8 +82,9 @@ MaskFiles MaskFiles::find_whole(const ImageSet& images, const std::optional<fs::
   const std::vector<Place> places =
       folder ? std::vector{place_of_all(images, *folder)} : mask_places(images);
   if (places.empty())
-    throw InputError(
-        "found no masks beside {}; name their folder in data.targets, method.validation_targets or "
+    throw NothingPairs(
+        "found no masks or polygons beside {}; name their folder in data.targets, "
+        "method.validation_targets or "
         "--targets",
         images.source().string());
   Pairing pairing = pair_files(images, places, masks_below, "mask");

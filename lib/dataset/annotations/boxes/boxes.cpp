@@ -1,6 +1,6 @@
 // Boxes as an image and its crops have them.
 
-#include "dataset/annotations/boxes.h"
+#include "dataset/annotations/boxes/boxes.h"
 
 #include <algorithm>
 #include <cmath>
@@ -84,27 +84,33 @@ double Box::iou(const Box& other) const {
   return shared > 0 ? shared / (width * height + other.width * other.height - shared) : 0;
 }
 
+Placement Placement::of(const Annotation& own, const image::Decoded& decoded) {
+  const auto [window, width, height] =
+      decoded.tile.value_or(image::Tile{{}, decoded.full_width, decoded.full_height});
+  // No format says whether it means the stored picture or the upright one, but its size may.
+  if (decoded.orientation >= 5 && width != height && own.width == height && own.height == width)
+    return {width, height, decoded.orientation};
+  if (!is_resized(own, width, height)) return {width, height};
+  return {
+      .width = width, .height = height, .across = width / own.width, .down = height / own.height};
+}
+
+std::array<double, 2> Placement::operator()(std::array<double, 2> point) const {
+  if (orientation == 1) return {point[0] * across, point[1] * down};
+  const auto [stored_width, stored_height] = std::pair(height, width);
+  return image::upright_point(point, stored_width, stored_height, orientation);
+}
+
 std::vector<Box> Boxes::placed(int64_t entry, const image::Decoded& decoded) const {
   const Annotation& own = annotations->at(entry);
-  const auto [window, width_in_pixels, height_in_pixels] =
-      decoded.tile.value_or(image::Tile{{}, decoded.full_width, decoded.full_height});
-  const double width = width_in_pixels;
-  const double height = height_in_pixels;
-  // No format says whether it means the stored picture or the upright one, but its size may.
-  const bool is_as_stored =
-      decoded.orientation >= 5 && width != height && own.width == height && own.height == width;
-  const bool needs_scaling = !is_as_stored && is_resized(own, width, height);
+  const Placement place = Placement::of(own, decoded);
+  const image::Window window = decoded.tile.value_or(image::Tile{}).window;
   std::vector<Box> boxes;
   for (Box box : own.boxes) {
-    if (is_as_stored) {
-      const auto [x0, y0, x1, y1] = box.corners();
-      const auto [across, down] = std::pair(height, width);  // as it is stored
-      box = box.spanning(image::upright_point({x0, y0}, across, down, decoded.orientation),
-                         image::upright_point({x1, y1}, across, down, decoded.orientation));
-    } else if (needs_scaling) {
-      box = scaled(box, width / own.width, height / own.height);
-    }
-    box = box.clipped(width, height);
+    const auto [x0, y0, x1, y1] = box.corners();
+    box = place.orientation == 1 ? scaled(box, place.across, place.down)
+                                 : box.spanning(place({x0, y0}), place({x1, y1}));
+    box = box.clipped(place.width, place.height);
     if (box.area < 0) box.area = box.width * box.height;
     box.left -= window.left;
     box.top -= window.top;

@@ -1,4 +1,4 @@
-#include "dataset/annotations/mask_stats.h"
+#include "dataset/annotations/masks/mask_stats.h"
 
 #include <algorithm>
 #include <cmath>

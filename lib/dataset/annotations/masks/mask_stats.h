@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "dataset/annotations/mask_files.h"
-#include "dataset/annotations/masks.h"
+#include "dataset/annotations/masks/mask_files.h"
+#include "dataset/annotations/masks/masks.h"
 
 namespace swav::dataset {
 

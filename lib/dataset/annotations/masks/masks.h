@@ -1,9 +1,12 @@
 #pragma once
 
-#include "dataset/annotations/mask_code.h"
+#include "dataset/annotations/masks/mask_code.h"
 #include "dataset/image_set.h"
 
 namespace swav::dataset {
+
+class DrawnMasks;
+struct MaskFiles;
 
 struct Mask {
   int width;
@@ -21,21 +24,34 @@ struct MaskOptions {
   double object_crops = 0;
 };
 
-// A crop gets a class for each of its pixels.
-class Masks : public Targets {
- public:
+// Of the masks that are used.
+struct MaskSummary {
   MaskCode code;
   std::vector<int64_t> class_pixels;
-  std::vector<int64_t> areas;  // of the masks that are used, sorted
+  std::vector<int64_t> areas;  // sorted
+  uint64_t digest = 0;         // of their pixels
+  std::vector<std::string> notes;
+};
 
+// The `kept` images, with a note on the `faults` of others. Throws InputError if there are none.
+ImageSet keep_masked(const ImageSet& images, const std::vector<int64_t>& kept,
+                     const std::map<int64_t, std::string>& faults, std::vector<std::string>& notes);
+
+// A crop gets a class for each of its pixels.
+class Masks : public Targets, public MaskSummary {
+ public:
   static const Masks& of(const ImageSet& images) {
     return dynamic_cast<const Masks&>(*images.targets());
   }
 
-  // Pairs the images with masks, in `folder` or beside them, and reads them all. Images with no
-  // mask of their size are left out and listed in a note. Throws InputError.
-  static ImageSet open(const ImageSet& images, const std::optional<fs::path>& folder,
+  // Pairs the images with masks, in `source` or beside them, or else with outlines to draw masks
+  // from, and reads them all. Images with no mask of their size are left out and listed in a note.
+  // Throws InputError.
+  static ImageSet open(const ImageSet& images, const std::optional<fs::path>& source,
                        const MaskOptions& options);
+
+  // Whether the usual layouts have masks for them, or files that may hold outlines.
+  static bool may_be_beside(const ImageSet& images);
 
   // The class with the most pixels. The others are objects.
   int commonest() const;
@@ -51,16 +67,19 @@ class Masks : public Targets {
                                                 const image::Decoded& decoded,
                                                 Random& random) const override;
   void draw(const uint8_t* written, image::Image& crop) const override;
-  uint64_t fingerprint() const override { return fingerprint_; }
+  uint64_t fingerprint() const override;
 
  private:
   struct Runs;
   struct Store;
 
+  // Each returns the images that have a mask.
+  ImageSet read_files(const ImageSet& images, MaskFiles found, const MaskOptions& options);
+  ImageSet take_drawn(DrawnMasks drawn);
+
   std::shared_ptr<const Runs> runs_of(int64_t entry) const;
 
   std::shared_ptr<Store> store_;
-  uint64_t fingerprint_ = 0;
 };
 
 }  // namespace swav::dataset

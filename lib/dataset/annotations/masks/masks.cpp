@@ -1,15 +1,40 @@
-#include "dataset/annotations/masks.h"
+#include "dataset/annotations/masks/masks.h"
 
 #include <algorithm>
 #include <mutex>
 #include <set>
+#include <variant>
 
 #include "base/hash.h"
-#include "dataset/annotations/mask_stats.h"
+#include "dataset/annotations/masks/drawn_masks.h"
+#include "dataset/annotations/masks/mask_stats.h"
+#include "dataset/annotations/pairing.h"
 #include "dataset/listing.h"
 #include "image/drawing.h"
+#include "image/format.h"
 
 namespace swav::dataset {
+namespace {
+
+// Mask files come first, since annotation tools export their outlines beside them.
+std::variant<MaskFiles, DrawnMasks> find_masks(const ImageSet& images,
+                                               const std::optional<fs::path>& source,
+                                               const MaskOptions& options) {
+  if (source && image::has_extension(source->native(), " json xml "))
+    return DrawnMasks(images, source, options);
+  try {
+    return MaskFiles::find(images, source);
+  } catch (const NothingPairs& no_masks) {
+    if (!source && MaskFiles::are_beside(images)) throw;
+    try {
+      return DrawnMasks(images, source, options);
+    } catch (const NothingPairs&) {
+      throw no_masks;
+    }
+  }
+}
+
+}  // namespace
 
 // A mask's classes as runs, which are small enough to keep and quick to look up in.
 struct Masks::Runs {
@@ -18,6 +43,32 @@ struct Masks::Runs {
   std::vector<uint32_t> ends;  // the pixel after each
   std::vector<uint8_t> classes;
   std::vector<uint32_t> firsts;  // the run that each row starts in, and then the last
+
+  static Runs of(const MaskFiles& masks, int64_t entry, const MaskCode& code) {
+    const StoredMask mask(masks.files, masks.of_image.at(entry));
+    Runs runs{mask.raster.width, mask.raster.height};
+    mask.for_each_run([&](MaskValue value, int64_t first, int64_t count) {
+      const auto found = code.numbers.find(code.by_colour ? mask.colour_of(value) : value);
+      runs.add(found == code.numbers.end() ? image::no_class : found->second, first + count);
+    });
+    return runs;
+  }
+
+  static Runs of(const DrawnMasks& masks, int64_t entry, const MaskCode& /*code*/) {
+    const auto [width, height, pixels] = masks.draw(entry);
+    Runs runs{width, height};
+    for (int64_t end = 1; end <= std::ssize(pixels); ++end) {
+      if (end == std::ssize(pixels) || pixels[end] != pixels[end - 1])
+        runs.add(pixels[end - 1], end);
+    }
+    return runs;
+  }
+
+  void add(uint8_t label, int64_t end) {
+    while (std::ssize(firsts) * width < end) firsts.push_back(ends.size());
+    ends.push_back(end);
+    classes.push_back(label);
+  }
 
   uint8_t at(int64_t x, int64_t y) const {
     const auto run =
@@ -49,56 +100,76 @@ struct Masks::Runs {
 
 struct Masks::Store {
   static constexpr int64_t budget = 512 << 20;  // bytes
-  MaskFiles files;
+  std::variant<MaskFiles, DrawnMasks> source;
   std::mutex mutex;
   std::unordered_map<int64_t, std::shared_ptr<const Runs>> cached;
   int64_t cached_bytes = 0;
 };
 
-ImageSet Masks::open(const ImageSet& images, const std::optional<fs::path>& folder,
+ImageSet keep_masked(const ImageSet& images, const std::vector<int64_t>& kept,
+                     const std::map<int64_t, std::string>& faults,
+                     std::vector<std::string>& notes) {
+  NameSample left_out;
+  for (const auto& [image, reason] : faults)
+    left_out.add(fmt::format("{} ({})", images.name(image), reason));
+  if (kept.empty())
+    throw InputError("no image of {} can be used with its mask: {}", images.source().string(),
+                     left_out.text());
+  left_out.note(notes, "left out {}: {}", left_out.counted("image"));
+  return images.subset(kept);
+}
+
+ImageSet Masks::open(const ImageSet& images, const std::optional<fs::path>& source,
                      const MaskOptions& options) {
   auto masks = std::make_shared<Masks>();
-  masks->store_ = std::make_shared<Store>(MaskFiles::find(images, folder));
-  const MaskFiles& files = masks->store_->files;
-  const MaskStats stats(images, files);
+  masks->object_crops = options.object_crops;
+  auto found = find_masks(images, source, options);
+  const ImageSet masked =
+      std::holds_alternative<MaskFiles>(found)
+          ? masks->read_files(images, std::get<MaskFiles>(std::move(found)), options)
+          : masks->take_drawn(std::get<DrawnMasks>(std::move(found)));
+  return masked.with_targets(masks, masks->notes);
+}
+
+bool Masks::may_be_beside(const ImageSet& images) {
+  return MaskFiles::are_beside(images) || has_boxes_beside(images);
+}
+
+ImageSet Masks::read_files(const ImageSet& images, MaskFiles found, const MaskOptions& options) {
+  const MaskStats stats(images, found);
   std::vector<int64_t> kept;
   for (int64_t image = 0; image < images.size(); ++image) {
     if (stats.areas[image] == 0) continue;
     kept.push_back(image);
-    masks->areas.push_back(stats.areas[image]);
+    areas.push_back(stats.areas[image]);
   }
-  std::ranges::sort(masks->areas);
-  NameSample faults;
-  for (const auto& [image, reason] : stats.faults)
-    faults.add(fmt::format("{} ({})", images.name(image), reason));
-  if (kept.empty())
-    throw InputError("no image of {} can be used with its mask: {}", images.source().string(),
-                     faults.text());
-  std::vector<std::string> notes = files.notes;
-  faults.note(notes, "left out {}: {}", faults.counted("image"));
-
-  masks->source = files.files.source();
-  masks->object_crops = options.object_crops;
-  masks->code = choose_code(options, stats, notes);
-  masks->class_pixels = count_classes(masks->code, stats, notes);
-  masks->fingerprint_ = hash(masks->code.text()) +
-                        (masks->code.by_colour ? stats.hash_of_colours : stats.hash_of_values);
-  return images.subset(kept).with_targets(masks, notes);
+  std::ranges::sort(areas);
+  notes = found.notes;
+  ImageSet masked = keep_masked(images, kept, stats.faults, notes);
+  source = found.files.source();
+  code = choose_code(options, stats, notes);
+  class_pixels = count_classes(code, stats, notes);
+  digest = code.by_colour ? stats.hash_of_colours : stats.hash_of_values;
+  store_ = std::make_shared<Store>(std::move(found));
+  return masked;
 }
+
+ImageSet Masks::take_drawn(DrawnMasks drawn) {
+  ImageSet masked = drawn.images();
+  source = masked.targets()->source;
+  static_cast<MaskSummary&>(*this) = drawn.summary();
+  store_ = std::make_shared<Store>(std::move(drawn));
+  return masked;
+}
+
+uint64_t Masks::fingerprint() const { return hash(code.text()) + digest; }
 
 std::shared_ptr<const Masks::Runs> Masks::runs_of(int64_t entry) const {
   Store& store = *store_;
   if (const std::scoped_lock lock(store.mutex); store.cached.contains(entry))
     return store.cached.at(entry);
-  const StoredMask mask(store.files.files, store.files.of_image.at(entry));
-  auto runs = std::make_shared<Runs>(mask.raster.width, mask.raster.height);
-  mask.for_each_run([&](MaskValue value, int64_t first, int64_t count) {
-    const auto found = code.numbers.find(code.by_colour ? mask.colour_of(value) : value);
-    while (std::ssize(runs->firsts) * runs->width < first + count)
-      runs->firsts.push_back(runs->ends.size());
-    runs->ends.push_back(first + count);
-    runs->classes.push_back(found == code.numbers.end() ? image::no_class : found->second);
-  });
+  auto runs = std::make_shared<Runs>(
+      std::visit([&](const auto& masks) { return Runs::of(masks, entry, code); }, store.source));
   runs->firsts.push_back(runs->ends.size() - 1);
   const int64_t bytes = 5 * static_cast<int64_t>(runs->ends.capacity() + runs->firsts.capacity());
   const std::scoped_lock lock(store.mutex);

@@ -18,6 +18,9 @@ constexpr MaskValue colour_bit = MaskValue{1} << 40;
 MaskValue mask_value(int red, int green, int blue);  // Equal channels mean grey.
 std::string value_name(MaskValue value);
 
+// Whether a class's name says that its pixels are ignored.
+bool names_void(const std::string& name);
+
 struct ValueCount {
   int64_t pixels = 0;
   int64_t masks = 0;

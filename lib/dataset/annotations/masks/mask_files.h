@@ -10,7 +10,7 @@ struct MaskFiles {
   std::vector<int64_t> of_image;  // in `files`, or -1
   std::vector<std::string> notes;
 
-  // In `folder`, or else beside the images. Throws InputError.
+  // In `folder`, or else beside the images. Throws NothingPairs if there are none, or InputError.
   static MaskFiles find(const ImageSet& images, const std::optional<fs::path>& folder);
 
   // The same for files that are not taken apart into slices.

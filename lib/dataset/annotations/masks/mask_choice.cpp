@@ -4,7 +4,7 @@
 #include <ranges>
 
 #include "base/text.h"
-#include "dataset/annotations/mask_stats.h"
+#include "dataset/annotations/masks/mask_stats.h"
 #include "dataset/listing.h"
 #include "dataset/sources/storage.h"
 #include "image/drawing.h"

@@ -7,7 +7,7 @@
 #include <pugixml.hpp>
 
 #include "base/text.h"
-#include "dataset/annotations/box_formats.h"
+#include "dataset/annotations/boxes/box_formats.h"
 #include "dataset/sources/storage.h"
 #include "dataset/tables/labels.h"
 
@@ -41,7 +41,7 @@ pugi::xml_document read_xml(const fs::path& file, uint64_t limit, std::string_vi
   return document;
 }
 
-std::optional<Box> outline_of(const pugi::xml_node& object) {
+std::optional<Box> polygon_of(const pugi::xml_node& object) {
   std::vector<double> points;
   for (const pugi::xml_node& point : object.child("polygon").children("pt")) {
     for (const char* axis : {"x", "y"}) {
@@ -50,13 +50,12 @@ std::optional<Box> outline_of(const pugi::xml_node& object) {
       points.push_back(*number);
     }
   }
-  return points.empty() ? std::nullopt : std::optional(bounds_of(points));
+  return points.empty() ? std::nullopt
+                        : std::optional(polygon_box(points, image::Coverage::centres));
 }
 
 // Pixels count from 1, and both ends are in the box. Many files count from 0 all the same.
 Box voc_box(const pugi::xml_node& object, const fs::path& file) {
-  if (const std::optional<Box> outline = outline_of(object); outline && !object.child("bndbox"))
-    return *outline;
   const char* kind = object.child("robndbox") ? "robndbox" : "bndbox";
   const auto number = [&](const char* name) {
     const std::optional<double> found = coordinate_of(object.child(kind).child_value(name));
@@ -93,18 +92,32 @@ Box cvat_box(const pugi::xml_node& shape, const std::string& place) {
     return *found;
   };
   const auto number = [&](const char* name) { return checked(shape.attribute(name).value()); };
+  const auto numbers = [&](const char* name) {
+    std::vector<double> all;
+    for (const std::string& word : split_words(shape.attribute(name).value(), ",; "))
+      all.push_back(checked(word));
+    return all;
+  };
   const double angle = shape.attribute("rotation") ? number("rotation") : 0;
-  if (kind == "box")
-    return rotated(
-        bounds_of(std::array{number("xtl"), number("ytl"), number("xbr"), number("ybr")}), angle);
-  if (kind == "mask") return {number("left"), number("top"), number("width"), number("height")};
-  if (kind == "ellipse" && angle == 0)
-    return {number("cx") - number("rx"), number("cy") - number("ry"), 2 * number("rx"),
-            2 * number("ry")};
-  std::vector<double> points;
-  for (const std::string& word : split_words(shape.attribute("points").value(), ",;"))
-    points.push_back(checked(word));
-  if (kind == "polygon" && points.size() >= 6) return bounds_of(points);
+  Outline outline;
+  if (kind == "box") {
+    const std::array corners = {number("xtl"), number("ytl"), number("xbr"), number("ybr")};
+    if (angle == 0) outline.add_rectangle(corners[0], corners[1], corners[2], corners[3]);
+    return outlined(rotated(bounds_of(corners), angle), outline);
+  }
+  if (kind == "mask") {
+    const Box box{number("left"), number("top"), number("width"), number("height")};
+    const RunLengths runs{numbers("rle"), box.left, box.top, box.width, box.height};
+    return outlined(box, runs.outline());
+  }
+  if (kind == "ellipse" && angle == 0) {
+    const auto [x, y, across, down] =
+        std::array{number("cx"), number("cy"), number("rx"), number("ry")};
+    outline.add_ellipse(x, y, across, down);
+    return outlined({x - across, y - down, 2 * across, 2 * down}, outline);
+  }
+  if (const std::vector<double> points = numbers("points"); kind == "polygon" && points.size() >= 6)
+    return polygon_box(points, outline.coverage);
   throw InputError("{}: a <{}> gives no box; turn it into a box or a polygon, or remove it", place,
                    excerpt(kind));
 }
@@ -122,7 +135,10 @@ Annotation read_voc(const fs::path& file, ClassNames& classes) {
     const std::string name(trim(object.child_value("name")));
     if (name.empty())
       throw InputError("{}: an object has no name; give it one, or remove it", file.string());
-    Box& box = own.boxes.emplace_back(voc_box(object, file));
+    const std::optional<Box> polygon = polygon_of(object);
+    Box& box = own.boxes.emplace_back(polygon && !object.child("bndbox") ? *polygon
+                                                                         : voc_box(object, file));
+    if (polygon) box.outline = polygon->outline;
     box.label = classes.number_of(name);
     const std::string mark = lowercase(trim(object.child_value("difficult")));
     box.is_difficult = mark == "1" || mark == "true";

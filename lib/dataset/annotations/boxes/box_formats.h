@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "dataset/annotations/boxes.h"
+#include "dataset/annotations/boxes/boxes.h"
 #include "dataset/annotations/pairing.h"
 
 // The readers of each format of box file. All throw InputError.
@@ -30,6 +30,14 @@ std::optional<double> coordinate_of(std::string text);
 
 // Of x, y, x, y and so on, of which there are at least two.
 Box bounds_of(std::span<const double> points);
+
+// The box with that outline, unless it is empty.
+Box outlined(Box box, Outline outline);
+
+// The bounds of those points, with their polygon as the outline.
+Box polygon_box(std::span<const double> points, image::Coverage coverage);
+
+void drop_outlines(Annotation& own);
 
 // The bounds of a box that is rotated about its centre.
 Box rotated(Box box, double degrees);
@@ -59,6 +67,6 @@ std::vector<std::string> box_files_below(const fs::path& folder);
 
 // Reads those. Fills `listed` with each image's index among the result's, or -1.
 Annotations read_box_folders(const ImageSet& images, const std::vector<Place>& places,
-                             std::vector<int64_t>& listed);
+                             bool keeps_outlines, std::vector<int64_t>& listed);
 
 }  // namespace swav::dataset

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "dataset/annotations/boxes/outline.h"
 #include "dataset/image_set.h"
 
 namespace swav::dataset {
@@ -15,6 +16,7 @@ struct Box {
   double area = -1;  // of its mask, if the file gives that
   bool is_crowd = false;
   bool is_difficult = false;
+  std::shared_ptr<const Outline> outline;  // if its file has one, and that was asked for
 
   std::array<double, 4> corners() const { return {left, top, left + width, top + height}; }
 
@@ -37,6 +39,20 @@ struct Annotation {
   std::vector<Box> boxes;
 };
 
+// Where the points of an annotation lie in the upright image at its full size.
+struct Placement {
+  int width = 0;  // of that image
+  int height = 0;
+  int orientation = 1;  // EXIF's, if the annotation is of the picture as it is stored
+  double across = 1;    // the scales, if it is normalised or the image was resized
+  double down = 1;
+
+  // Throws BrokenImage if the size that the annotation states leaves that in doubt.
+  static Placement of(const Annotation& own, const image::Decoded& decoded);
+
+  std::array<double, 2> operator()(std::array<double, 2> point) const;
+};
+
 struct Category {
   std::string name;
   std::string id;  // as JSON
@@ -49,7 +65,7 @@ struct Annotations {
 };
 
 // Throws InputError. box_formats.h has the other formats.
-Annotations read_coco(const fs::path& file);
+Annotations read_coco(const fs::path& file, bool keeps_outlines = false);
 
 // A crop gets a fixed number of boxes, for previews. A detector encodes them itself.
 class Boxes : public Targets {
@@ -66,9 +82,11 @@ class Boxes : public Targets {
     std::vector<Category> known;  // if there are any, the labels follow these
     bool crops_as_ssd = false;
     double object_crops = 0;
+    bool keeps_outlines = false;
   };
 
-  // The images annotated in `source`, or else in files beside them. Throws InputError.
+  // The images annotated in `source`, or else in files beside them. Throws NothingPairs if
+  // there are none, or InputError.
   static ImageSet open(const ImageSet& images, std::optional<fs::path> source,
                        const Options& options);
 

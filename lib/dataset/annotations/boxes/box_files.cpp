@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "base/url.h"
-#include "dataset/annotations/box_formats.h"
+#include "dataset/annotations/boxes/box_formats.h"
 #include "dataset/reader.h"
 #include "dataset/sources/shards.h"
 #include "dataset/sources/storage.h"
@@ -194,14 +194,16 @@ bool names_another_file(std::string listed, const fs::path& image, const fs::pat
       });
 }
 
-Annotations read_any(const ImageSet& images, std::optional<fs::path>& source,
+Annotations read_any(const ImageSet& images, std::optional<fs::path>& source, bool keeps_outlines,
                      std::vector<int64_t>& listed) {
   if (!source) source = find_box_list(images);
   if (source && storage::is_folder(*source) && !has_box_files(*source))
     source = list_in(*source, images.file(0).parent_path().filename()).value_or(*source);
   if (source && !storage::is_folder(*source)) {
-    Annotations all =
-        (image::has_extension(source->native(), " xml ") ? read_cvat : read_coco)(*source);
+    Annotations all = image::has_extension(source->native(), " xml ")
+                          ? read_cvat(*source)
+                          : read_coco(*source, keeps_outlines);
+    if (!keeps_outlines) std::ranges::for_each(all.images, drop_outlines);
     listed = pair_with_listed(images, all, *source);
     note_unpaired(images, *source, listed, all);
     return all;
@@ -209,12 +211,12 @@ Annotations read_any(const ImageSet& images, std::optional<fs::path>& source,
   const std::vector<Place> places = source ? std::vector{place_of_all(images, *source)}
                                            : places_beside(images, box_folders, has_box_files);
   if (places.empty())
-    throw InputError(
+    throw NothingPairs(
         "found no box files beside {}; name them in data.targets, method.validation_targets or "
         "--targets",
         images.source().string());
   source = places[0].folder;
-  return read_box_folders(images, places, listed);
+  return read_box_folders(images, places, keeps_outlines, listed);
 }
 
 }  // namespace
@@ -256,7 +258,7 @@ std::vector<int64_t> pair_with_listed(const ImageSet& images, const Annotations&
 ImageSet Boxes::open(const ImageSet& images, std::optional<fs::path> source,
                      const Options& options) {
   std::vector<int64_t> places;
-  Annotations all = read_any(images, source, places);
+  Annotations all = read_any(images, source, options.keeps_outlines, places);
   auto boxes = std::make_shared<Boxes>();
   boxes->categories = std::move(all.categories);
   boxes->source = *source;

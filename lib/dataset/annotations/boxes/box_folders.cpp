@@ -7,7 +7,7 @@
 #include "base/counter.h"
 #include "base/text.h"
 #include "base/url.h"
-#include "dataset/annotations/box_formats.h"
+#include "dataset/annotations/boxes/box_formats.h"
 #include "dataset/listing.h"
 #include "dataset/sources/storage.h"
 #include "image/format.h"
@@ -170,7 +170,7 @@ std::vector<std::string> box_files_below(const fs::path& folder) {
 }
 
 Annotations read_box_folders(const ImageSet& images, const std::vector<Place>& places,
-                             std::vector<int64_t>& listed) {
+                             bool keeps_outlines, std::vector<int64_t>& listed) {
   const Pairing pairing = pair_files(images, places, box_files_below, "box file");
   const bool has_background = std::ranges::all_of(
       pairing.files, [](const fs::path& file) { return file.empty() || is_yolo(file); });
@@ -184,6 +184,7 @@ Annotations read_box_folders(const ImageSet& images, const std::vector<Place>& p
     if (file.empty()) continue;
     all.images.push_back(reader.read(file));
     all.images.back().file = file.filename();
+    if (!keeps_outlines) drop_outlines(all.images.back());
     counter.show(std::ssize(listed));
   }
   reader.name_classes(all);

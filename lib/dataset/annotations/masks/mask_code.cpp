@@ -1,4 +1,4 @@
-#include "dataset/annotations/mask_code.h"
+#include "dataset/annotations/masks/mask_code.h"
 
 #include <algorithm>
 #include <numeric>
