@@ -224,6 +224,7 @@ Calibration calibrate(const dataset::ImageSet& images, const GoodPatches& good, 
                std::max(highest.as_new_lot, as_new_lot)};
   }
   std::vector<double> scores;
+  scores.reserve(by_file.size());
   for (const auto& [file, highest] : by_file) scores.push_back(highest.as_new_object);
   const double threshold = score_at(scores, (1 - rate) * (groups + 1) / groups);
   const auto flagged_in_new_lot = std::ranges::count_if(

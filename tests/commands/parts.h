@@ -13,6 +13,7 @@ namespace swav::test {
 // A grey, grainy part of its own brightness, perhaps with one small red defect.
 struct Part {
   static constexpr int defect_side = 6;
+  static constexpr std::array red = {220, 40, 40};
 
   int seed;
   std::optional<std::array<int, 2>> defect;  // its left and top
@@ -45,7 +46,7 @@ struct Part {
       const auto grey = static_cast<uint8_t>(level + random.uniform(-variation, variation));
       const bool is_red = is_defect(static_cast<int>(i % width), static_cast<int>(i / width));
       for (int band = 0; band < 3; ++band)
-        picture.pixels[3 * i + band] = !is_red ? grey + cast.at(band) : band == 0 ? 220 : 40;
+        picture.pixels[3 * i + band] = is_red ? red.at(band) : grey + cast.at(band);
     }
     return image::encode(picture, ".png");
   }

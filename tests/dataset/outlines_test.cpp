@@ -68,7 +68,7 @@ std::string first_mask(const dataset::ImageSet& images) {
   std::string text;
   for (int64_t pixel = 0; const uint8_t label : mask.classes) {
     if (pixel++ % mask.width == 0 && !text.empty()) text += ' ';
-    text += label == 0 ? "." : label == 255 ? "x" : std::to_string(label);
+    text += label == 255 ? 'x' : std::string_view(".123").at(label);
   }
   return text;
 }
@@ -84,6 +84,7 @@ TEST_CASE_METHOD(OutlineExport, "each tool's outline gives the mask that the too
         {{1,
           GENERATE(
               block_polygon, R"("segmentation": [2, 1, 5, 1, 5, 3, 2, 3])",
+              R"("segmentation": [["2", "1.0", 5, 1, 5, 3, 2, 3]])",
               R"("segmentation": [[2, 1, 4, 1, 4, 3, 2, 3], [0, 0], [3, 1, 5, 1, 5, 3, 3, 3]])",
               R"("bbox": [2, 1, 3, 2], "segmentation": {"counts": [9, 2, 2, 2, 2, 2, 13], "size": [4, 8]})",
               R"("bbox": [2, 1, 3, 2], "iscrowd": 1, "segmentation": {"size": [4, 8], "counts": "922000;"})")}});
@@ -140,6 +141,7 @@ TEST_CASE_METHOD(OutlineExport, "outlines take the numbers that a model has for 
   CHECK(with({"background", "dent", "Crack"}) == "........ ..222... ..222... ........");
   CHECK(with({"0", "255"}) == the_block);
   CHECK_THROWS_WITH(with({"background", "dent"}), ContainsSubstring("the class `crack`"));
+  CHECK_THROWS_WITH(with({"background", "0"}), ContainsSubstring("the class `crack`"));
   CHECK_THROWS_WITH(with({"crack", "dent"}), ContainsSubstring("the class `crack`"));
 }
 
@@ -147,6 +149,8 @@ TEST_CASE_METHOD(OutlineExport, "an object with no outline is never taken for ba
   image("images/b.png");
   const std::string faulty =
       GENERATE(R"("bbox": [2, 1, 3, 2], "segmentation": [])",
+               R"("bbox": [2, 1, 3, 2], "segmentation": [[2, null, 5, 1, 5, 3, 2, 3]])",
+               R"("bbox": [2, 1, 3, 2], "segmentation": [[2, 5, 1, 5, 3, 2, 3]])",
                R"("bbox": [2, 1, 3, 2], "segmentation": {"counts": [9, 2], "size": [4, 8]})",
                R"("bbox": [2, 1, 3, 2], "segmentation": {"counts": "9 2", "size": [4, 8]})",
                R"("bbox": [2, 1, 3, 2], "segmentation": {"counts": "922000;", "size": [8, 4]})");

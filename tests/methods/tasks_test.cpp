@@ -78,7 +78,7 @@ TEST_CASE("held-out images never take the masks of their namesakes in training")
   const Outcome outcome = tiny.attempt(
       "run", TinyTask(tiny, "light").arguments + Arguments{"method.validation_targets=null"});
   CHECK(outcome.status == 2);
-  CHECK_THAT(outcome.err, Catch::Matchers::ContainsSubstring("found no masks beside"));
+  CHECK_THAT(outcome.err, Catch::Matchers::ContainsSubstring("found no masks or polygons beside"));
 }
 
 TEST_CASE("debug.anomalies names the operation that made the first NaN") {

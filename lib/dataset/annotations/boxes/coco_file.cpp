@@ -47,12 +47,19 @@ struct Segmentation {
   std::vector<double> size;  // the height and the width
   std::vector<double> counts;
 
+  bool has_damaged_polygon() const {
+    return std::ranges::any_of(polygons, [](const std::vector<double>& points) {
+      return points.size() % 2 == 1 || !std::isfinite(std::reduce(points.begin(), points.end()));
+    });
+  }
+
   // The two corners around the polygons, if there are any.
   json bounds() const {
     std::vector<double> points;
     for (const std::vector<double>& polygon : polygons)
       points.insert(points.end(), polygon.begin(), polygon.end());
-    return points.size() < 6 ? json::array() : json(bounds_of(points).corners());
+    return points.size() < 6 || has_damaged_polygon() ? json::array()
+                                                      : json(bounds_of(points).corners());
   }
 
   Outline outline() const {
@@ -61,6 +68,7 @@ struct Segmentation {
           .counts = counts, .width = size[1], .height = size[0], .goes_down_columns = true}
           .outline();
     Outline outline;
+    if (has_damaged_polygon()) return outline;
     for (const std::vector<double>& polygon : polygons) outline.add_polygon(polygon);
     return outline;
   }
@@ -74,7 +82,10 @@ class CocoItems {
 
   explicit CocoItems(Use use) : use_(std::move(use)) {}
 
-  static bool null() { return true; }
+  bool null() {
+    if (is_in_segmentation()) add_to_segmentation(NAN);
+    return true;
+  }
   bool boolean(bool value) { return add(value); }
   bool number_integer(int64_t value) { return add(value); }
   bool number_unsigned(uint64_t value) { return add(value); }
@@ -111,12 +122,18 @@ class CocoItems {
     if (depth_ == 3 && item_.size() < max_item_values) item_[member_] = value;
     if (depth_ == 4 && member_ == "bbox" && box_.size() < max_item_values) box_.push_back(value);
     if (depth_ == 4 && member_ == "attributes" && inner_ == "rotation") item_[inner_] = value;
-    if (depth_ >= 4 && member_ == "segmentation") add_to_segmentation(value);
+    if (is_in_segmentation()) add_to_segmentation(value);
     return true;
   }
 
+  bool is_in_segmentation() const { return depth_ >= 4 && member_ == "segmentation"; }
+
   void add_to_segmentation(const std::string& text) {
-    if (inner_ == "counts") segmentation_.counts = RunLengths::unpack(text);
+    if (depth_ == 4 && inner_ == "counts") {
+      segmentation_.counts = RunLengths::unpack(text);
+    } else {
+      add_to_segmentation(number_of(text).value_or(NAN));
+    }
   }
 
   void add_to_segmentation(double number) {

@@ -74,7 +74,7 @@ Box voc_box(const pugi::xml_node& object, const fs::path& file) {
       std::array{number("xmin"), number("ymin"), number("xmax"), number("ymax")};
   const double left = start(std::min(xmin, xmax));
   const double top = start(std::min(ymin, ymax));
-  const Box box{left, top, std::max(xmin, xmax) - left, std::max(ymin, ymax) - top};
+  Box box{left, top, std::max(xmin, xmax) - left, std::max(ymin, ymax) - top};
   for (const pugi::xml_node& attribute : object.child("attributes").children("attribute")) {
     if (trim(attribute.child_value("name")) == "rotation")
       return rotated(box, coordinate_of(attribute.child_value("value")).value_or(0));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <set>
 
 #include "base/counter.h"
 #include "base/hash.h"
@@ -24,6 +25,7 @@ bool has_outline(const Box& box) { return box.outline != nullptr; }
 // The background, and then those of a class table or of the annotations.
 MaskCode code_of_objects(const Boxes& boxes, const MaskOptions& options) {
   std::vector<std::string> names;
+  names.reserve(boxes.categories.size());
   for (const Category& category : boxes.categories) names.push_back(category.name);
   if (options.table) names = MaskCode::from_table(*options.table, options.ignore).classes;
   MaskCode code{{"background"}, {{0, 0}, {image::no_class, image::no_class}}};
@@ -50,7 +52,7 @@ DrawnMasks::DrawnMasks(const ImageSet& all, const std::optional<fs::path>& sourc
         return std::ranges::any_of(own.boxes, has_outline);
       })) {
     throw InputError(
-        "{} has only boxes, and segmentation takes masks or polygons; name those in data.targets, "
+        "{} has only boxes, and no polygon or mask that can be read; name those in data.targets, "
         "method.validation_targets or --targets, or train a detector",
         boxes.source.string());
   }
@@ -75,7 +77,7 @@ void DrawnMasks::match_classes(const MaskOptions& options) {
       classes_[label] = is_background(name) ? 0 : image::no_class;
     } else if (found != known.end()) {
       classes_[label] = found - known.begin();
-    } else if (used.size() == 1 && known.size() == 2 && parse_int(known[1])) {
+    } else if (used.size() == 1 && known.size() == 2 && known[0] == "0") {
       classes_[label] = 1;  // The model learned from masks, which gave its one class no name.
     } else {
       throw InputError("{} has objects of the class `{}`, and {} not; rename or remove it",
@@ -95,7 +97,7 @@ void DrawnMasks::draw_all() {
     const Annotation& own = Boxes::of(images_).annotations->at(entry);
     try {
       if (!std::ranges::all_of(own.boxes, has_outline))
-        throw image::BrokenImage("an object has a box, and no polygon or run-length mask");
+        throw image::BrokenImage("an object has a box, and no polygon or mask that can be read");
       placements_[entry] = Placement::of(own, reader(image, {.short_side = 0}));
     } catch (const image::BrokenImage& error) {
       const std::scoped_lock lock(mutex);

@@ -9,6 +9,14 @@ namespace swav::dataset {
 // covers has class 0.
 class DrawnMasks {
  public:
+  struct Summary {
+    MaskCode code;
+    std::vector<int64_t> class_pixels;
+    std::vector<int64_t> areas;  // sorted
+    uint64_t digest = 0;         // of the masks' pixels
+    std::vector<std::string> notes;
+  };
+
   // Draws each mask once. Throws as Boxes::open() does, and InputError if there are no outlines or
   // their classes do not suit the options.
   DrawnMasks(const ImageSet& all, const std::optional<fs::path>& source,
@@ -16,7 +24,7 @@ class DrawnMasks {
 
   // Those that have a mask, with Boxes.
   const ImageSet& images() const { return images_; }
-  const MaskSummary& summary() const { return summary_; }
+  const Summary& summary() const { return summary_; }
 
   Mask draw(int64_t entry) const;
 
@@ -28,7 +36,7 @@ class DrawnMasks {
   int64_t draw(int64_t entry, Mask& mask) const;
 
   ImageSet images_;
-  MaskSummary summary_;
+  Summary summary_;
   std::vector<uint8_t> classes_;       // by category
   std::vector<Placement> placements_;  // by entry
 };

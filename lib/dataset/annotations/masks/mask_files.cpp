@@ -83,7 +83,7 @@ MaskFiles MaskFiles::find_whole(const ImageSet& images, const std::optional<fs::
       folder ? std::vector{place_of_all(images, *folder)} : mask_places(images);
   if (places.empty())
     throw NothingPairs(
-        "found no masks or polygons beside {}; name their folder in data.targets, "
+        "found no masks or polygons beside {}; name them in data.targets, "
         "method.validation_targets or "
         "--targets",
         images.source().string());

@@ -124,18 +124,20 @@ ImageSet Masks::open(const ImageSet& images, const std::optional<fs::path>& sour
   auto masks = std::make_shared<Masks>();
   masks->object_crops = options.object_crops;
   auto found = find_masks(images, source, options);
+  std::vector<std::string> notes;
   const ImageSet masked =
       std::holds_alternative<MaskFiles>(found)
-          ? masks->read_files(images, std::get<MaskFiles>(std::move(found)), options)
-          : masks->take_drawn(std::get<DrawnMasks>(std::move(found)));
-  return masked.with_targets(masks, masks->notes);
+          ? masks->read_files(images, std::get<MaskFiles>(std::move(found)), options, notes)
+          : masks->take_drawn(std::get<DrawnMasks>(std::move(found)), notes);
+  return masked.with_targets(masks, notes);
 }
 
 bool Masks::may_be_beside(const ImageSet& images) {
   return MaskFiles::are_beside(images) || has_boxes_beside(images);
 }
 
-ImageSet Masks::read_files(const ImageSet& images, MaskFiles found, const MaskOptions& options) {
+ImageSet Masks::read_files(const ImageSet& images, MaskFiles found, const MaskOptions& options,
+                           std::vector<std::string>& notes) {
   const MaskStats stats(images, found);
   std::vector<int64_t> kept;
   for (int64_t image = 0; image < images.size(); ++image) {
@@ -149,20 +151,25 @@ ImageSet Masks::read_files(const ImageSet& images, MaskFiles found, const MaskOp
   source = found.files.source();
   code = choose_code(options, stats, notes);
   class_pixels = count_classes(code, stats, notes);
-  digest = code.by_colour ? stats.hash_of_colours : stats.hash_of_values;
+  digest_ = code.by_colour ? stats.hash_of_colours : stats.hash_of_values;
   store_ = std::make_shared<Store>(std::move(found));
   return masked;
 }
 
-ImageSet Masks::take_drawn(DrawnMasks drawn) {
+ImageSet Masks::take_drawn(DrawnMasks drawn, std::vector<std::string>& notes) {
   ImageSet masked = drawn.images();
   source = masked.targets()->source;
-  static_cast<MaskSummary&>(*this) = drawn.summary();
+  const DrawnMasks::Summary& summary = drawn.summary();
+  code = summary.code;
+  class_pixels = summary.class_pixels;
+  areas = summary.areas;
+  digest_ = summary.digest;
+  notes = summary.notes;
   store_ = std::make_shared<Store>(std::move(drawn));
   return masked;
 }
 
-uint64_t Masks::fingerprint() const { return hash(code.text()) + digest; }
+uint64_t Masks::fingerprint() const { return hash(code.text()) + digest_; }
 
 std::shared_ptr<const Masks::Runs> Masks::runs_of(int64_t entry) const {
   Store& store = *store_;

@@ -24,22 +24,17 @@ struct MaskOptions {
   double object_crops = 0;
 };
 
-// Of the masks that are used.
-struct MaskSummary {
-  MaskCode code;
-  std::vector<int64_t> class_pixels;
-  std::vector<int64_t> areas;  // sorted
-  uint64_t digest = 0;         // of their pixels
-  std::vector<std::string> notes;
-};
-
 // The `kept` images, with a note on the `faults` of others. Throws InputError if there are none.
 ImageSet keep_masked(const ImageSet& images, const std::vector<int64_t>& kept,
                      const std::map<int64_t, std::string>& faults, std::vector<std::string>& notes);
 
 // A crop gets a class for each of its pixels.
-class Masks : public Targets, public MaskSummary {
+class Masks : public Targets {
  public:
+  MaskCode code;
+  std::vector<int64_t> class_pixels;
+  std::vector<int64_t> areas;  // of the masks that are used, sorted
+
   static const Masks& of(const ImageSet& images) {
     return dynamic_cast<const Masks&>(*images.targets());
   }
@@ -74,12 +69,14 @@ class Masks : public Targets, public MaskSummary {
   struct Store;
 
   // Each returns the images that have a mask.
-  ImageSet read_files(const ImageSet& images, MaskFiles found, const MaskOptions& options);
-  ImageSet take_drawn(DrawnMasks drawn);
+  ImageSet read_files(const ImageSet& images, MaskFiles found, const MaskOptions& options,
+                      std::vector<std::string>& notes);
+  ImageSet take_drawn(DrawnMasks drawn, std::vector<std::string>& notes);
 
   std::shared_ptr<const Runs> runs_of(int64_t entry) const;
 
   std::shared_ptr<Store> store_;
+  uint64_t digest_ = 0;  // of their pixels
 };
 
 }  // namespace swav::dataset
