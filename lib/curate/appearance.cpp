@@ -6,8 +6,8 @@
 #include <ATen/ops/stack.h>
 
 #include "dataset/reader.h"
-#include "image/crop.h"
-#include "image/renderer.h"
+#include "image/crops/crop.h"
+#include "image/crops/renderer.h"
 
 namespace swav::commands {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/files.h"
-#include "image/crop.h"
+#include "image/crops/crop.h"
 
 namespace swav::dataset {
 

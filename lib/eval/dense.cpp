@@ -13,8 +13,8 @@
 
 #include "base/counter.h"
 #include "dataset/reader.h"
+#include "image/crops/renderer.h"
 #include "image/drawing.h"
-#include "image/renderer.h"
 #include "ops/convolution.h"
 
 namespace swav::eval {

@@ -7,7 +7,7 @@
 #include <opencv2/core.hpp>
 #include <opencv2/imgproc.hpp>
 
-#include "image/renderer.h"
+#include "image/crops/renderer.h"
 
 namespace swav::image {
 namespace {

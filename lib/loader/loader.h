@@ -11,7 +11,7 @@
 
 #include "config/section.h"
 #include "dataset/image_set.h"
-#include "image/augment.h"
+#include "image/crops/augment.h"
 #include "loader/cache.h"
 #include "loader/object_sampler.h"
 #include "loader/sampler.h"

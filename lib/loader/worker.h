@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "dataset/reader.h"
-#include "image/renderer.h"
+#include "image/crops/renderer.h"
 #include "loader/loader.h"
 
 namespace swav::loader {

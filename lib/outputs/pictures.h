@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "dataset/image_set.h"
-#include "image/augment.h"
+#include "image/crops/augment.h"
 #include "loader/sampler.h"
 
 namespace swav::commands {

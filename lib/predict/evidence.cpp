@@ -5,7 +5,7 @@
 #include <ATen/ops/cat.h>
 #include <ATen/ops/zeros.h>
 
-#include "image/renderer.h"
+#include "image/crops/renderer.h"
 #include "ops/convolution.h"
 
 namespace swav::commands {

@@ -9,7 +9,7 @@
 #include "config/reader.h"
 #include "device/hardware.h"
 #include "distributed/options.h"
-#include "image/augment.h"
+#include "image/crops/augment.h"
 #include "loader/loader.h"
 #include "methods/registry.h"
 #include "model/options.h"

@@ -8,8 +8,8 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <nlohmann/json.hpp>
 
+#include "image/crops/renderer.h"
 #include "image/decode.h"
-#include "image/renderer.h"
 #include "model/family.h"
 #include "tests/commands/commands.h"
 #include "tests/support/tensors.h"

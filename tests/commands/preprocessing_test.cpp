@@ -4,7 +4,7 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <fmt/format.h>
 
-#include "image/renderer.h"
+#include "image/crops/renderer.h"
 #include "model/family.h"
 #include "tests/commands/commands.h"
 #include "tests/image/encoders.h"

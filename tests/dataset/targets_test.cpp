@@ -9,7 +9,7 @@
 #include "dataset/reader.h"
 #include "dataset/tables/values.h"
 #include "dataset/tables/words.h"
-#include "image/renderer.h"
+#include "image/crops/renderer.h"
 #include "tests/dataset/folders.h"
 #include "tests/image/encoders.h"
 

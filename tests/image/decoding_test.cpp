@@ -4,7 +4,7 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "image/crop.h"
+#include "image/crops/crop.h"
 #include "image/raster.h"
 #include "tests/image/encoders.h"
 #include "tests/image/pictures.h"

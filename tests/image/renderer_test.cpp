@@ -1,4 +1,4 @@
-#include "image/renderer.h"
+#include "image/crops/renderer.h"
 
 #include <set>
 

@@ -2,7 +2,7 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "config/reader.h"
-#include "image/augment.h"
+#include "image/crops/augment.h"
 #include "loader/loader.h"
 
 namespace swav::test {

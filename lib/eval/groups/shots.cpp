@@ -24,7 +24,7 @@
 #include "base/random.h"
 #include "dataset/reader.h"
 #include "eval/groups/edited_copies.h"
-#include "image/renderer.h"
+#include "image/crops/renderer.h"
 #include "launch/signals.h"
 
 namespace swav::eval {

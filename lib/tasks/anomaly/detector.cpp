@@ -4,8 +4,8 @@
 
 #include <ATen/ops/cat.h>
 
+#include "image/crops/renderer.h"
 #include "image/drawing.h"
-#include "image/renderer.h"
 #include "tasks/anomaly/evaluator.h"
 #include "tasks/task.h"
 

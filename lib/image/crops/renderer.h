@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "image/crop.h"
+#include "image/crops/crop.h"
 #include "image/image.h"
 #include "image/reading.h"
 #include "kernels/image/color.h"

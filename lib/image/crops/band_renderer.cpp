@@ -9,7 +9,7 @@
 #include <opencv2/imgproc.hpp>
 
 #include "image/codecs/codecs.h"
-#include "image/renderer.h"
+#include "image/crops/renderer.h"
 
 namespace swav::image {
 namespace {

@@ -1,4 +1,4 @@
-#include "image/crop.h"
+#include "image/crops/crop.h"
 
 #include <algorithm>
 #include <cmath>

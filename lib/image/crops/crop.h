@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "base/random.h"
-#include "image/augment.h"
+#include "image/crops/augment.h"
 #include "image/decode.h"
 #include "kernels/image/filter.h"
 

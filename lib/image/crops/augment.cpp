@@ -1,4 +1,4 @@
-#include "image/augment.h"
+#include "image/crops/augment.h"
 
 #include <algorithm>
 
