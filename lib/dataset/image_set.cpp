@@ -13,6 +13,7 @@
 #include "base/unicode.h"
 #include "dataset/reader.h"
 #include "dataset/sources/source.h"
+#include "dataset/splits.h"
 #include "dataset/tables/labels.h"
 #include "dataset/volumes.h"
 
@@ -27,14 +28,6 @@ NameSample missing_from(const std::vector<std::string>& these,
     if (!present.contains(name)) missing.add(name);
   }
   return missing;
-}
-
-bool is_split_name(const std::string& folder) {
-  return std::ranges::any_of(
-      split_words(lowercase(folder), " _-0123456789"), [](const std::string& word) {
-        return is_one_of(word, {"train", "training", "val", "valid", "validation", "dev", "eval",
-                                "test", "testing"});
-      });
 }
 
 ImageSet open_sliced(const fs::path& source, const fs::path& saved, Labelling labelling) {
@@ -59,6 +52,7 @@ ImageSet::ImageSet(fs::path source, Listing listing)
     : source_(std::move(source)),
       listing_(std::make_shared<Listing>(std::move(listing))),
       notes_(listing_->notes) {
+  std::ranges::copy(listing_->annotation_notes, std::back_inserter(notes_));
   if (size() == 0) {
     throw InputError("{} holds no images; {}{}check the path", source_.string(),
                      fmt::join(notes_, "; "), notes_.empty() ? "" : "; or ");
@@ -158,6 +152,7 @@ ImageSet ImageSet::with_targets(std::shared_ptr<const Targets> targets,
                                 const std::vector<std::string>& more_notes) const {
   ImageSet same = *this;
   same.targets_ = std::move(targets);
+  for (const std::string& note : listing_->annotation_notes) std::erase(same.notes_, note);
   same.notes_.insert(same.notes_.end(), more_notes.begin(), more_notes.end());
   return same;
 }

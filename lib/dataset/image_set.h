@@ -107,7 +107,7 @@ class ImageSet {
   ImageSet read_as(const image::Reading& how) const;
   const image::Reading& reading() const { return *reading_; }
 
-  // The same images with those targets, and further notes.
+  // The same images with those targets, and with further notes in place of any on annotations.
   ImageSet with_targets(std::shared_ptr<const Targets> targets,
                         const std::vector<std::string>& more_notes = {}) const;
   const std::shared_ptr<const Targets>& targets() const { return targets_; }

@@ -125,6 +125,8 @@ struct Listing {
   std::vector<Stamp> shards;
   std::vector<Stamp> folders;  // every folder that was read
   std::vector<std::string> notes;
+  // On masks and text files, which are not left out if they give the targets. Never saved.
+  std::vector<std::string> annotation_notes;
   // The table that the names are from, and its rows that gave none. Neither is ever saved.
   fs::path table;
   std::vector<int64_t> skipped_rows;

@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "dataset/splits.h"
 #include "dataset/survey.h"
 #include "device/feed.h"
 #include "embed/embed.h"
@@ -255,6 +256,7 @@ FittedHead fit_classes(const FitRequest& request, const eval::Extractor& extract
   std::optional<dataset::ImageSet> unlabelled;
   if (request.unlabelled) unlabelled = open_images(*request.unlabelled, extractor);
   const LabelledSet labelled = open_labelled_set(request.images, extractor, unlabelled);
+  dataset::require_one_split(labelled.labels);
   require_classes(labelled.labels.classes(), request.images);
   const StoredFeatures features = features_of(extractor, labelled.images);
   std::optional<EmbeddedSet> others;

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/unicode.h"
 #include "base/url.h"
+#include "dataset/splits.h"
 #include "eval/groups/overlap.h"
 #include "tasks/anomaly/truth.h"
 
@@ -45,8 +46,9 @@ dataset::ImageSet only_normal(const dataset::ImageSet& all, const std::string& g
 GoodImages open_good_images(const FitRequest& request, image::Reading reading) {
   const fs::path source = tasks::mvtec_part(request.images, "train/good");
   std::string name = absolute_path(source / ".").lexically_normal().parent_path().filename();
-  const dataset::ImageSet images =
-      only_normal(dataset::ImageSet::open(source), request.normal_class, name);
+  const dataset::ImageSet all = dataset::ImageSet::open(source);
+  dataset::require_one_split(all);
+  const dataset::ImageSet images = only_normal(all, request.normal_class, name);
   reading.most_content_of_empty = 0;  // as in `predict`
   return {images.read_as(reading), name};
 }

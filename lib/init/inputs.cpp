@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "config/builder.h"
 #include "config/paths.h"
+#include "dataset/splits.h"
 #include "dataset/survey.h"
 #include "device/memory.h"
 #include "eval/extractor.h"
@@ -202,6 +203,7 @@ Inputs Inputs::find(Request request) {
   }
   Inputs s{.request = request};
   const dataset::ImageSet files = dataset::ImageSet::open(request.images);
+  if (s.task()) dataset::require_one_split(files);
   if (request.initial) s.initial = look_at(*request.initial, request.overrides);
   s.reading = choose_reading(s, config, files);
   if (s.is_dense()) s.reading.skips_empty = false;

@@ -5,6 +5,8 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "checkpoint/format.h"
+#include "dataset/splits.h"
 #include "dataset/survey.h"
 #include "dataset/volumes.h"
 
@@ -55,6 +57,8 @@ Job::Job(Settings job_settings, int rank_count)
       total_steps(settings.length.steps(steps_per_epoch)),
       full_size_step(settings.small_start ? settings.small_start->until.steps(steps_per_epoch)
                                           : 0) {
+  if (settings.method.builder.open && checkpoint::saved_steps(settings.output).empty())
+    settings.config.blaming("data.path", [&] { dataset::require_one_split(images); });
   dataset::require_room_for_slices(images);
   settings.take_value_range(images.reading().decoding.value_range);
 }

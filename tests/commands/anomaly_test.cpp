@@ -59,6 +59,21 @@ TEST_CASE("an anomaly detector keeps its false-alarm rate, and eval reads MVTec'
   CHECK((rate > 20 && rate < 55));
 }
 
+TEST_CASE("an anomaly detector neither learns from a test split nor scores its masks") {
+  const TinyRun tiny;
+  const fs::path parts = write_category(tiny, 10, 10);
+  // As in MVTec AD 2.
+  fs::rename(parts / "test", parts / "test_public");
+  fs::rename(parts / "ground_truth", parts / "test_public/ground_truth");
+  const fs::path file = tiny / "detector.safetensors";
+  const Arguments fit = {"fit", small_backbone(tiny), "-o", file, "--anomaly"};
+  CHECK_THAT(refuse(fit + Arguments{parts}), ContainsSubstring("parts/train`"));
+  succeed(fit + Arguments{parts / "train"});
+  const nlohmann::json scores = printed_json({"eval", file, "--test", parts / "test_public"});
+  CHECK(scores["anomalies"] == 10);
+  CHECK(scores["pixel_auroc"] > 90);
+}
+
 TEST_CASE("fit says when a new lot will raise more false alarms") {
   const TinyRun tiny;
   // Each lot has a colour cast of its own.

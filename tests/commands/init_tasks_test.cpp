@@ -7,6 +7,7 @@
 #include "init/timing.h"
 #include "tests/commands/commands.h"
 #include "tests/commands/init_config.h"
+#include "tests/commands/parts.h"
 #include "tests/support/tiny_tasks.h"
 
 namespace swav::test {
@@ -67,6 +68,34 @@ TEST_CASE("init fits a detector to the boxes, and its config trains") {
   // The boxes have a side of 0.49 of the images, which are seen at 64 pixels.
   CHECK_THAT(made.out, ContainsSubstring("box_sizes: [31, "));
   CHECK(run(swav_train({tiny.scratch().write("run.yaml", made.out)})).status == 0);
+}
+
+TEST_CASE("a new run does not learn from every split of an export, and an old one resumes") {
+  const TinyRun tiny;
+  for (int i = 0; i < 8; ++i) {
+    const Part part = Part{i}.with_defect();
+    const char* split = i < 6 ? "train" : "valid";
+    tiny.scratch().write(fmt::format("export/{}/images/{}.png", split, i), part.png());
+    tiny.scratch().write(fmt::format("export/{}/labels/{}.txt", split, i), part.boxes());
+  }
+  const auto init = [&](const fs::path& images) {
+    return Arguments{"init",
+                     images,
+                     "--task",
+                     "detection",
+                     "model.width=8",
+                     "train.length=2steps",
+                     "output=" + (tiny / "run").string()};
+  };
+  CHECK_THAT(refuse(init(tiny / "export")), ContainsSubstring("export/train`"));
+
+  const Outcome made = run(swav_train(init(tiny / "export/{train,valid}")));
+  CHECK_THAT(made.err, !ContainsSubstring("left out"));
+  const Arguments train = {tiny.scratch().write("run.yaml", made.out)};
+  const Arguments on_root = train + Arguments{"data.path=" + (tiny / "export").string()};
+  CHECK_THAT(refuse(on_root), ContainsSubstring("export/train`"));
+  REQUIRE(run(swav_train(train)).status == 0);
+  CHECK(run(swav_train(on_root + Arguments{"train.length=3steps"})).status == 0);
 }
 
 TEST_CASE("init takes --targets as eval does, and writes a path that holds in any folder") {

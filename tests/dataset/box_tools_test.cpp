@@ -101,6 +101,29 @@ TEST_CASE_METHOD(BoxExport, "CVAT's exports give the bounds of each shape") {
   CHECK(boxes("images") == the_cat);
 }
 
+TEST_CASE_METHOD(BoxExport, "a CVAT project's subsets keep their own boxes, under the same names") {
+  image("images/Test/a.png");
+  image("images/Train/a.png");
+  write("annotations.xml", R"(<annotations><meta><project/></meta>
+<image name="a.png" subset="Test"><box label="dog" xtl="1" ytl="2" xbr="3" ybr="4"/></image>
+<image name="a.png" subset="Train"><box label="cat" xtl="10" ytl="5" xbr="30" ybr="15"/></image>
+</annotations>)");
+  CHECK(boxes("images/Train") == the_cat);
+  CHECK(boxes("images/Test") == "dog 1 2 3 4|");
+}
+
+TEST_CASE_METHOD(BoxExport, "labelme's COCO export is found, and is not said to be left out") {
+  image("set/JPEGImages/a.png");
+  write("set/annotations.json",
+        coco_with(R"("bbox": [10, 5, 20, 10])", R"("file_name": "JPEGImages/a.png")"));
+  CHECK(boxes("set/JPEGImages") == the_cat);
+  CHECK(boxes("set") == the_cat);
+  CHECK_THAT(notes_of(dataset::ImageSet::open(*this / "set")), ContainsSubstring("1 text file"));
+  CHECK(open("set").notes().empty());
+  image("set/Visualization/a.png");
+  CHECK(names_of(open("set")) == std::vector<std::string>{"JPEGImages/a.png"});
+}
+
 TEST_CASE_METHOD(BoxExport, "Label Studio's, labelme's and Detectron2's files are read") {
   image("images/a.png");
   SECTION("Label Studio's COCO") {

@@ -53,7 +53,7 @@ TEST_CASE("junk files are ignored, and all else is accounted for") {
   CHECK_THAT(notes_of(images), ContainsSubstring("2 HEIC files") &&
                                    ContainsSubstring("IMG_1, b.HEIC") &&
                                    ContainsSubstring("1 camera raw file") &&
-                                   ContainsSubstring("1 file with no image: notes.txt"));
+                                   ContainsSubstring("1 text file: notes.txt"));
 }
 
 TEST_CASE("links are followed, but no folder counts twice") {
@@ -119,7 +119,7 @@ TEST_CASE("a pattern names images and folders, below folders that stay as writte
   CHECK(names("cat/**") == Names{"1.jpg", "2.png", "deep/3.jpg"});
   CHECK(names("d*") == Names{"1.jpg"});
   CHECK(class_of_each(ImageSet::open_labelled(set / "{dog,ant,dog}/")) == Names{"dog", "ant"});
-  CHECK_THAT(notes_of(ImageSet::open(set / "cat/*")), ContainsSubstring("no image: a.txt"));
+  CHECK_THAT(notes_of(ImageSet::open(set / "cat/*")), ContainsSubstring("text file: a.txt"));
   CHECK_THROWS_WITH(names("{cat,eel}"), ContainsSubstring("eel, which is missing"));
   CHECK_THROWS_WITH(names("*.gif"), ContainsSubstring("matches nothing"));
 }

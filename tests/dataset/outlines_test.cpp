@@ -51,12 +51,12 @@ struct OutlineExport : Scratch {
               shape));
   }
 
-  void labelme(std::string_view type, std::string_view points) {
+  void labelme(std::string_view type, std::string_view points, std::string_view mask = "") {
     write(
         "images/a.json",
         fmt::format(
-            R"({{"shapes": [{{"label": "crack", "shape_type": "{}", "points": {}}}], "imageWidth": 8, "imageHeight": 4}})",
-            type, points));
+            R"({{"shapes": [{{"label": "crack", "shape_type": "{}", "points": {}, "mask": "{}"}}], "imageWidth": 8, "imageHeight": 4}})",
+            type, points, mask));
   }
 
   char shade = 'a';
@@ -95,12 +95,19 @@ TEST_CASE_METHOD(OutlineExport, "each tool's outline gives the mask that the too
   SECTION("CVAT") {
     cvat(GENERATE(R"(<polygon label="crack" points="2,1;5,1;5,3;2,3"/>)",
                   R"(<box label="crack" xtl="2" ytl="1" xbr="5" ybr="3"/>)",
+                  R"(<box label="crack" xtl="2.5" ytl="0.5" xbr="4.5" ybr="3.5" rotation="90"/>)",
                   R"(<ellipse label="crack" cx="3.5" cy="2" rx="1.5" ry="1"/>)",
+                  R"(<ellipse label="crack" cx="3.5" cy="2" rx="1" ry="1.5" rotation="270"/>)",
                   R"(<mask label="crack" rle="1, 3, 1, 3" left="1" top="1" width="4" height="2"/>)",
                   R"(<mask label="crack" rle="0, 6" left="2" top="1" width="3" height="2"/>)"));
   }
   SECTION("labelme's polygon") { labelme("polygon", "[[2, 1], [4, 1], [4, 2], [2, 2]]"); }
   SECTION("labelme's rectangle") { labelme("rectangle", "[[4.6, 2.5], [2.2, 1.1]]"); }
+  SECTION("labelme's mask, from Pillow, with a blank first column") {
+    labelme("mask", "[[1.3, 0.6], [4.3, 1.6]]",
+            "iVBORw0KGgoAAAANSUhEUgAAAAQAAAACCAAAAABawyK/"
+            "AAAAEklEQVR4nGNkYGRgYGJgYGAAAAAmAAVXCXPzAAAAAElFTkSuQmCC");
+  }
   SECTION("YOLO") {
     write("classes.txt", "crack\n");
     write("labels/a.txt", "0 0.249999 0.25 0.5 0.25 0.5 0.5 0.249999 0.5\n");
@@ -120,6 +127,11 @@ TEST_CASE_METHOD(OutlineExport, "each tool's outline gives the mask that the too
       dataset::Masks::open(dataset::ImageSet::open(*this / "shards"), std::nullopt, {});
   CHECK(first_mask(packed) == the_block);
   CHECK(packed.targets()->fingerprint() == masks.fingerprint());
+}
+
+TEST_CASE_METHOD(OutlineExport, "CVAT's shapes are rotated clockwise") {
+  cvat(R"(<box label="crack" xtl="1" ytl="1.7" xbr="7" ybr="2.3" rotation="45"/>)");
+  CHECK(first_mask(open()) == "..1..... ...1.... ....1... .....1..");
 }
 
 TEST_CASE_METHOD(OutlineExport, "a small outline lies on a large one, and a void one is ignored") {
@@ -162,6 +174,11 @@ TEST_CASE_METHOD(OutlineExport, "an object with no outline is never taken for ba
   REQUIRE(images.size() == 1);
   CHECK(images.name(0) == "b.png");
   CHECK_THAT(images.notes().back(), ContainsSubstring("left out 1 image: a.png (an object has"));
+}
+
+TEST_CASE_METHOD(OutlineExport, "a damaged mask of labelme's is not drawn") {
+  labelme("mask", "[[1, 1], [4, 2]]", GENERATE("", "not base64", "iVBORw0KGgoAAAANSUhEUgAA"));
+  CHECK_THROWS_WITH(open(), ContainsSubstring("has only boxes"));
 }
 
 TEST_CASE_METHOD(OutlineExport, "an outline with no pixel is reported, and mask files come first") {

@@ -158,7 +158,7 @@ TEST_CASE_METHOD(Pets, "whatever else lies among shards is counted") {
   const ImageSet shards = ImageSet::open(out);
   CHECK(contents_of(shards) == contents_of(labelled()));
   CHECK_THAT(notes_of(shards),
-             ContainsSubstring("1 file with no image: README.md") &&
+             ContainsSubstring("1 text file: README.md") &&
                  ContainsSubstring("gzip: more.tgz; unpack") &&
                  ContainsSubstring("2 images outside the shards") &&
                  ContainsSubstring("2 tar files: shard-000000.tar.bak, old/0.tar"));

@@ -69,6 +69,7 @@ std::vector<std::string> seeds() {
       R"(l{"imageWidth": 9, "shapes": [{"label": "cat", "shape_type": "circle", "points": [[4, 4], [5, 5]]}, {"label": "dog", "points": [[1, 1], [4, 1], [2, 5]]}]})",
       R"(c{"images": [{"id": 1, "file_name": "a.png"}], "categories": [{"id": 1, "name": "cat"}], "annotations": [{"image_id": 1, "category_id": 1, "bbox": [1, 2, 3, 4], "segmentation": {"size": [4, 8], "counts": "922000;"}}, {"image_id": 1, "category_id": 1, "bbox": [1, 2, 3, 4], "segmentation": {"size": [3, 4], "counts": [1, 9, 2]}}]})",
       R"(x<annotations><image name="a.png"><mask label="cat" rle="1, 9, 2" left="1" top="1" width="3" height="4"/></image></annotations>)",
+      R"(l{"shapes": [{"label": "cat", "shape_type": "mask", "points": [[1, 1], [4, 2]], "mask": "iVBORw0KGgoAAAANSUhEUgAAAAQAAAACCAAAAABawyK/AAAAEklEQVR4nGNkYGRgYGJgYGAAAAAmAAVXCXPzAAAAAElFTkSuQmCC"}]})",
       "unames:\n  0: cat\n  1: dog\nkpt_shape: [2, 3]\n",
       "k0 0.5 0.5 0.2 0.2 0.4 0.4 0.6 0.6\n",
       "tpath,tags\na.png,\"['cat', 'big dog']\"\nb.png,{'dog'}\n",

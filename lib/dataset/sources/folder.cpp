@@ -63,6 +63,7 @@ class Walk {
 
   Contents finish() {
     listing_.notes = filter_.notes();
+    texts_.note(listing_.annotation_notes, "left out {}: {}", texts_.counted("text file"));
     outputs_.note(listing_.notes, "left out what swav-train has written: {}");
     locked_.note(listing_.notes, "left out {} that cannot be opened: {}",
                  locked_.counted("folder"));
@@ -141,8 +142,11 @@ class Walk {
       if (image::format_of_name(name)) outputs_.add(name);
       return;
     }
-    if (filter_.admit(name, [&] { return storage::read_start(listing_.base / name); }))
+    if (image::has_extension(name, sidecars)) {
+      texts_.add(name);
+    } else if (filter_.admit(name, [&] { return storage::read_start(listing_.base / name); })) {
       listing_.names.append(name);
+    }
   }
 
   fs::path real_root_;
@@ -150,6 +154,7 @@ class Walk {
   FileFilter filter_;
   std::set<std::string> visited_;
   std::unordered_map<std::string, Manifest> manifests_;  // by prefix
+  NameSample texts_;
   NameSample outputs_;
   NameSample locked_;
   NameSample repeats_;

@@ -10,6 +10,7 @@
 #include "dataset/sources/pattern.h"
 #include "dataset/sources/shards.h"
 #include "dataset/sources/storage.h"
+#include "dataset/sources/stray_masks.h"
 #include "dataset/sources/tar.h"
 #include "dataset/tables/labels.h"
 #include "image/format.h"
@@ -58,7 +59,8 @@ void note_unread_tars(const Names& tars, Listing& listing) {
 // Says what else lies among the shards.
 Listing among(Listing shards, const Contents& contents) {
   const Listing& loose = contents.images;
-  shards.notes.insert(shards.notes.end(), loose.notes.begin(), loose.notes.end());
+  std::ranges::copy(loose.notes, std::back_inserter(shards.notes));
+  shards.annotation_notes = loose.annotation_notes;
   NameSample images;
   for (int64_t image = 0; image < loose.names.size(); ++image) images.add(loose.names[image]);
   images.note(shards.notes, "left out {} outside the shards: {}", images.counted("image"));
@@ -105,6 +107,7 @@ Listing list_any_folder(const fs::path& folder, const fs::path& saved) {
   if (auto listing = load_saved(saved, folder); listing && !listing->folders.empty())
     return std::move(*listing);
   Contents contents = list_folder(folder);
+  leave_out_masks(contents.images);
   const Names tars = shards_of_folder(contents.tars);
   return shards_or_images(std::move(contents), tars);
 }
@@ -151,6 +154,7 @@ Listing list_pattern(const fs::path& pattern, const fs::path& saved, Labelling l
     return list_source(first, saved, labelling);
   }
   Contents contents = list_entries(base, names);
+  if (storage::is_folder(first)) leave_out_masks(contents.images);
   const Names tars = contents.tars;
   if (auto loaded = load_saved_shards(saved, base, tars)) return std::move(*loaded);
   return shards_or_images(std::move(contents), tars);

@@ -61,8 +61,10 @@ void AnomalyTruth::find_masks(std::optional<fs::path> folder) {
   }
   if (places.empty()) return;
   const dataset::ImageSet anomalies = images_.subset(places);
-  const fs::path usual = (absolute_path(images_.source()) / "../ground_truth").lexically_normal();
-  if (!folder && is_folder(usual)) folder = usual;
+  for (const char* way : {"ground_truth", "../ground_truth"}) {
+    const fs::path usual = (absolute_path(images_.source()) / way).lexically_normal();
+    if (!folder && is_folder(usual)) folder = usual;
+  }
   if (!folder && !dataset::MaskFiles::are_beside(anomalies)) return;
   masks_ = dataset::MaskFiles::find(anomalies, folder);
   dataset::NameSample lacking;

@@ -166,7 +166,7 @@ model::KeyValues deeplab_keys(const config::Node& config) {
 
 std::optional<fs::path> find_class_table(const LabelledImages& data) {
   const fs::path near = absolute_path(data.annotations.value_or(data.images));
-  for (const char* way : {"classes.txt", "../classes.txt"}) {
+  for (const char* way : {"classes.txt", "../classes.txt", "../class_names.txt"}) {
     fs::path file = (near / way).lexically_normal();
     if (dataset::storage::is_file(file)) return absolute_path(file);
   }

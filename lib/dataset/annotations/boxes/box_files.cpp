@@ -1,6 +1,7 @@
 // Finding box files, telling their format, and pairing them with images.
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "base/text.h"
@@ -19,6 +20,7 @@ namespace {
 constexpr auto box_folders =
     std::to_array<std::string_view>({"Annotations", "labels", "annotations", ""});
 constexpr int64_t images_checked = 32;
+constexpr int levels_below_images = 4;
 
 void note_unpaired(const ImageSet& images, const fs::path& file, const std::vector<int64_t>& places,
                    Annotations& coco) {
@@ -230,10 +232,14 @@ std::optional<fs::path> find_box_list(const ImageSet& images) {
        {own.parent_path() / "annotations", own.parent_path().parent_path() / "annotations", own}) {
     if (const std::optional<fs::path> file = list_in(folder, own.filename())) return file;
   }
-  // CVAT and Label Studio put theirs beside the folder of images.
-  if (own.filename() != "images" || !places_beside(images, box_folders, has_box_files).empty())
-    return std::nullopt;
-  return list_in(own.parent_path(), "result");
+  // CVAT, Label Studio and labelme put theirs beside the folder of images, which may have others.
+  fs::path outer = own;
+  for (int level = 0; level < levels_below_images; ++level, outer = outer.parent_path()) {
+    if (!is_one_of(outer.filename().native(), {"images", "JPEGImages"})) continue;
+    if (!places_beside(images, box_folders, has_box_files).empty()) break;
+    return list_in(outer.parent_path(), level == 0 ? "result" : own.filename().native());
+  }
+  return std::nullopt;
 }
 
 bool has_boxes_beside(const ImageSet& images) {
@@ -251,6 +257,16 @@ std::vector<int64_t> pair_with_listed(const ImageSet& images, const Annotations&
     if (places[image] >= 0 &&
         names_another_file(list.images[places[image]].file, images.file(image), file))
       places[image] = -1;
+  }
+  // Keys have no folder such as `images`, so only the whole name tells it from `overlays`.
+  const std::set<int64_t> used(places.begin(), places.end());
+  std::unordered_map<std::string_view, int64_t> unused;
+  for (int64_t place = 0; place < std::ssize(list.images); ++place) {
+    if (!used.contains(place)) unused.emplace(list.images[place].file, place);
+  }
+  for (int64_t image = 0; image < images.size(); ++image) {
+    if (places[image] >= 0) continue;
+    if (const auto same = unused.extract(images.name(image))) places[image] = same.mapped();
   }
   return places;
 }

@@ -66,13 +66,17 @@ void drop_outlines(Annotation& own) {
 
 Box rotated(Box box, double degrees) {
   if (degrees == 0) return box;
-  const double along = std::abs(std::cos(degrees * std::numbers::pi / 180));
-  const double across = std::abs(std::sin(degrees * std::numbers::pi / 180));
-  const double width = along * box.width + across * box.height;
-  const double height = across * box.width + along * box.height;
-  const double left = box.left + (box.width - width) / 2;
-  const double top = box.top + (box.height - height) / 2;
-  return box.spanning({left, top}, {left + width, top + height});
+  const double cosine = std::cos(degrees * std::numbers::pi / 180);
+  const double sine = std::sin(degrees * std::numbers::pi / 180);
+  const std::array middle = {box.left + box.width / 2, box.top + box.height / 2};
+  Outline upright;
+  upright.add_rectangle(box.left, box.top, box.left + box.width, box.top + box.height);
+  std::vector<double> points;
+  for (const auto& [x, y] : (box.outline ? *box.outline : upright).polygons.front()) {
+    points.push_back(middle[0] + cosine * (x - middle[0]) - sine * (y - middle[1]));
+    points.push_back(middle[1] + sine * (x - middle[0]) + cosine * (y - middle[1]));
+  }
+  return box.outline ? polygon_box(points, box.outline->coverage) : bounds_of(points);
 }
 
 }  // namespace swav::dataset

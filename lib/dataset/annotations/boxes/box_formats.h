@@ -39,7 +39,7 @@ Box polygon_box(std::span<const double> points, image::Coverage coverage);
 
 void drop_outlines(Annotation& own);
 
-// The bounds of a box that is rotated about its centre.
+// The bounds of a box that is rotated clockwise about its centre, or of its outline of one polygon.
 Box rotated(Box box, double degrees);
 
 // Lists of many images. For others, see read_coco().

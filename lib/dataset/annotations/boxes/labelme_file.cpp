@@ -3,17 +3,37 @@
 #include <cmath>
 
 #include <nlohmann/json.hpp>
+#include <openssl/evp.h>
 
 #include "base/unicode.h"
 #include "dataset/annotations/boxes/box_formats.h"
 #include "dataset/listing.h"
 #include "dataset/sources/storage.h"
+#include "image/raster.h"
 
 namespace swav::dataset {
 namespace {
 
 constexpr uint64_t max_labelme_bytes = 256 << 20;  // It may hold the image too.
 constexpr int max_labelme_depth = 8;
+
+// From a PNG in base64, whose first pixel lies at that place. It is empty if that is damaged.
+Outline outline_of_mask(const std::string& text, double left, double top) try {
+  std::string png(text.size(), '\0');
+  EVP_DecodeBlock(reinterpret_cast<uint8_t*>(png.data()),
+                  reinterpret_cast<const uint8_t*>(text.data()), static_cast<int>(text.size()));
+  image::Raster mask;
+  image::decode_raster(png, mask);
+  RunLengths runs{{0}, std::round(left), std::round(top), 1.0 * mask.width, 1.0 * mask.height};
+  for (size_t at = 0; at < mask.values.size(); at += mask.bands) {
+    const bool is_inside = runs.counts.size() % 2 == 0;
+    if ((mask.values[at] != 0) != is_inside) runs.counts.push_back(0);
+    ++runs.counts.back();
+  }
+  return runs.outline();
+} catch (const image::BrokenImage&) {
+  return {};
+}
 
 Box labelme_box(const nlohmann::json& shape, const fs::path& file) {
   std::vector<double> points;
@@ -34,7 +54,12 @@ Box labelme_box(const nlohmann::json& shape, const fs::path& file) {
     outline.add_rectangle(points[0], points[1], points[2], points[3]);
     return outlined(bounds_of(points), outline);
   }
-  if (kind == "mask" && points.size() >= 4) return bounds_of(points);
+  if (kind == "mask" && points.size() >= 4) {
+    const Box box = bounds_of(points);
+    const auto mask = shape.find("mask");
+    if (mask == shape.end() || !mask->is_string()) return box;
+    return outlined(box, outline_of_mask(mask->get<std::string>(), box.left, box.top));
+  }
   const bool has_area = is_one_of(kind, {"rectangle", "polygon", "rotation", "oriented_rectangle"});
   if (has_area && points.size() >= 4) return polygon_box(points, outline.coverage);
   throw InputError(

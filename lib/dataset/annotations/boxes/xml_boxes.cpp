@@ -102,19 +102,19 @@ Box cvat_box(const pugi::xml_node& shape, const std::string& place) {
   Outline outline;
   if (kind == "box") {
     const std::array corners = {number("xtl"), number("ytl"), number("xbr"), number("ybr")};
-    if (angle == 0) outline.add_rectangle(corners[0], corners[1], corners[2], corners[3]);
-    return outlined(rotated(bounds_of(corners), angle), outline);
+    outline.add_rectangle(corners[0], corners[1], corners[2], corners[3]);
+    return rotated(outlined(bounds_of(corners), outline), angle);
   }
   if (kind == "mask") {
     const Box box{number("left"), number("top"), number("width"), number("height")};
     const RunLengths runs{numbers("rle"), box.left, box.top, box.width, box.height};
     return outlined(box, runs.outline());
   }
-  if (kind == "ellipse" && angle == 0) {
+  if (kind == "ellipse") {
     const auto [x, y, across, down] =
         std::array{number("cx"), number("cy"), number("rx"), number("ry")};
     outline.add_ellipse(x, y, across, down);
-    return outlined({x - across, y - down, 2 * across, 2 * down}, outline);
+    return rotated(outlined({x - across, y - down, 2 * across, 2 * down}, outline), angle);
   }
   if (const std::vector<double> points = numbers("points"); kind == "polygon" && points.size() >= 6)
     return polygon_box(points, outline.coverage);
@@ -154,9 +154,12 @@ Annotations read_cvat(const fs::path& file) {
                      file.string());
   Annotations all;
   ClassNames classes;
+  const bool is_project = !root.child("meta").child("project").empty();
   for (const pugi::xml_node& image : root.children("image")) {
+    // A project's subsets have a folder each, and may repeat each other's names.
+    const fs::path folder = is_project ? image.attribute("subset").value() : "";
     Annotation& own = all.images.emplace_back(
-        Annotation{.file = image.attribute("name").value(),
+        Annotation{.file = folder / image.attribute("name").value(),
                    .id = std::to_string(all.images.size() + 1),
                    .width = coordinate_of(image.attribute("width").value()).value_or(0),
                    .height = coordinate_of(image.attribute("height").value()).value_or(0)});
