@@ -1,5 +1,6 @@
 #include "dataset/splits.h"
 
+#include <map>
 #include <set>
 
 #include <fmt/ranges.h>

@@ -171,6 +171,13 @@ TEST_CASE_METHOD(BoxExport, "Roboflow's and Ultralytics' layouts are read") {
   }
 }
 
+TEST_CASE_METHOD(BoxExport, "a table or a YAML file is not taken for damaged JSON") {
+  const std::string name = GENERATE("_annotations.CSV", "data.yaml");
+  image("images/a.png");
+  write(name, "filename,class,xmin,ymin,xmax,ymax\na.png,cat,10,5,30,15\n");
+  CHECK_THROWS_WITH(boxes("images", name), ContainsSubstring(name + " is not in a format"));
+}
+
 TEST_CASE_METHOD(BoxExport, "a shape that gives no box is refused by name") {
   image("images/a.png");
   const auto [name, text, cause] = GENERATE(table<std::string, std::string, std::string>(

@@ -202,6 +202,11 @@ Annotations read_any(const ImageSet& images, std::optional<fs::path>& source, bo
   if (source && storage::is_folder(*source) && !has_box_files(*source))
     source = list_in(*source, images.file(0).parent_path().filename()).value_or(*source);
   if (source && !storage::is_folder(*source)) {
+    if (image::has_extension(source->native(), " csv tsv xlsx txt yaml yml zip "))
+      throw InputError(
+          "{} is not in a format that boxes or polygons are read from; give a COCO or CVAT file, "
+          "or an unpacked folder of VOC, labelme or YOLO files",
+          source->string());
     Annotations all = image::has_extension(source->native(), " xml ")
                           ? read_cvat(*source)
                           : read_coco(*source, keeps_outlines);
