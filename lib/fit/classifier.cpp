@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include <nlohmann/json.hpp>
 
@@ -30,6 +31,7 @@ constexpr double good_enough = 0.95;  // a balanced accuracy that leaves too lit
 constexpr int64_t most_patch_classes = 32;
 constexpr int64_t least_patches = 64;  // Among fewer, none is small.
 constexpr int64_t whitening_images = 64;
+constexpr int64_t most_orientations = 4;   // Each takes a pass over the images.
 constexpr double least_enlargement = 1.2;  // that is worth another pass
 
 // Without the classes whose images are all broken.
@@ -64,6 +66,24 @@ struct Candidate {
   Guesses guesses;
   int64_t unlabelled = 0;
 };
+
+// The patches from which a candidate has learned.
+struct Trial {
+  image::View view;
+  PatchTable table;
+  size_t candidate;
+};
+
+// Orientation 1 is mirrored along the diagonal, 2 is turned by 180 degrees, and 3 is both.
+Framing framing_of(const image::View& view, int orientation = 0) {
+  return {[=](const image::Image& image) {
+            image::Geometry geometry = image::crop_for(view, image).geometry;
+            geometry.is_transposed = orientation % 2 == 1;
+            geometry.x.reversed = geometry.y.reversed = orientation >= 2;
+            return geometry;
+          },
+          image::detail_for(view)};
+}
 
 // The classifiers that are tried on one set of images.
 class Search {
@@ -119,29 +139,25 @@ class Search {
   // The stages are compared at the model's size, and the better pair gets a larger one.
   void try_patches() {
     const model::Model& model = extractor_.model;
-    const std::vector<tasks::PatchStages> choices = tasks::PatchStages::choices(model);
-    const size_t first = candidates_.size();
-    try_at(model.spec.view, choices);
-    const auto accuracy = [&](size_t i) {
-      return held_out_.balanced_accuracy(candidates_[first + i].guesses);
-    };
-    const tasks::PatchStages stages =
-        choices.size() > 1 && accuracy(1) > accuracy(0) ? choices[1] : choices[0];
+    std::optional<Trial> best;
+    try_at(model.spec.view, tasks::PatchStages::choices(model), best);
+    const tasks::PatchStages stages = best->table.stages;
     const auto across = static_cast<int>(std::sqrt(most_patches / images_.size()));
     const int size = std::min(detailed_size(model, stages, median_side(images_)),
                               across * stages.stride(*model.backbone));
     if (size >= least_enlargement * model.spec.view.size)
-      try_at(image::View::of(model.spec.view.kind, size), {stages});
+      try_at(image::View::of(model.spec.view.kind, size), {stages}, best);
+    if (held_out_.choose(guesses()) == best->candidate && can_check_every_class())
+      try_turned(*best);
   }
 
   FittedHead finish(const std::vector<std::string>& classes, bool as_json) const {
-    std::vector<Guesses> guesses;
     for (const Candidate& each : candidates_) {
-      const double accuracy = held_out_.balanced_accuracy(guesses.emplace_back(each.guesses));
+      const double accuracy = held_out_.balanced_accuracy(each.guesses);
       if (candidates_.size() > 1 && !std::isnan(accuracy))
         log::info("{:.1f}% balanced accuracy from {}", 100 * accuracy, each.description);
     }
-    const Candidate& best = candidates_[held_out_.choose(guesses)];
+    const Candidate& best = candidates_[held_out_.choose(guesses())];
     FittedHead head = best.head;
     if (head.images.empty()) head.images = {images_};
     if (held_out_.ends_with_spreading && best.unlabelled == 0)
@@ -151,7 +167,7 @@ class Search {
     weights::keys::classes.set(head.metadata, classes);
     head.summary = fmt::format("{} classes from {}, by {}, with a penalty of {:g}", classes.size(),
                                count_of(images_.size(), "image"), best.description, best.penalty);
-    const CrossValidation validation(classes, held_out_.labels, held_out_.nested_guesses(guesses),
+    const CrossValidation validation(classes, held_out_.labels, held_out_.nested_guesses(guesses()),
                                      held_out_.groups);
     Json fields = validation.json();
     fields.update({{"penalty", best.penalty},
@@ -165,6 +181,21 @@ class Search {
  private:
   at::Tensor labels() const { return device::upload(held_out_.labels, at::kCPU); }
 
+  std::vector<Guesses> guesses() const {
+    std::vector<Guesses> all;
+    all.reserve(candidates_.size());
+    for (const Candidate& each : candidates_) all.push_back(each.guesses);
+    return all;
+  }
+
+  bool can_check_every_class() const {
+    std::set<int64_t> checked;
+    for (size_t i = 0; i < held_out_.folds.size(); ++i) {
+      if (held_out_.folds[i] >= 0) checked.insert(held_out_.labels[i]);
+    }
+    return std::ssize(checked) == classes_;
+  }
+
   void add_linear(const eval::FittedClassifier& fitted, std::string_view besides) {
     const image::View& view = extractor_.model.spec.view;
     candidates_.push_back(
@@ -175,28 +206,51 @@ class Search {
          fitted.guesses});
   }
 
-  void try_at(const image::View& view, const std::vector<tasks::PatchStages>& choices) {
-    const Framing framing{
-        [&](const image::Image& image) { return image::crop_for(view, image).geometry; },
-        image::detail_for(view)};
-    for (const PatchTable& table : collect_patches(extractor_, choices, framing, images_,
+  void try_at(const image::View& view, const std::vector<tasks::PatchStages>& choices,
+              std::optional<Trial>& best) {
+    const auto accuracy = [&](size_t i) {
+      return held_out_.balanced_accuracy(candidates_[i].guesses);
+    };
+    for (const PatchTable& table : collect_patches(extractor_, choices, framing_of(view), images_,
                                                    dataset::sample(images_, whitening_images))) {
-      if (std::ssize(table.images) < images_.size())
-        throw Outage("images in {} have vanished while they were being read; check its file system",
-                     images_.source().string());
-      const FittedPatchClassifier fitted = fit_patch_classifier(
-          table.features.unflatten(0, {images_.size(), -1}).to(extractor_.hardware.device),
-          labels(), classes_, held_out_.folds);
-      FittedHead head{.tensors = table.tensors(), .view = view};
-      const std::string module = tasks::patch_classifier_module;
-      head.tensors.insert({{module + ".weight", fitted.weight}, {module + ".bias", fitted.bias}});
-      table.stages.store(head.metadata);
-      tasks::pooled_patches_key.set(head.metadata, fitted.pooled);
-      candidates_.push_back({head, "patches",
-                             fmt::format("the highest patch scores of {} at {} pixels",
-                                         table.stages.text(), view.size),
-                             fitted.penalty, fitted.guesses});
+      const Trial trial{view, table, candidates_.size()};
+      add_patches(trial, {patches_of(table)});
+      if (!best || accuracy(trial.candidate) > accuracy(best->candidate) + 1e-9) best = trial;
     }
+  }
+
+  // A few defects do not show every direction in which one can lie.
+  void try_turned(const Trial& trial) {
+    const int64_t count = std::min(most_patches / trial.table.features.size(0), most_orientations);
+    if (count < 2) return;
+    std::vector<at::Tensor> copies = {patches_of(trial.table)};
+    for (int orientation = 1; orientation < count; ++orientation)
+      copies.push_back(patches_of(collect_patches_like(
+          trial.table, extractor_, framing_of(trial.view, orientation), images_)));
+    add_patches(trial, copies);
+    held_out_.turned_from = trial.candidate;
+  }
+
+  at::Tensor patches_of(const PatchTable& table) const {
+    if (std::ssize(table.images) < images_.size())
+      throw Outage("images in {} have vanished while they were being read; check its file system",
+                   images_.source().string());
+    return table.features.unflatten(0, {images_.size(), -1}).to(extractor_.hardware.device);
+  }
+
+  void add_patches(const Trial& trial, const std::vector<at::Tensor>& copies) {
+    const FittedPatchClassifier fitted =
+        fit_patch_classifier(copies, labels(), classes_, held_out_.folds);
+    FittedHead head{.tensors = trial.table.tensors(), .view = trial.view};
+    const std::string module = tasks::patch_classifier_module;
+    head.tensors.insert({{module + ".weight", fitted.weight}, {module + ".bias", fitted.bias}});
+    trial.table.stages.store(head.metadata);
+    tasks::pooled_patches_key.set(head.metadata, fitted.pooled);
+    std::string description = fmt::format("the highest patch scores of {} at {} pixels",
+                                          trial.table.stages.text(), trial.view.size);
+    if (copies.size() > 1)
+      description += fmt::format(", learned in {} orientations", copies.size());
+    candidates_.push_back({head, "patches", description, fitted.penalty, fitted.guesses});
   }
 
   const eval::Extractor& extractor_;

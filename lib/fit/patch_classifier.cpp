@@ -1,6 +1,7 @@
 #include "fit/patch_classifier.h"
 
 #include <cmath>
+#include <ranges>
 
 #include <ATen/ops/linear.h>
 #include <ATen/ops/one_hot.h>
@@ -55,14 +56,17 @@ at::Tensor image_weights(const at::Tensor& labels, int64_t classes, std::span<co
 }  // namespace
 
 // All the folds are fitted side by side, since a step's cost is in reading the patches.
-FittedPatchClassifier fit_patch_classifier(const at::Tensor& patches, const at::Tensor& labels,
-                                           int64_t classes, std::span<const int> folds) {
+FittedPatchClassifier fit_patch_classifier(std::span<const at::Tensor> copies,
+                                           const at::Tensor& labels, int64_t classes,
+                                           std::span<const int> folds) {
+  const at::Tensor& patches = copies.front();
   const int64_t images = patches.size(0);
   const int64_t cells = patches.size(1);
   FittedPatchClassifier result{
       .pooled = std::max<int64_t>(std::llround(1.0 * cells / patches_for_each_pooled), 1),
       .penalty = penalty_for_each_image * images};
-  const at::Tensor weights = image_weights(labels, classes, folds).to(patches.device());
+  const at::Tensor weights =
+      image_weights(labels, classes, folds).div(std::ssize(copies)).to(patches.device());
   const at::Tensor wanted = at::one_hot(labels, classes).unsqueeze(1).to(patches.options());
   Learned weight{patches.new_zeros({fits * classes, patches.size(2)})};
   Learned bias{patches.new_zeros({fits, classes})};
@@ -75,16 +79,21 @@ FittedPatchClassifier fit_patch_classifier(const at::Tensor& patches, const at::
     const double narrowed = std::min(2.0 * step / steps, 1.0);
     const int64_t count = std::llround(cells * std::pow(1.0 * result.pooled / cells, narrowed));
     weight.gradient.add_(weight.value, result.penalty);
-    for (int64_t first = 0; first < images; first += at_once) {
-      const auto part = [&](const at::Tensor& all) { return all.slice(0, first, first + at_once); };
-      const at::Tensor scores = at::linear(part(patches), weight.value);
-      const auto [highest, places] = scores.topk(count, 1, /*largest=*/true, /*sorted=*/false);
-      part(logits).copy_(highest.mean(1).view({-1, fits, classes}).add(bias.value));
-      const at::Tensor slopes = part(logits).softmax(2).sub(part(wanted)).mul(part(weights));
-      bias.gradient.add_(slopes.sum(0));
-      scores.zero_().scatter_(1, places,
-                              slopes.div(count).flatten(1).unsqueeze(1).expand_as(places));
-      weight.gradient.addmm_(scores.flatten(0, 1).t(), part(patches).flatten(0, 1));
+    // Backwards, so that the logits that remain are those of the first.
+    for (const at::Tensor& copy : copies | std::views::reverse) {
+      for (int64_t first = 0; first < images; first += at_once) {
+        const auto part = [&](const at::Tensor& all) {
+          return all.slice(0, first, first + at_once);
+        };
+        const at::Tensor scores = at::linear(part(copy), weight.value);
+        const auto [highest, places] = scores.topk(count, 1, /*largest=*/true, /*sorted=*/false);
+        part(logits).copy_(highest.mean(1).view({-1, fits, classes}).add(bias.value));
+        const at::Tensor slopes = part(logits).softmax(2).sub(part(wanted)).mul(part(weights));
+        bias.gradient.add_(slopes.sum(0));
+        scores.zero_().scatter_(1, places,
+                                slopes.div(count).flatten(1).unsqueeze(1).expand_as(places));
+        weight.gradient.addmm_(scores.flatten(0, 1).t(), part(copy).flatten(0, 1));
+      }
     }
     if (step == steps) break;
     weight.step(step + 1);

@@ -15,10 +15,11 @@ struct FittedPatchClassifier {
   std::vector<int64_t> guesses;  // as in eval::FittedClassifier
 };
 
-// The layer of tasks/classification/patch_head.h, for whitened `patches` [images, patches, width].
-// `labels` are on the CPU, and `folds` are from eval::deal_folds(). Throws Interrupted on a stop
-// signal.
-FittedPatchClassifier fit_patch_classifier(const at::Tensor& patches, const at::Tensor& labels,
-                                           int64_t classes, std::span<const int> folds);
+// The layer of tasks/classification/patch_head.h. Each of `copies` holds whitened patches [images,
+// patches, width] of the same images, and the guesses are for the first. `labels` are on the CPU,
+// and `folds` are from eval::deal_folds(). Throws Interrupted on a stop signal.
+FittedPatchClassifier fit_patch_classifier(std::span<const at::Tensor> copies,
+                                           const at::Tensor& labels, int64_t classes,
+                                           std::span<const int> folds);
 
 }  // namespace swav::commands

@@ -59,8 +59,11 @@ class PatchReader : public eval::DenseReader {
         rest = rest.slice(0, end);
       }
     };
+    const dist::World alone;
     eval::for_each_dense(
-        extractor, *this, images,
+        {extractor.model, extractor.hardware, alone, extractor.batch_size, extractor.shows_progress,
+         extractor.names_broken},
+        *this, images,
         [&](const eval::DenseImage& image) -> std::function<void()> {
           return std::bind_front(split, image.index, image.outputs.front()[0]);
         },
@@ -114,6 +117,24 @@ void fit_whitening(const Moments& moments, at::IntArrayRef channels, PatchTable&
   table.bias = weight.mv(mean).neg().to(at::kFloat);
 }
 
+// `tables` have their whitening, and no patches yet.
+std::vector<PatchTable> filled(std::vector<PatchTable> tables, const eval::Extractor& extractor,
+                               const Framing& framing, const dataset::ImageSet& images) {
+  std::vector<std::vector<at::Tensor>> parts(tables.size());
+  PatchReader(tables, framing)
+      .for_each(extractor, images, [&](int64_t image, size_t number, const at::Tensor& patches) {
+        PatchTable& table = tables[number];
+        const at::Device device = patches.device();
+        parts[number].push_back(
+            at::linear(patches, table.weight.to(device), table.bias.to(device)).cpu());
+        table.images.push_back(image);
+        table.starts.push_back(table.starts.back() + patches.size(0));
+      });
+  for (size_t table = 0; table < tables.size(); ++table)
+    tables[table].features = at::cat(std::exchange(parts[table], {}));
+  return tables;
+}
+
 }  // namespace
 
 double median_side(const dataset::ImageSet& images) {
@@ -137,36 +158,25 @@ std::vector<PatchTable> collect_patches(const eval::Extractor& extractor,
                                         const std::vector<tasks::PatchStages>& choices,
                                         const Framing& framing, const dataset::ImageSet& images,
                                         const dataset::ImageSet& examples) {
-  const dist::World alone;
-  eval::Extractor own{extractor.model,          extractor.hardware,    alone, extractor.batch_size,
-                      /*shows_progress=*/false, /*names_broken=*/false};
   std::vector<PatchTable> tables;
   tables.reserve(choices.size());
-  for (const tasks::PatchStages stages : choices)
-    tables.push_back({.stages = stages, .starts = {0}});
-  const PatchReader reader(tables, framing);
+  for (const tasks::PatchStages stages : choices) tables.push_back({.stages = stages});
+  eval::Extractor quiet = extractor;
+  quiet.shows_progress = quiet.names_broken = false;
   std::vector<Moments> moments(tables.size());
-  reader.for_each(own, examples, [&](int64_t /*image*/, size_t table, const at::Tensor& patches) {
-    moments[table].add(patches);
-  });
+  PatchReader(tables, framing)
+      .for_each(quiet, examples, [&](int64_t /*image*/, size_t table, const at::Tensor& patches) {
+        moments[table].add(patches);
+      });
   for (size_t table = 0; table < tables.size(); ++table)
     fit_whitening(moments[table], choices[table].channels_of_each(*extractor.model.backbone),
                   tables[table]);
+  return filled(std::move(tables), extractor, framing, images);
+}
 
-  own.shows_progress = extractor.shows_progress;
-  own.names_broken = extractor.names_broken;
-  std::vector<std::vector<at::Tensor>> parts(tables.size());
-  reader.for_each(own, images, [&](int64_t image, size_t number, const at::Tensor& patches) {
-    PatchTable& table = tables[number];
-    const at::Device device = patches.device();
-    parts[number].push_back(
-        at::linear(patches, table.weight.to(device), table.bias.to(device)).cpu());
-    table.images.push_back(image);
-    table.starts.push_back(table.starts.back() + patches.size(0));
-  });
-  for (size_t table = 0; table < tables.size(); ++table)
-    tables[table].features = at::cat(std::exchange(parts[table], {}));
-  return tables;
+PatchTable collect_patches_like(const PatchTable& like, const eval::Extractor& extractor,
+                                const Framing& framing, const dataset::ImageSet& images) {
+  return filled({{like.stages, like.weight, like.bias}}, extractor, framing, images).front();
 }
 
 }  // namespace swav::commands

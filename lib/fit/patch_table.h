@@ -25,9 +25,9 @@ struct PatchTable {
   tasks::PatchStages stages;
   at::Tensor weight;  // of the whitening, [width, channels]
   at::Tensor bias;
-  at::Tensor features;          // [patches, width], image after image
-  std::vector<int64_t> images;  // the readable ones
-  std::vector<int64_t> starts;  // the first patch of each of those, and then the end
+  at::Tensor features;                // [patches, width], image after image
+  std::vector<int64_t> images;        // the readable ones
+  std::vector<int64_t> starts = {0};  // the first patch of each of those, and then the end
 
   at::Tensor of(int64_t place) const { return features.slice(0, starts[place], starts[place + 1]); }
 
@@ -41,5 +41,9 @@ std::vector<PatchTable> collect_patches(const eval::Extractor& extractor,
                                         const std::vector<tasks::PatchStages>& choices,
                                         const Framing& framing, const dataset::ImageSet& images,
                                         const dataset::ImageSet& examples);
+
+// Another table with the stages and the whitening of `like`.
+PatchTable collect_patches_like(const PatchTable& like, const eval::Extractor& extractor,
+                                const Framing& framing, const dataset::ImageSet& images);
 
 }  // namespace swav::commands

@@ -52,6 +52,14 @@ TEST_CASE("another classifier must be clearly better, and its own luck is not re
   CHECK(held_out.choose(lucky) == 1);
   CHECK(held_out.nested_guesses(lucky) == lucky[0]);
 
+  // Turned copies stay unless they clearly harm, and replace only the classifier that they repeat.
+  commands::HeldOut turned = held_out;
+  turned.turned_from = 1;
+  const commands::Guesses poor = wrong_on({0, 1, 2, 3, 4, 5, 6, 7});
+  CHECK(turned.choose({poor, wrong_on({0, 5}), wrong_on({10, 15, 16})}) == 2);
+  CHECK(turned.choose({poor, wrong_on({0}), wrong_on({10, 15, 16})}) == 1);
+  CHECK(turned.choose({poor, wrong_on({0, 5}), wrong_on({0}), wrong_on({})}) == 2);
+
   // Spreading wins a tie, but must lead clearly where it is poor.
   commands::HeldOut spreading = held_out;
   spreading.ends_with_spreading = true;

@@ -21,12 +21,13 @@ struct Part {
   int height = 48;
   double variation = 4;  // of its brightness and of its grain, in levels
   int defect_width = defect_side;
+  int defect_height = defect_side;
   std::array<int, 3> cast{};  // levels that are added to red, green and blue
 
   Part& with_defect() {
     Random random(seed, Purpose::sampling);
     defect = {static_cast<int>(random.below(width - defect_width)),
-              static_cast<int>(random.below(height - defect_side))};
+              static_cast<int>(random.below(height - defect_height))};
     return *this;
   }
 
@@ -34,7 +35,7 @@ struct Part {
     if (!defect) return false;
     const auto [left, top] = *defect;
     return x >= left - margin && x < left + defect_width + margin && y >= top - margin &&
-           y < top + defect_side + margin;
+           y < top + defect_height + margin;
   }
 
   std::string png() const {
@@ -62,8 +63,8 @@ struct Part {
     if (!defect) return "";
     const auto [left, top] = *defect;
     return fmt::format("0 {} {} {} {}\n", (left + defect_width / 2.0) / width,
-                       (top + defect_side / 2.0) / height, 1.0 * defect_width / width,
-                       1.0 * defect_side / height);
+                       (top + defect_height / 2.0) / height, 1.0 * defect_width / width,
+                       1.0 * defect_height / height);
   }
 };
 

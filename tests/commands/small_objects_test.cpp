@@ -78,6 +78,30 @@ TEST_CASE("fit pools the highest patch scores where the mean drowns a defect") {
                                part_of(seed)));
 }
 
+TEST_CASE("fit learns a scratch in every direction, unless its direction is its class") {
+  const bool has_two_directions = GENERATE(false, true);
+  CAPTURE(has_two_directions);
+  const TinyRun tiny;
+  for (int i = 0; i < 80; ++i) {
+    const bool is_test = i >= 40;
+    Part part{.seed = i, .width = 192, .height = 192, .variation = 25};
+    if (i % 2 == 0) {
+      (is_test && !has_two_directions ? part.defect_height : part.defect_width) = 30;
+    } else if (has_two_directions) {
+      part.defect_height = 30;
+    }
+    tiny.scratch().write(fmt::format("{}/{}/{}.png", is_test ? "test" : "train", i % 2, i),
+                         part.with_defect().png());
+  }
+  const fs::path file = tiny / "classifier.safetensors";
+  const std::string log =
+      succeed({"fit", small_backbone(tiny), tiny / "train", "-o", file, "--pooling", "patches"})
+          .err;
+  CAPTURE(log);
+  CHECK(json_number(succeed({"eval", file, "--test", tiny / "test", "--json"}).out,
+                    "classifier_top1") > 90);
+}
+
 TEST_CASE("init's config learns specks in tiles, and finds them all over a long scene") {
   const std::string task = GENERATE("segmentation", "detection");
   CAPTURE(task);
