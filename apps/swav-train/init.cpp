@@ -60,6 +60,10 @@ void say_what_to_expect(const init::Inputs& inputs) {
       log::info(
           "this starts from random weights; --pretrained or --from WEIGHTS usually does far "
           "better");
+    if (inputs.annotations.are_objects_rare && !inputs.request.is_any_way_up)
+      log::info(
+          "the objects are rare, so they may not show every direction; add --any-way-up if turning "
+          "an image cannot change their classes");
     if (!inputs.request.labelled)
       log::info(
           "with held-out images as --labelled, the run would be scored, and keep its best weights");

@@ -94,10 +94,10 @@ TEST_CASE("fit learns a scratch in every direction, unless its direction is its 
                          part.with_defect().png());
   }
   const fs::path file = tiny / "classifier.safetensors";
-  const std::string log =
-      succeed({"fit", small_backbone(tiny), tiny / "train", "-o", file, "--pooling", "patches"})
-          .err;
-  CAPTURE(log);
+  const Outcome fitted =
+      succeed({"fit", small_backbone(tiny), tiny / "train", "-o", file, "--pooling", "patches"});
+  CHECK_THAT(fitted.err, ContainsSubstring("learned in 4 orientations\n"));
+  CHECK((fitted.err.find("orientations, with") == std::string::npos) == has_two_directions);
   CHECK(json_number(succeed({"eval", file, "--test", tiny / "test", "--json"}).out,
                     "classifier_top1") > 90);
 }
@@ -128,6 +128,14 @@ TEST_CASE("init's config learns specks in tiles, and finds them all over a long 
   for (int round = 0; round < 2; ++round)
     succeed({"predict", tiny / "run", tiny / "new/images", "-o", tiny / "new"});
   CHECK_FALSE(fs::exists(tiny / "new/truth"));
+}
+
+TEST_CASE("init suggests rotations for rare objects, unless it has them") {
+  const TinyRun tiny;
+  for (int i = 0; i < 8; ++i) write_annotated(tiny, "train", Part{i}.with_defect(), "detection");
+  const Arguments init = {"init", tiny / "train/images", "--task", "detection", "model.width=8"};
+  CHECK_THAT(succeed(init).err, ContainsSubstring("add --any-way-up"));
+  CHECK_THAT(succeed(init + Arguments{"--any-way-up"}).err, !ContainsSubstring("--any-way-up"));
 }
 
 TEST_CASE("init's detector finds a scratch that spans the image as one box") {
