@@ -178,6 +178,21 @@ void download_initial_weights(Inputs& s, const config::Builder& config) {
   s.needs_low_lr = s.is_familiar || s.keeps_detail || s.teachers.empty();
 }
 
+// Some keys say the same as a flag.
+void merge_keys(Request& request, const config::Builder& config) {
+  if (config.given("data.path")) throw InputError("the images come first; leave data.path= out");
+  merge_key(request.targets, "--targets", config, "data.targets");
+  merge_key(request.initial, "--from", config, "model.init");
+  merge_key(request.teacher, "--teacher", config, "method.teacher");
+  if (!request.task.empty()) merge_key(request.labelled, "--labelled", config, "method.validation");
+  if (request.teacher && !request.initial && !request.overrides.empty()) {
+    throw InputError(
+        "flags such as --mean describe the file of --from; for a teacher, write them into its "
+        "file with `swav-train export {} -o teacher.safetensors` and the same flags",
+        request.teacher->string());
+  }
+}
+
 }  // namespace
 
 tasks::InitInputs Inputs::for_task() const {
@@ -190,17 +205,7 @@ tasks::InitInputs Inputs::for_task() const {
 
 Inputs Inputs::find(Request request) {
   const config::Builder config(request.keys);
-  if (config.given("data.path")) throw InputError("the images come first; leave data.path= out");
-  merge_key(request.targets, "--targets", config, "data.targets");
-  merge_key(request.initial, "--from", config, "model.init");
-  merge_key(request.teacher, "--teacher", config, "method.teacher");
-  if (!request.task.empty()) merge_key(request.labelled, "--labelled", config, "method.validation");
-  if (request.teacher && !request.initial && !request.overrides.empty()) {
-    throw InputError(
-        "flags such as --mean describe the file of --from; for a teacher, write them into its "
-        "file with `swav-train export {} -o teacher.safetensors` and the same flags",
-        request.teacher->string());
-  }
+  merge_keys(request, config);
   Inputs s{.request = request};
   const dataset::ImageSet files = dataset::ImageSet::open(request.images);
   if (s.task()) dataset::require_one_split(files);

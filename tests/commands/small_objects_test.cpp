@@ -134,8 +134,10 @@ TEST_CASE("init suggests rotations for rare objects, unless it has them") {
   const TinyRun tiny;
   for (int i = 0; i < 8; ++i) write_annotated(tiny, "train", Part{i}.with_defect(), "detection");
   const Arguments init = {"init", tiny / "train/images", "--task", "detection", "model.width=8"};
-  CHECK_THAT(succeed(init).err, ContainsSubstring("add --any-way-up"));
-  CHECK_THAT(succeed(init + Arguments{"--any-way-up"}).err, !ContainsSubstring("--any-way-up"));
+  CHECK_THAT(run(swav_train(init)).err, ContainsSubstring("add --any-way-up"));
+  const Outcome turned = run(swav_train(init + Arguments{"--any-way-up"}));
+  CHECK(turned.status == 0);
+  CHECK_THAT(turned.err, !ContainsSubstring("--any-way-up"));
 }
 
 TEST_CASE("init's detector finds a scratch that spans the image as one box") {

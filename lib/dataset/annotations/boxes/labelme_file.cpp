@@ -55,7 +55,7 @@ Box labelme_box(const nlohmann::json& shape, const fs::path& file) {
     return outlined(bounds_of(points), outline);
   }
   if (kind == "mask" && points.size() >= 4) {
-    const Box box = bounds_of(points);
+    Box box = bounds_of(points);
     const auto mask = shape.find("mask");
     if (mask == shape.end() || !mask->is_string()) return box;
     return outlined(box, outline_of_mask(mask->get<std::string>(), box.left, box.top));
