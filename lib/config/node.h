@@ -24,7 +24,7 @@ struct Node {
   // A later layer has changed its section's `name` or `arch`, so the key need not exist now. This
   // is the choice that it was written for, which is empty for the default.
   std::optional<std::string> superseded;
-  bool is_saved = false;  // see as_saved()
+  std::optional<std::string> saved_in;  // see as_saved()
 
   const Node* find(std::string_view child_key) const;
   Node* find(std::string_view child_key);

@@ -37,9 +37,7 @@ bool is_there(const std::string& path) {
   return fs::exists(path, absent);
 }
 
-}  // namespace
-
-fs::path expand_path(const std::string& text, const Node& node) {
+std::string expand(const std::string& text, const Node& node) {
   std::string written = expand_home(text);
   if (is_there(written)) return written;
   std::string path;
@@ -51,7 +49,7 @@ fs::path expand_path(const std::string& text, const Node& node) {
     const bool is_plain = name.empty() && !is_for_a_shell(written.substr(dollar));
     if (value && *value) {
       path += value;
-    } else if (is_plain || node.is_saved ||
+    } else if (is_plain || node.saved_in ||
                is_there(path + written.substr(dollar, written.find('/', end) - dollar))) {
       path += written.substr(dollar, end - dollar);
     } else if (name.empty()) {
@@ -67,9 +65,15 @@ fs::path expand_path(const std::string& text, const Node& node) {
   return hide_secrets(path + written.substr(done));
 }
 
-Node as_saved(Node config) {
-  config.is_saved = true;
-  for (Node& child : config.children) child = as_saved(std::move(child));
+}  // namespace
+
+fs::path expand_path(const std::string& text, const Node& node) {
+  return path_in(node.saved_in.value_or(""), expand(text, node));
+}
+
+Node as_saved(Node config, const fs::path& working_directory) {
+  config.saved_in = working_directory;
+  for (Node& child : config.children) child = as_saved(std::move(child), working_directory);
   return config;
 }
 

@@ -10,7 +10,8 @@ namespace swav::config {
 fs::path expand_path(const std::string& text, const Node& node);
 
 // Marks a config that a run saved. Its paths are expanded already and may no longer exist, so what
-// looks like an unset variable is kept as part of the name.
-Node as_saved(Node config);
+// looks like an unset variable is kept as part of the name. Relative ones start from
+// `working_directory`.
+Node as_saved(Node config, const fs::path& working_directory = {});
 
 }  // namespace swav::config

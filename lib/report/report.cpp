@@ -146,11 +146,10 @@ std::string show_task(const Request& request, const train::Settings& settings,
 }
 
 std::string show_images(const Request& request, const train::Settings& settings,
-                        const device::Hardware& hardware) {
+                        const weights::Weights& weights, const device::Hardware& hardware) {
   const dataset::ImageSet files =
       request.images ? dataset::ImageSet::open(*request.images)
                      : dataset::ImageSet::open(*settings.data.path, request.run / "images.listing");
-  const weights::Weights weights = model::read_weights(request.run);
   const bool has_task = weights::keys::task.in(weights.metadata).has_value();
   // The centres of a classifier with many classes may not fit on one device.
   const int64_t classes =
@@ -219,12 +218,19 @@ std::optional<int64_t> best_step(const fs::path& run) try {
   return std::nullopt;  // The run has none, or it is damaged and the latest stands in for it.
 }
 
-std::string show_images_if_possible(const Request& request, const train::Settings& settings,
+std::string show_images_if_possible(const Request& request, const config::Node& config,
                                     const device::Hardware& hardware) {
   std::string reason = "the run has no checkpoint yet";
   try {
-    if (!checkpoint::saved_steps(request.run).empty())
-      return show_images(request, settings, hardware);
+    if (!checkpoint::saved_steps(request.run).empty()) {
+      const weights::Weights weights = model::read_weights(request.run);
+      std::string shown;
+      train::use_saved_settings(config, weights.working_directory,
+                                [&](const train::Settings& settings) {
+                                  shown = show_images(request, settings, weights, hardware);
+                                });
+      return shown;
+    }
   } catch (const InputError& error) {
     if (request.images) throw;
     log::warn("{}", error.what());
@@ -251,7 +257,8 @@ fs::path write_report(const Request& request, const device::Hardware& hardware) 
     throw InputError("{} holds no run that has taken a step; name the folder in a config's output",
                      request.run.string());
   }
-  const train::Settings settings = train::read_saved_settings(config::load_file(config_file));
+  const config::Node config = config::load_file(config_file);
+  const train::Settings settings = train::read_saved_settings(config);
   const History history = History::parse(read_file(metrics_file));
   const std::string summary = fmt::format(
       "{} on {}, from {}. At step {} and epoch {:.1f} of a run of {}.", settings.method.name,
@@ -264,7 +271,7 @@ fs::path write_report(const Request& request, const device::Hardware& hardware) 
   log::info("{}", verdict.headline);
   const std::string body =
       html::note(summary) + show_verdict(verdict) + show_curves(history) +
-      show_classes(history, kept) + show_images_if_possible(request, settings, hardware) +
+      show_classes(history, kept) + show_images_if_possible(request, config, hardware) +
       "<h2>Config</h2>\n<pre>" + html::escape(shown_config(settings.config)) + "</pre>\n";
   fs::path file = request.run / file_name;
   write_atomically(file, html::page(html::shown_path(request.run), body));

@@ -3,7 +3,6 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/log.h"
-#include "base/url.h"
 #include "config/node.h"
 #include "storage/cache_note.h"
 #include "train/job.h"
@@ -31,7 +30,6 @@ void remember_run(const weights::Weights& source, const fs::path& exported) try 
   log::info("eval will not find this model's training images: {}", error.what());
 }
 
-// Relative paths start from the run's working directory, or from this one if the project has moved.
 std::optional<dataset::ImageSet> find_training_images(const model::Model& model, bool warns,
                                                       const dist::World& world) {
   std::string run;
@@ -39,25 +37,19 @@ std::optional<dataset::ImageSet> find_training_images(const model::Model& model,
   run = world.gather_text(run).front();
   const size_t gap = run.find('\0');
   if (gap == std::string::npos) return std::nullopt;
-  std::string failure;
-  for (const fs::path& start : {fs::path(run.substr(0, gap)), fs::path()}) {
-    try {
-      train::Settings settings =
-          train::read_saved_settings(config::parse_yaml(run.substr(gap + 1), model.file.string()));
-      for (std::optional<fs::path>* path : {&settings.data.path, &settings.data.targets}) {
-        if (*path) *path = path_in(start, **path);
-      }
-      return train::open_images(settings);
-    } catch (const InputError& error) {
-      if (failure.empty()) failure = error.what();
+  std::optional<dataset::ImageSet> images;
+  try {
+    train::use_saved_settings(
+        config::parse_yaml(run.substr(gap + 1), model.file.string()), run.substr(0, gap),
+        [&](const train::Settings& settings) { images = train::open_images(settings); });
+  } catch (const InputError& error) {
+    if (warns) {
+      log::warn(
+          "cannot look for training images among the test images, so the score may be too high: {}",
+          error.what());
     }
   }
-  if (warns) {
-    log::warn(
-        "cannot look for training images among the test images, so the score may be too high: {}",
-        failure);
-  }
-  return std::nullopt;
+  return images;
 }
 
 }  // namespace swav::commands

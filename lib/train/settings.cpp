@@ -131,13 +131,31 @@ Settings read_settings(config::Node merged) {
   return settings;
 }
 
-Settings read_saved_settings(config::Node saved) {
+Settings read_saved_settings(config::Node saved, const fs::path& working_directory) {
   if (!saved.value_at("data.view")) {
     const std::string place = saved.place;
     for (const auto& [key, yaml] : model::unrecorded_preprocessing)
       config::set_value(saved, "data." + key, yaml, place);
   }
-  return read_settings(config::as_saved(std::move(saved)));
+  return read_settings(config::as_saved(std::move(saved), working_directory));
+}
+
+void use_saved_settings(const config::Node& saved, const fs::path& working_directory,
+                        const std::function<void(const Settings&)>& use) {
+  std::error_code gone;
+  std::exception_ptr first_error;
+  if (!fs::equivalent(working_directory, ".", gone) && !working_directory.empty()) {
+    try {
+      return use(read_saved_settings(saved, working_directory));
+    } catch (const InputError&) {
+      first_error = std::current_exception();
+    }
+  }
+  try {
+    use(read_saved_settings(saved));
+  } catch (const InputError&) {
+    std::rethrow_exception(first_error ? first_error : std::current_exception());
+  }
 }
 
 std::vector<config::Option> declared_options(std::string_view method, std::string_view arch,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -69,8 +70,14 @@ struct Settings {
 // Throws InputError for any mistake in the config.
 Settings read_settings(config::Node merged);
 
-// The same for a config that a run has saved, in this release or an earlier one.
-Settings read_saved_settings(config::Node saved);
+// The same for a config that a run has saved, in this release or an earlier one. Its relative paths
+// start from `working_directory`.
+Settings read_saved_settings(config::Node saved, const fs::path& working_directory = {});
+
+// Calls `use` with those settings, and if it throws InputError, as when the project has moved,
+// again with paths that start from here. Throws the first error if both fail.
+void use_saved_settings(const config::Node& saved, const fs::path& working_directory,
+                        const std::function<void(const Settings&)>& use);
 
 // A resumed run keeps these unless its config sets them, since their defaults depend on the release
 // or on the images.

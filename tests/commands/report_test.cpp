@@ -161,4 +161,28 @@ TEST_CASE("a report makes do without images or a checkpoint, and cannot fail a r
   CHECK(run(swav_train({"report", tiny / "moved"})).status == 2);
 }
 
+TEST_CASE("a report shows the run's own images from any working directory") {
+  const TinyRun tiny;
+  for (const std::string owner : {"project", "other"}) {
+    const fs::path folder = tiny / owner / "photos";
+    fs::create_directories(folder);
+    const dataset::ImageSet images = dataset::ImageSet::open(tiny.images());
+    for (int image = 0; image < images.size(); ++image)
+      fs::copy(images.file(image), folder / fmt::format("of_{}_{}.png", owner, image));
+  }
+  const auto run_in = [&](const std::string& directory, const Arguments& command) {
+    REQUIRE(run(Arguments{"env", "-C", tiny / directory} + command).status == 0);
+  };
+  run_in("project", tiny.command("run", {"data.path=photos", "train.length=2steps"}));
+  const auto page_from = [&](const std::string& directory) {
+    run_in(directory, swav_train({"report", tiny / "run"}));
+    return read_file(tiny / "run/report.html");
+  };
+  CHECK_THAT(page_from("other"), ContainsSubstring("of_project_") &&
+                                     !ContainsSubstring("of_other_") &&
+                                     !ContainsSubstring("/project/"));
+  fs::rename(tiny / "project", tiny / "moved");
+  CHECK_THAT(page_from("moved"), ContainsSubstring("of_project_"));
+}
+
 }  // namespace swav::test
