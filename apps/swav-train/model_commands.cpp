@@ -56,6 +56,10 @@ void add_eval(CLI::App& app) {
       commands::score, require_test_or_pairs);
   CLI::Option* test =
       add_test_set(command, request, "Class folders, a path,label list, or a task's images");
+  // The other commands take their images there.
+  command.add_option("IMAGES")->group("")->each([](const std::string& images) {
+    throw InputError("eval takes its images after a flag; write --test {}", images);
+  });
   command
       .add_option("--train", request.train, "Labelled images, for kNN and the probe to learn from")
       ->type_name("IMAGES")

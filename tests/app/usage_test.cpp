@@ -89,6 +89,12 @@ TEST_CASE("a mistake exits 2 before any work, with its place and remedy") {
   CHECK(!fs::exists(tiny / "run"));
 }
 
+TEST_CASE("eval says where its images go") {
+  const Outcome outcome = run(swav_train({"eval", "model.safetensors", "photos"}));
+  CHECK(outcome.status == 2);
+  CHECK_THAT(outcome.err, ContainsSubstring("write --test photos"));
+}
+
 TEST_CASE("without a GPU, device=cuda and an allocation with GPUs are refused") {
   const TinyRun tiny;
   const Outcome asked = run(tiny.command("run", {"device=cuda"}), {"CUDA_VISIBLE_DEVICES="});
