@@ -61,14 +61,14 @@ size_t HeldOut::choose(const std::vector<Guesses>& candidates) const {
   const auto is_clearly_better = [&](size_t one, size_t other) {
     return lead_of(*this, candidates[one], candidates[other], standard_errors) > 1e-9;
   };
-  size_t best = 0;
   const size_t plain = candidates.size() - (ends_with_spreading ? 1 : 0);
   const size_t unturned = plain - (turned_from ? 1 : 0);
-  for (size_t i = 1; i < unturned; ++i) {
+  size_t best = prefers_first && unturned > 1 ? 1 : 0;
+  for (size_t i = best + 1; i < unturned; ++i) {
     if (balanced_accuracy(candidates[i]) > balanced_accuracy(candidates[best]) + 1e-9) best = i;
   }
-  if (prefers_first && !is_clearly_better(best, 0)) best = 0;
   if (best == turned_from && !is_clearly_better(best, unturned)) best = unturned;
+  if (prefers_first && !is_clearly_better(best, 0)) best = 0;
   if (!ends_with_spreading) return best;
   const double chance = 1.0 / (std::ranges::max(labels) + 1);
   const bool is_poor = balanced_accuracy(candidates[plain]) < (1 + chance) / 2;

@@ -23,9 +23,9 @@ struct HeldOut {
 
   // The one with the best balanced accuracy. To be clearly better is to lead by half a standard
   // error, for which a group counts once. Turned copies are kept unless the same classifier is
-  // clearly better without them, as it is when a direction defines a class. Spreading wins unless
-  // it trails, but where it is poor, the classes are no clusters, and it must lead by one standard
-  // error and lose no top-1 accuracy.
+  // clearly better without them, as it is when a direction defines a class. That is settled before
+  // the comparison with the first. Spreading wins unless it trails, but where it is poor, the
+  // classes are no clusters, and it must lead by one standard error and lose no top-1 accuracy.
   size_t choose(const std::vector<Guesses>& candidates) const;
 
   // In each fold, those of the candidate that the other folds choose. A winner's own would flatter

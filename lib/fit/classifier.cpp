@@ -120,7 +120,7 @@ class Search {
   bool has_room_to_gain() const {
     const model::Model& model = extractor_.model;
     const auto stages = tasks::PatchStages::usual(model);
-    return held_out_.balanced_accuracy(candidates_.front().guesses) < good_enough &&
+    return accuracy(0) < good_enough &&
            stages.patches(*model.backbone, detailed_size(model, stages, median_side(images_))) >=
                least_patches;
   }
@@ -136,7 +136,7 @@ class Search {
     return fmt::format("at most {} of this size", count_of(most_patches / each, "image"));
   }
 
-  // The stages are compared at the model's size, and the better pair gets a larger one.
+  // The stages are compared at the model's size, and the better choice gets a larger one.
   void try_patches() {
     const model::Model& model = extractor_.model;
     std::optional<Trial> best;
@@ -147,15 +147,14 @@ class Search {
                               across * stages.stride(*model.backbone));
     if (size >= least_enlargement * model.spec.view.size)
       try_at(image::View::of(model.spec.view.kind, size), {stages}, best);
-    if (held_out_.choose(guesses()) == best->candidate && can_check_every_class())
-      try_turned(*best);
+    if (accuracy(best->candidate) >= accuracy(0) && can_check_every_class()) try_turned(*best);
   }
 
   FittedHead finish(const std::vector<std::string>& classes, bool as_json) const {
-    for (const Candidate& each : candidates_) {
-      const double accuracy = held_out_.balanced_accuracy(each.guesses);
-      if (candidates_.size() > 1 && !std::isnan(accuracy))
-        log::info("{:.1f}% balanced accuracy from {}", 100 * accuracy, each.description);
+    for (size_t i = 0; i < candidates_.size(); ++i) {
+      if (candidates_.size() > 1 && !std::isnan(accuracy(i)))
+        log::info("{:.1f}% balanced accuracy from {}", 100 * accuracy(i),
+                  candidates_[i].description);
     }
     const Candidate& best = candidates_[held_out_.choose(guesses())];
     FittedHead head = best.head;
@@ -180,6 +179,10 @@ class Search {
 
  private:
   at::Tensor labels() const { return device::upload(held_out_.labels, at::kCPU); }
+
+  double accuracy(size_t candidate) const {
+    return held_out_.balanced_accuracy(candidates_[candidate].guesses);
+  }
 
   std::vector<Guesses> guesses() const {
     std::vector<Guesses> all;
@@ -208,9 +211,6 @@ class Search {
 
   void try_at(const image::View& view, const std::vector<tasks::PatchStages>& choices,
               std::optional<Trial>& best) {
-    const auto accuracy = [&](size_t i) {
-      return held_out_.balanced_accuracy(candidates_[i].guesses);
-    };
     for (const PatchTable& table : collect_patches(extractor_, choices, framing_of(view), images_,
                                                    dataset::sample(images_, whitening_images))) {
       const Trial trial{view, table, candidates_.size()};

@@ -34,14 +34,10 @@ PatchStages PatchStages::usual(const model::Model& model) {
 }
 
 std::vector<PatchStages> PatchStages::choices(const model::Model& model) {
-  const int64_t last = usual(model).last;
-  std::vector<PatchStages> pairs = {pair_ending_with(last)};
-  if (last + 1 < count_maps(model)) {
-    pairs.push_back(pair_ending_with(last + 1));
-  } else if (last > 1) {
-    pairs.push_back(pair_ending_with(last - 1));
-  }
-  return pairs;
+  const PatchStages first = usual(model);
+  const PatchStages deeper = pair_ending_with(std::min(first.last + 1, count_maps(model) - 1));
+  if (deeper.first == first.first) return {first};
+  return {first, deeper};
 }
 
 std::optional<PatchStages> PatchStages::stored(const weights::Weights& weights,

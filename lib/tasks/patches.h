@@ -14,7 +14,7 @@ struct PatchStages {
   // start with the first whose cells are at least half as wide. That is all of a ViT's.
   static PatchStages usual(const model::Model& model);
 
-  // The pair that ends as those do, and the pair next to it.
+  // Those, and the deepest pair that ends at most one stage later, if it is another.
   static std::vector<PatchStages> choices(const model::Model& model);
 
   // Nothing unless the weights name stages that the backbone has.

@@ -96,7 +96,8 @@ TEST_CASE("fit says when a new lot will raise more false alarms") {
              !ContainsSubstring("new lot"));
 }
 
-TEST_CASE("with a ViT, an anomaly detector joins all four stages, and a classifier two") {
+TEST_CASE(
+    "with a ViT, an anomaly detector joins all four stages, and a classifier tries two as well") {
   const TinyRun tiny;
   const fs::path parts = write_category(tiny, 40, 20);
   const fs::path backbone =
@@ -111,9 +112,10 @@ TEST_CASE("with a ViT, an anomaly detector joins all four stages, and a classifi
   CHECK(scores["false_alarm_rate"] < 25);
 
   const fs::path classifier = tiny / "classifier.safetensors";
-  succeed({"fit", backbone, parts / "test", "-o", classifier, "--pooling", "patches"});
-  CHECK(model::read_weights(file).extent("patches.weight", 2, 1) ==
-        2 * model::read_weights(classifier).extent("patches.weight", 2, 1));
+  CHECK_THAT(
+      succeed({"fit", backbone, parts / "test", "-o", classifier, "--pooling", "patches"}).err,
+      ContainsSubstring("scores of stages 1 to 4") &&
+          ContainsSubstring("scores of stages 3 and 4"));
   CHECK(printed_json({"eval", classifier, "--test", parts / "test"})["classifier_top1"] > 90);
 }
 

@@ -59,6 +59,9 @@ TEST_CASE("another classifier must be clearly better, and its own luck is not re
   CHECK(turned.choose({poor, wrong_on({0, 5}), wrong_on({10, 15, 16})}) == 2);
   CHECK(turned.choose({poor, wrong_on({0}), wrong_on({10, 15, 16})}) == 1);
   CHECK(turned.choose({poor, wrong_on({0, 5}), wrong_on({0}), wrong_on({})}) == 2);
+  // It is the classifier with the copies that must beat the first.
+  CHECK(turned.choose({wrong_on({0, 5, 10}), wrong_on({1, 6, 11}), wrong_on({})}) == 2);
+  CHECK(turned.choose({wrong_on({0, 5, 10}), wrong_on({1, 6}), wrong_on({1, 6, 11})}) == 0);
 
   // Spreading wins a tie, but must lead clearly where it is poor.
   commands::HeldOut spreading = held_out;
