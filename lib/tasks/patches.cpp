@@ -36,8 +36,9 @@ PatchStages PatchStages::usual(const model::Model& model) {
 std::vector<PatchStages> PatchStages::choices(const model::Model& model) {
   const PatchStages first = usual(model);
   const PatchStages deeper = pair_ending_with(std::min(first.last + 1, count_maps(model) - 1));
-  if (deeper.first == first.first) return {first};
-  return {first, deeper};
+  if (deeper.first != first.first) return {first, deeper};
+  if (first.last > 1) return {first, pair_ending_with(first.last - 1)};
+  return {first};
 }
 
 std::optional<PatchStages> PatchStages::stored(const weights::Weights& weights,

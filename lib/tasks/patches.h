@@ -14,7 +14,7 @@ struct PatchStages {
   // start with the first whose cells are at least half as wide. That is all of a ViT's.
   static PatchStages usual(const model::Model& model);
 
-  // Those, and the deepest pair that ends at most one stage later, if it is another.
+  // Those, and another pair: the deepest that ends at most one stage later, or else the one before.
   static std::vector<PatchStages> choices(const model::Model& model);
 
   // Nothing unless the weights name stages that the backbone has.
