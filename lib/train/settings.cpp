@@ -146,7 +146,8 @@ void use_saved_settings(const config::Node& saved, const fs::path& working_direc
   std::exception_ptr first_error;
   if (!fs::equivalent(working_directory, ".", gone) && !working_directory.empty()) {
     try {
-      return use(read_saved_settings(saved, working_directory));
+      use(read_saved_settings(saved, working_directory));
+      return;
     } catch (const InputError&) {
       first_error = std::current_exception();
     }
