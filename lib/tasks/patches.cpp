@@ -34,11 +34,11 @@ PatchStages PatchStages::usual(const model::Model& model) {
 }
 
 std::vector<PatchStages> PatchStages::choices(const model::Model& model) {
-  const PatchStages first = usual(model);
-  const PatchStages deeper = pair_ending_with(std::min(first.last + 1, count_maps(model) - 1));
-  if (deeper.first != first.first) return {first, deeper};
-  if (first.last > 1) return {first, pair_ending_with(first.last - 1)};
-  return {first};
+  const PatchStages stages = usual(model);
+  int64_t other_end = std::min(stages.last + 1, count_maps(model) - 1);
+  if (pair_ending_with(other_end) == stages) --other_end;
+  if (other_end < 1) return {stages};
+  return {stages, pair_ending_with(other_end)};
 }
 
 std::optional<PatchStages> PatchStages::stored(const weights::Weights& weights,

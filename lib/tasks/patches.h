@@ -10,6 +10,8 @@ struct PatchStages {
   int64_t first;
   int64_t last;
 
+  bool operator==(const PatchStages&) const = default;
+
   // They end with the deepest that still has a cell for 16 pixels, or else with the second, and
   // start with the first whose cells are at least half as wide. That is all of a ViT's.
   static PatchStages usual(const model::Model& model);
