@@ -16,6 +16,14 @@ inline Outcome succeed(const Arguments& arguments, const Arguments& environment 
   return outcome;
 }
 
+// Runs a whole command line from another working directory.
+inline Outcome succeed_in(const fs::path& directory, const Arguments& command) {
+  Outcome outcome = run(Arguments{"env", "-C", directory} + command);
+  CAPTURE(outcome.err);
+  REQUIRE(outcome.status == 0);
+  return outcome;
+}
+
 // Returns the message.
 inline std::string refuse(const Arguments& arguments) {
   const Outcome outcome = run(swav_train(arguments));

@@ -11,7 +11,7 @@
 #include "outputs/html.h"
 #include "report/figures.h"
 #include "report/verdict.h"
-#include "tests/support/tiny_run.h"
+#include "tests/commands/commands.h"
 
 namespace swav::test {
 namespace {
@@ -170,12 +170,9 @@ TEST_CASE("a report shows the run's own images from any working directory") {
     for (int image = 0; image < images.size(); ++image)
       fs::copy(images.file(image), folder / fmt::format("of_{}_{}.png", owner, image));
   }
-  const auto run_in = [&](const std::string& directory, const Arguments& command) {
-    REQUIRE(run(Arguments{"env", "-C", tiny / directory} + command).status == 0);
-  };
-  run_in("project", tiny.command("run", {"data.path=photos", "train.length=2steps"}));
+  succeed_in(tiny / "project", tiny.command("run", {"data.path=photos", "train.length=2steps"}));
   const auto page_from = [&](const std::string& directory) {
-    run_in(directory, swav_train({"report", tiny / "run"}));
+    succeed_in(tiny / directory, swav_train({"report", tiny / "run"}));
     return read_file(tiny / "run/report.html");
   };
   CHECK_THAT(page_from("other"), ContainsSubstring("of_project_") &&
@@ -183,6 +180,14 @@ TEST_CASE("a report shows the run's own images from any working directory") {
                                      !ContainsSubstring("/project/"));
   fs::rename(tiny / "project", tiny / "moved");
   CHECK_THAT(page_from("moved"), ContainsSubstring("of_project_"));
+}
+
+TEST_CASE("a report finds the run's held-out images from any working directory") {
+  const TinyRun tiny;
+  succeed_in(tiny / "shapes", tiny.command("run", {"method.name=supervised", "train.length=2steps",
+                                                   "method.validation=test"}));
+  succeed_in(tiny / "run", swav_train({"report", "."}));
+  CHECK_THAT(read_file(tiny / "run/report.html"), ContainsSubstring("Confusion matrix"));
 }
 
 }  // namespace swav::test

@@ -183,23 +183,17 @@ TEST_CASE("eval finds a run's training images from any working directory") {
   write_shots(tiny.scratch(), "project/train", 0, 12, 0, 1);
   const fs::path test = write_shots(tiny.scratch(), "test", 8, 10, 1, 1);  // 4 other shots, 6 new
   const fs::path folder = tiny / "run";
-  const auto run_in = [&](const std::string& directory, const Arguments& command) {
-    const Outcome outcome = run(Arguments{"env", "-C", tiny / directory} + command);
-    CAPTURE(outcome.err);
-    REQUIRE(outcome.status == 0);
-    return outcome;
-  };
-  run_in("project",
-         tiny.command("run", {"method.name=supervised", "data.path=train", "train.length=2steps"}));
+  succeed_in(tiny / "project", tiny.command("run", {"method.name=supervised", "data.path=train",
+                                                    "train.length=2steps"}));
   const Arguments score = swav_train({"eval", folder, "--test", test, "--json"});
-  CHECK(json_number(run_in("test", score).out, "overlap_images") == 4);
-  run_in("test", swav_train({"export", folder, "-o", tiny / "shared.safetensors"}));
+  CHECK(json_number(succeed_in(tiny / "test", score).out, "overlap_images") == 4);
+  succeed_in(tiny / "test", swav_train({"export", folder, "-o", tiny / "shared.safetensors"}));
   CHECK_THAT(read_file(tiny / "shared.safetensors"), !ContainsSubstring("/project"));
 
   fs::rename(tiny / "project", tiny / "moved");
-  CHECK(json_number(run_in("moved", score).out, "overlap_images") == 4);
-  CHECK_THAT(run_in("test", score).err, ContainsSubstring("the score may be too high"));
-  CHECK_THAT(run_in("test", score + Arguments{"--train", tiny / "moved/train"}).err,
+  CHECK(json_number(succeed_in(tiny / "moved", score).out, "overlap_images") == 4);
+  CHECK_THAT(succeed_in(tiny / "test", score).err, ContainsSubstring("the score may be too high"));
+  CHECK_THAT(succeed_in(tiny / "test", score + Arguments{"--train", tiny / "moved/train"}).err,
              !ContainsSubstring("the score may be too high"));
 }
 
