@@ -59,6 +59,10 @@ class TaskHead : public model::Head {
     return {};
   }
 
+  // For each class, a score that its cells often reach in images of other classes too, and that is
+  // therefore no evidence for it. Empty if that is unknown.
+  virtual std::vector<double> evidence_floors() const { return {}; }
+
   // For a held-out set with this head's classes. Throws InputError.
   virtual std::unique_ptr<Evaluator> evaluator(const LabelledImages& data) const = 0;
 

@@ -246,6 +246,7 @@ class Search {
     head.tensors.insert({{module + ".weight", fitted.weight}, {module + ".bias", fitted.bias}});
     trial.table.stages.store(head.metadata);
     tasks::pooled_patches_key.set(head.metadata, fitted.pooled);
+    tasks::evidence_floors_key.set(head.metadata, fitted.evidence_floors);
     std::string description = fmt::format("the highest patch scores of {} at {} pixels",
                                           trial.table.stages.text(), trial.view.size);
     if (copies.size() > 1)

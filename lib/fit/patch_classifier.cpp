@@ -23,6 +23,7 @@ constexpr int64_t patches_at_once = 1 << 14;
 constexpr int steps = 40;
 constexpr double learning_rate = 0.02;
 constexpr double penalty_for_each_image = 0.4;
+constexpr double floor_quantile = 0.9;
 constexpr int fits = eval::fold_count + 1;  // The last has all the images.
 
 // A parameter, with its gradient and the moments of Kingma and Ba's Adam.
@@ -51,6 +52,17 @@ at::Tensor image_weights(const at::Tensor& labels, int64_t classes, std::span<co
         eval::balancing_weights(labels.masked_select(is_used), classes).take(labels).mul(is_used));
   }
   return at::stack(columns, 1).unsqueeze(2);
+}
+
+// From `logits` [images, classes]. A class of good parts scores about as highly on the faulty ones,
+// which are good in most places, so its floor hides its patches.
+std::vector<double> evidence_floors(const at::Tensor& logits, const at::Tensor& labels) {
+  std::vector<double> floors(logits.size(1));
+  for (int64_t label = 0; label < logits.size(1); ++label) {
+    const at::Tensor elsewhere = logits.select(1, label).masked_select(labels.ne(label));
+    floors[label] = elsewhere.quantile(floor_quantile).item<double>();
+  }
+  return floors;
 }
 
 }  // namespace
@@ -102,6 +114,7 @@ FittedPatchClassifier fit_patch_classifier(std::span<const at::Tensor> copies,
   }
   result.weight = weight.value.slice(0, -classes).clone();
   result.bias = bias.value[-1].clone();
+  result.evidence_floors = evidence_floors(logits.select(1, -1).cpu(), labels);
   const at::Tensor best = logits.argmax(2).cpu();
   for (int64_t image = 0; image < images; ++image)
     result.guesses.push_back(

@@ -12,7 +12,8 @@ struct FittedPatchClassifier {
   at::Tensor bias;
   int64_t pooled;  // patches, whose scores are averaged
   double penalty;
-  std::vector<int64_t> guesses;  // as in eval::FittedClassifier
+  std::vector<int64_t> guesses;         // as in eval::FittedClassifier
+  std::vector<double> evidence_floors;  // as in eval::TaskHead
 };
 
 // The layer of tasks/classification/patch_head.h. Each of `copies` holds whitened patches [images,

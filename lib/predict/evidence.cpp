@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include <ATen/ops/cat.h>
+#include <ATen/ops/tensor.h>
 #include <ATen/ops/zeros.h>
 
 #include "image/crops/renderer.h"
@@ -24,7 +25,8 @@ class Evidence : public eval::DenseHead {
     return {image::crop_for(view_, image).geometry};
   }
 
-  // What the classifier scores, and then each cell's lead of the winning class over all others.
+  // What the classifier scores, and then each cell's lead of the winning class over all others,
+  // and over its own floor.
   at::Tensor outputs_for(const model::Features& features, nn::Pass& pass) const override {
     const at::Tensor pooled = classifier_.pool(features, pass);
     const at::Tensor cells = classifier_.evidence(features, pass).flatten(2);
@@ -33,7 +35,10 @@ class Evidence : public eval::DenseHead {
                                    .argmax(1)
                                    .view({-1, 1, 1})
                                    .expand({-1, 1, cells.size(2)});
-    const at::Tensor rivals = cells.scatter(1, winners, -INFINITY).amax(1);
+    std::vector<double> floors = classifier_.evidence_floors();
+    floors.resize(cells.size(1), -INFINITY);
+    const at::Tensor own_floors = at::tensor(floors).to(cells.options()).take(winners);
+    const at::Tensor rivals = cells.scatter(1, winners, own_floors).amax(1);
     return at::cat({pooled, cells.gather(1, winners).squeeze(1).sub(rivals)}, 1);
   }
 

@@ -1,5 +1,8 @@
 // Classifiers, segmenters and detectors on objects of a few pixels.
 
+#include <algorithm>
+#include <array>
+
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
@@ -73,9 +76,15 @@ TEST_CASE("fit pools the highest patch scores where the mean drowns a defect") {
     CHECK(shown.at(row)[1] == plain[row][1]);
     CHECK(std::abs(std::stod(shown[row][2]) - std::stod(plain[row][2])) < 1e-3);
   }
-  for (const int seed : {31, 33, 35})
-    CHECK(is_hottest_on_defect(read_heat(tiny / fmt::format("shown/heatmaps/{}.png", seed)),
-                               part_of(seed)));
+  const auto heat_of = [&](int seed) {
+    return read_heat(tiny / fmt::format("shown/heatmaps/{}.png", seed));
+  };
+  for (const int seed : {31, 33, 35}) CHECK(is_hottest_on_defect(heat_of(seed), part_of(seed)));
+  std::array outlined = {0, 0};  // of 15 good parts, and of 15 faulty ones
+  for (int seed = 30; seed < 60; ++seed)
+    outlined.at(seed % 2) += std::ranges::max(heat_of(seed).values) > image::heat_threshold;
+  CHECK(outlined[0] <= 1);
+  CHECK(outlined[1] >= 14);
 }
 
 TEST_CASE("fit learns a scratch in every direction, unless its direction is its class") {

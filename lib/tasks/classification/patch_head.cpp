@@ -10,13 +10,14 @@ namespace {
 class PatchClassifier : public Classifier {
  public:
   PatchClassifier(model::Model& model, Outputs head_outputs, PatchStages stages, int64_t width,
-                  int64_t pooled)
+                  int64_t pooled, weights::Numbers floors)
       : Classifier(std::move(head_outputs)),
         patches_(model, stages, width),
         layer_(model.head_scope() / patch_classifier_module, width, std::ssize(outputs.classes),
                nn::Init::constant(0), nn::Init::constant(0)),
         features_(model.backbone->features()),
-        pooled_(pooled) {}
+        pooled_(pooled),
+        floors_(std::move(floors)) {}
 
   int64_t pooled_columns() const override { return std::ssize(outputs.classes); }
 
@@ -35,6 +36,7 @@ class PatchClassifier : public Classifier {
         .tensor()
         .unflatten(2, features.maps.at(patches_.stages.last).sizes().slice(2));
   }
+  std::vector<double> evidence_floors() const override { return floors_; }
 
   std::vector<model::Output> exported(const nn::Value& /*input*/,
                                       const model::Encoded<nn::Value>& features,
@@ -46,6 +48,7 @@ class PatchClassifier : public Classifier {
     formats::Metadata stored = TaskHead::metadata();
     patches_.stages.store(stored);
     pooled_patches_key.set(stored, pooled_);
+    evidence_floors_key.set(stored, floors_);
     return stored;
   }
 
@@ -63,6 +66,7 @@ class PatchClassifier : public Classifier {
   nn::OutputLayer layer_;
   int64_t features_;
   int64_t pooled_;
+  weights::Numbers floors_;
 };
 
 }  // namespace
@@ -75,8 +79,9 @@ void attach_patch_classifier(const weights::Weights& weights, model::Model& mode
   // --image-size may have left fewer.
   const double most = std::max<int64_t>(stages->patches(*model.backbone, model.spec.view.size), 1);
   const double pooled = std::clamp(pooled_patches_key.in(weights.metadata).value_or(1), 1.0, most);
+  weights::Numbers floors = evidence_floors_key.in(weights.metadata).value_or(weights::Numbers());
   model.attach(std::make_unique<PatchClassifier>(model, std::move(outputs), *stages, width,
-                                                 std::llround(pooled)));
+                                                 std::llround(pooled), std::move(floors)));
 }
 
 }  // namespace swav::tasks
