@@ -187,8 +187,9 @@ bool has_parts(const Context& context) {
 const AnchorFreeHead& attach_head(const AnchorFreeOptions& options, const Context& context) {
   const image::DenseView view = options.framing.choose_view(context, sorted_areas(context.images));
   const image::CropGroup& group = only_group(context);
+  const std::vector<dataset::Category>& categories = dataset::Boxes::of(context.images).categories;
   return context.model.attach(std::make_unique<AnchorFreeHead>(
-      context.model, dataset::Boxes::of(context.images).categories, options.width, view,
+      context.model, categories, options.width, /*has_class_sides=*/categories.size() > 1, view,
       has_parts(context) ? Joining(context.images, view, {1.0 * group.columns(), 1.0 * group.size})
                          : Joining()));
 }
@@ -205,7 +206,7 @@ class AnchorFree : public methods::Method {
                          backbone.map_sides(group.columns()).front();
     const int64_t classes = std::ssize(head_.outputs.classes);
     // The pyramid and the towers, and the loss's steps for each class and for the boxes.
-    context.setup.kept = {9 * cells * options.width, cells * (8 * classes + 40)};
+    context.setup.kept = {9 * cells * options.width, cells * (12 * classes + 40)};
     context.setup.summary.push_back(fmt::format("classes: {}", classes));
     options.validation.set_up(head_, context);
   }
@@ -218,16 +219,17 @@ class AnchorFree : public methods::Method {
     const at::Tensor targets = targets_of(step.batch)
                                    .view({logits.size(0), logits.size(2), logits.size(3), -1})
                                    .permute({0, 3, 1, 2});
+    const at::Tensor labels = targets.slice(1, 0, 1);
     const at::Tensor scores = targets.select(1, 1);
     const at::Tensor is_own =
-        targets.slice(1, 0, 1).eq(at::arange(logits.size(1), logits.options()).view({-1, 1, 1}));
+        labels.eq(at::arange(logits.size(1), logits.options()).view({-1, 1, 1}));
     const at::Tensor wanted = scores.unsqueeze(1).mul(is_own);
     const at::Tensor focal =
         at::binary_cross_entropy_with_logits(logits, wanted, {}, {}, at::Reduction::None)
             .mul(logits.sigmoid().sub(wanted).square())
             .sum(1);
-    const at::Tensor misfit =
-        generalised_iou(cells.distances.tensor(), targets.slice(1, 3)).neg().add(1);
+    const at::Tensor distances = cells.distances_for(labels.to(at::kLong));
+    const at::Tensor misfit = generalised_iou(distances, targets.slice(1, 3)).neg().add(1);
     const at::Tensor sum =
         focal.add(misfit.mul(scores), box_weight).mul(targets.select(1, 2)).sum();
     return global_mean(sum, total_weight(step.batch), ranks_);

@@ -14,6 +14,10 @@ namespace {
 constexpr double prior_logit = -4.6;
 constexpr double prior_log_distance = 1.4;
 
+// A softmax of the logits times this picks a cell's best class. Unlike an argmax, it lets no
+// rounding error move a box far.
+constexpr double choice_sharpness = 20;
+
 constexpr double least_cell_score = 0.02;
 constexpr size_t most_cells_compared = 10'000;
 
@@ -71,7 +75,7 @@ std::vector<eval::Detection> decode_window(const at::Tensor& window, const Span&
 
 AnchorFreeHead::AnchorFreeHead(model::Model& model,
                                const std::vector<dataset::Category>& categories, int64_t width,
-                               const image::DenseView& view, Joining joining)
+                               bool has_class_sides, const image::DenseView& view, Joining joining)
     : Detector("anchor_free", categories),
       view_(fitted_to(*model.backbone, view)),
       joining_(std::move(joining)),
@@ -84,14 +88,37 @@ AnchorFreeHead::AnchorFreeHead(model::Model& model,
                {.inputs = width, .outputs = std::ssize(categories), .kernel = 1},
                nn::Init::normal(0.01)),
       sides_(model.head_scope() / "detector.sides", {.inputs = width, .outputs = 4, .kernel = 1},
-             nn::Init::normal(0.01)) {}
+             nn::Init::normal(0.01)) {
+  if (!has_class_sides) return;
+  class_sides_ = nn::Convolution(
+      model.head_scope().of(State::Kind::output) / "detector.class_sides",
+      {.inputs = width, .outputs = 4 * std::ssize(categories), .kernel = 1}, nn::Init::constant(0));
+}
+
+at::Tensor AnchorFreeHead::Cells::distances_for(const at::Tensor& labels) const {
+  if (!class_sides) return sides.tensor().exp();
+  const at::Tensor places = labels.unsqueeze(1).expand({-1, 4, -1, -1, -1});
+  const at::Tensor own = class_sides->tensor().unflatten(1, {4, -1}).gather(2, places).squeeze(2);
+  return sides.tensor().add(own).exp();
+}
+
+nn::Value AnchorFreeHead::Cells::distances() const {
+  if (!class_sides) return exp(sides);
+  const nn::Value shares = reshape(softmax(logits * choice_sharpness, 1), {0, 1, classes, -1});
+  const nn::Value each = reshape(class_sides->to(at::kFloat), {0, 4, classes, -1});
+  return exp(sides + reshape_as(mean(each * shares, 2) * classes, sides));
+}
 
 AnchorFreeHead::Cells AnchorFreeHead::operator()(const std::vector<nn::Value>& maps,
                                                  nn::Pass& pass) const {
   const nn::Value map = pyramid_(maps, pass);
   const nn::Value logits = classes_(class_tower_(map, pass, {.relu = true})).to(at::kFloat);
-  const nn::Value sides = sides_(box_tower_(map, pass, {.relu = true})).to(at::kFloat);
-  return {logits + prior_logit, exp(sides + prior_log_distance)};
+  const nn::Value for_boxes = box_tower_(map, pass, {.relu = true});
+  Cells cells{.classes = std::ssize(outputs.classes),
+              .logits = logits + prior_logit,
+              .sides = sides_(for_boxes).to(at::kFloat) + prior_log_distance};
+  if (class_sides_) cells.class_sides = (*class_sides_)(for_boxes);
+  return cells;
 }
 
 std::vector<image::Geometry> AnchorFreeHead::windows(const image::Image& image) const {
@@ -100,7 +127,7 @@ std::vector<image::Geometry> AnchorFreeHead::windows(const image::Image& image) 
 
 at::Tensor AnchorFreeHead::outputs_for(const model::Features& features, nn::Pass& pass) const {
   const Cells cells = (*this)({features.maps.begin(), features.maps.end()}, pass);
-  return nn::cat({corners_of(cells.distances), sigmoid(cells.logits)}, 1).tensor();
+  return nn::cat({corners_of(cells.distances()), sigmoid(cells.logits)}, 1).tensor();
 }
 
 // As SSD's. The background's score is there only to keep the classes' places.
@@ -110,7 +137,7 @@ std::vector<model::Output> AnchorFreeHead::exported(const nn::Value& /*input*/,
   const Cells cells = (*this)(features.maps, pass);
   const nn::Value scores = cells_of(sigmoid(cells.logits));
   const nn::Value background = mean_of_largest(scores, 1) * -1 + 1;
-  return {{"boxes", cells_of(corners_of(cells.distances)), {model::Output::cells, 4}},
+  return {{"boxes", cells_of(corners_of(cells.distances())), {model::Output::cells, 4}},
           {"scores",
            nn::cat({background, scores}, 2),
            {model::Output::cells, 1 + std::ssize(outputs.classes)}}};
@@ -140,8 +167,9 @@ void recognise_anchor_free(const weights::Weights& weights, model::Model& model)
   const int64_t width = weights.extent("detector.classes.weight", 4, 1);
   const std::optional<image::DenseView> view = stored_view(weights, model);
   if (width == 0 || !view) return;
+  const bool has_class_sides = weights.tensors.contains("detector.class_sides.weight");
   model.attach(std::make_unique<AnchorFreeHead>(model, Detector::stored_categories(weights), width,
-                                                *view, Joining(weights.metadata)));
+                                                has_class_sides, *view, Joining(weights.metadata)));
 }
 
 }  // namespace swav::tasks

@@ -14,11 +14,22 @@ class AnchorFreeHead : public Detector {
   static constexpr double margin = 0.5;
 
   AnchorFreeHead(model::Model& model, const std::vector<dataset::Category>& categories,
-                 int64_t width, const image::DenseView& view, Joining joining);
+                 int64_t width, bool has_class_sides, const image::DenseView& view,
+                 Joining joining);
 
   struct Cells {
-    nn::Value logits;     // float32 [images, classes, rows, columns]
-    nn::Value distances;  // to the left, top, right and bottom, likewise
+    int64_t classes;
+    nn::Value logits;  // float32 [images, classes, rows, columns]
+    nn::Value sides;   // the logarithms of the distances to the left, top, right and bottom
+    // What each class adds to those, [images, 4 x classes, rows, columns]. Without it, a small
+    // object on a large one gets the box that all the cells around it have. One class needs none.
+    std::optional<nn::Value> class_sides;
+
+    // [images, 4, rows, columns], for the int64 `labels` [images, 1, rows, columns].
+    at::Tensor distances_for(const at::Tensor& labels) const;
+
+    // The same for each cell's best class.
+    nn::Value distances() const;
   };
 
   Cells operator()(const std::vector<nn::Value>& maps, nn::Pass& pass) const;
@@ -45,6 +56,7 @@ class AnchorFreeHead : public Detector {
   nn::ConvNorm box_tower_;
   nn::Convolution classes_;
   nn::Convolution sides_;
+  std::optional<nn::Convolution> class_sides_;
 };
 
 }  // namespace swav::tasks
