@@ -28,6 +28,30 @@ void write_annotated(const TinyRun& tiny, const std::string& folder, const Part&
   }
 }
 
+struct Square {
+  int label;
+  image::Window window;
+};
+
+// Translucent ones on a grainy image, in red and then green, with their YOLO boxes.
+void write_squares(const TinyRun& tiny, std::string_view folder, int seed, int side,
+                   const std::vector<Square>& squares) {
+  image::Image picture = image::decode(Part{.seed = seed, .width = side, .height = side}.png());
+  std::string boxes;
+  for (int channel = 0; const auto& [label, box] : squares) {
+    for (int i = 0; i < box.width * box.height; ++i)
+      picture.pixels[3 * (side * (box.top + i / box.width) + box.left + i % box.width) + channel] =
+          220;
+    boxes += fmt::format("{} {} {} {} {}\n", label, (box.left + box.width / 2.0) / side,
+                         (box.top + box.height / 2.0) / side, 1.0 * box.width / side,
+                         1.0 * box.height / side);
+    ++channel;
+  }
+  tiny.scratch().write(fmt::format("{}/images/{}.png", folder, seed),
+                       image::encode(picture, ".png"));
+  tiny.scratch().write(fmt::format("{}/labels/{}.txt", folder, seed), boxes);
+}
+
 // Trains what `init` proposes with these keys, and scores it on the test images.
 std::string train_and_score(const TinyRun& tiny, const std::string& task, const Arguments& keys) {
   const fs::path config = tiny / "run.yaml";
@@ -160,6 +184,33 @@ TEST_CASE("init's detector finds a scratch that spans the image as one box") {
   CHECK(json_number(scores, "map75") > 70);
 }
 
+TEST_CASE("init's detector gives a small defect on a large part a box of its own") {
+  const TinyRun tiny;
+  for (int seed = 0; seed < 64; ++seed) {
+    const bool is_test = seed >= 56;
+    const image::Window part{seed % 13, seed * 5 % 13, 60 + seed * 3 % 23, 60 + seed * 7 % 23};
+    const image::Window defect{part.left + 8 + seed * 7 % 43, part.top + 8 + seed * 11 % 43, 4, 4};
+    std::vector<Square> squares = {{0, part}};
+    if (is_test || seed % 5 == 0) squares.push_back({1, defect});
+    write_squares(tiny, is_test ? "test" : "train", seed, 96, squares);
+  }
+  const std::string scores = train_and_score(tiny, "detection", {});
+  CAPTURE(scores);
+  CHECK(json_number(scores, "map50") > 60);  // The parts alone give 50.
+}
+
+TEST_CASE("init's detector fits its boxes to objects that fill most of the image") {
+  const TinyRun tiny;
+  for (int seed = 0; seed < 48; ++seed) {
+    const int side = 56 + seed % 7;
+    write_squares(tiny, seed % 6 == 0 ? "test" : "train", seed, 64,
+                  {{0, {seed % 3, seed / 3 % 3, side, side}}});
+  }
+  const std::string scores = train_and_score(tiny, "detection", {});
+  CAPTURE(scores);
+  CHECK(json_number(scores, "map") > 80);
+}
+
 TEST_CASE("a detector that learns from tiles finds a scratch of many tiles as one box") {
   const TinyRun tiny;
   for (int i = 0; i < 16; ++i) {
@@ -177,23 +228,10 @@ TEST_CASE("a detector that learns from tiles finds a scratch of many tiles as on
 
 TEST_CASE("a detector that learns from tiles keeps apart two objects that overlap") {
   const TinyRun tiny;
-  constexpr int side = 60;
   for (int seed = 0; seed < 24; ++seed) {
-    image::Image picture = image::decode(Part{.seed = seed, .width = 128, .height = 128}.png());
-    std::string boxes;
-    // A translucent red square and a green one, which have an IoU of 0.25.
-    for (const int channel : {0, 1}) {
-      const int left = 2 * seed + 22 * channel;
-      const int top = 7 * seed % 46 + 22 * channel;
-      for (int i = 0; i < side * side; ++i)
-        picture.pixels[3 * (128 * (top + i / side) + left + i % side) + channel] = 220;
-      boxes += fmt::format("0 {0} {1} {2} {2}\n", (left + side / 2.0) / 128,
-                           (top + side / 2.0) / 128, side / 128.0);
-    }
-    const std::string_view folder = seed % 6 == 0 ? "test" : "train";
-    tiny.scratch().write(fmt::format("{}/images/{}.png", folder, seed),
-                         image::encode(picture, ".png"));
-    tiny.scratch().write(fmt::format("{}/labels/{}.txt", folder, seed), boxes);
+    const image::Window one{2 * seed, 7 * seed % 46, 60, 60};
+    const image::Window other{one.left + 22, one.top + 22, 60, 60};  // with an IoU of 0.25
+    write_squares(tiny, seed % 6 == 0 ? "test" : "train", seed, 128, {{0, one}, {0, other}});
   }
   const std::string scores = train_and_score(
       tiny, "detection", {"data.tile=128", "augment.crops=[{size: 64, scale: [0.25, 0.25]}]"});

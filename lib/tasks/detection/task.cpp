@@ -16,6 +16,7 @@ namespace {
 
 constexpr int64_t images_surveyed = 200;  // with a box
 constexpr double wanted_box_pixels = 20;
+constexpr double roomy_box_pixels = 24;  // Such a box is found at any scale near that of training.
 constexpr double least_box_pixels = 8;   // two cells of the anchor-free head's map
 constexpr double rare_cover = 0.1;       // Boxes that cover less of the images than this are rare.
 constexpr int largest_whole_side = 768;  // Beyond it, whole images are too slow to train on.
@@ -99,9 +100,16 @@ SideRange detected_sides(const InitInputs& inputs) {
   return range;
 }
 
+// The head draws no box that is longer than its crops, so they are as large as the view. But crops
+// magnify, and small boxes lose more by being scored at less than that scale than long ones gain.
+int whole_image_crop(const InitInputs& inputs, int side) {
+  const double small = AnnotationSurvey::quantile(inputs.annotations.object_sides, small_boxes);
+  return inputs.in_patches(small * side < roomy_box_pixels ? in_cells(0.85 * side) : side);
+}
+
 void propose_anchor_free(config::Builder& config, const InitInputs& inputs, int side) {
   if (needs_whole_images(inputs, side)) {
-    const int crop = inputs.in_patches(in_cells(0.85 * side));
+    const int crop = whole_image_crop(inputs, side);
     const int view = inputs.in_patches(side);
     propose_stretched_crops(config, crop, inputs.annotations.are_objects_rare ? 0.3 : 0.5, 4 / 3.0);
     config.set("method.view", std::vector{view, view}, "some boxes span most of an image");
