@@ -3,6 +3,7 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
+#include "dataset/annotations/masks/mask_files.h"
 #include "dataset/annotations/masks/masks.h"
 #include "dataset/pack.h"
 #include "image/drawing.h"
@@ -158,6 +159,68 @@ TEST_CASE_METHOD(MaskExport, "masks that could mean two things are refused") {
     for (const char* folder : {"masks/cat/", "masks/dog/"}) add("a.png", "\0\xff\0"s, {}, folder);
     CHECK_THROWS_WITH(classes(), ContainsSubstring("several masks"));
   }
+}
+
+TEST_CASE_METHOD(MaskExport, "masks that number their objects are not taken for classes") {
+  const auto add_objects = [&](const std::string& name, int objects) {
+    std::string samples;
+    for (int pixel = 0; pixel < mask_side * mask_side; ++pixel) {
+      const int value = pixel * (objects + 1) / (mask_side * mask_side);
+      samples += {static_cast<char>(value % 256), static_cast<char>(value / 256)};
+    }
+    add(name, "\0\0\0"s);
+    write("masks/" + name,
+          png_file(mask_side, mask_side, samples, {.color_type = PNG_COLOR_TYPE_GRAY, .bits = 16}));
+  };
+  for (int objects = 2; objects <= 5; ++objects)
+    add_objects(fmt::format("{}.png", objects), objects);
+  CHECK_THROWS_WITH(classes(), ContainsSubstring("from 2 to 5") &&
+                                   ContainsSubstring("method.mask_ids=instances"));
+  SECTION("unless they are declared to be classes") {
+    options.ids = dataset::MaskOptions::Ids::plain;
+    CHECK(classes() == "012|023|024|035|");
+  }
+  SECTION("or a mask skips a value") {
+    add("6.png", "\0\2\4"s);
+    CHECK(classes() == "012|023|024|035|024|");
+  }
+  SECTION("all objects are one class, however many a test mask has") {
+    options.ids = dataset::MaskOptions::Ids::instances;
+    add("6.png", "\0\1\xff"s);
+    CHECK(classes() == "011|011|011|011|01-|");
+    train();
+    add_objects("6.png", 510);  // with 255 in the middle
+    CHECK(classes() == "011|011|011|011|011|");
+  }
+  SECTION("a class table names that class") {
+    options.ids = dataset::MaskOptions::Ids::instances;
+    options.table = write("classes.txt", "background\nnucleus\n");
+    CHECK(dataset::Masks::of(open()).code.classes.back() == "nucleus");
+    CHECK(classes() == "011|011|011|011|");
+    write("classes.txt", "background\nnucleus\ndebris\n");
+    CHECK_THROWS_WITH(classes(), ContainsSubstring("one class of objects"));
+  }
+}
+
+TEST_CASE_METHOD(MaskExport, "a mask may lie beside its image with another extension") {
+  const auto [picture, mask] = GENERATE(std::pair("a.png", "a.tif"), std::pair("a.tif", "a.png"));
+  const std::map<std::string, std::string> files = {
+      {"a.png",
+       png_file(mask_side, mask_side, thirds("\0\1\2"s), {.color_type = PNG_COLOR_TYPE_GRAY})},
+      {"a.tif", tiff_file(mask_side, mask_side, thirds("\2\1\0"s),
+                          {.photometric = PHOTOMETRIC_MINISBLACK, .channels = 1})}};
+  for (const auto& [name, bytes] : files) write("both/" + name, bytes);
+  const auto images = dataset::ImageSet::open(write("list.txt", fmt::format("both/{}\n", picture)));
+  const dataset::MaskFiles found = dataset::MaskFiles::find(images, *this / "both");
+  CHECK(found.files.file(found.of_image.at(0)).filename() == mask);
+}
+
+TEST_CASE_METHOD(MaskExport, "the masks of another split are not reported as left out") {
+  for (const char* name : {"a.png", "b.png", "c.png"}) add(name, "\0\1\2"s);
+  write("train.txt", "images/a.png\nimages/b.png\n");
+  CHECK(notes_of(open("train.txt")).empty());
+  fs::rename(*this / "masks/b.png", *this / "masks/misspelt.png");
+  CHECK_THAT(notes_of(open("train.txt")), ContainsSubstring("misspelt.png"));
 }
 
 TEST_CASE_METHOD(MaskExport, "GDAL's no-data value is ignored") {

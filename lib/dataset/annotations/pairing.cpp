@@ -47,19 +47,39 @@ std::vector<PathKey> without_suffix(std::vector<PathKey> stems, const std::strin
   return stems;
 }
 
+// The first of each stem. An image gives way to a mask that lies beside it with another extension.
+std::vector<std::string> one_of_each_stem(const std::vector<std::string>& listed,
+                                          const fs::path& folder, const ImageSet& images) {
+  const auto plain = [](const fs::path& file) {
+    return absolute_path(file).lexically_normal().string();
+  };
+  std::set<std::string> image_files;
+  for (int64_t image = 0; image < images.size(); ++image) {
+    if (const fs::path file = images.file(image); !file.empty()) image_files.insert(plain(file));
+  }
+  std::vector<std::string> names;
+  std::map<fs::path, size_t> places;
+  for (const std::string& name : listed) {
+    const auto [place, is_new] = places.emplace(image::without_extension(name), names.size());
+    if (is_new) {
+      names.push_back(name);
+    } else if (image_files.contains(plain(folder / names[place->second]))) {
+      names[place->second] = name;
+    }
+  }
+  return names;
+}
+
 // The files of one place, and its images.
 class FolderPairing {
  public:
   FolderPairing(const ImageSet& images, fs::path folder, const std::vector<std::string>& listed)
       : images_(images),
         folder_(std::move(folder)),
+        names_(one_of_each_stem(listed, folder_, images)),
         image_stems_(path_keys(images, /*keeps_extension=*/false)) {
-    std::set<fs::path> stems;
-    for (const std::string& name : listed) {
-      if (!stems.insert(image::without_extension(name)).second) continue;
-      names_.push_back(name);
+    for (const std::string& name : names_)
       file_stems_.emplace_back(name, /*keeps_extension=*/false);
-    }
   }
 
   const std::vector<std::string>& names() const { return names_; }
@@ -241,9 +261,12 @@ Pairing pair_files(const ImageSet& images, const std::vector<Place>& places,
     unused.erase(all.files[image]);
   }
   if (lone_images.count() == images.size()) {
-    throw NothingPairs("no {} in {} has the name of an image of {}, such as {}{}; check both paths",
-                       noun, places.at(0).folder.string(), images.source().string(), images.name(0),
-                       unused.empty() ? "" : ": it has names such as " + unused.begin()->second);
+    const std::string folder = places.at(0).folder.string();
+    if (unused.empty()) throw NothingPairs("{} has no {}s; check the path", folder, noun);
+    throw NothingPairs(
+        "no {} in {} has the name of an image of {}, such as {}: it has names such as {}; check "
+        "both paths",
+        noun, folder, images.source().string(), images.name(0), unused.begin()->second);
   }
   NameSample lone_files;
   for (const auto& [file, name] : unused) {
@@ -251,8 +274,10 @@ Pairing pair_files(const ImageSet& images, const std::vector<Place>& places,
     lone_files.add(name);
   }
   lone_images.note(all.notes, "found no {} for {}: {}", noun, lone_images.counted("image"));
-  lone_files.note(all.notes, "left out {} with no image in {}: {}", lone_files.counted(noun),
-                  images.source().string());
+  // A list of images, such as one split, is not meant to use every file.
+  if (lone_images.count() > 0 || storage::is_folder(images.source()))
+    lone_files.note(all.notes, "left out {} with no image in {}: {}", lone_files.counted(noun),
+                    images.source().string());
   return all;
 }
 

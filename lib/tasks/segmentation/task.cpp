@@ -125,9 +125,12 @@ void read_mask_options(config::Section section, dataset::MaskOptions& options) {
                "The mask value that is ignored; in masks of 0 and 255 alone, 255 is a class");
   section.read("class_table", options.table,
                "A text file with a class a line: its name, and perhaps its value or colour");
-  section.choose("mask_ids", options.ids,
-                 "cityscapes maps its raw ids to 19 classes; auto does for files named *_labelIds",
-                 {"auto", "plain", "cityscapes"});
+  section
+      .choose("mask_ids", options.ids,
+              "What a mask's values are: classes (plain), the objects of one class (instances), or "
+              "Cityscapes' raw ids, as auto assumes of files named *_labelIds",
+              {"auto", "plain", "instances", "cityscapes"})
+      .harmless();  // A resumed run still refuses masks whose classes have changed.
 }
 
 dataset::ImageSet open_training_masks(const LabelledImages& data,

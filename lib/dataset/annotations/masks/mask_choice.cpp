@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include <fmt/ranges.h>
+
 #include "base/text.h"
 #include "dataset/annotations/masks/mask_stats.h"
 #include "dataset/listing.h"
@@ -14,6 +16,7 @@ namespace swav::dataset {
 namespace {
 
 constexpr int64_t min_blurred_values = 16;
+constexpr size_t min_object_counts = 4;  // Classes that lie one in another are seldom so many.
 
 std::string file_with(const ValueCount& count, const MaskFiles& masks) {
   return fs::path(masks.files.name(masks.of_image[count.first])).filename();
@@ -96,6 +99,34 @@ void refuse_two_spellings(const ValueCounts& counts, const MaskStats& stats) {
       file_with(counts.at(1), stats.masks), file_with(counts.at(255), stats.masks));
 }
 
+// An image may show any of the classes, but its objects are numbered from 1 without a gap.
+void refuse_instances(const MaskStats& stats) {
+  const std::multiset<int64_t>& counts = stats.counts_from_one;
+  const int64_t telling = std::distance(counts.upper_bound(2), counts.end());
+  if (std::set(counts.begin(), counts.end()).size() < min_object_counts ||
+      50 * stats.masks_with_gaps > telling)
+    return;
+  throw InputError(
+      "the masks in {} seem to number the objects, and not their classes: their values count up "
+      "from 1 without a gap, to anything from {} to {}; set method.mask_ids=instances to learn all "
+      "objects as one class, or method.mask_ids=plain if each value is a class",
+      stats.masks.files.source().string(), *counts.begin(), *counts.rbegin());
+}
+
+// A class table may name the background and the objects.
+MaskCode code_of_instances(const MaskOptions& options) {
+  MaskCode code{{"background", "object"}, {{0, 0}, {1, 1}}};
+  if (options.ignore) code.numbers[*options.ignore] = image::no_class;
+  if (options.table) code = MaskCode::from_table(*options.table, options.ignore);
+  if (code.classes.size() != 2)
+    throw InputError(
+        "with method.mask_ids=instances, method.class_table must name the background and one class "
+        "of objects, but it names {}; change it, or set it to null",
+        fmt::join(code.classes, ", "));
+  code.numbers[other_values] = 1;
+  return code;
+}
+
 // CVAT gives that name to masks of any classes, and lists those above them.
 bool has_cityscapes_ids(const MaskFiles& masks) {
   constexpr int levels_to_the_list = 4;
@@ -117,6 +148,7 @@ MaskCode infer_code(const MaskOptions& options, const MaskStats& stats,
   ValueCounts counts = needs_colours ? stats.colours : stats.values;
   std::set<MaskValue> missing;
   if (options.ignore && !needs_colours) missing = leave_out_no_data(counts, stats, notes);
+  if (options.ids == MaskOptions::Ids::automatic && !needs_colours) refuse_instances(stats);
   if (!MaskCode::is_black_and_white(counts, options.ignore)) refuse_blurred(counts, stats.masks);
   if (options.ignore == 255) refuse_two_spellings(counts, stats);
   MaskCode code = MaskCode::infer(counts, std::ranges::count_if(stats.areas, std::identity()),
@@ -125,19 +157,28 @@ MaskCode infer_code(const MaskOptions& options, const MaskStats& stats,
   return code;
 }
 
+MaskCode new_code(const MaskOptions& options, const MaskStats& stats,
+                  std::vector<std::string>& notes) {
+  const bool has_instances = options.ids == MaskOptions::Ids::instances;
+  if (!has_instances && !options.table) return infer_code(options, stats, notes);
+  MaskCode code = has_instances ? code_of_instances(options)
+                                : MaskCode::from_table(*options.table, options.ignore);
+  code.by_colour |= stats.needs_colours();
+  if (!code.by_colour) adapt_binary(code, stats.values, options.ignore);
+  for (const MaskValue value : stats.no_data) code.numbers.emplace(value, image::no_class);
+  return code;
+}
+
 }  // namespace
 
 MaskCode choose_code(const MaskOptions& options, const MaskStats& stats,
                      std::vector<std::string>& notes) {
-  if (options.code) return adapt(*options.code, stats, options.ignore);
-  MaskCode code = options.table ? MaskCode::from_table(*options.table, options.ignore)
-                                : infer_code(options, stats, notes);
-  if (options.table) {
-    code.by_colour |= stats.needs_colours();
-    if (!code.by_colour) adapt_binary(code, stats.values, options.ignore);
-    for (const MaskValue value : stats.no_data) code.numbers.emplace(value, image::no_class);
-  }
-  if (!code.by_colour) code.palette.insert(stats.palette.begin(), stats.palette.end());
+  MaskCode code =
+      options.code ? adapt(*options.code, stats, options.ignore) : new_code(options, stats, notes);
+  if (!options.code && !code.by_colour)
+    code.palette.insert(stats.palette.begin(), stats.palette.end());
+  // Where the objects' numbers run that far, 255 is one of them.
+  if (code.numbers.contains(other_values) && stats.values.contains(254)) code.numbers.erase(255);
   return code;
 }
 
@@ -148,10 +189,9 @@ std::vector<int64_t> count_classes(const MaskCode& code, const MaskStats& stats,
   NameSample regions;
   const bool is_lone = std::ranges::count_if(stats.areas, std::identity()) == 1;
   for (const auto& [value, count] : code.by_colour ? stats.colours : stats.values) {
-    const auto found = code.numbers.find(value);
-    if (found != code.numbers.end() && found->second != image::no_class)
-      pixels[found->second] += count.pixels;
-    if (found != code.numbers.end() || value < 0 || stats.no_data.contains(value)) continue;
+    const std::optional<int> number = code.number_of(value);
+    if (number && number != image::no_class) pixels[*number] += count.pixels;
+    if (number || value < 0 || stats.no_data.contains(value)) continue;
     const bool is_region = 10 * count.inner > count.pixels && (count.masks > 1 || is_lone);
     (is_region ? regions : strays)
         .add(fmt::format("{} ({}, as in {})", value_name(value), count_of(count.pixels, "pixel"),

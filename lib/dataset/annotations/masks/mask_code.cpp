@@ -41,6 +41,12 @@ std::string value_name(MaskValue value) {
   return value >= colour_bit ? fmt::format("#{:06x}", value - colour_bit) : std::to_string(value);
 }
 
+std::optional<int> MaskCode::number_of(MaskValue value) const {
+  auto found = numbers.find(value);
+  if (found == numbers.end() && value > 0) found = numbers.find(other_values);
+  return found == numbers.end() ? std::nullopt : std::optional(found->second);
+}
+
 MaskCode MaskCode::infer(const ValueCounts& counts, int64_t masks, std::optional<int64_t> ignore,
                          const std::set<MaskValue>& no_data) {
   std::vector<MaskValue> values;
@@ -63,8 +69,9 @@ MaskCode MaskCode::infer(const ValueCounts& counts, int64_t masks, std::optional
   if (ignore && (ignore != 255 || is_white_void || !has_white)) leave_out(*ignore);
   if (values.size() > image::no_class) {
     throw InputError(
-        "there are over the limit of {} classes; masks that were saved as JPEG, or resized "
-        "smoothly, have values between their classes'",
+        "the masks have more values than the limit of {} classes; if each object has its own, set "
+        "method.mask_ids=instances, and if they were saved as JPEG or resized smoothly, save them "
+        "again without loss",
         image::no_class);
   }
   if (are_small_numbers(values)) {

@@ -14,6 +14,8 @@ namespace swav::dataset {
 // A mask's pixel: a grey level or a palette's index, or with this bit, 0xRRGGBB.
 using MaskValue = int64_t;
 constexpr MaskValue colour_bit = MaskValue{1} << 40;
+// In a MaskCode, every value over 0 that has no entry of its own. No pixel has it.
+constexpr MaskValue other_values = colour_bit - 1;
 
 MaskValue mask_value(int red, int green, int blue);  // Equal channels mean grey.
 std::string value_name(MaskValue value);
@@ -33,10 +35,13 @@ using ValueCounts = std::map<MaskValue, ValueCount>;
 // Which class each value stands for.
 struct MaskCode {
   std::vector<std::string> classes;
-  std::map<MaskValue, int> numbers;  // image::no_class if ignored; an absent value is unknown
+  std::map<MaskValue, int> numbers;  // image::no_class if ignored
 
   bool by_colour = false;                  // Classes go by a palette's colours, not its indices.
   std::map<MaskValue, MaskValue> palette;  // or else the colour that each index had
+
+  // Nothing if the value is unknown.
+  std::optional<int> number_of(MaskValue value) const;
 
   // From the values that masks have.
   static MaskCode infer(const ValueCounts& counts, int64_t masks, std::optional<int64_t> ignore,

@@ -83,9 +83,8 @@ MaskFiles MaskFiles::find_whole(const ImageSet& images, const std::optional<fs::
       folder ? std::vector{place_of_all(images, *folder)} : mask_places(images);
   if (places.empty())
     throw NothingPairs(
-        "found no masks or polygons beside {}; name them in data.targets, "
-        "method.validation_targets or "
-        "--targets",
+        "found no masks or polygons beside {}; name their folder, even if it is that of the "
+        "images, in data.targets, method.validation_targets or --targets",
         images.source().string());
   Pairing pairing = pair_files(images, places, masks_below, "mask");
   const fs::path first = absolute_path(places[0].folder);

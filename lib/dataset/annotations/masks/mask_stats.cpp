@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <mutex>
+#include <ranges>
 
 #include "base/counter.h"
 #include "dataset/reader.h"
@@ -39,8 +40,21 @@ void add_count(ValueCount& all, const ValueCount& own, int64_t image) {
 void require_size(const image::Raster& mask, int64_t image, ImageReader& reader) {
   const image::Decoded& picture = reader(image, {.short_side = 0});
   if (picture.full_width == mask.width && picture.full_height == mask.height) return;
-  throw image::BrokenImage("its size is {} x {}, and its mask's {} x {}", picture.full_width,
-                           picture.full_height, mask.width, mask.height);
+  throw image::BrokenImage("its size is {} x {}, and its mask's {} x {}; give them one size",
+                           picture.full_width, picture.full_height, mask.width, mask.height);
+}
+
+// 255 may be void.
+void add_numbering(MaskStats& stats, const ValueCounts& counts) {
+  int64_t values = 0;
+  MaskValue highest = 0;
+  for (const MaskValue value : std::views::keys(counts)) {
+    if (value <= 0 || (value == 255 && highest != 254)) continue;
+    ++values;
+    highest = value;
+  }
+  if (values == highest && values > 0) stats.counts_from_one.insert(values);
+  stats.masks_with_gaps += values != highest;
 }
 
 // Holds `mutex` only once the pixels are counted.
@@ -60,6 +74,7 @@ void add_mask(MaskStats& stats, int64_t image, const StoredMask& mask, std::mute
   stats.hash_of_values += of_values * (2 * image + 1);
   stats.hash_of_colours += of_colours * (2 * image + 1);
   stats.masks_of_one_and_white += counts.contains(1) && counts.contains(255);
+  add_numbering(stats, counts);
   if (const std::optional<float> value = mask.raster.no_data; value && std::abs(*value) < 2e9F)
     stats.no_data.insert(std::llrint(*value));
   for (const auto& [value, count] : counts) {

@@ -33,6 +33,8 @@ struct MaskStats {
   bool has_true_colours = false;                      // without a palette
   std::set<MaskValue> no_data;                        // as the files declare
   int64_t masks_of_one_and_white = 0;                 // that have both 1 and 255
+  std::multiset<int64_t> counts_from_one;             // N, of each mask whose values are 1 to N
+  int64_t masks_with_gaps = 0;                        // whose values over 0 are any others
   std::vector<int64_t> areas;                         // by image; 0 for an unusable mask
   std::map<int64_t, std::string> faults;
   uint64_t hash_of_values = 0;

@@ -48,8 +48,8 @@ struct Masks::Runs {
     const StoredMask mask(masks.files, masks.of_image.at(entry));
     Runs runs{mask.raster.width, mask.raster.height};
     mask.for_each_run([&](MaskValue value, int64_t first, int64_t count) {
-      const auto found = code.numbers.find(code.by_colour ? mask.colour_of(value) : value);
-      runs.add(found == code.numbers.end() ? image::no_class : found->second, first + count);
+      const auto number = code.number_of(code.by_colour ? mask.colour_of(value) : value);
+      runs.add(number.value_or(image::no_class), first + count);
     });
     return runs;
   }

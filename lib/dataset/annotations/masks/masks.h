@@ -15,7 +15,7 @@ struct Mask {
 };
 
 struct MaskOptions {
-  enum class Ids { automatic, plain, cityscapes };
+  enum class Ids { automatic, plain, instances, cityscapes };
 
   std::optional<int64_t> ignore = 255;
   std::optional<fs::path> table;
