@@ -45,13 +45,25 @@ Contours draw_outlines(Image& image, cv::Mat region, const std::array<uint8_t, 3
   return contours;
 }
 
+// The point that is furthest from the edges. The middle of a ring's box would lie in its hole.
+cv::Point deepest_in(const cv::Mat& region) {
+  cv::Mat framed;
+  cv::copyMakeBorder(region, framed, 1, 1, 1, 1, cv::BORDER_CONSTANT, 0);
+  cv::Mat depths;
+  cv::distanceTransform(framed, depths, cv::DIST_L1, cv::DIST_MASK_3, CV_8U);
+  cv::Point deepest;
+  cv::minMaxLoc(depths, nullptr, nullptr, nullptr, &deepest);
+  return deepest - cv::Point(1, 1);
+}
+
 struct Label {
   cv::Rect object;
   std::string text;
   int number;
 };
 
-// Of the places that touch `object`, the first that covers the fewest pixels of `taken`.
+// Of the places that touch `object`, the first that covers the fewest pixels of `taken`. If the
+// object is a point, the first place is right on it.
 cv::Rect place_beside(const cv::Rect& object, cv::Size size, const cv::Mat& taken) {
   const cv::Point before = object.tl() - cv::Point(size);
   const cv::Point after = object.br();
@@ -64,6 +76,7 @@ cv::Rect place_beside(const cv::Rect& object, cv::Size size, const cv::Mat& take
                                       {before.x, object.y},
                                       {after.x, flush.y},
                                       {before.x, flush.y}}};
+  if (object.empty()) places.front() = (before + after) / 2;
   for (cv::Point& place : places) {
     place = {std::max(std::min(place.x, taken.cols - size.width), 0),
              std::max(std::min(place.y, taken.rows - size.height), 0)};
@@ -132,11 +145,11 @@ void draw_regions(Image& image, std::span<const uint8_t> classes,
   std::vector<Label> labels;
   for (int number = 0; number < std::ssize(names); ++number) {
     if (number == background || !is_present.at(number)) continue;
-    const Contours contours = draw_outlines(image, plane_of(classes, image) == number,
-                                            class_colour(number), has_background);
+    const cv::Mat region = plane_of(classes, image) == number;
+    const Contours contours = draw_outlines(image, region, class_colour(number), has_background);
     const cv::Rect box = cv::boundingRect(*std::ranges::max_element(
         contours, {}, [](const auto& contour) { return cv::contourArea(contour); }));
-    labels.push_back({has_background ? box : cv::Rect((box.tl() + box.br()) / 2, cv::Size()),
+    labels.push_back({has_background ? box : cv::Rect(deepest_in(region), cv::Size()),
                       label_of(names[number], number), number});
   }
   draw_labels(image, labels);

@@ -17,9 +17,9 @@ std::array<uint8_t, 3> class_colour(int number);
 
 void tint(Image& image, std::span<const uint8_t> classes);
 
-// Outlines the regions of each class, and writes its name by the largest. The `background` class,
-// if there is one, is left as it is, and the others are outlined from outside so as to hide
-// nothing.
+// Outlines the regions of each class, and writes its name inside the widest. If there is a
+// `background` class, that is left as it is, and the others are outlined and named from outside so
+// as to hide nothing.
 void draw_regions(Image& image, std::span<const uint8_t> classes,
                   std::span<const std::string> names, int background);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include <catch2/catch_test_macros.hpp>
 
@@ -48,6 +49,32 @@ TEST_CASE("labels hide neither each other nor the small objects nearby") {
     const int alone = count_colour(drawn_on_black({box}), box.number);
     CHECK(alone > count_colour(drawn_on_black({{box.corners, box.number}}), box.number));
     CHECK(count_colour(together, box.number) == alone);
+  }
+}
+
+TEST_CASE("a region's name lies in it, and not in a region that it surrounds") {
+  std::vector<uint8_t> classes;
+  for (int y = 0; y < 400; ++y) {
+    for (int x = 0; x < 400; ++x) {
+      const double radius = std::hypot(x - 200, y - 200);
+      classes.push_back((radius < 150) + (radius < 70));
+    }
+  }
+  const auto drawn = [&](const std::vector<std::string>& names) {
+    Image picture = drawn_on_black({});
+    draw_regions(picture, classes, names, no_class);
+    return picture.pixels;
+  };
+  const auto unnamed = drawn({"", "", ""});
+  for (int number = 0; number < 3; ++number) {
+    std::vector<std::string> names(3);
+    names[number] = "cell";
+    const auto named = drawn(names);
+    std::set<int> covered;
+    for (size_t i = 0; i < named.size(); ++i) {
+      if (named[i] != unnamed[i]) covered.insert(classes[i / 3]);
+    }
+    CHECK(covered == std::set{number});
   }
 }
 
