@@ -1,6 +1,7 @@
 #include "image/drawing.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <numeric>
 
@@ -103,7 +104,7 @@ void draw_labels(Image& image, std::span<const Label> labels) {
     int descent = 0;
     const cv::Size size = cv::getTextSize(text, cv::FONT_HERSHEY_SIMPLEX, scale, weight, &descent);
     const cv::Rect plate = place_beside(object, size + cv::Size(2, descent + 2), taken);
-    const cv::Scalar colour = ink(class_colour(number));
+    const cv::Scalar colour = ink(overlay_colour(text, number));
     const bool is_light = colour.dot({0.3, 0.59, 0.11}) > 140;
     taken(plate) = 1;
     canvas(plate) = colour;
@@ -127,9 +128,20 @@ std::array<uint8_t, 3> class_colour(int number) {
   return colour;
 }
 
-void tint(Image& image, std::span<const uint8_t> classes) {
+std::array<uint8_t, 3> overlay_colour(std::string_view label, int number) {
+  const std::string_view word = label.substr(0, label.find(' '));
+  uint32_t rgb = 0;
+  if (word.size() != 7 || word[0] != '#' ||
+      std::from_chars(word.begin() + 1, word.end(), rgb, 16).ptr != word.end())
+    return class_colour(number);
+  return {static_cast<uint8_t>(rgb >> 16), static_cast<uint8_t>(rgb >> 8),
+          static_cast<uint8_t>(rgb)};
+}
+
+void tint(Image& image, std::span<const uint8_t> classes, std::span<const std::string> names) {
   std::array<std::array<uint8_t, 3>, no_class> colours{};
-  for (int number = 0; number < no_class; ++number) colours.at(number) = class_colour(number);
+  for (int number = 0; number < std::ssize(names); ++number)
+    colours.at(number) = overlay_colour(names[number], number);
   for (size_t i = 0; i < image.pixels.size(); ++i) {
     if (classes[i / 3] != no_class)
       image.pixels[i] = (image.pixels[i] + colours.at(classes[i / 3]).at(i % 3)) / 2;
@@ -139,14 +151,15 @@ void tint(Image& image, std::span<const uint8_t> classes) {
 void draw_regions(Image& image, std::span<const uint8_t> classes,
                   std::span<const std::string> names, int background) {
   const bool has_background = background != no_class;
-  if (!has_background) tint(image, classes);
+  if (!has_background) tint(image, classes, names);
   std::array<bool, no_class + 1> is_present{};
   for (const uint8_t number : classes) is_present.at(number) = true;
   std::vector<Label> labels;
   for (int number = 0; number < std::ssize(names); ++number) {
     if (number == background || !is_present.at(number)) continue;
     const cv::Mat region = plane_of(classes, image) == number;
-    const Contours contours = draw_outlines(image, region, class_colour(number), has_background);
+    const Contours contours =
+        draw_outlines(image, region, overlay_colour(names[number], number), has_background);
     const cv::Rect box = cv::boundingRect(*std::ranges::max_element(
         contours, {}, [](const auto& contour) { return cv::contourArea(contour); }));
     labels.push_back({has_background ? box : cv::Rect(deepest_in(region), cv::Size()),
@@ -166,7 +179,7 @@ void draw_boxes(Image& image, std::span<const DrawnBox> boxes) {
     const cv::Rect box(within(corners[0], corners[1]), within(corners[2], corners[3]));
     cv::Rect ring = box;
     for (int inset = 0; inset < line_width(image) && !ring.empty(); ++inset) {
-      cv::rectangle(canvas, ring, ink(class_colour(number)));
+      cv::rectangle(canvas, ring, ink(overlay_colour(text, number)));
       ring += cv::Point(1, 1);
       ring -= cv::Size(2, 2);
     }

@@ -13,9 +13,12 @@ constexpr int no_class = 255;  // in a mask
 
 std::array<uint8_t, 3> class_colour(int number);
 
+// That, unless the label starts with a colour, as `#ff0000` names a class of colour masks.
+std::array<uint8_t, 3> overlay_colour(std::string_view label, int number);
+
 // In these, `classes` and `heat` have the image's size.
 
-void tint(Image& image, std::span<const uint8_t> classes);
+void tint(Image& image, std::span<const uint8_t> classes, std::span<const std::string> names);
 
 // Outlines the regions of each class, and writes its name inside the widest. If there is a
 // `background` class, that is left as it is, and the others are outlined and named from outside so

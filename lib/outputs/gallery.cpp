@@ -60,7 +60,7 @@ std::string legend(std::span<const std::string> classes) {
   for (int number = 0; const std::string& name : classes) {
     const std::string label = image::label_of(name, number);
     entries += fmt::format("<span><i style=\"background:#{:02x}\"></i>{}{}</span> ",
-                           fmt::join(image::class_colour(number++), ""), escape(name),
+                           fmt::join(image::overlay_colour(label, number++), ""), escape(name),
                            name.starts_with(label) ? "" : fmt::format(" ({})", label));
   }
   return fmt::format("<p class=\"legend\">{}</p>\n", entries);

@@ -78,6 +78,17 @@ TEST_CASE("a region's name lies in it, and not in a region that it surrounds") {
   }
 }
 
+TEST_CASE("a class that is named by its colour in the masks is drawn in that colour") {
+  std::vector<uint8_t> classes(size_t{400} * 400, 1);
+  std::fill_n(classes.begin(), classes.size() / 2, 0);
+  Image picture = drawn_on_black({});
+  draw_regions(picture, classes, std::vector<std::string>{"#00fe00", "#1 weed"}, no_class);
+  const auto first = std::span(picture.pixels).subspan(size_t{3} * (400 * 20 + 20), 3);
+  CHECK(std::ranges::equal(first, std::array{0, 127, 0}));
+  CHECK(count_colour(picture, 0) == 0);
+  CHECK(count_colour(picture, 1) > 0);
+}
+
 TEST_CASE("a label that is larger than its image is cut off") {
   const Image picture = drawn_on_black({{{-5, 1, 3, 1e12}, 0, "a long name 0.99"}}, 6, 4);
   CHECK(count_colour(picture, 0, {3, 0, 6, 1}) > 0);

@@ -250,7 +250,7 @@ std::optional<std::array<double, 2>> Masks::point_on(int label, int64_t entry,
 }
 
 void Masks::draw(const uint8_t* written, image::Image& crop) const {
-  image::tint(crop, {written, crop.pixels.size() / 3});
+  image::tint(crop, {written, crop.pixels.size() / 3}, code.classes);
 }
 
 }  // namespace swav::dataset
