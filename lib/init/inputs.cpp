@@ -200,7 +200,8 @@ tasks::InitInputs Inputs::for_task() const {
   const bool has_statistics = initial && initial->spec.metadata()["norm"] == "batch";
   const bool may_see_whole =
       reading.tile == 0 && !config::Builder(request.keys).given("augment.crops");
-  return {side, annotations, gpus > 0, patch, has_statistics, head, may_see_whole};
+  return {side,  annotations,    gpus > 0, initial.has_value(),
+          patch, has_statistics, head,     may_see_whole};
 }
 
 Inputs Inputs::find(Request request) {

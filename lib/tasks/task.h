@@ -34,6 +34,7 @@ struct InitInputs {
   double side;  // of a square with their median area
   const AnnotationSurvey& annotations;
   bool has_gpu;
+  bool is_pretrained;
   int patch_size;             // of the pretrained weights; 1 without any patches
   bool has_batch_statistics;  // those weights
   std::string head;           // the value of method.head

@@ -153,6 +153,35 @@ TEST_CASE("long boxes cost a detector no resolution where it cannot see whole im
   CHECK(side_with(1) == side_with(0.1));
 }
 
+TEST_CASE("in a short time, a segmenter sees more detail if it is pretrained") {
+  init::Inputs inputs = task_inputs("segmentation", 512, 0.1);
+  const model::Spec spec = model::parse_spec("model: {arch: resnet18}");
+  inputs.request.keys = {"model.arch=resnet18"};
+  const int from_scratch = init::choose_sizes(inputs, {1e10}).crop;
+  inputs.initial = {"resnet18", spec};
+  CHECK(init::choose_sizes(inputs, {1e10}).crop > 1.4 * from_scratch);
+}
+
+TEST_CASE("init does not shrink thin objects away, though they are common") {
+  const auto crop_for = [](int thickness) {
+    const TinyRun tiny;
+    constexpr int side = 384;
+    std::vector<uint8_t> stripes(size_t{side} * side);
+    for (size_t i = 0; i < stripes.size(); ++i) stripes[i] = i % side / thickness % 4 == 1;
+    for (int seed = 0; seed < 8; ++seed) {
+      tiny.scratch().write(fmt::format("set/images/{}.png", seed),
+                           Part{.seed = seed, .width = side, .height = side}.png());
+      tiny.scratch().write(fmt::format("set/masks/{}.png", seed),
+                           image::encode_mask(stripes, side, side));
+    }
+    const init::Inputs inputs = init::Inputs::find(
+        {.images = tiny / "set/images", .output = "run", .task = "segmentation"});
+    return init::choose_sizes(inputs, {1e8}).crop;
+  };
+  CHECK(crop_for(4) == 384);
+  CHECK(crop_for(48) < 192);
+}
+
 TEST_CASE("a dense task downloads a ConvNeXt on a CPU, unless its head reshapes a ResNet") {
   const auto [variant, task, head, name] =
       GENERATE(table<std::string, std::string, std::string, std::string>(

@@ -22,8 +22,9 @@ namespace {
 
 constexpr double rare_pixels = 0.1;  // Objects with less than this share of them are rare.
 constexpr size_t objects_surveyed = 200;
-constexpr double thin_objects = 0.1;   // the quantile that sets the least size
-constexpr double least_thickness = 4;  // pixels, as the model sees them
+constexpr double thin_objects = 0.1;          // the quantile that sets the least size
+constexpr double least_thickness = 4;         // pixels, as the model sees them
+constexpr double images_to_fine_tune = 1500;  // Beyond these, detail is worth more than steps.
 
 struct SegmentationOptions {
   enum class Kind { light, deeplab };
@@ -206,25 +207,30 @@ AnnotationSurvey survey_masks(const config::Builder& config, const LabelledImage
   found.images = images.size();
   const int background = masks.commonest();
   const int64_t all = std::reduce(masks.class_pixels.begin(), masks.class_pixels.end());
-  if (masks.class_pixels[background] <= (1 - rare_pixels) * all) return found;
   const Permutation order(images.size(), Random(0, Purpose::sampling));
   for (int64_t i = 0; i < images.size() && found.object_sides.size() < objects_surveyed; ++i) {
     add_thicknesses(masks.read(images.entry(order[i]), images.tile(order[i])), background,
                     found.object_sides);
   }
   std::ranges::sort(found.object_sides);
-  found.are_objects_rare = !found.object_sides.empty();
+  found.are_objects_rare =
+      !found.object_sides.empty() && masks.class_pixels[background] > (1 - rare_pixels) * all;
   return found;
 }
 
-// The finest map has a cell for 4 pixels, so a small image gains from being enlarged. Rare objects
-// are never shrunk below that.
+// The finest map has a cell for 4 pixels, so a small image gains from being enlarged. Objects are
+// not shrunk below that: nearly none if they are rare, and else not the median one.
 SideRange segmented_sides(const InitInputs& inputs) {
   const double most = std::min(std::max(inputs.side, std::min(2 * inputs.side, 352.0)),
                                inputs.has_gpu ? 1536.0 : 1024.0);
-  if (!inputs.annotations.are_objects_rare) return {0, most};
-  const double thin = AnnotationSurvey::quantile(inputs.annotations.object_sides, thin_objects);
-  return {std::min(least_thickness / thin, inputs.side), most};
+  SideRange range{0, most};
+  if (inputs.is_pretrained) range.images = images_to_fine_tune;
+  if (const AnnotationSurvey& found = inputs.annotations; !found.object_sides.empty()) {
+    const double thin =
+        AnnotationSurvey::quantile(found.object_sides, found.are_objects_rare ? thin_objects : 0.5);
+    range.least = std::min(least_thickness / thin, inputs.side);
+  }
+  return range;
 }
 
 void propose_segmentation(config::Builder& config, const InitInputs& inputs, int side) {
