@@ -202,6 +202,25 @@ TEST_CASE_METHOD(MaskExport, "masks that number their objects are not taken for 
   }
 }
 
+TEST_CASE_METHOD(MaskExport,
+                 "specks of a stray shade are no class, but a rare, thin class is one") {
+  const auto classes_with = [&](const std::string& common, char value, int pixels) {
+    for (int i = 0; i < 60; ++i) add(fmt::format("{}.png", i), common);
+    write("masks/0.png",
+          png_file(mask_side, mask_side, thirds(common).replace(0, pixels, pixels, value),
+                   {.color_type = PNG_COLOR_TYPE_GRAY}));
+    return dataset::Masks::of(open()).code.classes.size();
+  };
+  const std::string shades = "\0\x80\xff"s;
+  CHECK(classes_with(shades, 7, 10) == 3);
+  CHECK_THAT(notes_of(open()), ContainsSubstring("7 (10 pixels, as in 0.png)"));
+  CHECK(classes_with(shades, 64, 1) == 3);
+  CHECK(classes_with(shades, 64, 10) == 4);
+  CHECK(classes_with("\0\1\2"s, 3, 1) == 4);
+  options.ids = dataset::MaskOptions::Ids::plain;
+  CHECK(classes_with(shades, 7, 10) == 4);
+}
+
 TEST_CASE_METHOD(MaskExport, "a mask may lie beside its image with another extension") {
   const auto [picture, mask] = GENERATE(std::pair("a.png", "a.tif"), std::pair("a.tif", "a.png"));
   const std::map<std::string, std::string> files = {

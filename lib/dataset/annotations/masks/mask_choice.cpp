@@ -89,6 +89,36 @@ void refuse_blurred(const ValueCounts& counts, const MaskFiles& masks) {
       masks.files.source().string(), counts.size());
 }
 
+bool look_alike(MaskValue one, MaskValue other) {
+  constexpr MaskValue least_contrast = 32;
+  const auto channel = [](MaskValue value, int shift) {
+    return value < colour_bit ? value : (value >> shift) & 255;
+  };
+  return std::ranges::all_of(std::array{0, 8, 16}, [&](int shift) {
+    return std::abs(channel(one, shift) - channel(other, shift)) < least_contrast;
+  });
+}
+
+// Painting leaves a few specks of other shades. A rare class differs from them: it has a colour of
+// its own, or regions, or a number among other small numbers.
+void leave_out_specks(ValueCounts& counts, int64_t masks) {
+  constexpr int64_t least_class_pixels = 4;
+  constexpr size_t most_compared = 4096;  // So many values are refused anyway.
+  if (counts.size() > most_compared) return;
+  ValueCounts classes = counts;
+  std::erase_if(classes, [&](const auto& each) {
+    const ValueCount& own = each.second;
+    const auto resembles = [&](const auto& other) {
+      return other.second.pixels > 1000 * own.pixels && look_alike(each.first, other.first);
+    };
+    return 20 * own.masks <= masks && !own.has_regions() &&
+           (own.pixels < least_class_pixels || std::ranges::any_of(counts, resembles));
+  });
+  std::vector<MaskValue> values;
+  std::ranges::remove_copy(std::views::keys(classes), std::back_inserter(values), 255);
+  if (!are_small_numbers(values)) counts = std::move(classes);
+}
+
 void refuse_two_spellings(const ValueCounts& counts, const MaskStats& stats) {
   if (counts.size() != 3 || !counts.contains(1) || !counts.contains(255) ||
       stats.masks_of_one_and_white > 0)
@@ -149,10 +179,13 @@ MaskCode infer_code(const MaskOptions& options, const MaskStats& stats,
   std::set<MaskValue> missing;
   if (options.ignore && !needs_colours) missing = leave_out_no_data(counts, stats, notes);
   if (options.ids == MaskOptions::Ids::automatic && !needs_colours) refuse_instances(stats);
-  if (!MaskCode::is_black_and_white(counts, options.ignore)) refuse_blurred(counts, stats.masks);
+  const bool is_black_and_white = MaskCode::is_black_and_white(counts, options.ignore);
+  if (!is_black_and_white) refuse_blurred(counts, stats.masks);
   if (options.ignore == 255) refuse_two_spellings(counts, stats);
-  MaskCode code = MaskCode::infer(counts, std::ranges::count_if(stats.areas, std::identity()),
-                                  options.ignore, missing);
+  const int64_t masks = std::ranges::count_if(stats.areas, std::identity());
+  if (options.ids == MaskOptions::Ids::automatic && !is_black_and_white)
+    leave_out_specks(counts, masks);
+  MaskCode code = MaskCode::infer(counts, masks, options.ignore, missing);
   code.by_colour = needs_colours;
   return code;
 }
@@ -192,7 +225,7 @@ std::vector<int64_t> count_classes(const MaskCode& code, const MaskStats& stats,
     const std::optional<int> number = code.number_of(value);
     if (number && number != image::no_class) pixels[*number] += count.pixels;
     if (number || value < 0 || stats.no_data.contains(value)) continue;
-    const bool is_region = 10 * count.inner > count.pixels && (count.masks > 1 || is_lone);
+    const bool is_region = count.has_regions() && (count.masks > 1 || is_lone);
     (is_region ? regions : strays)
         .add(fmt::format("{} ({}, as in {})", value_name(value), count_of(count.pixels, "pixel"),
                          file_with(count, stats.masks)));

@@ -20,11 +20,6 @@ void drop_outliers(std::vector<MaskValue>& values, const ValueCounts& counts, in
     values.pop_back();
 }
 
-bool are_small_numbers(const std::vector<MaskValue>& values) {
-  return !values.empty() &&
-         values.back() < std::min<int64_t>(4 * std::ssize(values) + 16, image::no_class);
-}
-
 std::string pairs_text(const auto& pairs) {
   std::string words;
   for (const auto& [key, value] : pairs) words += fmt::format("{} {} ", key, value);
@@ -39,6 +34,11 @@ MaskValue mask_value(int red, int green, int blue) {
 
 std::string value_name(MaskValue value) {
   return value >= colour_bit ? fmt::format("#{:06x}", value - colour_bit) : std::to_string(value);
+}
+
+bool are_small_numbers(const std::vector<MaskValue>& values) {
+  return !values.empty() &&
+         values.back() < std::min<int64_t>(4 * std::ssize(values) + 16, image::no_class);
 }
 
 std::optional<int> MaskCode::number_of(MaskValue value) const {

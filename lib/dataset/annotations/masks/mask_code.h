@@ -20,6 +20,9 @@ constexpr MaskValue other_values = colour_bit - 1;
 MaskValue mask_value(int red, int green, int blue);  // Equal channels mean grey.
 std::string value_name(MaskValue value);
 
+// Whether these sorted values are the numbers of classes, and not shades.
+bool are_small_numbers(const std::vector<MaskValue>& values);
+
 // Whether a class's name says that its pixels are ignored.
 bool names_void(const std::string& name);
 
@@ -29,6 +32,8 @@ struct ValueCount {
   int64_t first = 0;  // of those
   int64_t inner = 0;  // about as many of the pixels as lie inside a region, and not on an edge
   int64_t nearly_inner = 0;  // likewise, if a region may vary by as much as JPEG leaves
+
+  bool has_regions() const { return 10 * inner > pixels; }
 };
 using ValueCounts = std::map<MaskValue, ValueCount>;
 
