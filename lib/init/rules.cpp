@@ -168,14 +168,15 @@ std::vector<int> dense_sides(double least, double most) {
 }
 
 Sizes choose_dense_sizes(const Inputs& s, const Budget& budget) {
-  const auto [least, most, images] = s.task()->sides(s.for_task());
+  const auto [least, most, images, at_own_size] = s.task()->sides(s.for_task());
   Sizes sizes;
   for (const int side : dense_sides(least, most)) {
     sizes.crop = side;
     const train::Settings settings = train::read_settings(outline(s, sizes).node());
     const double whole =
         Costs::of(s, settings).student * std::pow(1.0 * side / settings.augment.largest_size(), 2);
-    if (limit_of(s, budget) >= images * whole) break;
+    if (limit_of(s, budget) >= whole * (side > s.side ? images : at_own_size.value_or(images)))
+      break;
   }
   return sizes;
 }

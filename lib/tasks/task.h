@@ -47,7 +47,8 @@ struct InitInputs {
 struct SideRange {
   double least;
   double most;
-  double images = 5000;  // the whole ones that there must be time for
+  double images = 5000;                      // the whole ones that there must be time for
+  std::optional<double> images_at_own_size;  // in place of those, unless the side enlarges them
 };
 
 // All that the program knows of a task. Each task's file registers one.

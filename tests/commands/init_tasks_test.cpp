@@ -160,6 +160,9 @@ TEST_CASE("in a short time, a segmenter sees more detail if it is pretrained") {
   const int from_scratch = init::choose_sizes(inputs, {1e10}).crop;
   inputs.initial = {"resnet18", spec};
   CHECK(init::choose_sizes(inputs, {1e10}).crop > 1.4 * from_scratch);
+  // Enlarging adds no detail, so it is not worth the steps.
+  inputs.side = inputs.short_side = 192;
+  CHECK(init::choose_sizes(inputs, {1e10}).crop <= 192);
 }
 
 TEST_CASE("init does not shrink thin objects away, though they are common") {

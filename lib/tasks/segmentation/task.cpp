@@ -224,7 +224,7 @@ SideRange segmented_sides(const InitInputs& inputs) {
   const double most = std::min(std::max(inputs.side, std::min(2 * inputs.side, 352.0)),
                                inputs.has_gpu ? 1536.0 : 1024.0);
   SideRange range{0, most};
-  if (inputs.is_pretrained) range.images = images_to_fine_tune;
+  if (inputs.is_pretrained) range.images_at_own_size = images_to_fine_tune;
   if (const AnnotationSurvey& found = inputs.annotations; !found.object_sides.empty()) {
     const double thin =
         AnnotationSurvey::quantile(found.object_sides, found.are_objects_rare ? thin_objects : 0.5);
