@@ -217,6 +217,10 @@ TEST_CASE_METHOD(MaskExport,
   CHECK(classes_with(shades, 64, 1) == 3);
   CHECK(classes_with(shades, 64, 10) == 4);
   CHECK(classes_with("\0\1\2"s, 3, 1) == 4);
+  CHECK(classes_with("\0\0\xff"s, 7, 10) == 2);
+  CHECK(classes().starts_with("001|001|"));
+  CHECK(classes_with("\0\0\xff"s, 1, 10) == 2);
+  CHECK(classes().starts_with("10-|00-|"));
   options.ids = dataset::MaskOptions::Ids::plain;
   CHECK(classes_with(shades, 7, 10) == 4);
 }

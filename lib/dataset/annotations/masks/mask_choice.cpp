@@ -116,7 +116,9 @@ void leave_out_specks(ValueCounts& counts, int64_t masks) {
   });
   std::vector<MaskValue> values;
   std::ranges::remove_copy(std::views::keys(classes), std::back_inserter(values), 255);
-  if (!are_small_numbers(values)) counts = std::move(classes);
+  // Beside black and white, dark specks would pass for the classes, and white for void.
+  const bool is_binary = classes.size() == 2 && classes.contains(255) && !counts.contains(1);
+  if (is_binary || !are_small_numbers(values)) counts = std::move(classes);
 }
 
 void refuse_two_spellings(const ValueCounts& counts, const MaskStats& stats) {
