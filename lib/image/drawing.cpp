@@ -128,14 +128,17 @@ std::array<uint8_t, 3> class_colour(int number) {
   return colour;
 }
 
-std::array<uint8_t, 3> overlay_colour(std::string_view label, int number) {
-  const std::string_view word = label.substr(0, label.find(' '));
+std::optional<std::array<uint8_t, 3>> parse_colour(std::string_view word) {
   uint32_t rgb = 0;
   if (word.size() != 7 || word[0] != '#' ||
       std::from_chars(word.begin() + 1, word.end(), rgb, 16).ptr != word.end())
-    return class_colour(number);
-  return {static_cast<uint8_t>(rgb >> 16), static_cast<uint8_t>(rgb >> 8),
-          static_cast<uint8_t>(rgb)};
+    return std::nullopt;
+  return std::array{static_cast<uint8_t>(rgb >> 16), static_cast<uint8_t>(rgb >> 8),
+                    static_cast<uint8_t>(rgb)};
+}
+
+std::array<uint8_t, 3> overlay_colour(std::string_view label, int number) {
+  return parse_colour(label.substr(0, label.find(' '))).value_or(class_colour(number));
 }
 
 void tint(Image& image, std::span<const uint8_t> classes, std::span<const std::string> names) {

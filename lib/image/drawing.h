@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -13,7 +14,11 @@ constexpr int no_class = 255;  // in a mask
 
 std::array<uint8_t, 3> class_colour(int number);
 
-// That, unless the label starts with a colour, as `#ff0000` names a class of colour masks.
+// Nothing unless the word is written `#rrggbb`.
+std::optional<std::array<uint8_t, 3>> parse_colour(std::string_view word);
+
+// The class's colour, unless the label starts with a colour, as `#ff0000` names a class of colour
+// masks.
 std::array<uint8_t, 3> overlay_colour(std::string_view label, int number);
 
 // In these, `classes` and `heat` have the image's size.

@@ -53,17 +53,23 @@ std::vector<std::string> one_of_each_stem(const std::vector<std::string>& listed
   const auto plain = [](const fs::path& file) {
     return absolute_path(file).lexically_normal().string();
   };
-  std::set<std::string> image_files;
-  for (int64_t image = 0; image < images.size(); ++image) {
-    if (const fs::path file = images.file(image); !file.empty()) image_files.insert(plain(file));
-  }
+  std::set<std::string> image_files;  // They are listed only if a stem repeats.
+  const auto is_image = [&](const std::string& name) {
+    if (image_files.empty()) {
+      for (int64_t image = 0; image < images.size(); ++image) {
+        const fs::path file = images.file(image);
+        image_files.insert(file.empty() ? "" : plain(file));
+      }
+    }
+    return image_files.contains(plain(folder / name));
+  };
   std::vector<std::string> names;
   std::map<fs::path, size_t> places;
   for (const std::string& name : listed) {
     const auto [place, is_new] = places.emplace(image::without_extension(name), names.size());
     if (is_new) {
       names.push_back(name);
-    } else if (image_files.contains(plain(folder / names[place->second]))) {
+    } else if (is_image(names[place->second])) {
       names[place->second] = name;
     }
   }

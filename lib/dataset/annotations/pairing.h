@@ -55,8 +55,8 @@ struct Pairing {
 };
 
 // By stem, of which either side may end in a suffix of its own, such as `_mask`. `list` gives a
-// folder's files; of two that differ only in their extension, the first counts. `noun` names a
-// file. Throws NothingPairs, or InputError if an image has several.
+// folder's files; of two that differ only in their extension, the first counts, unless it is one of
+// the images. `noun` names a file. Throws NothingPairs, or InputError if an image has several.
 Pairing pair_files(const ImageSet& images, const std::vector<Place>& places,
                    const std::function<std::vector<std::string>(const fs::path&)>& list,
                    std::string_view noun);

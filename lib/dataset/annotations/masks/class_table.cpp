@@ -1,7 +1,6 @@
 // The text files that name a mask's classes, as annotation tools and people write them.
 
 #include <algorithm>
-#include <charconv>
 #include <set>
 
 #include <fmt/ranges.h>
@@ -54,13 +53,11 @@ struct ClassLine {
     bool has_spare = order.empty() ? count % 3 == 2 || (names_end_in_numbers && count % 3 == 1)
                                    : count > std::ssize(order);
     for (const std::string& word : all) {
-      int rgb = 0;
       const std::optional<int> number = parse_int(plain_number(word));
       if (number && (words.empty() || !std::exchange(has_spare, false))) {
         numbers.push_back(*number);
-      } else if (word.size() == 7 && word[0] == '#' &&
-                 std::from_chars(&word[1], &word[7], rgb, 16).ptr == &word[7]) {
-        colour = mask_value(rgb >> 16 & 255, rgb >> 8 & 255, rgb & 255);
+      } else if (const auto rgb = image::parse_colour(word)) {
+        colour = std::apply(mask_value, *rgb);
       } else {
         words.push_back(word);
       }
